@@ -1,0 +1,1 @@
+"""Run commands confined in a copy-on-write view of a project."""

@@ -1,0 +1,1 @@
+"""Moving changes between a session and its project."""

@@ -1,0 +1,83 @@
+"""Digesting and copying a file's bytes, in bounded memory."""
+
+import errno
+import os
+import sys
+
+from deltabox_fs.version import Kind, Version, check_unchanged, open_version
+
+CHUNK = 1 << 20
+_FICLONE = 0x40049409
+_CANNOT = {errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTTY, errno.EPERM}
+
+
+def digest_fd(fd: int) -> str:
+    from blake3 import blake3
+
+    hasher = blake3()
+    offset = 0
+    while chunk := os.pread(fd, CHUNK // 4, offset):
+        hasher.update(chunk)
+        offset += len(chunk)
+    return hasher.hexdigest()
+
+
+def digested(version: Version) -> Version:
+    """The version with its digest filled in. Raises Stale if the bytes have moved."""
+    if version.kind is not Kind.FILE or version.digest is not None:
+        return version
+    with open_version(version) as file:
+        digest = digest_fd(file.fileno())
+        check_unchanged(version, file.fileno())
+    return version._replace(digest=digest)
+
+
+def reflink(source: int, target: int) -> bool:
+    """Share `source`'s blocks with the empty file `target`, if the filesystem can."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+
+    try:
+        fcntl.ioctl(target, _FICLONE, source)
+    except OSError as error:
+        if error.errno not in _CANNOT:
+            raise
+        return False
+    return True
+
+
+def copy_fd(source: int, target: int) -> None:
+    """Copy into the empty file `target`: by reflink where there is one, else keeping holes."""
+    if reflink(source, target):
+        return
+    st = os.fstat(source)
+    if st.st_blocks * 512 >= st.st_size:
+        _copy_range(source, target, 0, st.st_size)
+        return
+    end = 0
+    while end < st.st_size:
+        try:
+            start = os.lseek(source, end, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno != errno.ENXIO:
+                raise
+            break
+        end = os.lseek(source, start, os.SEEK_HOLE)
+        _copy_range(source, target, start, end)
+    os.ftruncate(target, st.st_size)
+
+
+def _copy_range(source: int, target: int, offset: int, end: int) -> None:
+    if sys.platform == "linux":
+        try:
+            while offset < end:
+                copied = os.copy_file_range(source, target, end - offset, offset, offset)
+                if not copied:
+                    return
+                offset += copied
+        except OSError as error:
+            if error.errno not in _CANNOT:
+                raise
+    while chunk := os.pread(source, min(CHUNK, end - offset), offset):
+        offset += os.pwrite(target, chunk, offset)

@@ -1,0 +1,171 @@
+"""The contract of a view: what changed, from what, and show this tree.
+
+A view lays a session's changes over a *snapshot*: the live project, except that a path which a
+publication after the session's baseline replaced shows the version that publication found.
+Changes are flat, one per path. A renamed directory is a deletion and an addition of each entry.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from deltabox_fs.version import Version
+
+
+class Change(NamedTuple):
+    """A path that the session has touched. `now` may turn out to equal `base`."""
+
+    path: bytes
+    base: Version | None
+    now: Version | None
+    token: int  # differs whenever the session's version of this path may have changed
+    # An outside edit came after the last start, sync or commit and before the session's first
+    # write. `base` is then only what that write found, not what the change started from.
+    base_gone: bool = False
+
+
+class Put(NamedTuple):
+    """Set the session's version, as a command would; None removes the path and all below it.
+
+    The view copies the bytes, and makes missing parents. Policy is the caller's to check.
+    """
+
+    path: bytes
+    version: Version | None
+    token: int | None = None  # if given and outdated, the whole update raises Stale; 0: untouched
+
+
+class Revert(NamedTuple):
+    """Drop the session's changes at and below a path, so that the snapshot shows."""
+
+    path: bytes
+
+
+class Settle(NamedTuple):
+    """Make `base`, the project's version, the base of this one path, and clear `base_gone`.
+
+    If `token` is still current the session's change is dropped as well: it has been published.
+    Otherwise the session's version stays, as a change from `base`, whose bytes the view keeps.
+    """
+
+    path: bytes
+    base: Version | None
+    token: int | None = None
+
+
+class Thaw(NamedTuple):
+    """Drop the frozen copy of a git directory and the session's changes to what it held.
+
+    The next look freezes it anew, so a `Put` later in the same update lands on the new copy.
+    Changes in its live parts (objects) stay.
+    """
+
+    path: bytes
+
+
+Edit = Put | Revert | Settle | Thaw
+
+
+class Replaced(NamedTuple):
+    """What one publication found at each path it changes. Every file has a stable `source`."""
+
+    seq: int
+    done: bool  # False while it is being applied: it may yet be undone, and its number reused
+    before: Mapping[bytes, Version | None]
+
+
+class Publications(Protocol):
+    """The publish log, as a view needs it. Reading takes no lock."""
+
+    @property
+    def counter(self) -> bytes:
+        """Path of an 8-byte file, fit for mmap, whose value changes whenever `since` would.
+
+        It changes before a publication touches the project. So a look at the project is part
+        of the snapshot if the counter is unchanged after the look.
+        """
+
+    def since(self, seq: int) -> list[Replaced]:
+        """The publications numbered above `seq`, oldest first."""
+
+
+class Rules(Protocol):
+    """What the policy says of paths inside the view."""
+
+    @property
+    def names(self) -> Sequence[bytes]:
+        """fnmatch patterns. `hidden` is false of every path whose last part matches none."""
+
+    @property
+    def restricts_writes(self) -> bool:
+        """False if `read_only` is false of every path."""
+
+    def hidden(self, path: bytes, is_dir: bool) -> bool:
+        """Whether the project's entry is absent from the view. The session may make its own."""
+
+    def read_only(self, path: bytes, is_dir: bool) -> bool: ...
+
+    def asked_for(self, path: bytes) -> None:
+        """Note that a command looked up, by name, a hidden entry that exists."""
+
+
+class ViewConfig(NamedTuple):
+    project: bytes  # absolute, with no symlink in it
+    outside_roots: tuple[bytes, ...]  # git directories that lie outside the project
+    directory: bytes  # the view's own state; it can be renamed while nothing has it open
+    publications: Publications
+    rules: Rules
+    max_storage_bytes: int | None = None
+
+
+class View(Protocol):
+    """One session's pending changes. Commands may be running during any call.
+
+    Callers serialise the calls that change something. Each of those is atomic across a crash.
+
+    A git directory (one named `.git`, or an outside root) is *frozen* at the session's first look:
+    all but its object stores is copied from the snapshot, and stands in for it until a `Thaw`.
+    """
+
+    @property
+    def baseline(self) -> int: ...
+
+    def changes(self, *, seal: bool = False) -> list[Change]:
+        """Every touched path, sorted. A directory appears only if it changed itself.
+
+        If the project has lost a directory that a change lies in, that directory is listed as
+        added. With `seal`, later writes do not reach the returned sources, where the view can
+        arrange that; any other source is marked live.
+        """
+
+    def look(self, path: bytes, *, base: bool = False) -> Version | None:
+        """The session's version of a path, or its base. No symlink is followed."""
+
+    def names(self, path: bytes, *, base: bool = False) -> list[bytes]:
+        """The sorted names in one of the session's directories, or in its base."""
+
+    def frozen(self) -> list[bytes]:
+        """The git directories that are frozen now."""
+
+    def update(self, edits: Sequence[Edit], *, baseline: int | None = None) -> list[bytes]:
+        """Move to `baseline` if one is given, then apply `edits` in order.
+
+        Moving, even to the same number, fast-forwards every path that the session has not changed
+        and takes in outside edits as bases; changed paths keep their content and their base. The
+        caller holds the publish lock. Returns the paths that took in an outside edit just now.
+        """
+
+    def checkpoint(self, name: str) -> None:
+        """Remember the changes, their bases, the baseline and the frozen git state."""
+
+    def restore(self, name: str) -> None:
+        """Return to a checkpoint, its baseline included. Every checkpoint stays."""
+
+    def changes_at(self, name: str) -> list[Change]:
+        """What `changes` gave at a checkpoint."""
+
+    def drop_checkpoint(self, name: str) -> None: ...
+
+    def fork(self, directory: bytes) -> None:
+        """Create, in `directory`, an independent view with these changes and no checkpoints."""
+
+    def close(self) -> None: ...
