@@ -1,0 +1,77 @@
+"""The file calls of macOS that Python's `os` lacks.
+
+Quirks:
+- `AT_FDCWD` is -2, and the rename flags differ from Linux's: 0x1 is not "no replace".
+- ENOTSUP and EOPNOTSUPP are two numbers, and a volume that cannot clone may give either.
+- A clone never overwrites, and loses set-id bits.
+- `fsync` leaves the data in the drive's cache; `F_FULLFSYNC` empties that cache for every file.
+"""
+
+import ctypes
+import os
+from ctypes import c_char_p, c_int, c_uint
+from functools import cache
+
+AT_FDCWD = -2
+CLONE_NOFOLLOW = 0x1
+CLONE_NOOWNERCOPY = 0x2
+RENAME_SWAP = 0x2
+RENAME_EXCL = 0x4
+F_FULLFSYNC = 51
+
+EXDEV = 18
+EINVAL = 22
+ENOTTY = 25
+ENOTSUP = 45
+EOPNOTSUPP = 102
+
+LIBRARY = "/usr/lib/libSystem.B.dylib"
+
+_CLONE_FLAGS = CLONE_NOFOLLOW | CLONE_NOOWNERCOPY
+_CANNOT_CLONE = (EXDEV, ENOTSUP, EOPNOTSUPP)
+_CANNOT_FLUSH = (EINVAL, ENOTTY, ENOTSUP, EOPNOTSUPP)
+
+
+@cache
+def _load(path: str) -> ctypes.CDLL:
+    library = ctypes.CDLL(path, use_errno=True)
+    library.fclonefileat.argtypes = (c_int, c_int, c_char_p, c_uint)
+    library.renameatx_np.argtypes = (c_int, c_char_p, c_int, c_char_p, c_uint)
+    # Variadic, and arm64 passes variadic arguments differently: only the fixed two are ever given.
+    library.fcntl.argtypes = (c_int, c_int)
+    return library
+
+
+def _error(path: bytes | None = None, other: bytes | None = None) -> OSError:
+    number = ctypes.get_errno()
+    return OSError(number, os.strerror(number), path, None, other)
+
+
+def _at(directory: int | None) -> int:
+    return AT_FDCWD if directory is None else directory
+
+
+def clone_fd(source: int, directory: int | None, name: bytes) -> bool:
+    """Make `name` a clone of the open file. False if the volume cannot: copy the bytes instead."""
+    if _load(LIBRARY).fclonefileat(source, _at(directory), name, _CLONE_FLAGS) == 0:
+        return True
+    if ctypes.get_errno() in _CANNOT_CLONE:
+        return False
+    raise _error(name)
+
+
+def renameatx_np(
+    old_directory: int | None, old: bytes, new_directory: int | None, new: bytes, flags: int
+) -> None:
+    """Rename with RENAME_SWAP or RENAME_EXCL. A volume without them gives ENOTSUP."""
+    if _load(LIBRARY).renameatx_np(_at(old_directory), old, _at(new_directory), new, flags):
+        raise _error(old, new)
+
+
+def full_fsync(fd: int) -> None:
+    """Put the file, and every file synced before it, on the medium. Call it once for a batch."""
+    if _load(LIBRARY).fcntl(fd, F_FULLFSYNC) != -1:
+        return
+    if ctypes.get_errno() not in _CANNOT_FLUSH:
+        raise _error()
+    os.fsync(fd)  # the most that a network volume offers

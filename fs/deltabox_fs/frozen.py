@@ -1,0 +1,47 @@
+"""Which parts of a git directory freeze.
+
+HEAD, refs and the index mean something only together, so a session holds a copy of them all. Object
+stores are large and only ever grow, so they stay live. The functions here judge by path alone.
+"""
+
+from collections.abc import Sequence
+
+GIT = b".git"
+_STORES = (b"objects", b"lfs")
+_REF_TREES = (b"refs", b"logs")
+
+
+def git_directory(path: bytes, outside_roots: Sequence[bytes] = ()) -> bytes | None:
+    """The outermost git directory at or above `path`.
+
+    A linked worktree or a submodule has a *file* named `.git`: the caller checks the type.
+    """
+    if path.startswith(b"/"):
+        roots = (root for root in outside_roots if (path + b"/").startswith(root + b"/"))
+        return min(roots, key=len, default=None)
+    start = (b"/" + path + b"/").find(b"/.git/")
+    return None if start < 0 else path[: start + len(GIT)]
+
+
+def is_live(inner: bytes) -> bool:
+    """Whether `inner`, relative to a git directory, is an object store or lies in one."""
+    parts = inner.split(b"/")
+    if parts[0] == b"worktrees":
+        parts = parts[2:]
+    if parts[:1] != [b"modules"]:
+        return bool(parts) and parts[0] in _STORES
+    # A submodule's name can hold slashes, and a branch can be called `objects`.
+    for part in parts[2:]:
+        if part in _REF_TREES:
+            return False
+        if part in _STORES:
+            return True
+    return False
+
+
+def frozen_by(path: bytes, outside_roots: Sequence[bytes] = ()) -> bytes | None:
+    """The git directory whose frozen copy holds `path`, or None if the path never freezes."""
+    directory = git_directory(path, outside_roots)
+    if directory is None or is_live(path[len(directory) + 1 :]):
+        return None
+    return directory
