@@ -1,0 +1,103 @@
+"""What commit, sync, resolve and abort report. Paths are relative to the project."""
+
+import os
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from deltabox.text import path_json
+
+
+class Reason(StrEnum):
+    """Why a path is in conflict."""
+
+    BOTH_MODIFIED = "both_modified"
+    BOTH_ADDED = "both_added"
+    DELETED_IN_PROJECT = "deleted_in_project"
+    DELETED_IN_SESSION = "deleted_in_session"
+    TYPE_DIFFERS = "type_differs"
+    BASE_GONE = "base_gone"
+    DIRECTORY_IN_USE = "directory_in_use"  # the session removed it, and the project put more in it
+    DIRECTORY_GONE = "directory_gone"  # the project removed it, and the session put more in it
+    HIDDEN = "hidden"
+    GIT = "git"
+
+
+class Conflict(NamedTuple):
+    """A path that the session changed, and whose version in the project is not the base."""
+
+    path: str
+    reason: Reason
+    detail: str  # the reason as a phrase, for people
+    sessions: tuple[str, ...] = ()  # the siblings that published it since, oldest first
+    outside_edit: bool = False  # whether something other than deltabox changed it
+    unresolved: bool = False  # whether a sync has already failed to merge it
+    sidecar: str | None = None  # where the project's version lies in the session
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **path_json(os.fsencode(self.path)),
+            "reason": self.reason.value,
+            "detail": self.detail,
+            "sessions": list(self.sessions),
+            "outside_edit": self.outside_edit,
+            "unresolved": self.unresolved,
+            "sidecar": self.sidecar and _text(self.sidecar),
+        }
+
+
+class HeldBack(NamedTuple):
+    """A path, with all below it, that was not published and is still pending."""
+
+    path: str
+    reason: str  # "conflict", "view_path", "read_only", "git_hook" or "git_config"
+    detail: str
+
+    def to_json(self) -> dict[str, Any]:
+        return {**path_json(os.fsencode(self.path)), "reason": self.reason, "detail": self.detail}
+
+
+class CommitResult(NamedTuple):
+    """The outcome of a commit, a sync or a resolve."""
+
+    committed: bool = False  # whether a publication was made
+    seq: int | None = None  # its number
+    published: tuple[str, ...] = ()
+    conflicts: tuple[Conflict, ...] = ()
+    merged: tuple[str, ...] = ()  # both sides' changes are in these
+    overridden: tuple[str, ...] = ()  # the session's side displaced some of the project's
+    fast_forwarded: tuple[str, ...] = ()
+    held_back: tuple[HeldBack, ...] = ()
+    rewritten: tuple[str, ...] = ()  # the view's path in these became the project's
+    running: tuple[str, ...] = ()  # commands whose later writes stay pending
+    notes: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "committed": self.committed,
+            "seq": self.seq,
+            "published": _texts(self.published),
+            "conflicts": [conflict.to_json() for conflict in self.conflicts],
+            "merged": _texts(self.merged),
+            "overridden": _texts(self.overridden),
+            "fast_forwarded": _texts(self.fast_forwarded),
+            "held_back": [held.to_json() for held in self.held_back],
+            "rewritten": _texts(self.rewritten),
+            "running": _texts(self.running),
+            "notes": _texts(self.notes),
+        }
+
+
+class AbortResult(NamedTuple):
+    discarded: tuple[str, ...] = ()
+    checkpoint: str | None = None  # restoring it takes the abort back; None if nothing was lost
+
+    def to_json(self) -> dict[str, Any]:
+        return {"discarded": _texts(self.discarded), "checkpoint": self.checkpoint}
+
+
+def _text(text: str) -> str:
+    return text if text.isascii() else os.fsencode(text).decode(errors="replace")
+
+
+def _texts(texts: tuple[str, ...]) -> list[str]:
+    return [_text(text) for text in texts]

@@ -1,0 +1,40 @@
+"""What the operations on a session's pending work are given.
+
+Their caller holds the session lock, shared, and for an operation that changes anything the
+operation lock too. They take the publish lock themselves.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from deltabox.state.layout import ProjectPaths, SessionPaths
+from deltabox_fs.view import Rules, View
+
+
+class PublishRules(Rules, Protocol):
+    def disposable(self, path: bytes, is_dir: bool) -> bool:
+        """Whether the path is, or lies below, something that is never published."""
+
+    def absent(self, path: bytes, is_dir: bool) -> bool:
+        """Whether the project's entry is hidden, or lies below a hidden directory."""
+
+
+class Workspace(NamedTuple):
+    paths: SessionPaths
+    session_id: str
+    view: View
+    rules: PublishRules
+    outside_roots: tuple[bytes, ...] = ()
+    # Where commands see a root at another path: (that path, the root's own).
+    aliases: tuple[tuple[bytes, bytes], ...] = ()
+    direct: bool = False  # commands change the project itself
+    running: Callable[[], Sequence[str]] = tuple  # describes the commands that are running now
+
+    @property
+    def project(self) -> ProjectPaths:
+        return self.paths.project
+
+    @property
+    def root(self) -> bytes:
+        return os.fsencode(self.paths.project.root)
