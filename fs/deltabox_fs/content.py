@@ -81,3 +81,30 @@ def _copy_range(source: int, target: int, offset: int, end: int) -> None:
                 raise
     while chunk := os.pread(source, min(CHUNK, end - offset), offset):
         offset += os.pwrite(target, chunk, offset)
+
+
+def copy_xattrs(
+    source: int | None, target: int, chosen: tuple[tuple[bytes, bytes], ...] | None = None
+) -> None:
+    """Give `target` the `chosen` extended attributes, else those of `source`, where it can.
+
+    On Linux only `user.` ones are copied: the others carry privileges.
+    """
+    try:
+        if sys.platform == "linux":
+            if chosen is None and source is not None:
+                names = [os.fsencode(n) for n in os.listxattr(source) if n.startswith("user.")]
+                chosen = tuple((name, os.getxattr(source, name)) for name in names)
+            for name, value in chosen or ():
+                if name.startswith(b"user."):
+                    os.setxattr(target, name, value)
+        else:
+            import xattr
+
+            if chosen is None and source is not None:
+                chosen = tuple(xattr.xattr(source).items())
+            for name, value in chosen or ():
+                xattr.xattr(target).set(name, value)
+    except OSError as error:
+        if error.errno not in _CANNOT | {errno.ENOTSUP}:
+            raise

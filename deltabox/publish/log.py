@@ -1,0 +1,192 @@
+"""The publish log: one immutable file per publication, named by its number.
+
+`log/intent` is the publication being applied. Renaming it to its number is the commit point.
+Reading takes no lock. A file holds three JSON lines: a header, the steps, and the notes that
+recovery needs.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from deltabox.state.files import damaged, save
+from deltabox.state.layout import ProjectPaths
+from deltabox_fs.version import Kind, Stamp, Version
+from deltabox_fs.view import Replaced
+
+
+class Step(NamedTuple):
+    """One path's change. An internal one is part of snapshots, but is not listed to the user."""
+
+    path: bytes
+    before: Version | None
+    after: Version | None
+    internal: bool = False
+
+
+class Publication(NamedTuple):
+    """In a step read from the log, a file's `before.source` is its kept copy, unless pruned."""
+
+    seq: int
+    session: str
+    session_id: str
+    time: float
+    message: str
+    steps: tuple[Step, ...]
+    transaction: str  # unique, where a number is reused after a roll-back
+    undoes: int | None = None
+
+    @property
+    def changes(self) -> list[Step]:
+        return [step for step in self.steps if not step.internal]
+
+
+def kept_directory(project: ProjectPaths, seq: int, transaction: str) -> bytes:
+    return os.fsencode(project.file("kept", f"{seq}-{transaction}"))
+
+
+class Log:
+    def __init__(self, project: ProjectPaths) -> None:
+        self._project = project
+        self.directory = project.file("log")
+        self._intent = os.path.join(self.directory, "intent")
+
+    @property
+    def head(self) -> int:
+        """The number of the last publication, found in a logarithmic number of looks."""
+        low, high = 0, 1
+        while os.path.exists(self._path(high)):
+            low, high = high, high * 2
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if os.path.exists(self._path(middle)) else (low, middle)
+        return low - 1 if low and self._torn(low) else low
+
+    def entry(self, seq: int) -> Publication | None:
+        if not os.path.exists(self._path(seq)) or self._torn(seq):
+            return None
+        return self._read(self._path(seq))[0]
+
+    def entries(self, since: int = 0) -> Iterator[Publication]:
+        """The publications numbered above `since`, oldest first."""
+        while entry := self.entry(since := since + 1):
+            yield entry
+
+    def since(self, seq: int) -> list[Replaced]:
+        # The intent is read first: if it is renamed meanwhile, the entries then include it.
+        intent = self.intent()
+        found = [_replaced(entry, done=True) for entry in self.entries(seq)]
+        if intent and intent[0].seq == seq + len(found) + 1:
+            found.append(_replaced(intent[0], done=False))
+        return found
+
+    @property
+    def counter(self) -> bytes:
+        path = os.path.join(self.directory, "counter")
+        if not os.path.exists(path) or not os.path.getsize(path):
+            os.makedirs(self.directory, 0o700, exist_ok=True)
+            self._write_counter(path)
+        return os.fsencode(path)
+
+    def announce(self) -> None:
+        """Tell the views that `since` has changed."""
+        self._write_counter(os.fsdecode(self.counter))
+
+    @property
+    def has_intent(self) -> bool:
+        return os.path.exists(self._intent)
+
+    def intent(self) -> tuple[Publication, dict[str, Any]] | None:
+        try:
+            # Only power loss leaves it empty, and then nothing is known that could be undone.
+            return self._read(self._intent) if os.path.getsize(self._intent) else None
+        except FileNotFoundError:
+            return None
+
+    def record_intent(self, entry: Publication, notes: dict[str, Any], *, durable: bool) -> None:
+        header = entry._asdict()
+        del header["steps"]
+        steps = [
+            [as_text(s.path), _pack(s.before), _pack(s.after), s.internal] for s in entry.steps
+        ]
+        lines = (json.dumps(part, separators=(",", ":")) + "\n" for part in (header, steps, notes))
+        os.makedirs(self.directory, 0o700, exist_ok=True)
+        save(self._intent, "".join(lines).encode(), durable=durable)
+
+    def mark_done(self, seq: int) -> None:
+        os.rename(self._intent, self._path(seq))
+
+    def drop_intent(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._intent)
+
+    def _path(self, seq: int) -> str:
+        return f"{self.directory}/{seq}"
+
+    def _torn(self, seq: int) -> bool:
+        """Whether this is the last entry and power loss cut it short. The next one replaces it."""
+        if os.path.exists(self._path(seq + 1)):
+            return False
+        with open(self._path(seq), "rb", buffering=0) as file:
+            size = file.seek(0, os.SEEK_END)
+            return os.pread(file.fileno(), 2, max(size - 2, 0)) != b"}\n"
+
+    def _read(self, path: str) -> tuple[Publication, dict[str, Any]]:
+        with open(path, "rb") as file:
+            lines = file.readlines()
+        try:
+            header, rows, notes = map(json.loads, lines)
+            kept = kept_directory(self._project, header["seq"], header["transaction"])
+            steps = tuple(
+                Step(as_bytes(name), _unpack(old, b"%s/%d" % (kept, n)), _unpack(new), internal)
+                for n, (name, old, new, internal) in enumerate(rows)
+            )
+            return Publication(steps=steps, **header), notes
+        except (ValueError, TypeError, KeyError) as error:
+            raise damaged(path, str(error)) from None
+
+    @staticmethod
+    def _write_counter(path: str) -> None:
+        fd = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)  # in place: views have it mapped
+        try:
+            os.pwrite(fd, os.urandom(8), 0)
+        finally:
+            os.close(fd)
+
+
+def as_text(path: bytes) -> str:
+    """A path for a JSON state file, the same in every locale."""
+    return path.decode("utf-8", "surrogateescape")
+
+
+def as_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def _replaced(entry: Publication, *, done: bool) -> Replaced:
+    return Replaced(entry.seq, done, {step.path: step.before for step in entry.steps})
+
+
+def _pack(v: Version | None) -> list[Any] | None:
+    if v is None:
+        return None
+    target = None if v.target is None else as_text(v.target)
+    return [v.kind, v.mode, v.size, v.mtime_ns, v.digest, target, v.stamp]
+
+
+def _unpack(row: list[Any] | None, source: bytes | None = None) -> Version | None:
+    if row is None:
+        return None
+    kind, mode, size, mtime_ns, digest, target, stamp = row
+    return Version(
+        Kind(kind),
+        mode,
+        size,
+        mtime_ns,
+        digest,
+        None if target is None else as_bytes(target),
+        source if kind == Kind.FILE else None,
+        stamp=stamp and Stamp(*stamp),
+    )
