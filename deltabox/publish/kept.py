@@ -49,6 +49,18 @@ class Kept:
             sync_path(directory)
             sync_path(os.path.dirname(directory))
 
+    def keep_sources(self, directory: bytes, steps: Sequence[Step]) -> list[Step]:
+        """Keep versions that the project no longer holds. Returns the steps with their digests."""
+        os.makedirs(directory, 0o700)
+        done = []
+        for index, step in enumerate(track(steps, "keeping")):
+            if step.before and step.before.source:
+                point("keep.file")
+                digest, _ = copy_version(step.before, b"%s/%d" % (directory, index))
+                step = step._replace(before=step.before._replace(digest=digest))
+            done.append(step)
+        return done
+
     def has(self, entry: Publication) -> bool:
         """Whether the versions that `entry` replaced are still kept."""
         return os.path.isdir(kept_directory(self._project, entry.seq, entry.transaction))

@@ -106,6 +106,13 @@ class Log:
             return None
 
     def record_intent(self, entry: Publication, notes: dict[str, Any], *, durable: bool) -> None:
+        self._write(self._intent, entry, notes, durable)
+
+    def append(self, entry: Publication, *, durable: bool) -> None:
+        """Log a publication that has nothing to apply."""
+        self._write(self._path(entry.seq), entry, {}, durable)
+
+    def _write(self, path: str, entry: Publication, notes: dict[str, Any], durable: bool) -> None:
         header = entry._asdict()
         del header["steps"]
         steps = [
@@ -113,7 +120,7 @@ class Log:
         ]
         lines = (json.dumps(part, separators=(",", ":")) + "\n" for part in (header, steps, notes))
         os.makedirs(self.directory, 0o700, exist_ok=True)
-        save(self._intent, "".join(lines).encode(), durable=durable)
+        save(path, "".join(lines).encode(), durable=durable)
 
     def mark_done(self, seq: int) -> None:
         os.rename(self._intent, self._path(seq))

@@ -24,7 +24,10 @@ def prepare(tree: Tree, staging: Staging, steps: Sequence[Step], *, durable: boo
     plan = Plan([], {})
     for path, before, after, internal in track(steps, "checking"):
         st = tree.lstat(path)
+        guard = before == after
         before = _validated(tree, path, before, st)
+        if guard:
+            continue
         above = os.path.dirname(path)
         if above not in homes:
             existing, home = _nearest_directory(tree, above)

@@ -65,16 +65,17 @@ def prune_if_due(project: ProjectPaths) -> None:
 
 
 def _oldest_pin(project: ProjectPaths) -> float:
-    try:
-        names = os.listdir(project.file("sessions"))
-    except FileNotFoundError:
-        names = []
-    return min((_pinned(project.session(name)) for name in names), default=float("inf"))
+    oldest = float("inf")
+    for group in ("sessions", "retired"):
+        with suppress(FileNotFoundError):
+            for name in os.listdir(project.file(group)):
+                oldest = min(oldest, _pinned(project.file(group, name, "pin")))
+    return oldest
 
 
-def _pinned(session: SessionPaths) -> int:
+def _pinned(path: str) -> int:
     try:
-        with open(session.file("pin"), "rb") as file:
+        with open(path, "rb") as file:
             return int(file.read())
     except (OSError, ValueError):
         return 0

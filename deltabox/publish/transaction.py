@@ -51,9 +51,11 @@ class Publishing(Reading):
         """Apply all of the steps or none, and log them.
 
         Removals go first, then new directories, then the rest in the order given. Missing parents
-        are made, and an `after` that is not staged yet is staged. `lock_files` are taken, as git
-        takes them, before the steps are validated. Raises Stale(path) if the project does not
-        hold a step's `before`, and BusyError if a lock file stays taken.
+        are made, an `after` that is not staged yet is staged, and a step whose `after` equals its
+        `before` is only validated. `lock_files` are taken first, as git takes them.
+
+        Raises Stale(path) if the project does not hold a step's `before`, and BusyError if a lock
+        file stays taken.
         """
         seq = self.log.head + 1
         kept = kept_directory(self.project, seq, staging.id)
@@ -84,6 +86,32 @@ class Publishing(Reading):
         if durable:
             self._flush_log()
         return entry._replace(steps=tuple(_logged(final, kept)))
+
+    def record(
+        self,
+        steps: Sequence[Step],
+        staging: Staging,
+        *,
+        session: str,
+        session_id: str,
+        message: str = "",
+        durable: bool = False,
+    ) -> Publication:
+        """Log steps that the project already holds, keeping each `before` from its source."""
+        seq = self.log.head + 1
+        kept = kept_directory(self.project, seq, staging.id)
+        steps = self.kept.keep_sources(kept, steps)
+        entry = Publication(seq, session, session_id, time.time(), message, (*steps,), staging.id)
+        if durable:
+            os.sync()
+        point("publish.commit")
+        self.log.append(entry, durable=durable)
+        with suppress(OSError):
+            point("publish.done")
+            self.log.announce()
+        if durable:
+            self._flush_log()
+        return entry._replace(steps=tuple(_logged(steps, kept)))
 
     def _apply(self, entry: Publication, plan: Plan, staging: Staging, durable: bool) -> None:
         mover = Mover(self.tree, plan)

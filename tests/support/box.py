@@ -72,7 +72,7 @@ class Box:
         """End this box's session helpers and its warm server."""
         state = self.env["DELTABOX_STATE_DIR"]
         if os.path.isdir(state):
-            from deltabox.runtime.shutdown import stop_all
+            from deltabox.runtime.control import stop_all
 
             stop_all(state)
 

@@ -1,0 +1,125 @@
+"""Taking a publication back, by a new one that is held to the same rules."""
+
+import os
+
+from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
+from deltabox.publish.log import Log, Publication, Step
+from deltabox.publish.moves import is_directory
+from deltabox.publish.paths import in_git_directory
+from deltabox.publish.results import CommitResult, Conflict, Reason
+from deltabox.publish.stage import Staging
+from deltabox.publish.transaction import Publishing, publishing
+from deltabox.state.layout import ProjectPaths
+from deltabox.text import printable
+from deltabox_fs.version import Stale, Version, same
+
+SESSION = "(undo)"
+_GIT_NOTE = "git's branches and commits were left as they are; `git reflog` shows where they were."
+
+
+def undo(project: ProjectPaths, seq: int | None = None, *, durable: bool = False) -> CommitResult:
+    """Bring back what publication `seq` replaced; by default, the last one not yet undone."""
+    with Staging(project) as staging, publishing(project) as held:
+        entry = _chosen(held.log, seq)
+        if not held.kept.has(entry):
+            raise DeltaboxError(
+                f"publication {entry.seq} cannot be undone: what it replaced has been pruned",
+                "Nothing was changed. Only version control or a backup has those versions now.",
+            )
+        moved_git = any(s.internal and in_git_directory(s.path) for s in entry.steps)
+        notes = (_GIT_NOTE,) if moved_git else ()
+        try:
+            steps = _reversed(held, entry)
+            if not steps:
+                return CommitResult(notes=notes)
+            done = held.publish(
+                steps,
+                staging,
+                session=SESSION,
+                session_id=staging.id,
+                message=f"Undo publication {entry.seq}",
+                durable=durable,
+                undoes=entry.seq,
+            )
+        except Stale as stale:
+            path = printable(stale.args[0]) if stale.args else "a file"
+            raise ConflictError(
+                f"publication {entry.seq} was not undone: {path} changed meanwhile, or is lost",
+                "Nothing was changed. Try again.",
+            ) from None
+    published = tuple(os.fsdecode(step.path) for step in done.changes)
+    return CommitResult(committed=True, seq=done.seq, published=published, notes=notes)
+
+
+def _chosen(log: Log, seq: int | None) -> Publication:
+    if seq is not None:
+        if entry := log.entry(seq):
+            return entry
+        raise NotFoundError(f"there is no publication {seq}", "`deltabox log` lists them.")
+    undone = set()
+    for number in range(log.head, 0, -1):
+        entry = log.entry(number)
+        if entry is None or number in undone:
+            continue
+        if entry.undoes is None:
+            return entry
+        undone.add(entry.undoes)
+        target = log.entry(entry.undoes)
+        if target and target.undoes is not None:
+            return entry  # undoing an undo published the change anew
+    raise NotFoundError("there is no publication to undo", "`deltabox log` lists them.")
+
+
+def _reversed(held: Publishing, entry: Publication) -> list[Step]:
+    steps: dict[bytes, Step] = {}
+    refused: dict[bytes, tuple[Reason, str]] = {}
+    for path, before, after, _ in entry.changes:
+        now = held.tree.look(path, digest=True)
+        if same(now, before):
+            continue
+        if not same(now, after):
+            refused[path] = _reason(now, after)
+        # The time is now's, so that make rebuilds. The digest is taken again from the kept file.
+        steps[path] = Step(path, now, before and before._replace(mtime_ns=0, digest=None))
+    for path, now, wanted, _ in steps.values():
+        if is_directory(now) and not is_directory(wanted):
+            if any(os.path.join(path, name) not in steps for name in held.tree.names(path)):
+                refused.setdefault(path, (Reason.DIRECTORY_IN_USE, "more has been put in it"))
+        elif wanted and not _has_place(held, steps, path):
+            refused.setdefault(path, (Reason.DIRECTORY_GONE, "its directory has been replaced"))
+    if refused:
+        raise _refusal(held.log, entry, refused)
+    return list(steps.values())
+
+
+def _has_place(held: Publishing, steps: dict[bytes, Step], path: bytes) -> bool:
+    while path := os.path.dirname(path):
+        if found := steps[path].after if path in steps else held.tree.look(path):
+            return is_directory(found)
+    return True
+
+
+def _reason(now: Version | None, published: Version | None) -> tuple[Reason, str]:
+    if now is None:
+        return Reason.DELETED_IN_PROJECT, "it has been deleted since"
+    if published is None:
+        return Reason.BOTH_ADDED, "it has been made again since"
+    return Reason.BOTH_MODIFIED, "it has been changed since"
+
+
+def _refusal(log: Log, entry: Publication, why: dict[bytes, tuple[Reason, str]]) -> ConflictError:
+    authors: dict[bytes, dict[str, None]] = {path: {} for path in why}
+    for later in log.entries(entry.seq):
+        for step in later.changes:
+            for path in (step.path, os.path.dirname(step.path)):
+                authors.get(path, {})[later.session] = None
+    conflicts = tuple(
+        Conflict(os.fsdecode(path), *why[path], tuple(authors[path]), not authors[path])
+        for path in sorted(why)
+    )
+    lines = [f"publication {entry.seq} was not undone:"]
+    for conflict in conflicts:
+        by = f"by {', '.join(conflict.sessions)}" if conflict.sessions else "outside deltabox"
+        lines.append(f"  {printable(conflict.path)}: {conflict.detail}, {by}")
+    hint = "Nothing was changed. Undo the later publications first, or put those paths back."
+    return ConflictError("\n".join(lines), hint, CommitResult(conflicts=conflicts))
