@@ -1,11 +1,14 @@
 """The change set: what a view's touched paths amount to, and the digest that names it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from deltabox.errors import BusyError
-from deltabox.publish.paths import ancestors, in_git_directory, is_sidecar, within
+from deltabox.errors import BusyError, NotFoundError
+from deltabox.progress import track
+from deltabox.publish.git.work import GitWork
+from deltabox.publish.paths import ancestors, is_sidecar, within
 from deltabox.publish.workspace import Workspace
+from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.version import Hold, Kind, Stale, Version, same
 from deltabox_fs.view import Change
@@ -14,47 +17,71 @@ ATTEMPTS = 8
 OUTDATED = -1  # a token that no view gives out
 _NEVER_PUBLISHED = (Kind.SOCKET, Kind.DEVICE)
 
+Capture = Callable[[Change, Version], Version]
+
 
 class ChangeSet(NamedTuple):
-    """Each part is sorted by path.
+    """A context manager, as `git` may make scratch files. Each part is sorted by path.
 
     In `changes` and `unchanged` every file has its digest, except a base whose bytes an outside
     edit took away: that has neither digest nor source.
     """
 
-    changes: tuple[Change, ...] = ()  # what diff lists and commit publishes
-    unchanged: tuple[Change, ...] = ()  # touched, but equal to the base in all but times
-    git: tuple[Change, ...] = ()  # in git directories, as the view gave them
-    litter: tuple[Change, ...] = ()  # disposable paths and sidecars, as the view gave them
+    changes: tuple[Change, ...]  # what diff lists and commit publishes
+    unchanged: tuple[Change, ...]  # touched, but equal to the base in all but times
+    litter: tuple[Change, ...]  # disposable paths and sidecars, as the view gave them
+    others: tuple[Change, ...]  # outside the paths that were asked for, as the view gave them
+    git: GitWork
+    whole: bool  # False if paths limit it; then what is pending in git is no part of it
 
-    def digest(self, git_fingerprint: bytes = b"") -> str:
+    def __enter__(self) -> "ChangeSet":
+        self.git.__enter__()
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.git.__exit__(*details)
+
+    def digest(self) -> str:
         """Names the listed changes, their bases, and what is pending in git. Times do not count."""
         from blake3 import blake3
 
         lines = [
-            b"%s\0%s\0%s\0" % (change.path, _identity(change.base), _identity(change.now))
+            b"%s\0%s\0%s\0" % (change.path, identity(change.base), identity(change.now))
             for change in self.changes
         ]
-        return "blake3:" + blake3(b"".join((*lines, b"\0", git_fingerprint))).hexdigest()
+        lines += [b"\0", self.git.fingerprint() if self.whole else b""]
+        return "blake3:" + blake3(b"".join(lines)).hexdigest()
 
 
 def collect(
-    workspace: Workspace,
-    paths: Sequence[bytes] = (),
-    *,
-    capture: Callable[[Change, Version], Version] | None = None,
+    workspace: Workspace, paths: Sequence[bytes] = (), *, capture: Capture | None = None
 ) -> ChangeSet:
     """The session's changes, or those at and below `paths`. It takes no lock and changes nothing.
 
     `capture` stands in for digesting the session's version of each file.
     """
+    whole = not paths or b"" in paths
     for _ in range(ATTEMPTS):
-        touched = select(workspace.view.changes(seal=capture is not None), paths)
+        git = git_work(workspace, workspace.view.changes(seal=capture is not None))
+        chosen, others = (git.files, []) if whole else select(git.files, paths)
+        changes, unchanged, litter = [], [], []
         try:
-            return classify(workspace, touched, capture)
+            for change in track(chosen, "reading"):
+                if is_only_litter(workspace, change):
+                    litter.append(change)
+                else:
+                    change = with_digests(workspace, change, capture)
+                    (unchanged if same(change.base, change.now) else changes).append(change)
         except Stale:
             continue
+        return ChangeSet(tuple(changes), tuple(unchanged), tuple(litter), tuple(others), git, whole)
     raise keeps_changing()
+
+
+def git_work(workspace: Workspace, touched: list[Change]) -> GitWork:
+    root = workspace.root
+    view_roots = {b"" if real == root else real: alias for alias, real in workspace.aliases}
+    return GitWork(workspace.view, workspace.project, touched, view_roots=view_roots)
 
 
 def keeps_changing() -> BusyError:
@@ -64,37 +91,25 @@ def keeps_changing() -> BusyError:
     )
 
 
-def select(touched: list[Change], paths: Sequence[bytes]) -> list[Change]:
-    """The changes at and below `paths`, and the new directories that they cannot do without."""
-    if not paths or b"" in paths:
-        return touched
+def select(touched: list[Change], paths: Sequence[bytes]) -> tuple[list[Change], list[Change]]:
+    """The changes at and below `paths` with the new directories that they need, and the rest."""
     roots = set(paths)
-    chosen = {change.path: change for change in touched if within(change.path, roots) is not None}
-    needed = {up for path, change in chosen.items() if change.now for up in ancestors(path)}
-    return [
-        change
-        for change in touched
-        if change.path in chosen or (change.path in needed and not is_directory(change.base))
-    ]
+    wanted = {change.path for change in touched if within(change.path, roots) is not None}
+    needed = {up for c in touched if c.now and c.path in wanted for up in ancestors(c.path)}
+    wanted |= {c.path for c in touched if c.path in needed and not is_directory(c.base)}
+    return [c for c in touched if c.path in wanted], [c for c in touched if c.path not in wanted]
 
 
-def classify(
-    workspace: Workspace,
-    touched: Sequence[Change],
-    capture: Callable[[Change, Version], Version] | None = None,
-) -> ChangeSet:
-    changes, unchanged, git, litter = [], [], [], []
-    for change in touched:
-        if in_git_directory(change.path):
-            git.append(change)
-        elif is_litter(workspace, change.path, change.now or change.base) and not _displaces(
-            workspace, change
-        ):
-            litter.append(change)
-        else:
-            change = _with_digests(workspace, change, capture)
-            (unchanged if same(change.base, change.now) else changes).append(change)
-    return ChangeSet(tuple(changes), tuple(unchanged), tuple(git), tuple(litter))
+def require_matches(paths: Sequence[bytes], pending: Iterable[bytes], state: str) -> None:
+    """Refuse a path that names nothing, as it is most likely mistyped."""
+    unmatched = set(paths) - {b""}
+    for path in pending if unmatched else ():
+        unmatched -= {path, *ancestors(path)}
+    if unmatched:
+        raise NotFoundError(
+            f"nothing is {state} at {printable(min(unmatched))}",
+            "Nothing was changed. `deltabox status` lists the session's paths.",
+        )
 
 
 def is_directory(version: Version | None) -> bool:
@@ -116,24 +131,20 @@ def is_litter(workspace: Workspace, path: bytes, version: Version | None) -> boo
     )
 
 
-def _displaces(workspace: Workspace, change: Change) -> bool:
-    """Whether litter took the place of something that counts, which is thereby deleted."""
-    return (
-        change.base is not None
-        and change.now is not None
-        and change.base.kind is not change.now.kind
-        and not is_litter(workspace, change.path, change.base)
+def is_only_litter(workspace: Workspace, change: Change) -> bool:
+    """False too where litter took the place of something that counts, which is thereby deleted."""
+    path, base, now = change[:3]
+    return is_litter(workspace, path, now or base) and (
+        base is None or is_litter(workspace, path, base)
     )
 
 
-def _with_digests(
-    workspace: Workspace, change: Change, capture: Callable[[Change, Version], Version] | None
-) -> Change:
+def with_digests(workspace: Workspace, change: Change, capture: Capture | None = None) -> Change:
     path, base, now, token, base_gone = change
     if base is not None and base.digest is None and base.kind is Kind.FILE:
         try:
             base = digested(base)
-        except Stale:
+        except (Stale, PermissionError):
             base = base._replace(source=None)
     if now is not None and base is not None and is_litter(workspace, path, now):
         now = None
@@ -149,7 +160,8 @@ def _with_digests(
     return Change(path, base, now, token, base_gone)
 
 
-def _identity(version: Version | None) -> bytes:
+def identity(version: Version | None) -> bytes:
+    """Equal for versions that agree in type, mode and digest."""
     if version is None:
         return b""
     if version.target is not None:

@@ -1,6 +1,5 @@
 """Questions about project paths that their spelling alone answers."""
 
-import sys
 from collections.abc import Container, Iterator
 
 SIDECAR_SUFFIX = b".deltabox-theirs"
@@ -31,10 +30,3 @@ def within(path: bytes, roots: Container[bytes]) -> bytes | None:
 
 def is_sidecar(path: bytes) -> bool:
     return path.endswith(SIDECAR_SUFFIX)
-
-
-def in_git_directory(path: bytes) -> bool:
-    """Whether the path is a `.git`, lies below one, or lies under an outside root."""
-    if sys.platform == "darwin":
-        path = path.lower()
-    return path.startswith(b"/") or b"/.git/" in b"/" + path + b"/"

@@ -1,6 +1,7 @@
 """What commit, sync, resolve and abort report. Paths are relative to the project."""
 
 import os
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -19,7 +20,6 @@ class Reason(StrEnum):
     DIRECTORY_IN_USE = "directory_in_use"  # the session removed it, and the project put more in it
     DIRECTORY_GONE = "directory_gone"  # the project removed it, and the session put more in it
     HIDDEN = "hidden"
-    GIT = "git"
 
 
 class Conflict(NamedTuple):
@@ -49,7 +49,7 @@ class HeldBack(NamedTuple):
     """A path, with all below it, that was not published and is still pending."""
 
     path: str
-    reason: str  # "conflict", "view_path", "read_only", "git_hook" or "git_config"
+    reason: str  # "conflict", "view_path", "read_only" or "git"
     detail: str
 
     def to_json(self) -> dict[str, Any]:
@@ -93,6 +93,11 @@ class AbortResult(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         return {"discarded": _texts(self.discarded), "checkpoint": self.checkpoint}
+
+
+def names(paths: Iterable[bytes]) -> tuple[str, ...]:
+    """Paths as a result holds them."""
+    return tuple(map(os.fsdecode, sorted(paths)))
 
 
 def _text(text: str) -> str:

@@ -1,0 +1,90 @@
+"""`abort`: drop pending changes, in a way that can be taken back."""
+
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
+
+from deltabox.errors import UsageError
+from deltabox.faults import point
+from deltabox.publish import checkpoints, settling
+from deltabox.publish import ledger as ledgers
+from deltabox.publish.changeset import git_work, is_directory, require_matches
+from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.paths import ancestors, within
+from deltabox.publish.pending import differs
+from deltabox.publish.results import AbortResult, names
+from deltabox.publish.transaction import publishing
+from deltabox.publish.workspace import Workspace
+from deltabox.text import printable
+from deltabox_fs.view import Edit, Put, Revert, Thaw
+
+
+def abort(
+    workspace: Workspace, paths: Sequence[bytes] = (), *, checkpoint: str | None = None
+) -> AbortResult:
+    """Drop all of the session's changes, or those at and below `paths`. The baseline stays.
+
+    If anything is lost by that, a checkpoint named `checkpoint` is taken first.
+    """
+    settling.finish_interrupted(workspace)
+    view = workspace.view
+    whole = not paths or b"" in paths
+    roots = {b""} if whole else set(paths)
+    touched = view.changes()
+    with git_work(workspace, touched) as git:
+        chosen = [change for change in git.files if within(change.path, roots) is not None]
+        discarded = [change.path for change in chosen if differs(workspace, change)]
+        loses_git = whole and checkpoint is not None and bool(git.changes())
+    edits: list[Edit]
+    if whole:
+        edits = [Revert(root) for root in (b"", *workspace.outside_roots)]
+        edits += map(Thaw, view.frozen())
+    else:
+        _refuse_git_paths(paths)
+        require_matches(paths, (change.path for change in chosen), "pending")
+        edits = reverting(workspace, roots)
+        # A repository below a reverted directory goes back as a whole.
+        edits += [Thaw(git_dir) for git_dir in view.frozen() if within(git_dir, roots)]
+
+    ledger = ledgers.load(workspace.paths)
+    settled = {path for path in ledger.unresolved if within(path, roots) is not None}
+    if not whole:
+        edits += settling.remove_sidecars(workspace, settled)
+    # A command that is still running may write between the look above and the revert below.
+    if checkpoint is not None and (discarded or loses_git or workspace.running()):
+        checkpoints.take(workspace, checkpoint)
+    else:
+        checkpoint = None
+    point("abort.revert")
+    if touched or view.frozen():
+        with publishing(workspace.project) if workspace.direct else nullcontext():
+            view.update(edits)
+    if settled:
+        ledgers.forget(workspace.paths, ledger, settled)
+    return AbortResult(names(discarded), checkpoint)
+
+
+def reverting(workspace: Workspace, paths: Collection[bytes]) -> list[Edit]:
+    """Edits that revert these paths, bringing back the removed directories that they lay in."""
+    view = workspace.view
+    roots = set(paths)
+    tops = sorted(path for path in roots if not any(up in roots for up in ancestors(path)))
+    edits: list[Edit] = []
+    for directory in sorted({up for path in tops for up in ancestors(path)}):
+        now = view.look(directory)
+        if now is None and is_directory(base := view.look(directory, base=True)):
+            edits.append(Put(directory, base))
+        elif now is not None and not is_directory(now):
+            raise UsageError(
+                f"{printable(directory)} is a {now.kind} in the session, so nothing can come "
+                "back below it",
+                f"Nothing was changed. Name {printable(directory)} as well.",
+            )
+    return [*edits, *map(Revert, tops)]
+
+
+def _refuse_git_paths(paths: Sequence[bytes]) -> None:
+    for path in filter(is_git_path, paths):
+        raise UsageError(
+            f"{printable(path)} belongs to git, whose state cannot be aborted by path",
+            "Undo it with git inside the session, or abort the whole session.",
+        )

@@ -1,0 +1,292 @@
+"""`commit`: publish a session's changes, then make them its new base."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from deltabox.errors import ConflictError
+from deltabox.faults import point
+from deltabox.publish import settling
+from deltabox.publish.approval import Approval
+from deltabox.publish.changeset import (
+    ATTEMPTS,
+    ChangeSet,
+    collect,
+    is_file,
+    keeps_changing,
+    require_matches,
+)
+from deltabox.publish.log import Publication, Step
+from deltabox.publish.paths import within
+from deltabox.publish.refusal import conflict_of, refusal
+from deltabox.publish.results import CommitResult, HeldBack, names
+from deltabox.publish.scratch import Scratch
+from deltabox.publish.stage import Staging
+from deltabox.publish.survey import Survey, Surveyor
+from deltabox.publish.sync import Reconciler, Strategy
+from deltabox.publish.transaction import Publishing, publishing
+from deltabox.publish.workspace import Workspace
+from deltabox.text import printable
+from deltabox_fs.version import Hold, Stale, Version, same
+from deltabox_fs.view import Change, Edit, Put, Settle
+
+
+class Request(NamedTuple):
+    paths: Sequence[bytes]
+    strategy: Strategy | None  # None for a plain commit
+    message: str
+    expect: str | None
+    durable: bool
+    allow_git_hooks: bool
+    if_head: int | None
+
+
+def commit(
+    workspace: Workspace,
+    paths: Sequence[bytes] = (),
+    *,
+    sync: bool = False,
+    ours: bool = False,
+    merge: bool = True,
+    message: str | None = None,
+    expect: str | None = None,
+    durable: bool = False,
+    allow_git_hooks: bool = False,
+    if_head: int | None = None,
+) -> CommitResult:
+    """Publish all of the session's changes, or those at and below `paths`.
+
+    Raises ConflictError, having published nothing, if a path is in conflict, the change set's
+    digest is not `expect`, or the last publication is not number `if_head`.
+    """
+    settling.finish_interrupted(workspace)
+    if workspace.direct:
+        from deltabox.publish import direct
+
+        return direct.commit(workspace, paths, message or "", expect, durable=durable)
+    strategy = Strategy(merge, ours) if sync or ours else None
+    request = Request(paths, strategy, message or "", expect, durable, allow_git_hooks, if_head)
+    with Staging(workspace.project) as staging, Scratch(workspace.paths) as scratch:
+        return _Commit(workspace, request, staging, scratch).run()
+
+
+class _Commit:
+    """One commit. It starts over when something moves under it, keeping any sync that it did."""
+
+    def __init__(
+        self, workspace: Workspace, request: Request, staging: Staging, scratch: Scratch
+    ) -> None:
+        self._workspace = workspace
+        self._request = request
+        self._staging = staging
+        self._scratch = scratch
+        self._paths = list(request.paths)
+        self._approval = Approval(workspace, request.expect)
+        self._staged: dict[tuple[bytes, int], Version] = {}
+        self._synced = CommitResult()
+
+    def run(self) -> CommitResult:
+        for attempt in range(ATTEMPTS):
+            with self._collect() as changes:
+                if attempt == 0 and not changes.whole:
+                    touched = (*changes.changes, *changes.unchanged, *changes.litter)
+                    require_matches(self._paths, (change.path for change in touched), "pending")
+                try:
+                    if changes.whole:
+                        changes.git.prepare(self._staging)
+                    point("commit.captured")
+                    with publishing(self._workspace.project) as held:
+                        return self._under_lock(held, changes)
+                except Stale:
+                    self._staged.clear()
+        raise keeps_changing()
+
+    def _collect(self) -> ChangeSet:
+        changes = collect(self._workspace, self._paths, capture=self._capture)
+        self._approval.check(changes)
+        return changes
+
+    def _capture(self, change: Change, now: Version) -> Version:
+        """Stage a file, unless the look before this commit's own sync already did."""
+        key = change.path, change.token
+        if key not in self._staged or change.token <= 0 or now.hold is Hold.LIVE:
+            self._staged[key] = self._staging.add(now)
+        return self._staged[key]
+
+    def _under_lock(self, held: Publishing, changes: ChangeSet) -> CommitResult:
+        workspace, request = self._workspace, self._request
+        if request.if_head is not None and held.log.head != request.if_head:
+            raise ConflictError(
+                "nothing was committed: another publication came first",
+                "Sync, check the result, and commit again.",
+                CommitResult(),
+            )
+        surveyor = Surveyor(workspace, held, self._scratch)
+        survey = surveyor.survey(changes.changes)
+        if survey.contests and request.strategy:
+            self._sync(held, Reconciler(surveyor, request.strategy), changes, survey)
+            with self._collect() as merged:
+                changes = merged._replace(git=changes.git)
+            surveyor = Surveyor(workspace, held, self._scratch)
+            survey = surveyor.survey(changes.changes)
+            if survey.contests:
+                raise Stale
+        if survey.contests:
+            conflicts = tuple(conflict_of(surveyor, contest) for contest in survey.contests)
+            result = CommitResult(conflicts=conflicts, held_back=tuple(survey.held_back))
+            raise refusal(workspace.paths.name, "nothing was committed", result)
+        return self._land(held, surveyor, changes, survey)
+
+    def _sync(
+        self, held: Publishing, reconciler: Reconciler, changes: ChangeSet, survey: Survey
+    ) -> None:
+        name = self._workspace.paths.name
+        self._synced = result = _joined(self._synced, reconciler.run(changes, survey))
+        if result.conflicts:
+            notes = (*result.notes, *changes.git.sync(held.tree, session=name).notes)
+            raise refusal(name, "nothing was committed", result._replace(notes=notes))
+        self._approval.allow(reconciler.edits)
+        if self._paths:  # an edit may have followed a rename out of them
+            self._paths += [edit.path for edit in reconciler.edits if isinstance(edit, Put)]
+        point("commit.synced")
+
+    def _land(
+        self, held: Publishing, surveyor: Surveyor, changes: ChangeSet, survey: Survey
+    ) -> CommitResult:
+        workspace, request = self._workspace, self._request
+        held_back = list(survey.held_back)
+        steps = self._steps(survey, held_back)
+        kept_out = [os.fsencode(each.path) for each in held_back]
+        extra = [*survey.sweepings, *_riders(surveyor, changes.unchanged, set(kept_out))]
+        notes: Sequence[str] = ()
+        lock_files: Sequence[bytes] = ()
+        moved_git = False
+        if changes.whole:
+            plan = changes.git.plan(
+                held.tree,
+                self._staging,
+                session=workspace.paths.name,
+                allow_hooks=request.allow_git_hooks,
+                skip=kept_out,
+            )
+            extra += plan.steps
+            held_back += [HeldBack(os.fsdecode(h.path), "git", h.reason) for h in plan.held_back]
+            notes, lock_files, moved_git = plan.notes, plan.lock_files, bool(plan.published)
+        listed = [step for step in steps.values() if not same(step.before, step.after)]
+        running = tuple(workspace.running())
+        entry = self._publish(held, [*listed, *extra], lock_files) if listed or extra else None
+
+        committed = entry is not None and bool(listed or moved_git)
+        result = CommitResult(
+            committed=committed,
+            seq=entry.seq if entry and committed else None,
+            published=names(step.path for step in listed),
+            held_back=tuple(held_back),
+            rewritten=names(c.path for c, _ in survey.landing if _is_rewritten(c, steps)),
+            running=running,
+            notes=tuple(notes),
+        )
+        try:
+            result = self._settle(surveyor, changes, survey, steps, entry, result)
+        except (OSError, Stale) as error:
+            if entry is None:
+                raise
+            # It has landed, so this must not read as a failure, nor start the commit over.
+            note = f"the session will catch up with this commit at its next use ({error})"
+            result = result._replace(notes=(*result.notes, printable(note)))
+        return _joined(self._synced, result)
+
+    def _steps(self, survey: Survey, held_back: list[HeldBack]) -> dict[bytes, Step]:
+        steps = {c.path: Step(c.path, theirs, c.now) for c, theirs in survey.landing}
+        if self._workspace.aliases:
+            from deltabox.publish.viewpath import relocate_steps
+
+            relocate_steps(steps, held_back, self._workspace.aliases, self._scratch, self._staging)
+        return steps
+
+    def _publish(
+        self, held: Publishing, steps: list[Step], lock_files: Sequence[bytes]
+    ) -> Publication:
+        workspace = self._workspace
+        settling.note_commit(workspace.paths, held.log.head + 1)
+        try:
+            return held.publish(
+                steps,
+                self._staging,
+                session=workspace.paths.name,
+                session_id=workspace.session_id,
+                message=self._request.message,
+                durable=self._request.durable,
+                lock_files=lock_files,
+            )
+        except Stale:
+            settling.clear_note(workspace.paths)
+            raise
+
+    def _settle(
+        self,
+        surveyor: Surveyor,
+        changes: ChangeSet,
+        survey: Survey,
+        steps: dict[bytes, Step],
+        entry: Publication | None,
+        result: CommitResult,
+    ) -> CommitResult:
+        point("commit.published")
+        edits: list[Edit] = [Settle(c.path, theirs, c.token) for c, theirs in survey.agreed]
+        optional: list[Edit] = []
+        for change, _ in survey.landing:
+            if step := steps.get(change.path):
+                landed = settling.as_landed(surveyor.tree, change.path, step.after)
+                if _is_rewritten(change, steps):
+                    edits.append(Settle(change.path, landed))
+                    optional += settling.drop(change)
+                else:
+                    edits.append(Settle(change.path, landed, change.token))
+        done = {edit.path for edit in edits}
+        if changes.whole:
+            edits += changes.git.edits(running=bool(result.running))
+        forwarded = settling.advance(
+            surveyor,
+            changes,
+            edits,
+            pending=[change for change in changes.changes if change.path not in done],
+            unresolved={},
+            optional=optional,
+            own=entry,
+        )
+        settling.clear_note(self._workspace.paths)
+        if not changes.whole:
+            plan = changes.git.sync(surveyor.tree, session=self._workspace.paths.name)
+            result = result._replace(notes=(*result.notes, *plan.notes))
+        return result._replace(fast_forwarded=names(forwarded))
+
+
+def _is_rewritten(change: Change, steps: dict[bytes, Step]) -> bool:
+    return change.path in steps and steps[change.path].after is not change.now
+
+
+def _riders(surveyor: Surveyor, unchanged: Sequence[Change], kept_out: set[bytes]) -> list[Step]:
+    """Steps for files that only got a new mtime, without which make would rebuild them."""
+    steps = []
+    for path, base, now, _, _ in unchanged:
+        if base and now and is_file(now) and now.mtime_ns != base.mtime_ns:
+            theirs = surveyor.look(path, base)
+            untouched = theirs and theirs.mtime_ns == base.mtime_ns and same(theirs, base)
+            if (
+                untouched
+                and within(path, kept_out) is None
+                and not surveyor.is_hidden(path, theirs)
+            ):
+                steps.append(Step(path, theirs, now, internal=True))
+    return steps
+
+
+def _joined(earlier: CommitResult, later: CommitResult) -> CommitResult:
+    """`later`, also reporting what an earlier sync did."""
+    return later._replace(
+        merged=tuple(sorted({*earlier.merged, *later.merged})),
+        overridden=tuple(sorted({*earlier.overridden, *later.overridden})),
+        fast_forwarded=tuple(sorted({*earlier.fast_forwarded, *later.fast_forwarded})),
+        notes=(*earlier.notes, *later.notes),
+    )

@@ -1,0 +1,66 @@
+"""Committing a `direct` session, whose changes are in the project already."""
+
+from collections.abc import Sequence
+
+from deltabox.publish import settling
+from deltabox.publish.approval import Approval
+from deltabox.publish.changeset import ATTEMPTS, collect, keeps_changing, require_matches
+from deltabox.publish.log import Step
+from deltabox.publish.results import CommitResult, names
+from deltabox.publish.scratch import Scratch
+from deltabox.publish.stage import Staging
+from deltabox.publish.survey import Surveyor
+from deltabox.publish.transaction import publishing
+from deltabox.publish.workspace import Workspace
+from deltabox_fs.version import Stale
+from deltabox_fs.view import Edit, Settle, Thaw
+
+
+def commit(
+    workspace: Workspace, paths: Sequence[bytes], message: str, expect: str | None, *, durable: bool
+) -> CommitResult:
+    """Log the changes, so that `undo` can take them back, and make them the new way back."""
+    approval = Approval(workspace, expect)
+    for _ in range(ATTEMPTS):
+        try:
+            return _commit(workspace, paths, message, approval, durable)
+        except Stale:
+            settling.finish_interrupted(workspace)
+    raise keeps_changing()
+
+
+def _commit(
+    workspace: Workspace, paths: Sequence[bytes], message: str, approval: Approval, durable: bool
+) -> CommitResult:
+    session, view = workspace.paths, workspace.view
+    with (
+        collect(workspace, paths) as changes,
+        Staging(workspace.project) as staging,
+        publishing(workspace.project) as held,
+    ):
+        accepted = (*changes.changes, *changes.unchanged, *changes.litter)
+        require_matches(paths, (change.path for change in accepted), "pending")
+        approval.check(changes)
+        surveyor = Surveyor(workspace, held, Scratch(session))
+        entry = None
+        if steps := [Step(change.path, change.base, change.now) for change in changes.changes]:
+            settling.note_commit(session, held.log.head + 1)
+            entry = held.record(
+                steps,
+                staging,
+                session=session.name,
+                session_id=workspace.session_id,
+                message=message,
+                durable=durable,
+            )
+        edits: list[Edit] = [Settle(c.path, c.now, c.token) for c in sorted(accepted)]
+        edits += map(Thaw, view.frozen() if changes.whole else ())
+        settled = changes._replace(unchanged=(), litter=())
+        settling.advance(surveyor, settled, edits, pending=(), unresolved={}, own=entry)
+        settling.clear_note(session)
+    return CommitResult(
+        committed=entry is not None,
+        seq=entry.seq if entry else None,
+        published=names(step.path for step in steps),
+        running=tuple(workspace.running()),
+    )

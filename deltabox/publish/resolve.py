@@ -1,0 +1,144 @@
+"""`resolve`: settle contested paths by taking one side. It does not move the baseline."""
+
+from collections.abc import Iterator, Sequence
+
+from deltabox.errors import NotFoundError, UsageError
+from deltabox.publish import ledger as ledgers
+from deltabox.publish import settling
+from deltabox.publish.abort import reverting
+from deltabox.publish.changeset import (
+    ATTEMPTS,
+    collect,
+    is_directory,
+    is_litter,
+    keeps_changing,
+    require_matches,
+)
+from deltabox.publish.paths import ancestors, parent, within
+from deltabox.publish.refusal import conflict_of
+from deltabox.publish.results import CommitResult, Reason, names
+from deltabox.publish.scratch import Scratch
+from deltabox.publish.survey import Contest, Surveyor
+from deltabox.publish.transaction import reading
+from deltabox.publish.workspace import Workspace
+from deltabox.text import printable
+from deltabox_fs.version import Stale, same
+from deltabox_fs.view import Edit, Put, Settle
+
+
+def resolve(workspace: Workspace, paths: Sequence[bytes], *, ours: bool) -> CommitResult:
+    """Settle the contested paths at and below `paths`, whether or not a sync has met them.
+
+    They are reported as `overridden` with `ours`, else as `fast_forwarded`. `conflicts` are those
+    that remain.
+    """
+    if not paths:
+        raise UsageError("resolve needs a path", "Name the paths after --, or give . for all.")
+    settling.finish_interrupted(workspace)
+    if workspace.direct:
+        raise NotFoundError("a direct session has no conflicts", "Commit it, or abort it.")
+    with Scratch(workspace.paths) as scratch:
+        for _ in range(ATTEMPTS):
+            with collect(workspace) as changes, reading(workspace.project) as held:
+                try:
+                    surveyor = Surveyor(workspace, held, scratch)
+                    contests = surveyor.survey(changes.changes, hold_back=False).contests
+                    return _resolve(surveyor, contests, paths, ours)
+                except Stale:
+                    continue
+    raise keeps_changing()
+
+
+def _resolve(
+    surveyor: Surveyor, contests: list[Contest], paths: Sequence[bytes], ours: bool
+) -> CommitResult:
+    workspace, roots = surveyor.workspace, set(paths)
+    chosen = [c for c in contests if within(c.change.path, roots) is not None]
+    recorded = {path for path in surveyor.ledger.unresolved if within(path, roots) is not None}
+    settled = {contest.change.path for contest in chosen}
+    require_matches(paths, settled | recorded, "in conflict")
+    remaining = tuple(conflict_of(surveyor, c) for c in contests if c.change.path not in settled)
+    edits = settling.remove_sidecars(workspace, recorded)
+    if ours:
+        edits += [edit for contest in chosen for edit in _take_ours(surveyor, contest)]
+        # Those that an edit has already settled must not lose that with their record.
+        edits += [
+            Settle(path, surveyor.ledger.unresolved[path].theirs)
+            for path in sorted(recorded - settled)
+            if same(surveyor.ledger.unresolved[path].theirs, surveyor.look(path, None))
+        ]
+        workspace.view.update(edits)
+    else:
+        _take_theirs(surveyor, chosen, recorded - settled, edits)
+    if recorded:
+        ledgers.forget(workspace.paths, surveyor.ledger, recorded)
+    done = names(settled | recorded)
+    return CommitResult(
+        conflicts=remaining, overridden=done if ours else (), fast_forwarded=() if ours else done
+    )
+
+
+def _take_ours(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
+    change, theirs = contest.change, contest.theirs
+    if contest.reason is Reason.HIDDEN:
+        raise _hidden(change.path, change.path)
+    record = surveyor.ledger.unresolved.get(change.path) if contest.unresolved else None
+    if record and not same(record.theirs, theirs):
+        # The choice is against the version that was shown. A newer one is for the next sync.
+        yield Settle(change.path, record.theirs)
+        return
+    yield Settle(change.path, theirs)
+    if change.now:
+        for directory in ancestors(change.path):
+            if not is_directory(found := surveyor.tree.look(directory)):
+                if surveyor.is_hidden(directory, found):
+                    raise _hidden(directory, change.path)
+                yield Settle(directory, surveyor.look(directory, None))
+    if is_directory(theirs) and not is_directory(change.now):
+        yield from _remove_entries(surveyor, contest)
+
+
+def _remove_entries(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
+    """Make the session's removal of a directory cover what the project has in it, bar secrets."""
+    top = contest.change.path
+    spared: set[bytes] = set()
+    for path, found in surveyor.below(top):
+        if surveyor.is_hidden(path, found):
+            if contest.change.now:
+                raise _hidden(path, top)
+            spared |= {up for up in ancestors(path) if within(up, (top,))}
+        elif not is_litter(surveyor.workspace, path, found):
+            yield Settle(path, surveyor.look(path, None))
+    for directory in sorted(spared):
+        yield Put(directory, surveyor.tree.look(directory))
+
+
+def _take_theirs(
+    surveyor: Surveyor, chosen: list[Contest], edited: set[bytes], edits: list[Edit]
+) -> None:
+    view = surveyor.workspace.view
+    modes = [c for c in chosen if is_directory(c.change.now) and is_directory(c.theirs)]
+    dropped = ({c.change.path for c in chosen} | edited) - {c.change.path for c in modes}
+    for change, theirs, *_ in modes:  # what the session has in the directory stays
+        edits += [Put(change.path, theirs, change.token), Settle(change.path, theirs)]
+    view.update([*edits, *reverting(surveyor.workspace, dropped)])
+
+    # That shows the baseline's version, which is an older one if there has been no sync.
+    newer: list[Edit] = []
+    for path in sorted(dropped):
+        theirs, shown = surveyor.look(path, None), view.look(path)
+        if (
+            not (is_directory(theirs) or is_directory(shown) or surveyor.is_hidden(path, theirs))
+            and not same(theirs, shown)
+            and is_directory(view.look(parent(path)))
+        ):
+            newer += [Put(path, theirs), Settle(path, theirs)]
+    if newer:
+        view.update(newer)
+
+
+def _hidden(secret: bytes, path: bytes) -> UsageError:
+    return UsageError(
+        f"the project's {printable(secret)} is hidden, and no commit deletes or replaces it",
+        f"Nothing was changed. Use --theirs for {printable(path)}, or move the hidden file yourself.",
+    )

@@ -1,0 +1,232 @@
+"""Comparing a session's changes with the project: which can land, and which are contested."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from deltabox.progress import track
+from deltabox.publish import ledger as ledgers
+from deltabox.publish.changeset import identity, is_directory, is_file, is_litter
+from deltabox.publish.lineage import Lineage
+from deltabox.publish.log import Step
+from deltabox.publish.paths import SIDECAR_SUFFIX, ancestors, child, parent, within
+from deltabox.publish.results import HeldBack, Reason
+from deltabox.publish.scratch import Scratch
+from deltabox.publish.transaction import Reading
+from deltabox.publish.workspace import Workspace
+from deltabox.state.record import load_record
+from deltabox.text import printable
+from deltabox_fs.version import Hold, Kind, Version, same
+from deltabox_fs.view import Change
+
+# A stamp misses an edit made within the same clock tick. Rereading a small file costs less than
+# that doubt, and no large one is written, captured and rewritten in one tick.
+_REREAD_BYTES = 1 << 20
+
+
+class Contest(NamedTuple):
+    change: Change
+    theirs: Version | None  # the project's version; withheld if it is hidden
+    reason: Reason
+    ancestor: Version | None = None  # what both sides came from, as far as anyone can tell
+    others: tuple[bytes, ...] = ()  # the entries, or the directory, that the reason speaks of
+    unresolved: bool = False  # an earlier sync has given up on it
+
+
+class Survey(NamedTuple):
+    landing: list[tuple[Change, Version | None]]  # each with the version that it replaces
+    agreed: list[tuple[Change, Version | None]]  # the project has made the same change
+    sweepings: list[Step]  # litter in the directories that go
+    contests: list[Contest]
+    held_back: list[HeldBack]
+
+
+class Surveyor:
+    """One session's bearings while the publish lock is held. Looks may raise Stale."""
+
+    def __init__(self, workspace: Workspace, held: Reading, scratch: Scratch) -> None:
+        self.workspace = workspace
+        self.tree = held.tree
+        self.log = held.log
+        self.scratch = scratch
+        self.baseline = workspace.view.baseline
+        self.ledger = ledgers.load(workspace.paths)
+        since = self.baseline if self.ledger.since is None else self.ledger.since
+        self.lineage = Lineage(held.log, min(since, self.baseline))
+
+    def survey(self, changes: Sequence[Change], *, hold_back: bool = True) -> Survey:
+        """With `hold_back`, a git-ignored directory that holds a contest is left out whole."""
+        held_back: list[HeldBack] = []
+        if hold_back and self.workspace.rules.restricts_writes:
+            changes = self._without_read_only(changes, held_back)
+        survey = self._compare(changes, held_back)
+        if hold_back and survey.contests and (ignored := self._ignored(survey.contests)):
+            held_back += ignored.values()
+            survey = self._compare(
+                [c for c in changes if within(c.path, ignored) is None], held_back
+            )
+        return survey
+
+    def look(self, path: bytes, likely: Version | None) -> Version | None:
+        """The project's version with its digest, which `likely` may save reading for."""
+        if likely and likely.digest and (likely.hold is Hold.LIVE or likely.size > _REREAD_BYTES):
+            found = self.tree.look(path)
+            if found and found.stamp == likely.stamp:
+                return found._replace(digest=likely.digest)
+        return self.tree.look(path, digest=True)
+
+    def is_hidden(self, path: bytes, theirs: Version | None) -> bool:
+        return theirs is not None and self.workspace.rules.absent(path, is_directory(theirs))
+
+    def below(self, directory: bytes) -> Iterator[tuple[bytes, Version]]:
+        """The project's entries below a directory, without digests, and not below hidden ones."""
+        pending = [directory]
+        while pending:
+            above = pending.pop()
+            for path in [child(above, name) for name in self.tree.names(above)]:
+                if found := self.tree.look(path):
+                    yield path, found
+                    if is_directory(found) and not self.is_hidden(path, found):
+                        pending.append(path)
+
+    def record_of(self, change: Change) -> ledgers.Unresolved | None:
+        record = self.ledger.unresolved.get(change.path)
+        return record if record and record.base == identity(change.base) else None
+
+    def _compare(self, changes: Sequence[Change], held_back: list[HeldBack]) -> Survey:
+        survey = Survey([], [], [], [], held_back)
+        listed = {change.path for change in changes}
+        directories = {b"", *(change.path for change in changes if is_directory(change.now))}
+        for change in track(changes, "checking"):
+            record = self.record_of(change) if self.ledger.unresolved else None
+            if record and is_settled_by_edit(self.workspace, change, record):
+                change, record = change._replace(base=record.theirs, base_gone=False), None
+            theirs = self.look(change.path, change.base)
+            if self.is_hidden(change.path, theirs):
+                survey.contests.append(Contest(change, None, Reason.HIDDEN))
+            elif same(theirs, change.now):
+                survey.agreed.append((change, theirs))
+            elif contest := (
+                self._on_own_path(change, theirs)
+                or self._on_parent(change, directories, record)
+                or self._on_entries(change, theirs, listed, survey.sweepings)
+            ):
+                survey.contests.append(contest._replace(unresolved=record is not None))
+            else:
+                survey.landing.append((change, theirs))
+        return survey
+
+    def _on_own_path(self, change: Change, theirs: Version | None) -> Contest | None:
+        path, base, now = change[:3]
+        # A directory's stamp moves with its entries, and those answer for themselves.
+        gone = change.base_gone and not is_directory(base) and not is_directory(now)
+        if not gone and same(theirs, base):
+            return None
+        if base is None and theirs and theirs.kind is Kind.SOCKET:
+            return None
+        if base and not gone and is_file(base) and base.source is None:
+            base = self.lineage.replaced(path, base) or base
+            gone = base.digest is None
+        if gone:
+            base = self._stand_in(path)
+            if base is None:
+                return Contest(change, theirs, Reason.BASE_GONE)
+            if same(theirs, base := _with_mode_of(base, change.base)):
+                return None
+        return Contest(change, theirs, _reason(base, now, theirs), base)
+
+    def _on_parent(
+        self, change: Change, directories: set[bytes], record: ledgers.Unresolved | None
+    ) -> Contest | None:
+        """An addition is contested if the project has removed the directory that it lies in."""
+        if change.base is not None:
+            return None
+        # Once the baseline has passed the removal, the view lists the directory as added.
+        known = record is not None and record.reason is Reason.DIRECTORY_GONE
+        if not known and parent(change.path) in directories:
+            return None
+        lost = [up for up in ancestors(change.path) if not is_directory(self.tree.look(up))]
+        if lost:
+            return Contest(change, None, Reason.DIRECTORY_GONE, others=(lost[-1],))
+        directories.add(parent(change.path))
+        return None
+
+    def _on_entries(
+        self, change: Change, theirs: Version | None, listed: set[bytes], sweepings: list[Step]
+    ) -> Contest | None:
+        """A directory's removal is contested by each entry that the session did not remove."""
+        if not is_directory(theirs) or is_directory(change.now):
+            return None
+        found: list[tuple[bytes, Version]] = []
+        for path in [child(change.path, name) for name in self.tree.names(change.path)]:
+            if path not in listed and (entry := self.tree.look(path)):
+                found.append((path, entry))
+                if is_directory(entry) and not self.is_hidden(path, entry):
+                    found += self.below(path)
+        others = sorted(
+            path
+            for path, entry in found
+            if self.is_hidden(path, entry) or not is_litter(self.workspace, path, entry)
+        )
+        if others:
+            return Contest(change, theirs, Reason.DIRECTORY_IN_USE, change.base, tuple(others))
+        sweepings += [Step(path, entry, None, internal=True) for path, entry in found]
+        return None
+
+    def _stand_in(self, path: bytes) -> Version | None:
+        from deltabox.publish.git.standin import stand_in
+
+        since_ns = self.ledger.synced_ns or int(load_record(self.workspace.paths).created * 1e9)
+        return stand_in(self.workspace.project, path, since_ns, self.scratch.directory)
+
+    def _ignored(self, contests: list[Contest]) -> dict[bytes, HeldBack]:
+        from deltabox.publish.git.ignore import IgnoredDirectories
+
+        ignored = IgnoredDirectories(self.workspace.view, self.workspace.root)
+        held: dict[bytes, HeldBack] = {}
+        for contest in contests:
+            if (directory := ignored.of(contest.change.path)) and directory not in held:
+                where = printable(contest.change.path)
+                detail = f"git ignores it, and the project has changed {where} too"
+                held[directory] = HeldBack(os.fsdecode(directory), "conflict", detail)
+        return held
+
+    def _without_read_only(self, changes: Sequence[Change], held: list[HeldBack]) -> list[Change]:
+        """Not every view can refuse a write, so the policy is applied here as well."""
+        rules = self.workspace.rules
+        barred = {c.path for c in changes if rules.read_only(c.path, is_directory(c.now or c.base))}
+        held += [
+            HeldBack(os.fsdecode(path), "read_only", "the policy makes it read-only")
+            for path in sorted(barred)
+            if parent(path) not in barred
+        ]
+        return [change for change in changes if change.path not in barred]
+
+
+def is_settled_by_edit(workspace: Workspace, change: Change, record: ledgers.Unresolved) -> bool:
+    """Whether the file has been edited and its sidecar removed. A chmod is no edit."""
+    now = change.now
+    return (
+        record.sidecar
+        and now is not None
+        and not is_directory(now)
+        and not record.ours.endswith(b" " + (now.target or (now.digest or "").encode()))
+        and workspace.view.look(change.path + SIDECAR_SUFFIX) is None
+    )
+
+
+def _with_mode_of(stand_in: Version, found: Version | None) -> Version:
+    """git knows only whether a file is executable, so the other bits are taken to be unchanged."""
+    if found and found.kind is stand_in.kind and found.mode & 0o100 == stand_in.mode & 0o100:
+        return stand_in._replace(mode=found.mode)
+    return stand_in
+
+
+def _reason(base: Version | None, ours: Version | None, theirs: Version | None) -> Reason:
+    if ours is None:
+        return Reason.DELETED_IN_SESSION
+    if theirs is None:
+        return Reason.DELETED_IN_PROJECT
+    if ours.kind is not theirs.kind:
+        return Reason.TYPE_DIFFERS
+    return Reason.BOTH_ADDED if base is None else Reason.BOTH_MODIFIED

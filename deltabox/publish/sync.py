@@ -1,0 +1,215 @@
+"""`sync`: take in the project's changes, merging those that meet the session's."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from deltabox.faults import point
+from deltabox.publish import ledger as ledgers
+from deltabox.publish.changeset import (
+    ATTEMPTS,
+    ChangeSet,
+    collect,
+    identity,
+    is_directory,
+    is_file,
+    keeps_changing,
+)
+from deltabox.publish.merge import Merged, Unmergeable, merge
+from deltabox.publish.paths import SIDECAR_SUFFIX, parent
+from deltabox.publish.refusal import conflict_of, descent_of, detail_of, refusal
+from deltabox.publish.results import CommitResult, Conflict, Reason, names
+from deltabox.publish.scratch import Scratch
+from deltabox.publish.settling import advance, finish_interrupted, fits, remove_sidecars
+from deltabox.publish.survey import Contest, Survey, Surveyor
+from deltabox.publish.transaction import reading
+from deltabox.publish.workspace import Workspace
+from deltabox_fs.version import Kind, Stale, Version, same
+from deltabox_fs.view import Change, Edit, Put, Settle
+
+_ABOUT_ONE_FILE = {
+    Reason.BOTH_MODIFIED,
+    Reason.BOTH_ADDED,
+    Reason.DELETED_IN_SESSION,
+    Reason.TYPE_DIFFERS,
+}
+
+
+class Strategy(NamedTuple):
+    merge: bool = True
+    ours: bool = False
+
+
+def sync(workspace: Workspace, *, merge: bool = True) -> CommitResult:
+    """Raises ConflictError if a path stays unresolved. The rest of the sync is kept even so."""
+    finish_interrupted(workspace)
+    if workspace.direct:
+        return CommitResult()
+    with Scratch(workspace.paths) as scratch:
+        for _ in range(ATTEMPTS):
+            with collect(workspace) as changes, reading(workspace.project) as held:
+                try:
+                    surveyor = Surveyor(workspace, held, scratch)
+                    survey = surveyor.survey(changes.changes)
+                    result = Reconciler(surveyor, Strategy(merge)).run(changes, survey)
+                except Stale:
+                    continue
+                plan = changes.git.sync(held.tree, session=workspace.paths.name)
+            result = result._replace(notes=(*result.notes, *plan.notes))
+            if result.conflicts:
+                raise refusal(workspace.paths.name, "synced, but not everything merged", result)
+            return result
+    raise keeps_changing()
+
+
+class Reconciler:
+    """Turns each contest into a new base for the session's change, or into an unresolved path."""
+
+    def __init__(self, surveyor: Surveyor, strategy: Strategy) -> None:
+        self._surveyor = surveyor
+        self._workspace = surveyor.workspace
+        self._strategy = strategy
+        self.edits: list[Edit] = []
+        self._merged: list[bytes] = []
+        self._overridden: list[bytes] = []
+        self._notes: list[str] = []
+        self._conflicts: list[Conflict] = []
+        self._unresolved: dict[bytes, ledgers.Unresolved] = {}
+
+    def run(self, changes: ChangeSet, survey: Survey) -> CommitResult:
+        """Update the view and move its baseline. Raises Stale with nothing changed."""
+        surveyor = self._surveyor
+        self.edits += [Settle(c.path, theirs, c.token) for c, theirs in survey.agreed]
+        # These land as they are, but on a base that an edit has settled or git has vouched for.
+        self.edits += [
+            Settle(change.path, theirs)
+            for change, theirs in survey.landing
+            if change.base_gone or change.path in surveyor.ledger.unresolved
+        ]
+        contests = self._follow_renames(survey)
+        for contest in contests:
+            self._decide(contest)
+        decided = {change.path for change, _ in (*survey.agreed, *survey.landing)}
+        decided |= {contest.change.path for contest in survey.contests}
+        decided -= {os.fsencode(conflict.path) for conflict in self._conflicts}
+        point("sync.decided")
+        forwarded = advance(
+            surveyor,
+            changes,
+            self.edits,
+            pending=[change for change in changes.changes if change.path not in decided],
+            unresolved=self._unresolved,
+        )
+        return CommitResult(
+            conflicts=tuple(self._conflicts),
+            merged=names(self._merged),
+            overridden=names(self._overridden),
+            fast_forwarded=names(set(forwarded) - {*self._merged, *self._overridden}),
+            held_back=tuple(survey.held_back),
+            notes=tuple(self._notes),
+        )
+
+    def _follow_renames(self, survey: Survey) -> Sequence[Contest]:
+        """Carry edits across renames. Returns the contests that are left."""
+        deletions = (Reason.DELETED_IN_SESSION, Reason.DELETED_IN_PROJECT)
+        candidates = [c for c in survey.contests if c.reason in deletions and not c.unresolved]
+        if not candidates or not self._strategy.merge:
+            return survey.contests
+        from deltabox.publish.following import follow
+
+        followed = set()
+        for move in follow(self._surveyor, survey, candidates):
+            contest = move.contest
+            prefer_ours = self._strategy.ours and move.unbroken
+            try:
+                merged = self._merge(contest.ancestor, move.ours, move.theirs, prefer_ours)
+            except Unmergeable:
+                self._notes.append(f"{move.describe()}, but the edits to it could not be merged")
+                continue
+            followed.add(contest.change.path)
+            self.edits += move.edits(merged.version)
+            self._notes.append(f"{move.describe()}, and has both sides' edits")
+            (self._overridden if merged.overrode else self._merged).append(move.new)
+        return [contest for contest in survey.contests if contest.change.path not in followed]
+
+    def _decide(self, contest: Contest) -> None:
+        change, theirs = contest.change, contest.theirs
+        if contest.reason is Reason.HIDDEN:
+            self._conflicts.append(conflict_of(self._surveyor, contest))
+            return
+        prefer_ours = self._may_prefer_ours(contest)
+        why = ""
+        # What a sync has given up on waits for a decision, even if it would merge by now.
+        if (
+            self._strategy.merge
+            and change.now
+            and theirs
+            and (prefer_ours or not contest.unresolved)
+        ):
+            try:
+                merged = self._merge(contest.ancestor, change.now, theirs, prefer_ours)
+            except Unmergeable as failure:
+                why = str(failure)
+            else:
+                self._rebase(change, merged.version, theirs)
+                (self._overridden if merged.overrode else self._merged).append(change.path)
+                return
+        if prefer_ours:
+            self._rebase(change, change.now, theirs)
+            self._overridden.append(change.path)
+        else:
+            self._leave_unresolved(contest, why)
+
+    def _merge(self, base: Version | None, ours: Version, theirs: Version, prefer: bool) -> Merged:
+        return merge(base, ours, theirs, self._surveyor.scratch, prefer_ours=prefer)
+
+    def _may_prefer_ours(self, contest: Contest) -> bool:
+        """Only a sibling's edit gives way: no outside edit, deletion or directory does."""
+        return (
+            self._strategy.ours
+            and contest.reason in _ABOUT_ONE_FILE
+            and is_directory(contest.theirs) == is_directory(contest.change.now)
+            and descent_of(self._surveyor, contest).unbroken
+        )
+
+    def _rebase(self, change: Change, result: Version | None, theirs: Version | None) -> None:
+        if not same(result, change.now):
+            self.edits.append(Put(change.path, result, change.token))
+        self.edits.append(Settle(change.path, theirs))
+
+    def _leave_unresolved(self, contest: Contest, why: str) -> None:
+        surveyor, change = self._surveyor, contest.change
+        path = change.path
+        earlier = surveyor.ledger.unresolved.get(path)
+        if earlier and not contest.unresolved and same(earlier.theirs, change.base):
+            self.edits.append(Settle(path, change.base))  # an edit had settled the earlier one
+        conflict = conflict_of(surveyor, contest)
+        detail = f"{detail_of(contest)}, and {why}" if why else conflict.detail
+        theirs = ledgers.keep(self._workspace.paths, contest.theirs)
+        sidecar = path + SIDECAR_SUFFIX if self._has_room_for_sidecar(path, theirs) else None
+        # An edit answers only the version that the sidecar showed when it was made.
+        shown = earlier if earlier and contest.unresolved and same(earlier.theirs, theirs) else None
+        if sidecar is None:
+            self.edits += remove_sidecars(self._workspace, [path])
+        elif not (shown and conflict.sidecar):
+            self.edits.append(Put(sidecar, theirs))
+        ours = shown.ours if shown else identity(change.now)
+        self._unresolved[path] = ledgers.Unresolved(
+            contest.reason, detail, identity(change.base), ours, theirs, sidecar is not None
+        )
+        self._conflicts.append(
+            conflict._replace(
+                detail=detail, unresolved=True, sidecar=os.fsdecode(sidecar) if sidecar else None
+            )
+        )
+
+    def _has_room_for_sidecar(self, path: bytes, theirs: Version | None) -> bool:
+        """A sidecar must not bring back a directory that the session removed, or replace one."""
+        look = self._workspace.view.look
+        return (
+            theirs is not None
+            and (theirs.kind is Kind.SYMLINK or (is_file(theirs) and theirs.digest is not None))
+            and fits(path + SIDECAR_SUFFIX)
+            and is_directory(look(parent(path)))
+            and not is_directory(look(path + SIDECAR_SUFFIX))
+        )
