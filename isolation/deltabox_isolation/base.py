@@ -1,0 +1,114 @@
+"""What every platform's sandbox offers to the helper."""
+
+import abc
+import contextlib
+import os
+import socket
+from typing import TYPE_CHECKING, Self
+
+import trio
+
+from deltabox_isolation.confinement import Confinement
+from deltabox_isolation.entry import Entry
+from deltabox_isolation.errors import IsolationError
+from deltabox_isolation.gaps import Gap, refuse_required
+from deltabox_isolation.layout import is_within
+from deltabox_isolation.network import clients, ports
+from deltabox_isolation.network.traffic import Traffic
+
+if TYPE_CHECKING:
+    from deltabox_isolation.network.proxy import Resolver
+
+
+class Sandbox(abc.ABC):
+    """One session's sandbox. It lasts until it is closed or the process that opened it dies.
+
+    It is made in two phases, because building it looks into the FUSE mount: `open` gives
+    `fuse_fd`, and once that is being served, `build` gives the `Entry`.
+    """
+
+    namespaced = False
+    gaps: tuple[Gap, ...]
+    entry: Entry
+
+    def __init__(self, confinement: Confinement) -> None:
+        os.makedirs(confinement.directory, 0o700, exist_ok=True)
+        if confinement.network.mode == "allowlist":
+            hook = clients.install_node_hook(confinement.directory)
+            confinement = confinement._replace(binds=(*confinement.binds, hook))
+        self.confinement = confinement
+        self.fuse_fd: int | None = None  # the caller's to close
+        self.traffic = Traffic(confinement.directory)
+        self._cleanup = contextlib.ExitStack()
+        self._listeners: list[socket.socket] = []  # the proxy's, then one for each forwarded port
+        self._published: list[tuple[socket.socket, int]] = []  # with the session's port
+
+    def open(self) -> Self:
+        try:
+            self._open()
+            refuse_required(self.gaps, self.confinement.require)
+            self._publish()
+        except BaseException:
+            if self.fuse_fd is not None:
+                os.close(self.fuse_fd)
+            self.close()
+            raise
+        return self
+
+    async def build(self) -> Entry:
+        try:
+            entry = await self._build()
+        except OSError as error:
+            message = f"cannot build the sandbox: {error}"
+            raise IsolationError(message, "`deltabox doctor` tests this host.") from error
+        if self._proxy_port:
+            env = clients.proxy_environment(self._proxy_port, self.locate(clients.NODE_HOOK))
+            entry = entry._replace(env=(*entry.env, *env.items()))
+        self.entry = entry
+        return entry
+
+    def locate(self, path: str) -> str:
+        """Where commands find `path`, which may lie under the target of a bind."""
+        binds = [bind for bind in self.confinement.binds if is_within(path, bind.target)]
+        if self.namespaced or not binds:
+            return path
+        deepest = max(binds, key=lambda bind: len(bind.target))
+        return deepest.source + path[len(deepest.target) :]
+
+    async def serve(self, resolve: "Resolver | None" = None) -> None:
+        """Run the proxy, the forwarded ports and the published ones, until cancelled."""
+        if self._listeners or self._published:
+            from deltabox_isolation.network.gateway import Gateway
+
+            gateway = Gateway(self.confinement.network, self.traffic, resolve)
+            await gateway.serve(self._listeners, self._published, self._guest_socket)
+        await trio.sleep_forever()
+
+    def close(self) -> None:
+        """With namespaces, this also kills every process in the sandbox."""
+        self._cleanup.close()
+
+    @abc.abstractmethod
+    def _open(self) -> None: ...
+
+    @abc.abstractmethod
+    async def _build(self) -> Entry: ...
+
+    async def _guest_socket(self, family: int) -> socket.socket:
+        """A new socket in the network that commands use."""
+        return socket.socket(family)
+
+    @property
+    def _proxy_port(self) -> int | None:
+        return self._listeners[0].getsockname()[1] if self._listeners else None
+
+    def _adopt_listeners(self, listeners: list[socket.socket]) -> None:
+        self._listeners = [self._cleanup.enter_context(listener) for listener in listeners]
+
+    def _publish(self) -> None:
+        network = self.confinement.network
+        shares_loopback = network.mode == "open" or not self.namespaced
+        for host, guest in network.publish:
+            if host != guest or not shares_loopback:
+                listener = self._cleanup.enter_context(ports.open_published(host))
+                self._published.append((listener, guest))

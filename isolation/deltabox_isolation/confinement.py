@@ -1,0 +1,67 @@
+"""What a session's commands may reach, as plain data that each platform renders its own way."""
+
+from typing import Literal, NamedTuple
+
+NetworkMode = Literal["open", "none", "allowlist"]
+
+
+class Bind(NamedTuple):
+    """Show a host path of deltabox's own (a view, the private HOME or /tmp) at another path.
+
+    That takes a mount namespace. Without one, commands use `source` where it is, and
+    `Sandbox.locate` tells which happened. Either way the host's own `target` is out of reach,
+    except for deeper paths that are listed themselves. Under a `view` not even those show, since
+    the real project would show through it. A bind from the FUSE mount is always a view.
+    """
+
+    source: str
+    target: str
+    writable: bool = True
+    view: bool = False
+
+
+class FuseMount(NamedTuple):
+    """A FUSE filesystem to mount at a host directory, for `Bind`s whose source lies under it."""
+
+    mountpoint: str  # made if missing; with namespaces the host never sees the mount
+    options: tuple[str, ...] = ("default_permissions",)
+
+
+class Publish(NamedTuple):
+    """Connections to `host` on the host's loopback reach `guest` on the session's."""
+
+    host: int
+    guest: int
+
+
+class Network(NamedTuple):
+    mode: NetworkMode = "open"
+    allow: tuple[str, ...] = ()  # as `network.rules.parse_rule` takes them
+    deny: tuple[str, ...] = ()  # wins over `allow`
+    publish: tuple[Publish, ...] = ()
+
+
+class Limits(NamedTuple):
+    max_processes: int | None = None
+    max_open_files: int | None = None
+    max_memory_bytes: int | None = None
+
+
+class Confinement(NamedTuple):
+    """Paths are absolute, and cover all that lies under them.
+
+    The deepest entry above a path decides. For the very same path, a bind wins, then `deny`,
+    `write` and `read`. Listed paths that do not exist are skipped; links in them are followed.
+    The system (`system.py`), harmless devices, /proc and shared memory need not be listed.
+    """
+
+    directory: str  # a host directory for the sandbox's own few files, made if missing
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    sockets: tuple[str, ...] = ()  # unix sockets of the host that commands may connect to
+    binds: tuple[Bind, ...] = ()
+    fuse: FuseMount | None = None
+    network: Network = Network()
+    limits: Limits = Limits()
+    require: tuple[str, ...] = ()  # keys of `gaps.PROTECTIONS` whose absence is fatal

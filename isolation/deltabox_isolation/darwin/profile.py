@@ -1,0 +1,172 @@
+"""Render a layout as a Seatbelt profile. Pure, so that it is tested on any platform.
+
+Three traps shape this file. The last matching rule wins, so parents come before what is under
+them. A rule for an exact operation outranks any wildcard one, so grants and denials name the same
+operations. A rule with no filter matches everything, so an empty list must give no rule.
+"""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from deltabox_isolation.confinement import NetworkMode
+from deltabox_isolation.errors import IsolationError
+from deltabox_isolation.layout import Grant, Layout, enclosing, parent_of
+
+SANDBOX_EXEC = "/usr/bin/sandbox-exec"
+MAX_PATH_BYTES = 1024
+
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
+_SERVICES = (
+    "com.apple.FSEvents",
+    "com.apple.bsd.dirhelper",
+    "com.apple.cfprefsd.agent",
+    "com.apple.cfprefsd.daemon",
+    "com.apple.logd",
+    "com.apple.system.logger",
+    "com.apple.system.notification_center",
+    "com.apple.system.opendirectoryd.libinfo",
+    "com.apple.system.opendirectoryd.membership",
+)
+_TLS_SERVICES = (
+    "com.apple.SystemConfiguration.DNSConfiguration",
+    "com.apple.SystemConfiguration.configd",
+    "com.apple.networkd",
+    "com.apple.ocspd",
+    "com.apple.trustd.agent",
+)
+_KEYCHAIN_SERVICES = ("com.apple.SecurityServer", "com.apple.secd", "com.apple.securityd.xpc")
+
+_BASE = """\
+(version 1)
+(deny default)
+(allow process-exec process-fork)
+(allow signal process-info* (target same-sandbox))
+(allow sysctl-read)
+(allow ipc-posix-sem ipc-posix-shm*)
+(allow pseudo-tty)
+(allow system-socket (socket-domain AF_UNIX))
+(allow file-read* (literal "/") (literal "/dev") (literal "/dev/dtracehelper"))
+(allow file-read* (literal "/dev/stdin") (literal "/dev/stdout") (literal "/dev/stderr"))
+(allow file-read* file-write-data (subpath "/dev/fd"))
+(allow file-read* file-write* file-ioctl (regex #"^/dev/ttys[0-9]+$"))"""
+
+# F_MAKECOMPRESSED and F_TRANSFEREXTENTS change a file through a read-only descriptor.
+# kern.procargs holds the environment of the user's other processes.
+_LAST = """\
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(deny system-fcntl (fcntl-command 80 110))
+(deny file-ioctl (ioctl-command TIOCSTI))"""
+
+
+class Profile(NamedTuple):
+    text: str
+    parameters: dict[str, str]  # every path that comes from a user: none is ever quoted into `text`
+
+    def wrapper(self) -> tuple[str, ...]:
+        defined = (f"-D{key}={value}" for key, value in self.parameters.items())
+        return (SANDBOX_EXEC, "-p", self.text, *defined, "--")
+
+
+def render_profile(layout: Layout, network: NetworkMode, ports: Iterable[int] = ()) -> Profile:
+    """`layout` is in place. With an allowlist, `ports` are the proxy's and the forwarded ones."""
+    paths = _Parameters()
+    lines = [
+        _BASE,
+        *_rule("allow file-read* file-write-data file-ioctl", _quoted("literal", _DEVICES)),
+        *_rule("allow mach-lookup", _quoted("global-name", _SERVICES)),
+        *_file_rules(layout, paths),
+        *_network_rules(network, ports),
+        # File rules do not guard the Keychain.
+        *_rule("deny mach-lookup", _quoted("global-name", _KEYCHAIN_SERVICES)),
+        _LAST,
+    ]
+    return Profile("\n".join(lines) + "\n", paths.parameters())
+
+
+def _file_rules(layout: Layout, paths: "_Parameters") -> Iterable[str]:
+    for grant in layout.grants:
+        under = paths.filter("subpath", grant.path)
+        readable, writable = grant.access not in ("deny", "secret"), grant.access == "write"
+        yield f"({_verb(readable)} file-read* {under})"
+        yield f"({_verb(writable)} file-write* {under})"
+        # Unix sockets count as network.
+        own = writable and grant.bind is not None
+        yield f"({_verb(own)} network-bind network-inbound (local unix-socket {under}))"
+        reachable = own or grant.access == "socket"
+        yield f"({_verb(reachable)} network-outbound (remote unix-socket {under}))"
+
+    granted = [grant.path for grant in layout.grants if grant.access not in ("deny", "secret")]
+    links = [path for path, _ in layout.links]
+    on_the_way = {*links, *(above for path in (*granted, *links) for above in _ancestors(path))}
+    yield from _rule("allow file-read-metadata", paths.literals(on_the_way))
+    yield from _rule("deny file-write-unlink", paths.literals(_pinned(layout.grants)))
+
+
+def _pinned(grants: tuple[Grant, ...]) -> set[str]:
+    """Rules go by name, so renaming a parent would carry a protected path out of its rule.
+
+    A writable root stays too: deltabox would follow a link put in its place.
+    """
+    by_path = {grant.path: grant for grant in grants}
+    pinned = {grant.path for grant in grants if grant.access == "write" and grant.is_dir}
+    for grant in grants:
+        if grant.access != "write":
+            for above in _ancestors(grant.path):
+                decides = by_path.get(above) or enclosing(above, by_path)
+                if decides and decides.access == "write":
+                    pinned.add(above)
+    return pinned
+
+
+def _network_rules(network: NetworkMode, ports: Iterable[int]) -> Iterable[str]:
+    if network == "none":
+        return
+    yield from _rule("allow mach-lookup", _quoted("global-name", _TLS_SERVICES))
+    if network == "allowlist":
+        # Never `local ip` here: that admits every destination. The proxy resolves the names.
+        allowed = _quoted("remote ip", (f"localhost:{port:d}" for port in sorted(ports)))
+        yield from _rule("allow network-outbound", allowed)
+        return
+    yield '(allow network-outbound (remote ip "*:*"))'
+    yield '(allow network-bind network-inbound (local ip "*:*"))'
+    yield '(allow network-outbound (literal "/private/var/run/mDNSResponder"))'
+    yield "(allow system-socket (socket-domain AF_ROUTE))"
+    yield "(allow system-socket (require-all (socket-domain AF_SYSTEM) (socket-protocol 2)))"
+
+
+def _rule(action: str, filters: list[str]) -> list[str]:
+    return [f"({action} {' '.join(filters)})"] if filters else []
+
+
+def _quoted(kind: str, constants: Iterable[str]) -> list[str]:
+    return [f'({kind} "{constant}")' for constant in constants]
+
+
+def _verb(allowed: bool) -> str:
+    return "allow" if allowed else "deny"
+
+
+def _ancestors(path: str) -> Iterable[str]:
+    while path != "/":
+        yield (path := parent_of(path))
+
+
+class _Parameters:
+    def __init__(self) -> None:
+        self._keys: dict[str, str] = {}
+
+    def filter(self, kind: str, path: str) -> str:
+        if len(os.fsencode(path)) > MAX_PATH_BYTES:
+            raise IsolationError(
+                f"Seatbelt takes paths of up to {MAX_PATH_BYTES} bytes, and {path!r} is longer",
+                "Move it to a shorter path, or take it out of the policy.",
+            )
+        key = self._keys.setdefault(path, f"P{len(self._keys)}")
+        return f'({kind} (param "{key}"))'
+
+    def literals(self, paths: Iterable[str]) -> list[str]:
+        return [self.filter("literal", path) for path in sorted(paths)]
+
+    def parameters(self) -> dict[str, str]:
+        return {key: path for path, key in self._keys.items()}

@@ -1,0 +1,73 @@
+"""The macOS sandbox: every command is started through `sandbox-exec`."""
+
+import ctypes
+import os
+import resource
+from collections.abc import Iterator
+
+from deltabox_isolation import system
+from deltabox_isolation.base import Sandbox
+from deltabox_isolation.confinement import Confinement
+from deltabox_isolation.darwin.profile import SANDBOX_EXEC, render_profile
+from deltabox_isolation.entry import Entry
+from deltabox_isolation.errors import FuseUnavailableError, IsolationError
+from deltabox_isolation.gaps import Gap
+from deltabox_isolation.layout import in_place, lay_out
+from deltabox_isolation.network.ports import forwarded_ports, open_proxy_listener
+
+_NO_REMEDY = "macOS has no way to give this; a Linux virtual machine has."
+
+
+def refuse_unusable() -> None:
+    if not os.access(SANDBOX_EXEC, os.X_OK):
+        raise IsolationError(f"{SANDBOX_EXEC} is missing, so writes cannot be confined", _NO_REMEDY)
+    if ctypes.CDLL(None).sandbox_check(os.getpid(), None, 0) == 1:
+        raise IsolationError(
+            "deltabox is itself inside a sandbox, and macOS sandboxes do not nest",
+            "Run it from a plain terminal, or turn off the sandbox of the program that started it.",
+        )
+
+
+class SeatbeltSandbox(Sandbox):
+    def __init__(self, confinement: Confinement) -> None:
+        super().__init__(confinement)
+        self.gaps = tuple(Gap(*gap, _NO_REMEDY) for gap in _lacking(confinement))
+
+    def _open(self) -> None:
+        refuse_unusable()
+        network = self.confinement.network
+        if self.confinement.fuse:
+            raise FuseUnavailableError("the fuse view needs Linux", "Use `--view clone`.")
+        if network.mode != "open" and network.publish:
+            message = "on macOS a session has no loopback of its own to publish from"
+            raise IsolationError(message, "Use `--network open`.")
+        if network.mode == "allowlist":
+            self._adopt_listeners([open_proxy_listener()])
+
+    async def _build(self) -> Entry:
+        confinement = self.confinement
+        layout = lay_out(confinement, system.DARWIN_READ, system.DARWIN_SECRETS, deny_missing=True)
+        ports = set()
+        if self._proxy_port:
+            ports = {self._proxy_port, *(port for _, port in forwarded_ports(confinement.network))}
+        files = confinement.limits.max_open_files
+        return Entry(
+            wrapper=render_profile(in_place(layout), confinement.network.mode, ports).wrapper(),
+            rlimits=() if files is None else ((resource.RLIMIT_NOFILE, files),),
+        )
+
+
+def _lacking(confinement: Confinement) -> Iterator[tuple[str, str]]:
+    yield "namespaces", "the view is not at the project's own path, and /tmp cannot be used"
+    yield "shared-memory", "shared memory is the host's"
+    yield "terminals", "commands can open your other terminals"
+    if confinement.network.mode != "open":
+        yield "loopback", "the session has no loopback, so it cannot run local servers"
+    if confinement.limits.max_processes is not None:
+        yield "process-limit", "max_processes is not enforced"
+    if confinement.limits.max_memory_bytes is not None:
+        yield "memory-limit", "max_memory_bytes is not enforced"
+    # Seatbelt does their work, so their absence is news only to a policy that asks for them.
+    for name in ("landlock", "seccomp"):
+        if name in confinement.require:
+            yield name, "it exists only on Linux"

@@ -1,0 +1,50 @@
+"""Protections that a host may lack. Their ids appear in policies and JSON, and never change."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from deltabox_isolation.errors import IsolationError
+
+PROTECTIONS = {
+    "namespaces": "the view has the project's own path, and /tmp and the process list are private",
+    "landlock": "Landlock checks file access, as well as the mount tree",
+    "seccomp": "dangerous system calls, and typing into the terminal, are refused",
+    "metadata": "modes, times and xattrs of files outside the view cannot be changed",
+    "truncate": "files outside the view cannot be truncated",
+    "signals": "processes outside the session cannot be signalled",
+    "unix-sockets": "the host's unix sockets cannot be reached by path",
+    "abstract-sockets": "the host's abstract unix sockets cannot be reached",
+    "shared-memory": "shared memory is private to the session",
+    "terminals": "the user's other terminals cannot be opened",
+    "loopback": "a session with a restricted network has a loopback of its own",
+    "network-addresses": "the allowlist holds for every address, not only by port",
+    "process-limit": "max_processes is enforced",
+    "memory-limit": "max_memory_bytes is enforced, for each process",
+}
+
+
+class Gap(NamedTuple):
+    """A protection that this host cannot give to this session."""
+
+    id: str  # a key of PROTECTIONS
+    message: str  # what a command can do, or cannot, as a result
+    remedy: str  # how to get the protection
+
+    def to_json(self) -> dict[str, str]:
+        return self._asdict()
+
+
+def refuse_required(gaps: Iterable[Gap], require: Iterable[str]) -> None:
+    """Raise if a required protection is among the gaps, or is not one that we know."""
+    required = set(require)
+    if unknown := sorted(required - PROTECTIONS.keys()):
+        raise IsolationError(
+            f"the policy requires an unknown protection: {', '.join(map(repr, unknown))}",
+            f"Choose from: {', '.join(PROTECTIONS)}.",
+        )
+    if fatal := [gap for gap in gaps if gap.id in required]:
+        lacking = "; ".join(f"{gap.id} ({gap.message})" for gap in fatal)
+        raise IsolationError(
+            f"the policy requires what this host lacks: {lacking}",
+            " ".join(dict.fromkeys(gap.remedy for gap in fatal)),
+        )

@@ -1,0 +1,1 @@
+"""Namespaces, Landlock and seccomp."""

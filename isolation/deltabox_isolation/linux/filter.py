@@ -1,0 +1,131 @@
+"""seccomp: the system calls that commands are refused.
+
+This is a deny list over what Landlock and the namespaces leave open. Few rules look at arguments,
+so the kernel's per-call cache admits all other calls without running the filter.
+"""
+
+import errno
+import functools
+import os
+import socket
+import sys
+import termios
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from deltabox_isolation.linux.syscalls import CLONE_NEWUSER
+
+assert sys.platform == "linux"
+
+Internet = Literal["any", "tcp", "none"]
+
+_REFUSED = (
+    # Mounts and namespaces.
+    *("mount", "umount", "umount2", "pivot_root", "chroot", "setns", "mount_setattr"),
+    *("open_tree", "move_mount", "fsopen", "fsconfig", "fsmount", "fspick"),
+    # Opens a file without naming its path.
+    "open_by_handle_at",
+    # The kernel's keyrings hold the user's credentials, and no namespace hides them.
+    *("add_key", "keyctl", "request_key"),
+    # The machine itself.
+    *("acct", "swapon", "swapoff", "reboot", "syslog", "quotactl", "quotactl_fd", "vhangup"),
+    *("init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load"),
+    *("iopl", "ioperm", "settimeofday", "clock_settime"),
+    # Large parts of the kernel that builds and tests do without.
+    *("bpf", "perf_event_open", "userfaultfd"),
+)
+
+# A filter cannot see what these are asked to do. ENOSYS makes callers use the older calls.
+_ABSENT = ("clone3", "io_uring_setup", "io_uring_enter", "io_uring_register")
+
+_OTHER_ARCHITECTURES = {"x86_64": ("X86",), "aarch64": ("ARM",)}
+
+_INT = 0xFFFFFFFF  # the kernel ignores the upper half of an int argument, so a rule must too
+_SOCK_TYPE_MASK = 0xF
+
+
+class Test(NamedTuple):
+    argument: int
+    operator: Literal["NE", "GT", "MASKED_EQ"]
+    operands: tuple[int, ...]
+
+
+class Refusal(NamedTuple):
+    call: str
+    error: int = errno.EPERM
+    when: tuple[Test, ...] = ()  # all must hold
+
+
+def refusals(own_processes: bool, internet: Internet) -> Iterator[Refusal]:
+    """`own_processes`: a PID namespace keeps other processes out of reach."""
+    yield from (Refusal(call) for call in _REFUSED)
+    yield from (Refusal(call, errno.ENOSYS) for call in _ABSENT)
+    for call in ("clone", "unshare"):
+        yield Refusal(call, when=(_has(0, CLONE_NEWUSER),))
+    for request in (termios.TIOCSTI, termios.TIOCLINUX, termios.TIOCSETD):
+        yield Refusal("ioctl", when=(_equals(1, request),))
+    if not own_processes:
+        # Lowering another process's limits kills it as surely as a signal.
+        yield Refusal("prlimit64", when=(Test(0, "NE", (0,)), Test(2, "NE", (0,))))
+    yield from _socket_refusals(internet)
+
+
+def _socket_refusals(internet: Internet) -> Iterator[Refusal]:
+    # Some other families, such as vsock, cross network namespaces.
+    internet_families = (socket.AF_INET, socket.AF_INET6)
+    yield Refusal("socket", errno.EAFNOSUPPORT, (Test(0, "GT", (socket.AF_NETLINK,)),))
+    for family in range(socket.AF_UNIX + 1, socket.AF_NETLINK):
+        if family not in internet_families:
+            yield Refusal("socket", errno.EAFNOSUPPORT, (_equals(0, family),))
+    if internet == "any":
+        return
+    for family in (_equals(0, family) for family in internet_families):
+        if internet == "none":
+            yield Refusal("socket", errno.EACCES, (family,))
+            continue
+        # Landlock's port rules hold for plain TCP alone: not for UDP, SCTP or MPTCP.
+        for kind in range(socket.SOCK_STREAM + 1, _SOCK_TYPE_MASK + 1):
+            of_kind = Test(1, "MASKED_EQ", (_SOCK_TYPE_MASK, kind))
+            yield Refusal("socket", errno.EACCES, (family, of_kind))
+        yield Refusal("socket", errno.EACCES, (family, Test(2, "GT", (socket.IPPROTO_TCP,))))
+    if internet == "tcp":
+        # Fast Open connects as it sends, without Landlock's check.
+        for call, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+            yield Refusal(call, errno.EOPNOTSUPP, (_has(flags, socket.MSG_FASTOPEN),))
+
+
+def _equals(argument: int, value: int) -> Test:
+    return Test(argument, "MASKED_EQ", (_INT, value))
+
+
+def _has(argument: int, flag: int) -> Test:
+    return Test(argument, "MASKED_EQ", (flag, flag))
+
+
+@functools.cache
+def compile_filter(own_processes: bool, internet: Internet) -> bytes:
+    """The BPF program, or nothing if libseccomp is not installed."""
+    try:
+        import pyseccomp
+    except (ImportError, OSError, RuntimeError):
+        return b""
+    program = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+    program.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.KILL_PROCESS)
+    # 32-bit x86 can pass a socket call's arguments in memory, where no filter sees them. So
+    # 32-bit programs run only where the network does not rest on this filter.
+    if internet == "any":
+        for name in _OTHER_ARCHITECTURES.get(os.uname().machine, ()):
+            program.add_arch(getattr(pyseccomp.Arch, name))
+    for refusal in refusals(own_processes, internet):
+        number = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, refusal.call)
+        if number == -1:
+            continue  # newer than this libseccomp; each such call also needs a capability
+        tests = (
+            pyseccomp.Arg(test.argument, getattr(pyseccomp, test.operator), *test.operands)
+            for test in refusal.when
+        )
+        program.add_rule(pyseccomp.ERRNO(refusal.error), number, *tests)
+    with open(os.memfd_create("filter"), "w+b") as file:
+        program.export_bpf(file)
+        file.seek(0)
+        return file.read()

@@ -1,0 +1,132 @@
+"""Two ways to a FUSE descriptor: mount it in our own namespace, or ask fusermount3."""
+
+import fcntl
+import os
+import socket
+import sys
+import time
+
+from deltabox_isolation.confinement import FuseMount
+from deltabox_isolation.errors import FuseUnavailableError
+from deltabox_isolation.linux import syscalls
+
+assert sys.platform == "linux"
+
+GET_DEVICE = "Load the fuse module; give a container `--device /dev/fuse`. Or use `--view clone`."
+GET_FUSERMOUNT = "Install fuse3, or allow unprivileged user namespaces. Or use `--view clone`."
+
+_UNMOUNT_PATIENCE = 5.0  # seconds
+
+# Unmounts when its input closes, however the helper ended. fusermount3's own auto_unmount
+# gives up, in widely shipped versions, on a mount that root may not enter.
+_WATCHER = 'trap "" HUP INT TERM; read _; exec "$0" -u -z -q -- "$1"'
+
+
+def open_device() -> int:
+    try:
+        return os.open("/dev/fuse", os.O_RDWR)
+    except OSError as error:
+        raise FuseUnavailableError(f"cannot open /dev/fuse: {error.strerror}", GET_DEVICE) from None
+
+
+def mount_here(wish: FuseMount) -> int:
+    """The kernel wants the device opened in the user namespace that mounts it."""
+    device = open_device()
+    identity = (f"user_id={os.geteuid()}", f"group_id={os.getegid()}")
+    options = ",".join((f"fd={device}", "rootmode=40000", *identity, *wish.options))
+    flags = syscalls.MS_NOSUID | syscalls.MS_NODEV | syscalls.MS_NOATIME
+    try:
+        syscalls.mount("deltabox", wish.mountpoint, "fuse.deltabox", flags, options)
+    except OSError as error:
+        raise FuseUnavailableError(f"cannot mount FUSE: {error.strerror}", GET_DEVICE) from None
+    return device
+
+
+def clear_mountpoint(mountpoint: str) -> None:
+    """Leave a plain directory there, even if a killed helper left its mount behind."""
+    try:
+        os.makedirs(mountpoint, 0o700, exist_ok=True)
+        os.statvfs(mountpoint)  # never answered from a cache, as stat may be
+    except OSError:
+        import subprocess
+
+        unmount = [find_fusermount(), "-u", "-z", "-q", "--", mountpoint]
+        subprocess.run(unmount, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        os.makedirs(mountpoint, 0o700, exist_ok=True)
+
+
+def find_fusermount() -> str:
+    # Not by PATH, which may lead into a project.
+    for directory in ("/run/wrappers/bin", "/usr/local/bin", "/usr/bin", "/bin"):
+        if os.access(program := f"{directory}/fusermount3", os.X_OK):
+            return program
+    raise FuseUnavailableError("fusermount3 is not installed", GET_FUSERMOUNT)
+
+
+class HostMount:
+    """A mount in the host's namespace, which goes away when it is closed or its owner dies."""
+
+    def __init__(self, wish: FuseMount, lock_path: str) -> None:
+        import subprocess
+
+        program = find_fusermount()
+        # The watcher holds the lock until it has unmounted, so it never takes a successor's mount.
+        with open(lock_path, "wb") as lock:
+            _wait_for(lock.fileno(), wish.mountpoint)
+            self._watcher = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHER, program, wish.mountpoint],
+                stdin=subprocess.PIPE,
+                stdout=lock,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env={},
+                start_new_session=True,
+            )
+        try:
+            self.fd = _fusermount(program, wish)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        assert self._watcher.stdin
+        self._watcher.stdin.close()
+        self._watcher.wait()  # a lazy unmount does not wait for the mount's users
+
+
+def _wait_for(lock: int, mountpoint: str) -> None:
+    deadline = time.monotonic() + _UNMOUNT_PATIENCE
+    while True:
+        try:
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise FuseUnavailableError(
+                    f"another helper still has {mountpoint!r} mounted", "Try again."
+                ) from None
+            time.sleep(0.005)
+
+
+def _fusermount(program: str, wish: FuseMount) -> int:
+    import subprocess
+
+    # allow_other needs a line in /etc/fuse.conf, and would open the view to every user.
+    options = [option for option in wish.options if option != "allow_other"]
+    options += ["noatime", "fsname=deltabox", "subtype=deltabox"]
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            done = subprocess.run(
+                [program, "-o", ",".join(options), "--", wish.mountpoint],
+                env={"_FUSE_COMMFD": str(theirs.fileno())},
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                check=False,
+            )
+        fds = socket.recv_fds(ours, 1, 1)[1]
+    if not fds:
+        reason = done.stderr.decode(errors="replace").strip() or "fusermount3 failed"
+        raise FuseUnavailableError(f"cannot mount FUSE: {reason}", GET_FUSERMOUNT)
+    os.set_inheritable(fds[0], False)
+    return fds[0]

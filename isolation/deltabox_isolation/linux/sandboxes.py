@@ -1,0 +1,180 @@
+"""The two Linux sandboxes: in namespaces, and in the host's own tree where those are refused."""
+
+import contextlib
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+
+import trio
+
+from deltabox_isolation import system
+from deltabox_isolation.base import Sandbox
+from deltabox_isolation.confinement import Confinement
+from deltabox_isolation.entry import Entry
+from deltabox_isolation.errors import IsolationError
+from deltabox_isolation.layout import in_place, lay_out
+from deltabox_isolation.linux import channel, fuse, ruleset
+from deltabox_isolation.linux.filter import Internet, compile_filter
+from deltabox_isolation.linux.host import (
+    GET_LANDLOCK,
+    GET_NAMESPACES,
+    GET_SECCOMP,
+    Host,
+    find_gaps,
+    process_limit_obstacle,
+)
+from deltabox_isolation.linux.init import namespaces_for, start_init
+from deltabox_isolation.network.ports import forwarded_ports, open_proxy_listener
+
+assert sys.platform == "linux"
+
+# How long `close` waits to reap the init. Its exit waits in turn for the session's commands to be
+# reaped by their own parents, which are not ours to hurry.
+_REAP_PATIENCE_MS = 50
+
+
+class _LinuxSandbox(Sandbox):
+    def __init__(self, confinement: Confinement, abi: int, internet: Internet) -> None:
+        super().__init__(confinement)
+        self._seccomp = compile_filter(self.namespaced, internet)
+        self._host = Host(
+            namespaces=self.namespaced,
+            # ABI 1 forbids every rename between directories, which no toolchain survives.
+            landlock=abi if abi >= ruleset.ABI_REFER else 0,
+            seccomp=bool(self._seccomp),
+            root=os.getuid() == 0,
+            counts_processes=_kernel_version() >= (5, 14),
+        )
+        self.gaps = find_gaps(self.confinement, self._host)
+
+    def _own(self, fd: int) -> int:
+        self._cleanup.callback(os.close, fd)
+        return fd
+
+    def _entry_with(self, namespaces: tuple[int, ...], ruleset_fd: int | None) -> Entry:
+        host, limits = self._host, self.confinement.limits
+        rlimits = {
+            resource.RLIMIT_NOFILE: limits.max_open_files,
+            # Not RLIMIT_AS: V8, Go and the JVM reserve far more address space than they use.
+            resource.RLIMIT_DATA: limits.max_memory_bytes,
+            resource.RLIMIT_NPROC: None if process_limit_obstacle(host) else limits.max_processes,
+        }
+        handled = ruleset.handled_rights(host.landlock)
+        return Entry(
+            namespaces=namespaces,
+            ruleset=ruleset_fd,
+            stream_read=ruleset.STREAM_READ & handled,
+            stream_write=ruleset.STREAM_WRITE & handled,
+            seccomp=self._seccomp,
+            rlimits=tuple((kind, value) for kind, value in rlimits.items() if value is not None),
+            # tar restores owners when it runs as root, which a root with no capabilities cannot.
+            env=(("TAR_OPTIONS", "--no-same-owner"),) if host.root else (),
+        )
+
+
+class NamespaceSandbox(_LinuxSandbox):
+    namespaced = True
+
+    def __init__(self, confinement: Confinement, abi: int) -> None:
+        super().__init__(confinement, abi, "any")
+        self._asking = trio.Lock()
+
+    def _open(self) -> None:
+        confinement = self.confinement
+        if confinement.fuse:
+            fuse.clear_mountpoint(confinement.fuse.mountpoint)
+        pid, self._init = start_init(confinement, self._host.landlock, self._seccomp)
+        self._cleanup.enter_context(self._init)
+        self._cleanup.callback(_end_process, os.pidfd_open(pid))
+        fds = channel.receive(self._init)
+        self._namespaces = tuple(self._own(fds.pop(0)) for _ in namespaces_for(confinement))
+        if confinement.fuse:
+            self.fuse_fd = fds.pop(0)
+        self._adopt_listeners([socket.socket(fileno=fd) for fd in fds])
+
+    async def _build(self) -> Entry:
+        await trio.lowlevel.wait_readable(self._init)
+        fds = channel.receive(self._init)
+        return self._entry_with(self._namespaces, self._own(fds[0]) if fds else None)
+
+    async def _guest_socket(self, family: int) -> socket.socket:
+        async with self._asking:
+            with trio.CancelScope(shield=True):  # an answer left unread would go to the next asker
+                self._init.send(bytes([family]))
+                await trio.lowlevel.wait_readable(self._init)
+            try:
+                return socket.socket(fileno=channel.receive(self._init)[0])
+            except (IsolationError, IndexError):
+                raise ConnectionError("the sandbox made no socket") from None
+
+
+class InPlaceSandbox(_LinuxSandbox):
+    def __init__(self, confinement: Confinement, abi: int, refusal: str) -> None:
+        internet: dict[str, Internet] = {"open": "any", "allowlist": "tcp", "none": "none"}
+        super().__init__(confinement, abi, internet[confinement.network.mode])
+        self._refusal = refusal
+
+    def _open(self) -> None:
+        self._refuse_the_impossible()
+        if self.confinement.network.mode == "allowlist":
+            self._adopt_listeners([open_proxy_listener()])
+        if wish := self.confinement.fuse:
+            fuse.clear_mountpoint(wish.mountpoint)
+            mount = fuse.HostMount(wish, os.path.join(self.confinement.directory, "mount.lock"))
+            self._cleanup.callback(mount.close)
+            self.fuse_fd = mount.fd
+
+    def _refuse_the_impossible(self) -> None:
+        host, network = self._host, self.confinement.network
+        if not host.landlock:
+            problem, remedy = "writes cannot be confined without Landlock", GET_LANDLOCK
+        elif network.mode != "open" and not host.seccomp:
+            problem, remedy = "the network cannot be restricted without seccomp", GET_SECCOMP
+        elif network.mode == "allowlist" and host.landlock < ruleset.ABI_TCP:
+            problem, remedy = "an allowlist needs Landlock's port rules", "Use Linux 6.7 or later."
+        elif network.mode != "open" and network.publish:
+            problem, remedy = "the session has no loopback to publish from", "Use `--network open`."
+        else:
+            return
+        raise IsolationError(
+            f"user namespaces are refused here ({self._refusal}), and {problem}",
+            f"{remedy} Or: {GET_NAMESPACES}",
+        )
+
+    async def _build(self) -> Entry:
+        # In a thread: opening the view's root waits for the FUSE server, which may share our loop.
+        return self._entry_with((), self._own(await trio.to_thread.run_sync(self._ruleset)))
+
+    def _ruleset(self) -> int:
+        layout = in_place(lay_out(self.confinement, system.LINUX_READ, system.LINUX_SECRETS))
+        network, ports = self.confinement.network, None
+        if self._proxy_port:
+            ports = {self._proxy_port, *(port for _, port in forwarded_ports(network))}
+        scopes = ruleset.SCOPE_ABSTRACT_UNIX_SOCKET | ruleset.SCOPE_SIGNAL
+        rules = ruleset.rules_in_place(layout, _names)
+        return ruleset.create_ruleset(self._host.landlock, rules, scopes, ports)
+
+
+def _names(directory: str) -> list[str]:
+    try:
+        return os.listdir(directory)
+    except OSError:
+        return []
+
+
+def _kernel_version() -> tuple[int, ...]:
+    numbers = os.uname().release.replace("-", ".").split(".")[:2]
+    return tuple(int(number) for number in numbers if number.isdigit())
+
+
+def _end_process(pidfd: int) -> None:
+    with contextlib.suppress(ProcessLookupError, ChildProcessError):
+        signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+        ended = select.poll()
+        ended.register(pidfd)
+        ended.poll(_REAP_PATIENCE_MS)
+        os.waitid(os.P_PIDFD, pidfd, os.WEXITED | os.WNOHANG)
+    os.close(pidfd)

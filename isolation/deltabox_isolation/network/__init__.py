@@ -1,0 +1,1 @@
+"""The ways in and out of a session that has no network of its own."""

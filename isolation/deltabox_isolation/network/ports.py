@@ -1,0 +1,72 @@
+"""The listening sockets of a session's network."""
+
+import errno
+import socket
+
+from deltabox_isolation.confinement import Network
+from deltabox_isolation.errors import IsolationError
+from deltabox_isolation.network.rules import Allowlist
+
+MAX_FORWARDED_PORTS = 200
+
+_BACKLOG = 512
+
+
+def forwarded_ports(network: Network) -> list[tuple[str, int]]:
+    """The services on the host's loopback that commands reach directly, whatever the protocol."""
+    try:
+        allowlist = Allowlist(network.allow, network.deny)
+    except ValueError as error:
+        raise IsolationError(str(error)) from None
+    found = {
+        (str(address), rule.port)
+        for rule in allowlist.allow
+        for address in rule.loopback_addresses()
+        if rule.port and not allowlist.refuses(address, rule.port)
+    }
+    if len(found) > MAX_FORWARDED_PORTS:
+        raise IsolationError(
+            f"the allowlist names {len(found)} loopback ports; the limit is {MAX_FORWARDED_PORTS}",
+            "List fewer, or use `--network open`.",
+        )
+    return sorted(found)
+
+
+def open_listeners(network: Network) -> list[socket.socket]:
+    """In the session's own network: the proxy's socket, then one for each forwarded port."""
+    if network.mode != "allowlist":
+        return []
+    forwarded = []
+    for address, port in forwarded_ports(network):
+        try:
+            forwarded.append(_listen(address, port))
+        except OSError as error:
+            if error.errno not in (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL):  # no IPv6 here
+                raise
+    return [open_proxy_listener(), *forwarded]  # last to bind, so it takes none of their ports
+
+
+def open_proxy_listener() -> socket.socket:
+    return _listen("127.0.0.1", 0)
+
+
+def open_published(port: int) -> socket.socket:
+    try:
+        return _listen("127.0.0.1", port)
+    except OSError as error:
+        raise IsolationError(
+            f"cannot publish on 127.0.0.1:{port}: {error.strerror}",
+            "Choose another HOST port in `--publish HOST:GUEST`.",
+        ) from None
+
+
+def _listen(address: str, port: int) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((address, port))
+        listener.listen(_BACKLOG)
+    except OSError:
+        listener.close()
+        raise
+    return listener

@@ -1,0 +1,98 @@
+"""The HTTP and CONNECT proxy of a session with an allowlist. It never looks inside a tunnel."""
+
+import socket
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from deltabox_isolation.network import streams
+from deltabox_isolation.network.request import (
+    END_OF_HEAD,
+    MAX_HEAD_BYTES,
+    Request,
+    RequestError,
+    authority,
+    parse_request,
+)
+from deltabox_isolation.network.rules import Address, Allowlist, parse_host
+from deltabox_isolation.network.traffic import Traffic
+
+HEAD_SECONDS = 30
+
+Resolver = Callable[[str], Awaitable[list[str]]]
+
+_REFUSALS = {
+    "unlisted": "is not on this session's allowlist",
+    "denied": "is denied by this session's policy",
+    "private": "resolves to a private address that is not on this session's allowlist",
+}
+
+
+async def system_resolver(name: str) -> list[str]:
+    found = await trio.socket.getaddrinfo(name.encode(), None, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+class Proxy:
+    def __init__(self, allowlist: Allowlist, traffic: Traffic, resolve: Resolver) -> None:
+        self._allowlist = allowlist
+        self._traffic = traffic
+        self._resolve = resolve
+
+    async def handle(self, client: trio.SocketStream) -> None:
+        try:
+            head, early_data = await _read_head(client)
+            request = parse_request(head)
+            server = await self._connect(request)
+        except RequestError as error:
+            await streams.send_last(client, error.response())
+            return
+        async with server:
+            if request.head is None:
+                await client.send_all(b"HTTP/1.1 200 Connection established" + END_OF_HEAD)
+            await server.send_all((request.head or b"") + early_data)
+            await streams.relay(client, server)
+
+    async def _connect(self, request: Request) -> trio.SocketStream:
+        host, port = request.host, request.port
+        if reason := self._allowlist.refuses(host, port):
+            raise self._refuse(request, reason)
+        try:
+            # We connect to the very addresses that were checked: a second look-up could differ.
+            found = await self._addresses(host)
+            reasons = {each: self._allowlist.refuses_resolved(each, port) for each in found}
+            usable = [str(address) for address, reason in reasons.items() if not reason]
+            if not usable:
+                raise self._refuse(request, str(reasons[found[0]]), str(found[0]))
+            self._traffic.record(str(host), port, None)
+            return await streams.connect(usable, port)
+        except OSError as error:
+            cause = ascii(error.strerror or "failed")[1:-1]
+            raise RequestError(502, f"cannot reach {authority(host, port)}: {cause}") from None
+
+    async def _addresses(self, host: str | Address) -> list[Address]:
+        if not isinstance(host, str):
+            return [host]
+        parsed = (parse_host(text.partition("%")[0]) for text in await self._resolve(host))
+        if addresses := [each for each in parsed if not isinstance(each, str)]:
+            return addresses
+        raise socket.gaierror(socket.EAI_NONAME, "it has no address")
+
+    def _refuse(self, request: Request, reason: str, address: str | None = None) -> RequestError:
+        self._traffic.record(str(request.host), request.port, reason, address)
+        return RequestError(403, f"{authority(request.host, request.port)} {_REFUSALS[reason]}")
+
+
+async def _read_head(client: trio.SocketStream) -> tuple[bytes, bytes]:
+    """The head, and what came after it. An overlong one is cut short, for the parser to refuse."""
+    data = b""
+    with trio.move_on_after(HEAD_SECONDS):
+        while END_OF_HEAD not in data and len(data) < MAX_HEAD_BYTES + len(END_OF_HEAD):
+            if not (more := await client.receive_some(MAX_HEAD_BYTES)):
+                raise RequestError(400, "the request ended within its head")
+            data += more
+            if not data[:1].isalpha():  # SOCKS or TLS, which would wait for us as we for it
+                break
+        head, _, rest = data.partition(END_OF_HEAD)
+        return head, rest
+    raise RequestError(408, f"no request within {HEAD_SECONDS} seconds")

@@ -1,0 +1,36 @@
+"""Open the strongest sandbox that this host can give."""
+
+import sys
+
+from deltabox_isolation.base import Sandbox
+from deltabox_isolation.confinement import Confinement
+
+__all__ = ["Sandbox", "open_sandbox", "warm"]
+
+if sys.platform == "linux":
+    from deltabox_isolation.linux.channel import NamespacesRefusedError
+    from deltabox_isolation.linux.filter import compile_filter
+    from deltabox_isolation.linux.ruleset import kernel_abi
+    from deltabox_isolation.linux.sandboxes import InPlaceSandbox, NamespaceSandbox
+
+    def warm() -> None:
+        """Work out what is the same for all sessions, in a process that will fork their helpers."""
+        kernel_abi()
+        for own_processes in (True, False):
+            compile_filter(own_processes, "any")
+
+    def open_sandbox(confinement: Confinement) -> Sandbox:
+        """The first phase. It forks, so call it before other threads are at work."""
+        try:
+            return NamespaceSandbox(confinement, kernel_abi()).open()
+        except NamespacesRefusedError as refusal:
+            return InPlaceSandbox(confinement, kernel_abi(), refusal.message).open()
+
+else:
+    from deltabox_isolation.darwin.sandbox import SeatbeltSandbox
+
+    def warm() -> None:
+        """Nothing is shared: helpers are not forked on macOS."""
+
+    def open_sandbox(confinement: Confinement) -> Sandbox:
+        return SeatbeltSandbox(confinement).open()
