@@ -71,7 +71,7 @@ setup(
         for name in find_packages(os.path.dirname(root) or ".", include=[package, f"{package}.*"])
     ],
     package_dir=ROOTS,
-    package_data={"": ["py.typed", "**/*.toml", "**/*.sb", "assets/**", "completions/*"]},
+    package_data={"": ["py.typed", "**/*.toml", "**/*.cjs", "assets/**", "completions/*"]},
     scripts=[LAUNCHER],
     distclass=NativeDistribution,
     cmdclass={

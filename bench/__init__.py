@@ -1,0 +1,1 @@
+"""deltabox beside no sandbox and its peers. Run `python -m bench --help`."""

@@ -1,0 +1,26 @@
+"""The workloads by name. Each checks what its contenders did."""
+
+from collections.abc import Callable, Iterator
+
+from bench.measure import Result
+from bench.site import Site
+from bench.workloads import commands, crowds, memory, publishing, starting
+
+WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
+    "exec": commands.empty_command,
+    "start": starting.warm_and_cold,
+    "read": commands.reading,
+    "write": commands.writing,
+    "tests": commands.django_tests,
+    "make": commands.c_build,
+    "npm": commands.npm_ci,
+    "one-file": publishing.one_file,
+    "hundred": publishing.hundred_files,
+    "large": publishing.large_files,
+    "flat": publishing.project_size,
+    "log": publishing.log_length,
+    "checkpoint": publishing.checkpoints,
+    "clone": starting.clone_view,
+    "crowd": crowds.eight_sessions,
+    "memory": memory.memory,
+}

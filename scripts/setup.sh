@@ -1,0 +1,66 @@
+#!/bin/sh
+# Installs this checkout into .venv, with the system packages that it needs.
+# With "test", also what the tests and the linters need.
+set -eu
+cd "$(dirname "$0")/.."
+
+packages="build-essential pkg-config python3-dev python3-venv git fuse3 libfuse3-dev libseccomp2"
+target=.
+if [ "${1:-}" = test ]; then
+    packages="$packages acl attr chromium chromium-driver curl fish ruby shellcheck sqlite3"
+    packages="$packages util-linux xfsprogs zsh"
+    command -v npm >/dev/null || packages="$packages nodejs npm"
+    target='.[test,lint]'
+fi
+
+fail() {
+    printf 'setup: %s\n' "$@" >&2
+    exit 1
+}
+
+install_packages() {
+    missing=
+    for package in $packages; do
+        status=$(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) || true
+        [ "$status" = "install ok installed" ] || missing="$missing $package"
+    done
+    [ -n "$missing" ] || return 0
+    as_root=
+    if [ "$(id -u)" != 0 ]; then
+        command -v sudo >/dev/null || fail "as root, run: apt-get install$missing"
+        as_root=sudo
+    fi
+    echo "setup: installing$missing" >&2
+    $as_root apt-get update -qq
+    offered=
+    for package in $missing; do
+        if apt-cache show "$package" 2>/dev/null | grep -q .; then
+            offered="$offered $package"
+        else
+            echo "setup: this system has no package $package" >&2
+        fi
+    done
+    # shellcheck disable=SC2086 # a list of words
+    $as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends $offered >/dev/null
+}
+
+if command -v apt-get >/dev/null; then
+    install_packages
+elif [ "$(uname)" = Linux ] && ! pkg-config --exists fuse3 2>/dev/null; then
+    fail "install this system's equivalents of: $packages"
+fi
+
+# The system's own Python comes first: tests that run as another user must be able to read it.
+if [ ! -x .venv/bin/pip ]; then
+    for python in "${PYTHON:-/usr/bin/python3}" python3 python3.13 python3.12 python3.11 ""; do
+        [ -n "$python" ] || fail "deltabox needs Python 3.11 or later; name one in \$PYTHON"
+        "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break
+    done
+    "$python" -m venv .venv
+fi
+.venv/bin/pip install --quiet --editable "$target"
+
+if [ "${1:-}" = test ] && [ ! -e .venv/agents/bin/codex ]; then
+    npm install --silent --global --prefix .venv/agents @anthropic-ai/claude-code @openai/codex
+fi

@@ -1,0 +1,7 @@
+#!/bin/sh
+# Sets everything up and runs the tests. Arguments go to pytest.
+set -eu
+cd "$(dirname "$0")/.."
+. scripts/readable.sh
+scripts/setup.sh test
+PATH="$PWD/.venv/bin:$PWD/.venv/agents/bin:$PATH" .venv/bin/pytest -q -n auto --dist worksteal "$@"
