@@ -1,0 +1,219 @@
+"""Taking and releasing claims.
+
+A claim is a file in the project's `claims/`, on which its process holds a lock. The kernel drops
+that lock when the process dies, so a claim whose file can be locked has lapsed. A lock on the
+directory makes looking and claiming one step. No other lock is taken under it.
+"""
+
+import fcntl
+import json
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+from deltabox import faults
+from deltabox.claims.globs import MAX_PATTERNS, normalised, overlap
+from deltabox.errors import BusyError, UsageError
+from deltabox.state.layout import ProjectPaths
+
+MAX_OWNER_LENGTH = 200
+_POLL_SECONDS = 0.05
+
+
+class Claim(NamedTuple):
+    id: str  # sorts by the time of asking
+    owner: str
+    pid: int
+    thread: int
+    patterns: tuple[str, ...]
+    held: bool = False  # else it is waiting
+    expires: float | None = None
+
+
+_descriptors: set[int] = set()
+
+
+def _forget_in_child() -> None:
+    """A forked helper must not keep its dead parent's claim alive."""
+    while _descriptors:
+        os.close(_descriptors.pop())
+
+
+os.register_at_fork(after_in_child=_forget_in_child)
+
+
+@contextmanager
+def claim_paths(
+    project: ProjectPaths,
+    patterns: Sequence[str],
+    *,
+    owner: str | None = None,
+    ttl: float | None = None,
+    wait: float | None = 0,
+    on_wait: Callable[[str], None] | None = None,
+) -> Iterator[Claim]:
+    """Hold all of `patterns`, or none, until the block ends, `ttl` passes or this process dies.
+
+    Waiters are served in the order they came. Raises BusyError after `wait` seconds, or at once if
+    waiting would close a cycle of owners. `on_wait` is told once whom this is waiting for.
+    """
+    claim = _asked(project, patterns, owner, ttl)
+    directory = project.file("claims")
+    os.makedirs(directory, 0o700, exist_ok=True)
+    path = os.path.join(directory, claim.id)
+    deadline = time.monotonic() + (wait or 0)
+    with _guard(directory):
+        fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        _descriptors.add(fd)
+        fcntl.flock(fd, fcntl.LOCK_EX)
+    try:
+        while True:
+            with _guard(directory):
+                others = [other for other in _live(directory) if other.id != claim.id]
+                blocker = _blocker(claim, others)
+                if blocker is None:
+                    claim = claim._replace(held=True, expires=ttl and time.time() + ttl)
+                    _write(fd, claim)
+                    break
+                if time.monotonic() >= deadline:
+                    raise BusyError(
+                        _describe(claim, blocker), "Wait for it with --lock-wait, such as 5m."
+                    )
+                if cycle := _cycle(claim, others):
+                    os.ftruncate(fd, 0)  # so that only one waiter of the cycle gives up
+                    raise BusyError(
+                        f"{_describe(claim, blocker)}, and waiting would never end: "
+                        + " waits for ".join(cycle),
+                        "Release your other claims, then claim all the paths at once.",
+                    )
+                _write(fd, claim)
+            if on_wait:
+                on_wait(f"waiting: {_describe(claim, blocker)}")
+                on_wait = None
+            faults.point("claims.waiting")
+            time.sleep(max(0, min(_POLL_SECONDS, deadline - time.monotonic())))
+        yield claim
+    finally:
+        if fd in _descriptors:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+            _descriptors.remove(fd)
+            os.close(fd)
+
+
+def live_claims(project: ProjectPaths) -> list[Claim]:
+    """The claims that are held or waited for, oldest first."""
+    try:
+        with _guard(directory := project.file("claims")):
+            return _live(directory)
+    except FileNotFoundError:
+        return []
+
+
+def _asked(
+    project: ProjectPaths, patterns: Sequence[str], owner: str | None, ttl: float | None
+) -> Claim:
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    if not 0 < len(patterns) <= MAX_PATTERNS:
+        raise UsageError(
+            f"a claim takes 1 to {MAX_PATTERNS} patterns", "Claim directories, such as 'src/**'."
+        )
+    if ttl is not None and not 0 < ttl < math.inf:
+        raise UsageError("a claim's time to live must be above 0", "Give one such as 30m.")
+    if owner and len(owner) > MAX_OWNER_LENGTH:
+        raise UsageError(f"an owner's name has at most {MAX_OWNER_LENGTH} characters")
+    thread = threading.get_native_id()
+    return Claim(
+        id=f"{time.time_ns():020d}-{os.urandom(4).hex()}",
+        owner=owner or f"thread {thread}",
+        pid=os.getpid(),
+        thread=thread,
+        patterns=tuple(normalised(pattern, project.root) for pattern in patterns),
+    )
+
+
+@contextmanager
+def _guard(directory: str) -> Iterator[None]:
+    fd = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+    _descriptors.add(fd)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        _descriptors.remove(fd)
+        os.close(fd)
+
+
+def _write(fd: int, claim: Claim) -> None:
+    os.ftruncate(fd, 0)
+    with open(fd, "w", closefd=False) as file:
+        file.seek(0)
+        json.dump(claim._asdict(), file)
+
+
+def _live(directory: str) -> list[Claim]:
+    claims = []
+    for name in sorted(os.listdir(directory)):
+        with suppress(FileNotFoundError), open(os.path.join(directory, name), "rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                with suppress(ValueError):  # it is empty until its process has decided
+                    fields = json.load(file)
+                    claims.append(Claim(**{**fields, "patterns": tuple(fields["patterns"])}))
+            else:
+                os.unlink(file.name)
+    now = time.time()
+    return [claim for claim in claims if claim.expires is None or claim.expires > now]
+
+
+@lru_cache(maxsize=256)
+def _clash(ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, str] | None:
+    return next(((a, b) for a in ours for b in theirs if overlap(a, b)), None)
+
+
+def _blockers(claim: Claim, others: Sequence[Claim]) -> list[Claim]:
+    """Holders, then earlier waiters. An owner that holds something skips the queue: those in it
+    may be waiting for that very claim."""
+    queues = not any(other.held and other.owner == claim.owner for other in others)
+    ahead = [other for other in others if other.held or (queues and other.id < claim.id)]
+    clashing = [other for other in ahead if _clash(claim.patterns, other.patterns)]
+    return sorted(clashing, key=lambda other: not other.held)
+
+
+def _blocker(claim: Claim, others: Sequence[Claim]) -> Claim | None:
+    return next(iter(_blockers(claim, others)), None)
+
+
+def _cycle(claim: Claim, others: Sequence[Claim]) -> list[str] | None:
+    """Owners that wait for each other in a ring, from this claim's owner back to it.
+
+    Another thread's claim under the same owner will end by itself, so it is no ring.
+    """
+    pending, seen = [(claim, [claim.owner])], {claim.id}
+    while pending:
+        waiter, chain = pending.pop()
+        for blocker in _blockers(waiter, others):
+            if blocker.owner == waiter.owner and blocker.thread != waiter.thread:
+                continue
+            if blocker.owner == claim.owner and blocker.held:
+                return [*chain, blocker.owner]
+            for other in others:
+                if not other.held and other.owner == blocker.owner and other.id not in seen:
+                    seen.add(other.id)
+                    pending.append((other, [*chain, other.owner]))
+    return None
+
+
+def _describe(claim: Claim, blocker: Claim) -> str:
+    ours, theirs = _clash(claim.patterns, blocker.patterns) or ("", "")
+    verb = "holds" if blocker.held else "is first in line for"
+    left = (
+        f" for {math.ceil(blocker.expires - time.time())}s more at most" if blocker.expires else ""
+    )
+    return f"cannot claim {ours}: {blocker.owner} (process {blocker.pid}) {verb} {theirs}{left}"

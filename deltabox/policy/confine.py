@@ -1,0 +1,64 @@
+"""A policy, in the terms of the sandbox."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+from deltabox.policy.home import home_directory
+from deltabox.policy.host import SYSTEM, within, within_any
+from deltabox.policy.model import Policy
+from deltabox.state.layout import SessionPaths
+from deltabox_isolation.confinement import (
+    Bind,
+    Confinement,
+    FuseMount,
+    Limits,
+    Network,
+    NetworkMode,
+    Publish,
+)
+
+
+def sandbox_directory(session: SessionPaths) -> str:
+    return session.file("sandbox")
+
+
+def confinement(
+    policy: Policy,
+    session: SessionPaths,
+    *,
+    trees: Mapping[str, str],
+    tmp: str,
+    fuse: FuseMount | None = None,
+    also_read: Sequence[str] = (),
+) -> Confinement:
+    """`trees` maps the project, and each git directory outside it, to where the view serves it.
+
+    In the direct view each maps to itself. `tmp` becomes /tmp, and `also_read` is for object stores
+    that the repository borrows. The private HOME keeps its path: no mount point is made inside it.
+    """
+    project = session.project
+    read = [path for path in policy.read if not within(path, project.root)]
+    closed = [project.state]
+    if (home := policy.real_home) and not any(within(system, home) for system in SYSTEM):
+        opened = [os.path.realpath(path) for path in (*read, *policy.write)]
+        closed += [] if within_any(home, opened) else [home]
+    direct = [target for target, source in trees.items() if source == target]
+    views = [Bind(trees[target], target, view=True) for target in trees if target not in direct]
+    return Confinement(
+        directory=sandbox_directory(session),
+        read=(*policy.toolchains, *read, *also_read),
+        write=(home_directory(project, policy), *policy.write, *direct),
+        deny=tuple(closed),
+        sockets=policy.sockets,
+        binds=(*views, Bind(tmp, "/tmp")),
+        fuse=fuse,
+        network=Network(
+            cast(NetworkMode, policy.network),
+            policy.allow_hosts if policy.network == "allowlist" else (),
+            policy.deny_hosts,
+            tuple(Publish(*ports) for ports in policy.publish if policy.network != "open"),
+        ),
+        limits=Limits(policy.max_processes, policy.max_open_files, policy.max_memory_bytes),
+        require=policy.require,
+    )

@@ -1,0 +1,149 @@
+"""Reading a policy file into checked values, each with its line."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from typing import Any
+
+from deltabox.errors import PolicyError
+from deltabox.policy.model import Origin
+from deltabox.policy.schema import KEYS, Context, nearest
+
+MAX_FILE_BYTES = 64 << 10
+
+_TABLES = tuple(dict.fromkeys(key.partition(".")[0] for key in KEYS if "." in key))
+_HEADER = re.compile(r"\s*\[+([\w\s.\"'-]+)\]+\s*(#.*)?$")
+_ASSIGNMENT = re.compile(r"([\w\s.\"'-]+)=")
+
+
+def parse_policy(data: bytes, name: str, context: Context, *, trusted: bool = True) -> list[Origin]:
+    """A file's values in order. If it is not trusted, a key that widens is left unchecked."""
+    text = _decoded(data, name)
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise _not_toml(name, error) from None
+    lines = _Lines(text)
+    origins = []
+    for key, value in _keys(document, name, lines):
+        line = lines.of_key(key)
+        for item in _items(key, value, f"{name}:{line}"):
+            line = lines.of_item(item.partition("=")[0] if isinstance(item, str) else "", line)
+            source = f"{name}:{line}"
+            try:
+                ignored = KEYS[key].widens and not trusted
+                checked = str(item) if ignored else KEYS[key].check(item, context)
+            except ValueError as error:
+                shown = str(item).partition("=")[0] if key == "env.set" else item
+                raise PolicyError(f"{source}: {key} cannot be {shown!r:.120}: {error}") from None
+            origins.append(Origin(key, checked, source))
+    return origins
+
+
+def _decoded(data: bytes, name: str) -> str:
+    if len(data) > MAX_FILE_BYTES:
+        raise PolicyError(
+            f"{name} is larger than {MAX_FILE_BYTES >> 10} KiB", "Shorten it with patterns."
+        )
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise PolicyError(f"{name}:{line}: this is not UTF-8", "Save the file as UTF-8.") from None
+
+
+def _not_toml(name: str, error: Exception) -> PolicyError:
+    place = re.search(r" \(at line (\d+), column \d+\)", str(error))
+    where = f"{name}:{place[1]}" if place else name
+    why = str(error).replace(place[0], "") if place else str(error)
+    return PolicyError(
+        f"{where}: this is not TOML: {why}",
+        'Write key = "text" or key = ["one", "two"], with straight quotes, also around a size.',
+    )
+
+
+def _keys(document: dict[str, Any], name: str, lines: "_Lines") -> Iterator[tuple[str, Any]]:
+    for table, content in document.items():
+        if table not in _TABLES:
+            pairs = [(table, content)]
+        elif isinstance(content, dict):
+            pairs = [(f"{table}.{key}", value) for key, value in content.items()]
+        else:
+            example = next(key for key in KEYS if key.startswith(table)).partition(".")[2]
+            raise PolicyError(
+                f"{name}:{lines.of_key(table)}: {table} must be a table",
+                f"Write [{table}] on a line of its own, and keys such as '{example}' below it.",
+            )
+        for key, value in pairs:
+            if key not in KEYS:
+                where = f"{name}:{lines.of_key(key)}"
+                raise PolicyError(f"{where}: unknown key '{key:.120}'", _suggestion(key))
+            yield key, value
+
+
+def _suggestion(key: str) -> str:
+    table, _, last = key.rpartition(".")
+    beside = [known.partition(".")[2] for known in KEYS if known.startswith(f"{table}.")]
+    if last == "require":
+        return "Did you mean 'require'? It goes at the top of the file, before any [table]."
+    elsewhere = [known for known in KEYS if known.endswith(f".{last}")]
+    if elsewhere:
+        return f"Did you mean '{elsewhere[0]}'? It goes under [{elsewhere[0].partition('.')[0]}]."
+    choices = beside or [*_TABLES, "require"]
+    if close := nearest(last, choices):
+        return f"Did you mean '{table}{'.' if beside else ''}{close}'?"
+    return f"The keys here are: {', '.join(choices)}."
+
+
+def _items(key: str, value: Any, source: str) -> list[Any]:
+    if key != "env.set":
+        return value if KEYS[key].many and isinstance(value, list) else [value]
+    if not isinstance(value, dict) or any(
+        "=" in name or not isinstance(text, str | int) for name, text in value.items()
+    ):
+        raise PolicyError(
+            f"{source}: env.set must be a table of variables",
+            'Write set = { NAME = "value" } under [env].',
+        )
+    return [
+        f"{name}={str(text).lower() if isinstance(text, bool) else text}"
+        for name, text in value.items()
+    ]
+
+
+class _Lines:
+    """tomllib keeps no positions, so they are found again here. They serve messages only."""
+
+    def __init__(self, text: str) -> None:
+        self._lines = text.split("\n")
+        self._keys: dict[str, int] = {}
+        table: list[str] = []
+        for number, line in enumerate(self._lines, 1):
+            if header := _HEADER.match(line):
+                parts = table = _dotted(header[1])
+            elif assignment := _ASSIGNMENT.match(line):
+                parts = table + _dotted(assignment[1])
+            else:
+                continue
+            for depth in range(1, min(len(parts), 2) + 1):
+                self._keys.setdefault(".".join(parts[:depth]), number)
+
+    def of_key(self, key: str) -> int:
+        return self._keys.get(key) or self._keys.get(key.partition(".")[0], 1)
+
+    def of_item(self, text: str, start: int) -> int:
+        """The line of a list's item: it is not far below that of the item before."""
+        for number, line in enumerate(self._lines[start - 1 : start + 20], start):
+            line = line.strip()
+            quoted = f'"{text}"' in line or f"'{text}'" in line
+            if (
+                text
+                and not line.startswith("#")
+                and (quoted or _dotted(line.split("=")[0]) == [text])
+            ):
+                return number
+        return start
+
+
+def _dotted(key: str) -> list[str]:
+    return [part.strip().strip("\"'") for part in key.split(".")]

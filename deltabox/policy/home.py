@@ -1,0 +1,88 @@
+"""The private HOME: one for each project and set of profiles, seeded from the real one.
+
+A session that could write an agent's HOME could read its login or plant a program there, so
+sessions share a HOME only if their profiles are the same. Download caches live in it too.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from deltabox._version import __version__
+from deltabox.errors import StateError
+from deltabox.policy.model import Policy
+from deltabox.policy.profiles import PROFILES
+from deltabox.state.files import load_json, save_json
+from deltabox.state.layout import ProjectPaths
+
+# The variables that say where the real settings are.
+_LOCATORS = (
+    *("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "PIP_CONFIG_FILE", "UV_CONFIG_FILE"),
+    *("NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "CARGO_HOME"),
+    *(profile.moved_by for profile in PROFILES.values() if profile.moved_by),
+)
+
+
+def home_directory(project: ProjectPaths, policy: Policy) -> str:
+    return project.file("home", "+".join(sorted(policy.profiles)) or "default")
+
+
+def stamp(path: str) -> list[int] | None:
+    """A value that changes when the file does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def seed_home(
+    project: ProjectPaths, policy: Policy, environ: Mapping[str, str] = os.environ
+) -> str:
+    """Bring the private HOME up to date with the real one, and return its path.
+
+    A file is replaced only when what the real home gives for it changes, so a login that an
+    agent has refreshed stays. If nothing has changed this costs a stat for each file.
+    """
+    directory = home_directory(project, policy)
+    manifest = f"{directory}.json"
+    key = [__version__, *(environ.get(name) for name in _LOCATORS)]
+    try:
+        last = load_json(manifest)
+    except (FileNotFoundError, StateError):
+        last = {}
+    if (
+        last.get("key") != key
+        or any(stamp(path) != seen for path, seen in last["sources"].items())
+        or not all(os.path.lexists(f"{directory}/{path}") for path in last["files"])
+    ):
+        try:
+            fresh = _seed(project, policy, environ, last.get("files", {}))
+            save_json(manifest, {"key": key, **fresh})
+        except OSError as error:
+            raise StateError(
+                f"cannot prepare the private HOME {directory}: {error.strerror}",
+                "Free some space there, or remove that directory: it is made again when needed.",
+            ) from None
+    return directory
+
+
+def _seed(
+    project: ProjectPaths, policy: Policy, environ: Mapping[str, str], written: dict[str, str]
+) -> dict[str, Any]:
+    import hashlib
+
+    from deltabox.policy.private_home import PrivateHome
+    from deltabox.policy.settings import gather
+
+    home = PrivateHome(home_directory(project, policy))
+    os.makedirs(home.directory, 0o700, exist_ok=True)
+    seeds = gather(project.root, home, policy.profiles, environ)
+    digests = {}
+    for path, (data, mode) in seeds.files.items():
+        digests[path] = hashlib.sha256(data).hexdigest()
+        if written.get(path) != digests[path] or not os.path.lexists(f"{home.directory}/{path}"):
+            home.write(path, data, mode)
+    for path in written.keys() - digests.keys():  # such as a login, after logging out
+        home.remove(path)
+    return {"sources": seeds.sources, "files": digests}

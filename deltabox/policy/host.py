@@ -1,0 +1,74 @@
+"""Places on the host that the default policy speaks of, and how paths relate to them."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable, Mapping
+
+from deltabox_isolation.system import DARWIN_READ, LINUX_READ
+
+SYSTEM: tuple[str, ...] = LINUX_READ
+if sys.platform == "darwin":  # /etc and /var are links into /private
+    SYSTEM = tuple(dict.fromkeys((*DARWIN_READ, *map(os.path.realpath, DARWIN_READ))))
+
+
+def real_home(environ: Mapping[str, str]) -> str:
+    home = environ.get("HOME", "")
+    if not os.path.isabs(home):
+        import pwd
+
+        try:
+            home = pwd.getpwuid(os.getuid()).pw_dir
+        except KeyError:  # a container's arbitrary uid
+            home = "/nonexistent"
+    return os.path.normpath(home)
+
+
+def config_home(environ: Mapping[str, str]) -> str:
+    return located(environ, "XDG_CONFIG_HOME", ".config")
+
+
+def located(environ: Mapping[str, str], variable: str, usual: str) -> str:
+    """The absolute path in a variable, else the usual place under the real home."""
+    chosen = environ.get(variable, "")
+    return os.path.normpath(chosen) if os.path.isabs(chosen) else f"{real_home(environ)}/{usual}"
+
+
+def expand_home(path: str, environ: Mapping[str, str]) -> str:
+    if path == "~" or path.startswith("~/"):
+        return real_home(environ) + path[1:]
+    return os.path.expanduser(path)
+
+
+def within(path: str, directory: str) -> bool:
+    """Whether a normalised path is `directory` or lies below it."""
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def within_any(path: str, directories: Iterable[str]) -> bool:
+    return any(within(path, directory) for directory in directories)
+
+
+def leads_through(path: str, directory: str) -> bool:
+    """Whether some leading part of a path resolves into `directory`, whose links then steer it."""
+    while path != os.path.dirname(path):
+        if within(os.path.realpath(path), directory):
+            return True
+        path = os.path.dirname(path)
+    return False
+
+
+def read_regular(path: str | bytes, limit: int, *, dir_fd: int | None = None) -> bytes | None:
+    """Up to `limit` bytes of a regular file. None for a link, a FIFO or anything unreadable."""
+    try:
+        fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=dir_fd)
+    except OSError:
+        return None
+    try:
+        status = os.fstat(fd)
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        with open(fd, "rb", closefd=False) as file:
+            return file.read(min(limit, status.st_size))
+    finally:
+        os.close(fd)

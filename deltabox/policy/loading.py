@@ -1,0 +1,162 @@
+"""Combining a policy's sources. Lists add up; for a single value the last source wins."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from deltabox.errors import PolicyError, UsageError
+from deltabox.policy.host import real_home
+from deltabox.policy.model import NETWORK_MODES, Origin, Policy, PolicyOptions
+from deltabox.policy.profiles import PROFILES, announcement, profile_of
+from deltabox.policy.schema import KEYS, one_of
+from deltabox.policy.sources import Source, requested_sources, standing_sources
+from deltabox.policy.toolchains import find_toolchains
+from deltabox.state.layout import ProjectPaths
+
+NO_PROFILE = Origin("profile", "none", "--profile")
+
+_PATTERN_FIELDS = ("deny", "read_only", "disposable")
+_NO_OPTIONS = PolicyOptions()
+
+
+def load_policy(
+    project: ProjectPaths,
+    options: PolicyOptions = _NO_OPTIONS,
+    *,
+    command: Sequence[str] = (),
+    environ: Mapping[str, str] = os.environ,
+) -> Policy:
+    """The policy for a session that starts now.
+
+    `command` chooses an agent's profile by its name. Give it only when a person typed it.
+    """
+    sources = standing_sources(project, environ, options.file)
+    sources += requested_sources(project, options, environ)
+    toolchains = find_toolchains(project, environ)
+    policy = combine(sources)._replace(
+        real_home=os.path.realpath(real_home(environ)),
+        toolchains=toolchains.paths,
+        toolchain_env=toolchains.env,
+    )
+    profiles = chosen_profiles(options, command)
+    return with_profiles(policy, profiles) if profiles else policy
+
+
+def chosen_profiles(options: PolicyOptions, command: Sequence[str]) -> list[Origin]:
+    names = [options.profiles] if isinstance(options.profiles, str) else options.profiles
+    chosen = []
+    for name in dict.fromkeys(names):
+        try:
+            chosen.append(Origin("profile", one_of(name, [*PROFILES, "none"]), "--profile"))
+        except ValueError as error:
+            raise UsageError(f"--profile cannot be {name!r:.120}: {error}") from None
+    if NO_PROFILE in chosen and len(chosen) > 1:
+        raise UsageError("--profile none contradicts the other --profile", "Leave one out.")
+    if not chosen and (agent := profile_of(command)):
+        chosen.append(Origin("profile", agent, "the command's name"))
+    return chosen
+
+
+def with_profiles(policy: Policy, chosen: Sequence[Origin]) -> Policy:
+    """The policy with these profiles, and their API hosts, in place of those that it had."""
+    names = sorted({str(origin.value) for origin in chosen if origin != NO_PROFILE})
+    origins = [
+        origin
+        for origin in policy.origins
+        if origin.key != "profile" and not origin.source.startswith("profile ")
+    ]
+    origins += chosen
+    if policy.network == "allowlist":
+        for name in names:
+            origins += [Origin("network.allow", h, f"profile {name}") for h in PROFILES[name].hosts]
+    hosts = dict.fromkeys(str(each.value) for each in origins if each.key == "network.allow")
+    return policy._replace(
+        profiles=tuple(names),
+        allow_hosts=tuple(hosts),
+        origins=tuple(origins),
+        notices=(*policy.notices, *(announcement(name, policy.network) for name in names)),
+    )
+
+
+def combine(sources: Sequence[Source]) -> Policy:
+    trusted = [origin for source in sources if source.trusted for origin in source.origins]
+    ceiling = _network_mode(trusted)
+    single: dict[str, Origin] = {}
+    listed: list[Origin] = []
+    fields: dict[str, Any] = {}
+    notices = []
+    for source in sources:
+        kept = [
+            origin
+            for origin in source.origins
+            if source.trusted or _tightens(origin, single.get(origin.key), ceiling)
+        ]
+        if ignored := dict.fromkeys(o.key for o in source.origins if o not in kept):
+            notices.append(
+                f"{source.name} lies in the project, so it may only tighten the policy. "
+                f"Ignored: {', '.join(ignored)}. If you trust it, name it with --policy."
+            )
+        single.update((origin.key, origin) for origin in kept if not KEYS[origin.key].many)
+        listed += [origin for origin in kept if KEYS[origin.key].many]
+        for field in _PATTERN_FIELDS:
+            if lines := tuple(o.value for o in kept if KEYS[o.key].field == field):
+                fields[field] = (*fields.get(field, ()), lines)
+
+    allowed = next((origin for origin in listed if origin.key == "network.allow"), None)
+    if allowed and ("network.mode" not in single or _flag_restricts(sources, single)):
+        single["network.mode"] = Origin("network.mode", "allowlist", f"implied by {allowed.source}")
+    fields.update((KEYS[key].field, origin.value) for key, origin in single.items())
+    for key, spec in KEYS.items():
+        if spec.many and spec.field not in _PATTERN_FIELDS:
+            fields[spec.field] = tuple(dict.fromkeys(o.value for o in listed if o.key == key))
+    assignments = (str(o.value).partition("=") for o in listed if o.key == "env.set")
+    fields["env_set"] = tuple({name: value for name, _, value in assignments}.items())
+    fields["publish"] = tuple(tuple(map(int, pair.split(":"))) for pair in fields["publish"])
+    policy = Policy(**fields, origins=(*single.values(), *listed))
+    return policy._replace(notices=(*notices, *_without_effect(policy)))
+
+
+def _network_mode(origins: Sequence[Origin]) -> str:
+    modes = [str(origin.value) for origin in origins if origin.key == "network.mode"]
+    listing = any(origin.key == "network.allow" for origin in origins)
+    mode = modes[-1] if modes else "open"
+    return "allowlist" if listing and mode == "open" else mode
+
+
+def _flag_restricts(sources: Sequence[Source], single: Mapping[str, Origin]) -> bool:
+    """Whoever types `--allow-host` means an allowlist, even if a file says `open`."""
+    mode = single["network.mode"]
+    typed = any(origin.source == "--allow-host" for origin in sources[-1].origins)
+    return typed and mode.value == "open" and mode.source != "--network"
+
+
+def _tightens(origin: Origin, current: Origin | None, ceiling: str) -> bool:
+    """`ceiling` is the network that the trusted sources alone would give."""
+    if origin.key == "network.allow":
+        return ceiling == "open"  # any list is less than everything
+    if origin.key == "network.mode":
+        before = str(current.value) if current else ceiling
+        return NETWORK_MODES.index(str(origin.value)) >= NETWORK_MODES.index(before)
+    if origin.key.startswith("limits."):
+        return current is None or int(origin.value) <= int(current.value)
+    return not KEYS[origin.key].widens
+
+
+def _without_effect(policy: Policy) -> list[str]:
+    """Say what was asked for in vain. A restriction that would not hold is an error."""
+    notices = []
+    for key, value, source in policy.origins:
+        if key == "network.deny" and policy.network == "open":
+            raise PolicyError(
+                f"{source}: network.deny cannot be enforced on an open network",
+                'Add mode = "allowlist". With allow = ["*"], every other public host stays open.',
+            )
+        if source == "--allow-host" and policy.network != "allowlist":
+            notices.append(f"--allow-host has no effect: the network is {policy.network}")
+        if key == "network.publish" and policy.network == "open":
+            notices.append(
+                f"{source} has no effect: on an open network, a session's ports are the host's"
+            )
+        if key == "filesystem.write" and not os.path.exists(str(value)):
+            notices.append(f"{source}: {value} does not exist, so it cannot be made writable")
+    return list(dict.fromkeys(notices))

@@ -1,0 +1,92 @@
+"""A policy, as it is fixed when a session starts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from deltabox.state.files import damaged, load_json, save_json
+from deltabox.state.layout import SessionPaths
+
+NETWORK_MODES = ("open", "allowlist", "none")  # from the widest to the tightest
+
+# One list for each source. A `!` takes back patterns of its own list only, so that no source
+# can undo what another asked for.
+PatternLists = tuple[tuple[str, ...], ...]
+
+
+class Origin(NamedTuple):
+    """Where one value, or one item of a list, came from."""
+
+    key: str  # as a policy file spells it, such as "network.allow"
+    value: str | int
+    source: str  # "FILE:LINE", a flag, "profile NAME", ...
+
+
+class PolicyOptions(NamedTuple):
+    """What a caller asks for. Relative paths are relative to the current directory."""
+
+    file: str | None = None
+    network: str | None = None
+    allow_hosts: Sequence[str] = ()
+    allow_read: Sequence[str] = ()
+    allow_write: Sequence[str] = ()
+    allow_sockets: Sequence[str] = ()
+    publish: Sequence[str] = ()  # "HOST:GUEST" ports
+    profiles: Sequence[str] = ()  # "none" keeps the command's name from choosing one
+
+
+class Policy(NamedTuple):
+    """What a session has beyond the defaults. `Policy()` is the defaults with no toolchains."""
+
+    read: tuple[str, ...] = ()  # absolute; one inside the project shows a hidden secret
+    write: tuple[str, ...] = ()  # absolute, outside the project: these writes cannot be undone
+    sockets: tuple[str, ...] = ()
+    deny: PatternLists = ()
+    read_only: PatternLists = ()
+    disposable: PatternLists = ()
+    network: str = "open"
+    allow_hosts: tuple[str, ...] = ()
+    deny_hosts: tuple[str, ...] = ()
+    publish: tuple[tuple[int, int], ...] = ()  # (the host's port, the session's port)
+    env_pass: tuple[str, ...] = ()
+    env_set: tuple[tuple[str, str], ...] = ()
+    max_storage_bytes: int | None = None
+    max_processes: int | None = None
+    max_open_files: int | None = None
+    max_memory_bytes: int | None = None
+    require: tuple[str, ...] = ()
+    profiles: tuple[str, ...] = ()
+    real_home: str | None = None  # unreadable even where it lies in a system directory
+    toolchains: tuple[str, ...] = ()  # readable paths that the caller's environment led to
+    toolchain_env: tuple[tuple[str, str], ...] = ()  # how tools find those from another HOME
+    origins: tuple[Origin, ...] = ()
+    notices: tuple[str, ...] = ()  # to be said once, when the session starts
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict()
+
+    @staticmethod
+    def from_json(data: Mapping[str, Any]) -> "Policy":
+        """Raises TypeError for a key that this release does not know, and so cannot enforce."""
+        policy = Policy(**{key: _frozen(value) for key, value in data.items()})
+        return policy._replace(origins=tuple(Origin(*origin) for origin in policy.origins))
+
+    def warnings(self) -> list[str]:
+        """What `status` says of this policy."""
+        return [f"writes to {path} go to the host and cannot be undone" for path in self.write]
+
+
+def save_policy(session: SessionPaths, policy: Policy) -> None:
+    save_json(session.file("policy.json"), policy.to_json())
+
+
+def session_policy(session: SessionPaths) -> Policy:
+    """The policy that a session started with."""
+    path = session.file("policy.json")
+    try:
+        return Policy.from_json(load_json(path))
+    except TypeError as error:
+        raise damaged(path, str(error)) from None
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,81 @@
+"""Writing into a private HOME. Sessions write there too, so no link in it is ever followed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from deltabox.policy.host import read_regular
+
+_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class PrivateHome:
+    """Paths are relative to the HOME, whose own parent is out of every session's reach."""
+
+    def __init__(self, directory: str) -> None:
+        self.directory = directory
+
+    def read(self, path: str, limit: int) -> bytes | None:
+        try:
+            with self._parent(path, create=False) as parent:
+                return read_regular(os.path.basename(path), limit, dir_fd=parent)
+        except OSError:
+            return None
+
+    def write(self, path: str, data: bytes, mode: int) -> None:
+        name, temporary = os.path.basename(path), _unused_name()
+        with self._parent(path, create=True) as parent:
+            fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=parent)
+            try:
+                with open(fd, "wb") as file:
+                    file.write(data)
+                try:
+                    os.rename(temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
+                except IsADirectoryError:
+                    _move_aside(name, parent)
+                    os.rename(temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
+            except BaseException:
+                with suppress(OSError):
+                    os.unlink(temporary, dir_fd=parent)
+                raise
+
+    def remove(self, path: str) -> None:
+        with suppress(OSError), self._parent(path, create=False) as parent:
+            os.unlink(os.path.basename(path), dir_fd=parent)
+
+    @contextmanager
+    def _parent(self, path: str, *, create: bool) -> Iterator[int]:
+        if create:
+            os.chmod(self.directory, 0o700)
+        fd = os.open(self.directory, _DIRECTORY)
+        try:
+            for name in path.split("/")[:-1]:
+                child = _made(name, fd) if create else os.open(name, _DIRECTORY, dir_fd=fd)
+                os.close(fd)
+                fd = child
+            yield fd
+        finally:
+            os.close(fd)
+
+
+def _made(name: str, parent: int) -> int:
+    """Open a writable directory, putting one in place of whatever else has its name."""
+    try:
+        fd = os.open(name, _DIRECTORY, dir_fd=parent)
+    except OSError as error:
+        if not isinstance(error, FileNotFoundError):
+            _move_aside(name, parent)
+        with suppress(FileExistsError):
+            os.mkdir(name, 0o700, dir_fd=parent)
+        fd = os.open(name, _DIRECTORY, dir_fd=parent)
+    os.fchmod(fd, 0o700)
+    return fd
+
+
+def _move_aside(name: str, parent: int) -> None:
+    with suppress(FileNotFoundError):
+        os.rename(name, _unused_name(), src_dir_fd=parent, dst_dir_fd=parent)
+
+
+def _unused_name() -> str:
+    return f".deltabox-{os.urandom(6).hex()}"

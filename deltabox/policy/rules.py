@@ -1,0 +1,157 @@
+"""What a policy says of the paths inside a project. This is the views' `Rules`."""
+
+import os
+import re
+from collections.abc import Sequence
+from fnmatch import translate
+from functools import cached_property
+
+from deltabox.policy.denials import record_hidden
+from deltabox.policy.host import within
+from deltabox.policy.model import PatternLists, Policy
+from deltabox.policy.secrets import SECRET_NAMES, Secrets, folded, is_secret, named_like_secret
+from deltabox.state.layout import ProjectPaths, SessionPaths
+
+DISPOSABLE = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
+_DISPOSABLE = frozenset(name.encode() for name in DISPOSABLE)
+_STAGE = b".deltabox-stage-"
+
+
+class Patterns:
+    """Lists of gitignore patterns. A path matches if the last word on it in any list says so.
+
+    Unlike in git, a `!` pattern also takes back a path below a matched directory.
+    """
+
+    def __init__(self, lists: PatternLists) -> None:
+        self._lists = lists
+
+    @cached_property
+    def _compiled(self) -> list[list[tuple[re.Pattern[str], bool]]]:
+        return [[compile_pattern(line) for line in reversed(lines)] for lines in self._lists]
+
+    def match(self, path: bytes, is_dir: bool) -> bool:
+        if not self._lists or not path or path.startswith(b"/"):
+            return False
+        # The expressions' `.` stops at a newline, which is a character like any other in a name.
+        text = os.fsdecode(folded(path)).replace("\n", "\0") + ("/" if is_dir else "")
+        return any(
+            next((verdict for pattern, verdict in patterns if pattern.search(text)), False)
+            for patterns in self._compiled
+        )
+
+
+def compile_pattern(line: str) -> tuple[re.Pattern[str], bool]:
+    """A pattern's expression, and False if it is an exception. Raises ValueError."""
+    import pathspec
+
+    syntax = "gitignore" if hasattr(pathspec.patterns, "gitignore") else "gitwildmatch"
+    line = os.fsdecode(folded(os.fsencode(line)))
+    for pattern in pathspec.PathSpec.from_lines(syntax, [line]).patterns:
+        if isinstance(pattern, pathspec.RegexPattern) and pattern.regex is not None:
+            return pattern.regex, bool(pattern.include)
+    raise ValueError("it matches nothing")
+
+
+class PathRules:
+    """Paths are relative to the project. No rule applies to an absolute one."""
+
+    def __init__(
+        self, policy: Policy, project: ProjectPaths, session: SessionPaths | None = None
+    ) -> None:
+        self._policy, self._session = policy, session
+        self._root = os.fsencode(project.root)
+        self._secrets = Secrets(project)
+        self._deny = Patterns(policy.deny)
+        self._read_only = Patterns(policy.read_only)
+        self._disposable = Patterns(policy.disposable)
+        self._shown = tuple(
+            folded(os.fsencode(path[len(project.root) + 1 :] + "/").lstrip(b"/"))
+            for path in policy.read
+            if within(path, project.root)
+        )
+        self._denied_names = tuple(
+            _last_part(line) for lines in policy.deny for line in lines if not line.startswith("!")
+        )
+
+    @property
+    def names(self) -> Sequence[bytes]:
+        return (_STAGE + b"*", *SECRET_NAMES, *self._denied_names)
+
+    @property
+    def restricts_writes(self) -> bool:
+        return bool(self._policy.read_only)
+
+    def hidden(self, path: bytes, is_dir: bool) -> bool:
+        """Whether the project's entry is absent from the view. Its parents are not judged."""
+        if path.startswith(_STAGE, path.rfind(b"/") + 1):
+            return True
+        if self._denied_names and self.denied(path, is_dir):
+            return True
+        return (
+            not is_dir
+            and named_like_secret(path)
+            and not path.startswith(b"/")
+            and not folded(path + b"/").startswith(self._shown)
+            and self._secrets.untracked(path)
+        )
+
+    def denied(self, path: bytes, is_dir: bool) -> bool:
+        """Whether `filesystem.deny` names the entry itself."""
+        name = folded(os.path.basename(path))
+        return bool(self._denied_name.match(name)) and self._deny.match(path, is_dir)
+
+    def absent(self, path: bytes, is_dir: bool) -> bool:
+        """Whether the entry is hidden, or lies in a hidden directory."""
+        while path not in (b"", b"/"):
+            if self.hidden(path, is_dir):
+                return True
+            path, is_dir = os.path.dirname(path), True
+        return False
+
+    def looks_secret(self, path: bytes, content: bytes | None = None) -> bool:
+        """Whether a file from elsewhere would count as a secret. With no content, by its name."""
+        return is_secret(path, content)
+
+    def read_only(self, path: bytes, is_dir: bool) -> bool:
+        """git's directory and tools' caches stay writable, so that `*` does not stop work."""
+        if not self._read_only.match(path, is_dir):
+            return False
+        parts = folded(path).split(b"/")
+        if b".git" in parts:
+            return self._read_only_git.match(path, is_dir)
+        return _DISPOSABLE.isdisjoint(path.split(b"/"))
+
+    def disposable(self, path: bytes, is_dir: bool) -> bool:
+        """Whether a path, or a directory above it, is never listed or published."""
+        parts = path.split(b"/")
+        if path.startswith(b"/") or b".git" in parts:  # a branch may have any name
+            return False
+        return not _DISPOSABLE.isdisjoint(parts) or self._disposable.match(path, is_dir)
+
+    def asked_for(self, path: bytes) -> None:
+        if self._session is not None and _STAGE not in path:
+            is_dir = os.path.isdir(os.path.join(self._root, path))
+            record_hidden(self._session, path, by_policy=self.denied(path, is_dir))
+
+    @cached_property
+    def _denied_name(self) -> re.Pattern[bytes]:
+        either = "|".join(translate(os.fsdecode(name)) for name in self._denied_names)
+        return re.compile(os.fsencode(either or "(?!)"))
+
+    @cached_property
+    def _read_only_git(self) -> Patterns:
+        return Patterns(
+            tuple(
+                tuple(line for line in lines if ".git" in line.lstrip("!").split("/"))
+                for lines in self._policy.read_only
+            )
+        )
+
+
+def _last_part(line: str) -> bytes:
+    """An fnmatch pattern for every name that a gitignore pattern can end at, and maybe more."""
+    name = folded(os.fsencode(line.rstrip(" ").rstrip("/").rpartition("/")[2]))
+    if b"\\" in name or b"[" in name:  # the two syntaxes differ here
+        return b"*"
+    return name.replace(b"?", b"*").replace(b"**", b"*")  # one character may be several bytes
