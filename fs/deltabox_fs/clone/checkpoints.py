@@ -1,0 +1,104 @@
+"""Checkpoints: the changes, their bases and the pinned paths, with the bytes in the store."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from deltabox_fs.clone import index as indexes
+from deltabox_fs.clone.index import plain, revived
+from deltabox_fs.clone.listing import Entry, Listing, parent
+from deltabox_fs.clone.planner import Planner
+from deltabox_fs.clone.store import Store
+from deltabox_fs.version import Version
+
+
+class Checkpoint(NamedTuple):
+    baseline: int
+    origin: Listing  # at least the changed and the pinned paths
+    digests: dict[bytes, str]
+    changed: dict[bytes, Entry | None]
+
+    def entries(self) -> Iterator[Entry]:
+        yield from filter(None, self.changed.values())
+        for directory in self.origin.packed():
+            yield from self.origin.entries(directory).values()
+
+
+class Checkpoints:
+    def __init__(self, directory: bytes) -> None:
+        self._directory = directory + b"/checkpoints"
+
+    def _file(self, name: str) -> bytes:
+        return self._directory + b"/" + name.encode().hex().encode()
+
+    def names(self) -> list[str]:
+        try:
+            files = os.listdir(self._directory)
+        except FileNotFoundError:
+            return []
+        return [bytes.fromhex(file.decode()).decode() for file in files if b"." not in file]
+
+    def save(self, name: str, checkpoint: Checkpoint) -> None:
+        baseline, origin, digests, changed = checkpoint
+        rows = {path: plain(entry) for path, entry in changed.items()}
+        os.makedirs(self._directory, 0o700, exist_ok=True)
+        indexes.save(self._file(name), (baseline, origin.packed(), digests, rows))
+
+    def load(self, name: str) -> Checkpoint:
+        try:
+            baseline, origin, digests, rows = indexes.load(self._file(name))
+        except FileNotFoundError:
+            raise FileNotFoundError(errno.ENOENT, "no such checkpoint", name) from None
+        changed = {path: revived(row) for path, row in rows.items()}
+        return Checkpoint(baseline, Listing(origin), digests, changed)
+
+    def drop(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._file(name))
+
+
+def stored_version(store: Store, entry: Entry) -> Version:
+    if not entry.is_file:
+        return entry.version()
+    return entry.version()._replace(source=store.find(entry), link=entry.ino * entry.linked)
+
+
+def plan_restore(
+    planner: Planner, store: Store, checkpoint: Checkpoint, published: set[bytes]
+) -> None:
+    """Draft a return to a checkpoint. `published` lies between its baseline and the present one."""
+    draft, origin = planner.draft, planner.draft.index.origin
+    for path, entry in sorted(checkpoint.changed.items()):
+        if entry is None:
+            draft.remove(path)
+        elif entry != draft.now.get(path):
+            above = parent(path)
+            while not draft.is_directory(above):
+                draft.remove(above)
+                above = parent(above)
+            draft.put(path, stored_version(store, entry))
+
+    stale = [path for path in origin.differences(checkpoint.origin) if planner.pinned(path)]
+    for path in (*stale, *checkpoint.changed):
+        draft.rebase(path, checkpoint.origin.get(path), checkpoint.digests.get(path), clean=False)
+    # Git directories that the checkpoint has and the present lacks count as pinned only from here.
+    for path in origin.differences(checkpoint.origin):
+        if origin.get(path) is None and checkpoint.origin.get(path) is not None:
+            draft.rebase(path, checkpoint.origin.get(path), clean=False)
+
+    paths = set(draft.index.seen.differences(draft.now))
+    if planner.snapshot is not None:
+        behind = origin.differences(planner.snapshot.listing)
+        paths.update(
+            path
+            for path in behind
+            if not planner.pinned(path)
+            and (path in published or not draft.is_directory(parent(path)))
+        )
+    paths -= checkpoint.changed.keys()
+    planner.take(sorted(paths), frozenset(filter(planner.pinned, paths)))
+    for path in paths:
+        if draft.now.get(path) is None and not planner.pinned(path):
+            draft.rebase(path, None, clean=True)  # arrived since, under a directory that is removed

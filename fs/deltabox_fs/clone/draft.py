@@ -1,0 +1,146 @@
+"""The tree and the index as an update will leave them. Only the stage and the store are written."""
+
+import errno
+import os
+from typing import BinaryIO
+
+from deltabox_fs.clone.files import Xattrs, copy_file, make_special, same_bytes
+from deltabox_fs.clone.index import Index
+from deltabox_fs.clone.journal import Step
+from deltabox_fs.clone.listing import Entry, Listing, is_directory, parent
+from deltabox_fs.clone.tree import Tree
+from deltabox_fs.version import Version, check_unchanged, open_version
+
+_NEW_DIRECTORY = Entry(0o40755)
+
+
+def token_of(entry: Entry | None) -> int:
+    """Positive, and the same in every process: the hash of integers is not salted."""
+    return 1 if entry is None else hash(entry[:5]) % (1 << 62) + 2
+
+
+class Draft:
+    def __init__(self, tree: Tree, found: Listing, index: Index, stage: bytes) -> None:
+        self._tree, self._found, self._stage = tree, found, stage
+        self.now = found.copy()
+        self.index = index.copy()
+        self._touched: set[bytes] = set()
+        self._staged: dict[bytes, bytes] = {}
+        self._links: dict[int, bytes] = {}
+        self._count = 0
+
+    def changed(self, path: bytes) -> bool:
+        return self.now.get(path) != self.index.seen.get(path)
+
+    def token(self, path: bytes) -> int:
+        return token_of(self.now.get(path)) if self.changed(path) else 0
+
+    def is_directory(self, path: bytes) -> bool:
+        return path in self._tree.roots or is_directory(self.now.get(path))
+
+    def steps(self) -> list[Step]:
+        return [
+            Step(
+                path,
+                self._found.get(path),
+                self.now.get(path),
+                self._staged.get(path),
+                self.index.origin.get(path),
+                self.index.digests.get(path),
+                not self.changed(path),
+            )
+            for path in sorted(self._touched)
+        ]
+
+    def rebase(
+        self, path: bytes, base: Entry | None, digest: str | None = None, *, clean: bool
+    ) -> None:
+        self._touched.add(path)
+        self.index.rebase(path, base, self.now.get(path) if clean else None, digest)
+
+    def open(self, path: bytes) -> BinaryIO | None:
+        if path not in self._staged:
+            return self._tree.open(path)
+        return Tree({b"": self._stage}, own=True).open(self._staged[path])
+
+    def holds(self, path: bytes, entry: Entry, source: BinaryIO | None) -> bool:
+        """Whether the path has the type, mode and content of `entry` already."""
+        now = self.now.get(path)
+        if now is None or (now.size, now.target) != (entry.size, entry.target):
+            return False
+        if entry.target:
+            return True
+        if now.mode != entry.mode or source is None:
+            return now.mode == entry.mode and not entry.is_file
+        if (file := self.open(path)) is None:
+            return False
+        with file:
+            return same_bytes(file.fileno(), source.fileno())
+
+    def remove(self, path: bytes) -> None:
+        """Remove a path and all below it. The bases stay."""
+        if self.is_directory(path):
+            for inner, _ in list(self.now.below(path)):
+                self._set(inner, None)
+        if path not in self._tree.roots:
+            self._set(path, None)
+
+    def place(
+        self, path: bytes, entry: Entry, source: BinaryIO | None, xattrs: Xattrs | None = None
+    ) -> bool:
+        """Make the path a copy of `entry`. False if it is of a kind that cannot be made."""
+        if is_directory(entry):
+            self._set(path, entry)
+            return True
+        staged = self._next_staged()
+        if source is not None:
+            copy_file(source.fileno(), None, staged, entry.mode, entry.mtime_ns, xattrs)
+        elif not make_special(None, staged, entry):
+            return False
+        self._adopt(path, staged, entry.target)
+        return True
+
+    def put(self, path: bytes, version: Version) -> None:
+        """Set a path as a command would. Names of one hard-linked file stay one file."""
+        if path in self._tree.roots:
+            return
+        self.make_directories(parent(path))
+        entry = Entry.of_version(version)
+        if not entry.is_file:
+            self.place(path, entry, None)
+        elif version.link in self._links:
+            staged = self._next_staged()
+            os.link(self._links[version.link], staged)
+            self._adopt(path, staged)
+        else:
+            with open_version(version) as source:
+                self.place(path, entry, source, version.xattrs)
+                check_unchanged(version, source.fileno())
+            if version.link:
+                self._links[version.link] = self._stage + b"/" + self._staged[path]
+
+    def make_directories(self, path: bytes) -> None:
+        if self.is_directory(path):
+            return
+        self._tree.host(path)  # raises unless it lies in a root
+        if self.now.get(path) is not None:
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), os.fsdecode(path))
+        self.make_directories(parent(path))
+        base = self.index.origin.get(path)
+        self._set(path, base if is_directory(base) else _NEW_DIRECTORY)
+
+    def _next_staged(self) -> bytes:
+        if not self._count:
+            os.mkdir(self._stage, 0o700)
+        self._count += 1
+        return b"%s/%d" % (self._stage, self._count)
+
+    def _adopt(self, path: bytes, staged: bytes, target: bytes = b"") -> None:
+        self.remove(path)
+        self._set(path, Entry.of(os.lstat(staged), target))
+        self._staged[path] = os.path.basename(staged)
+
+    def _set(self, path: bytes, entry: Entry | None) -> None:
+        self._touched.add(path)
+        self._staged.pop(path, None)
+        self.now.set(path, entry)

@@ -1,0 +1,125 @@
+"""Making one entry as a copy of another, and removing a tree of our own."""
+
+import errno
+import os
+import stat
+import sys
+from contextlib import suppress
+
+from deltabox_fs.clone.listing import Entry
+from deltabox_fs.clone.tree import DIRECTORY, chmod_at
+from deltabox_fs.content import CHUNK, copy_fd
+
+Xattrs = tuple[tuple[bytes, bytes], ...]
+
+CLONEFILE = sys.platform == "darwin"
+_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_XATTR_REFUSED = (errno.ENOTSUP, errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENODATA)
+
+
+def read_xattrs(fd: int) -> Xattrs:
+    try:
+        if sys.platform == "linux":
+            return tuple((os.fsencode(name), os.getxattr(fd, name)) for name in os.listxattr(fd))
+        import xattr
+
+        return tuple((os.fsencode(name), value) for name, value in xattr.xattr(fd).items())
+    except OSError as error:
+        if error.errno not in _XATTR_REFUSED:
+            raise
+        return ()
+
+
+def write_xattrs(fd: int, xattrs: Xattrs) -> None:
+    """Set those that this user may set on this filesystem, as `cp -a` does."""
+    for name, value in xattrs:
+        try:
+            if sys.platform == "linux":
+                os.setxattr(fd, name, value)
+            else:
+                import xattr
+
+                xattr.xattr(fd).set(name, value)
+        except OSError as error:
+            if error.errno not in _XATTR_REFUSED:
+                raise
+
+
+def copy_file(
+    source: int, at: int | None, name: bytes, mode: int, mtime_ns: int, xattrs: Xattrs | None = None
+) -> None:
+    """Create `name` with the bytes of `source`, and its xattrs unless others are given."""
+    cloned = False
+    if CLONEFILE and xattrs is None:
+        from deltabox_fs.darwin.libsystem import clone_fd
+
+        cloned = clone_fd(source, at, name)
+    fd = os.open(name, os.O_RDONLY if cloned else _NEW, 0o600, dir_fd=at)
+    try:
+        if not cloned:
+            copy_fd(source, fd)
+            write_xattrs(fd, read_xattrs(source) if xattrs is None else xattrs)
+        os.fchmod(fd, stat.S_IMODE(mode))
+        os.utime(fd, ns=(mtime_ns, mtime_ns))
+    finally:
+        os.close(fd)
+
+
+def make_special(at: int | None, name: bytes, entry: Entry) -> bool:
+    """Create a symlink or a FIFO. False for a socket or a device, which cannot be copied."""
+    if stat.S_ISLNK(entry.mode):
+        os.symlink(entry.target, name, dir_fd=at)
+    elif stat.S_ISFIFO(entry.mode):
+        os.mkfifo(name, dir_fd=at)
+        chmod_at(at, name, entry.mode)
+    else:
+        return False
+    os.utime(name, ns=(entry.mtime_ns, entry.mtime_ns), dir_fd=at, follow_symlinks=False)
+    return True
+
+
+def same_bytes(one: int, other: int) -> bool:
+    offset = 0
+    while (chunk := os.pread(one, CHUNK // 4, offset)) == os.pread(other, CHUNK // 4, offset):
+        if not chunk:
+            return True
+        offset += len(chunk)
+    return False
+
+
+def discard(directory: bytes) -> None:
+    """Remove a directory that nothing is writing to, however deep and whatever its modes."""
+    try:
+        top = os.open(directory, DIRECTORY)
+    except FileNotFoundError:
+        return
+    try:
+        os.fchmod(top, 0o700)
+        # Subdirectories are moved up to the top, so that two descriptors reach any depth.
+        pending = _empty(top, top)
+        while pending:
+            name = pending.pop()
+            fd = os.open(name, DIRECTORY, dir_fd=top)
+            try:
+                pending += _empty(fd, top)
+            finally:
+                os.close(fd)
+            os.rmdir(name, dir_fd=top)
+    finally:
+        os.close(top)
+    os.rmdir(directory)
+
+
+def _empty(fd: int, top: int) -> list[bytes]:
+    moved = []
+    for found in list(os.scandir(fd)):
+        name = os.fsencode(found.name)
+        with suppress(FileNotFoundError):
+            if found.is_dir(follow_symlinks=False):
+                chmod_at(fd, name, 0o700)
+                fresh = os.urandom(8).hex().encode()
+                os.rename(name, fresh, src_dir_fd=fd, dst_dir_fd=top)
+                moved.append(fresh)
+            else:
+                os.unlink(name, dir_fd=fd)
+    return moved

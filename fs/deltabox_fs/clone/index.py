@@ -1,0 +1,89 @@
+"""The stat index: for each path, its base, and what the tree's copy of that base looks like."""
+
+import errno
+import marshal
+import os
+import zlib
+from typing import Any
+
+from deltabox_fs.clone.listing import Entry, Listing, is_directory
+
+# In `seen`, for a path that differs from its base whatever stat says. No real entry equals it.
+DIFFERS = Entry(0)
+_MAGIC = b"deltabox index\n"
+
+
+class Index:
+    """`origin` and `seen` hold the same paths. A change is a departure from `seen`."""
+
+    def __init__(
+        self,
+        baseline: int,
+        origin: Listing,
+        seen: Listing,
+        digests: dict[bytes, str] | None = None,
+        left_out: tuple[bytes, ...] = (),
+    ) -> None:
+        self.baseline = baseline
+        self.origin = origin  # each base, as stat showed it in the project
+        self.seen = seen
+        self.digests = digests or {}  # of the bases whose digest is known
+        self.left_out = left_out  # in the tree, but none of the session's business
+
+    def copy(self) -> "Index":
+        origin, seen = self.origin.copy(), self.seen.copy()
+        return Index(self.baseline, origin, seen, dict(self.digests), self.left_out)
+
+    def rebase(
+        self, path: bytes, base: Entry | None, seen: Entry | None, digest: str | None = None
+    ) -> None:
+        """Give a path its base. `seen` is the tree's entry if that holds the base, else None."""
+        self.origin.set(path, base)
+        self.seen.set(path, base if base is None or is_directory(base) else seen or DIFFERS)
+        if digest is None:
+            self.digests.pop(path, None)
+        else:
+            self.digests[path] = digest
+
+    def save(self, file: bytes) -> None:
+        origin, seen = self.origin.packed(), self.seen.packed()
+        save(file, (self.baseline, origin, seen, self.digests, self.left_out))
+
+    @staticmethod
+    def fingerprint(file: bytes) -> bytes:
+        """Differs whenever the saved index does."""
+        with open(file, "rb", buffering=0) as saved:
+            return b"%d %s" % (os.fstat(saved.fileno()).st_ctime_ns, saved.read(len(_MAGIC) + 4))
+
+    @staticmethod
+    def load(file: bytes) -> "Index":
+        baseline, origin, seen, digests, left_out = load(file)
+        return Index(baseline, Listing(origin), Listing(seen), digests, left_out)
+
+
+def save(file: bytes, value: Any) -> None:
+    """Replace a file of the view's own with plain data, in one step. Hold the view's lock."""
+    data = marshal.dumps(value, 2)
+    with open(file + b".new", "wb") as new:
+        new.write(_MAGIC + zlib.crc32(data).to_bytes(4))
+        new.write(data)
+    os.rename(file + b".new", file)
+
+
+def load(file: bytes) -> Any:
+    with open(file, "rb") as saved:
+        content = saved.read()
+    start = len(_MAGIC) + 4
+    data = memoryview(content)[start:]
+    if content[:start] != _MAGIC + zlib.crc32(data).to_bytes(4):
+        message = "the session's index is damaged; its files are intact in the same directory"
+        raise OSError(errno.EBADMSG, message, os.fsdecode(file))
+    return marshal.loads(data)
+
+
+def plain(entry: Entry | None) -> tuple[Any, ...] | None:
+    return None if entry is None else tuple(entry)
+
+
+def revived(row: tuple[Any, ...] | None) -> Entry | None:
+    return None if row is None else Entry(*row)

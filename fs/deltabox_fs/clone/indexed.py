@@ -1,0 +1,277 @@
+"""What `clone` and `direct` share: a real tree that commands write, and a stat index of it."""
+
+import fcntl
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from deltabox_fs.clone.bases import Bases
+from deltabox_fs.clone.checkpoints import Checkpoint, Checkpoints, plan_restore, stored_version
+from deltabox_fs.clone.clock import wait_out
+from deltabox_fs.clone.draft import Draft, token_of
+from deltabox_fs.clone.index import Index
+from deltabox_fs.clone.journal import Journal, Step
+from deltabox_fs.clone.listing import Entry, Listing, is_directory, parent
+from deltabox_fs.clone.planner import Planner
+from deltabox_fs.clone.store import Store
+from deltabox_fs.clone.tree import Tree
+from deltabox_fs.frozen import GIT, git_directory
+from deltabox_fs.version import Hold, Stale, Version
+from deltabox_fs.view import Change, Edit, Put, Revert, ViewConfig
+
+if TYPE_CHECKING:
+    from deltabox_fs.clone.snapshot import Snapshot
+
+
+class IndexedView(ABC):
+    """Implements `View`. Any number of processes may open one: each call holds the view's lock."""
+
+    def __init__(self, config: ViewConfig, tree: Tree) -> None:
+        self.config, self.tree = config, tree
+        self.store = Store(config.directory)
+        self._journal = Journal(config.directory, tree)
+        self._checkpoints = Checkpoints(config.directory)
+        self._loaded: tuple[bytes, Index] | None = None
+
+    @abstractmethod
+    def _walk(self, index: Index) -> Listing:
+        """The session's tree as it is now."""
+
+    @abstractmethod
+    def _snapshot(self, baseline: int, index: Index) -> "Snapshot | None": ...
+
+    @abstractmethod
+    def _bases(self, baseline: int) -> Bases: ...
+
+    @abstractmethod
+    def _pinned_part(self, origin: Listing) -> Listing:
+        """A copy of the bases that a checkpoint must hold whether they changed or not."""
+
+    def _before_discarding(self, steps: list[Step]) -> None:  # noqa: B027
+        """Called before a revert or a restore replaces anything."""
+
+    @contextmanager
+    def _locked(self) -> Iterator[Index]:
+        fd = os.open(self.config.directory + b"/lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            if self._journal.pending:
+                self._journal.recover()
+            yield self._index()
+        finally:
+            fcntl.flock(fd, fcntl.LOCK_UN)
+            os.close(fd)
+
+    def _index(self) -> Index:
+        file = self.config.directory + b"/index"
+        fingerprint = Index.fingerprint(file)
+        if self._loaded is None or self._loaded[0] != fingerprint:
+            self._loaded = fingerprint, Index.load(file)
+        return self._loaded[1]
+
+    def recover(self) -> None:
+        if self._journal.pending:
+            with self._locked():
+                pass
+
+    @property
+    def baseline(self) -> int:
+        with self._locked() as index:
+            return index.baseline
+
+    def changes(self, *, seal: bool = False) -> list[Change]:
+        with self._locked() as index:
+            changed = self._changed(index)
+            newest = max((entry.ctime_ns for entry in changed.values() if entry), default=0)
+            busy = wait_out(newest) and seal
+            bases = self._bases(index.baseline)
+            changes = []
+            for path, entry in changed.items():
+                old = index.origin.get(path)
+                base = bases.version(path, old, index.digests.get(path))
+                if base and old and entry and entry.is_file:
+                    base = bases.rescued(base, old)
+                now = entry and self._readable(path, entry, busy and entry.ctime_ns == newest)
+                changes.append(Change(path, base, now, token_of(entry)))
+            if lost := self._lost_directories(index, changed):
+                changes = [change for change in changes if change.path not in lost]
+                for path, entry in lost.items():
+                    changes.append(
+                        Change(path, None, self.tree.version(path, entry), token_of(entry))
+                    )
+                changes.sort(key=lambda change: change.path)
+            return changes
+
+    def _changed(self, index: Index) -> dict[bytes, Entry | None]:
+        now = self._walk(index)
+        return {path: now.get(path) for path in index.seen.differences(now)}
+
+    def _readable(self, path: bytes, entry: Entry, busy: bool = False) -> Version:
+        """The live version, or a copy if its mode shuts readers out or it never holds still."""
+        live = self.tree.version(path, entry)
+        if live.source is None or (not busy and os.access(live.source, os.R_OK)):
+            return live
+        if (kept := self._capture(path, entry)) is None:
+            return live
+        copy = stored_version(self.store, kept)
+        return copy._replace(size=os.stat(copy.source or b"").st_size, hold=Hold.STABLE)
+
+    def _capture(self, path: bytes, entry: Entry) -> Entry | None:
+        """Copy a file of the tree to the store. Returns what it is filed under."""
+        if self.store.holds(entry):
+            return entry
+        if (file := self.tree.open(path)) is None:
+            return None
+        with file:
+            opened = Entry.of(os.fstat(file.fileno()))
+            # Lifting a mode to open the file moves its ctime, and nothing else.
+            entry = entry if opened[:4] == entry[:4] else opened
+            wait_out(entry.ctime_ns)
+            self.store.keep(entry, file.fileno())
+        return entry
+
+    def _lost_directories(
+        self, index: Index, changed: dict[bytes, Entry | None]
+    ) -> dict[bytes, Entry]:
+        snapshot = self._snapshot(index.baseline, index)
+        lost, checked = {}, set(self.tree.roots)
+        for path in (path for path, entry in changed.items() if entry):
+            while snapshot and (path := parent(path)) not in checked:
+                checked.add(path)
+                entry = changed.get(path, index.origin.get(path))
+                if not entry or not is_directory(index.origin.get(path)):
+                    continue
+                if git_directory(path, self.config.outside_roots) or snapshot.has_directory(path):
+                    break
+                lost[path] = entry
+        return lost if snapshot and snapshot.intact else {}
+
+    def look(self, path: bytes, *, base: bool = False) -> Version | None:
+        with self._locked() as index:
+            if base and path not in self.tree.roots:
+                bases = self._bases(index.baseline)
+                return bases.version(path, index.origin.get(path), index.digests.get(path))
+            entry = self.tree.entry(path) if self._shows(index, path) else None
+            return entry and self._readable(path, entry)
+
+    def names(self, path: bytes, *, base: bool = False) -> list[bytes]:
+        with self._locked() as index:
+            if base:
+                return sorted(index.origin.entries(path))
+            prefix = path + b"/" if path else b""
+            return [name for name in self.tree.names(path) if self._shows(index, prefix + name)]
+
+    def _shows(self, index: Index, path: bytes) -> bool:
+        return True
+
+    def frozen(self) -> list[bytes]:
+        with self._locked() as index:
+            named = (key for key in index.origin.packed() if key.endswith(GIT))
+            found = {key for key in named if git_directory(key) == key}
+            return sorted(found.union(self.config.outside_roots))
+
+    def update(self, edits: Sequence[Edit], *, baseline: int | None = None) -> list[bytes]:
+        moved: list[bytes] = []
+
+        def plan(planner: Planner) -> None:
+            for edit in edits:
+                if isinstance(edit, Put) and edit.token not in (
+                    None,
+                    planner.draft.token(edit.path),
+                ):
+                    raise Stale(edit.path)
+            moved[:] = [] if baseline is None else planner.fast_forward()
+            planner.apply(edits)
+
+        with self._locked() as index:
+            old = index.baseline
+            new = old if baseline is None else baseline
+            self._change(index, new, plan, any(isinstance(edit, Revert) for edit in edits))
+        return sorted(set(moved) - self._published(old, new)) if moved else []
+
+    def _published(self, one: int, other: int) -> set[bytes]:
+        """The paths that the publications between two baselines changed."""
+        later = self.config.publications.since(min(one, other)) if one != other else []
+        return {path for each in later if each.seq <= max(one, other) for path in each.before}
+
+    def _change(
+        self, index: Index, baseline: int, plan: Callable[[Planner], None], discards: bool
+    ) -> None:
+        while True:
+            self._journal.clear_stage()
+            draft = Draft(self.tree, self._walk(index), index, self._journal.stage)
+            snapshot = self._snapshot(baseline, index)
+            try:
+                plan(Planner(self.config, draft, self.store, snapshot))
+            except BaseException:
+                self._journal.clear_stage()
+                raise
+            if snapshot is None or snapshot.intact:
+                break
+        steps = draft.steps()
+        if not steps and baseline == index.baseline:
+            return
+        if discards:
+            self._before_discarding(steps)
+        replaced = {entry for step in steps if (entry := index.origin.get(step.path))}
+        self._loaded = None
+        self._journal.commit(index, baseline, steps)
+        if not self._checkpoints.names():
+            replaced.difference_update(index.origin.get(step.path) for step in steps)
+            for entry in replaced:
+                if entry.is_file and not entry.linked:
+                    self.store.drop(entry)
+
+    def checkpoint(self, name: str) -> None:
+        with self._locked() as index:
+            changed = self._changed(index)
+            origin, bases = self._pinned_part(index.origin), self._bases(index.baseline)
+            for path, entry in changed.items():
+                if entry is not None and entry.is_file:
+                    changed[path] = self._capture(path, entry)
+                if old := index.origin.get(path):
+                    origin.set(path, old)
+                    base = bases.version(path, old, index.digests.get(path))
+                    if base and entry and entry.is_file:
+                        bases.rescued(base, old)
+            digests = {path: digest for path, digest in index.digests.items() if origin.get(path)}
+            self._checkpoints.save(name, Checkpoint(index.baseline, origin, digests, changed))
+
+    def _restorable(self, checkpoint: Checkpoint, index: Index) -> Checkpoint:
+        return checkpoint
+
+    def restore(self, name: str) -> None:
+        with self._locked() as index:
+            checkpoint = self._restorable(self._checkpoints.load(name), index)
+            published = self._published(checkpoint.baseline, index.baseline)
+
+            def plan(planner: Planner) -> None:
+                plan_restore(planner, self.store, checkpoint, published)
+
+            self._change(index, checkpoint.baseline, plan, discards=True)
+
+    def changes_at(self, name: str) -> list[Change]:
+        with self._locked():
+            baseline, origin, digests, changed = self._checkpoints.load(name)
+            bases = self._bases(baseline)
+            return [
+                Change(
+                    path,
+                    bases.version(path, origin.get(path), digests.get(path)),
+                    entry and stored_version(self.store, entry),
+                    token_of(entry),
+                )
+                for path, entry in sorted(changed.items())
+            ]
+
+    def drop_checkpoint(self, name: str) -> None:
+        with self._locked() as index:
+            self._checkpoints.drop(name)
+            holders = [Checkpoint(index.baseline, index.origin, {}, {})]
+            holders += map(self._checkpoints.load, self._checkpoints.names())
+            self.store.sweep(entry for holder in holders for entry in holder.entries())
+
+    def close(self) -> None:
+        self._loaded = None

@@ -1,0 +1,203 @@
+"""What stat says of every path in a tree, packed by directory.
+
+Two walks of an unchanged directory give equal bytes, so comparing trees parses only the directories
+that differ. native/tree/walk.c writes the same records.
+"""
+
+import os
+import stat
+import struct
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from deltabox_fs.version import Kind, Stamp, Version
+
+# mode, linked, name length, target length, ino, size, mtime, ctime; then the name and the target
+_RECORD = struct.Struct("<HHHHQqqq")
+
+
+class Entry(NamedTuple):
+    """A directory's entry holds its mode alone: what changes inside it is listed there."""
+
+    mode: int
+    ino: int = 0
+    size: int = 0
+    mtime_ns: int = 0
+    ctime_ns: int = 0
+    linked: bool = False
+    target: bytes = b""
+
+    @staticmethod
+    def of(st: os.stat_result, target: bytes = b"") -> "Entry":
+        if stat.S_ISDIR(st.st_mode):
+            return Entry(st.st_mode)
+        mtime_ns = _wrapped(st.st_mtime_ns)
+        linked = st.st_nlink > 1
+        return Entry(st.st_mode, st.st_ino, st.st_size, mtime_ns, st.st_ctime_ns, linked, target)
+
+    @staticmethod
+    def of_version(version: Version) -> "Entry":
+        """A version with no stamp gets one that no file has."""
+        mode = _FORMATS[version.kind] | version.mode
+        if version.kind is Kind.DIRECTORY:
+            return Entry(mode)
+        ino, _, _, ctime_ns = version.stamp or (0, 0, 0, -int.from_bytes(os.urandom(7)))
+        target = version.target or b""
+        size = len(target) or version.size
+        return Entry(mode, ino, size, _wrapped(version.mtime_ns), ctime_ns, False, target)
+
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.mode)
+
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(self.ino, self.size, self.mtime_ns, self.ctime_ns)
+
+    def version(self) -> Version:
+        """The version that this describes, still without a source."""
+        kind = Kind.of(self.mode)
+        return Version(
+            kind,
+            stat.S_IMODE(self.mode),
+            size=self.size if kind is Kind.FILE else 0,
+            mtime_ns=self.mtime_ns,
+            target=self.target or None,
+            stamp=self.stamp if self.ino else None,
+        )
+
+
+_FORMATS = {
+    Kind.FILE: stat.S_IFREG,
+    Kind.DIRECTORY: stat.S_IFDIR,
+    Kind.SYMLINK: stat.S_IFLNK,
+    Kind.FIFO: stat.S_IFIFO,
+    Kind.SOCKET: stat.S_IFSOCK,
+    Kind.DEVICE: stat.S_IFCHR,
+}
+
+
+def _wrapped(time_ns: int) -> int:
+    """A record has 64 bits for a time, and a program can set one beyond the year 2262."""
+    return (time_ns + (1 << 63)) % (1 << 64) - (1 << 63)
+
+
+def is_directory(entry: Entry | None) -> bool:
+    return entry is not None and stat.S_ISDIR(entry.mode)
+
+
+def join(directory: bytes, name: bytes) -> bytes:
+    return directory + b"/" + name if directory else name
+
+
+def parent(path: bytes) -> bytes:
+    return path.rpartition(b"/")[0]
+
+
+def within(path: bytes, top: bytes) -> bool:
+    """Whether `path` is `top` or lies below it. No outside root lies below the project."""
+    if not top:
+        return not path.startswith(b"/")
+    return path == top or path.startswith(top + b"/")
+
+
+def pack(entries: Mapping[bytes, Entry]) -> bytes:
+    parts: list[bytes] = []
+    for name, (mode, ino, size, mtime, ctime, linked, target) in sorted(entries.items()):
+        head = _RECORD.pack(mode, linked, len(name), len(target), ino, size, mtime, ctime)
+        parts += head, name, target
+    return b"".join(parts)
+
+
+def unpack(packed: bytes) -> dict[bytes, Entry]:
+    entries = {}
+    at = 0
+    while at < len(packed):
+        mode, linked, named, aimed, ino, size, mtime, ctime = _RECORD.unpack_from(packed, at)
+        name = at + _RECORD.size
+        target = name + named
+        at = target + aimed
+        entry = Entry(mode, ino, size, mtime, ctime, bool(linked), packed[target:at])
+        entries[packed[name:target]] = entry
+    return entries
+
+
+class Listing:
+    """A map from path to Entry. Roots have no entry, and an entry may outlive its parent's."""
+
+    def __init__(self, packed: Mapping[bytes, bytes] | None = None) -> None:
+        self._packed = dict(packed or {})
+        self._parsed: dict[bytes, dict[bytes, Entry]] = {}
+        self._edited: set[bytes] = set()
+
+    def packed(self) -> dict[bytes, bytes]:
+        """The records of each directory that has any."""
+        for directory in self._edited:
+            if entries := self._parsed[directory]:
+                self._packed[directory] = pack(entries)
+            else:
+                self._packed.pop(directory, None)
+        self._edited.clear()
+        return self._packed
+
+    def copy(self) -> "Listing":
+        return Listing(self.packed())
+
+    def entries(self, directory: bytes) -> Mapping[bytes, Entry]:
+        return self._open(directory)
+
+    def get(self, path: bytes) -> Entry | None:
+        directory, _, name = path.rpartition(b"/")
+        return self._open(directory).get(name)
+
+    def set(self, path: bytes, entry: Entry | None) -> None:
+        directory, _, name = path.rpartition(b"/")
+        if entry is None:
+            self._open(directory).pop(name, None)
+        else:
+            self._open(directory)[name] = entry
+        self._edited.add(directory)
+
+    def below(self, top: bytes) -> Iterator[tuple[bytes, Entry]]:
+        """What lies in a directory at any depth, parents first."""
+        pending = [top]
+        while pending:
+            directory = pending.pop()
+            for name, entry in list(self._open(directory).items()):
+                path = join(directory, name)
+                yield path, entry
+                if stat.S_ISDIR(entry.mode):
+                    pending.append(path)
+
+    def remove(self, path: bytes) -> None:
+        """Drop a path and all below it."""
+        for inner, _ in list(self.below(path)):
+            self.set(inner, None)
+        self.set(path, None)
+
+    def differing_directories(self, other: "Listing") -> list[bytes]:
+        ours, theirs = self.packed(), other.packed()
+        if ours == theirs:
+            return []
+        differing = [key for key, packed in ours.items() if theirs.get(key) != packed]
+        return differing + list(theirs.keys() - ours.keys())
+
+    def differences(self, other: "Listing", top: bytes | None = None) -> list[bytes]:
+        """The sorted paths whose entries differ, at or below `top` if that is given."""
+        paths = []
+        if top and self.get(top) != other.get(top):
+            paths.append(top)
+        if top and not (self._open(top) or other._open(top)):
+            return paths
+        for directory in self.differing_directories(other):
+            if top is None or within(directory, top):
+                ours, theirs = self._open(directory), other._open(directory)
+                names = {name for name, _ in ours.items() ^ theirs.items()}
+                paths += (join(directory, name) for name in names)
+        return sorted(paths)
+
+    def _open(self, directory: bytes) -> dict[bytes, Entry]:
+        entries = self._parsed.get(directory)
+        if entries is None:
+            entries = self._parsed[directory] = unpack(self._packed.get(directory, b""))
+        return entries

@@ -1,0 +1,223 @@
+"""What a move of the baseline, and each kind of edit, does to a draft."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext, suppress
+from typing import BinaryIO
+
+from deltabox_fs.clone.draft import Draft, token_of
+from deltabox_fs.clone.listing import Entry, is_directory, parent
+from deltabox_fs.clone.snapshot import Snapshot
+from deltabox_fs.clone.store import SMALL_BYTES, Store, worth_keeping
+from deltabox_fs.content import digest_fd
+from deltabox_fs.frozen import frozen_by, git_directory
+from deltabox_fs.version import Stale, Version, check_unchanged, open_version
+from deltabox_fs.view import Edit, Put, Revert, Settle, ViewConfig
+
+
+class Planner:
+    """A *pinned* path goes back to its own base, which is always kept; any other to the snapshot.
+
+    The frozen parts of a git directory are pinned. With no snapshot (`direct`), everything is.
+    """
+
+    def __init__(
+        self, config: ViewConfig, draft: Draft, store: Store, snapshot: Snapshot | None
+    ) -> None:
+        self._config, self.draft, self._store, self.snapshot = config, draft, store, snapshot
+        self._origin = draft.index.origin
+
+    def pinned(self, path: bytes) -> bool:
+        if self.snapshot is None:
+            return True
+        git = frozen_by(path, self._config.outside_roots)
+        return git is not None and (git.startswith(b"/") or is_directory(self._origin.get(git)))
+
+    def fast_forward(self, among: Iterable[bytes] | None = None) -> list[bytes]:
+        """Take the snapshot's version of each unchanged path. Returns those whose content moved."""
+        if self.snapshot is None:
+            return []
+        theirs = self.snapshot.listing
+        paths = self._origin.differences(theirs)
+        if among is not None:
+            paths = sorted(set(paths).intersection(among))
+
+        def stays_frozen(path: bytes) -> bool:
+            git = git_directory(path, self._config.outside_roots) or b""
+            return self.pinned(path) and (git.startswith(b"/") or is_directory(theirs.get(git)))
+
+        free = [path for path in paths if not self.draft.changed(path) and not stays_frozen(path)]
+        return self.take(free)
+
+    def apply(self, edits: Sequence[Edit]) -> None:
+        for edit in edits:
+            if isinstance(edit, Put):
+                if edit.version is None:
+                    self.draft.remove(edit.path)
+                else:
+                    self.draft.put(edit.path, edit.version)
+            elif isinstance(edit, Revert):
+                self._revert(edit.path)
+            elif isinstance(edit, Settle):
+                self._settle(edit)
+            else:
+                self._thaw(edit.path)
+
+    def take(self, paths: list[bytes], pinned: frozenset[bytes] = frozenset()) -> list[bytes]:
+        """Make sorted `paths` unchanged: at their own base if `pinned`, else at the snapshot's."""
+        draft = self.draft
+        goals = {path: self._goal(path, path in pinned) for path in paths}
+        moved, blocked = set(), set()
+        for path in reversed(paths):
+            goal, now = goals[path], draft.now.get(path)
+            if goal is not None and not (is_directory(now) and not is_directory(goal)):
+                continue
+            if draft.now.entries(path):
+                blocked.add(path)  # it holds the session's work, so it is the session's directory
+            elif now is not None:
+                draft.remove(path)
+                moved.add(path)
+            if goal is None or path in blocked:
+                draft.rebase(path, None, clean=False)
+        for path, goal in goals.items():
+            if goal is None or path in blocked or not draft.is_directory(parent(path)):
+                continue
+            if self._take_one(path, goal, path in pinned):
+                moved.add(path)
+        return sorted(moved)
+
+    def _goal(self, path: bytes, pinned: bool) -> Entry | None:
+        if pinned or self.snapshot is None:
+            return self._origin.get(path)
+        return self.snapshot.listing.get(path)
+
+    def _take_one(self, path: bytes, goal: Entry, pinned: bool) -> bool:
+        draft, source, digest = self.draft, None, None
+        if goal.is_file:
+            if (opened := self._open(path, goal, pinned)) is None:
+                return False
+            source, goal = opened
+        with source or nullcontext():
+            now, old = draft.now.get(path), self._origin.get(path)
+            equal = draft.holds(path, goal, source)
+            if pinned or (equal and not draft.changed(path)):
+                digest = draft.index.digests.get(path)
+                if old is not None and goal.is_file:
+                    self._store.alias(goal, old)
+            in_place = equal and now is not None and now.mtime_ns == goal.mtime_ns
+            if not in_place and not draft.place(path, goal, source):
+                return False
+        draft.rebase(path, goal, digest, clean=True)
+        self._keep_from_draft(path, goal)
+        return not equal
+
+    def _open(self, path: bytes, goal: Entry, pinned: bool) -> tuple[BinaryIO, Entry] | None:
+        if not pinned and self.snapshot is not None:
+            return self.snapshot.open(path, goal)
+        file = self._store.find(goal)
+        return None if file is None else (open(file, "rb", buffering=0), goal)
+
+    def _keep_from_draft(self, path: bytes, base: Entry) -> None:
+        """Keep a base that the draft holds at `path`, if it is pinned or cheap."""
+        roots = self._config.outside_roots
+        needed = self.snapshot is None or frozen_by(path, roots) is not None
+        cheap = base.size <= SMALL_BYTES and worth_keeping(path, roots)
+        if not base.is_file or not (needed or cheap) or self._store.holds(base):
+            return
+        if (file := self.draft.open(path)) is None:
+            return
+        with file:
+            self._store.keep(base, file.fileno())
+            now = self.draft.now.get(path)
+            if now is None or Entry.of(os.fstat(file.fileno()))[:4] != now[:4]:
+                self._store.drop(base)  # a command wrote it meanwhile
+
+    def _revert(self, top: bytes) -> None:
+        draft = self.draft
+        paths = set(draft.index.seen.differences(draft.now, top))
+        if not paths and draft.now.get(top) is not None:
+            return
+        if self.snapshot is not None:
+            # What arrived under a directory while the session had it removed was not taken in.
+            for path in [*paths, top]:
+                if not draft.is_directory(path) and not self.pinned(path):
+                    paths.update(inner for inner, _ in self.snapshot.listing.below(path))
+        if top and not draft.is_directory(parent(top)) and self._goal(top, self.pinned(top)):
+            paths.add(top)
+            above = parent(top)
+            while not draft.is_directory(above) and draft.now.get(above) is None:
+                paths.add(above)
+                above = parent(above)
+        self.take(sorted(paths), frozenset(filter(self.pinned, paths)))
+
+    def _thaw(self, git: bytes) -> None:
+        draft, roots = self.draft, self._config.outside_roots
+        paths = set(draft.index.seen.differences(draft.now, git))
+        if self.snapshot is not None:
+            paths.update(self._origin.differences(self.snapshot.listing, git))
+        frozen = sorted(path for path in paths if frozen_by(path, roots))
+        if self.snapshot is not None:
+            self.take(frozen)
+            return
+        for path in frozen:
+            now = draft.now.get(path)
+            draft.rebase(path, now, clean=True)
+            if now is not None:
+                self._keep_from_draft(path, now)
+
+    def _settle(self, edit: Settle) -> None:
+        draft, (path, base, token) = self.draft, edit
+        if path in (b"", *self._config.outside_roots):
+            return
+        now = draft.now.get(path)
+        current = token in (draft.token(path), token_of(now))
+        if current and base is not None and self._hides(path, base):
+            base = None
+        entry = base and Entry.of_version(base)
+        digest = base and base.digest
+        if current and not (draft.now.entries(path) and not is_directory(entry)):
+            if base is None or entry is None:
+                draft.remove(path)
+                draft.rebase(path, None, clean=True)
+                return
+            if self._bring(path, base, entry):
+                draft.rebase(path, entry, digest, clean=True)
+                self._keep_from_draft(path, entry)
+                return
+        draft.rebase(path, entry, digest, clean=False)
+        if base is not None and entry is not None and entry.is_file:
+            self._keep(base, entry)
+        if current and self.snapshot is not None:
+            self.take([path])
+
+    def _hides(self, path: bytes, version: Version) -> bool:
+        is_dir = is_directory(Entry.of_version(version))
+        return self.snapshot is not None and self._config.rules.hidden(path, is_dir)
+
+    def _bring(self, path: bytes, base: Version, entry: Entry) -> bool:
+        """Make the draft hold `base`. It usually does: the change was published as it stood."""
+        now = self.draft.now.get(path)
+        if now is not None and now.is_file and (now.mode, now.size) == (entry.mode, entry.size):
+            if now.stamp == base.stamp:
+                return True
+            if base.digest is not None and (file := self.draft.open(path)):
+                with file:
+                    if digest_fd(file.fileno()) == base.digest:
+                        return True
+        elif self.draft.holds(path, entry, None):
+            return True
+        try:
+            self.draft.put(path, base._replace(link=0))
+        except (Stale, NotADirectoryError):
+            return False
+        return True
+
+    def _keep(self, base: Version, entry: Entry) -> None:
+        if self._store.holds(entry):
+            return
+        with suppress(Stale), open_version(base) as source:
+            self._store.keep(entry, source.fileno())
+            try:
+                check_unchanged(base, source.fileno())
+            except Stale:
+                self._store.drop(entry)

@@ -1,0 +1,106 @@
+"""The project as of a baseline: the live one, under what later publications found."""
+
+import os
+import re
+from fnmatch import translate
+from functools import cached_property
+from typing import BinaryIO
+
+from deltabox_fs.clone.clock import wait_out
+from deltabox_fs.clone.listing import Entry, Listing, is_directory, join, parent
+from deltabox_fs.clone.tree import Tree
+from deltabox_fs.clone.walk import walk
+from deltabox_fs.version import Version, open_version
+from deltabox_fs.view import Rules, ViewConfig
+
+
+def project_tree(config: ViewConfig, *, own: bool = False) -> Tree:
+    return Tree({b"": config.project} | {root: root for root in config.outside_roots}, own=own)
+
+
+def hidden_paths(listing: Listing, directories: list[bytes], rules: Rules) -> list[bytes]:
+    """The entries of `directories` that the rules hide."""
+    if not rules.names or not directories:
+        return []
+    patterns = (translate(pattern.decode("latin-1")) for pattern in rules.names)
+    suspect = re.compile("|".join(patterns).encode("latin-1")).match
+    return [
+        join(directory, name)
+        for directory in directories
+        for name, entry in listing.entries(directory).items()
+        if suspect(name) and rules.hidden(join(directory, name), is_directory(entry))
+    ]
+
+
+class Snapshot:
+    """Looks are made when first needed. They count only if `intact` is still true afterwards."""
+
+    def __init__(self, config: ViewConfig, baseline: int, known: Listing) -> None:
+        """`known` is a listing that was cleared of hidden entries earlier."""
+        self._config, self._baseline, self._known = config, baseline, known
+        self.tree = project_tree(config)
+        self._counter: bytes | None = None
+
+    def _read_counter(self) -> bytes:
+        try:
+            with open(self._config.publications.counter, "rb") as file:
+                return file.read(8)
+        except FileNotFoundError:
+            return b""
+
+    @property
+    def intact(self) -> bool:
+        return self._counter is None or self._counter == self._read_counter()
+
+    @cached_property
+    def replaced(self) -> dict[bytes, Version | None]:
+        self._counter = self._read_counter()
+        replaced: dict[bytes, Version | None] = {}
+        for publication in reversed(self._config.publications.since(self._baseline)):
+            replaced.update(publication.before)
+        return replaced
+
+    @cached_property
+    def listing(self) -> Listing:
+        replaced = self.replaced
+        listing = walk(self.tree)
+        for path, version in sorted(replaced.items()):
+            entry = version and Entry.of_version(version)
+            if not is_directory(entry):
+                listing.remove(path)
+            if entry is not None and self._make_room(listing, parent(path)):
+                listing.set(path, entry)
+        # The project can lie in its own git directory, as a worktree of a bare repository does.
+        for path, _ in list(listing.below(self._config.project)):
+            listing.set(path, None)
+        fresh = listing.differing_directories(self._known)
+        for path in hidden_paths(listing, fresh, self._config.rules):
+            listing.remove(path)
+        return listing
+
+    def _make_room(self, listing: Listing, directory: bytes) -> bool:
+        """Bring back a directory that held a replaced version until an outside edit removed it."""
+        if directory in self.tree.roots or is_directory(listing.get(directory)):
+            return True
+        if directory == b"/" or not directory or directory in self.replaced:
+            return False
+        if listing.get(directory) is not None or not self._make_room(listing, parent(directory)):
+            return False
+        listing.set(directory, self._known.get(directory) or Entry(0o40755))
+        return is_directory(listing.get(directory))
+
+    def has_directory(self, path: bytes) -> bool:
+        if path in self.replaced:
+            version = self.replaced[path]
+            return is_directory(version and Entry.of_version(version))
+        return is_directory(self.tree.entry(path))
+
+    def open(self, path: bytes, entry: Entry) -> tuple[BinaryIO, Entry] | None:
+        """Open a file of the listing. Returns its entry too, which may have moved on since."""
+        if kept := self.replaced.get(path):
+            return (open_version(kept), entry) if kept.source else None
+        if (file := self.tree.open(path)) is None:
+            return None
+        entry = Entry.of(os.fstat(file.fileno()))
+        wait_out(entry.ctime_ns)
+        return file, entry

@@ -1,0 +1,151 @@
+"""Reaching into a tree whose content someone else controls: no symlink is ever followed."""
+
+import errno
+import os
+import stat
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import BinaryIO
+
+from deltabox_fs.clone.listing import Entry, within
+from deltabox_fs.version import Hold, Version
+
+DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+# What opening or stat says of a path that is gone, or is now of another type.
+GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO, errno.ENAMETOOLONG)
+
+
+def entry_at(directory: int, name: bytes) -> Entry | None:
+    try:
+        st = os.lstat(name, dir_fd=directory)
+        target = os.readlink(name, dir_fd=directory) if stat.S_ISLNK(st.st_mode) else b""
+    except OSError as error:
+        if error.errno in GONE or error.errno == errno.EINVAL:
+            return None
+        raise
+    return Entry.of(st, target)
+
+
+def chmod_at(directory: int | None, name: bytes, mode: int) -> None:
+    try:
+        os.chmod(name, stat.S_IMODE(mode), dir_fd=directory, follow_symlinks=False)
+    except (NotImplementedError, ValueError):  # how Python says that it is a symlink now
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), name) from None
+
+
+class Tree:
+    """The project and its outside roots, or a copy of them. `roots` gives each one's directory.
+
+    If `own`, a mode that shuts the owner out is lifted for as long as a call needs.
+    """
+
+    def __init__(self, roots: Mapping[bytes, bytes], *, own: bool) -> None:
+        self.roots = dict(roots)
+        self._lifts = own and os.geteuid() != 0
+
+    def _split(self, path: bytes) -> tuple[bytes, list[bytes]]:
+        root = max((root for root in self.roots if within(path, root)), key=len, default=None)
+        parts = [part for part in path[len(root or b"") :].split(b"/") if part]
+        if root is None or b".." in parts:
+            raise FileNotFoundError(errno.ENOENT, "not in the project", path)
+        return self.roots[root], parts
+
+    def host(self, path: bytes) -> bytes:
+        root, parts = self._split(path)
+        return b"/".join((root, *parts))
+
+    @contextmanager
+    def directory(self, path: bytes, *, write: bool = False) -> Iterator[int]:
+        root, parts = self._split(path)
+        with ExitStack() as stack:
+            fd = None
+            for left, name in zip(range(len(parts), -1, -1), (root, *parts), strict=True):
+                fd = self.enter(stack, fd, name, 0o700 if write and not left else 0o500)
+            assert fd is not None
+            yield fd
+
+    def enter(self, stack: ExitStack, at: int | None, name: bytes, need: int = 0o500) -> int:
+        """Open a directory until `stack` closes."""
+        mode = self._lift(at, name, stat.S_IFDIR, need)
+        fd = os.open(name, DIRECTORY, dir_fd=at)
+        stack.callback(os.close, fd)
+        if mode is not None:
+            stack.callback(os.fchmod, fd, mode)
+        return fd
+
+    def open_at(self, directory: int, name: bytes) -> int:
+        try:
+            return os.open(name, FILE, dir_fd=directory)
+        except PermissionError:
+            if (mode := self._lift(directory, name, stat.S_IFREG, 0o400)) is None:
+                raise
+        fd = os.open(name, FILE, dir_fd=directory)
+        os.fchmod(fd, mode)
+        return fd
+
+    def _lift(self, at: int | None, name: bytes, kind: int, need: int) -> int | None:
+        """Give the owner the rights in `need`. Returns the mode to put back, if it changed."""
+        if not self._lifts:
+            return None
+        st = os.lstat(name, dir_fd=at)
+        if stat.S_IFMT(st.st_mode) != kind or st.st_mode & need == need:
+            return None
+        if st.st_uid != os.geteuid():
+            return None
+        chmod_at(at, name, st.st_mode | need)
+        return stat.S_IMODE(st.st_mode)
+
+    def open(self, path: bytes) -> BinaryIO | None:
+        """Open a regular file. None if there is none, or it may not be read."""
+        directory, _, name = path.rpartition(b"/")
+        try:
+            with self.directory(directory) as at:
+                fd = self.open_at(at, name)
+        except OSError as error:
+            if error.errno in GONE or isinstance(error, PermissionError):
+                return None
+            raise
+        if not stat.S_ISREG(os.fstat(fd).st_mode):
+            os.close(fd)
+            return None
+        return open(fd, "rb", buffering=0)
+
+    def entry(self, path: bytes) -> Entry | None:
+        if path in self.roots:
+            return Entry.of(os.lstat(self.roots[path]))
+        directory, _, name = path.rpartition(b"/")
+        try:
+            with self.directory(directory) as at:
+                entry = entry_at(at, name)
+                # APFS answers to other spellings too, which would hide a case-only rename.
+                if sys.platform == "darwin" and os.fsdecode(name) not in os.listdir(at):
+                    return None
+                return entry
+        except OSError as error:
+            if error.errno in GONE or isinstance(error, PermissionError):
+                return None
+            raise
+
+    def names(self, path: bytes) -> list[bytes]:
+        try:
+            with self.directory(path) as fd:
+                return sorted(map(os.fsencode, os.listdir(fd)))
+        except OSError as error:
+            if error.errno in GONE:
+                return []
+            raise
+
+    def version(self, path: bytes, entry: Entry) -> Version:
+        """The live version. A reader checks its stamp, so a swapped parent cannot mislead it."""
+        version = entry.version()
+        if entry.is_file:
+            link = entry.ino if entry.linked else 0
+            return version._replace(source=self.host(path), hold=Hold.LIVE, link=link)
+        if stat.S_ISDIR(entry.mode):
+            try:
+                return version._replace(mtime_ns=os.lstat(self.host(path)).st_mtime_ns)
+            except OSError:
+                return version
+        return version

@@ -1,0 +1,112 @@
+"""The `clone` view: how one is made, and what sets it apart from `direct`."""
+
+import os
+
+from deltabox_fs.clone.bases import Bases
+from deltabox_fs.clone.clock import wait_out
+from deltabox_fs.clone.copier import Copier, Keeper, Progress
+from deltabox_fs.clone.files import discard
+from deltabox_fs.clone.index import Index
+from deltabox_fs.clone.indexed import IndexedView
+from deltabox_fs.clone.listing import Listing, join
+from deltabox_fs.clone.snapshot import Snapshot
+from deltabox_fs.clone.store import Store, worth_keeping
+from deltabox_fs.clone.tree import Tree
+from deltabox_fs.clone.walk import walk
+from deltabox_fs.frozen import frozen_by
+from deltabox_fs.view import Thaw, ViewConfig
+
+
+def private_tree(config: ViewConfig) -> Tree:
+    roots = enumerate((b"", *config.outside_roots))
+    return Tree({root: b"%s/trees/%d" % (config.directory, n) for n, root in roots}, own=True)
+
+
+class CloneView(IndexedView):
+    def __init__(self, config: ViewConfig) -> None:
+        super().__init__(config, private_tree(config))
+
+    def _walk(self, index: Index) -> Listing:
+        return walk(self.tree)
+
+    def _snapshot(self, baseline: int, index: Index) -> Snapshot:
+        return Snapshot(self.config, baseline, index.origin)
+
+    def _bases(self, baseline: int) -> Bases:
+        return Bases(self.config, self.store, baseline, live=True)
+
+    def _pinned_part(self, origin: Listing) -> Listing:
+        roots = self.config.outside_roots
+        part = Listing(
+            {key: rows for key, rows in origin.packed().items() if frozen_by(key, roots)}
+        )
+        for directory in list(part.packed()):
+            part.set(directory, origin.get(directory))
+            for name in list(part.entries(directory)):
+                if not frozen_by(join(directory, name), roots):
+                    part.set(join(directory, name), None)
+        return part
+
+    def fork(self, directory: bytes) -> None:
+        config = self.config._replace(directory=directory)
+        with self._locked() as index, _Making(config) as tree:
+            copied = walk(self.tree)
+            Copier(self.tree, copied, None, None).run(tree)
+            self.store.share_with(Store(directory))
+            forked = index.copy()
+            forked.seen = _settled_walk(tree)
+            for path in index.seen.differences(copied):
+                forked.rebase(path, index.origin.get(path), None, index.digests.get(path))
+            forked.save(directory + b"/index")
+
+
+def create(config: ViewConfig, baseline: int, progress: Progress | None = None) -> None:
+    """Copy the snapshot at `baseline`. Publications may go on meanwhile."""
+    roots = config.outside_roots
+
+    def policy(directory: bytes) -> bool | None:
+        if frozen_by(directory, roots):
+            return True
+        return False if worth_keeping(directory, roots) else None
+
+    with _Making(config) as tree:
+        snapshot = Snapshot(config, baseline, Listing())
+        origin = snapshot.listing
+        with Keeper(Store(config.directory), policy) as keeper:
+            Copier(snapshot.tree, origin, keeper, progress).run(tree)
+        # A live file may have been copied in place of the version that a publication replaced.
+        for path in snapshot.replaced:
+            if (entry := origin.get(path)) and entry.is_file:
+                origin.set(path, entry._replace(ino=0))
+        Index(baseline, origin, _settled_walk(tree)).save(config.directory + b"/index")
+        if snapshot.replaced or not snapshot.intact:
+            view = CloneView(config)
+            view.update([Thaw(git) for git in view.frozen()], baseline=baseline)
+
+
+def _settled_walk(tree: Tree) -> Listing:
+    """List a tree that was just made, and return once any write to it would show."""
+    listing = walk(tree)
+    probe = os.path.dirname(tree.roots[b""])
+    os.utime(probe)
+    wait_out(os.stat(probe).st_ctime_ns)
+    return listing
+
+
+class _Making:
+    """Lays out a new view's directory, and empties it again if making the view fails."""
+
+    def __init__(self, config: ViewConfig) -> None:
+        self._config = config
+
+    def __enter__(self) -> Tree:
+        tree = private_tree(self._config)
+        os.makedirs(self._config.directory, 0o700, exist_ok=True)
+        Store(self._config.directory).create()
+        for directory in tree.roots.values():
+            os.makedirs(directory, 0o700)
+        return tree
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if failure is not None:
+            discard(self._config.directory)

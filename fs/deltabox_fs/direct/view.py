@@ -1,0 +1,99 @@
+"""`clone` with the roles swapped: the index describes the project, and every base is kept."""
+
+import errno
+import os
+import time
+
+from deltabox_fs.clone.bases import Bases
+from deltabox_fs.clone.checkpoints import Checkpoint
+from deltabox_fs.clone.copier import Copier, Keeper, Progress
+from deltabox_fs.clone.files import copy_file, discard, make_special
+from deltabox_fs.clone.index import Index
+from deltabox_fs.clone.indexed import IndexedView
+from deltabox_fs.clone.journal import STAGE_PREFIX, Step
+from deltabox_fs.clone.listing import Listing, is_directory, join, within
+from deltabox_fs.clone.snapshot import hidden_paths, project_tree
+from deltabox_fs.clone.store import Store
+from deltabox_fs.clone.tree import Tree
+from deltabox_fs.clone.walk import walk
+from deltabox_fs.view import ViewConfig
+
+
+class DirectView(IndexedView):
+    def __init__(self, config: ViewConfig) -> None:
+        super().__init__(config, project_tree(config, own=True))
+
+    def _walk(self, index: Index) -> Listing:
+        return _visible(self.config, self.tree, index.left_out)
+
+    def _shows(self, index: Index, path: bytes) -> bool:
+        return STAGE_PREFIX not in path and not any(within(path, top) for top in index.left_out)
+
+    def _snapshot(self, baseline: int, index: Index) -> None:
+        return None
+
+    def _bases(self, baseline: int) -> Bases:
+        return Bases(self.config, self.store, baseline, live=False)
+
+    def _pinned_part(self, origin: Listing) -> Listing:
+        return origin.copy()
+
+    def _restorable(self, checkpoint: Checkpoint, index: Index) -> Checkpoint:
+        """A commit stays in the log, so going back past one is a change from what it left."""
+        committed = checkpoint.origin.differences(index.origin)
+        changed = {path: checkpoint.origin.get(path) for path in committed} | checkpoint.changed
+        return Checkpoint(index.baseline, index.origin, index.digests, changed)
+
+    def _before_discarding(self, steps: list[Step]) -> None:
+        """Save them as plain files: some may be a person's edits, which look like any other."""
+        now = time.time_ns()
+        moment = time.strftime("%Y%m%dT%H%M%S", time.localtime(now // 10**9))
+        top = b"%s/discarded/%s.%09d" % (self.config.directory, moment.encode(), now % 10**9)
+        for path, found, wanted, *_ in steps:
+            if found is None or found == wanted or is_directory(found):
+                continue
+            saved = top + b"/" + path.lstrip(b"/")
+            os.makedirs(os.path.dirname(saved), 0o700, exist_ok=True)
+            if not found.is_file:
+                make_special(None, saved, found)
+            elif file := self.tree.open(path):
+                with file:
+                    copy_file(file.fileno(), None, saved, found.mode | 0o400, found.mtime_ns)
+
+    def fork(self, directory: bytes) -> None:
+        raise OSError(errno.ENOTSUP, "a direct session has the only tree, so it cannot be forked")
+
+
+def create(config: ViewConfig, baseline: int, progress: Progress | None = None) -> None:
+    """Keep every file of the project. `baseline` must be the latest publication."""
+    tree, store = project_tree(config), Store(config.directory)
+    os.makedirs(config.directory, 0o700, exist_ok=True)
+    store.create()
+    try:
+        origin = _visible(config, tree, ())
+        hidden = hidden_paths(origin, list(origin.packed()), config.rules)
+        for path in hidden:
+            origin.remove(path)
+        with Keeper(store, lambda _: True) as keeper:
+            copier = Copier(tree, origin, keeper, progress)
+            copier.run(None)
+        # What has no way back must never look like the session's, or an abort would remove it.
+        left_out = (*hidden, *filter(tree.entry, copier.skipped))
+        Index(baseline, origin, origin.copy(), left_out=left_out).save(config.directory + b"/index")
+    except BaseException:
+        discard(config.directory)
+        raise
+
+
+def _visible(config: ViewConfig, tree: Tree, left_out: tuple[bytes, ...]) -> Listing:
+    listing = walk(tree)
+    ours = [
+        join(directory, name)
+        for directory, rows in listing.packed().items()
+        if STAGE_PREFIX in rows
+        for name in listing.entries(directory)
+        if name.startswith(STAGE_PREFIX)
+    ]
+    for path in (*left_out, *ours, config.project):
+        listing.remove(path)
+    return listing
