@@ -1,0 +1,101 @@
+"""Reaching a session's helper, and starting it if there is none."""
+
+import fcntl
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from deltabox import errors
+from deltabox.errors import DeltaboxError, UnavailableError
+from deltabox.runtime import facts, sockets, wire
+from deltabox.runtime.spawn import run_launcher
+from deltabox.state.layout import SessionPaths
+
+_ATTEMPTS = 3
+_LOG_TAIL_BYTES = 2000
+_MAX_LOG_BYTES = 1 << 20
+
+
+def ask_helper(session: SessionPaths, *request: wire.Field) -> tuple[socket.socket, wire.Message]:
+    """Send a request, and return the connection with the first answer. A refusal is raised.
+
+    A helper that is leaving hangs up without having acted, and the request goes to the next.
+    """
+    path = facts.socket_path(session)
+    for _ in range(_ATTEMPTS):
+        connection = sockets.connect(path)
+        if connection is None:
+            with _one_starter(session):
+                connection = sockets.connect(path) or _start_helper(session)
+                answer = _exchange(connection, request)
+        else:
+            answer = _exchange(connection, request)
+        if answer is not None:
+            return connection, answer
+    raise _lost(session)
+
+
+def _exchange(connection: socket.socket, request: tuple[wire.Field, ...]) -> wire.Message | None:
+    try:
+        # A helper that could not start has answered and gone, perhaps before the request is sent.
+        with suppress(ConnectionError):
+            wire.send(connection, *request)
+        answer = wire.receive(connection)
+        if answer.kind == "refused":
+            raise _refusal(answer)
+    except BaseException as error:
+        connection.close()
+        if isinstance(error, ConnectionError):
+            return None
+        raise
+    return answer
+
+
+def _refusal(answer: wire.Message) -> DeltaboxError:
+    name, message, hint = map(os.fsdecode, answer.fields)
+    kind: type[DeltaboxError] = getattr(errors, name, DeltaboxError)
+    return kind(message, hint or None)
+
+
+@contextmanager
+def _one_starter(session: SessionPaths) -> Iterator[None]:
+    fd = os.open(facts.make_run_directory(session), os.O_RDONLY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        fcntl.flock(fd, fcntl.LOCK_UN)
+        os.close(fd)
+
+
+def _start_helper(session: SessionPaths) -> socket.socket:
+    """The new helper takes its standard input as its first connection."""
+    log = os.open(facts.log_path(session), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    ours, theirs = socket.socketpair()
+    ours.setblocking(True)
+    project = session.project
+    try:
+        if os.fstat(log).st_size > _MAX_LOG_BYTES:
+            os.ftruncate(log, 0)
+        arguments = ("--internal-helper", sys.executable, project.state, project.root, session.name)
+        run_launcher(*arguments, stdin=theirs, stderr=log, own_session=True).wait()
+    except BaseException:
+        ours.close()
+        raise
+    finally:
+        theirs.close()
+        os.close(log)
+    return ours
+
+
+def _lost(session: SessionPaths) -> DeltaboxError:
+    path, last = facts.log_path(session), b""
+    with suppress(OSError, IndexError), open(path, "rb") as log:
+        log.seek(max(0, os.path.getsize(path) - _LOG_TAIL_BYTES))
+        last = b": " + log.read().splitlines()[-1]
+    return UnavailableError(
+        f"the helper of session '{session.name}' does not answer{os.fsdecode(last)}",
+        f"No work is lost. See {path}, and `deltabox doctor`.",
+    )

@@ -1,0 +1,111 @@
+"""The place where a session's commands run: its view, inside its sandbox."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import trio
+
+from deltabox.policy.confine import confinement
+from deltabox.policy.home import home_directory
+from deltabox.policy.model import Policy
+from deltabox.publish.git.locate import borrowed_stores
+from deltabox.runtime import facts
+from deltabox.runtime.views import open_view, view_config
+from deltabox.state.layout import SessionPaths
+from deltabox.state.record import SessionRecord
+from deltabox_isolation.confinement import FuseMount
+from deltabox_isolation.sandbox import open_sandbox
+
+if TYPE_CHECKING:
+    from deltabox_fs.fuse.server import Server
+
+
+class Enclosure:
+    """Creating one forks, so it comes before the event loop and its threads."""
+
+    def __init__(self, session: SessionPaths, record: SessionRecord, policy: Policy) -> None:
+        self.session, self.record, self.policy = session, record, policy
+        self.home = home_directory(session.project, policy)
+        self._config = view_config(session, record, policy)
+        self._server: Server | None = None
+        root, tmp = session.project.root, session.file("tmp")
+        for directory in (tmp, self.home):
+            os.makedirs(directory, 0o700, exist_ok=True)
+        fuse = FuseMount(session.file("mount")) if record.view == "fuse" else None
+        self.trees = self._find_trees(fuse)
+        borrowed = [os.fsdecode(store) for store in borrowed_stores(os.fsencode(root))]
+        self.sandbox = open_sandbox(
+            confinement(policy, session, trees=self.trees, tmp=tmp, fuse=fuse, also_read=borrowed)
+        )
+        namespaced = self.sandbox.namespaced
+        self.tmp = "/tmp" if namespaced else tmp
+        # Each root that commands do not find at its own path, and where they do.
+        self.moved = {own: at for own, at in self.trees.items() if own != at and not namespaced}
+        gaps = [f"{gap.id}: {gap.message}" for gap in self.sandbox.gaps]
+        moved = {"" if own == root else own: at for own, at in self.moved.items()}
+        try:
+            facts.save_facts(session, facts.Facts(gaps, moved))
+            if moved and record.outside_roots:
+                self._lead_git_to(moved)
+        except BaseException:
+            self.sandbox.close()
+            raise
+
+    def _find_trees(self, fuse: FuseMount | None) -> dict[str, str]:
+        root = self.session.project.root
+        if fuse is not None:
+            roots = (root, *self.record.outside_roots)
+            return {own: f"{fuse.mountpoint}/{number}" for number, own in enumerate(roots)}
+        if self.record.view == "clone":
+            from deltabox_fs.clone import trees
+        else:
+            from deltabox_fs.direct import trees
+        return {
+            os.fsdecode(own) or root: os.fsdecode(at) for own, at in trees(self._config).items()
+        }
+
+    def _lead_git_to(self, moved: dict[str, str]) -> None:
+        from tempfile import TemporaryDirectory
+
+        from deltabox.publish.git.pointers import redirect
+
+        roots = {os.fsencode(own): os.fsencode(at) for own, at in moved.items()}
+        with (
+            closing(open_view(self.session, self.record, self.policy)) as view,
+            TemporaryDirectory(dir=self.session.file("run")) as scratch,
+        ):
+            if edits := redirect(view, self._config.project, roots, scratch):
+                view.update(edits)
+
+    async def open(self, nursery: trio.Nursery, on_unmount: Callable[[], None]) -> None:
+        """Serve the view and the network in the nursery, and finish the sandbox."""
+        if sys.platform == "linux" and self.sandbox.fuse_fd is not None:
+            from deltabox_fs.fuse.server import Server
+
+            self._server = server = Server(self._config)
+
+            async def serve(fuse_fd: int, task_status: trio.TaskStatus[None]) -> None:
+                await server.serve(fuse_fd, task_status=task_status)
+                on_unmount()
+
+            await nursery.start(serve, self.sandbox.fuse_fd)
+        await self.sandbox.build()
+        nursery.start_soon(self.sandbox.serve)
+
+    async def refresh(self) -> None:
+        """Let outside edits show through, where the view does that."""
+        if self._server is not None:
+            await self._server.refresh()
+
+    def touched(self) -> list[bytes] | None:
+        """The paths changed since the last call, or None if only a walk of `trees` can tell."""
+        return None if self._server is None else self._server.touched()
+
+    def locate(self, directory: str) -> str:
+        """Where commands find a directory of the project. Any other becomes the project's top."""
+        root = self.session.project.root
+        below = directory[len(root) :] if f"{directory}/".startswith(f"{root}/") else ""
+        return self.moved.get(root, root) + below

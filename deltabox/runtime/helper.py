@@ -1,0 +1,225 @@
+"""A session's helper: the process that holds its sandbox and serves its view.
+
+It owns no truth. It starts when a command needs it, leaves when idle, and may be killed at any
+time. Its standard input is its first connection, on which it also reports a failure to start.
+"""
+
+import fcntl
+import gc
+import json
+import os
+import resource
+import signal
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn
+
+import trio
+
+from deltabox.errors import DeltaboxError, UnavailableError
+from deltabox.faults import point
+from deltabox.policy.model import session_policy
+from deltabox.publish.recovery import needs_recovery
+from deltabox.publish.settling import was_interrupted
+from deltabox.runtime import facts, sockets, wire
+from deltabox.runtime.enclosure import Enclosure
+from deltabox.runtime.grants import Request
+from deltabox.runtime.idle import CHECK_SECONDS, idle_seconds
+from deltabox.runtime.observer import Observer
+from deltabox.runtime.peer import Peer
+from deltabox.runtime.roster import Roster
+from deltabox.sdk.failures import EXPLAINABLE, explained
+from deltabox.state.layout import ProjectPaths, SessionPaths
+from deltabox.state.record import load_record
+from deltabox_isolation.sandbox import warm as warm_sandbox
+
+_LOADED_ON_DEMAND = ("deltabox_fs.fuse.server", "deltabox_fs.clone", "deltabox_fs.direct")
+
+
+class Helper:
+    def __init__(self, session: SessionPaths) -> None:
+        self._session = session
+        self._path = facts.socket_path(session)
+        self._listener = sockets.listen(self._path)
+        self._listener.setblocking(False)
+        self._identities = _identity(self._path), _identity(session.project.root)
+        self._enclosure = Enclosure(session, load_record(session), session_policy(session))
+        self._observers: list[Observer] = []
+        self._last_use = time.monotonic()
+        self._leaving = trio.Event()
+        self._awaiting_stop: list[Peer] = []
+
+    def run(self, first: socket.socket) -> None:
+        sandbox = self._enclosure.sandbox
+        try:
+            trio.run(self._serve, first)
+        finally:
+            for observer in self._observers:
+                observer.close()
+            # Namespaces take the kernel milliseconds to undo, and nobody outside can see them.
+            if not sandbox.namespaced:
+                sandbox.close()
+            for peer in self._awaiting_stop:
+                peer.tell("stopped")
+            sandbox.close()
+
+    async def _serve(self, first: socket.socket) -> None:
+        async with trio.open_nursery() as nursery:
+            await self._enclosure.open(nursery, self._leave)
+            self._roster = Roster(self._enclosure, self._observers)
+            point("helper.ready")
+            nursery.start_soon(self._converse, first)
+            nursery.start_soon(self._accept, nursery)
+            nursery.start_soon(self._leave_when_unwanted)
+            await self._leaving.wait()
+            await self._roster.close()
+            nursery.cancel_scope.cancel()
+
+    def _leave(self) -> None:
+        if not self._leaving.is_set() and _identity(self._path) == self._identities[0]:
+            with suppress(OSError):
+                os.unlink(self._path)
+        self._leaving.set()
+
+    async def _leave_when_unwanted(self) -> None:
+        with trio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP) as signals:
+            while True:
+                with trio.move_on_after(min(CHECK_SECONDS, idle_seconds())):
+                    await anext(signals)
+                    break
+                idle = time.monotonic() - self._last_use >= idle_seconds()
+                if _identity(self._path) != self._identities[0] or (
+                    idle and not self._roster.running
+                ):
+                    break
+            self._leave()
+
+    async def _accept(self, nursery: trio.Nursery) -> None:
+        while True:
+            await trio.lowlevel.wait_readable(self._listener)
+            try:
+                connection = self._listener.accept()[0]
+            except OSError:  # out of descriptors, or the caller gave up
+                await trio.sleep(0.01)
+                continue
+            if sockets.is_trusted(connection):
+                nursery.start_soon(self._converse, connection)
+            else:
+                connection.close()
+
+    async def _converse(self, connection: socket.socket) -> None:
+        peer = Peer(connection)
+        try:
+            await self._answer(peer, await peer.receive())
+        except ConnectionError:
+            pass
+        except Exception as failure:  # one request's trouble must not end the others' commands
+            peer.tell(*_refusal(failure))
+        finally:
+            if peer not in self._awaiting_stop:
+                connection.close()
+
+    async def _answer(self, peer: Peer, message: wire.Message) -> None:
+        if message.kind == "begin":
+            await self._begin(peer, message.fields)
+        elif message.kind == "running":
+            await peer.send(wire.pack("running", json.dumps(self._roster.running)))
+        elif message.kind in ("pause", "resume"):
+            await self._roster.order(message.kind)
+            peer.tell("done")
+        elif message.kind != "stop":
+            raise wire.GarbledError
+        elif message.fields == [b"idle"] and self._roster.running:
+            peer.tell("busy")
+        else:
+            self._awaiting_stop.append(peer)
+            self._leave()
+
+    async def _begin(self, peer: Peer, fields: list[bytes]) -> None:
+        """Hanging up sends the launcher to Python, and Python to a new helper."""
+        session = self._session
+        if fields[:1] != [wire.PROTOCOL] or _identity(session.project.root) != self._identities[1]:
+            if self._roster.running:
+                raise UnavailableError(
+                    "deltabox or the project's directory was replaced while commands were running",
+                    f"End the commands of session '{session.name}', then try again.",
+                )
+            self._leave()
+        if self._leaving.is_set():
+            return
+        request = Request(*fields)
+        if request.mode == b"shortcut" and (
+            os.fsdecode(request.project) != session.project.root
+            or needs_recovery(session.project)
+            or was_interrupted(session)
+        ):
+            return
+        try:
+            await self._roster.attend(peer, request)
+        finally:
+            self._last_use = time.monotonic()
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _refusal(failure: BaseException) -> tuple[str, ...]:
+    while isinstance(failure, BaseExceptionGroup):
+        failure = failure.exceptions[0]
+    if isinstance(failure, EXPLAINABLE):
+        error = explained(failure)
+    else:
+        traceback.print_exception(failure)
+        error = DeltaboxError(
+            f"the session's helper failed: {failure!r}",
+            "This is a bug in deltabox. No work is lost; run/helper.log in the session has more.",
+        )
+    return "refused", type(error).__name__, error.message, error.hint or ""
+
+
+def warm() -> None:
+    """Load what every helper needs, in the server that forks them."""
+    for module in _LOADED_ON_DEMAND:
+        with suppress(ImportError):  # the session that needs it will say so
+            import_module(module)
+    warm_sandbox()
+
+
+def main(arguments: Sequence[str]) -> NoReturn:
+    state, root, name = arguments
+    session = ProjectPaths.of(root, state).session(name)
+    first = socket.socket(fileno=os.dup(0))
+    os.dup2(1, 0)  # /dev/null
+    os.umask(0o077)
+    with suppress(ValueError, OSError):  # macOS refuses its own hard limit
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    gc.freeze()
+    try:
+        # A record lock, unlike flock's, is not inherited by the sandbox's processes.
+        lock = os.open(session.file("run", "helper.lock"), os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        Helper(session).run(first)
+    except BaseException as failure:
+        refusal = _refusal(failure)
+        if first.fileno() < 0:  # it had started, so only the log is left to tell
+            print(refusal[2], file=sys.stderr)
+        else:
+            Peer(first).tell(*refusal)
+    finally:
+        sys.stderr.flush()
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

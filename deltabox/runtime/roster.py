@@ -1,0 +1,121 @@
+"""The helper's side of running commands: each is a connection, from its grant to its end."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import trio
+
+from deltabox.errors import BusyError
+from deltabox.policy import denials
+from deltabox.runtime import facts, sockets, wire
+from deltabox.runtime.control import RunningCommand, is_paused
+from deltabox.runtime.enclosure import Enclosure
+from deltabox.runtime.endings import Ending
+from deltabox.runtime.grants import Grants, Request
+from deltabox.runtime.observer import Ended, Observer
+from deltabox.runtime.peer import Peer
+
+MAX_COMMANDS = 512  # at once, in one session
+
+# A supervisor answers within this even when a process cannot be stopped or killed.
+_ORDER_SECONDS = 6.0
+
+
+@dataclass(eq=False)
+class _Row:
+    peer: Peer
+    command: RunningCommand
+    unanswered: int = 0  # orders
+
+
+class Roster:
+    def __init__(self, enclosure: Enclosure, observers: Sequence[Observer]) -> None:
+        self._enclosure = enclosure
+        self._observers = observers
+        self._grants = Grants(enclosure)
+        self._rows: list[_Row] = []
+        self._changed = trio.Event()
+        self._closed = False
+
+    @property
+    def running(self) -> list[RunningCommand]:
+        return [row.command for row in self._rows]
+
+    async def attend(self, peer: Peer, request: Request) -> None:
+        """Grant the command, and return when it has ended."""
+        await self._enclosure.refresh()
+        if self._closed:
+            return
+        self._require_room()
+        id, started = os.urandom(6).hex(), time.time()
+        grant = self._grants.pack(id, request)
+        argv, pid = tuple(wire.split(request.argv)), sockets.peer_pid(peer.socket)
+        row = _Row(peer, RunningCommand(id, argv, pid, started, request.mode == b"detached"))
+        self._rows.append(row)
+        status = ending = None
+        try:
+            await peer.send(grant, self._grants.fds)
+            for observer in self._observers:
+                observer.started(row.command, os.fsdecode(request.actor))
+            while (message := await peer.receive()).kind == "done":
+                row.unanswered -= 1
+                self._announce()
+            status, ending = int(message.fields[0]), Ending(int(message.fields[1]))
+        finally:
+            self._rows.remove(row)
+            self._announce()
+            self._note_end(row.command, Ended(time.time(), status, ending))
+        if status:
+            await peer.send(wire.pack("ended", wire.join(self._denials(row.command, request))))
+
+    def _require_room(self) -> None:
+        name = self._enclosure.session.name
+        if is_paused(self._enclosure.session):
+            raise BusyError(f"session '{name}' is paused", "Resume it first.")
+        if len(self._rows) >= MAX_COMMANDS:
+            raise BusyError(
+                f"session '{name}' is running {MAX_COMMANDS} commands, which is the limit",
+                "Wait for some to end.",
+            )
+
+    def _note_end(self, command: RunningCommand, ended: Ended) -> None:
+        if self._enclosure.record.ttl is not None:
+            with suppress(OSError):
+                facts.touch(facts.active_marker(self._enclosure.session))
+        for observer in self._observers:
+            observer.ended(command, ended)
+
+    def _denials(self, command: RunningCommand, request: Request) -> list[str]:
+        return denials.explain(
+            self._enclosure.session,
+            self._enclosure.policy,
+            command.started,
+            command=command.argv,
+            environ=wire.split_environment(request.environ),
+        )
+
+    async def order(self, word: str) -> None:
+        """Have every supervisor pause or resume its command, and wait until they have."""
+        for row in self._rows:
+            row.unanswered += row.peer.tell(word)
+        await self._until(lambda: not any(row.unanswered for row in self._rows))
+
+    async def close(self) -> None:
+        """End every command, and grant no more."""
+        self._closed = True
+        for row in self._rows:
+            row.peer.tell("stop")
+        await self._until(lambda: not self._rows)
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed = trio.Event()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        if not condition():
+            with trio.move_on_after(_ORDER_SECONDS):
+                while not condition():
+                    await self._changed.wait()

@@ -1,0 +1,49 @@
+"""session.json: what is fixed about a session when it starts. Its presence makes the session."""
+
+from typing import Literal, NamedTuple, get_args
+
+from deltabox.state.files import damaged, load_json, save_json
+from deltabox.state.layout import SessionPaths
+
+ViewKind = Literal["fuse", "clone", "direct"]
+VIEW_KINDS: tuple[ViewKind, ...] = get_args(ViewKind)
+
+
+class SessionRecord(NamedTuple):
+    id: str  # never reused, though a name can be
+    view: ViewKind
+    created: float  # seconds since the epoch
+    outside_roots: tuple[str, ...] = ()  # git directories that lie outside the project
+    ephemeral: bool = False  # it ends once it has nothing pending and nothing running
+    ttl: float | None = None  # idle seconds after which it may end, if nothing is pending
+    forked_from: str | None = None
+
+
+_FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
+    "id": str,
+    "view": str,
+    "created": (int, float),
+    "outside_roots": list,
+    "ephemeral": bool,
+    "ttl": (int, float, type(None)),
+    "forked_from": (str, type(None)),
+}
+
+
+def save_record(session: SessionPaths, record: SessionRecord) -> None:
+    save_json(session.file("session.json"), record._asdict())
+
+
+def load_record(session: SessionPaths) -> SessionRecord:
+    """Raises FileNotFoundError if there is no such session, StateError if the file is damaged."""
+    path = session.file("session.json")
+    data = load_json(path)
+    for name, types in _FIELD_TYPES.items():
+        if not isinstance(data.get(name), types):
+            raise damaged(path, f"`{name}` is missing or has the wrong type")
+    if data["view"] not in VIEW_KINDS:
+        raise damaged(path, f"it names an unknown view, {data['view']!r}")
+    if not all(isinstance(root, str) for root in data["outside_roots"]):
+        raise damaged(path, "`outside_roots` is not a list of paths")
+    data["outside_roots"] = tuple(data["outside_roots"])
+    return SessionRecord._make(data.get(name) for name in SessionRecord._fields)

@@ -1,0 +1,217 @@
+#include "descendants.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <dirent.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#else
+#include <sys/proc.h>
+#include <sys/sysctl.h>
+#endif
+
+#include "process.h"
+
+struct process {
+    pid_t pid, parent;
+    bool zombie, stopped, ours;
+};
+
+struct table {
+    struct process *rows;
+    size_t count;
+    pid_t self;
+};
+
+static void add(struct table *table, struct process process)
+{
+    enum { STEP = 256 };
+    if (table->count % STEP == 0)
+        table->rows = reallocate(table->rows, (table->count + STEP) * sizeof process);
+    table->rows[table->count++] = process;
+}
+
+#ifdef __linux__
+
+char **descendants_adopt(char **environment)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
+    return environment;
+}
+
+bool descendants_remain(void)
+{
+    siginfo_t info;
+    return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+static bool read_process(int proc, const char *name, struct process *process)
+{
+    char path[300], line[512], state;
+    snprintf(path, sizeof path, "%s/stat", name);
+    int fd = openat(proc, path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t size = read(fd, line, sizeof line - 1);
+    close(fd);
+    line[size > 0 ? size : 0] = '\0';
+    /* The program's name, in parentheses, may hold anything. */
+    const char *rest = strrchr(line, ')');
+    if (!rest || sscanf(rest, ") %c %d", &state, &process->parent) != 2)
+        return false;
+    process->pid = atoi(name);
+    process->zombie = state == 'Z' || state == 'X';
+    process->stopped = state == 'T' || state == 't';
+    return true;
+}
+
+/* /proc may be an outer PID namespace's, so its numbers are used with nothing but /proc. */
+static struct table list_processes(void)
+{
+    struct table table = {0};
+    char self[16] = "";
+    DIR *proc = opendir("/proc");
+    if (!proc)
+        return table;
+    if (readlinkat(dirfd(proc), "self", self, sizeof self - 1) > 0) {
+        table.self = atoi(self);
+        for (struct dirent *entry; (entry = readdir(proc));) {
+            struct process process = {0};
+            if (atoi(entry->d_name) > 0 && read_process(dirfd(proc), entry->d_name, &process))
+                add(&table, process);
+        }
+    }
+    closedir(proc);
+    return table;
+}
+
+static void send_signal(const struct table *table, pid_t pid, int number)
+{
+    enum { PIDFD_SEND_SIGNAL = 424 };
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool sent = fd >= 0 && syscall(PIDFD_SEND_SIGNAL, fd, number, NULL, 0) == 0;
+    if (!sent && table->self == getpid())
+        kill(pid, number);
+    if (fd >= 0)
+        close(fd);
+}
+
+#else
+
+static const char *marker;
+
+char **descendants_adopt(char **environment)
+{
+    size_t count = 0;
+    while (environment[count])
+        count++;
+    char **marked = reallocate(NULL, (count + 2) * sizeof *marked);
+    marker = marked[0] = format("DELTABOX_COMMAND=%d.%lld", getpid(), (long long)now_ms());
+    memcpy(marked + 1, environment, (count + 1) * sizeof *marked);
+    return marked;
+}
+
+bool descendants_remain(void)
+{
+    return descendants_signal(0).alive > 0;
+}
+
+static bool has_marker(pid_t pid)
+{
+    static char arguments[1 << 20]; /* kern.argmax */
+    int name[] = {CTL_KERN, KERN_PROCARGS2, pid};
+    size_t size = sizeof arguments;
+    return sysctl(name, COUNT(name), arguments, &size, NULL, 0) == 0 &&
+           memmem(arguments, size, marker, strlen(marker) + 1);
+}
+
+static struct table list_processes(void)
+{
+    struct table table = {.self = getpid()};
+    int name[] = {CTL_KERN, KERN_PROC, KERN_PROC_UID, getuid()};
+    struct kinfo_proc *all = NULL;
+    size_t size;
+    int result;
+    do {
+        if (sysctl(name, COUNT(name), NULL, &size, NULL, 0) < 0)
+            size = 0;
+        all = reallocate(all, size);
+        result = sysctl(name, COUNT(name), all, &size, NULL, 0);
+    } while (result < 0 && errno == ENOMEM);
+
+    struct timeval since = {0};
+    size_t count = result == 0 ? size / sizeof *all : 0;
+    for (size_t i = 0; i < count; i++)
+        if (all[i].kp_proc.p_pid == table.self)
+            since = all[i].kp_proc.p_starttime;
+    for (size_t i = 0; i < count; i++) {
+        pid_t pid = all[i].kp_proc.p_pid;
+        if (pid == table.self || all[i].kp_proc.p_starttime.tv_sec < since.tv_sec)
+            continue;
+        add(&table, (struct process){
+                        .pid = pid,
+                        .parent = all[i].kp_eproc.e_ppid,
+                        .zombie = all[i].kp_proc.p_stat == SZOMB,
+                        .stopped = all[i].kp_proc.p_stat == SSTOP,
+                        .ours = all[i].kp_eproc.e_pgid == table.self || has_marker(pid),
+                    });
+    }
+    free(all);
+    return table;
+}
+
+static void send_signal(const struct table *table, pid_t pid, int number)
+{
+    (void)table;
+    kill(pid, number);
+}
+
+#endif
+
+static int by_pid(const void *a, const void *b)
+{
+    return ((const struct process *)a)->pid - ((const struct process *)b)->pid;
+}
+
+static void mark_descendants(struct table *table)
+{
+    qsort(table->rows, table->count, sizeof *table->rows, by_pid);
+    for (bool found = true; found;) {
+        found = false;
+        for (struct process *row = table->rows; row < table->rows + table->count; row++) {
+            struct process key = {.pid = row->parent};
+            const struct process *parent =
+                bsearch(&key, table->rows, table->count, sizeof key, by_pid);
+            if (!row->ours && (row->parent == table->self || (parent && parent->ours)))
+                row->ours = found = true;
+        }
+    }
+}
+
+struct census descendants_signal(int number)
+{
+    struct census census = {0};
+    struct table table = list_processes();
+    if (!table.count)
+        return census;
+    mark_descendants(&table);
+    for (struct process *row = table.rows; row < table.rows + table.count; row++) {
+        if (!row->ours)
+            continue;
+        if (number) /* a zombie too: its other threads may be alive */
+            send_signal(&table, row->pid, number);
+        census.alive += !row->zombie;
+        census.running += !row->zombie && !row->stopped;
+    }
+    free(table.rows);
+    return census;
+}

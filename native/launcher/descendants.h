@@ -1,0 +1,24 @@
+/* Finding all that a command started, with or without a PID namespace.
+ *
+ * On Linux the supervisor is a subreaper, so nothing leaves its subtree. macOS has no such thing:
+ * there a process also counts if it is in the supervisor's group or still has the command's marker
+ * in its environment. One that sheds its parent, its group and the marker is lost.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct census {
+    size_t alive;   /* zombies do not count */
+    size_t running; /* alive and not stopped */
+};
+
+/* Makes this process the keeper of what it starts. Returns the environment to start it with. */
+char **descendants_adopt(char **environment);
+
+/* Sends a signal (0: none) to each, and counts them as they were before it. */
+struct census descendants_signal(int number);
+
+/* Whether any is left. Costs one system call on Linux. */
+bool descendants_remain(void);

@@ -1,0 +1,42 @@
+/* Entering a session's sandbox. The helper decides everything; this applies its grant in the
+ * order that deltabox_isolation/entry.py lays down. A step that fails stops the command. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "wire.h"
+
+struct entry {
+    const char *directory;
+    char **argv, **environment;
+    char **rlimits; /* resource, value, resource, value... */
+    struct field seccomp;
+    int ruleset; /* -1: no Landlock */
+    uint64_t stream_read, stream_write;
+    const int *namespaces;
+    size_t namespace_count;
+    char **notices;
+};
+
+/* What kept the command from starting. `doing` is NULL if nothing did. */
+struct obstacle {
+    const char *doing;
+    int error;
+};
+
+/* The entry points into the message. */
+struct entry entry_from_grant(const struct message *grant);
+
+/* Joins the user and PID namespaces, which only the next fork makes whole. */
+struct obstacle entry_prepare(const struct entry *entry);
+
+/* Joins the other namespaces, in that child. */
+struct obstacle entry_join(const struct entry *entry);
+
+/* Confines the process and executes the command. A command that cannot be executed is reported,
+ * and exits, as in a shell. Returns only if confinement failed. Safe in the child of a vfork. */
+struct obstacle entry_execute(const struct entry *entry);
+
+/* Closes this process's copies of the grant's descriptors. */
+void entry_close(const struct entry *entry);

@@ -1,0 +1,6 @@
+/* `deltabox exec` in a session whose helper is up, with no Python in this process's way. */
+#pragma once
+
+/* Exits with the command's status. Returns, having done nothing, if the arguments are not the
+ * plainest kind or anything is out of the ordinary: Python then decides and explains. */
+void try_shortcut(char **arguments);
