@@ -7,7 +7,7 @@ from deltabox.errors import UsageError
 from deltabox.faults import point
 from deltabox.publish import checkpoints, settling
 from deltabox.publish import ledger as ledgers
-from deltabox.publish.changeset import git_work, is_directory, require_matches
+from deltabox.publish.changeset import is_directory, require_matches, touched
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.paths import ancestors, within
 from deltabox.publish.pending import differs
@@ -29,8 +29,7 @@ def abort(
     view = workspace.view
     whole = not paths or b"" in paths
     roots = {b""} if whole else set(paths)
-    touched = view.changes()
-    with git_work(workspace, touched) as git:
+    with touched(workspace) as git:
         chosen = [change for change in git.files if within(change.path, roots) is not None]
         discarded = [change.path for change in chosen if differs(workspace, change)]
         loses_git = whole and checkpoint is not None and bool(git.changes())
@@ -55,9 +54,8 @@ def abort(
     else:
         checkpoint = None
     point("abort.revert")
-    if touched or view.frozen():
-        with publishing(workspace.project) if workspace.direct else nullcontext():
-            view.update(edits)
+    with publishing(workspace.project) if workspace.direct else nullcontext():
+        view.update(edits)
     if settled:
         ledgers.forget(workspace.paths, ledger, settled)
     return AbortResult(names(discarded), checkpoint)

@@ -1,6 +1,7 @@
 """The change set: what a view's touched paths amount to, and the digest that names it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from deltabox.errors import BusyError, NotFoundError
@@ -62,9 +63,11 @@ def collect(
     """
     whole = not paths or b"" in paths
     for _ in range(ATTEMPTS):
-        git = git_work(workspace, workspace.view.changes(seal=capture is not None))
+        git = touched(workspace, seal=capture is not None)
         chosen, others = (git.files, []) if whole else select(git.files, paths)
-        changes, unchanged, litter = [], [], []
+        changes: list[Change] = []
+        unchanged: list[Change] = []
+        litter: list[Change] = []
         try:
             for change in track(chosen, "reading"):
                 if is_only_litter(workspace, change):
@@ -72,16 +75,24 @@ def collect(
                 else:
                     change = with_digests(workspace, change, capture)
                     (unchanged if same(change.base, change.now) else changes).append(change)
-        except Stale:
-            continue
+        except BaseException as error:
+            git.__exit__()
+            if isinstance(error, Stale):
+                continue
+            raise
         return ChangeSet(tuple(changes), tuple(unchanged), tuple(litter), tuple(others), git, whole)
     raise keeps_changing()
 
 
-def git_work(workspace: Workspace, touched: list[Change]) -> GitWork:
+def touched(workspace: Workspace, *, seal: bool = False) -> GitWork:
+    """Every touched path, unread: the `files`, and apart from them what is git's."""
     root = workspace.root
     view_roots = {b"" if real == root else real: alias for alias, real in workspace.aliases}
-    return GitWork(workspace.view, workspace.project, touched, view_roots=view_roots)
+    view = workspace.view
+    for _ in range(ATTEMPTS):
+        with suppress(Stale):
+            return GitWork(view, workspace.project, view.changes(seal=seal), view_roots)
+    raise keeps_changing()
 
 
 def keeps_changing() -> BusyError:
@@ -91,13 +102,13 @@ def keeps_changing() -> BusyError:
     )
 
 
-def select(touched: list[Change], paths: Sequence[bytes]) -> tuple[list[Change], list[Change]]:
+def select(changes: list[Change], paths: Sequence[bytes]) -> tuple[list[Change], list[Change]]:
     """The changes at and below `paths` with the new directories that they need, and the rest."""
     roots = set(paths)
-    wanted = {change.path for change in touched if within(change.path, roots) is not None}
-    needed = {up for c in touched if c.now and c.path in wanted for up in ancestors(c.path)}
-    wanted |= {c.path for c in touched if c.path in needed and not is_directory(c.base)}
-    return [c for c in touched if c.path in wanted], [c for c in touched if c.path not in wanted]
+    wanted = {change.path for change in changes if within(change.path, roots) is not None}
+    needed = {up for c in changes if c.now and c.path in wanted for up in ancestors(c.path)}
+    wanted |= {c.path for c in changes if c.path in needed and not is_directory(c.base)}
+    return [c for c in changes if c.path in wanted], [c for c in changes if c.path not in wanted]
 
 
 def require_matches(paths: Sequence[bytes], pending: Iterable[bytes], state: str) -> None:

@@ -143,7 +143,7 @@ class _Commit:
         name = self._workspace.paths.name
         self._synced = result = _joined(self._synced, reconciler.run(changes, survey))
         if result.conflicts:
-            notes = (*result.notes, *changes.git.sync(held.tree, session=name).notes)
+            notes = (*result.notes, *settling.sync_git(self._workspace, changes, held.tree))
             raise refusal(name, "nothing was committed", result._replace(notes=notes))
         self._approval.allow(reconciler.edits)
         if self._paths:  # an edit may have followed a rename out of them
@@ -257,8 +257,8 @@ class _Commit:
         )
         settling.clear_note(self._workspace.paths)
         if not changes.whole:
-            plan = changes.git.sync(surveyor.tree, session=self._workspace.paths.name)
-            result = result._replace(notes=(*result.notes, *plan.notes))
+            notes = settling.sync_git(self._workspace, changes, surveyor.tree)
+            result = result._replace(notes=(*result.notes, *notes))
         return result._replace(fast_forwarded=names(forwarded))
 
 

@@ -3,7 +3,7 @@
 import os
 
 from deltabox.publish import ledger as ledgers
-from deltabox.publish.changeset import git_work, is_file, is_only_litter, with_digests
+from deltabox.publish.changeset import is_file, is_only_litter, touched, with_digests
 from deltabox.publish.survey import is_settled_by_edit
 from deltabox.publish.workspace import Workspace
 from deltabox_fs.version import Stale, same
@@ -12,7 +12,7 @@ from deltabox_fs.view import Change
 
 def is_pending(workspace: Workspace) -> bool:
     """Whether ending the session would lose work."""
-    with git_work(workspace, workspace.view.changes()) as git:
+    with touched(workspace) as git:
         return any(differs(workspace, change) for change in git.files) or git.pending
 
 

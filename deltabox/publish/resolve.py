@@ -10,6 +10,7 @@ from deltabox.publish.changeset import (
     ATTEMPTS,
     collect,
     is_directory,
+    is_file,
     is_litter,
     keeps_changing,
     require_matches,
@@ -17,12 +18,12 @@ from deltabox.publish.changeset import (
 from deltabox.publish.paths import ancestors, parent, within
 from deltabox.publish.refusal import conflict_of
 from deltabox.publish.results import CommitResult, Reason, names
-from deltabox.publish.scratch import Scratch
+from deltabox.publish.scratch import Scratch, copy_out
 from deltabox.publish.survey import Contest, Surveyor
 from deltabox.publish.transaction import reading
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
-from deltabox_fs.version import Stale, same
+from deltabox_fs.version import Hold, Stale, Version, same
 from deltabox_fs.view import Edit, Put, Settle
 
 
@@ -88,29 +89,39 @@ def _take_ours(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
         yield Settle(change.path, record.theirs)
         return
     yield Settle(change.path, theirs)
-    if change.now:
-        for directory in ancestors(change.path):
-            if not is_directory(found := surveyor.tree.look(directory)):
-                if surveyor.is_hidden(directory, found):
-                    raise _hidden(directory, change.path)
-                yield Settle(directory, surveyor.look(directory, None))
+    for directory in reversed(list(ancestors(change.path))) if change.now else ():
+        if surveyor.tree.look(directory) is None:
+            yield from _own(directory, surveyor.workspace.view.look(directory), base=None)
     if is_directory(theirs) and not is_directory(change.now):
         yield from _remove_entries(surveyor, contest)
 
 
 def _remove_entries(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
     """Make the session's removal of a directory cover what the project has in it, bar secrets."""
-    top = contest.change.path
-    spared: set[bytes] = set()
-    for path, found in surveyor.below(top):
-        if surveyor.is_hidden(path, found):
-            if contest.change.now:
-                raise _hidden(path, top)
-            spared |= {up for up in ancestors(path) if within(up, (top,))}
-        elif not is_litter(surveyor.workspace, path, found):
-            yield Settle(path, surveyor.look(path, None))
-    for directory in sorted(spared):
-        yield Put(directory, surveyor.tree.look(directory))
+    top, now = contest.change.path, contest.change.now
+    entries = dict(surveyor.below(top))
+    hidden = [path for path, found in entries.items() if surveyor.is_hidden(path, found)]
+    if hidden and now:
+        raise _hidden(hidden[0], top)
+    if now and is_file(now):  # the view lets go of its bytes on the way
+        copy_out(now, copy := surveyor.scratch.name())
+        now = now._replace(source=copy, hold=Hold.STABLE)
+    removed = {c.path for c in surveyor.workspace.view.changes() if c.base and c.now is None}
+    yield Put(top, contest.theirs, contest.change.token)
+    for path, found in sorted(entries.items()):
+        if not (path in removed or path in hidden or is_litter(surveyor.workspace, path, found)):
+            theirs = surveyor.look(path, None)
+            yield from _own(path, theirs, base=theirs)
+    spared = {up for path in hidden for up in (path, *ancestors(path))}
+    yield from (Put(path, entries[path]) for path in sorted(spared & entries.keys() - {*hidden}))
+    yield from (Put(path, None) for path in sorted(entries.keys() - spared, reverse=True))
+    if not hidden:
+        yield Put(top, now)
+
+
+def _own(path: bytes, now: Version | None, *, base: Version | None) -> list[Edit]:
+    """Make a path, touched or not, one that the session has changed from `base` to `now`."""
+    return [Put(path, now), Settle(path, base)]
 
 
 def _take_theirs(
@@ -132,7 +143,7 @@ def _take_theirs(
             and not same(theirs, shown)
             and is_directory(view.look(parent(path)))
         ):
-            newer += [Put(path, theirs), Settle(path, theirs)]
+            newer += _own(path, theirs, base=theirs)
     if newer:
         view.update(newer)
 
@@ -140,5 +151,5 @@ def _take_theirs(
 def _hidden(secret: bytes, path: bytes) -> UsageError:
     return UsageError(
         f"the project's {printable(secret)} is hidden, and no commit deletes or replaces it",
-        f"Nothing was changed. Use --theirs for {printable(path)}, or move the hidden file yourself.",
+        f"Nothing was changed. Use --theirs for {printable(path)}, or move that file yourself.",
     )

@@ -57,9 +57,11 @@ def advance(
     edits = [*edits, *remove_sidecars(workspace, settled)]
     now_ns = time.time_ns()
     point("settle.update")
+    if orphans := list(_orphans(surveyor.tree, changes, behind)):
+        view.update(orphans)  # first, so that the move finds their directories empty
     try:
-        tidying = [*_release(surveyor, changes, behind), *_orphans(surveyor.tree, changes, behind)]
-        outside = view.update([*edits, *optional, *tidying], baseline=head)
+        released = _release(surveyor, changes, behind)
+        outside = view.update([*edits, *optional, *released], baseline=head)
     except Stale:
         outside = view.update(edits, baseline=head)
 
@@ -85,6 +87,15 @@ def advance(
     mine = {change.path for change in changes.changes} | behind.keys()
     moved = {*_net_changes([e for e in siblings if e.seq > surveyor.baseline]), *outside}
     return sorted(path for path in moved - mine if not is_git_path(path))
+
+
+def sync_git(workspace: Workspace, changes: ChangeSet, tree: Tree) -> tuple[str, ...]:
+    """Have git's state follow a baseline that moved without publishing it. Returns notes."""
+    running = bool(workspace.running())
+    try:
+        return tuple(changes.git.sync(tree, session=workspace.paths.name, running=running).notes)
+    except Stale:
+        return ("git was not synced: its files were changing",)
 
 
 def repin(session: SessionPaths) -> None:

@@ -131,7 +131,7 @@ class Surveyor:
             base = self._stand_in(path)
             if base is None:
                 return Contest(change, theirs, Reason.BASE_GONE)
-            if same(theirs, base := _with_mode_of(base, change.base)):
+            if same(theirs, base):
                 return None
         return Contest(change, theirs, _reason(base, now, theirs), base)
 
@@ -213,13 +213,6 @@ def is_settled_by_edit(workspace: Workspace, change: Change, record: ledgers.Unr
         and not record.ours.endswith(b" " + (now.target or (now.digest or "").encode()))
         and workspace.view.look(change.path + SIDECAR_SUFFIX) is None
     )
-
-
-def _with_mode_of(stand_in: Version, found: Version | None) -> Version:
-    """git knows only whether a file is executable, so the other bits are taken to be unchanged."""
-    if found and found.kind is stand_in.kind and found.mode & 0o100 == stand_in.mode & 0o100:
-        return stand_in._replace(mode=found.mode)
-    return stand_in
 
 
 def _reason(base: Version | None, ours: Version | None, theirs: Version | None) -> Reason:

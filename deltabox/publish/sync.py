@@ -20,7 +20,7 @@ from deltabox.publish.paths import SIDECAR_SUFFIX, parent
 from deltabox.publish.refusal import conflict_of, descent_of, detail_of, refusal
 from deltabox.publish.results import CommitResult, Conflict, Reason, names
 from deltabox.publish.scratch import Scratch
-from deltabox.publish.settling import advance, finish_interrupted, fits, remove_sidecars
+from deltabox.publish.settling import advance, finish_interrupted, fits, remove_sidecars, sync_git
 from deltabox.publish.survey import Contest, Survey, Surveyor
 from deltabox.publish.transaction import reading
 from deltabox.publish.workspace import Workspace
@@ -54,8 +54,8 @@ def sync(workspace: Workspace, *, merge: bool = True) -> CommitResult:
                     result = Reconciler(surveyor, Strategy(merge)).run(changes, survey)
                 except Stale:
                     continue
-                plan = changes.git.sync(held.tree, session=workspace.paths.name)
-            result = result._replace(notes=(*result.notes, *plan.notes))
+                notes = sync_git(workspace, changes, held.tree)
+            result = result._replace(notes=(*result.notes, *notes))
             if result.conflicts:
                 raise refusal(workspace.paths.name, "synced, but not everything merged", result)
             return result

@@ -1,0 +1,45 @@
+import os
+
+import pytest
+
+from deltabox_fs.content import CHUNK
+from tests.support.crew import symlink
+
+VIEW = "/state/view/0"
+
+
+@pytest.fixture
+def s(box, crew):
+    session = crew.start("s")
+    session.overrides = {"aliases": ((VIEW.encode(), os.fsencode(box.project)),)}
+    return session
+
+
+def test_scripts_and_links_are_rewritten_to_the_project(box, s):
+    s.write({"bin/pip": f"#!{VIEW}/bin/python\r\nroot='{VIEW}'"}, 0o755)
+    s.write({"link": symlink(f"{VIEW}/bin"), "plain": f"{VIEW}1 {VIEW}.bak"})
+    assert s.commit(expect=s.digest()).rewritten == ("bin/pip", "link")
+    script = f"#!{box.project}/bin/python\r\nroot='{box.project}'".encode()
+    assert box.tree()["bin/pip"] == ("file", 0o755, script)
+    assert os.readlink(box.project / "link") == f"{box.project}/bin"
+    assert box.read("plain") == f"{VIEW}1 {VIEW}.bak"
+    assert s.pending() == []
+
+
+def test_a_path_across_two_reads_is_found(box, s):
+    padding = "x" * (CHUNK - 5)
+    s.write({"big": padding + VIEW}).commit()
+    assert box.read("big") == padding + str(box.project)
+
+
+def test_a_binary_that_names_the_view_is_held_back(box, s):
+    result = s.write({"a.out": f"\0{VIEW}/main.c", "clean.o": "\0", "main.c": "x"}).commit()
+    assert result.published == ("clean.o", "main.c")
+    assert [(held.path, held.reason) for held in result.held_back] == [("a.out", "view_path")]
+    assert s.pending() == ["a.out"]
+
+
+def test_an_interpreter_line_is_not_given_a_space(s):
+    s.overrides = {"aliases": ((VIEW.encode(), b"/my project"),)}
+    result = s.write({"tool": f"#!{VIEW}/python\n"}).commit()
+    assert not result.committed and "#!" in result.held_back[0].detail
