@@ -1,1 +1,110 @@
-"""Run commands confined in a copy-on-write view of a project."""
+"""Run commands confined in a copy-on-write view of a project.
+
+    with deltabox.Project("~/code/app").create() as session:
+        session.exec("make format")
+        print(session.diff())
+        session.commit()
+
+Every name is imported at its first use, so importing the package costs next to nothing.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from deltabox._version import __version__ as __version__
+    from deltabox.errors import (
+        BusyError,
+        ConflictError,
+        DeltaboxError,
+        NotFoundError,
+        PolicyError,
+        StateError,
+        UnavailableError,
+        UsageError,
+    )
+    from deltabox.policy.model import PolicyOptions
+    from deltabox.publish.git.report import GitChange
+    from deltabox.publish.results import AbortResult, CommitResult, Conflict, HeldBack
+    from deltabox.review.hunks import Hunk
+    from deltabox.review.model import Diff, FileChange
+    from deltabox.sdk.files import Files
+    from deltabox.sdk.process import Process
+    from deltabox.sdk.project import Project, projects
+    from deltabox.sdk.results import (
+        CommandResult,
+        DetachedCommand,
+        FileInfo,
+        LogEntry,
+        Status,
+        UploadResult,
+    )
+    from deltabox.sdk.scope import ReviewScope
+    from deltabox.sdk.session import Session
+    from deltabox.session.checkpoints import Checkpoint
+    from deltabox.session.collecting import GcResult
+
+_MODULES = {
+    "_version": "__version__",
+    "errors": "BusyError ConflictError DeltaboxError NotFoundError PolicyError StateError "
+    "UnavailableError UsageError",
+    "policy.model": "PolicyOptions",
+    "publish.git.report": "GitChange",
+    "publish.results": "AbortResult CommitResult Conflict HeldBack",
+    "review.hunks": "Hunk",
+    "review.model": "Diff FileChange",
+    "sdk.files": "Files",
+    "sdk.process": "Process",
+    "sdk.project": "Project projects",
+    "sdk.results": "CommandResult DetachedCommand FileInfo LogEntry Status UploadResult",
+    "sdk.scope": "ReviewScope",
+    "sdk.session": "Session",
+    "session.checkpoints": "Checkpoint",
+    "session.collecting": "GcResult",
+}
+
+__all__ = [
+    "AbortResult",
+    "BusyError",
+    "Checkpoint",
+    "CommandResult",
+    "CommitResult",
+    "Conflict",
+    "ConflictError",
+    "DeltaboxError",
+    "DetachedCommand",
+    "Diff",
+    "FileChange",
+    "FileInfo",
+    "Files",
+    "GcResult",
+    "GitChange",
+    "HeldBack",
+    "Hunk",
+    "LogEntry",
+    "NotFoundError",
+    "PolicyError",
+    "PolicyOptions",
+    "Process",
+    "Project",
+    "ReviewScope",
+    "Session",
+    "StateError",
+    "Status",
+    "UnavailableError",
+    "UploadResult",
+    "UsageError",
+    "projects",
+]
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        for module, names in _MODULES.items():
+            if name in names.split():
+                globals()[name] = getattr(import_module(f"deltabox.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'deltabox' has no attribute {name!r}")
+
+    def __dir__():
+        return [*__all__, "__version__"]

@@ -1,0 +1,29 @@
+"""Discard a session's changes, or those at and below PATHs.
+
+Until the next `deltabox gc`, `deltabox restore` can take an abort back.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from deltabox.cli import arguments
+from deltabox.cli.output import count, emit_json, say
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [SESSION] [OPTIONS] [-- PATH...]"
+    parser.set_defaults(rest=())
+    arguments.add_session(parser)
+    arguments.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    session = arguments.session_of(args)
+    result = session.abort(arguments.paths_of(session.project, args.rest))
+    if args.json:
+        emit_json(result.to_json())
+    elif result.checkpoint is None:
+        say("nothing to abort")
+    else:
+        say(f"discarded {count(len(result.discarded), 'path') if result.discarded else 'changes'}")
+        say(f"  to take that back: deltabox restore {session.name} {result.checkpoint}")
+    return 0

@@ -1,0 +1,108 @@
+"""Arguments that several verbs share, and what they name."""
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+
+from deltabox.errors import DeltaboxError, NotFoundError, UsageError
+from deltabox.sdk.project import Project
+from deltabox.sdk.session import Session
+from deltabox.session.discovery import contains, current_directory
+from deltabox.session.names import DEFAULT, NoSessionError
+from deltabox.state.record import VIEW_KINDS
+from deltabox.text import parse_duration
+
+
+def add_session(parser: ArgumentParser, *, positional: bool = True) -> None:
+    meaning = "the session (default: $DELTABOX_SESSION, else 'default')"
+    parser.set_defaults(session=None)
+    if positional:
+        parser.add_argument("session", nargs="?", metavar="SESSION", help=meaning)
+        meaning = "the same as SESSION"
+    parser.add_argument("-s", "--session", dest="session_flag", metavar="NAME", help=meaning)
+
+
+def add_session_and(parser: ArgumentParser, what: str, meaning: str) -> None:
+    """For `VERB [SESSION] WHAT`. Read it with `take_operand`."""
+    add_session(parser)
+    parser.add_argument("operand", nargs="?", metavar=what, help=meaning)
+    parser.set_defaults(rest=(), operand_name=what)
+
+
+def take_operand(args: Namespace) -> str:
+    words = [word for word in (args.session, args.operand, *args.rest) if word is not None]
+    if not 1 <= len(words) <= 2:
+        raise UsageError(f"expected [SESSION] {args.operand_name}", "See --help.")
+    args.session = words[0] if len(words) == 2 else None
+    return str(words[-1])
+
+
+def add_json(parser: ArgumentParser, meaning: str = "print the result as JSON") -> None:
+    parser.add_argument("--json", action="store_true", help=meaning)
+
+
+def add_view(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--view",
+        choices=VIEW_KINDS,
+        help="how a new session's commands see the project (default: fuse if it works, else clone)",
+    )
+
+
+def duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except UsageError as error:
+        raise ArgumentTypeError(f"{error.message}. {error.hint}") from None
+
+
+def whole_number(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise ArgumentTypeError(f"'{text}' is not a whole number")
+    return int(text)
+
+
+def project_of(args: Namespace) -> Project:
+    return Project(args.project, actor=os.environ.get("DELTABOX_ACTOR") or "cli")
+
+
+def named_session(args: Namespace) -> str | None:
+    """The session that the command line itself names."""
+    given = {name for name in (args.session, args.session_flag) if name is not None}
+    if len(given) > 1:
+        raise UsageError(
+            f"two sessions are named: '{args.session}' and '{args.session_flag}'",
+            "Name one. Put '--' before a command or paths.",
+        )
+    return given.pop() if given else None
+
+
+def session_name(args: Namespace) -> str:
+    name = named_session(args)
+    return name if name is not None else os.environ.get("DELTABOX_SESSION") or DEFAULT
+
+
+def session_of(args: Namespace) -> Session:
+    name = session_name(args)
+    try:
+        return project_of(args).connect(name)
+    except NoSessionError as error:
+        if args.session is not None and ("/" in name or "." in name or os.path.lexists(name)):
+            takes_paths = getattr(args, "rest", None) is not None
+            hint = f"Put '--' before it: -- {name}" if takes_paths else error.hint
+            raise NotFoundError(f"{error.message}; that looks like a path", hint) from None
+        raise
+
+
+def caller_directory(project: Project) -> str:
+    """Where the caller is, or the project's top if that is outside it."""
+    try:
+        here = current_directory()
+    except DeltaboxError:
+        here = project.root
+    return here if contains(project.root, here) else project.root
+
+
+def paths_of(project: Project, given: Sequence[str]) -> list[str]:
+    """PATH arguments, which are relative to the caller."""
+    return [path and os.path.join(caller_directory(project), path) for path in given]

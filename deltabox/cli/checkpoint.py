@@ -1,0 +1,52 @@
+"""Remember a session's state, and print the checkpoint's id alone.
+
+It covers untracked and ignored files and git's state. `restore` returns to it, and `diff --from`
+compares with it. Both take its id or its label.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from deltabox.cli import arguments
+from deltabox.cli.output import emit_json, note, say, table, when
+from deltabox.sdk.preparing import by_name
+from deltabox.text import printable
+
+_TAKEN = {
+    "manual": "on request",
+    "review": "before a review",
+    "command": "before a command",
+    "abort": "before an abort",
+    "restore": "before a restore",
+}
+
+
+def configure(parser: ArgumentParser) -> None:
+    arguments.add_session(parser)
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--label", metavar="TEXT", help="a name for it")
+    either.add_argument("--list", action="store_true", help="list the checkpoints instead")
+    arguments.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    if args.list:
+        return _list(args)
+    checkpoint = arguments.session_of(args).checkpoint(args.label)
+    if args.json:
+        emit_json(checkpoint.to_json())
+    else:
+        say(checkpoint.id)
+    return 0
+
+
+def _list(args: Namespace) -> int:
+    found = by_name(arguments.project_of(args), arguments.session_name(args)).checkpoints()
+    if args.json:
+        emit_json({"checkpoints": [each.to_json() for each in found]})
+    elif not found:
+        note("no checkpoints")
+    else:
+        rows = [(c.id, when(c.time), _TAKEN[c.reason], printable(c.label or "")) for c in found]
+        for line in table([("ID", "TIME", "TAKEN", "LABEL"), *rows]):
+            say(line)
+    return 0

@@ -1,0 +1,42 @@
+"""The verbs. Each is the module `deltabox.cli.VERB`, imported only when it is used.
+
+A verb's module has a docstring (its `--help`), `configure(parser)` and `run(args) -> int`.
+"""
+
+COMMANDS: dict[str, dict[str, str]] = {
+    "Work in a session": {
+        "run": "run a command in a session, which is created if need be",
+        "exec": "run a command in an existing session",
+        "read": "print one of a session's files",
+        "write": "replace one of a session's files with standard input",
+    },
+    "Review and decide": {
+        "status": "show a session's state",
+        "diff": "show a session's pending changes",
+        "commit": "publish pending changes to the project",
+        "abort": "discard pending changes",
+    },
+    "Work beside others": {
+        "sync": "take in what others have published, merging where needed",
+        "resolve": "settle a conflict by choosing a side",
+        "log": "list the project's publications",
+        "undo": "reverse a publication",
+    },
+    "Go back, or branch out": {
+        "checkpoint": "remember a session's state, or list its checkpoints",
+        "restore": "return to a checkpoint, or take back an abort",
+        "review": "keep or discard one task's changes by themselves",
+        "fork": "copy a session into an independent sibling",
+    },
+    "Manage": {
+        "session": "start, list, pause, resume and stop sessions",
+        "policy": "show or check a policy",
+        "doctor": "check what this host supports",
+        "gc": "free the space that nothing needs",
+    },
+}
+
+VERBS = {verb: summary for group in COMMANDS.values() for verb, summary in group.items()}
+
+# These give their command's exit status, so a failure of deltabox itself is 125.
+COMMAND_RUNNERS = frozenset({"run", "exec"})

@@ -1,0 +1,36 @@
+"""Show what a session has changed, or has changed at and below PATHs.
+
+On a terminal the diff is coloured and paged, and each git-ignored directory folds into one line:
+name it as a PATH to see inside.
+
+examples:
+  deltabox diff --stat
+  deltabox diff agent -- src/
+  deltabox diff --from before-refactor
+"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from deltabox.cli import arguments
+from deltabox.cli.output import note
+from deltabox.cli.showing import add_diff_forms, show_diff
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [SESSION] [--stat | --name-status | --patch] [OPTIONS] [-- PATH...]"
+    parser.set_defaults(rest=())
+    arguments.add_session(parser)
+    add_diff_forms(parser)
+    parser.add_argument("--from", dest="since", metavar="CHECKPOINT", help="compare from this")
+    parser.add_argument("--to", dest="until", metavar="CHECKPOINT", help="compare to this, not now")
+
+
+def run(args: Namespace) -> int:
+    session = arguments.session_of(args)
+    paths = arguments.paths_of(session.project, args.rest)
+    diff = session.diff(paths, since=args.since, until=args.until)
+    show_diff(diff, args, session.project.root, fold=not paths)
+    if not diff and not args.json and sys.stdout.isatty():
+        note(f"no changes{' there' if paths else ''} in session '{session.name}'")
+    return 0

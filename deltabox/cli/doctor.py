@@ -1,0 +1,54 @@
+"""Try each facility that deltabox uses on this host, and say how to get a missing one.
+
+With --self-test, also run, diff, commit and abort in a scratch project, and check that a command
+is confined. That touches none of your projects or sessions.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from deltabox.cli import arguments
+from deltabox.cli.output import emit_json, say, table
+from deltabox.sdk.diagnosis import Check, diagnose
+from deltabox.text import printable
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--self-test", action="store_true", help="try the whole job for real")
+    arguments.add_view(parser)
+    arguments.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    diagnosis = diagnose()
+    steps: list[Check] = []
+    if args.self_test:
+        from deltabox.sdk.selftest import self_test
+
+        steps = self_test(args.view)
+    ok = diagnosis.usable and all(step.ok for step in steps)
+    if args.json:
+        tested = [step.to_json() for step in steps] if args.self_test else None
+        emit_json({"ok": ok, **diagnosis.to_json(), "self_test": tested})
+        return 0 if ok else 1
+    say(f"deltabox {diagnosis.version}, {diagnosis.platform}")
+    _print(diagnosis.checks, "missing")
+    if steps:
+        say("self-test")
+        _print(steps, "FAILED")
+    if not diagnosis.usable:
+        say("Commands cannot run here until that is mended.")
+    elif not ok:
+        say("The self-test failed.")
+    else:
+        say(f"deltabox works here, with the {args.view or diagnosis.view} view.")
+    return 0 if ok else 1
+
+
+def _print(checks: list[Check], failed: str) -> None:
+    rows = []
+    for check in checks:
+        rows.append(("ok" if check.ok else failed, check.id, printable(check.detail)))
+        if check.remedy:
+            rows.append(("", "", printable(check.remedy)))
+    for line in table(rows):
+        say(f"  {line}")

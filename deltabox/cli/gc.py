@@ -1,0 +1,42 @@
+"""Free the space that nothing needs. Pending work is never touched.
+
+Afterwards, earlier aborts and restores cannot be taken back, and nor can publications older than
+14 days, or beyond 2 GiB of replaced files, be undone.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from deltabox.cli import arguments
+from deltabox.cli.output import count, emit_json, note, say
+from deltabox.sdk.project import projects
+from deltabox.session.collecting import GcResult
+from deltabox.text import format_size
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--all", action="store_true", help="in all your projects, not only this")
+    arguments.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    results = [each.gc() for each in (projects() if args.all else [arguments.project_of(args)])]
+    total = GcResult(
+        tuple(name for each in results for name in each.ended),
+        sum(each.checkpoints for each in results),
+        sum(each.publications for each in results),
+        sum(each.freed_bytes for each in results),
+        tuple(why for each in results for why in each.skipped),
+    )
+    if args.json:
+        emit_json(total.to_json())
+        return 0
+    say(f"freed {format_size(total.freed_bytes)}")
+    if total.ended:
+        say(f"  ended idle sessions: {', '.join(total.ended)}")
+    if total.checkpoints:
+        say(f"  dropped {count(total.checkpoints, 'checkpoint')}")
+    if total.publications:
+        say(f"  {count(total.publications, 'old publication')} can no longer be undone")
+    for why in total.skipped:
+        note(f"skipped {why}")
+    return 0

@@ -1,0 +1,39 @@
+"""Write one of a session's files to standard output, byte for byte."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from deltabox.cli import arguments
+from deltabox.cli.output import emit_json
+from deltabox.text import path_json
+from deltabox_fs.content import CHUNK
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [SESSION] PATH [--base | --theirs] [--json]"
+    arguments.add_session_and(parser, "PATH", "the file")
+    parser.set_defaults(side="ours")
+    sides = parser.add_mutually_exclusive_group()
+    for side, meaning in {
+        "base": "the version that the session's change started from",
+        "theirs": "the project's version as it is now",
+    }.items():
+        sides.add_argument(f"--{side}", dest="side", action="store_const", const=side, help=meaning)
+    arguments.add_json(parser, "print its content and digest as JSON (up to 64 MiB)")
+
+
+def run(args: Namespace) -> int:
+    given = arguments.take_operand(args)
+    session = arguments.session_of(args)
+    [path] = arguments.paths_of(session.project, [given])
+    if args.json:
+        from blake3 import blake3
+
+        content = session.files.read(path, side=args.side)
+        digest = f"blake3:{blake3(content).hexdigest()}"
+        emit_json({"size": len(content), "digest": digest, **path_json(content, "content")})
+        return 0
+    with session.files.open(path, side=args.side) as file:
+        while chunk := file.read(CHUNK):
+            sys.stdout.buffer.write(chunk)
+    return 0

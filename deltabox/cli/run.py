@@ -1,0 +1,164 @@
+"""Run a command, confined, in a session's view of the project. With no CMD, run your shell.
+
+The session is created if need be, and what the command changes stays in it until you commit.
+With --commit or --abort and no -s, a fresh session is used, so parallel runs never mix.
+
+The exit status is the command's own; else 124 for a timeout, 125 if deltabox failed, 126 or 127
+if the command could not start, and 3 if the commit after it was refused.
+
+examples:
+  deltabox run -- claude
+  deltabox run -s docs --network none -- make html
+  deltabox run --commit --sync -- ruff format .
+  deltabox run --abort --shell -- 'npm ci && npm test'
+"""
+
+import sys
+from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
+from contextlib import AbstractContextManager, nullcontext
+
+from deltabox.cli import arguments, running
+from deltabox.cli.outcomes import commit_lines, verb_line
+from deltabox.cli.output import count, note
+from deltabox.cli.policy import add_policy_flags, policy_options
+from deltabox.cli.running import Report
+from deltabox.errors import ConflictError, DeltaboxError, UsageError
+from deltabox.sdk import preparing
+from deltabox.sdk.project import Project
+from deltabox.sdk.session import Session
+from deltabox.session.starting import Settings
+
+_NEEDS = {
+    "sync": "commit",
+    "ours": "commit",
+    "message": "commit",
+    "lock_owner": "lock_paths",
+    "lock_ttl": "lock_paths",
+    "lock_wait": "lock_paths",
+}
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [-s NAME] [--commit [--sync] [--ours] | --abort] [OPTIONS] [-- CMD...]"
+    arguments.add_session(parser, positional=False)
+    arguments.add_view(parser)
+    parser.add_argument(
+        "--checkpoint", action="store_true", help="take a checkpoint before the command"
+    )
+    running.add_command_flags(parser)
+
+    group = parser.add_argument_group("afterwards")
+    ending = group.add_mutually_exclusive_group()
+    ending.add_argument("--commit", action="store_true", help="commit if the command succeeds")
+    ending.add_argument("--abort", action="store_true", help="discard the session's changes")
+    group.add_argument("--sync", action="store_true", help="merge with others' work as it commits")
+    group.add_argument("--ours", action="store_true", help="as --sync, and win against siblings")
+    group.add_argument("-m", "--message", metavar="TEXT", help="the commit's message, for the log")
+
+    add_policy_flags(parser)
+
+    group = parser.add_argument_group("path claims")
+    add, duration = group.add_argument, arguments.duration
+    add("--lock-paths", metavar="GLOBS", help="keep other runs that claim these paths out")
+    add("--lock-owner", metavar="NAME", help="whom a refused run is told of")
+    add("--lock-ttl", metavar="30m", type=duration, help="let the claim lapse after this long")
+    add("--lock-wait", metavar="5m", type=duration, help="wait this long for others' claims")
+    parser.add_argument("words", nargs=REMAINDER, help=SUPPRESS)
+
+
+def run(args: Namespace) -> int:
+    return running.reporting(args, _run)
+
+
+def _run(args: Namespace, report: Report) -> int:
+    _check(args)
+    project = arguments.project_of(args)
+    command = running.command_of(args)
+    settings = Settings(args.view, policy_options(args), command=command)
+    fresh = (args.commit or args.abort) and arguments.named_session(args) is None
+    with _claim(project, args):  # first, so that the session starts from what the wait let land
+        if fresh:
+            session = preparing.start_fresh(project, settings)
+        else:
+            session = preparing.start_or_join(project, arguments.session_name(args), settings)
+        report["session"] = session.name
+        for notice in session.notices:
+            note(notice)
+        if args.checkpoint:
+            taken = preparing.checkpoint_before_command(session, " ".join(command))
+            report["checkpoint"] = taken.id
+            note(f"checkpoint {taken.id}")
+        try:
+            status = running.attach(session, args, report).status
+        except DeltaboxError:
+            if fresh:
+                session.__exit__()
+            raise
+        if args.abort:
+            _abort(session, throw_away=fresh and status == 0)
+        elif args.commit and status == 0:
+            _commit(session, args, report, fresh=fresh)
+        elif args.commit:
+            note(f"nothing was published, as the command failed\n{_kept(session)}")
+        elif sys.stderr.isatty():
+            _point_to_changes(session)
+    return status
+
+
+def _check(args: Namespace) -> None:
+    if args.words and args.rest:
+        raise UsageError(
+            f"unexpected argument '{args.words[0]}'",
+            f"To name the session, write -s {args.words[0]}. The command goes after '--'.",
+        )
+    args.rest = args.rest or tuple(args.words)
+    for flag, needed in _NEEDS.items():
+        if getattr(args, flag) not in (None, False) and not getattr(args, needed):
+            message = f"--{flag} needs --{needed}".replace("_", "-")
+            raise UsageError(message, "See 'deltabox run --help'.")
+    running.environment_of(args)
+
+
+def _claim(project: Project, args: Namespace) -> AbstractContextManager[object]:
+    if args.lock_paths is None:
+        return nullcontext()
+    return project.claim(
+        args.lock_paths,
+        owner=args.lock_owner or arguments.named_session(args),
+        ttl=args.lock_ttl,
+        wait=args.lock_wait or 0,
+    )
+
+
+def _commit(session: Session, args: Namespace, report: Report, *, fresh: bool) -> None:
+    try:
+        result = session.commit(sync=args.sync, ours=args.ours, message=args.message)
+    except DeltaboxError as error:
+        if isinstance(error, ConflictError) and error.result is not None:
+            report["commit"] = error.result.to_json()
+        error.hint = "\n".join(filter(None, [error.hint, _kept(session)]))
+        raise
+    report["commit"] = result.to_json()
+    note("\n".join(line.strip() for line in commit_lines(result)))
+    if fresh and result.held_back:
+        note(f"what was held back is in session '{session.name}', if it still matters")
+
+
+def _abort(session: Session, *, throw_away: bool) -> None:
+    if throw_away and preparing.throw_away(session):
+        return
+    result = session.abort()
+    if result.checkpoint:
+        way_back = f"deltabox restore {session.name} {result.checkpoint}"
+        note(f"discarded {count(len(result.discarded), 'path')}; to take that back: {way_back}")
+
+
+def _kept(session: Session) -> str:
+    return f"Session '{session.name}' is kept: see '{verb_line('diff', session.name)}'."
+
+
+def _point_to_changes(session: Session) -> None:
+    status = session.status()
+    if status.pending:
+        what = count(len(status.changed), "changed path") if status.changed else "changes in git"
+        note(f"{what} pending: '{verb_line('diff', session.name)}', then commit or abort")

@@ -1,0 +1,138 @@
+"""Start, list, pause, resume and stop sessions. A named session lasts until it is stopped.
+
+example:
+  name=$(deltabox session start)
+  deltabox exec "$name" -- make
+  deltabox commit "$name" && deltabox session stop "$name"
+"""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from deltabox.cli import arguments
+from deltabox.cli.output import emit_json, note, say, table, when
+from deltabox.cli.policy import add_policy_flags, policy_options
+from deltabox.errors import DeltaboxError, UsageError
+from deltabox.sdk.failures import error_json
+from deltabox.sdk.preparing import by_name
+from deltabox.sdk.project import projects
+from deltabox.session.names import NoSessionError
+from deltabox.text import printable
+
+
+def configure(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+
+    def action(name: str, function: object, meaning: str) -> ArgumentParser:
+        sentence = f"{meaning[0].upper()}{meaning[1:]}."
+        subparser = actions.add_parser(name, help=meaning, description=sentence)
+        subparser.set_defaults(act=function)
+        arguments.add_json(subparser)
+        return subparser
+
+    start = action("start", _start, "start a session, and print its name alone")
+    start.add_argument("directory", nargs="?", metavar="PROJECT", help="the same as --project")
+    start.add_argument("--name", "-s", metavar="NAME", help="its name (default: a fresh one)")
+    start.add_argument(
+        "--ttl",
+        type=arguments.duration,
+        metavar="1h",
+        help="let it end once it has been idle this long, if nothing is pending",
+    )
+    arguments.add_view(start)
+    add_policy_flags(start)
+
+    listing = action("list", _list, "list the project's sessions")
+    listing.add_argument("--all", action="store_true", help="those of all your projects")
+    listing.add_argument("-q", "--quiet", action="store_true", help="print their names alone")
+
+    stop = action("stop", _stop, "end a session and its commands")
+    arguments.add_session(stop)
+    stop.add_argument("--force", action="store_true", help="even if that drops pending work")
+
+    arguments.add_session(action("pause", _pause, "freeze a session's commands"))
+    arguments.add_session(action("resume", _resume, "let a paused session go on"))
+
+
+def run(args: Namespace) -> int:
+    args.act(args)
+    return 0
+
+
+def _start(args: Namespace) -> None:
+    if args.directory is not None:
+        if args.project is not None:
+            raise UsageError("the project is named twice", "Give PROJECT or --project.")
+        args.project = args.directory
+    project = arguments.project_of(args)
+    session = project.create(args.name, view=args.view, policy=policy_options(args), ttl=args.ttl)
+    for notice in session.notices:
+        note(notice)
+    if args.json:
+        emit_json(session.status().to_json())
+    else:
+        say(session.name)
+
+
+def _list(args: Namespace) -> None:
+    chosen = projects() if args.all else [arguments.project_of(args)]
+    sessions = [session for project in chosen for session in project.sessions()]
+    if args.quiet and not args.json:
+        for session in sessions:
+            say(printable(session.name))
+        return
+    found: list[dict[str, Any]] = []
+    for session in sessions:
+        try:
+            found.append(session.status().to_json())
+        except NoSessionError:
+            continue
+        except DeltaboxError as error:  # one session's trouble must not hide the others
+            known = {"name": session.name, "project": session.project.root}
+            found.append({**known, "state": "error", "error": error_json(error)})
+    found = [each for each in found if each["state"] != "empty"]
+    if args.json:
+        emit_json({"sessions": found})
+        return
+    if not found:
+        note("no sessions")
+        return
+    rows = [("NAME", "STATE", "VIEW", "PENDING", "STARTED", "PROJECT"), *map(_row, found)]
+    for line in table([row if args.all else row[:-1] for row in rows]):
+        say(line)
+    for each in found:
+        if "error" in each:
+            note(f"{each['name']}: {each['error']['message']}")
+
+
+def _row(status: dict[str, Any]) -> tuple[str, ...]:
+    name, project = printable(status["name"]), printable(status["project"])
+    if "error" in status:
+        return name, "error", "-", "-", "-", project
+    pending = f"{len(status['changed']):,}" + " +git" * bool(status["git_changes"])
+    if status["unresolved"]:
+        pending += f" ({len(status['unresolved']):,} unresolved)"
+    return name, status["state"], status["view"], pending, when(status["created"]), project
+
+
+def _stop(args: Namespace) -> None:
+    name = arguments.session_name(args)
+    by_name(arguments.project_of(args), name, unchecked=args.force).stop(force=args.force)
+    _done(args, name, "stopped")
+
+
+def _pause(args: Namespace) -> None:
+    arguments.session_of(args).pause()
+    _done(args, arguments.session_name(args), "paused")
+
+
+def _resume(args: Namespace) -> None:
+    arguments.session_of(args).resume()
+    _done(args, arguments.session_name(args), "resumed")
+
+
+def _done(args: Namespace, name: str, what: str) -> None:
+    if args.json:
+        emit_json({"name": name, what: True})
+    else:
+        say(f"{what} session '{name}'")

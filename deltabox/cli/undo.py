@@ -1,0 +1,39 @@
+"""Reverse a publication, by a new one. Repeating it goes further back.
+
+If a path has changed since, nothing is undone and the exit status is 3. git's branches and
+commits are left as they are.
+"""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+
+from deltabox.cli import arguments
+from deltabox.cli.outcomes import detail_lines, listing, report
+from deltabox.cli.output import count
+from deltabox.publish.results import CommitResult
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "seq",
+        nargs="?",
+        type=arguments.whole_number,
+        metavar="SEQ",
+        help="its number in 'deltabox log' (default: the last one not yet undone)",
+    )
+    parser.add_argument("--durable", action="store_true", help="also survive a power loss")
+    arguments.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    project = arguments.project_of(args)
+    return report(lambda: project.undo(args.seq, durable=args.durable), _lines, as_json=args.json)
+
+
+def _lines(result: CommitResult) -> Iterator[str]:
+    if result.committed:
+        yield f"put back {count(len(result.published), 'path')} as publication {result.seq}"
+    else:
+        yield "nothing to undo: the project already has those versions"
+    yield from listing("put back", result.published)
+    yield from detail_lines(result)

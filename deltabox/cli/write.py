@@ -1,0 +1,26 @@
+"""Create or replace one of a session's files with standard input. The project is not touched."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from deltabox.cli import arguments
+from deltabox.cli.output import emit_json
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [SESSION] PATH [--expect DIGEST] [--json]"
+    arguments.add_session_and(parser, "PATH", "the file; its directories are made if need be")
+    parser.add_argument(
+        "--expect", metavar="DIGEST", help="refuse unless 'read --json' would give this digest"
+    )
+    arguments.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    given = arguments.take_operand(args)
+    session = arguments.session_of(args)
+    [path] = arguments.paths_of(session.project, [given])
+    written = session.files.write(path, sys.stdin.buffer, expect=args.expect)
+    if args.json:
+        emit_json(written.to_json())
+    return 0

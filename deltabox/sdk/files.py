@@ -1,0 +1,261 @@
+"""A session's files, without running a command. The policy applies as it does to a command."""
+
+from __future__ import annotations
+
+import builtins
+import io
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from typing import IO, BinaryIO, Literal
+
+from deltabox.errors import ConflictError, DeltaboxError, UsageError
+from deltabox.publish.changeset import is_directory
+from deltabox.publish.paths import child
+from deltabox.publish.workspace import Workspace
+from deltabox.sdk.failures import explaining
+from deltabox.sdk.handle import AnyPath, Handle
+from deltabox.sdk.incoming import Incoming
+from deltabox.sdk.locating import absent, locate, require_writable, shown
+from deltabox.sdk.results import FileInfo, UploadResult, fingerprint
+from deltabox_fs.content import CHUNK, digested
+from deltabox_fs.version import Kind, Stale, Version, check_unchanged, open_version
+from deltabox_fs.view import Put
+
+MAX_READ_BYTES = 64 << 20
+MAX_UPLOAD_BYTES = 4 << 30
+_ATTEMPTS = 8
+
+Side = Literal["ours", "base", "theirs"]
+
+
+class Files:
+    """From `Session.files`. Symlinks are followed as far as they stay in the project."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    def open(self, path: AnyPath, *, side: Side = "ours") -> BinaryIO:
+        """Open the session's file, the base of its change, or the project's file, for reading."""
+        with self._handle.reading(start_default=True) as workspace:
+            for _ in range(_ATTEMPTS):
+                where, version = self._file(workspace, path, side)
+                if version.source is None:
+                    raise DeltaboxError(
+                        f"the base of {shown(where)} is gone: an outside edit replaced it",
+                        "Only version control or a backup has that version now.",
+                    )
+                try:
+                    return io.BufferedReader(open_version(version))  # type: ignore[arg-type]
+                except Stale:
+                    continue
+            raise Stale
+
+    def read(self, path: AnyPath, *, side: Side = "ours") -> bytes:
+        """The whole of a file of up to 64 MiB. `open` has no limit."""
+        with self.open(path, side=side) as file, explaining():
+            return _whole(file, path)
+
+    def stat(self, path: AnyPath) -> FileInfo:
+        """What is at a path, with a file's digest. A symlink is described, not followed."""
+        with self._handle.reading(start_default=True) as workspace:
+            where, version = self._locate(workspace, path, follow=False)
+            if version is None:
+                raise absent(workspace, where)
+            return _info(where, digested(version))
+
+    def list(self, path: AnyPath = ".") -> builtins.list[FileInfo]:
+        """The entries of a directory, by name."""
+        with self._handle.reading(start_default=True) as workspace:
+            where, version = self._locate(workspace, path)
+            if version is None:
+                raise absent(workspace, where)
+            if not is_directory(version):
+                raise UsageError(f"{shown(where)} is not a directory", "Use read or stat.")
+            paths = [child(where, name) for name in workspace.view.names(where)]
+            found = zip(paths, map(workspace.view.look, paths), strict=True)
+            return [_info(each, it._replace(digest=None)) for each, it in found if it is not None]
+
+    def write(
+        self,
+        path: AnyPath,
+        content: bytes | str | IO[bytes],
+        *,
+        mode: int | None = None,
+        expect: str | None = None,
+    ) -> FileInfo:
+        """Create or replace a file in one step, making its directories. It keeps its mode.
+
+        With `expect`, raises ConflictError unless that is still the file's digest.
+        """
+        self._handle.inner(path)
+        if mode is not None and not 0 <= mode <= 0o777:
+            raise UsageError(f"{mode:#o} is not a file's mode", "Give one from 0 to 0o777.")
+        with explaining(), Incoming(self._handle.paths.project) as incoming:
+            new = digested(incoming.add(_chunks(content)))
+            with self._handle.changing(start_default=True) as workspace:
+                where, old, token = self._to_replace(workspace, path, expect)
+                if mode is not None or old is not None:
+                    new = new._replace(mode=old.mode if old and mode is None else mode or 0)
+                return _put(workspace, where, new, token)
+
+    def edit(
+        self,
+        path: AnyPath,
+        old: bytes | str,
+        new: bytes | str,
+        *,
+        replace_all: bool = False,
+        expect: str | None = None,
+    ) -> FileInfo:
+        """Replace `old`, which must occur exactly once unless `replace_all` is given."""
+        before, after = _bytes(old), _bytes(new)
+        if not before:
+            raise UsageError("the text to replace is empty", "Use write to replace a whole file.")
+        with self._handle.changing(start_default=True) as workspace:
+            where, version, token = self._to_replace(workspace, path, expect, guarded=True)
+            if version is None:
+                raise absent(workspace, where)
+            with io.BufferedReader(open_version(version)) as file:  # type: ignore[arg-type]
+                content = _whole(file, path)
+                check_unchanged(version, file.fileno())
+            times = content.count(before)
+            if times == 0 or (times > 1 and not replace_all):
+                raise UsageError(
+                    f"the text to replace occurs {times} times in {shown(where)}",
+                    "Give more of what surrounds it." if times else "Read the file again.",
+                )
+            with Incoming(workspace.project) as incoming:
+                edited = incoming.add([content.replace(before, after)], version.mode)
+                return _put(workspace, where, digested(edited), token)
+
+    def delete(self, path: AnyPath, *, recursive: bool = False) -> None:
+        """Remove a file, a symlink or a directory, which must be empty unless `recursive`."""
+        with self._handle.changing(start_default=True) as workspace:
+            where, version = self._locate(workspace, path, follow=False)
+            if version is None:
+                raise absent(workspace, where)
+            if not where:
+                raise UsageError("the project itself cannot be deleted", "Name a path in it.")
+            if is_directory(version) and not recursive and workspace.view.names(where):
+                raise UsageError(f"{shown(where)} is not empty", "Delete it recursively.")
+            unchecked = [where] if workspace.rules.restricts_writes else []
+            while unchecked:
+                each = unchecked.pop()
+                is_dir = is_directory(workspace.view.look(each))
+                require_writable(workspace, each, is_dir)
+                if is_dir:
+                    unchecked += [child(each, name) for name in workspace.view.names(each)]
+            workspace.view.update([Put(where, None)])
+
+    def upload(
+        self, source: AnyPath | IO[bytes], to: AnyPath = ".", *, max_bytes: int = MAX_UPLOAD_BYTES
+    ) -> UploadResult:
+        """Copy a host directory, or a tar or zip archive, into the session: all of it or none.
+
+        `..`, absolute paths, devices and links that lead out of it are refused. Secrets and git
+        directories are left out.
+        """
+        from deltabox.sdk.unpacking import unpack
+        from deltabox.sdk.upload import place
+
+        self._handle.inner(to)
+        with explaining(), Incoming(self._handle.paths.project) as incoming:
+            entries = unpack(source, incoming, max_bytes)
+            with self._handle.changing(start_default=True) as workspace:
+                return place(workspace, self._locate(workspace, to)[0], entries)
+
+    def _locate(
+        self, workspace: Workspace, path: AnyPath, *, follow: bool = True
+    ) -> tuple[bytes, Version | None]:
+        return locate(workspace.view.look, workspace.root, self._handle.inner(path), follow=follow)
+
+    def _file(self, workspace: Workspace, path: AnyPath, side: Side) -> tuple[bytes, Version]:
+        from deltabox.publish.tree import Tree
+
+        with closing(Tree(workspace.project.root)) as tree:
+
+            def theirs(path: bytes) -> Version | None:
+                found = tree.look(path)
+                return (
+                    None if found and workspace.rules.absent(path, is_directory(found)) else found
+                )
+
+            looks = {
+                "ours": workspace.view.look,
+                "base": lambda path: workspace.view.look(path, base=True),
+                "theirs": theirs,
+            }
+            if side not in looks:
+                raise UsageError(f"there is no side '{side}'", f"Choose from {', '.join(looks)}.")
+            where, version = locate(looks[side], workspace.root, self._handle.inner(path))
+        if version is None:
+            raise absent(workspace, where)
+        _require_file(where, version)
+        return where, version
+
+    def _to_replace(
+        self, workspace: Workspace, path: AnyPath, expect: str | None, *, guarded: bool = False
+    ) -> tuple[bytes, Version | None, int | None]:
+        """Where to write, what is there, and a token that notices a running command's write."""
+        guarded = guarded or expect is not None
+        tokens = {each.path: each.token for each in workspace.view.changes()} if guarded else {}
+        where, version = self._locate(workspace, path)
+        if version is not None:
+            _require_file(where, version)
+        require_writable(workspace, where, False)
+        if expect is not None and fingerprint(version and digested(version)) != expect:
+            raise _changed(where)
+        return where, version, tokens.get(where, 0) if guarded else None
+
+
+def _put(workspace: Workspace, path: bytes, version: Version, token: int | None) -> FileInfo:
+    try:
+        workspace.view.update([Put(path, version, token)])
+    except Stale:
+        raise _changed(path) from None
+    return _info(path, version)
+
+
+def _changed(path: bytes) -> ConflictError:
+    return ConflictError(
+        f"{shown(path)} has changed since it was read", "Nothing was written. Read it again."
+    )
+
+
+def _require_file(path: bytes, version: Version) -> None:
+    if version.kind is not Kind.FILE:
+        raise UsageError(f"{shown(path)} is a {version.kind}", "Name a regular file.")
+
+
+def _whole(file: IO[bytes], path: AnyPath) -> bytes:
+    if os.fstat(file.fileno()).st_size > MAX_READ_BYTES:
+        raise UsageError(
+            f"{os.fspath(path)} is larger than {MAX_READ_BYTES >> 20} MiB",
+            "Open it and read it in pieces, or use a command.",
+        )
+    return file.read()
+
+
+def _bytes(text: bytes | str) -> bytes:
+    return text.encode(errors="surrogateescape") if isinstance(text, str) else text
+
+
+def _chunks(content: bytes | str | IO[bytes]) -> Iterator[bytes]:
+    if isinstance(content, bytes | str):
+        yield _bytes(content)
+    else:
+        while chunk := content.read(CHUNK):
+            yield chunk
+
+
+def _info(path: bytes, version: Version) -> FileInfo:
+    return FileInfo(
+        shown(path),
+        version.kind.value,
+        version.mode,
+        version.size,
+        version.mtime_ns / 1e9,
+        fingerprint(version) if version.digest else None,
+        None if version.target is None else os.fsdecode(version.target),
+    )

@@ -1,0 +1,169 @@
+"""A session's status, and the diffs between its states."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+
+from deltabox.publish.changeset import (
+    collect,
+    empty_digest,
+    is_directory,
+    is_only_litter,
+    with_digests,
+)
+from deltabox.publish.log import Log
+from deltabox.publish.paths import in_git_directory, within
+from deltabox.publish.workspace import Workspace
+from deltabox.review.compare import compare
+from deltabox.review.model import Diff
+from deltabox.sdk.handle import Handle
+from deltabox.sdk.results import RunningCommand, State, Status
+from deltabox.session import checkpoints
+from deltabox.session.access import working
+from deltabox.session.names import NoSessionError
+from deltabox_fs.version import Version
+from deltabox_fs.view import Change
+
+
+def status(handle: Handle) -> Status:
+    from deltabox.policy.model import session_policy
+    from deltabox.publish import pending
+    from deltabox.runtime import control
+
+    paths = handle.paths
+    try:
+        with handle.held() as held, working(held, changing=False) as workspace:
+            policy = session_policy(paths)
+            running = control.running(paths)
+            state: State = "running" if running else "idle"
+            with collect(workspace) as found:
+                changed = tuple(os.fsdecode(change.path or b".") for change in found.changes)
+                git_changes = len(found.git.changes())
+            return Status(
+                paths.name,
+                paths.project.root,
+                "paused" if control.is_paused(paths) else state,
+                view=held.record.view,
+                created=held.record.created,
+                baseline=workspace.view.baseline,
+                behind=Log(paths.project).head - workspace.view.baseline,
+                pending=bool(changed) or pending.is_pending(workspace),
+                changed=changed,
+                git_changes=git_changes,
+                unresolved=tuple(pending.unresolved(workspace)),
+                running=tuple(
+                    RunningCommand(each.id, tuple(each.argv), each.started, each.detached)
+                    for each in running
+                ),
+                checkpoints=len(checkpoints.listed(paths)),
+                network=policy.network,
+                ttl=held.record.ttl,
+                forked_from=held.record.forked_from,
+                gaps=tuple(control.gaps(paths)),
+                warnings=tuple(policy.warnings()),
+            )
+    except NoSessionError:
+        if not handle.is_default:
+            raise
+    head = Log(paths.project).head
+    return Status(paths.name, paths.project.root, baseline=head)
+
+
+def pending_diff(handle: Handle, paths: Sequence[bytes]) -> Diff:
+    try:
+        with handle.reading() as workspace, collect(workspace, paths) as found:
+            return compare(
+                ((change.path, change.base, change.now) for change in found.changes),
+                digest=found.digest(),
+                git=found.git.changes(commits=True) if found.whole else (),
+                ignored=_ignored(workspace),
+            )
+    except NoSessionError:
+        if not handle.is_default:
+            raise
+    return Diff(digest=empty_digest())
+
+
+def diff_between(
+    handle: Handle, paths: Sequence[bytes], since: str | None, until: str | None
+) -> Diff:
+    """From a checkpoint (None: the bases of `until`'s changes) to another (None: now)."""
+    with handle.reading(start_default=True) as workspace:
+        new = _State(workspace, until, paths)
+        if since is None:
+            pairs = [(each.path, each.base, each.now) for each in new.changes.values()]
+        else:
+            old = _State(workspace, since, paths)
+            touched = {*old.changes, *new.changes, *_published_between(workspace, old, new, paths)}
+            pairs = [(path, old.look(path, new), new.look(path, old)) for path in touched]
+        return compare(pairs, ignored=_ignored(workspace))
+
+
+class _State:
+    """A session at a checkpoint, or now."""
+
+    def __init__(self, workspace: Workspace, reference: str | None, paths: Sequence[bytes]) -> None:
+        self._workspace = workspace
+        self._replaced: dict[bytes, Version | None] | None = None
+        touched: list[Change]
+        if reference is None:
+            self.baseline, touched = workspace.view.baseline, workspace.view.changes()
+        elif found := checkpoints.find(checkpoints.listed(workspace.paths), reference):
+            self.baseline, touched = found.baseline, workspace.view.changes_at(found.id)
+        else:
+            raise checkpoints.unknown(workspace.paths, reference)
+        roots = set(paths or [b""])
+        self.changes = {
+            change.path: with_digests(workspace, change, None)
+            for change in touched
+            if within(change.path, roots) is not None
+            and not in_git_directory(change.path)
+            and not is_only_litter(workspace, change)
+        }
+
+    def look(self, path: bytes, other: "_State") -> Version | None:
+        if path in self.changes:
+            return self.changes[path].now
+        if path in other.changes and other.baseline == self.baseline:
+            return other.changes[path].base
+        return self._in_snapshot(path)
+
+    def _in_snapshot(self, path: bytes) -> Version | None:
+        from deltabox.publish.tree import Tree
+
+        project = self._workspace.project
+        if self._replaced is None:
+            later = reversed(Log(project).since(self.baseline))
+            self._replaced = {name: old for each in later for name, old in each.before.items()}
+        if path in self._replaced:
+            return self._replaced[path]
+        with closing(Tree(project.root)) as tree:
+            return tree.look(path, digest=True)
+
+
+def _published_between(
+    workspace: Workspace, one: _State, other: _State, paths: Sequence[bytes]
+) -> set[bytes]:
+    low, high = sorted((one.baseline, other.baseline))
+    entries = map(Log(workspace.project).entry, range(low + 1, high + 1))
+    roots = set(paths or [b""])
+    return {
+        step.path
+        for entry in entries
+        for step in (entry.changes if entry else ())
+        if within(step.path, roots) is not None
+        and not workspace.rules.absent(step.path, is_directory(step.before or step.after))
+    }
+
+
+def _ignored(workspace: Workspace) -> Callable[[bytes], bytes | None]:
+    """Reads git's ignore rules only once a change lies in a directory."""
+    from functools import cache
+
+    @cache
+    def finder() -> Callable[[bytes], bytes | None]:
+        from deltabox.publish.git.ignore import IgnoredDirectories
+
+        return IgnoredDirectories(workspace.view, workspace.root).of
+
+    return lambda directory: finder()(directory)

@@ -1,0 +1,241 @@
+"""Commands in a session, with their input and output in this process."""
+
+import os
+import selectors
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import IO, Any, Literal, NamedTuple, TypeAlias
+
+from deltabox.errors import UsageError
+from deltabox.runtime.command import Command, CommandSpec, start_command
+from deltabox.sdk.failures import explaining
+from deltabox.sdk.handle import AnyPath, Handle
+from deltabox.sdk.results import CommandResult
+from deltabox.session.access import make_ready
+from deltabox.session.ending import note_use
+from deltabox.session.starting import require_settings
+
+MAX_OUTPUT = 1 << 20
+_CHUNK = 1 << 16
+
+Stream: TypeAlias = Literal["stdout", "stderr"]
+OnOutput: TypeAlias = Callable[[Stream, bytes], object]
+Input: TypeAlias = "bytes | str | IO[Any] | None"
+
+
+class Request(NamedTuple):
+    command: str | Sequence[str]  # a string is a script for /bin/sh
+    cwd: "AnyPath | None" = None
+    env: Mapping[str, str] | None = None
+    timeout: float | None = None
+
+    def spec(self, handle: Handle) -> CommandSpec:
+        command, env = self.command, dict(self.env or {})
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+        argv = [os.fsdecode(word) for word in argv]
+        if not argv:
+            raise UsageError("no command was given", "Name a program and its arguments.")
+        if any("\0" in text for text in (*argv, *env, *env.values())):
+            raise UsageError("a command or its environment holds a NUL", "Pass it as a file.")
+        if bad := [name for name in env if not name or "=" in name]:
+            raise UsageError(f"'{bad[0]}' cannot be a variable's name", "Leave out the '='.")
+        if self.timeout is not None and not 0 < self.timeout < 1e9:
+            raise UsageError("a timeout must be more than zero", "Give none for no limit.")
+        cwd = os.path.join(handle.paths.project.root, os.fsdecode(handle.inner(self.cwd or ".")))
+        return CommandSpec(
+            argv, os.path.normpath(cwd), env=env, timeout=self.timeout, actor=handle.actor
+        )
+
+
+def launch(handle: Handle, spec: CommandSpec) -> Command:
+    try:
+        with handle.held(start_default=True) as held:
+            if handle.agreed_with != held.record.id:  # someone else may have started it anew
+                require_settings(held, handle.settings)
+            make_ready(held)
+            note_use(held)
+            return start_command(handle.paths, spec)
+    except BaseException:
+        handle.tidy()
+        raise
+
+
+def finish(handle: Handle, command: Command) -> CommandResult:
+    try:
+        with explaining():
+            return CommandResult(**command.wait()._asdict())
+    finally:
+        handle.tidy()
+
+
+class _Tail:
+    """The end of a stream."""
+
+    def __init__(self, stream: Stream, limit: int) -> None:
+        self.stream, self._limit = stream, limit
+        self.kept = bytearray()
+        self.dropped = 0
+
+    def add(self, data: bytes) -> None:
+        self.kept += data
+        excess = max(len(self.kept) - self._limit, 0)
+        del self.kept[:excess]
+        self.dropped += excess
+
+
+class Piped:
+    """A started command. Exactly one call of `pump` must follow."""
+
+    def __init__(
+        self,
+        handle: Handle,
+        request: Request,
+        stdin: Input,
+        on_output: OnOutput | None,
+        max_output: int,
+    ) -> None:
+        if max_output < 0:
+            raise UsageError("max_output cannot be negative", "Give 0 to keep no output.")
+        spec = request.spec(handle)
+        self._handle, self._on_output = handle, on_output
+        self._tails: dict[int, _Tail] = {}
+        self._feed: int | None = None
+        self._unsent = memoryview(b"")
+        with explaining(), ExitStack() as theirs, ExitStack() as ours:
+            if isinstance(stdin, bytes | str) or stdin is None:
+                self._unsent = memoryview(
+                    stdin.encode() if isinstance(stdin, str) else stdin or b""
+                )
+                source, self._feed = os.pipe()
+                theirs.callback(os.close, source)
+                ours.callback(self._end_input)
+                os.set_blocking(self._feed, False)
+            else:
+                source = stdin.fileno()
+            sinks = []
+            for tail in _Tail("stdout", max_output), _Tail("stderr", max_output):
+                reader, writer = os.pipe()
+                theirs.callback(os.close, writer)
+                ours.callback(os.close, reader)
+                os.set_blocking(reader, False)
+                self._tails[reader] = tail
+                sinks.append(writer)
+            spec = spec._replace(stdin=source, stdout=sinks[0], stderr=sinks[1])
+            self.command = launch(handle, spec)
+            self._descriptors = ours.pop_all()
+
+    def pump(self) -> CommandResult:
+        """Move input and output until the command ends. Any exception ends the command."""
+        with self._descriptors:
+            try:
+                self._until_ended()
+                for reader in self._tails:  # by now no writer is left, so this is finite
+                    while self._read(reader):
+                        pass
+            except BaseException:
+                self.command.cancel()
+                raise
+            finally:
+                result = finish(self._handle, self.command)
+        out, err = self._tails.values()
+        return result._replace(
+            stdout=bytes(out.kept),
+            stderr=bytes(err.kept),
+            stdout_dropped=out.dropped,
+            stderr_dropped=err.dropped,
+        )
+
+    def _until_ended(self) -> None:
+        ended = self.command.fileno()
+        with selectors.PollSelector() as selector:
+            for fd in ended, *self._tails:
+                selector.register(fd, selectors.EVENT_READ)
+            if self._feed is not None:
+                selector.register(self._feed, selectors.EVENT_WRITE)
+            while True:
+                for key, _ in selector.select():
+                    if key.fd == ended:
+                        return
+                    if key.fd in self._tails:
+                        if self._read(key.fd) == b"":
+                            selector.unregister(key.fd)
+                    elif not self._write(key.fd):
+                        selector.unregister(key.fd)
+                        self._end_input()
+
+    def _read(self, reader: int) -> bytes | None:
+        try:
+            data = os.read(reader, _CHUNK)
+        except BlockingIOError:
+            return None
+        tail = self._tails[reader]
+        tail.add(data)
+        if data and self._on_output:
+            self._on_output(tail.stream, data)
+        return data
+
+    def _write(self, feed: int) -> bool:
+        """Returns whether there is more to send."""
+        try:
+            with suppress(BlockingIOError):
+                self._unsent = self._unsent[os.write(feed, self._unsent[:_CHUNK]) :]
+        except BrokenPipeError:
+            return False
+        return bool(self._unsent)
+
+    def _end_input(self) -> None:
+        if self._feed is not None:
+            os.close(self._feed)
+            self._feed = None
+
+
+class Process:
+    """A command from `Session.spawn`. It ends when this program does, if not before.
+
+    As a context manager, it cancels a command that is still running at the end of the block.
+    """
+
+    def __init__(self, piped: Piped) -> None:
+        self._command = piped.command
+        self._ended = threading.Event()
+        self._outcome: CommandResult | BaseException | None = None
+        threading.Thread(target=self._pump, args=[piped], name="deltabox", daemon=True).start()
+
+    @property
+    def id(self) -> str:
+        return self._command.id
+
+    def poll(self) -> CommandResult | None:
+        """The result, or None while the command runs. Raises what `on_output` raised."""
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        return self._outcome
+
+    def wait(self, timeout: float | None = None) -> CommandResult:
+        """Raises TimeoutError if the command still runs after `timeout` seconds, and lets it."""
+        self._ended.wait(timeout)
+        if (result := self.poll()) is None:
+            raise TimeoutError(f"the command is still running after {timeout} seconds")
+        return result
+
+    def cancel(self) -> None:
+        """End the command and all that it started. Its result says `cancelled`."""
+        self._command.cancel()
+
+    def signal(self, number: int) -> None:
+        self._command.signal(number)
+
+    def __enter__(self) -> "Process":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+        self._ended.wait()
+
+    def _pump(self, piped: Piped) -> None:
+        try:
+            self._outcome = piped.pump()
+        except BaseException as error:
+            self._outcome = error
+        self._ended.set()

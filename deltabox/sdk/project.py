@@ -1,0 +1,196 @@
+"""A project: its sessions and its publications."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+from deltabox.errors import NotFoundError, UsageError
+from deltabox.policy.model import PolicyOptions
+from deltabox.publish.log import Log, Publication
+from deltabox.publish.transaction import recover
+from deltabox.sdk.failures import explaining
+from deltabox.sdk.handle import AnyPath, Handle
+from deltabox.sdk.results import LogEntry, LoggedChange, fingerprint
+from deltabox.sdk.session import Session
+from deltabox.session import discovery, names, registry
+from deltabox.session.access import id_if_readable, record_if_any
+from deltabox.session.ending import end_if_expired
+from deltabox.session.starting import Settings
+from deltabox.state.layout import ProjectPaths, state_directory
+from deltabox.state.record import ViewKind
+
+if TYPE_CHECKING:
+    from deltabox.publish.results import CommitResult
+    from deltabox.review.model import Diff
+    from deltabox.session.collecting import GcResult
+
+
+class Project:
+    """The directory `path`; by default the git top level above the current directory, else that.
+
+    `actor` names who acts through this object, in the history. Making one changes nothing.
+    """
+
+    def __init__(
+        self, path: AnyPath | None = None, *, state_dir: AnyPath | None = None, actor: str = "sdk"
+    ) -> None:
+        root = discovery.find_root() if path is None else _real(path)
+        self._paths = ProjectPaths.of(root, None if state_dir is None else _real(state_dir))
+        self._actor = actor
+
+    @property
+    def root(self) -> str:
+        return self._paths.root
+
+    def create(
+        self,
+        name: str | None = None,
+        *,
+        view: ViewKind | None = None,
+        policy: AnyPath | PolicyOptions | None = None,
+        ttl: float | None = None,
+    ) -> Session:
+        """Start a session, under a fresh name if none is given.
+
+        `policy` is a policy file or options. After `ttl` idle seconds the session may end, but
+        never while it has pending work.
+        """
+        if ttl is not None and not 0 <= ttl < 1e12:
+            raise UsageError("a time-to-live cannot be negative", "Give none for no limit.")
+        if not isinstance(policy, PolicyOptions):
+            policy = PolicyOptions(file=None if policy is None else os.fspath(policy))
+        paths = self._paths.session(names.fresh("s") if name is None else name)
+        handle = Handle(paths, None, self._actor, Settings(view, policy, ttl))
+        handle.start()
+        return Session(self, handle)
+
+    def connect(self, name: str = names.DEFAULT) -> Session:
+        """An existing session. `default` is always there: it starts when it is first needed."""
+        paths = self._paths.session(name)
+        with explaining():
+            record = record_if_any(paths) if self._has_state() and names.is_valid(name) else None
+        if record is None and name != names.DEFAULT:
+            raise names.unknown(self._paths, name)
+        return Session(self, Handle(paths, record and record.id, self._actor))
+
+    def sessions(self) -> list[Session]:
+        """The live sessions, by name."""
+        with explaining():
+            live = registry.live_sessions(self._paths) if self._has_state() else []
+            return [
+                Session(self, Handle(paths, id_if_readable(paths), self._actor))
+                for paths in live
+                if not end_if_expired(paths)
+            ]
+
+    @contextmanager
+    def claim(
+        self,
+        patterns: str | Sequence[str],
+        *,
+        owner: str | None = None,
+        ttl: float | None = None,
+        wait: float = 0,
+    ) -> Iterator[None]:
+        """Keep out others who claim overlapping globs. Raises BusyError after `wait` seconds."""
+        from deltabox.claims import claim_paths, split_patterns
+
+        globs = split_patterns(patterns) if isinstance(patterns, str) else patterns
+        with ExitStack() as held:
+            with explaining():
+                discovery.require_suitable(self.root, self._paths.state)
+                registry.register(self._paths)
+                held.enter_context(claim_paths(self._paths, globs, owner=owner, ttl=ttl, wait=wait))
+            yield
+
+    def log(self, *, since: int = 0, limit: int | None = None) -> list[LogEntry]:
+        """The publications numbered above `since`, or the last `limit` of them. Oldest first."""
+        if since < 0 or (limit or 0) < 0:
+            raise UsageError("'since' and 'limit' cannot be negative", "Publications count from 1.")
+        with explaining():
+            if not self._has_state():
+                return []
+            log = Log(self._paths)
+            first = since if limit is None else max(since, log.head - limit)
+            return [_entry(publication) for publication in log.entries(first)][:limit]
+
+    def diff(self, seq: int) -> Diff:
+        """What a publication changed."""
+        from deltabox.publish.kept import Kept
+        from deltabox.review.compare import compare
+
+        with explaining():
+            steps = Kept(self._paths).readable_steps(self._publication(seq))
+            return compare((step.path, step.before, step.after) for step in steps)
+
+    def undo(self, seq: int | None = None, *, durable: bool = False) -> CommitResult:
+        """Reverse a publication, by default the last that stands, with a new one. May raise ConflictError."""
+        from deltabox.publish.undo import undo
+
+        with explaining():
+            discovery.require_directory(self.root)
+            self._publication(seq)
+            return undo(self._paths, seq, durable=durable)
+
+    def gc(self) -> GcResult:
+        """Free what nothing needs. Aborts and restores can no longer be taken back afterwards."""
+        from deltabox.session.collecting import collect
+
+        with explaining():
+            return collect(self._paths)
+
+    def __repr__(self) -> str:
+        return f"<Project {self.root!r}>"
+
+    def _has_state(self) -> bool:
+        """Also sees an interrupted publication through, as any use of a project must."""
+        if not registry.is_registered(self._paths):
+            discovery.require_directory(self.root)
+            return False
+        if os.path.isdir(self.root):
+            recover(self._paths)
+        return True
+
+    def _publication(self, seq: int | None) -> Publication:
+        log = Log(self._paths)
+        head = log.head if self._has_state() else 0
+        if not head:
+            raise NotFoundError(f"nothing has been published in {self.root}", "Commit something.")
+        if entry := log.entry(head if seq is None else seq):
+            return entry
+        raise NotFoundError(f"there is no publication {seq}", f"The log runs from 1 to {head}.")
+
+
+def projects(*, state_dir: AnyPath | None = None, actor: str = "sdk") -> list[Project]:
+    """Every project in which this user has started a session, by path."""
+    state = state_directory() if state_dir is None else _real(state_dir)
+    with explaining():
+        roots = sorted(paths.root for paths in registry.projects(state))
+    return [Project(root, state_dir=state, actor=actor) for root in roots]
+
+
+def _real(path: AnyPath) -> str:
+    text = os.path.expanduser(path)
+    if not text or "\0" in text:
+        raise UsageError(f"'{text}' is not a path", "Name a directory.")
+    if not os.path.isabs(text):
+        text = os.path.join(discovery.current_directory(), text)
+    return os.path.realpath(text)
+
+
+def _entry(publication: Publication) -> LogEntry:
+    changes = tuple(
+        LoggedChange(os.fsdecode(path or b"."), fingerprint(before), fingerprint(after))
+        for path, before, after, _ in publication.changes
+    )
+    return LogEntry(
+        publication.seq,
+        publication.session,
+        publication.time,
+        publication.message,
+        changes,
+        publication.undoes,
+    )

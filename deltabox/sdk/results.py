@@ -1,0 +1,146 @@
+"""What the SDK returns, beyond the results of diff and commit. Paths are relative to the project."""
+
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from deltabox.text import path_json
+
+if TYPE_CHECKING:
+    from deltabox_fs.version import Version
+
+State = Literal["empty", "idle", "running", "paused"]
+
+
+class CommandResult(NamedTuple):
+    """How a command ended. A command that fails is a result, not an exception."""
+
+    status: int  # as `deltabox exec` exits: 128+N for a signal, 124 for a timeout
+    exit_code: int | None = None  # the command's own, if it exited
+    signal: int | None = None  # what ended it otherwise
+    timed_out: bool = False
+    cancelled: bool = False
+    duration: float = 0.0  # seconds
+    stdout: bytes = b""  # the last `max_output` bytes
+    stderr: bytes = b""
+    stdout_dropped: int = 0  # how many bytes came before those
+    stderr_dropped: int = 0
+    denials: tuple[str, ...] = ()  # after a failure: what the policy refused, and how to allow it
+    failure: str | None = None  # why deltabox lost the command (status 125)
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+    @property
+    def text(self) -> str:
+        """Standard output as UTF-8."""
+        return self.stdout.decode(errors="replace")
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {
+            **path_json(self.stdout, "stdout"),
+            **path_json(self.stderr, "stderr"),
+            "denials": list(self.denials),
+        }
+
+
+class DetachedCommand(NamedTuple):
+    id: str
+    log: str  # the file on the host that takes its output
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict()
+
+
+class RunningCommand(NamedTuple):
+    id: str
+    argv: tuple[str, ...]
+    started: float
+    detached: bool
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "argv": list(self.argv)}
+
+
+class Status(NamedTuple):
+    """A session at one moment. `state` is "empty" for a `default` session that is not live."""
+
+    name: str
+    project: str
+    state: State = "empty"
+    view: str | None = None
+    created: float | None = None
+    baseline: int = 0  # the last publication that it has taken in
+    behind: int = 0  # the publications that it has not
+    pending: bool = False
+    changed: tuple[str, ...] = ()
+    git_changes: int = 0  # refs, HEAD and the like
+    unresolved: tuple[str, ...] = ()
+    running: tuple[RunningCommand, ...] = ()
+    checkpoints: int = 0
+    network: str | None = None
+    ttl: float | None = None
+    forked_from: str | None = None
+    gaps: tuple[str, ...] = ()  # protections that this host cannot give it
+    warnings: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {
+            "changed": [path_json(path) for path in self.changed],
+            "unresolved": [path_json(path) for path in self.unresolved],
+            "running": [command.to_json() for command in self.running],
+            "gaps": list(self.gaps),
+            "warnings": list(self.warnings),
+        }
+
+
+class LoggedChange(NamedTuple):
+    """Each side is `blake3:HEX` for a file, None if absent, else its type, such as `directory`."""
+
+    path: str
+    before: str | None
+    after: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        return {**path_json(self.path), "before": self.before, "after": self.after}
+
+
+class LogEntry(NamedTuple):
+    """One publication."""
+
+    seq: int
+    session: str
+    time: float
+    message: str
+    changes: tuple[LoggedChange, ...]
+    undoes: int | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "changes": [change.to_json() for change in self.changes]}
+
+
+class FileInfo(NamedTuple):
+    path: str
+    kind: str  # "file", "directory", "symlink", "fifo", "socket" or "device"
+    mode: int
+    size: int
+    mtime: float
+    digest: str | None = None  # `blake3:HEX` of a file; `list` leaves it out
+    target: str | None = None  # of a symlink
+
+    def to_json(self) -> dict[str, Any]:
+        target = {} if self.target is None else path_json(self.target, "target")
+        return self._asdict() | path_json(self.path) | {"mode": f"{self.mode:04o}"} | target
+
+
+class UploadResult(NamedTuple):
+    written: tuple[str, ...]
+    left_out: tuple[str, ...]  # secrets, denied paths and git directories
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: [path_json(path) for path in paths] for key, paths in self._asdict().items()}
+
+
+def fingerprint(version: "Version | None") -> str | None:
+    if version is None:
+        return None
+    return f"blake3:{version.digest}" if version.digest else version.kind.value

@@ -1,0 +1,270 @@
+"""A session: a named set of pending changes over a project."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Literal
+
+from deltabox.errors import BusyError, UsageError
+from deltabox.publish.results import AbortResult, CommitResult
+from deltabox.runtime import control
+from deltabox.sdk import process
+from deltabox.sdk.failures import explaining
+from deltabox.sdk.handle import AnyPath, Handle
+from deltabox.sdk.process import MAX_OUTPUT, Input, OnOutput, Piped, Process, Request
+from deltabox.sdk.results import CommandResult, DetachedCommand, Status
+from deltabox.sdk.scope import ReviewScope
+from deltabox.session import checkpoints, ending, names, registry, restoring, starting
+from deltabox.session.checkpoints import Checkpoint
+
+if TYPE_CHECKING:
+    from deltabox.review.model import Diff
+    from deltabox.sdk.files import Files
+    from deltabox.sdk.project import Project
+
+
+class Session:
+    """From `Project.create` or `Project.connect`. It is safe to use from several threads.
+
+    Paths are relative to the project. As a context manager, it ends the session's commands, and
+    stops the session unless that would drop pending work.
+    """
+
+    def __init__(self, project: Project, handle: Handle) -> None:
+        self._project = project
+        self._handle = handle
+
+    @property
+    def name(self) -> str:
+        return self._handle.paths.name
+
+    @property
+    def project(self) -> Project:
+        return self._project
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What a person should be told of how this object started the session."""
+        return self._handle.notices
+
+    @property
+    def files(self) -> Files:
+        from deltabox.sdk.files import Files
+
+        return Files(self._handle)
+
+    def status(self) -> Status:
+        from deltabox.sdk.inspecting import status
+
+        return status(self._handle)
+
+    def exec(
+        self,
+        command: str | Sequence[str],
+        *,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        stdin: Input = None,
+        on_output: OnOutput | None = None,
+        max_output: int = MAX_OUTPUT,
+    ) -> CommandResult:
+        """Run a command, and wait for it. A string is a script for `/bin/sh`.
+
+        `on_output(stream, data)` gets all output as it comes. The result keeps the last
+        `max_output` bytes of each stream.
+        """
+        request = Request(command, cwd, env, timeout)
+        return Piped(self._handle, request, stdin, on_output, max_output).pump()
+
+    def spawn(
+        self,
+        command: str | Sequence[str],
+        *,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        stdin: Input = None,
+        on_output: OnOutput | None = None,
+        max_output: int = MAX_OUTPUT,
+    ) -> Process:
+        """As `exec`, without waiting. `on_output` is called from another thread."""
+        request = Request(command, cwd, env, timeout)
+        return Process(Piped(self._handle, request, stdin, on_output, max_output))
+
+    def attach(
+        self,
+        command: str | Sequence[str],
+        *,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> CommandResult:
+        """Run a command on this program's own streams and terminal. Main thread only."""
+        spec = Request(command, cwd, env, timeout).spec(self._handle)._replace(foreground=True)
+        return process.finish(self._handle, process.launch(self._handle, spec))
+
+    def detach(
+        self,
+        command: str | Sequence[str],
+        *,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> DetachedCommand:
+        """Start a command, such as a server, that outlives this program until `stop`."""
+        spec = Request(command, cwd, env, timeout).spec(self._handle)._replace(detach=True)
+        started = process.launch(self._handle, spec)
+        assert started.log is not None
+        return DetachedCommand(started.id, started.log)
+
+    def diff(
+        self, paths: Iterable[AnyPath] = (), *, since: str | None = None, until: str | None = None
+    ) -> Diff:
+        """What is pending. `since` and `until` name checkpoints to compare instead."""
+        from deltabox.sdk.inspecting import diff_between, pending_diff
+
+        if since is None and until is None:
+            return pending_diff(self._handle, self._handle.inners(paths))
+        return diff_between(self._handle, self._handle.inners(paths), since, until)
+
+    def commit(
+        self,
+        paths: Iterable[AnyPath] = (),
+        *,
+        message: str | None = None,
+        sync: bool = False,
+        ours: bool = False,
+        merge: bool = True,
+        expect: str | None = None,
+        durable: bool = False,
+        allow_git_hooks: bool = False,
+    ) -> CommitResult:
+        """Publish all pending changes, or those at and below `paths`, or raise ConflictError."""
+        from deltabox.publish.commit import commit
+
+        chosen = self._handle.inners(paths)
+        must_look = bool(chosen) or expect is not None
+        with self._or_empty(), self._handle.changing(start_default=must_look, decides=True) as work:
+            return commit(
+                work,
+                chosen,
+                sync=sync or ours,
+                ours=ours,
+                merge=merge,
+                message=message,
+                expect=expect,
+                durable=durable,
+                allow_git_hooks=allow_git_hooks,
+            )
+        return CommitResult()
+
+    def sync(self, *, merge: bool = True) -> CommitResult:
+        """Take in others' work. Raises ConflictError, keeping the rest, if a path stays unresolved."""
+        from deltabox.publish.sync import sync
+
+        with self._or_empty(), self._handle.changing() as workspace:
+            return sync(workspace, merge=merge)
+        return CommitResult()
+
+    def resolve(self, paths: Iterable[AnyPath], side: Literal["ours", "theirs"]) -> CommitResult:
+        """Settle unresolved paths with this session's version, or with the project's."""
+        from deltabox.publish.resolve import resolve
+
+        chosen = self._handle.inners(paths)
+        if not chosen or side not in ("ours", "theirs"):
+            raise UsageError("resolve needs paths and a side", "The side is 'ours' or 'theirs'.")
+        with self._handle.changing(start_default=True) as workspace:
+            return resolve(workspace, chosen, ours=side == "ours")
+
+    def abort(self, paths: Iterable[AnyPath] = ()) -> AbortResult:
+        """Discard pending changes. Until `gc`, restoring the result's checkpoint takes that back."""
+        from deltabox.publish.abort import abort
+
+        chosen = self._handle.inners(paths)
+        changing = self._handle.changing(start_default=bool(chosen), decides=True)
+        with self._or_empty(), changing as workspace:
+            way_back = checkpoints.prepare(workspace, "abort")
+            # Listed first: a crash must not leave work discarded and its way back unknown.
+            checkpoints.add(workspace.paths, way_back)
+            taken = False
+            try:
+                result = abort(workspace, chosen, checkpoint=way_back.id)
+                taken = result.checkpoint is not None
+                return result
+            finally:
+                if not taken:
+                    checkpoints.unlist(workspace.paths, [way_back])
+        return AbortResult()
+
+    def checkpoint(self, label: str | None = None) -> Checkpoint:
+        """Remember all that is pending, with ignored files and git's state."""
+        with self._handle.changing(start_default=True) as workspace:
+            return checkpoints.take(workspace, "manual", label)
+
+    def checkpoints(self) -> list[Checkpoint]:
+        """What `restore` can return to, oldest first."""
+        with explaining():
+            return list(restoring.restorable(self._handle.paths))
+
+    def restore(self, checkpoint: str) -> Checkpoint:
+        """Return to a checkpoint, by id or label. Restoring the result takes that back."""
+        with explaining():
+            way_back = restoring.restore(self._handle.paths, self._handle.id, checkpoint)
+        self._handle.tidy()
+        return way_back
+
+    def begin(self, label: str | None = None) -> ReviewScope:
+        """Begin a review scope, to keep or discard one task's changes by themselves."""
+        with self._handle.changing(start_default=True) as workspace:
+            return ReviewScope(self._handle, checkpoints.take(workspace, "review", label))
+
+    def fork(self, name: str | None = None) -> Session:
+        """An independent sibling with the same changes and policy, and no checkpoints."""
+        handle = self._handle
+        target = handle.paths.project.session(names.fresh(self.name) if name is None else name)
+        try:
+            with handle.held(start_default=True):
+                pass
+            with explaining():
+                record = starting.fork(handle.paths, handle.id, target)
+        finally:
+            handle.tidy()
+        return Session(self._project, Handle(target, record.id, handle.actor))
+
+    def pause(self) -> None:
+        """Freeze the session's commands, and refuse new ones, until `resume`."""
+        with self._handle.held():
+            control.pause(self._handle.paths)
+
+    def resume(self) -> None:
+        with self._handle.held():
+            control.resume(self._handle.paths)
+
+    def stop(self, *, force: bool = False) -> None:
+        """End the session and its commands. Raises BusyError if work is pending, unless forced."""
+        with self._or_empty(), explaining():
+            registry.check_format(self._handle.paths.project.state)
+            ending.stop(self._handle.paths, self._handle.id, force=force)
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(names.NoSessionError), explaining():
+            ending.end_commands(self._handle.paths, self._handle.id)
+            with suppress(BusyError):
+                self.stop()
+
+    def __repr__(self) -> str:
+        return f"<Session {self.name!r} of {self._project.root!r}>"
+
+    @contextmanager
+    def _or_empty(self) -> Iterator[None]:
+        """Skip the rest of the block if this is `default` and it is not live."""
+        try:
+            yield
+        except names.NoSessionError:
+            if not self._handle.is_default:
+                raise

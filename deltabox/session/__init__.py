@@ -1,0 +1,1 @@
+"""Projects and sessions on disk: finding, starting, ending and copying them."""

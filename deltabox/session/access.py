@@ -1,0 +1,118 @@
+"""Holding a session, so that it cannot end while it is in use."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
+
+from deltabox.errors import StateError
+from deltabox.policy.model import session_policy
+from deltabox.publish.transaction import recover
+from deltabox.publish.workspace import Workspace
+from deltabox.session import names
+from deltabox.session.discovery import require_directory
+from deltabox.state.layout import SessionPaths
+from deltabox.state.locks import operation_lock, session_lock
+from deltabox.state.record import SessionRecord, load_record
+
+
+class Held(NamedTuple):
+    """A session whose lock this thread holds."""
+
+    paths: SessionPaths
+    record: SessionRecord
+
+
+@contextmanager
+def holding(
+    session: SessionPaths, *, id: str | None = None, exclusive: bool = False, wait: bool = True
+) -> Iterator[Held]:
+    """Raises NoSessionError if there is no such session, or if it is no longer the one `id`."""
+    if not names.is_valid(session.name):
+        raise names.unknown(session.project, session.name)
+    # While we wait for the lock, the session may end and another may take its name. The lock is
+    # the right one only if the same session is there before and after.
+    before = record_if_any(session)
+    while True:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(session_lock(session, shared=not exclusive, wait=wait))
+            except FileNotFoundError:
+                break
+            after = record_if_any(session)
+            if after is None or id not in (None, after.id):
+                break
+            if before is not None and before.id == after.id:
+                yield Held(session, after)
+                return
+            before = after
+    raise names.unknown(session.project, session.name)
+
+
+def record_if_any(session: SessionPaths) -> SessionRecord | None:
+    try:
+        return load_record(session)
+    except FileNotFoundError:
+        return None
+
+
+def id_if_readable(session: SessionPaths) -> str | None:
+    """None for a damaged session, which can still be listed and stopped."""
+    try:
+        return load_record(session).id
+    except (FileNotFoundError, StateError):
+        return None
+
+
+@contextmanager
+def working(held: Held, *, changing: bool) -> Iterator[Workspace]:
+    """Open the session's pending work, with any interrupted commit seen through first."""
+    from deltabox.publish.settling import finish_interrupted, was_interrupted
+
+    require_directory(held.paths.project.root)
+    recover(held.paths.project)
+    while True:
+        shared = not changing and not was_interrupted(held.paths)
+        with operation_lock(held.paths, shared=shared):
+            if shared and was_interrupted(held.paths):
+                continue  # the commit that we waited for died
+            workspace = _workspace(held)
+            with closing(workspace.view):
+                if not shared:
+                    finish_interrupted(workspace)
+                yield workspace
+                return
+
+
+def make_ready(held: Held) -> None:
+    """Do what `working` would before a command starts, which is next to nothing as a rule."""
+    from deltabox.publish.settling import was_interrupted
+
+    require_directory(held.paths.project.root)
+    recover(held.paths.project)
+    if was_interrupted(held.paths):
+        with working(held, changing=True):
+            pass
+
+
+def _workspace(held: Held) -> Workspace:
+    from deltabox.policy.rules import PathRules
+    from deltabox.runtime.control import running
+    from deltabox.runtime.views import open_view, view_trees
+
+    paths, record = held
+    policy = session_policy(paths)
+    root = os.fsencode(paths.project.root)
+    return Workspace(
+        paths,
+        record.id,
+        open_view(paths, record, policy),
+        PathRules(policy, paths.project, paths),
+        outside_roots=tuple(map(os.fsencode, record.outside_roots)),
+        aliases=tuple(
+            (os.fsencode(seen), os.fsencode(own) or root)
+            for own, seen in view_trees(paths, record).items()
+        ),
+        direct=record.view == "direct",
+        running=lambda: [" ".join(command.argv) for command in running(paths)],
+    )

@@ -1,0 +1,125 @@
+"""Letting a new session into a project: its name is free, and nothing excludes it."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from deltabox.errors import BusyError, UsageError
+from deltabox.session import registry
+from deltabox.session.discovery import contains, require_suitable
+from deltabox.session.names import require_valid
+from deltabox.session.trash import dispose
+from deltabox.state.files import save
+from deltabox.state.layout import ProjectPaths, SessionPaths
+from deltabox.state.locks import admission_lock, registry_lock, session_lock
+from deltabox.state.record import ViewKind
+
+# Marks a direct session from the moment it is admitted, long before it has a record.
+DIRECT_MARK = "direct"
+
+
+class NameTakenError(UsageError):
+    pass
+
+
+@contextmanager
+def admitted(session: SessionPaths, view: ViewKind) -> Iterator[None]:
+    """Give the body a new, empty directory for the session, and the session's lock.
+
+    Others may be admitted while the body runs. If it fails, the directory goes.
+    """
+    require_valid(session.name)
+    project = session.project
+    require_suitable(project.root, project.state)
+    registry.register(project)
+    with ExitStack() as held:
+        with admission_lock(project):
+            with _room_for(session, view):
+                os.makedirs(session.directory, 0o700)
+            if view == "direct":
+                save(session.file(DIRECT_MARK), b"")
+            held.enter_context(_starting(session))
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):
+                dispose(project, session.directory)
+            raise
+
+
+def readmit(directory: str, session: SessionPaths, view: ViewKind) -> None:
+    """Make a session that lies whole in `directory` live again, in one step."""
+    require_suitable(session.project.root, session.project.state)
+    with admission_lock(session.project), _room_for(session, view):
+        os.rename(directory, session.directory)
+
+
+@contextmanager
+def _starting(session: SessionPaths) -> Iterator[None]:
+    """The session lock, outside the lock order, so that a fork can hold its source's as well.
+
+    That cannot deadlock: whoever waits for a session lock holds no other lock.
+    """
+    fd = os.open(session.file("session.lock"), os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        fcntl.flock(fd, fcntl.LOCK_UN)
+        os.close(fd)
+
+
+def clear_if_abandoned(session: SessionPaths) -> bool:
+    """Remove what a killed start left. Returns whether the name is free. Hold admission."""
+    if registry.exists(session):
+        return False
+    try:
+        with session_lock(session, shared=False, wait=False):
+            if registry.exists(session):
+                return False
+            dispose(session.project, session.directory)
+    except BusyError:
+        return False
+    except FileNotFoundError:
+        pass
+    return True
+
+
+@contextmanager
+def _room_for(session: SessionPaths, view: ViewKind) -> Iterator[None]:
+    if not clear_if_abandoned(session):
+        raise NameTakenError(
+            f"a session named '{session.name}' already exists",
+            f"Choose another name, or end it with 'deltabox session stop {session.name}'.",
+        )
+    _require_no_exclusion(session, view)
+    with registry_lock(session.project.state):
+        _require_no_overlap(session.project)
+        yield
+
+
+def _require_no_exclusion(session: SessionPaths, view: ViewKind) -> None:
+    for other in registry.session_directories(session.project):
+        other_is_direct = os.path.exists(other.file(DIRECT_MARK))
+        if other == session or not (view == "direct" or other_is_direct):
+            continue
+        if not clear_if_abandoned(other):
+            raise BusyError(
+                f"session '{other.name}' works directly in the project, which excludes all others"
+                if other_is_direct
+                else f"a direct session needs the project to itself, and '{other.name}' is live",
+                f"Commit or abort its work, then run 'deltabox session stop {other.name}'.",
+            )
+
+
+def _require_no_overlap(project: ProjectPaths) -> None:
+    """Two logs cannot both account for one file. Hold the registry lock."""
+    for other in registry.projects(project.state, with_sessions=True):
+        nested = contains(other.root, project.root) or contains(project.root, other.root)
+        if nested and other.root != project.root:
+            names = ", ".join(session.name for session in registry.session_directories(other))
+            raise BusyError(
+                f"{project.root} overlaps the project {other.root}, which has sessions: {names}",
+                f"Work in that project, with --project {other.root}, or stop its sessions first.",
+            )

@@ -1,0 +1,99 @@
+"""The list of a session's checkpoints. The view holds what they remember.
+
+A checkpoint is listed only once the view has it, and is unlisted before the view drops it.
+"""
+
+import os
+import time
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from deltabox.errors import NotFoundError, UsageError
+from deltabox.publish.workspace import Workspace
+from deltabox.state.files import damaged, load_json, save_json
+from deltabox.state.layout import SessionPaths
+
+MAX_LABEL_LENGTH = 200
+
+Reason = Literal["manual", "review", "command", "abort", "restore"]
+
+
+class Checkpoint(NamedTuple):
+    """A state of a session that it can return to."""
+
+    id: str
+    label: str | None
+    time: float  # seconds since the epoch
+    reason: Reason  # asked for, or taken before a review scope, a command, an abort or a restore
+    baseline: int
+
+    @property
+    def was_asked_for(self) -> bool:
+        return self.reason in ("manual", "review")
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict()
+
+
+def listed(session: SessionPaths) -> list[Checkpoint]:
+    """Oldest first."""
+    path = session.file("checkpoints.json")
+    try:
+        return [Checkpoint(*row) for row in load_json(path)["checkpoints"]]
+    except FileNotFoundError:
+        return []
+    except (KeyError, TypeError) as error:
+        raise damaged(path, f"it is not a list of checkpoints ({error})") from None
+
+
+def prepare(workspace: Workspace, reason: Reason, label: str | None = None) -> Checkpoint:
+    if label is not None and not 0 < len(label) <= MAX_LABEL_LENGTH:
+        raise UsageError(
+            f"a label has 1 to {MAX_LABEL_LENGTH} characters", "Choose another, or give none."
+        )
+    return Checkpoint(os.urandom(4).hex(), label, time.time(), reason, workspace.view.baseline)
+
+
+def take(workspace: Workspace, reason: Reason, label: str | None = None) -> Checkpoint:
+    from deltabox.publish import checkpoints as storage
+
+    checkpoint = prepare(workspace, reason, label)
+    storage.take(workspace, checkpoint.id)
+    _save(workspace.paths, [*listed(workspace.paths), checkpoint])
+    return checkpoint
+
+
+def add(session: SessionPaths, checkpoint: Checkpoint) -> None:
+    _save(session, [*listed(session), checkpoint])
+
+
+def unlist(session: SessionPaths, unwanted: Sequence[Checkpoint]) -> None:
+    ids = {checkpoint.id for checkpoint in unwanted}
+    _save(session, [each for each in listed(session) if each.id not in ids])
+
+
+def drop(workspace: Workspace, unwanted: Sequence[Checkpoint]) -> None:
+    from deltabox.publish import checkpoints as storage
+
+    unlist(workspace.paths, unwanted)
+    for checkpoint in unwanted:
+        storage.drop(workspace, checkpoint.id)
+
+
+def find(among: Sequence[Checkpoint], reference: str) -> Checkpoint | None:
+    """The checkpoint with this id, else the latest with this label."""
+    matches = [each for each in among if each.id == reference] or [
+        each for each in among if each.label == reference
+    ]
+    return max(matches, key=lambda each: each.time, default=None)
+
+
+def unknown(session: SessionPaths, reference: str) -> NotFoundError:
+    return NotFoundError(
+        f"session '{session.name}' has no checkpoint '{reference}'",
+        f"See them with 'deltabox checkpoint {session.name} --list'.",
+    )
+
+
+def _save(session: SessionPaths, checkpoints: Sequence[Checkpoint]) -> None:
+    save_json(session.file("checkpoints.json"), {"checkpoints": checkpoints})

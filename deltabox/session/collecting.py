@@ -1,0 +1,76 @@
+"""Garbage collection."""
+
+import os
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from deltabox.errors import DeltaboxError
+from deltabox.publish.retention import prune
+from deltabox.publish.transaction import publishing
+from deltabox.session import checkpoints, names, registry, trash
+from deltabox.session.access import holding, working
+from deltabox.session.admission import clear_if_abandoned
+from deltabox.session.ending import end_if_expired, end_if_spent
+from deltabox.session.retired import retired
+from deltabox.state.layout import ProjectPaths, SessionPaths
+from deltabox.state.locks import admission_lock
+
+_ABANDONED_SECONDS = 86400
+
+
+class GcResult(NamedTuple):
+    ended: tuple[str, ...] = ()  # sessions that had nothing pending, and had run their time
+    checkpoints: int = 0  # dropped: the ways back from aborts and restores, and ended sessions'
+    publications: int = 0  # that can no longer be undone
+    freed_bytes: int = 0
+    skipped: tuple[str, ...] = ()  # what could not be looked at, and why
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "ended": list(self.ended), "skipped": list(self.skipped)}
+
+
+def collect(project: ProjectPaths) -> GcResult:
+    if not registry.is_registered(project):
+        return GcResult()
+    size = trash.disk_usage(project.directory)
+    trash.empty_trash(project)  # first, as it needs no free space and the rest may
+    ended, skipped, dropped, pruned = [], [], 0, 0
+    for session in registry.live_sessions(project):
+        try:
+            dropped += _drop_ways_back(session)
+            if end_if_spent(session) if session.name == names.DEFAULT else end_if_expired(session):
+                ended.append(session.name)
+        except names.NoSessionError:
+            continue
+        except DeltaboxError as error:
+            skipped.append(f"session '{session.name}': {error.message}")
+    with admission_lock(project):
+        for session in registry.session_directories(project):
+            clear_if_abandoned(session)
+        for session in retired(project):
+            with suppress(DeltaboxError):
+                dropped += len(checkpoints.listed(session))
+            trash.move_to_trash(project, session.directory)
+    for name in registry.names_in(project.file("incoming")):
+        with suppress(FileNotFoundError):
+            if time.time() - os.stat(project.file("incoming", name)).st_mtime > _ABANDONED_SECONDS:
+                trash.move_to_trash(project, project.file("incoming", name))
+    trash.empty_trash(project)
+    try:
+        with publishing(project):
+            pruned = prune(project).publications
+    except DeltaboxError as error:
+        skipped.append(f"kept versions: {error.message}")
+    freed = max(size - trash.disk_usage(project.directory), 0)
+    return GcResult(tuple(ended), dropped, pruned, freed, tuple(skipped))
+
+
+def _drop_ways_back(session: SessionPaths) -> int:
+    unwanted = [each for each in checkpoints.listed(session) if each.reason in ("abort", "restore")]
+    if unwanted:
+        with holding(session) as held, working(held, changing=True) as workspace:
+            still_there = checkpoints.listed(session)
+            unwanted = [each for each in unwanted if each in still_there]
+            checkpoints.drop(workspace, unwanted)
+    return len(unwanted)

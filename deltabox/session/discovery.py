@@ -1,0 +1,51 @@
+"""Which directory is the project."""
+
+import os
+
+from deltabox.errors import DeltaboxError, UsageError
+from deltabox.publish.git.locate import top_level
+
+
+def current_directory() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise DeltaboxError(
+            "the current directory no longer exists",
+            "Change to the project's directory, or name it with --project.",
+        ) from None
+
+
+def find_root(start: str | None = None) -> str:
+    """The git top level at or above `start` (default: the current directory), else `start`."""
+    start = os.path.realpath(start or current_directory())
+    return top_level(start) or start
+
+
+def contains(outer: str, inner: str) -> bool:
+    """Whether `inner` is `outer` or lies below it. Both are real paths."""
+    return inner == outer or inner.startswith(outer.rstrip("/") + "/")
+
+
+def require_directory(root: str) -> None:
+    if not os.path.isdir(root):
+        trouble = "is not a directory" if os.path.lexists(root) else "does not exist"
+        raise DeltaboxError(
+            f"the project {root} {trouble}",
+            "Check the path. If it has moved, move it back: its sessions are kept.",
+        )
+
+
+def require_suitable(root: str, state: str) -> None:
+    """Refuse a project in which a command could reach the user's home or deltabox's state."""
+    require_directory(root)
+    if contains(root, os.path.realpath(os.path.expanduser("~"))):
+        raise UsageError(
+            f"{root} cannot be a project: it holds your home directory",
+            "Change to the project's own directory, or name it with --project.",
+        )
+    if contains(root, state) or contains(state, root):
+        raise UsageError(
+            f"{root} cannot be a project: it overlaps the state directory {state}",
+            "Set DELTABOX_STATE_DIR to a directory outside the project.",
+        )

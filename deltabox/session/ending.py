@@ -1,0 +1,98 @@
+"""Ending a session. Only `stop(force=True)` ever drops pending work."""
+
+import os
+import time
+from contextlib import suppress
+
+from deltabox.errors import BusyError, DeltaboxError, StateError
+from deltabox.faults import point
+from deltabox.runtime.control import last_active, running, stop_helper
+from deltabox.session import checkpoints, names
+from deltabox.session.access import Held, holding, record_if_any, working
+from deltabox.session.retired import retire
+from deltabox.session.trash import dispose
+from deltabox.state.layout import SessionPaths
+from deltabox.state.locks import session_lock
+
+
+def stop(session: SessionPaths, id: str | None, *, force: bool) -> None:
+    """End the session and its commands. With `force`, a damaged session ends too."""
+    try:
+        with holding(session, id=id, exclusive=True) as held:
+            was_running = not force and bool(running(session))
+            if not force:
+                _require_nothing_pending(held)
+            stop_helper(session)
+            if was_running:  # they could write until just now
+                _require_nothing_pending(held)
+            point("stop.remove")
+            dispose(session.project, session.directory)
+    except StateError:
+        if not force:
+            raise
+        with session_lock(session, shared=False):
+            stop_helper(session)
+            dispose(session.project, session.directory)
+
+
+def end_commands(session: SessionPaths, id: str | None) -> None:
+    with holding(session, id=id, exclusive=True):
+        stop_helper(session)
+
+
+def end_if_spent(session: SessionPaths, id: str | None = None, *, decided: bool = False) -> bool:
+    """End a session that has nothing pending and nothing running. Returns whether it is gone.
+
+    A checkpoint that someone asked for keeps it going, unless its work was just `decided` by a
+    commit or an abort. Checkpoints outlive it until `gc`.
+    """
+    try:
+        with holding(session, id=id, exclusive=True) as held:
+            saved = checkpoints.listed(session)
+            if not decided and any(checkpoint.was_asked_for for checkpoint in saved):
+                return False
+            if running(session) or is_pending(held):
+                return False
+            if not stop_helper(session, only_if_idle=True):
+                return False
+            point("end.remove")
+            if saved:
+                retire(held)
+            else:
+                dispose(session.project, session.directory)
+    except names.NoSessionError:
+        pass
+    return True
+
+
+def end_if_expired(session: SessionPaths) -> bool:
+    """End a session that has been idle for its time-to-live, unless it has pending work."""
+    with suppress(DeltaboxError, FileNotFoundError):  # whoever uses it next hears of the trouble
+        record = record_if_any(session)
+        if record is not None and record.ttl is not None:
+            used = max(os.stat(session.file("session.json")).st_mtime, last_active(session) or 0)
+            return time.time() - used >= record.ttl and end_if_spent(session, record.id)
+    return False
+
+
+def note_use(held: Held) -> None:
+    """Start the session's time-to-live anew."""
+    if held.record.ttl is not None:
+        os.utime(held.paths.file("session.json"))
+
+
+def is_pending(held: Held) -> bool:
+    from deltabox.publish import pending
+
+    with working(held, changing=False) as workspace:
+        return pending.is_pending(workspace)
+
+
+def _require_nothing_pending(held: Held) -> None:
+    if is_pending(held):
+        name = held.paths.name
+        forced = "leaves them in the project" if held.record.view == "direct" else "drops them"
+        raise BusyError(
+            f"session '{name}' has pending changes",
+            f"See them with 'deltabox diff {name}', then commit or abort. --force {forced}.",
+        )

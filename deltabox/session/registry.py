@@ -1,0 +1,106 @@
+"""The state directory's format, and the projects and sessions that it holds."""
+
+import os
+from collections.abc import Iterator
+
+from deltabox.errors import StateError
+from deltabox.state.files import damaged, load_json, save, save_json
+from deltabox.state.layout import ProjectPaths, SessionPaths
+
+FORMAT = 1
+
+
+def check_format(state: str) -> bool:
+    """Whether there is any state yet. Raises StateError unless this release can use it."""
+    path = os.path.join(state, "format")
+    try:
+        with open(path, "rb") as file:
+            text = file.read(64).strip()
+            owner = os.fstat(file.fileno()).st_uid
+    except FileNotFoundError:
+        return False
+    if owner != os.geteuid():
+        raise StateError(
+            f"the state directory {state} belongs to another user",
+            "Run deltabox as that user, or set DELTABOX_STATE_DIR to a directory of your own.",
+        )
+    if not text.isdigit():
+        raise damaged(path, "it does not hold a number")
+    if int(text) != FORMAT:
+        raise StateError(
+            f"the state in {state} has format {int(text)}, and this release knows format {FORMAT}",
+            "Nothing was changed. Upgrade deltabox, or set DELTABOX_STATE_DIR to a new directory.",
+        )
+    return True
+
+
+def is_registered(project: ProjectPaths) -> bool:
+    if not check_format(project.state):
+        return False
+    root = _recorded_root(project.directory)
+    if root not in (None, project.root):
+        raise StateError(
+            f"the state in {project.directory} belongs to another project, {root}",
+            "Set DELTABOX_STATE_DIR to another directory for this project.",
+        )
+    return root is not None
+
+
+def register(project: ProjectPaths) -> None:
+    """Make the project's part of the state. Every racer writes the same, so it needs no lock."""
+    if is_registered(project):
+        return
+    if not check_format(project.state):
+        os.makedirs(project.state, 0o700, exist_ok=True)
+        os.chmod(project.state, 0o700)
+        save(os.path.join(project.state, "format"), b"%d\n" % FORMAT, durable=True)
+    os.makedirs(project.file("sessions"), 0o700, exist_ok=True)
+    save_json(project.file("project.json"), {"root": project.root})
+
+
+def projects(state: str, *, with_sessions: bool = False) -> Iterator[ProjectPaths]:
+    """The registered projects. One whose record is damaged says so when it is itself used."""
+    if not check_format(state):
+        return
+    parent = os.path.join(state, "projects")
+    for key in names_in(parent):
+        directory = os.path.join(parent, key)
+        if with_sessions and not names_in(os.path.join(directory, "sessions")):
+            continue
+        try:
+            root = _recorded_root(directory)
+        except StateError:
+            continue
+        if root is not None:
+            yield ProjectPaths(root, state, directory)
+
+
+def session_directories(project: ProjectPaths) -> list[SessionPaths]:
+    """The project's sessions, and also those that are being started or failed to."""
+    return [project.session(name) for name in names_in(project.file("sessions"))]
+
+
+def exists(session: SessionPaths) -> bool:
+    return os.path.exists(session.file("session.json"))
+
+
+def live_sessions(project: ProjectPaths) -> list[SessionPaths]:
+    return [session for session in session_directories(project) if exists(session)]
+
+
+def names_in(directory: str) -> list[str]:
+    try:
+        return sorted(os.listdir(directory))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _recorded_root(directory: str) -> str | None:
+    path = os.path.join(directory, "project.json")
+    try:
+        root = load_json(path).get("root")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if not isinstance(root, str):
+        raise damaged(path, "it does not name a project")
+    return root
