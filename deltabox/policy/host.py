@@ -51,10 +51,13 @@ def within_any(path: str, directories: Iterable[str]) -> bool:
 
 def leads_through(path: str, directory: str) -> bool:
     """Whether some leading part of a path resolves into `directory`, whose links then steer it."""
-    while path != os.path.dirname(path):
-        if within(os.path.realpath(path), directory):
+    real = "/"
+    for name in filter(None, path.split("/")):
+        real = os.path.normpath(os.path.join(real, name))
+        if os.path.islink(real):
+            real = os.path.realpath(real)
+        if within(real, directory):
             return True
-        path = os.path.dirname(path)
     return False
 
 

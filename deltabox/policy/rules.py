@@ -35,10 +35,12 @@ class Patterns:
             return False
         # The expressions' `.` stops at a newline, which is a character like any other in a name.
         text = os.fsdecode(folded(path)).replace("\n", "\0") + ("/" if is_dir else "")
-        return any(
-            next((verdict for pattern, verdict in patterns if pattern.search(text)), False)
-            for patterns in self._compiled
-        )
+        lineage = {text, *(text[: slash.end()] for slash in re.finditer("/", text))}
+        for patterns in self._compiled:
+            verdicts = (verdict for regex, verdict in patterns if any(map(regex.search, lineage)))
+            if next(verdicts, False):
+                return True
+        return False
 
 
 def compile_pattern(line: str) -> tuple[re.Pattern[str], bool]:
@@ -47,7 +49,8 @@ def compile_pattern(line: str) -> tuple[re.Pattern[str], bool]:
 
     syntax = "gitignore" if hasattr(pathspec.patterns, "gitignore") else "gitwildmatch"
     line = os.fsdecode(folded(os.fsencode(line)))
-    for pattern in pathspec.PathSpec.from_lines(syntax, [line]).patterns:
+    lines = [line] if line.strip("!/ ") else []
+    for pattern in pathspec.PathSpec.from_lines(syntax, lines).patterns:
         if isinstance(pattern, pathspec.RegexPattern) and pattern.regex is not None:
             return pattern.regex, bool(pattern.include)
     raise ValueError("it matches nothing")

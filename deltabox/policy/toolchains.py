@@ -86,7 +86,7 @@ class _Search:
         self.found += [each for each in dict.fromkeys((real, path)) if not self._covered(each)]
 
     def path_entry(self, directory: str) -> None:
-        if directory.startswith(self._system):
+        if f"{directory}/".startswith(self._system):
             self.base_interpreter(os.path.dirname(directory))
             if directory == "/usr/local/bin":
                 self._linked_programs(directory)
