@@ -2,17 +2,19 @@
 
 import os
 import stat
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import BinaryIO
 
 from deltabox_fs.clone.clock import file_time_ns, wait_out
-from deltabox_fs.clone.files import copy_file, make_special, read_xattrs, write_xattrs
+from deltabox_fs.clone.files import copy_file, make_special
 from deltabox_fs.clone.listing import Entry, Listing, join
 from deltabox_fs.clone.store import PACK_BYTES, SMALL_BYTES, Store
 from deltabox_fs.clone.tree import GONE, Tree
+from deltabox_fs.content import copy_xattrs
 
-Progress = Callable[[int, int], None]  # entries done, entries in all
+Progress = Callable[[int], None]  # hears how many more entries are done
 
 
 class Keeper:
@@ -26,7 +28,7 @@ class Keeper:
 
     def keep(self, entry: Entry, source: int, must: bool) -> None:
         fits = entry.size <= SMALL_BYTES and self._size + entry.size <= PACK_BYTES
-        if fits and not (must and read_xattrs(source)):
+        if fits and not (must and _has_xattrs(source)):
             data = os.pread(source, entry.size, 0)
             if len(data) == entry.size:
                 self._offsets[tuple(entry.stamp)] = self._size
@@ -55,8 +57,6 @@ class Copier:
     ) -> None:
         self._source, self._listing, self._keeper = source, listing, keeper
         self._progress = progress
-        self._total = sum(len(listing.entries(key)) for key in listing.packed()) if progress else 0
-        self._done = 0
         self._first_names: dict[tuple[int, int], bytes] = {}
         self._trusted_before = file_time_ns() - 3_000_000_000
         self.skipped: list[bytes] = []
@@ -82,12 +82,11 @@ class Copier:
                 self.skipped.append(join(path, name))
         if copy is not None:
             st = os.fstat(source)
-            write_xattrs(copy, read_xattrs(source))
+            copy_xattrs(source, copy)
             os.fchmod(copy, stat.S_IMODE(mode))
             os.utime(copy, ns=(st.st_atime_ns, st.st_mtime_ns))
         if self._progress:
-            self._done += len(entries)
-            self._progress(self._done, self._total)
+            self._progress(len(entries))
 
     def _entry(
         self, path: bytes, name: bytes, entry: Entry, at: int, copy: int | None, must: bool | None
@@ -143,6 +142,18 @@ class Copier:
         except OSError:
             return False
         return True
+
+
+def _has_xattrs(fd: int) -> bool:
+    """The pack has no room for them."""
+    try:
+        if sys.platform == "linux":
+            return any(name.startswith("user.") for name in os.listxattr(fd))
+        import xattr
+
+        return bool(xattr.xattr(fd).list())
+    except OSError:
+        return False
 
 
 class _Unreadable(Exception):

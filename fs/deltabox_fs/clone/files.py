@@ -1,6 +1,5 @@
 """Making one entry as a copy of another, and removing a tree of our own."""
 
-import errno
 import os
 import stat
 import sys
@@ -8,41 +7,12 @@ from contextlib import suppress
 
 from deltabox_fs.clone.listing import Entry
 from deltabox_fs.clone.tree import DIRECTORY, chmod_at
-from deltabox_fs.content import CHUNK, copy_fd
+from deltabox_fs.content import CHUNK, copy_fd, copy_xattrs
 
 Xattrs = tuple[tuple[bytes, bytes], ...]
 
 CLONEFILE = sys.platform == "darwin"
 _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-_XATTR_REFUSED = (errno.ENOTSUP, errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENODATA)
-
-
-def read_xattrs(fd: int) -> Xattrs:
-    try:
-        if sys.platform == "linux":
-            return tuple((os.fsencode(name), os.getxattr(fd, name)) for name in os.listxattr(fd))
-        import xattr
-
-        return tuple((os.fsencode(name), value) for name, value in xattr.xattr(fd).items())
-    except OSError as error:
-        if error.errno not in _XATTR_REFUSED:
-            raise
-        return ()
-
-
-def write_xattrs(fd: int, xattrs: Xattrs) -> None:
-    """Set those that this user may set on this filesystem, as `cp -a` does."""
-    for name, value in xattrs:
-        try:
-            if sys.platform == "linux":
-                os.setxattr(fd, name, value)
-            else:
-                import xattr
-
-                xattr.xattr(fd).set(name, value)
-        except OSError as error:
-            if error.errno not in _XATTR_REFUSED:
-                raise
 
 
 def copy_file(
@@ -58,7 +28,7 @@ def copy_file(
     try:
         if not cloned:
             copy_fd(source, fd)
-            write_xattrs(fd, read_xattrs(source) if xattrs is None else xattrs)
+            copy_xattrs(source, fd, xattrs)
         os.fchmod(fd, stat.S_IMODE(mode))
         os.utime(fd, ns=(mtime_ns, mtime_ns))
     finally:

@@ -19,7 +19,7 @@ from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.frozen import GIT, git_directory
 from deltabox_fs.version import Hold, Stale, Version
-from deltabox_fs.view import Change, Edit, Put, Revert, ViewConfig
+from deltabox_fs.view import Change, Edit, Put, Revert, Thaw, ViewConfig
 
 if TYPE_CHECKING:
     from deltabox_fs.clone.snapshot import Snapshot
@@ -174,6 +174,8 @@ class IndexedView(ABC):
 
     def update(self, edits: Sequence[Edit], *, baseline: int | None = None) -> list[bytes]:
         moved: list[bytes] = []
+        # A newer HEAD needs its objects, and over older files it would read as a revert of them.
+        catches_up = baseline is not None or any(isinstance(edit, Thaw) for edit in edits)
 
         def plan(planner: Planner) -> None:
             for edit in edits:
@@ -182,7 +184,7 @@ class IndexedView(ABC):
                     planner.draft.token(edit.path),
                 ):
                     raise Stale(edit.path)
-            moved[:] = [] if baseline is None else planner.fast_forward()
+            moved[:] = planner.fast_forward() if catches_up else []
             planner.apply(edits)
 
         with self._locked() as index:

@@ -1,7 +1,7 @@
 """What a move of the baseline, and each kind of edit, does to a draft."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from typing import BinaryIO
 
@@ -33,14 +33,12 @@ class Planner:
         git = frozen_by(path, self._config.outside_roots)
         return git is not None and (git.startswith(b"/") or is_directory(self._origin.get(git)))
 
-    def fast_forward(self, among: Iterable[bytes] | None = None) -> list[bytes]:
+    def fast_forward(self) -> list[bytes]:
         """Take the snapshot's version of each unchanged path. Returns those whose content moved."""
         if self.snapshot is None:
             return []
         theirs = self.snapshot.listing
         paths = self._origin.differences(theirs)
-        if among is not None:
-            paths = sorted(set(paths).intersection(among))
 
         def stays_frozen(path: bytes) -> bool:
             git = git_directory(path, self._config.outside_roots) or b""

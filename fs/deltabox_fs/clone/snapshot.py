@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from fnmatch import translate
 from functools import cached_property
 from typing import BinaryIO
@@ -10,6 +11,7 @@ from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.listing import Entry, Listing, is_directory, join, parent
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
+from deltabox_fs.darwin.folding import fold
 from deltabox_fs.version import Version, open_version
 from deltabox_fs.view import Rules, ViewConfig
 
@@ -24,11 +26,13 @@ def hidden_paths(listing: Listing, directories: list[bytes], rules: Rules) -> li
         return []
     patterns = (translate(pattern.decode("latin-1")) for pattern in rules.names)
     suspect = re.compile("|".join(patterns).encode("latin-1")).match
+    folds = sys.platform == "darwin"
     return [
         join(directory, name)
         for directory in directories
         for name, entry in listing.entries(directory).items()
-        if suspect(name) and rules.hidden(join(directory, name), is_directory(entry))
+        if (suspect(name) or (folds and suspect(fold(name))))
+        and rules.hidden(join(directory, name), is_directory(entry))
     ]
 
 

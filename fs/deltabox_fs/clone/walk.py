@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 
 from deltabox_fs.clone import native
-from deltabox_fs.clone.listing import Listing, join, pack
+from deltabox_fs.clone.listing import Entry, Listing, join, pack
 from deltabox_fs.clone.tree import GONE, Tree, entry_at
 
 MAX_DEPTH = 200  # each level holds descriptors open
@@ -27,6 +27,21 @@ def walk(tree: Tree, tops: Iterable[bytes] | None = None) -> Listing:
                 if unread in tree.roots or not _skippable(error):
                     raise
     return Listing(packed)
+
+
+def list_directory(tree: Tree, path: bytes) -> dict[bytes, Entry]:
+    try:
+        with tree.directory(path) as fd:
+            return _entries(fd)
+    except OSError as error:
+        if not _skippable(error):
+            raise
+        return {}
+
+
+def _entries(fd: int) -> dict[bytes, Entry]:
+    names = map(os.fsencode, os.listdir(fd))
+    return {name: entry for name in names if (entry := entry_at(fd, name))}
 
 
 def _skippable(error: OSError) -> bool:
@@ -61,8 +76,7 @@ def _walk(tree: Tree, fd: int, directory: bytes, packed: dict[bytes, bytes]) -> 
     if directory.count(b"/") > MAX_DEPTH:
         message = f"directories nest more than {MAX_DEPTH} deep; flatten or remove them"
         raise OSError(errno.EMLINK, message, os.fsdecode(directory[:80]) + "...")
-    names = map(os.fsencode, os.listdir(fd))
-    entries = {name: entry for name in names if (entry := entry_at(fd, name))}
+    entries = _entries(fd)
     if entries:
         packed[directory] = pack(entries)
     for name, entry in entries.items():
