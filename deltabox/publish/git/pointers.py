@@ -1,0 +1,96 @@
+"""The files by which a work tree and its git directory name each other."""
+
+import os
+from collections.abc import Mapping
+
+from deltabox.publish.git.locate import git_dirs, gitfile_target, outside_roots, within
+from deltabox_fs.version import Kind, Version
+from deltabox_fs.view import Edit, Put, View
+
+
+class Places:
+    """Converts between a view's paths and the absolute ones that git writes into files.
+
+    `view_roots` says where commands see each root, if that is not at the root's own path.
+    """
+
+    def __init__(self, project: bytes, view_roots: Mapping[bytes, bytes]) -> None:
+        self.project = project
+        self._aliases = [(seen, self.absolute(root)) for root, seen in view_roots.items()]
+        dirs = git_dirs(project)
+        self.own = dirs and self.in_view(dirs.private)  # has the project's HEAD and index
+        self.outside = outside_roots(project)
+
+    def absolute(self, path: bytes) -> bytes:
+        return os.path.join(self.project, path) if path else self.project
+
+    def in_view(self, absolute: bytes) -> bytes:
+        inside = within(absolute, self.project)
+        return absolute[len(self.project) + 1 :] if inside else absolute
+
+    def as_seen(self, path: bytes) -> bytes:
+        """The absolute path at which commands find a path of the view."""
+        return _moved(self.absolute(path), [(real, seen) for seen, real in self._aliases])
+
+    def on_host(self, written: bytes) -> bytes:
+        """What a path that a command wrote should say outside the session."""
+        return _moved(written, self._aliases)
+
+    def follow(self, directory: bytes, written: bytes) -> bytes | None:
+        """The view's path for one written in a file in `directory`.
+
+        None if a `..` follows a name: a symlink could then take it anywhere.
+        """
+        if not written or b"\0" in written or os.path.normpath(written) != written.rstrip(b"/"):
+            return None
+        joined = os.path.join(self.absolute(directory), self.on_host(written))
+        return self.in_view(os.path.normpath(joined))
+
+    def out_of_reach(self, absolute: bytes) -> bool:
+        """Whether no commit can put anything at this path."""
+        real = os.path.realpath(self.on_host(absolute))
+        through_links = within(os.path.normpath(absolute), self.project) or b"/.." in absolute
+        return not through_links and not within(real, self.project) and real[:6] != b"/proc/"
+
+
+def _moved(path: bytes, moves: list[tuple[bytes, bytes]]) -> bytes:
+    return next((new + path[len(old) :] for old, new in moves if within(path, old)), path)
+
+
+def redirect(
+    view: View, project: bytes, view_roots: Mapping[bytes, bytes], directory: bytes | str
+) -> list[Edit]:
+    """Edits that lead git to the view's copies, where a view is not at the project's own path.
+
+    They are never listed or published. Their content is written in `directory`.
+    """
+    places = Places(project, view_roots)
+    if places.own is None or not os.path.isfile(project + b"/.git"):
+        return []
+    from deltabox.publish.git.config import Config
+    from deltabox.publish.git.sides import Side, Unsupported
+
+    session = Side(view.look, view.names)
+    wanted: dict[bytes, bytes] = {}
+    try:
+        written = gitfile_target(session.read(b".git") or b"") or b""
+        seen = places.as_seen(places.own)
+        if written != seen and places.follow(b"", written) == places.own:
+            wanted[b".git"] = b"gitdir: %s\n" % seen
+        # A submodule's git directory names its work tree in turn.
+        config = Config(session.read(places.own + b"/config"))
+        written, seen = config.last(b"core.worktree"), places.as_seen(b"")
+        if written != seen and places.follow(places.own, written) == b"":
+            wanted[places.own + b"/config"] = config.with_values({b"core.worktree": (seen,)})
+    except Unsupported:
+        pass  # git will say what is wrong with the file
+    return [
+        Put(path, written_version(os.fsencode(directory) + b"/redirect%d" % number, content))
+        for number, (path, content) in enumerate(wanted.items())
+    ]
+
+
+def written_version(where: bytes, content: bytes, mode: int = 0o644) -> Version:
+    with open(where, "wb") as file:
+        file.write(content)
+    return Version(Kind.FILE, mode, len(content), os.stat(where).st_mtime_ns, source=where)

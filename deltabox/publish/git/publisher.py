@@ -1,0 +1,211 @@
+"""Turning a session's git work into the steps of a commit, or the edits of a sync."""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+
+from deltabox.errors import ConflictError
+from deltabox.faults import point
+from deltabox.publish.git.delta import Delta
+from deltabox.publish.git.describe import describe, fingerprint
+from deltabox.publish.git.merge_files import merge_files
+from deltabox.publish.git.merge_refs import RefMerge
+from deltabox.publish.git.objects import Objects
+from deltabox.publish.git.outcome import Content, Outcome
+from deltabox.publish.git.pointers import written_version
+from deltabox.publish.git.report import GitChange, GitPlan, Held
+from deltabox.publish.git.roots import Root, Roots
+from deltabox.publish.git.sides import Side, Unsupported
+from deltabox.publish.paths import within
+from deltabox.publish.scratch import copy_out
+from deltabox.publish.stage import Staging
+from deltabox.publish.tree import Tree
+from deltabox.text import printable
+from deltabox_fs.frozen import frozen_by
+from deltabox_fs.version import Hold, Kind, Version
+from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw, View
+
+_HOW_TO_FINISH = {
+    "conflict": "Resolve the unmerged paths and `git add` them, or run `git reset`",
+    "bisect": "End it with `git bisect reset`",
+}
+
+
+class Publisher:
+    def __init__(self, view: View, roots: Roots, new_path: Callable[[], bytes]) -> None:
+        self._view, self._roots, self._new_path = view, roots, new_path
+        self._deltas = [delta for root in roots.roots for delta in root.deltas]
+        self._objects = {delta: Objects(delta, new_path) for delta in self._deltas}
+        self._unstaged: dict[Root, str] = {}  # why its objects cannot be published
+        self._outcomes: dict[Root, Outcome] = {}
+
+    @property
+    def pending(self) -> bool:
+        stuck = any(root.problem for root in self._roots.roots)
+        return stuck or any(delta.pending for delta in self._deltas)
+
+    def changes(self, *, commits: bool) -> tuple[GitChange, ...]:
+        found = [
+            change
+            for delta, objects in self._objects.items()
+            for change in describe(delta, objects if commits else None)
+        ]
+        found += [
+            GitChange(os.fsdecode(held.path), "repository", ".git", "old", "new", (), held.detail)
+            for held in self._stuck()
+        ]
+        return tuple(found)
+
+    def fingerprint(self) -> bytes:
+        stuck = (repr(held).encode(errors="backslashreplace") for held in self._stuck())
+        return b"".join((*map(fingerprint, self._deltas), *stuck))
+
+    def prepare(self, staging: Staging) -> None:
+        for delta in self._deltas:
+            if delta.unfinished:
+                raise _unfinished(delta)
+        tree = Tree(staging.project.root)
+        try:
+            for root in self._roots.roots:
+                try:
+                    for delta in root.deltas:
+                        if delta.pending or delta.replacements:
+                            self._objects[delta].stage(staging, Side.of_project(tree))
+                except Unsupported as problem:
+                    self._unstaged[root] = str(problem)
+        finally:
+            tree.close()
+
+    def plan(
+        self, tree: Tree, staging: Staging, session: str, allow_hooks: bool, skip: Collection[bytes]
+    ) -> GitPlan:
+        skipped = set(skip)
+        roots = [root for root in self._roots.roots if within(root.path, skipped) is None]
+        plan = self._merge(roots, tree, session, allow_hooks)
+        outcomes = self._outcomes.values()
+        steps = tuple(step for out in outcomes if out.writes for step in out.steps(staging))
+        locks = tuple(path for out in outcomes if out.writes for path in out.lock_files())
+        merged = (d for root, out in self._outcomes.items() if out.writes for d in root.deltas)
+        published = (c for d in merged for c in describe(d) if allow_hooks or not c.held_back)
+        point("git.planned")
+        return plan._replace(steps=steps, lock_files=locks, published=tuple(published))
+
+    def after_commit(self, frozen: Collection[bytes], *, running: bool) -> list[Edit]:
+        """Each root that was merged now shows the project's state, with what was held back."""
+        edits: list[Edit] = []
+        for root, out in self._outcomes.items():
+            if root.path not in frozen:
+                edits.append(Revert(root.path))
+            else:
+                # A running git may be about to name an object that it has just written.
+                edits += _thaw(root, keep_objects=running or out.keeps_objects)
+            edits += self._puts(out.kept, out)
+        return edits
+
+    def sync(
+        self, tree: Tree, session: str, frozen: Collection[bytes], edits: list[Edit]
+    ) -> GitPlan:
+        """Update the view with `edits`, and with the session's git work on top of the project's."""
+        ready, notes = [], []
+        for root in self._roots.roots:
+            unfinished = next(filter(None, (delta.unfinished for delta in root.deltas)), None)
+            if unfinished:
+                notes.append(f"{printable(root.path)} was not synced: a {unfinished} is unfinished")
+            elif root.path in frozen and not root.removals and tree.look(root.path):
+                ready.append(root)
+        plan = self._merge(ready, tree, session, allow_hooks=False)
+        for root, out in self._outcomes.items():
+            needed = out.keeps_objects or any(delta.pending for delta in root.deltas)
+            edits += [*_thaw(root, keep_objects=needed), *self._puts(out.writes | out.kept, out)]
+        point("git.sync_merged")
+        if edits:
+            self._view.update(edits)
+        if late := [edit for out in self._outcomes.values() for edit in self._rewind(out)]:
+            self._view.update(late)
+        return plan._replace(held_back=(), notes=(*notes, *plan.notes))
+
+    def _rewind(self, out: Outcome) -> Iterator[Edit]:
+        """If the project moved between the merge and the new freeze, keep what the merge saw.
+
+        Otherwise the session's values would pass for changes from the later state.
+        """
+        if not out.writes:
+            return
+        frozen = Side.of_base(self._view, ())
+        for path, seen in out.theirs.contents.items():
+            if frozen.read(path) != seen:
+                if path not in out.writes and path not in out.kept:
+                    yield Put(path, self._detached(seen))
+                yield Settle(path, self._detached(seen))
+
+    def _merge(self, roots: list[Root], tree: Tree, session: str, allow_hooks: bool) -> GitPlan:
+        held = list(self._roots.held_back)
+        self._outcomes = {}
+        for root in roots:
+            out = Outcome(root.path, Side.of_project(tree))
+            try:
+                if problem := root.problem or self._unstaged.get(root):
+                    raise Unsupported(problem)
+                for delta in root.deltas:
+                    self._merge_repository(delta, out, session, allow_hooks)
+                out.check()
+            except Unsupported as problem:
+                held.append(Held(root.path, "git_unsupported", str(problem)))
+            else:
+                self._outcomes[root] = out
+        outcomes = self._outcomes.values()
+        return GitPlan(
+            held_back=(*held, *(item for out in outcomes for item in out.held_back)),
+            parked=tuple(parked for out in outcomes for parked in out.parked),
+            notes=tuple(note for out in outcomes for note in out.notes),
+        )
+
+    def _merge_repository(self, delta: Delta, out: Outcome, session: str, allow: bool) -> None:
+        if not fingerprint(delta) and not delta.settings and not delta.files:
+            return
+        if not delta.is_new and out.theirs.look(delta.common + b"/HEAD") is None:
+            raise Unsupported(f"{printable(delta.common)} is gone from the project")
+        objects = self._objects[delta]
+        RefMerge(delta, out, session, objects.lost).merge(allow_hooks=allow)
+        merge_files(delta, out, objects.cut_at, allow_hooks=allow)
+        out.objects |= objects.staged
+
+    def _stuck(self) -> list[Held]:
+        problems = ((root.path, root.problem) for root in self._roots.roots)
+        stuck = [Held(path, "git_unsupported", problem) for path, problem in problems if problem]
+        return stuck + self._roots.held_back
+
+    def _puts(self, contents: dict[bytes, Content], out: Outcome) -> Iterator[Edit]:
+        for path, content in sorted(contents.items()):
+            yield Put(path, self._detached(content))
+        for path, base in out.kept_bases.items():
+            yield Settle(path, self._detached(base))
+
+    def _detached(self, content: Content) -> Version | None:
+        """A version whose bytes outlive the thaw."""
+        if isinstance(content, bytes):
+            return written_version(self._new_path(), content)
+        if content is None or content.kind is not Kind.FILE:
+            return content
+        copy = self._new_path()
+        copy_out(content, copy)
+        return content._replace(source=copy, hold=Hold.STABLE, stamp=None)
+
+
+def _thaw(root: Root, *, keep_objects: bool) -> Iterator[Edit]:
+    """What the session deleted from an object store always returns: the project may need it."""
+    reverted: set[bytes] = set()
+    for change in root.changes:
+        live = frozen_by(change.path, [root.path]) is None
+        if live and not (keep_objects and change.now) and within(change.path, reverted) is None:
+            reverted.add(change.path)
+            yield Revert(change.path)
+    yield Thaw(root.path)
+
+
+def _unfinished(delta: Delta) -> ConflictError:
+    name = delta.unfinished or ""
+    how = _HOW_TO_FINISH.get(name, f"Finish it, or run `git {name} --abort`")
+    return ConflictError(
+        f"git has an unfinished {name} in {printable(delta.common)}, so nothing was committed",
+        f"{how} in the session, then commit again.",
+    )

@@ -1,0 +1,133 @@
+"""Sorting a session's changes in git directories, by root and by repository."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from deltabox.publish.git.delta import Delta
+from deltabox.publish.git.layout import Layout
+from deltabox.publish.git.locate import MAX_POINTER_BYTES, gitfile_target
+from deltabox.publish.git.pointers import Places, written_version
+from deltabox.publish.git.report import Held
+from deltabox.publish.git.sides import Side, Unsupported
+from deltabox.publish.paths import parent, within
+from deltabox_fs.version import Kind
+from deltabox_fs.view import Change, View
+
+
+class Root:
+    """The changes in one git directory that the view freezes as a whole."""
+
+    def __init__(self, path: bytes, changes: list[Change]) -> None:
+        self.path, self.changes = path, changes
+        self.deltas: list[Delta] = []
+        self.problem: str | None = None  # why nothing in it can be published
+        self.removals: list[Change] = []  # of a submodule's or a work tree's git directory in it
+
+
+class Roots:
+    """`files` are published as any other file is, so that conflict rules and undo cover them.
+
+    Those are the deletions of whole repositories inside the project, and vetted `.git` files.
+    """
+
+    def __init__(
+        self, view: View, places: Places, changes: Sequence[Change], new_path: Callable[[], bytes]
+    ) -> None:
+        base = Side.of_base(view, changes)
+        self._layout = Layout(places, base, Side.of_session(base, changes))
+        self._new_path = new_path
+        self.roots: list[Root] = []
+        self.files: list[Change] = []
+        self.removed: list[bytes] = []  # the roots among `files`
+        self.held_back: list[Held] = []  # for good: nothing will ever publish these
+        grouped: defaultdict[bytes, list[Change]] = defaultdict(list)
+        for change in changes:
+            grouped[self._layout.root_of(change.path) or change.path].append(change)
+        for path, group in grouped.items():
+            self._sort(path, group)
+
+    def _sort(self, path: bytes, changes: list[Change]) -> None:
+        base, ours = self._layout.base, self._layout.ours
+        own = path.startswith(b"/") or (path == b".git" and self._layout.places.own is not None)
+        if ours.look(path) is None and not own:
+            self.files += changes
+            self.removed.append(path)
+        elif not own and os.path.basename(path) != b".git":
+            self._hold(path, "some filesystems take this name for .git")
+        elif own and not (base.is_directory(path) and ours.is_directory(path)):
+            if not self._is_redirected(path):
+                self._hold(path, "a commit never removes or replaces the project's own repository")
+        elif not ours.is_directory(path):
+            self._sort_gitfile(path, changes)
+        elif not any(side.look(path + b"/HEAD") for side in (base, ours)):
+            self._hold(path, "it is named .git, but is no git directory")
+        else:
+            root = Root(path, changes)
+            self.roots.append(root)
+            try:
+                self._read(root)
+            except Unsupported as problem:
+                root.deltas, root.removals, root.problem = [], [], str(problem)
+            self.files += root.removals
+
+    def _read(self, root: Root) -> None:
+        layout = self._layout
+        if layout.base.look(root.path) and not layout.base.is_directory(root.path):
+            raise Unsupported("it took the place of a .git file")
+        gone = {c.path for c in root.changes if c.now is None and self._is_removal(root, c)}
+        repositories: defaultdict[bytes, list[Change]] = defaultdict(list)
+        for change in root.changes:
+            if gone and within(change.path, gone) is not None:
+                root.removals.append(change)
+            else:
+                repositories[layout.common_of(root.path, change.path)].append(change)
+        for common, changes in repositories.items():
+            if not layout.is_foreign(common):
+                root.deltas.append(Delta(layout, common, changes))
+            elif layout.ours.look(common):
+                self._hold(common, "it is a submodule of a work tree outside the project")
+
+    def _is_removal(self, root: Root, change: Change) -> bool:
+        """Whether this deletes the git directory of a submodule or a work tree in the project."""
+        layout, path = self._layout, change.path
+        if change.base is None or change.base.kind is not Kind.DIRECTORY:
+            return False
+        common = layout.common_of(root.path, path)
+        if path == common:
+            return not layout.is_foreign(common)
+        if parent(path) != common + b"/worktrees" or path == layout.places.own:
+            return False
+        gitfile = layout.gitfile_of(path, layout.base)
+        return gitfile is not None and layout.ours.look(gitfile) is None
+
+    def _sort_gitfile(self, path: bytes, changes: list[Change]) -> None:
+        content = self._gitfile(path)
+        if content and (written := gitfile_target(content)):
+            target = self._layout.places.follow(parent(path), written)
+            vetted = target is not None and self._layout.is_git_directory(target)
+            content = b"gitdir: %s\n" % self._layout.places.on_host(written) if vetted else None
+        elif content:
+            content = None
+        if content is None:
+            self._hold(path, "it does not lead to a git directory of the project")
+            return
+        # What gets published is the copy that was vetted, whatever a running command does next.
+        copy = written_version(self._new_path(), content)
+        self.files += [c._replace(now=copy) if c.path == path else c for c in changes]
+        if self._layout.base.is_directory(path):
+            self.removed.append(path)
+
+    def _is_redirected(self, path: bytes) -> bool:
+        places = self._layout.places
+        written = gitfile_target(self._gitfile(path) or b"")
+        return written is not None and places.follow(b"", written) == places.own
+
+    def _gitfile(self, path: bytes) -> bytes | None:
+        version = self._layout.ours.look(path)
+        if version is None or version.kind is not Kind.FILE or version.size > MAX_POINTER_BYTES:
+            return None
+        return self._layout.ours.read(path)
+
+    def _hold(self, path: bytes, why: str) -> None:
+        self.held_back.append(Held(path, "git_file", why))

@@ -1,0 +1,155 @@
+"""A session's pending work in git directories: what diff, commit and sync ask of this package."""
+
+import os
+import time
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Self
+
+from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.git.report import GitChange, GitPlan
+from deltabox.publish.paths import within
+from deltabox.state.layout import ProjectPaths
+from deltabox_fs.view import Change, Edit, Thaw, View
+
+if TYPE_CHECKING:
+    from deltabox.publish.git.publisher import Publisher
+    from deltabox.publish.stage import Staging
+    from deltabox.publish.tree import Tree
+
+_ABANDONED_AFTER_SECONDS = 86400
+
+
+class GitWork:
+    """A context manager. With no change in a git directory it reads and imports nothing.
+
+    `view_roots` says where commands see each root, if that is not at the root's own path.
+    Raises Stale if a running command rewrites a file that is being read.
+    """
+
+    def __init__(
+        self,
+        view: View,
+        project: ProjectPaths,
+        changes: Sequence[Change],
+        view_roots: Mapping[bytes, bytes] | None = None,
+    ) -> None:
+        self._view, self._project = view, project
+        self._scratch: bytes | None = None
+        self._names = 0
+        self._publisher: Publisher | None = None
+        self._busy: set[bytes] = set()  # the roots with changes that this class handles
+        self._removed: list[bytes] = []
+        self._skipped: set[bytes] = set()
+        self._changes: list[Change] = []
+        # What is published as any other file is. That includes a nested repository's removal.
+        self.files: list[Change] = []
+        for change in changes:
+            (self._changes if is_git_path(change.path) else self.files).append(change)
+        if self._changes:
+            try:
+                self._read(view_roots or {})
+            except BaseException:
+                self.__exit__()
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._scratch is not None:
+            _remove(self._scratch)
+            self._scratch = None
+
+    @property
+    def pending(self) -> bool:
+        """False of a refreshed index, a repack, and hooks and config that are held back."""
+        return self._publisher is not None and self._publisher.pending
+
+    def changes(self, *, commits: bool = False) -> tuple[GitChange, ...]:
+        """With `commits`, git is run to list the new commits of each branch that moved."""
+        return self._publisher.changes(commits=commits) if self._publisher else ()
+
+    def fingerprint(self) -> bytes:
+        return self._publisher.fingerprint() if self._publisher else b""
+
+    def prepare(self, staging: "Staging") -> None:
+        """Stage objects, before locking. Raises ConflictError in an unfinished merge or rebase."""
+        if self._publisher:
+            self._publisher.prepare(staging)
+
+    def plan(
+        self,
+        tree: "Tree",
+        staging: "Staging",
+        *,
+        session: str,
+        allow_hooks: bool = False,
+        skip: Collection[bytes] = (),
+    ) -> GitPlan:
+        """Under the publish lock. Repositories below the directories in `skip` stay pending."""
+        self._skipped = set(skip)
+        if self._publisher is None:
+            return GitPlan()
+        return self._publisher.plan(tree, staging, session, allow_hooks, skip)
+
+    def edits(self, *, running: bool = False) -> list[Edit]:
+        """What the view needs once the last plan has been published."""
+        frozen = self._view.frozen()
+        if running and (frozen or self._changes) and self._has_moved():
+            return []  # it all stays pending, and the next plan finds what has landed
+        done = {path for path in self._removed if within(path, self._skipped) is None}
+        edits: list[Edit] = [Thaw(p) for p in frozen if p not in self._busy - done]
+        if self._publisher:
+            edits += self._publisher.after_commit(frozen, running=running)
+        return edits
+
+    def sync(self, tree: "Tree", *, session: str, running: bool = False) -> GitPlan:
+        """Move the view's git directories to the project's state. Under the publish lock."""
+        frozen = self._view.frozen()
+        if running and frozen and self._has_moved():
+            return GitPlan(notes=("git was not synced: a running command is using it",))
+        edits: list[Edit] = [Thaw(path) for path in frozen if path not in self._busy]
+        if self._publisher:
+            return self._publisher.sync(tree, session, frozen, edits)
+        if edits:
+            self._view.update(edits)
+        return GitPlan()
+
+    def _read(self, view_roots: Mapping[bytes, bytes]) -> None:
+        from deltabox.publish.git.pointers import Places
+        from deltabox.publish.git.publisher import Publisher
+        from deltabox.publish.git.roots import Roots
+
+        places = Places(os.fsencode(self._project.root), view_roots)
+        roots = Roots(self._view, places, self._changes, self._new_path)
+        self._publisher = Publisher(self._view, roots, self._new_path)
+        self._removed = roots.removed
+        self._busy = {root.path for root in roots.roots}
+        self._busy.update(roots.removed, (held.path for held in roots.held_back))
+        if roots.files:
+            self.files = sorted(self.files + roots.files, key=lambda change: change.path)
+
+    def _has_moved(self) -> bool:
+        """Whether a command has touched a git directory since the changes were listed."""
+        now = [(c.path, c.token) for c in self._view.changes() if is_git_path(c.path)]
+        return now != [(change.path, change.token) for change in self._changes]
+
+    def _new_path(self) -> bytes:
+        if self._scratch is None:
+            area = os.fsencode(self._project.file("git"))
+            os.makedirs(area, 0o700, exist_ok=True)
+            for entry in os.scandir(area):
+                with suppress(FileNotFoundError):
+                    if time.time() - entry.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                        _remove(entry.path)
+            self._scratch = b"%s/%s" % (area, os.urandom(8).hex().encode())
+            os.mkdir(self._scratch, 0o700)
+        self._names += 1
+        return b"%s/%d" % (self._scratch, self._names)
+
+
+def _remove(directory: bytes) -> None:
+    import shutil
+
+    shutil.rmtree(directory, ignore_errors=True)

@@ -1,0 +1,80 @@
+"""From before/after pairs to a diff."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+
+from deltabox.publish.git.locate import git_root, is_git_path
+from deltabox.publish.git.report import GitChange
+from deltabox.publish.renames import find_renames
+from deltabox.review.model import ChangeKind, Diff, FileChange, Pair
+from deltabox_fs.version import Kind, Version, same
+
+_ORDINARY_DIRECTORY_MODES = (0o755, 0o775, 0o700, 0o750)  # what the usual umasks give
+
+
+def compare(
+    pairs: Iterable[tuple[bytes, Version | None, Version | None]],
+    *,
+    digest: str | None = None,
+    git: Sequence[GitChange] = (),
+    ignored: Callable[[bytes], bytes | None] | None = None,
+) -> Diff:
+    """`ignored` gives the git-ignored directory, if any, at or above a directory.
+
+    A directory is listed only where the paths in it do not tell the whole story.
+    """
+    listed: list[Pair] = []
+    repositories: list[GitChange] = []
+    parents: set[bytes] = set()
+    for path, before, after in pairs:
+        if same(before, after):
+            continue
+        parents.add(path.rpartition(b"/")[0])
+        if not is_git_path(path):
+            listed.append(Pair(path, before, after))
+        elif after is None and git_root(path) == path:
+            repositories.append(GitChange(os.fsdecode(path), "repository", ".git", "present", None))
+    listed = [_without_implied(pair) if pair.path in parents else pair for pair in listed]
+    renames = find_renames(
+        {path: before for path, before, after in listed if before and not after},
+        {path: after for path, before, after in listed if after and not before},
+    )
+    by_new = {rename.new: rename for rename in renames}
+    moved = {rename.old for rename in renames}
+    sources = {pair.path: pair.before for pair in listed if pair.path in moved}
+
+    def folded(path: bytes, version: Version | None) -> bytes | None:
+        directory = path if _is_directory(version) else path.rpartition(b"/")[0]
+        return ignored(directory) if ignored and directory else None
+
+    changes = []
+    for path, before, after in sorted(listed, key=lambda pair: pair.path):
+        if path in moved or before is after:
+            continue
+        kind: ChangeKind = "added" if not before else "modified" if after else "deleted"
+        old_path = similarity = None
+        directory = folded(path, after or before)
+        if rename := by_new.get(path):
+            kind, before = "renamed", sources[rename.old]
+            old_path, similarity = os.fsdecode(rename.old), rename.similarity
+            # Moving a file into an ignored directory must not fold its removal away.
+            if folded(rename.old, before) != directory:
+                directory = None
+        where = os.fsdecode(directory) if directory else None
+        name = os.fsdecode(path or b".")
+        changes.append(FileChange(name, kind, before, after, old_path, similarity, where))
+    return Diff(tuple(changes), (*git, *repositories), digest)
+
+
+def _without_implied(pair: Pair) -> Pair:
+    """For a path with changes below it: drop the side that only says a directory came or went."""
+    path, before, after = pair
+    if _is_directory(before) and not _is_directory(after):
+        return Pair(path, None, after)
+    if after and _is_directory(after) and not _is_directory(before):
+        return Pair(path, before, None) if after.mode & 0o777 in _ORDINARY_DIRECTORY_MODES else pair
+    return pair
+
+
+def _is_directory(version: Version | None) -> bool:
+    return version is not None and version.kind is Kind.DIRECTORY

@@ -1,0 +1,151 @@
+"""A diff: what changed, with each file's content read only when someone asks for it."""
+
+from typing import Any, Literal, NamedTuple
+
+from deltabox.publish.blobs import is_lost, text_of
+from deltabox.publish.git.report import GitChange
+from deltabox.review import hunks
+from deltabox.text import path_json
+from deltabox_fs.version import Version
+
+ChangeKind = Literal["added", "modified", "deleted", "renamed"]
+
+
+class Pair(NamedTuple):
+    path: bytes
+    before: Version | None
+    after: Version | None
+
+
+class FileChange(NamedTuple):
+    """One changed path.
+
+    The methods that read content raise `Stale` if a command has rewritten the file since the diff
+    was made, or the session's work is gone. Make a new diff then.
+    """
+
+    path: str
+    kind: ChangeKind
+    before: Version | None
+    after: Version | None
+    old_path: str | None = None  # of a renamed file
+    similarity: int | None = None  # of a renamed file, in percent
+    ignored_directory: str | None = None  # the git-ignored directory that holds the path
+
+    @property
+    def content_changed(self) -> bool:
+        """False if only the name or the mode did."""
+        before, after = self.before, self.after
+        if before is None or after is None or before.kind is not after.kind:
+            return True
+        if self.similarity == 100:
+            return False
+        if before.target is not None or not (before.size or after.size):
+            return before.target != after.target
+        return before.digest is None or before.digest != after.digest
+
+    @property
+    def base_lost(self) -> bool:
+        """Whether an outside edit took the old bytes. The new ones then all show as added."""
+        return is_lost(self.before)
+
+    def texts(self) -> tuple[bytes, bytes] | None:
+        """Both sides' bytes, or None if either is binary or over 16 MiB."""
+        after = text_of(self.after)
+        before = None if after is None else b"" if self.base_lost else text_of(self.before)
+        return None if before is None or after is None else (before, after)
+
+    def hunks(self, context: int = hunks.CONTEXT) -> "tuple[hunks.Hunk, ...] | None":
+        """The changed lines, or None for a binary file."""
+        if not self.content_changed:
+            return ()
+        texts = self.texts()
+        return None if texts is None else tuple(hunks.hunks(*texts, max(context, 0)))
+
+    def line_counts(self) -> tuple[int, int] | None:
+        """Lines added and removed, or None for a binary file."""
+        if not self.content_changed:
+            return 0, 0
+        texts = self.texts()
+        return None if texts is None else hunks.count_lines(*texts)
+
+    def to_json(self) -> dict[str, Any]:
+        entry: dict[str, Any] = {**path_json(self.path), "kind": self.kind}
+        for key, path in ("old_path", self.old_path), ("ignored_directory", self.ignored_directory):
+            if path is not None:
+                entry |= path_json(path, key)
+        if self.similarity is not None:
+            entry["similarity"] = self.similarity
+        return entry | {"old": _version_json(self.before), "new": _version_json(self.after)}
+
+
+class Diff:
+    """Changed paths in order, and what is pending in git. False if there is neither."""
+
+    __slots__ = ("_changes", "_digest", "_git")
+
+    def __init__(
+        self,
+        changes: tuple[FileChange, ...] = (),
+        git: tuple[GitChange, ...] = (),
+        digest: str | None = None,
+    ) -> None:
+        self._changes, self._git, self._digest = changes, git, digest
+
+    @property
+    def changes(self) -> tuple[FileChange, ...]:
+        return self._changes
+
+    @property
+    def git(self) -> tuple[GitChange, ...]:
+        return self._git
+
+    @property
+    def digest(self) -> str | None:
+        """What `commit --expect` takes. None unless this is a diff of pending work."""
+        return self._digest
+
+    def __bool__(self) -> bool:
+        return bool(self._changes or self._git)
+
+    def __repr__(self) -> str:
+        return f"<Diff of {len(self._changes)} paths and {len(self._git)} git changes>"
+
+    def __str__(self) -> str:
+        from deltabox.review.terminal import render
+
+        return "".join(render(self))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "digest": self._digest,
+            "changes": [change.to_json() for change in self._changes],
+            "git": [change.to_json() for change in self._git],
+        }
+
+    def patch(self) -> bytes:
+        """A patch for `git apply`."""
+        from deltabox.review.patch import patch
+
+        return b"".join(patch(self))
+
+    def stat(self) -> str:
+        from deltabox.review.summary import stat
+
+        return "".join(stat(self))
+
+    def name_status(self) -> str:
+        from deltabox.review.summary import name_status
+
+        return "".join(name_status(self))
+
+
+def _version_json(version: Version | None) -> dict[str, Any] | None:
+    if version is None:
+        return None
+    entry: dict[str, Any] = {"type": version.kind.value, "mode": f"{version.mode:04o}"}
+    if version.target is not None:
+        entry |= path_json(version.target, "target")
+    elif version.kind == "file":
+        entry |= {"size": version.size, "digest": version.digest and f"blake3:{version.digest}"}
+    return entry
