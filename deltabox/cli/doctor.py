@@ -5,10 +5,10 @@ is confined. That touches none of your projects or sessions.
 """
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json, say, table
-from deltabox.sdk.diagnosis import Check, diagnose
 from deltabox.text import printable
 
 
@@ -19,22 +19,25 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    diagnosis = diagnose()
-    steps: list[Check] = []
-    if args.self_test:
-        from deltabox.sdk.selftest import self_test
+    from deltabox.sdk.diagnosis import diagnose
+    from deltabox.sdk.selftest import self_test
 
-        steps = self_test(args.view)
+    diagnosis = diagnose()
+    steps = self_test(args.view) if args.self_test else []
     ok = diagnosis.usable and all(step.ok for step in steps)
     if args.json:
         tested = [step.to_json() for step in steps] if args.self_test else None
         emit_json({"ok": ok, **diagnosis.to_json(), "self_test": tested})
         return 0 if ok else 1
     say(f"deltabox {diagnosis.version}, {diagnosis.platform}")
-    _print(diagnosis.checks, "missing")
+    rows = []
+    for name, available, detail, remedy in diagnosis.facilities:
+        rows.append(("ok" if available else "missing", name, detail))
+        rows += [("", "", remedy)] if remedy else []
+    _print(rows)
     if steps:
         say("self-test")
-        _print(steps, "FAILED")
+        _print([("ok" if step.ok else "FAILED", step.id, step.detail) for step in steps])
     if not diagnosis.usable:
         say("Commands cannot run here until that is mended.")
     elif not ok:
@@ -44,11 +47,6 @@ def run(args: Namespace) -> int:
     return 0 if ok else 1
 
 
-def _print(checks: list[Check], failed: str) -> None:
-    rows = []
-    for check in checks:
-        rows.append(("ok" if check.ok else failed, check.id, printable(check.detail)))
-        if check.remedy:
-            rows.append(("", "", printable(check.remedy)))
-    for line in table(rows):
+def _print(rows: Sequence[tuple[str, str, str]]) -> None:
+    for line in table([(state, name, printable(text)) for state, name, text in rows]):
         say(f"  {line}")

@@ -59,6 +59,9 @@ def _through(command: str, pieces: Iterable[str]) -> None:
 
     sys.stdout.flush()
     environment = {"LESS": "FRX", "LV": "-c", **os.environ}
-    with pager(["/bin/sh", "-c", command], environment) as fd, suppress(BrokenPipeError):
-        with open(fd, "w", encoding="utf-8", errors="replace", closefd=False) as stream:
-            stream.writelines(pieces)
+    with (
+        pager(["/bin/sh", "-c", command], environment) as fd,
+        suppress(BrokenPipeError),
+        open(fd, "w", encoding="utf-8", errors="replace", closefd=False) as stream,
+    ):
+        stream.writelines(pieces)

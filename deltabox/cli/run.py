@@ -127,6 +127,7 @@ def _claim(project: Project, args: Namespace) -> AbstractContextManager[object]:
         owner=args.lock_owner or arguments.named_session(args),
         ttl=args.lock_ttl,
         wait=args.lock_wait or 0,
+        on_wait=note,
     )
 
 

@@ -73,7 +73,7 @@ def attach(session: Session, args: Namespace, report: Report) -> CommandResult:
     if result.failure:
         report["error"] = {"kind": "error", "message": result.failure, "hint": None}
     if result.timed_out:
-        note(f"the command timed out after {args.timeout:g} s")
+        note(f"the command timed out after {args.timeout:g}s")
     return result
 
 

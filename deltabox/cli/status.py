@@ -1,4 +1,4 @@
-"""Show a session: its pending and unresolved paths, its commands, and any gap in its confinement."""
+"""Show a session: its pending and unresolved paths, its commands, and gaps in its confinement."""
 
 import shlex
 from argparse import ArgumentParser, Namespace
@@ -36,7 +36,8 @@ def _lines(status: Status) -> Iterator[str]:
     if status.behind:
         yield f"{count(status.behind, 'publication')} behind ({verb_line('sync', status.name)})"
     for command in status.running:
-        yield f"{'detached' if command.detached else 'running'}: {printable(shlex.join(command.argv))}"
+        how = "detached" if command.detached else "running"
+        yield f"{how}: {printable(shlex.join(command.argv))}"
     if status.changed:
         yield f"{count(len(status.changed), 'path')} pending ({verb_line('diff', status.name)})"
         yield from listing("changed", status.changed)

@@ -60,9 +60,11 @@ class Handle:
     def reading(self, *, start_default: bool = False) -> Iterator[Workspace]:
         was_live = not start_default or registry.exists(self.paths)
         try:
-            with self.held(start_default=start_default) as held:
-                with working(held, changing=False) as workspace:
-                    yield workspace
+            with (
+                self.held(start_default=start_default) as held,
+                working(held, changing=False) as workspace,
+            ):
+                yield workspace
         finally:
             if not was_live:
                 self.tidy()

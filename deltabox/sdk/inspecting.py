@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from typing import Any, cast
 
 from deltabox.publish.changeset import (
+    ChangeSet,
     collect,
-    empty_digest,
     is_directory,
     is_only_litter,
     with_digests,
@@ -81,7 +82,7 @@ def pending_diff(handle: Handle, paths: Sequence[bytes]) -> Diff:
     except NoSessionError:
         if not handle.is_default:
             raise
-    return Diff(digest=empty_digest())
+    return Diff(digest=ChangeSet((), (), (), (), git=cast("Any", None), whole=False).digest())
 
 
 def diff_between(

@@ -34,14 +34,6 @@ class Request(NamedTuple):
         command, env = self.command, dict(self.env or {})
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
         argv = [os.fsdecode(word) for word in argv]
-        if not argv:
-            raise UsageError("no command was given", "Name a program and its arguments.")
-        if any("\0" in text for text in (*argv, *env, *env.values())):
-            raise UsageError("a command or its environment holds a NUL", "Pass it as a file.")
-        if bad := [name for name in env if not name or "=" in name]:
-            raise UsageError(f"'{bad[0]}' cannot be a variable's name", "Leave out the '='.")
-        if self.timeout is not None and not 0 < self.timeout < 1e9:
-            raise UsageError("a timeout must be more than zero", "Give none for no limit.")
         cwd = os.path.join(handle.paths.project.root, os.fsdecode(handle.inner(self.cwd or ".")))
         return CommandSpec(
             argv, os.path.normpath(cwd), env=env, timeout=self.timeout, actor=handle.actor

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
@@ -94,6 +94,7 @@ class Project:
         owner: str | None = None,
         ttl: float | None = None,
         wait: float = 0,
+        on_wait: Callable[[str], None] | None = None,
     ) -> Iterator[None]:
         """Keep out others who claim overlapping globs. Raises BusyError after `wait` seconds."""
         from deltabox.claims import claim_paths, split_patterns
@@ -103,7 +104,11 @@ class Project:
             with explaining():
                 discovery.require_suitable(self.root, self._paths.state)
                 registry.register(self._paths)
-                held.enter_context(claim_paths(self._paths, globs, owner=owner, ttl=ttl, wait=wait))
+                held.enter_context(
+                    claim_paths(
+                        self._paths, globs, owner=owner, ttl=ttl, wait=wait, on_wait=on_wait
+                    )
+                )
             yield
 
     def log(self, *, since: int = 0, limit: int | None = None) -> list[LogEntry]:
@@ -127,7 +132,7 @@ class Project:
             return compare((step.path, step.before, step.after) for step in steps)
 
     def undo(self, seq: int | None = None, *, durable: bool = False) -> CommitResult:
-        """Reverse a publication, by default the last that stands, with a new one. May raise ConflictError."""
+        """Reverse a publication (default: the last not yet undone), or raise ConflictError."""
         from deltabox.publish.undo import undo
 
         with explaining():

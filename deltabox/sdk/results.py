@@ -1,4 +1,4 @@
-"""What the SDK returns, beyond the results of diff and commit. Paths are relative to the project."""
+"""What the SDK returns, beyond diffs and commits. Paths are relative to the project."""
 
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 

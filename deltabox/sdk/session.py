@@ -161,7 +161,7 @@ class Session:
         return CommitResult()
 
     def sync(self, *, merge: bool = True) -> CommitResult:
-        """Take in others' work. Raises ConflictError, keeping the rest, if a path stays unresolved."""
+        """Take in others' work. If a path stays unresolved, it then raises ConflictError."""
         from deltabox.publish.sync import sync
 
         with self._or_empty(), self._handle.changing() as workspace:
@@ -179,7 +179,7 @@ class Session:
             return resolve(workspace, chosen, ours=side == "ours")
 
     def abort(self, paths: Iterable[AnyPath] = ()) -> AbortResult:
-        """Discard pending changes. Until `gc`, restoring the result's checkpoint takes that back."""
+        """Discard pending changes. Until `gc`, the result's checkpoint brings them back."""
         from deltabox.publish.abort import abort
 
         chosen = self._handle.inners(paths)
@@ -188,14 +188,14 @@ class Session:
             way_back = checkpoints.prepare(workspace, "abort")
             # Listed first: a crash must not leave work discarded and its way back unknown.
             checkpoints.add(workspace.paths, way_back)
-            taken = False
             try:
                 result = abort(workspace, chosen, checkpoint=way_back.id)
-                taken = result.checkpoint is not None
-                return result
-            finally:
-                if not taken:
-                    checkpoints.unlist(workspace.paths, [way_back])
+            except UsageError:  # refused before anything was changed
+                checkpoints.unlist(workspace.paths, [way_back])
+                raise
+            if result.checkpoint is None:
+                checkpoints.unlist(workspace.paths, [way_back])
+            return result
         return AbortResult()
 
     def checkpoint(self, label: str | None = None) -> Checkpoint:
