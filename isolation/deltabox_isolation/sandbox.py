@@ -8,8 +8,8 @@ from deltabox_isolation.confinement import Confinement
 __all__ = ["Sandbox", "open_sandbox", "warm"]
 
 if sys.platform == "linux":
+    from deltabox_isolation.linux.bpf import compile_filter
     from deltabox_isolation.linux.channel import NamespacesRefusedError
-    from deltabox_isolation.linux.filter import compile_filter
     from deltabox_isolation.linux.ruleset import kernel_abi
     from deltabox_isolation.linux.sandboxes import InPlaceSandbox, NamespaceSandbox
 

@@ -91,9 +91,8 @@ def _file_rules(layout: Layout, paths: "_Parameters") -> Iterable[str]:
         yield f"({_verb(readable)} file-read* {under})"
         yield f"({_verb(writable)} file-write* {under})"
         # Unix sockets count as network.
-        own = writable and grant.bind is not None
-        yield f"({_verb(own)} network-bind network-inbound (local unix-socket {under}))"
-        reachable = own or grant.access == "socket"
+        yield f"({_verb(writable)} network-bind network-inbound (local unix-socket {under}))"
+        reachable = writable or grant.access == "socket"
         yield f"({_verb(reachable)} network-outbound (remote unix-socket {under}))"
 
     granted = [grant.path for grant in layout.grants if grant.access not in ("deny", "secret")]

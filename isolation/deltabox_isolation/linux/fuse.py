@@ -3,14 +3,11 @@
 import fcntl
 import os
 import socket
-import sys
 import time
 
 from deltabox_isolation.confinement import FuseMount
 from deltabox_isolation.errors import FuseUnavailableError
 from deltabox_isolation.linux import syscalls
-
-assert sys.platform == "linux"
 
 GET_DEVICE = "Load the fuse module; give a container `--device /dev/fuse`. Or use `--view clone`."
 GET_FUSERMOUNT = "Install fuse3, or allow unprivileged user namespaces. Or use `--view clone`."

@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 from deltabox_isolation.confinement import Confinement
 from deltabox_isolation.gaps import Gap
-from deltabox_isolation.linux.ruleset import ABI_SCOPES, ABI_TRUNCATE, ABI_UNIX
+
+# The first Landlock ABI with each feature.
+ABI_REFER = 2
+ABI_TRUNCATE = 3
+ABI_TCP = 4
+ABI_IOCTL = 5
+ABI_SCOPES = 6
+ABI_UNIX = 9
 
 GET_NAMESPACES = "Allow unprivileged user namespaces: `deltabox doctor` says how."
 GET_LANDLOCK = "Use Linux 5.19 or later, with `landlock` in the kernel's `lsm=` list."

@@ -14,18 +14,11 @@ from landlock.plumbing import PathBeneathAttr, get_add_rule
 
 from deltabox_isolation.layout import Grant, Layout, is_within
 from deltabox_isolation.linux import syscalls
+from deltabox_isolation.linux.host import ABI_IOCTL, ABI_REFER, ABI_SCOPES, ABI_TRUNCATE, ABI_UNIX
 from deltabox_isolation.linux.tree import Operation
 from deltabox_isolation.system import LINUX_DEVICES
 
 assert sys.platform == "linux"
-
-# The first ABI with each feature.
-ABI_REFER = 2
-ABI_TRUNCATE = 3
-ABI_TCP = 4
-ABI_IOCTL = 5
-ABI_SCOPES = 6
-ABI_UNIX = 9
 
 # The `landlock` package knows filesystem rights up to ABI 5. These are from linux/landlock.h.
 RESOLVE_UNIX = 1 << 16
@@ -49,12 +42,9 @@ READ = int(FSAccess.EXECUTE | FSAccess.READ_FILE) | LIST
 STREAM_READ = int(FSAccess.READ_FILE | FSAccess.IOCTL_DEV)
 STREAM_WRITE = int(FSAccess.WRITE_FILE | FSAccess.TRUNCATE | FSAccess.IOCTL_DEV)
 DEVICE = READ | STREAM_WRITE
-WRITE = (_FIRST_RIGHTS | DEVICE | int(FSAccess.REFER)) & ~int(
-    FSAccess.MAKE_CHAR | FSAccess.MAKE_BLOCK
-)
-# A command may always connect to a socket that it bound itself. In the session's own directories
-# it may also connect to those of the session's other commands.
-OWN = WRITE | RESOLVE_UNIX
+_MAKE_DEVICES = int(FSAccess.MAKE_CHAR | FSAccess.MAKE_BLOCK)
+# With RESOLVE_UNIX, or a command could not connect to a socket that another one bound there.
+WRITE = (_FIRST_RIGHTS | DEVICE | int(FSAccess.REFER) | RESOLVE_UNIX) & ~_MAKE_DEVICES
 _FILE_RIGHTS = DEVICE & ~LIST | RESOLVE_UNIX
 
 
@@ -84,7 +74,7 @@ def rules_for_tree(operations: Iterable[Operation], layout: Layout) -> list[Rule
         if operation.kind in ("device", "devpts"):
             rules.append(Rule(operation.path, DEVICE))
         elif operation.writable:
-            rules.append(Rule(operation.path, OWN if operation.kind in ("own", "shm") else WRITE))
+            rules.append(Rule(operation.path, WRITE))
     sockets = (grant.path for grant in layout.grants if grant.access == "socket")
     return rules + [Rule(path, RESOLVE_UNIX) for path in sockets]
 
@@ -124,7 +114,7 @@ def rules_in_place(layout: Layout, names: Callable[[str], Iterable[str]]) -> lis
 def _rights(grant: Grant) -> int:
     match grant.access:
         case "write":
-            return OWN if grant.bind else WRITE
+            return WRITE
         case "socket":
             return READ | RESOLVE_UNIX
         case "read":

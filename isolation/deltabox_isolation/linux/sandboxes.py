@@ -16,9 +16,10 @@ from deltabox_isolation.confinement import Confinement
 from deltabox_isolation.entry import Entry
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.layout import in_place, lay_out
-from deltabox_isolation.linux import channel, fuse, ruleset
-from deltabox_isolation.linux.filter import Internet, compile_filter
+from deltabox_isolation.linux import bpf, channel, fuse, init, ruleset
 from deltabox_isolation.linux.host import (
+    ABI_REFER,
+    ABI_TCP,
     GET_LANDLOCK,
     GET_NAMESPACES,
     GET_SECCOMP,
@@ -26,7 +27,6 @@ from deltabox_isolation.linux.host import (
     find_gaps,
     process_limit_obstacle,
 )
-from deltabox_isolation.linux.init import namespaces_for, start_init
 from deltabox_isolation.network.ports import forwarded_ports, open_proxy_listener
 
 assert sys.platform == "linux"
@@ -37,13 +37,13 @@ _REAP_PATIENCE_MS = 50
 
 
 class _LinuxSandbox(Sandbox):
-    def __init__(self, confinement: Confinement, abi: int, internet: Internet) -> None:
+    def __init__(self, confinement: Confinement, abi: int, internet: bpf.Internet) -> None:
         super().__init__(confinement)
-        self._seccomp = compile_filter(self.namespaced, internet)
+        self._seccomp = bpf.compile_filter(self.namespaced, internet)
         self._host = Host(
             namespaces=self.namespaced,
             # ABI 1 forbids every rename between directories, which no toolchain survives.
-            landlock=abi if abi >= ruleset.ABI_REFER else 0,
+            landlock=abi if abi >= ABI_REFER else 0,
             seccomp=bool(self._seccomp),
             root=os.getuid() == 0,
             counts_processes=_kernel_version() >= (5, 14),
@@ -86,11 +86,11 @@ class NamespaceSandbox(_LinuxSandbox):
         confinement = self.confinement
         if confinement.fuse:
             fuse.clear_mountpoint(confinement.fuse.mountpoint)
-        pid, self._init = start_init(confinement, self._host.landlock, self._seccomp)
+        pid, self._init = init.start_init(confinement, self._host.landlock, self._seccomp)
         self._cleanup.enter_context(self._init)
         self._cleanup.callback(_end_process, os.pidfd_open(pid))
         fds = channel.receive(self._init)
-        self._namespaces = tuple(self._own(fds.pop(0)) for _ in namespaces_for(confinement))
+        self._namespaces = tuple(self._own(fds.pop(0)) for _ in init.namespaces_for(confinement))
         if confinement.fuse:
             self.fuse_fd = fds.pop(0)
         self._adopt_listeners([socket.socket(fileno=fd) for fd in fds])
@@ -113,7 +113,7 @@ class NamespaceSandbox(_LinuxSandbox):
 
 class InPlaceSandbox(_LinuxSandbox):
     def __init__(self, confinement: Confinement, abi: int, refusal: str) -> None:
-        internet: dict[str, Internet] = {"open": "any", "allowlist": "tcp", "none": "none"}
+        internet: dict[str, bpf.Internet] = {"open": "any", "allowlist": "tcp", "none": "none"}
         super().__init__(confinement, abi, internet[confinement.network.mode])
         self._refusal = refusal
 
@@ -133,7 +133,7 @@ class InPlaceSandbox(_LinuxSandbox):
             problem, remedy = "writes cannot be confined without Landlock", GET_LANDLOCK
         elif network.mode != "open" and not host.seccomp:
             problem, remedy = "the network cannot be restricted without seccomp", GET_SECCOMP
-        elif network.mode == "allowlist" and host.landlock < ruleset.ABI_TCP:
+        elif network.mode == "allowlist" and host.landlock < ABI_TCP:
             problem, remedy = "an allowlist needs Landlock's port rules", "Use Linux 6.7 or later."
         elif network.mode != "open" and network.publish:
             problem, remedy = "the session has no loopback to publish from", "Use `--network open`."

@@ -10,8 +10,6 @@ import os
 import signal
 import sys
 
-assert sys.platform == "linux"
-
 CLONE_NEWNS = 0x00020000
 CLONE_NEWIPC = 0x08000000
 CLONE_NEWUSER = 0x10000000

@@ -10,11 +10,9 @@ from collections.abc import Callable
 from deltabox_isolation.confinement import Confinement, FuseMount
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.facility import Facility
-from deltabox_isolation.linux import channel, ruleset, syscalls
-from deltabox_isolation.linux.filter import compile_filter
+from deltabox_isolation.linux import bpf, channel, init, ruleset, syscalls
 from deltabox_isolation.linux.fuse import HostMount, open_device
-from deltabox_isolation.linux.host import GET_LANDLOCK, GET_SECCOMP
-from deltabox_isolation.linux.init import start_init
+from deltabox_isolation.linux.host import ABI_REFER, ABI_SCOPES, GET_LANDLOCK, GET_SECCOMP
 
 assert sys.platform == "linux"
 
@@ -65,7 +63,7 @@ def fuse() -> Facility:
 
 def landlock() -> Facility:
     abi = ruleset.kernel_abi()
-    if abi < ruleset.ABI_REFER:
+    if abi < ABI_REFER:
         detail = "ABI 1 forbids renames between directories" if abi else "not in this kernel"
         return Facility("landlock", False, detail, GET_LANDLOCK)
 
@@ -74,12 +72,12 @@ def landlock() -> Facility:
 
     if not _is_refused(confine, lambda: os.listdir("/"), errno.EACCES):
         return Facility("landlock", False, f"ABI {abi}, but a rule did not hold", GET_LANDLOCK)
-    remedy = "Linux 6.12 adds scopes for sockets and signals." if abi < ruleset.ABI_SCOPES else None
+    remedy = "Linux 6.12 adds scopes for sockets and signals." if abi < ABI_SCOPES else None
     return Facility("landlock", True, f"ABI {abi}", remedy)
 
 
 def seccomp() -> Facility:
-    if not (program := compile_filter(True, "any")):
+    if not (program := bpf.compile_filter(True, "any")):
         return Facility("seccomp", False, "libseccomp cannot be loaded", GET_SECCOMP)
     # Unfiltered, this call fails with another error, and does nothing.
     if not _is_refused(lambda: syscalls.seccomp(program), lambda: os.chroot(""), errno.EPERM):
@@ -89,11 +87,11 @@ def seccomp() -> Facility:
 
 
 def _start_sandbox(confinement: Confinement, phases: int) -> None:
-    pid, init = start_init(confinement, 0, b"")
+    pid, link = init.start_init(confinement, 0, b"")
     try:
-        with init:
+        with link:
             for _ in range(phases):
-                for fd in channel.receive(init):
+                for fd in channel.receive(link):
                     os.close(fd)
     finally:
         with contextlib.suppress(ChildProcessError):

@@ -21,14 +21,14 @@ BROKEN = (OSError, trio.BrokenResourceError, trio.ClosedResourceError)
 async def accept_forever(
     listener: socket.socket, handle: Handler, slots: trio.CapacityLimiter, busy: bytes = b""
 ) -> None:
-    """A connection past the limit gets `busy` and is closed at once."""
+    """A connection past the limit gets `busy` at once, and nothing else."""
 
     async def serve(stream: trio.SocketStream) -> None:
         with contextlib.suppress(*BROKEN):
             try:
                 slots.acquire_nowait()
             except trio.WouldBlock:
-                await stream.send_all(busy)
+                await send_last(stream, busy)
                 return
             try:
                 await handle(stream)

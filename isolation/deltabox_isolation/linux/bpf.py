@@ -74,12 +74,12 @@ def _socket_refusals(internet: Internet) -> Iterator[Refusal]:
     # Some other families, such as vsock, cross network namespaces.
     internet_families = (socket.AF_INET, socket.AF_INET6)
     yield Refusal("socket", errno.EAFNOSUPPORT, (Test(0, "GT", (socket.AF_NETLINK,)),))
-    for family in range(socket.AF_UNIX + 1, socket.AF_NETLINK):
-        if family not in internet_families:
-            yield Refusal("socket", errno.EAFNOSUPPORT, (_equals(0, family),))
+    for number in range(socket.AF_UNIX + 1, socket.AF_NETLINK):
+        if number not in internet_families:
+            yield Refusal("socket", errno.EAFNOSUPPORT, (_equals(0, number),))
     if internet == "any":
         return
-    for family in (_equals(0, family) for family in internet_families):
+    for family in (_equals(0, each) for each in internet_families):
         if internet == "none":
             yield Refusal("socket", errno.EACCES, (family,))
             continue

@@ -1,0 +1,221 @@
+"""The Seatbelt renderer, against a small model of how Seatbelt picks a rule.
+
+Only a Mac can tell whether a profile compiles. `deltabox doctor` tries that there.
+"""
+
+import re
+
+import pytest
+import trio
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deltabox_isolation.confinement import Bind, Confinement, FuseMount, Limits, Network
+from deltabox_isolation.darwin import sandbox as darwin
+from deltabox_isolation.darwin.profile import render_profile
+from deltabox_isolation.errors import FuseUnavailableError, IsolationError
+from deltabox_isolation.layout import Grant, Layout, in_place, is_within, lay_out
+
+VIEW = Bind("/Users/u/state/view", "/Users/u/project", view=True)
+LAYOUT = in_place(
+    Layout(
+        (
+            Grant("/Users/u/.cargo", "read"),
+            Grant("/Users/u/.cargo/credentials", "deny", is_dir=False),
+            Grant("/Users/u/agent.sock", "socket", is_dir=False),
+            Grant("/Users/u/out", "write"),
+            Grant("/Users/u/out/a/b/secret", "deny"),
+            Grant("/Users/u/out/c/frozen", "read"),
+            Grant(VIEW.target, "bind", bind=VIEW),
+            Grant("/Users/u/state", "deny"),
+        )
+    )
+)
+
+
+def rules(profile):
+    """Each rule as (verb, operations, filters), with parameters put in."""
+    stack = [[]]
+    for token in re.findall(r'#?"[^"]*"|[()]|[^\s()]+', profile.text):
+        if token == "(":
+            stack.append([])
+        elif token == ")":
+            form = stack.pop()
+            stack[-1].append(profile.parameters[form[1]] if form[0] == "param" else form)
+        else:
+            stack[-1].append(token.strip('"'))
+    (forms,) = stack
+    return [
+        (verb, [x for x in rest if isinstance(x, str)], [x for x in rest if isinstance(x, list)])
+        for verb, *rest in forms[1:]
+    ]
+
+
+def matches(form, subject):
+    match form:
+        case ["subpath", path]:
+            return is_within(subject, path)
+        case ["local" | "remote", "unix-socket", inner]:
+            return matches(inner, subject)
+        case ["remote", "ip", pattern]:
+            return subject[0] != "/" and pattern in ("*:*", subject)
+        case ["local", "ip", _]:
+            return subject[0] != "/"  # admits every destination
+    return subject in form[1:]
+
+
+def allows(profile, operation, subject):
+    """The last rule wins, but an exact operation outranks a wildcard."""
+    for names in (lambda op: op == operation, lambda op: operation.startswith(op.rstrip("*"))):
+        for verb, operations, filters in reversed(rules(profile)):
+            if any(map(names, operations)) and (
+                not filters or any(matches(form, subject) for form in filters)
+            ):
+                return verb == "allow"
+    return False
+
+
+@pytest.mark.parametrize(
+    ("path", "access"),
+    [
+        ("state/view/file", "rw"),
+        ("project/file", ""),
+        ("state/other/file", ""),
+        ("notes", ""),
+        (".cargo/bin/cargo", "r"),
+        (".cargo/credentials", ""),
+        ("out/file", "rw"),
+        ("out/a/b/secret/file", ""),
+        ("out/c/frozen/file", "r"),
+    ],
+)
+def test_the_deepest_grant_decides_for_every_exact_operation(path, access):
+    profile, path = render_profile(LAYOUT, "open"), f"/Users/u/{path}"
+    for operation in ("data", "metadata", "xattr"):
+        assert allows(profile, f"file-read-{operation}", path) == ("r" in access)
+    for operation in ("data", "create", "unlink", "mode", "times", "xattr"):
+        assert allows(profile, f"file-write-{operation}", path) == ("w" in access)
+
+
+@pytest.mark.parametrize("network", ["open", "none", "allowlist"])
+def test_an_empty_list_gives_no_rule_that_matches_everything(network):
+    unfiltered = {
+        operation
+        for _, operations, filters in rules(render_profile(Layout(()), network))
+        for operation in operations
+        if not filters
+    }
+    assert unfiltered == {
+        *("default", "process-exec", "process-fork", "sysctl-read"),
+        *("ipc-posix-sem", "ipc-posix-shm*", "pseudo-tty"),
+    }
+
+
+def test_no_parent_of_a_protected_path_can_be_renamed_nor_a_writable_root():
+    profile = render_profile(LAYOUT, "open")
+    for name in ("out", "out/a", "out/a/b", "out/c", "state/view"):
+        assert not allows(profile, "file-write-unlink", f"/Users/u/{name}")
+        assert allows(profile, "file-write-unlink", f"/Users/u/{name}/file")
+
+
+def test_ancestors_show_their_metadata_but_not_their_names():
+    profile = render_profile(LAYOUT, "open")
+    for path in ("/Users", "/Users/u", "/Users/u/state"):
+        assert allows(profile, "file-read-metadata", path)
+        assert not allows(profile, "file-read-data", path)
+
+
+def test_fcntls_that_write_terminal_input_and_the_keychain_are_denied():
+    profile = render_profile(LAYOUT, "open")
+    assert rules(profile)[-2:] == [
+        ("deny", ["system-fcntl"], [["fcntl-command", "80", "110"]]),
+        ("deny", ["file-ioctl"], [["ioctl-command", "TIOCSTI"]]),
+    ]
+    denied = [filters for *rule, filters in rules(profile) if rule == ["deny", ["mach-lookup"]]]
+    assert ["global-name", "com.apple.SecurityServer"] in denied[0]
+
+
+def test_a_toolchain_gets_what_it_needs_and_signals_stay_inside():
+    profile = render_profile(LAYOUT, "allowlist", [3128])
+    for service in ("system.opendirectoryd.libinfo", "bsd.dirhelper", "trustd.agent", "FSEvents"):
+        assert allows(profile, "mach-lookup", f"com.apple.{service}")
+    assert allows(profile, "file-write-data", "/dev/null")
+    assert ("allow", ["signal", "process-info*"], [["target", "same-sandbox"]]) in rules(profile)
+
+
+@pytest.mark.parametrize(
+    ("network", "reached"),
+    [
+        ("none", set()),
+        ("allowlist", {"localhost:3128"}),
+        (
+            "open",
+            {"localhost:3128", "localhost:22", "a.test:3128", "/private/var/run/mDNSResponder"},
+        ),
+    ],
+)
+def test_outbound_goes_by_remote_address_and_unix_sockets_count_as_network(network, reached):
+    profile = render_profile(LAYOUT, network, [3128])
+    own = {"/Users/u/agent.sock", "/Users/u/state/view/s"}
+    others = {"localhost:3128", "localhost:22", "a.test:3128", "/private/var/run/mDNSResponder"}
+    others |= {"/Users/u/state/helper.sock", "/Users/u/out/c/frozen/s", "/Users/u/.cargo/s"}
+    assert {to for to in own | others if allows(profile, "network-outbound", to)} == own | reached
+
+
+@given(st.text('")(\\\n;# =é', min_size=1, max_size=12))
+def test_a_path_never_reaches_the_profiles_text(name):
+    plain, odd = (render_profile(Layout((Grant(f"/{n}", "write"),)), "none") for n in ("a", name))
+    assert odd.text == plain.text
+    assert f"-DP0=/{name}" in odd.wrapper()
+
+
+def test_a_path_too_long_for_a_parameter_is_a_clear_error():
+    render_profile(Layout((Grant("/" + "a" * 1023, "read"),)), "none")
+    with pytest.raises(IsolationError, match="1024 bytes"):
+        render_profile(Layout((Grant("/" + "é" * 512, "read"),)), "none")
+
+
+def test_paths_are_resolved_and_one_that_is_not_there_yet_is_denied(tmp_path):
+    (real := tmp_path.resolve() / "private/tmp").mkdir(parents=True)
+    (link := tmp_path.resolve() / "tmp").symlink_to("private/tmp")
+    confinement = Confinement("/", write=(str(link),), deny=(f"{link}/.env",))
+    profile = render_profile(lay_out(confinement, (), (), deny_missing=True), "none")
+    assert allows(profile, "file-write-create", f"{real}/file")
+    assert allows(profile, "file-read-metadata", str(link))
+    assert not allows(profile, "file-write-create", f"{real}/.env")
+
+
+@pytest.fixture
+def outer_sandbox(monkeypatch):
+    """Stands in for the two things that Linux lacks. Holds what `sandbox_check` answers."""
+    answer = [0]
+    library = type("Library", (), {"sandbox_check": lambda *_: answer[0]})
+    monkeypatch.setattr(darwin, "SANDBOX_EXEC", "/bin/sh")
+    monkeypatch.setattr(darwin.ctypes, "CDLL", lambda _: library)
+    return answer
+
+
+def test_the_entry_wraps_the_command_and_names_what_macos_cannot_give(tmp_path, outer_sandbox):
+    confinement = Confinement(
+        str(tmp_path),
+        binds=(Bind(str(tmp_path), "/project"),),
+        network=Network("allowlist", ("a.test", "127.0.0.1:5432")),
+        limits=Limits(1, 2, 3),
+    )
+    sandbox = darwin.SeatbeltSandbox(confinement).open()
+    entry = trio.run(sandbox.build)
+    sandbox.close()
+    proxy_port = dict(entry.env)["https_proxy"].rpartition(":")[2]
+    assert entry.wrapper[:2] == ("/usr/bin/sandbox-exec", "-p") and entry.wrapper[-1] == "--"
+    assert set(re.findall(r"localhost:(\d+)", entry.wrapper[2])) == {"5432", proxy_port}
+    assert sandbox.locate("/project/src") == f"{tmp_path}/src"
+    assert {"loopback", "process-limit", "memory-limit"} < {gap.id for gap in sandbox.gaps}
+
+
+def test_fuse_and_an_outer_sandbox_are_refused_with_a_hint(tmp_path, outer_sandbox):
+    with pytest.raises(FuseUnavailableError):
+        darwin.SeatbeltSandbox(Confinement(str(tmp_path), fuse=FuseMount("/m"))).open()
+    outer_sandbox[0] = 1
+    with pytest.raises(IsolationError, match="do not nest") as refusal:
+        darwin.SeatbeltSandbox(Confinement(str(tmp_path))).open()
+    assert "plain terminal" in refusal.value.hint
