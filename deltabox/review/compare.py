@@ -18,6 +18,7 @@ def compare(
     digest: str | None = None,
     git: Sequence[GitChange] = (),
     ignored: Callable[[bytes], bytes | None] | None = None,
+    project: str | bytes | None = None,
 ) -> Diff:
     """`ignored` gives the git-ignored directory, if any, at or above a directory.
 
@@ -63,7 +64,7 @@ def compare(
         where = os.fsdecode(directory) if directory else None
         name = os.fsdecode(path or b".")
         changes.append(FileChange(name, kind, before, after, old_path, similarity, where))
-    return Diff(tuple(changes), (*git, *repositories), digest)
+    return Diff(tuple(changes), (*git, *repositories), digest, project)
 
 
 def _without_implied(pair: Pair) -> Pair:

@@ -1,14 +1,32 @@
 """A diff: what changed, with each file's content read only when someone asks for it."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
+from deltabox.errors import BusyError
 from deltabox.publish.blobs import is_lost, text_of
+from deltabox.publish.git.locate import object_format
 from deltabox.publish.git.report import GitChange
 from deltabox.review import hunks
-from deltabox.text import path_json
-from deltabox_fs.version import Version
+from deltabox.text import path_json, printable
+from deltabox_fs.version import Stale, Version
 
 ChangeKind = Literal["added", "modified", "deleted", "renamed"]
+
+
+class OutdatedDiffError(BusyError, Stale):
+    """A file no longer holds what the diff found."""
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except Stale:
+        message = f"{printable(path)} has changed since this diff was made"
+        raise OutdatedDiffError(message, "Make a new diff.") from None
 
 
 class Pair(NamedTuple):
@@ -20,7 +38,7 @@ class Pair(NamedTuple):
 class FileChange(NamedTuple):
     """One changed path.
 
-    The methods that read content raise `Stale` if a command has rewritten the file since the diff
+    The methods that read content raise `BusyError` if a command has rewritten the file since the diff
     was made, or the session's work is gone. Make a new diff then.
     """
 
@@ -51,8 +69,9 @@ class FileChange(NamedTuple):
 
     def texts(self) -> tuple[bytes, bytes] | None:
         """Both sides' bytes, or None if either is binary or over 16 MiB."""
-        after = text_of(self.after)
-        before = None if after is None else b"" if self.base_lost else text_of(self.before)
+        with reading(self.path):
+            after = text_of(self.after)
+            before = None if after is None else b"" if self.base_lost else text_of(self.before)
         return None if before is None or after is None else (before, after)
 
     def hunks(self, context: int = hunks.CONTEXT) -> "tuple[hunks.Hunk, ...] | None":
@@ -82,14 +101,16 @@ class FileChange(NamedTuple):
 class Diff:
     """Changed paths in order, and what is pending in git. False if there is neither."""
 
-    __slots__ = ("_changes", "_digest", "_git")
+    __slots__ = ("_changes", "_digest", "_git", "_project")
 
     def __init__(
         self,
         changes: tuple[FileChange, ...] = (),
         git: tuple[GitChange, ...] = (),
         digest: str | None = None,
+        project: str | bytes | None = None,
     ) -> None:
+        self._project = project
         self._changes, self._git, self._digest = changes, git, digest
 
     @property
@@ -104,6 +125,11 @@ class Diff:
     def digest(self) -> str | None:
         """What `commit --expect` takes. None unless this is a diff of pending work."""
         return self._digest
+
+    @property
+    def object_format(self) -> str:
+        """The hash that names blobs in the patch: the one that the project's repository uses."""
+        return object_format(os.fsencode(self._project)) if self._project else "sha1"
 
     def __bool__(self) -> bool:
         return bool(self._changes or self._git)

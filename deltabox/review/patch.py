@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from deltabox.errors import DeltaboxError
 from deltabox.publish.blobs import chunks, is_blob, is_lost, size_of
 from deltabox.review.hunks import hunks
-from deltabox.review.model import Diff, FileChange
+from deltabox.review.model import Diff, FileChange, reading
 from deltabox.text import printable
 from deltabox_fs.version import Kind, Version
 
@@ -23,8 +23,9 @@ _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 _ESCAPES = {b"\t": b"\\t", b"\n": b"\\n", b'"': b'\\"', b"\\": b"\\\\"}
 
 
-def patch(diff: Diff, object_format: str = "sha1") -> Iterator[bytes]:
+def patch(diff: Diff, object_format: str | None = None) -> Iterator[bytes]:
     """Each piece ends a line. `object_format` is that of the repository that will apply it."""
+    object_format = object_format or diff.object_format
     changes = [part for change in diff.changes for part in _as_git_sees(change)]
     for change in changes:
         if is_lost(change.after) or (change.base_lost and change.content_changed):
@@ -34,7 +35,8 @@ def patch(diff: Diff, object_format: str = "sha1") -> Iterator[bytes]:
                 "`deltabox sync` first; or name the other paths after `--`.",
             )
     for change in changes:
-        yield from _file_patch(change, object_format)
+        with reading(change.path):
+            yield from _file_patch(change, object_format)
 
 
 def _as_git_sees(change: FileChange) -> Iterator[FileChange]:
@@ -92,7 +94,8 @@ def _mode(version: Version | None) -> bytes:
 
 def _quoted(name: bytes) -> bytes:
     escaped = _NEEDS_ESCAPE.sub(lambda m: _ESCAPES.get(m[0]) or b"\\%03o" % m[0][0], name)
-    return name if escaped == name else b'"%s"' % escaped
+    # Unquoted, git would take a space before a slash for the end of the first name.
+    return name if escaped == name and b" /" not in name else b'"%s"' % escaped
 
 
 def _label(name: bytes, version: Version | None) -> bytes:

@@ -27,7 +27,9 @@ def render(diff: Diff, *, color: bool = False, fold: bool = False) -> Iterator[s
         gap = "\n"
 
 
-def harmless_patch(diff: Diff, color: bool = False, object_format: str = "sha1") -> Iterator[str]:
+def harmless_patch(
+    diff: Diff, color: bool = False, object_format: str | None = None
+) -> Iterator[str]:
     """The patch, to be read on a terminal. Its escapes keep it from being applied."""
     from deltabox.review.patch import patch
 

@@ -13,12 +13,12 @@ MAX_CONFIG_BYTES = 4 << 20
 Values = tuple[bytes, ...]
 
 _TOKEN = re.compile(
-    rb"""[ \t\r]*+(?:
-        \n | [#;][^\n]*+ | \Z
-      | \[(?P<section>[A-Za-z0-9.-]++)(?:[ \t]++"(?P<subsection>(?:[^"\\\n]|\\[^\n])*+)")?\]
-      | (?P<name>[A-Za-z][A-Za-z0-9-]*+)[ \t\r]*+
-        (?:=(?P<value>(?:[^"\\\n#;]|\\\r?\n|\\.|"(?:[^"\\\n]|\\\r?\n|\\.)*+")*+))?
-        (?:[#;][^\n]*+)?(?:\n|\Z)
+    rb"""[ \t\r]*(?:
+        \n | [#;][^\n]* | \Z
+      | \[(?P<section>[A-Za-z0-9.-]+)(?:[ \t]+"(?P<subsection>(?:[^"\\\n]|\\.)*)")?\]
+      | (?P<name>[A-Za-z][A-Za-z0-9-]*)[ \t\r]*
+        (?:=(?P<value>(?:[^"\\\n#;]|\\\r?\n|\\.|"(?:[^"\\\n]|\\\r?\n|\\.)*")*)(?:[#;][^\n]*)?)?
+        (?:\n|\Z)
     )""",
     re.VERBOSE,
 )
@@ -44,7 +44,7 @@ _ADDRESS = re.compile(
     rb"remote\..+\.(url|pushurl)|submodule\..+\.url|branch\..+\.(push)?remote|remote\.pushdefault"
 )
 _NETWORK = re.compile(
-    rb"(https?|ssh|git)://(\w[\w.:%+-]*@)?[\w\[]\S*|(\w[\w.-]*@)?\w[\w.-]*:[\w~/]\S*"
+    rb"(https?|ssh|git)://(\w[\w.:%+-]*@)?[\w\[]\S*|(\w[\w.-]*@)?\w[\w.-]*:/?[\w~]\S*"
 )
 
 
@@ -153,8 +153,7 @@ def _is_plain_address(
         return b"%" not in path and out_of_reach(path)
     if may_be_name and re.fullmatch(rb"\.|\w[\w.-]*", value):
         return True
-    known_scheme = value.startswith((b"http://", b"https://", b"ssh://", b"git://"))
-    return bool(_NETWORK.fullmatch(value)) and (known_scheme or b"://" not in value)
+    return bool(_NETWORK.fullmatch(value))
 
 
 def _unquoted(raw: bytes) -> bytes:

@@ -1,0 +1,1 @@
+from tests.support.repository import repo  # noqa: F401

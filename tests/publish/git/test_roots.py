@@ -1,0 +1,163 @@
+"""Repositories other than a plain `.git` at the top: new, nested, linked and submodules."""
+
+import pytest
+
+from tests.support.repository import (
+    assert_sound,
+    edit_and_commit,
+    git_changes,
+    held_back,
+    status,
+    subjects,
+)
+
+ADD_SUBMODULE = "git -c protocol.file.allow=always submodule -q add"
+
+
+@pytest.fixture
+def with_submodule(repo):
+    repo.host(f"git clone -q . ../origin; {ADD_SUBMODULE} ../origin lib/sub; git commit -qm sub")
+    return repo
+
+
+@pytest.mark.parametrize("object_format", ["sha1", "sha256"])
+def test_a_repository_first_created_in_the_session_is_published(box, view, object_format):
+    box.view = view
+    box.write({"a": "a\n"})
+    box.sh(f"git init -q --object-format={object_format}; {edit_and_commit('a')}", "S")
+    assert git_changes(box, "S") == [
+        ("repository", ".git"),
+        ("ref", "HEAD"),
+        ("ref", "refs/heads/main"),
+    ]
+    box.run("sync", "S")
+    assert held_back(box.json("commit", "S")) == []
+    assert (subjects(box), status(box), git_changes(box, "S")) == (["edit-a"], "", [])
+    box.sh(edit_and_commit("b"), "S")
+    box.run("commit", "S")
+    assert (subjects(box), status(box)) == (["edit-b", "edit-a"], "")
+    assert_sound(box)
+
+
+@pytest.mark.parametrize("flags", ["", "--depth 1", "--filter=blob:none"])
+def test_a_clone_made_in_the_session_is_published_whole(repo, flags):
+    repo.write({f"many/{n}": str(n) for n in range(120)})
+    repo.host(f"git add .; git commit -qm many; {edit_and_commit('a')}")
+    repo.host("git config uploadpack.allowFilter true")
+    expected = repo.sh(
+        f"git clone -q {flags} file://$PWD vendor/lib; cd vendor/lib;"
+        "git remote set-url origin https://example.invalid/lib; git log --format=%s"
+    )
+    assert held_back(repo.json("commit")) == []
+    clone = repo.project / "vendor/lib"
+    assert (subjects(repo, cwd=clone), status(repo, cwd=clone)) == (expected.split(), "")
+    assert repo.host("git rev-parse --abbrev-ref @{upstream}", cwd=clone) == "origin/main\n"
+    assert_sound(repo, cwd=clone)
+
+
+def test_a_nested_repository_can_be_moved_removed_and_brought_back(repo):
+    repo.host("git clone -q . one")
+    repo.sh("mv one two")
+    repo.run("commit")
+    assert not (repo.project / "one").exists()
+    assert subjects(repo, cwd=repo.project / "two") == ["initial"]
+    repo.sh("rm -rf two")
+    assert git_changes(repo) == [("repository", ".git")]
+    repo.run("commit")
+    assert not (repo.project / "two").exists()
+    repo.run("undo")
+    assert_sound(repo, cwd=repo.project / "two")
+    assert (repo.project / "two/.git/HEAD").exists()
+
+
+def test_removing_a_nested_repository_conflicts_with_a_commit_made_in_it(repo):
+    repo.host("git clone -q . nested")
+    repo.sh("rm -rf nested")
+    repo.host("git -C nested commit -q --allow-empty -m precious")
+    repo.run("commit", status=3)
+    assert subjects(repo, cwd=repo.project / "nested")[0] == "precious"
+
+
+def test_the_projects_own_repository_is_never_removed(repo):
+    repo.sh("rm -rf .git; echo edit > a")
+    assert held_back(repo.json("commit")) == [(".git", "git_file")]
+    assert status(repo) == " M a\n"
+    assert_sound(repo)
+
+
+def test_commits_in_a_submodule_and_its_superproject_land_together(with_submodule):
+    box, sub = with_submodule, with_submodule.project / "lib/sub"
+    box.sh(f"(cd lib/sub; {edit_and_commit('a')}); git commit -qam bump")
+    assert held_back(box.json("commit")) == []
+    assert (subjects(box)[0], subjects(box, cwd=sub)[0], status(box)) == ("bump", "edit-a", "")
+    assert_sound(box, cwd=sub)
+
+
+def test_a_submodule_can_be_the_project(with_submodule):
+    box, sub = with_submodule, with_submodule.project / "lib/sub"
+    box.sh(edit_and_commit("a"), cwd=sub)
+    assert subjects(box, cwd=sub) == ["initial"]
+    assert held_back(box.json("commit", cwd=sub)) == []
+    assert (subjects(box, cwd=sub), status(box, cwd=sub)) == (["edit-a", "initial"], "")
+    assert_sound(box, cwd=sub)
+
+
+def test_a_submodule_can_be_added_and_removed_in_a_session(repo):
+    repo.sh(
+        f"git clone -q . $TMPDIR/origin; {ADD_SUBMODULE} $TMPDIR/origin lib/sub;"
+        "git submodule -q set-url lib/sub https://example.invalid/sub; git commit -qam added"
+    )
+    assert held_back(repo.json("commit")) == []
+    sub = repo.project / "lib/sub"
+    assert (status(repo), repo.host("git rev-parse --show-toplevel", cwd=sub)) == ("", f"{sub}\n")
+    assert_sound(repo, cwd=sub)
+    repo.sh("git rm -q lib/sub; rm -rf .git/modules/lib; git commit -qm removed")
+    repo.run("commit")
+    assert not sub.exists()
+    assert not (repo.project / ".git/modules/lib/sub").exists()
+    assert (subjects(repo)[0], status(repo)) == ("removed", "")
+
+
+def test_a_worktree_inside_the_project_can_be_added_used_and_removed(repo):
+    inner = repo.project / "trees/t"
+    repo.sh(f"git worktree add -q trees/t; cd trees/t; {edit_and_commit('a')}")
+    assert held_back(repo.json("commit")) == []
+    assert (subjects(repo, cwd=inner), status(repo, cwd=inner)) == (["edit-a", "initial"], "")
+    repo.sh(f"cd trees/t; {edit_and_commit('b')}")
+    repo.run("commit")
+    assert (subjects(repo, "t")[0], status(repo, cwd=inner)) == ("edit-b", "")
+    repo.sh("git worktree remove trees/t")
+    repo.run("commit")
+    assert len(repo.host("git worktree list").splitlines()) == 1
+    assert_sound(repo)
+
+
+def test_a_worktree_outside_the_project_is_neither_pruned_nor_moved(repo):
+    repo.host("git worktree add -q ../linked")
+    repo.sh(
+        f"rm -rf .git/worktrees; {edit_and_commit('a')}; git branch -f linked;"
+        "git worktree add -q $TMPDIR/spare"
+    )
+    assert held_back(repo.json("commit")) == [(".git/worktrees/spare/HEAD", "git_file")]
+    linked = repo.root / "linked"
+    assert (subjects(repo, cwd=linked), status(repo, cwd=linked)) == (["initial"], "")
+    assert (
+        subjects(repo, "refs/deltabox/default/linked") == subjects(repo, "spare") == subjects(repo)
+    )
+
+
+def test_a_split_index_is_merged(repo):
+    repo.host("git config core.splitIndex true; git update-index --split-index")
+    repo.sh(edit_and_commit("a"))
+    repo.host("echo staged >> b; git add b")
+    repo.run("commit")
+    assert (subjects(repo)[0], status(repo)) == ("edit-a", "M  b\n")
+
+
+def test_reftable_is_held_back_with_a_reason_and_keeps_the_session(repo):
+    repo.sh("mkdir .git/reftable; echo 1.ref > .git/reftable/tables.list; echo edit > a", "S")
+    (held,) = repo.json("commit", "S")["held_back"]
+    assert "reftable" in held["detail"]
+    assert repo.read("a") == "edit\n"
+    assert not (repo.project / ".git/reftable").exists()
+    assert repo.run("session", "stop", "S", status=None).returncode != 0
