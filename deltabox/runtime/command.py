@@ -76,7 +76,7 @@ class Command:
         if foreground:
             self._forward_signals()
         if log is not None:
-            self._await_start()
+            self._await_start(log)
 
     def __del__(self) -> None:
         self._channel.close()
@@ -112,11 +112,16 @@ class Command:
                 before = signal.signal(number, lambda number, _: self._order(number))
                 self._forwarding.callback(signal.signal, number, before)
 
-    def _await_start(self) -> None:
+    def _await_start(self, log: str) -> None:
         message = self._next_message()
         if message is None or message.kind != "started":
-            failure = self._read_outcome(message).failure
-            raise UnavailableError(failure or f"the command could not be started: see {self.log}")
+            outcome = self._read_outcome(message)
+            with open(log, errors="replace") as file:
+                said = file.readline().strip().removeprefix("deltabox: ")
+            os.unlink(log)
+            error = UnavailableError(outcome.failure or said)
+            error.exit_status = outcome.status
+            raise error
 
     def _next_message(self) -> wire.Message | None:
         try:

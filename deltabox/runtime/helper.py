@@ -24,6 +24,7 @@ import trio
 from deltabox.errors import DeltaboxError, UnavailableError
 from deltabox.faults import point
 from deltabox.policy.model import session_policy
+from deltabox.policy.profiles import agent_named
 from deltabox.publish.recovery import needs_recovery
 from deltabox.publish.settling import was_interrupted
 from deltabox.runtime import facts, sockets, wire
@@ -48,6 +49,7 @@ class Helper:
         self._listener = sockets.listen(self._path)
         self._listener.setblocking(False)
         self._identities = _identity(self._path), _identity(session.project.root)
+        self._premises = _premises(session)
         self._enclosure = Enclosure(session, load_record(session), session_policy(session))
         self._observers: list[Observer] = []
         self._last_use = time.monotonic()
@@ -153,16 +155,23 @@ class Helper:
         if self._leaving.is_set():
             return
         request = Request(*fields)
-        if request.mode == b"shortcut" and (
-            os.fsdecode(request.project) != session.project.root
-            or needs_recovery(session.project)
-            or was_interrupted(session)
-        ):
+        if request.mode == b"shortcut" and self._takes_python(request):
             return
         try:
             await self._roster.attend(peer, request)
         finally:
             self._last_use = time.monotonic()
+
+    def _takes_python(self, request: Request) -> bool:
+        """Whether the command line would have done more for this command than the launcher has."""
+        session = self._session
+        return (
+            os.fsdecode(request.project) != session.project.root
+            or agent_named([os.fsdecode(request.argv.partition(b"\0")[0])]) is not None
+            or _premises(session) != self._premises
+            or needs_recovery(session.project)
+            or was_interrupted(session)
+        )
 
 
 def _identity(path: str) -> tuple[int, int] | None:
@@ -171,6 +180,15 @@ def _identity(path: str) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_dev, status.st_ino
+
+
+def _premises(session: SessionPaths) -> list[bytes]:
+    """The files that the command line checks before it runs a command."""
+    contents = []
+    for path in (session.project.state + "/format", session.directory + "/session.json"):
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            contents.append(file.readall())
+    return contents
 
 
 def _refusal(failure: BaseException) -> tuple[str, ...]:

@@ -215,8 +215,8 @@ struct obstacle entry_execute(const struct entry *entry)
     int error = errno;
     if (!strchr(name, '/') && (error == ENOENT || error == EACCES) && !is_on_path(name)) {
         say("%s: command not found", name);
-        _exit(STATUS_NOT_FOUND);
+        return (struct obstacle){.error = ENOENT};
     }
     say("%s: %s", name, strerror(error));
-    _exit(error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+    return (struct obstacle){.error = error};
 }

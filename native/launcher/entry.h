@@ -19,7 +19,7 @@ struct entry {
     char **notices;
 };
 
-/* What kept the command from starting. `doing` is NULL if nothing did. */
+/* What kept the command from starting. `doing` is NULL if deltabox did its part. */
 struct obstacle {
     const char *doing;
     int error;
@@ -34,8 +34,8 @@ struct obstacle entry_prepare(const struct entry *entry);
 /* Joins the other namespaces, in that child. */
 struct obstacle entry_join(const struct entry *entry);
 
-/* Confines the process and executes the command. A command that cannot be executed is reported,
- * and exits, as in a shell. Returns only if confinement failed. Safe in the child of a vfork. */
+/* Confines the process and executes the command. If the program itself is the obstacle, that is
+ * said as a shell would say it, and only `error` is set. Safe in the child of a vfork. */
 struct obstacle entry_execute(const struct entry *entry);
 
 /* Closes this process's copies of the grant's descriptors. */

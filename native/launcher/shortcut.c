@@ -18,7 +18,7 @@ enum { MAX_ASSIGNMENTS = 32 };
 #define NAME_START "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
 
 struct plain_exec {
-    const char *session, *project, *timeout;
+    const char *session, *project;
     int64_t timeout_ms;
     char *assignments[MAX_ASSIGNMENTS + 1];
     char **argv;
@@ -56,18 +56,22 @@ static bool is_session_name(const char *text)
 static bool parse(char **arguments, struct plain_exec *exec)
 {
     size_t assignments = 0;
-    if (!*arguments || !equal(*arguments++, "exec"))
+    if (!*arguments)
         return false;
-    for (; arguments[0] && arguments[1] && !equal(*arguments, "--"); arguments++) {
+    /* On a terminal, `run` goes on to say what is pending. */
+    bool is_exec = equal(*arguments, "exec");
+    if (!is_exec && (!equal(*arguments, "run") || isatty(STDERR_FILENO)))
+        return false;
+    for (arguments++; arguments[0] && arguments[1] && !equal(*arguments, "--"); arguments++) {
         const char *word = *arguments;
-        if (word[0] != '-' && !exec->session)
+        if (is_exec && word[0] != '-' && !exec->session)
             exec->session = word;
         else if (equal(word, "-s") && !exec->session)
             exec->session = *++arguments;
         else if (equal(word, "--project"))
             exec->project = *++arguments;
         else if (equal(word, "--timeout") && (exec->timeout_ms = parse_duration(arguments[1])))
-            exec->timeout = *++arguments;
+            arguments++;
         else if (equal(word, "--env") && is_assignment(arguments[1]) &&
                  assignments < MAX_ASSIGNMENTS)
             exec->assignments[assignments++] = *++arguments;
@@ -77,7 +81,10 @@ static bool parse(char **arguments, struct plain_exec *exec)
     if (!arguments[0] || !arguments[1])
         return false;
     exec->argv = arguments + 1;
-    return exec->session && is_session_name(exec->session);
+    if (!exec->session)
+        exec->session = getenv("DELTABOX_SESSION");
+    /* `default` may have to end with its command, which takes a look at what is pending. */
+    return exec->session && is_session_name(exec->session) && !equal(exec->session, "default");
 }
 
 /* The nearest directory with a `.git`, else the working directory. If Python would not count that
@@ -136,7 +143,7 @@ void try_shortcut(char **arguments)
         .foreground = true,
     });
     if (outcome.ending == TIMED_OUT)
-        say("the command timed out after %s", exec.timeout);
+        say("the command timed out after %gs", exec.timeout_ms / 1000.0);
     if (outcome.interrupted)
         signals_pass_on_interrupt();
     _exit(outcome.status);

@@ -50,7 +50,9 @@ static __attribute__((noinline)) pid_t fork_command(const struct entry *entry, i
     if (pid == 0) {
         signals_reset();
         struct obstacle obstacle = entry_execute(entry);
-        _exit(write(obstacles, &obstacle, sizeof obstacle) < 0 ? STATUS_ERROR : STATUS_FAILED);
+        if (write(obstacles, &obstacle, sizeof obstacle) < 0 || obstacle.doing)
+            _exit(STATUS_FAILED);
+        _exit(obstacle.error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
     }
     return pid;
 }
@@ -77,8 +79,10 @@ static struct obstacle start(struct supervisor *self)
     if (self->child < 0)
         return (struct obstacle){"start a process", errno};
     close(obstacles[1]);
-    if (read_all(obstacles[0], &obstacle, sizeof obstacle))
-        waitpid(self->child, NULL, 0);
+    if (read_all(obstacles[0], &obstacle, sizeof obstacle)) {
+        waitpid(self->child, &self->report.wait_status, 0);
+        self->child = 0;
+    }
     close(obstacles[0]);
     entry_close(&entry);
     return obstacle;
@@ -222,7 +226,7 @@ void supervise(const struct supervision *supervision)
         self.report.ending = NEVER_STARTED;
         finish(&self);
     }
-    if (supervision->detached)
+    if (supervision->detached && self.child)
         tell(&self, (struct report){.kind = REPORT_STARTED});
     if (supervision->timeout_ms)
         self.deadline = now_ms() + supervision->timeout_ms;
