@@ -31,7 +31,9 @@ class BuildPackages(build_py):
         super().run()
         for package, root in () if self.editable_mode else ROOTS.items():
             if os.path.isdir(built := os.path.join(root, "_native")):
-                self.copy_tree(built, os.path.join(self.build_lib, package, "_native"))
+                to = os.path.join(self.build_lib, package, "_native")
+                skip = shutil.ignore_patterns("*.flags", ".*")
+                shutil.copytree(built, to, ignore=skip, dirs_exist_ok=True)
 
 
 class BuildLauncher(Command):

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -29,18 +29,31 @@ def track(items: Collection[T], doing: str) -> Iterator[T]:
     return _counted(items, doing) if _shown.get() else iter(items)
 
 
-def _counted(items: Collection[T], doing: str) -> Iterator[T]:
-    due = time.monotonic() + QUIET_SECONDS
-    drawn = False
+@contextmanager
+def counting(doing: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Yield `advance(n)`, which says that n more are done. Any thread may call it."""
+    enabled, due = _shown.get(), time.monotonic() + QUIET_SECONDS
+    done, drawn = 0, False
+
+    def advance(more: int) -> None:
+        nonlocal done, due, drawn
+        done += more
+        if enabled and time.monotonic() >= due:
+            due, drawn = time.monotonic() + _REDRAW_SECONDS, True
+            _draw(f"deltabox: {doing} {done:,}" + (f" of {total:,}" if total else ""))
+
     try:
-        for done, item in enumerate(items):
-            if time.monotonic() >= due:
-                _draw(f"deltabox: {doing} {done:,} of {len(items):,}")
-                due, drawn = time.monotonic() + _REDRAW_SECONDS, True
-            yield item
+        yield advance
     finally:
         if drawn:
             _draw("")
+
+
+def _counted(items: Collection[T], doing: str) -> Iterator[T]:
+    with counting(doing, len(items)) as advance:
+        for item in items:
+            yield item
+            advance(1)
 
 
 def _draw(line: str) -> None:

@@ -16,7 +16,7 @@ from deltabox.faults import point
 from deltabox.publish.log import Log
 from deltabox.publish.tree import DIRECTORY, STAGE_PREFIX, Tree
 from deltabox.state.layout import ProjectPaths
-from deltabox_fs.content import copy_fd, copy_xattrs, digest_fd, digested
+from deltabox_fs.content import copy_to, copy_xattrs, digest_fd, digested
 from deltabox_fs.syscalls import same_mount
 from deltabox_fs.version import Hold, Kind, Stale, Version, check_unchanged, open_version
 
@@ -173,9 +173,8 @@ class Staging:
 def copy_version(version: Version, to: bytes) -> tuple[str, int]:
     """Copy a file version to a new path. Returns the digest and size of what was written."""
     with open_version(version) as source:
-        fd = os.open(to, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        fd = copy_to(source.fileno(), to)
         try:
-            copy_fd(source.fileno(), fd)
             copy_xattrs(source.fileno(), fd, version.xattrs)
             check_unchanged(version, source.fileno())
             digest = digest_fd(fd)

@@ -3,9 +3,9 @@
 import os
 
 from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
+from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.log import Log, Publication, Step
 from deltabox.publish.moves import is_directory
-from deltabox.publish.paths import in_git_directory
 from deltabox.publish.results import CommitResult, Conflict, Reason
 from deltabox.publish.stage import Staging
 from deltabox.publish.transaction import Publishing, publishing
@@ -26,7 +26,7 @@ def undo(project: ProjectPaths, seq: int | None = None, *, durable: bool = False
                 f"publication {entry.seq} cannot be undone: what it replaced has been pruned",
                 "Nothing was changed. Only version control or a backup has those versions now.",
             )
-        moved_git = any(s.internal and in_git_directory(s.path) for s in entry.steps)
+        moved_git = any(s.internal and is_git_path(s.path) for s in entry.steps)
         notes = (_GIT_NOTE,) if moved_git else ()
         try:
             steps = _reversed(held, entry)

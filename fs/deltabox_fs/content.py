@@ -68,6 +68,23 @@ def copy_fd(source: int, target: int) -> None:
     os.ftruncate(target, st.st_size)
 
 
+def copy_to(source: int, path: bytes) -> int:
+    """Make `path` a private copy of an open file, and return a descriptor of it."""
+    if sys.platform == "darwin":
+        from deltabox_fs.darwin.libsystem import clone_fd
+
+        if clone_fd(source, None, path):
+            os.chmod(path, 0o600)
+            return os.open(path, os.O_RDWR)
+    fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        copy_fd(source, fd)
+    except BaseException:
+        os.close(fd)
+        raise
+    return fd
+
+
 def _copy_range(source: int, target: int, offset: int, end: int) -> None:
     if sys.platform == "linux":
         try:

@@ -4,39 +4,42 @@ Some filesystems (NFS, 9p, many FUSE ones) take no rename flags. There `exchange
 and `rename_noreplace` looks first, which leaves a short race.
 """
 
+import ctypes
 import errno
 import os
 import sys
 from functools import cache
-from typing import Any
 
-if sys.platform == "darwin":
-    _RENAME, _NOREPLACE = "renameatx_np", 0x4
-else:
-    _RENAME, _NOREPLACE = "renameat2", 0x1
 _EXCHANGE = 0x2
 _NO_FLAGS = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 
+if sys.platform == "darwin":
+    from deltabox_fs.darwin.libsystem import RENAME_EXCL as _NOREPLACE
+    from deltabox_fs.darwin.libsystem import full_fsync as _flush
+    from deltabox_fs.darwin.libsystem import renameatx_np as _renameat2
+else:
+    _NOREPLACE = 0x1
+    _flush = os.fsync
 
-@cache
-def _libc() -> Any:
-    import ctypes
+    @cache
+    def _libc() -> ctypes.CDLL:
+        return ctypes.CDLL(None, use_errno=True)
 
-    return ctypes.CDLL(None, use_errno=True)
+    def _renameat2(from_dir: int, old: bytes, to_dir: int, new: bytes, flags: int) -> None:
+        call = getattr(_libc(), "renameat2", None)  # an older musl has none
+        if call is None or call(from_dir, old, to_dir, new, flags):
+            number = ctypes.get_errno() if call else errno.ENOSYS
+            raise OSError(number, os.strerror(number), new)
 
 
 def _rename(from_dir: int, from_name: bytes, to_dir: int, to_name: bytes, flags: int) -> bool:
-    call = getattr(_libc(), _RENAME, None)
-    if call is None:
+    try:
+        _renameat2(from_dir, from_name, to_dir, to_name, flags)
+    except OSError as error:
+        if error.errno not in _NO_FLAGS:
+            raise
         return False
-    if call(from_dir, from_name, to_dir, to_name, flags) == 0:
-        return True
-    from ctypes import get_errno
-
-    number = get_errno()
-    if number in _NO_FLAGS:
-        return False
-    raise OSError(number, os.strerror(number), to_name)
+    return True
 
 
 def exchange(a_dir: int, a_name: bytes, b_dir: int, b_name: bytes) -> bool:
@@ -70,8 +73,4 @@ def same_mount(a_dir: int, b_dir: int) -> bool:
 
 def flush_drive(fd: int) -> None:
     """Sync `fd`, and make sure that all synced before it has left the drive's cache."""
-    os.fsync(fd)
-    if sys.platform == "darwin":
-        import fcntl
-
-        fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+    _flush(fd)
