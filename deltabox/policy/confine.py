@@ -47,7 +47,7 @@ def confinement(
     views = [Bind(trees[target], target, view=True) for target in trees if target not in direct]
     return Confinement(
         directory=sandbox_directory(session),
-        read=(*policy.toolchains, *read, *also_read),
+        read=(*policy.toolchains, *read, *filter(_is_object_store, also_read)),
         write=(home_directory(project, policy), *policy.write, *direct),
         deny=tuple(closed),
         sockets=policy.sockets,
@@ -62,3 +62,8 @@ def confinement(
         limits=Limits(policy.max_processes, policy.max_open_files, policy.max_memory_bytes),
         require=policy.require,
     )
+
+
+def _is_object_store(path: str) -> bool:
+    """The list of them is a file in the project, so it must not open just any directory."""
+    return os.path.basename(os.path.realpath(path)) == "objects" and os.path.isdir(f"{path}/pack")

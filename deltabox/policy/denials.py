@@ -8,7 +8,6 @@ from contextlib import suppress
 from deltabox.errors import StateError
 from deltabox.policy.host import SYSTEM, within, within_any
 from deltabox.policy.model import Policy
-from deltabox.policy.profiles import agent_named, profile_of
 from deltabox.state.files import load_json, save_json
 from deltabox.state.layout import SessionPaths
 
@@ -98,9 +97,6 @@ def _program(
     """A program that exists on the host is 'not found' inside if the session cannot read it."""
     import shutil
 
-    agent = agent_named(command)
-    if agent and not profile_of(command) and agent not in policy.profiles:
-        yield f"only a bare name chooses a profile; --profile {agent} brings its login"
     found = shutil.which(command[0], path=environ.get("PATH", "")) if command else None
     if found:
         real = os.path.realpath(found)

@@ -15,6 +15,7 @@ PATH_VARIABLES = (
     *("NIX_SSL_CERT_FILE", "AWS_CA_BUNDLE", "NPM_CONFIG_CAFILE", "npm_config_cafile"),
     *("PIP_FIND_LINKS", "PIP_CONSTRAINT", "UV_FIND_LINKS", "UV_CONSTRAINT", "TERMINFO"),
 )
+PYENV_HOOKS = ".config/deltabox/pyenv.d"
 PROXY_VARIABLES = frozenset({"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"})
 
 _NAMES = frozenset(
@@ -75,6 +76,9 @@ def command_environment(
     for profile in profiles:
         environment.update(profile.env)
     environment.update(HOME=home, TMPDIR=tmp)
+    environment["PATH"] += f":{home}/.local/bin"  # where pip falls back to from a read-only Python
+    if "PYENV_ROOT" in environment:
+        environment["PYENV_HOOK_PATH"] = f"{home}/{PYENV_HOOKS}"
     environment.update(policy.env_set)
     if moved:
         environment = {name: _repointed(value, *moved) for name, value in environment.items()}

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from deltabox.errors import PolicyError
-from deltabox.policy.loading import NO_PROFILE, chosen_profiles, with_profiles
+from deltabox.policy.home import seed_home
+from deltabox.policy.loading import chosen_profiles, with_profiles
 from deltabox.policy.model import Origin, Policy, PolicyOptions, session_policy
+from deltabox.policy.profiles import NO_PROFILE, why_no_profile
 from deltabox.policy.sources import requested_sources
 from deltabox.state.layout import SessionPaths
 
@@ -46,31 +48,31 @@ def reconcile(
         for origin in policy.origins:
             if origin.source.rpartition(":")[0] == sources[0].name and origin[:2] not in values:
                 raise _fixed(session, f"it still has {_described(origin)}")
-    return _profiles(session, policy, chosen, adopt)
+    return _profiles(session, policy, chosen, adopt, environ)
 
 
 def _profiles(
-    session: SessionPaths, policy: Policy, chosen: Sequence[Origin], adopt: bool
+    session: SessionPaths,
+    policy: Policy,
+    chosen: Sequence[Origin],
+    adopt: bool,
+    environ: Mapping[str, str],
 ) -> Reconciled:
     if NO_PROFILE in chosen and policy.profiles:
         raise _fixed(session, f"it has the profile {' and '.join(policy.profiles)}")
     lacking = [str(o.value) for o in chosen if o != NO_PROFILE and o.value not in policy.profiles]
     if not lacking:
+        if adopt and policy.profiles:  # the person may have logged in again since it started
+            seed_home(session.project, policy, environ)
         return Reconciled()
-    declined = NO_PROFILE in policy.origins
-    if adopt and not declined:
+    if adopt and NO_PROFILE not in policy.origins:
         changed = with_profiles(policy._replace(notices=()), chosen)
         return Reconciled(changed, changed.notices)
-    agent = lacking[0]
-    why = (
-        "it started with --profile none"
-        if declined
-        else f"it takes one only from 'deltabox run -s {session.name}', while nothing runs in it"
-    )
-    message = f"session {session.name} lacks the profile {agent}: {why}"
     if chosen[0].source == "--profile":
-        raise PolicyError(message, "Use another session, with -s NAME.")
-    return Reconciled(notices=(f"{agent} runs without its settings and login, as {message}",))
+        raise PolicyError(
+            why_no_profile(policy, session.name, lacking[0]), "Use another session, with -s NAME."
+        )
+    return Reconciled()  # the agent can run all the same, and `missing_login` tells the person
 
 
 def _described(origin: Origin) -> str:

@@ -7,13 +7,11 @@ from typing import Any
 from deltabox.errors import PolicyError, UsageError
 from deltabox.policy.host import real_home
 from deltabox.policy.model import NETWORK_MODES, Origin, Policy, PolicyOptions
-from deltabox.policy.profiles import PROFILES, announcement, profile_of
+from deltabox.policy.profiles import NO_PROFILE, PROFILES, announcement, profile_of
 from deltabox.policy.schema import KEYS, one_of
 from deltabox.policy.sources import Source, requested_sources, standing_sources
 from deltabox.policy.toolchains import find_toolchains
 from deltabox.state.layout import ProjectPaths
-
-NO_PROFILE = Origin("profile", "none", "--profile")
 
 _PATTERN_FIELDS = ("deny", "read_only", "disposable")
 _NO_OPTIONS = PolicyOptions()

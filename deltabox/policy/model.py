@@ -70,9 +70,19 @@ class Policy(NamedTuple):
         policy = Policy(**{key: _frozen(value) for key, value in data.items()})
         return policy._replace(origins=tuple(Origin(*origin) for origin in policy.origins))
 
-    def warnings(self) -> list[str]:
-        """What `status` says of this policy."""
-        return [f"writes to {path} go to the host and cannot be undone" for path in self.write]
+    def warnings(self, view: str = "fuse") -> list[str]:
+        """What `status` says of this policy in a session with that view."""
+        lasting = [f"writes to {path} go to the host and cannot be undone" for path in self.write]
+        return lasting + self.unenforced(view)
+
+    def unenforced(self, view: str) -> list[str]:
+        """What this policy asks for that a view cannot give. Say it when the session starts."""
+        lacking = []
+        if view != "fuse" and self.max_storage_bytes is not None:
+            lacking.append("limits.max_storage_bytes")
+        if view == "direct":
+            lacking += [f"filesystem.{key}" for key in ("deny", "read_only") if getattr(self, key)]
+        return [f"{key} is not enforced in the {view} view" for key in lacking]
 
 
 def save_policy(session: SessionPaths, policy: Policy) -> None:

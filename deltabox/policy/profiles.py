@@ -4,6 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from deltabox.policy.model import Origin, Policy
+
+NO_PROFILE = Origin("profile", "none", "--profile")
+
 
 class Profile(NamedTuple):
     files: tuple[str, ...]  # files and directories under the home: settings and the login
@@ -62,7 +66,9 @@ PROFILES = {
     ),
     "pi": Profile(
         files=_under(
-            ".pi/agent", "auth.json settings.json models.json AGENTS.md extensions prompts skills"
+            ".pi/agent",
+            "auth.json settings.json keybindings.json mcp.json models.json AGENTS.md "
+            "SYSTEM.md extensions prompts skills",
         ),
         variables=_PROVIDER_KEYS,
         hosts=_PROVIDER_HOSTS,
@@ -96,3 +102,23 @@ def agent_named(command: Sequence[str]) -> str | None:
 def announcement(name: str, network: str) -> str:
     hosts = f", and reach {', '.join(PROFILES[name].hosts)}" if network == "allowlist" else ""
     return f"profile {name}: commands in this session can use its settings, login and key{hosts}"
+
+
+def missing_login(policy: Policy, session: str, command: Sequence[str]) -> list[str]:
+    """What to say as a command starts, if it is an agent that will find itself logged out."""
+    agent = agent_named(command)
+    if agent is None or agent in policy.profiles or NO_PROFILE in policy.origins:
+        return []
+    why = why_no_profile(policy, session, agent)
+    if not profile_of(command):
+        why = f"only a bare name chooses a profile; use --profile {agent}"
+    return [f"{agent} runs without its settings and login: {why}"]
+
+
+def why_no_profile(policy: Policy, session: str, agent: str) -> str:
+    if NO_PROFILE in policy.origins:
+        return f"session {session} lacks the profile {agent}, as it started with --profile none"
+    return (
+        f"session {session} lacks the profile {agent}, which "
+        f"'deltabox run -s {session} -- {agent}' gives it while nothing runs in it"
+    )

@@ -12,7 +12,18 @@ def filtered(caller, policy=DEFAULT, **options):
 
 @pytest.mark.parametrize(
     "name",
-    ["TERM", "LC_ALL", "GIT_AUTHOR_NAME", "PIP_INDEX_URL", "PIP_NO_CACHE_DIR", "npm_config_registry", "https_proxy", "SSL_CERT_DIR", "PYTHONPATH", "VIRTUAL_ENV"],
+    [
+        "TERM",
+        "LC_ALL",
+        "GIT_AUTHOR_NAME",
+        "PIP_INDEX_URL",
+        "PIP_NO_CACHE_DIR",
+        "npm_config_registry",
+        "https_proxy",
+        "SSL_CERT_DIR",
+        "PYTHONPATH",
+        "VIRTUAL_ENV",
+    ],
 )
 def test_ordinary_settings_pass(name):
     assert filtered({name: "x"})[name] == "x"
@@ -20,7 +31,22 @@ def test_ordinary_settings_pass(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["AWS_SECRET_ACCESS_KEY", "DATABASE_URL", "SSH_AUTH_SOCK", "ANTHROPIC_API_KEY", "CARGO_REGISTRY_TOKEN", "npm_config__auth", "UV_INDEX_X_PASSWORD", "npm_config_cache", "CARGO_HOME", "PIP_CACHE_DIR", "GIT_DIR", "XDG_CACHE_HOME", "DELTABOX_STATE_DIR", "LD_PRELOAD"],
+    [
+        "AWS_SECRET_ACCESS_KEY",
+        "DATABASE_URL",
+        "SSH_AUTH_SOCK",
+        "ANTHROPIC_API_KEY",
+        "CARGO_REGISTRY_TOKEN",
+        "npm_config__auth",
+        "UV_INDEX_X_PASSWORD",
+        "npm_config_cache",
+        "CARGO_HOME",
+        "PIP_CACHE_DIR",
+        "GIT_DIR",
+        "XDG_CACHE_HOME",
+        "DELTABOX_STATE_DIR",
+        "LD_PRELOAD",
+    ],
 )
 def test_secrets_and_places_on_the_host_do_not(name):
     assert name not in filtered({name: "x"})
@@ -63,4 +89,4 @@ def test_the_hosts_proxy_is_dropped_where_it_cannot_be_reached():
 
 def test_paths_into_the_project_follow_a_moved_view():
     environment = filtered({"PATH": "/p/.venv/bin:/p2/bin:/p"}, moved=("/p", "/view"))
-    assert environment["PATH"] == "/view/.venv/bin:/p2/bin:/view"
+    assert environment["PATH"] == "/view/.venv/bin:/p2/bin:/view:/h/.local/bin"

@@ -3,6 +3,7 @@ import pytest
 from deltabox.errors import PolicyError
 from deltabox.policy.existing import Reconciled, reconcile
 from deltabox.policy.model import PolicyOptions
+from deltabox.policy.profiles import missing_login
 
 
 def meet(host, policy, *, command=(), adopt=False, **options):
@@ -42,10 +43,12 @@ def test_an_idle_session_swaps_one_agent_for_another(host):
 
 
 def test_otherwise_the_agent_runs_without_its_login_and_is_told_why(host):
-    changed, (notice,) = meet(host, host.load(), command=["claude"])
-    assert changed is None and "deltabox run -s s" in notice
-    changed, (notice,) = meet(host, host.load(profiles=["none"]), command=["claude"], adopt=True)
-    assert changed is None and "--profile none" in notice
+    plain, declined = host.load(), host.load(profiles=["none"])
+    assert meet(host, plain, command=["claude"]) == Reconciled()
+    assert meet(host, declined, command=["claude"], adopt=True) == Reconciled()
+    assert "deltabox run -s s -- claude" in missing_login(plain, "s", ["claude"])[0]
+    assert "--profile claude" in missing_login(plain, "s", ["./claude"])[0]
+    assert missing_login(declined, "s", ["claude"]) == missing_login(plain, "s", ["make"]) == []
     with pytest.raises(PolicyError, match="lacks the profile claude"):
         meet(host, host.load(), profiles=["claude"])
 

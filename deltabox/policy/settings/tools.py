@@ -10,11 +10,14 @@ import sys
 from typing import Any
 
 from deltabox.policy.credentials import secret_name
+from deltabox.policy.environment import PYENV_HOOKS
 from deltabox.policy.host import config_home, located
 from deltabox.policy.settings.seeds import Seeds
 
 _COPIED_AS_THEY_ARE = (".inputrc", ".tool-versions")
 _YARN_SETTINGS = ("npmRegistryServer", "httpProxy", "httpsProxy", "httpsCaFilePath", "caFilePath")
+# pyenv renews its shims after `pip install`, and fails the install where they are read-only.
+_NO_REHASH = "pyenv-rehash() { :; }\nexport -f pyenv-rehash\n"
 
 
 def add_tools(seeds: Seeds) -> None:
@@ -42,6 +45,7 @@ def add_tools(seeds: Seeds) -> None:
         _toml(seeds, f"{cargo}/config") or _toml(seeds, f"{cargo}/config.toml"),
     )
 
+    seeds.add(f"{PYENV_HOOKS}/exec/no-rehash.bash", _NO_REHASH)
     for name in _COPIED_AS_THEY_ARE:
         seeds.add(name, seeds.text(f"{home}/{name}"))
     # Python looks under HOME for what `pip install --user` put there.
