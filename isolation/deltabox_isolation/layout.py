@@ -5,7 +5,7 @@ This is the only step that looks at the disk. The renderers work from its result
 
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from deltabox_isolation.confinement import Bind, Confinement
@@ -37,13 +37,14 @@ def parent_of(path: str) -> str:
     return path.rpartition("/")[0] or "/"
 
 
+def ancestors(path: str) -> Iterator[str]:
+    while path != "/":
+        yield (path := parent_of(path))
+
+
 def enclosing(path: str, grants: Mapping[str, Grant]) -> Grant | None:
     """The deepest grant strictly above `path`."""
-    while path != "/":
-        path = parent_of(path)
-        if path in grants:
-            return grants[path]
-    return None
+    return next((grants[above] for above in ancestors(path) if above in grants), None)
 
 
 def in_place(layout: Layout) -> Layout:
@@ -57,6 +58,21 @@ def in_place(layout: Layout) -> Layout:
     return Layout(_parents_first(grants.values()), layout.links)
 
 
+def pinned(layout: Layout) -> set[str]:
+    """The writable directories on the way down to a grant of another kind.
+
+    They must not be renamed, or the protected path would be carried out from under its rule.
+    """
+    grants = {grant.path: grant for grant in layout.grants}
+    return {
+        above
+        for grant in layout.grants
+        if grant.access != "write"
+        for above in ancestors(grant.path)
+        if (decides := grants.get(above) or enclosing(above, grants)) and decides.access == "write"
+    }
+
+
 def lay_out(
     confinement: Confinement,
     system: Iterable[str],
@@ -65,8 +81,10 @@ def lay_out(
     deny_missing: bool = False,
 ) -> Layout:
     """`deny_missing` is for a renderer that goes by name, and so can deny what is not there yet."""
-    resolver = _Resolver()
+    resolve = _Resolver().resolve
+    writable = [resolve(path).path for path in confinement.write]
     grants: dict[str, Grant] = {}
+    links: dict[str, str] = {}
     listed: tuple[tuple[Access, Iterable[str]], ...] = (
         ("read", system),
         ("secret", secrets),
@@ -76,61 +94,68 @@ def lay_out(
         ("deny", confinement.deny),
     )
     for access, paths in listed:
-        for path in paths:
-            denies = access in ("deny", "secret")
-            real, mode = resolver.resolve(path, keep_links=not denies)
-            if mode is not None or (denies and deny_missing):
-                grants[real] = Grant(real, access, stat.S_ISDIR(mode or 0))
+        for found in map(resolve, paths):
+            if access in ("deny", "secret"):
+                if found.mode is None and not deny_missing:
+                    continue
+            elif found.mode is None or found.crosses_link_in(writable):
+                # A command may have made such a link, to lead the next sandbox anywhere.
+                continue
+            else:
+                links.update(found.links)
+            grants[found.path] = Grant(found.path, access, stat.S_ISDIR(found.mode or 0))
     for bind in confinement.binds:
-        grant = _bind_grant(bind, confinement, resolver)
-        grants[grant.path] = grant
+        target = resolve(bind.target)
+        links.update(target.links)
+        grants[target.path] = _bind_grant(bind._replace(target=target.path), confinement, resolve)
 
-    views = [
-        grant.path
-        for grant in grants.values()
-        if grant.bind and grant.bind.view and grant.bind.source != grant.path
-    ]
+    views = [path for path, grant in grants.items() if grant.bind and grant.bind.view]
 
     def shows(path: str) -> bool:
         return not any(is_within(path, view) for view in views)
 
     return Layout(
         _parents_first(grant for grant in grants.values() if grant.bind or shows(grant.path)),
-        tuple(link for link in resolver.links.items() if shows(link[0])),
+        tuple(link for link in links.items() if shows(link[0])),
     )
 
 
-def _bind_grant(bind: Bind, confinement: Confinement, resolver: "_Resolver") -> Grant:
-    target, _ = resolver.resolve(bind.target, keep_links=True)
+def _bind_grant(bind: Bind, confinement: Confinement, resolve: Callable[[str], "_Found"]) -> Grant:
     fuse = confinement.fuse
     if fuse and is_within(bind.source, fuse.mountpoint):
         # Looking into the mount would wait for a server that may not have started.
-        parent, name = os.path.split(fuse.mountpoint)
-        source = os.path.join(resolver.resolve(parent)[0], name)
-        source += bind.source[len(fuse.mountpoint) :]
-        return Grant(target, "bind", True, Bind(source, target, bind.writable, view=True))
-    source, mode = resolver.resolve(bind.source)
-    if mode is None:
+        outside = parent_of(fuse.mountpoint)
+        source = resolve(outside).path + bind.source[len(outside) :]
+        return Grant(bind.target, "bind", True, bind._replace(source=source, view=True))
+    found = resolve(bind.source)
+    if found.mode is None:
         raise IsolationError(
             f"the sandbox needs {bind.source!r}, which is missing",
             "If the state directory was cleaned by hand, stop the session and start another.",
         )
-    return Grant(target, "bind", stat.S_ISDIR(mode), bind._replace(source=source, target=target))
+    return Grant(bind.target, "bind", stat.S_ISDIR(found.mode), bind._replace(source=found.path))
 
 
 def _parents_first(grants: Iterable[Grant]) -> tuple[Grant, ...]:
     return tuple(sorted(grants, key=lambda grant: grant.path))
 
 
+class _Found(NamedTuple):
+    path: str
+    mode: int | None  # None if it is missing, or out of our own reach
+    links: list[tuple[str, str]]
+
+    def crosses_link_in(self, directories: Iterable[str]) -> bool:
+        return any(is_within(link, each) for link, _ in self.links for each in directories)
+
+
 class _Resolver:
-    """`realpath` that remembers the links it crossed, and looks at each name once."""
+    """`realpath` that tells which links it crossed, and looks at each name once."""
 
     def __init__(self) -> None:
-        self.links: dict[str, str] = {}
         self._modes: dict[str, int | None] = {}
 
-    def resolve(self, path: str, keep_links: bool = False) -> tuple[str, int | None]:
-        """The real path and its mode, which is None if it is missing or out of our own reach."""
+    def resolve(self, path: str) -> _Found:
         if not path.startswith("/") or "\0" in path:
             raise IsolationError(f"a sandbox takes absolute paths, not {path!r}")
         real, pending = "", path.split("/")[::-1]
@@ -145,17 +170,13 @@ class _Resolver:
                     real = step
                     continue
                 if len(crossed) == MAX_LINKS:
-                    return path, None
+                    return _Found(path, None, [])
                 target = os.readlink(step)
                 crossed.append((step, target))
                 pending += target.split("/")[::-1]
                 if target.startswith("/"):
                     real = ""
-        real = real or "/"
-        mode = self._mode(real)
-        if keep_links and mode is not None:
-            self.links.update(crossed)
-        return real, mode
+        return _Found(real or "/", self._mode(real or "/"), crossed)
 
     def _mode(self, path: str) -> int | None:
         if path not in self._modes:

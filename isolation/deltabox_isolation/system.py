@@ -3,6 +3,8 @@
 Homes, /run, /tmp and most of /var are left out: that is where data and sockets live.
 """
 
+import os
+
 LINUX_READ = (
     "/bin",
     "/etc",
@@ -54,6 +56,10 @@ LINUX_SECRETS = (
     "/etc/wireguard",
 )
 
+# The resolver's file is replaced whenever the network changes, and a Landlock rule would stay with
+# the old one. These hold sockets too, so they are not for a tree in which seeing is reaching.
+LINUX_RESOLVER_DIRECTORIES = ("/run/resolvconf", "/run/systemd/resolve")
+
 LINUX_DEVICES = ("/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero")
 
 # Not /System whole: /System/Volumes/Data is a second name for every user's files.
@@ -85,3 +91,8 @@ DARWIN_SECRETS = (
     "/etc/ssh/ssh_host_ed25519_key",
     "/etc/ssh/ssh_host_rsa_key",
 )
+
+
+def linux_secrets() -> list[str]:
+    """Those that a command could otherwise read or search."""
+    return [path for path in LINUX_SECRETS if any(os.access(path, m) for m in (os.R_OK, os.X_OK))]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from deltabox_isolation.confinement import NetworkMode
 from deltabox_isolation.errors import IsolationError
-from deltabox_isolation.layout import Grant, Layout, enclosing, parent_of
+from deltabox_isolation.layout import Layout, ancestors, pinned
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 MAX_PATH_BYTES = 1024
@@ -97,25 +97,11 @@ def _file_rules(layout: Layout, paths: "_Parameters") -> Iterable[str]:
 
     granted = [grant.path for grant in layout.grants if grant.access not in ("deny", "secret")]
     links = [path for path, _ in layout.links]
-    on_the_way = {*links, *(above for path in (*granted, *links) for above in _ancestors(path))}
+    on_the_way = {*links, *(above for path in (*granted, *links) for above in ancestors(path))}
     yield from _rule("allow file-read-metadata", paths.literals(on_the_way))
-    yield from _rule("deny file-write-unlink", paths.literals(_pinned(layout.grants)))
-
-
-def _pinned(grants: tuple[Grant, ...]) -> set[str]:
-    """Rules go by name, so renaming a parent would carry a protected path out of its rule.
-
-    A writable root stays too: deltabox would follow a link put in its place.
-    """
-    by_path = {grant.path: grant for grant in grants}
-    pinned = {grant.path for grant in grants if grant.access == "write" and grant.is_dir}
-    for grant in grants:
-        if grant.access != "write":
-            for above in _ancestors(grant.path):
-                decides = by_path.get(above) or enclosing(above, by_path)
-                if decides and decides.access == "write":
-                    pinned.add(above)
-    return pinned
+    # A writable root stays too: deltabox would follow a link put in its place.
+    roots = {grant.path for grant in layout.grants if grant.access == "write" and grant.is_dir}
+    yield from _rule("deny file-write-unlink", paths.literals(roots | pinned(layout)))
 
 
 def _network_rules(network: NetworkMode, ports: Iterable[int]) -> Iterable[str]:
@@ -144,11 +130,6 @@ def _quoted(kind: str, constants: Iterable[str]) -> list[str]:
 
 def _verb(allowed: bool) -> str:
     return "allow" if allowed else "deny"
-
-
-def _ancestors(path: str) -> Iterable[str]:
-    while path != "/":
-        yield (path := parent_of(path))
 
 
 class _Parameters:

@@ -136,8 +136,9 @@ def _open_handles(confinement: Confinement) -> list[int]:
 
 
 def _build(confinement: Confinement, proc: int, abi: int) -> list[int]:
-    layout = lay_out(confinement, system.LINUX_READ, system.LINUX_SECRETS)
-    operations = render_tree(layout, as_root=os.geteuid() == 0)
+    layout = lay_out(confinement, system.LINUX_READ, system.linux_secrets())
+    memory = confinement.limits.max_memory_bytes
+    operations = render_tree(layout, as_root=os.geteuid() == 0, shm_bytes=memory)
     os.umask(0o022)
     mounting.become_root(operations, proc)
     # Until it executes another program, this process holds a copy of the helper's memory.

@@ -62,7 +62,7 @@ def _detached(operation: Operation, proc: int) -> int:
         case "empty":
             return syscalls.fsmount("tmpfs", _INERT, mode="755")
         case "shm":
-            return syscalls.fsmount("tmpfs", _INERT, mode="1777")
+            return syscalls.fsmount("tmpfs", _INERT, mode="1777", size=str(operation.size or "50%"))
         case "devpts":
             return syscalls.fsmount("devpts", MOUNT_ATTR_NOSUID, mode="620", ptmxmode="666")
         case "proc":

@@ -17,6 +17,7 @@ from deltabox_isolation.entry import Entry
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.layout import in_place, lay_out
 from deltabox_isolation.linux import bpf, channel, fuse, init, ruleset
+from deltabox_isolation.linux.account import account_binds
 from deltabox_isolation.linux.host import (
     ABI_REFER,
     ABI_TCP,
@@ -84,6 +85,7 @@ class NamespaceSandbox(_LinuxSandbox):
 
     def _open(self) -> None:
         confinement = self.confinement
+        confinement = confinement._replace(binds=(*confinement.binds, *account_binds(confinement)))
         if confinement.fuse:
             fuse.clear_mountpoint(confinement.fuse.mountpoint)
         pid, self._init = init.start_init(confinement, self._host.landlock, self._seccomp)
@@ -149,7 +151,8 @@ class InPlaceSandbox(_LinuxSandbox):
         return self._entry_with((), self._own(await trio.to_thread.run_sync(self._ruleset)))
 
     def _ruleset(self) -> int:
-        layout = in_place(lay_out(self.confinement, system.LINUX_READ, system.LINUX_SECRETS))
+        readable = (*system.LINUX_READ, *system.LINUX_RESOLVER_DIRECTORIES)
+        layout = in_place(lay_out(self.confinement, readable, system.linux_secrets()))
         network, ports = self.confinement.network, None
         if self._proxy_port:
             ports = {self._proxy_port, *(port for _, port in forwarded_ports(network))}

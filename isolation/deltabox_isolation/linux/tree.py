@@ -6,7 +6,7 @@ xattrs and, on most kernels, unix sockets open; what is not mounted cannot be na
 
 from typing import Literal, NamedTuple
 
-from deltabox_isolation.layout import Grant, Layout, enclosing, is_within
+from deltabox_isolation.layout import Grant, Layout, enclosing, is_within, pinned
 from deltabox_isolation.system import LINUX_DEVICES
 
 Kind = Literal[
@@ -15,7 +15,7 @@ Kind = Literal[
     "device",
     "empty",  # an empty directory that can hold deeper operations, and is then made read-only
     "mask",  # a file that cannot be opened
-    "shm",
+    "shm",  # of `size` bytes, if that is given
     "proc",
     "devpts",
     "link",  # a symbolic link to `source`
@@ -31,6 +31,7 @@ class Operation(NamedTuple):
     # The way to `path` leads through a directory that commands write, such as the private HOME.
     # What one of them left in the way, such as a link, is moved aside and never followed.
     clear_way: bool = False
+    size: int | None = None
 
 
 _DEV_LINKS = {
@@ -47,12 +48,12 @@ _DEV_LINKS = {
 }
 
 
-def render_tree(layout: Layout, *, as_root: bool) -> list[Operation]:
+def render_tree(layout: Layout, *, as_root: bool, shm_bytes: int | None) -> list[Operation]:
     """Operations in the order to apply them, each after those for the paths above it."""
     fixed = [
         Operation("empty", "/dev"),
         Operation("devpts", "/dev/pts", writable=True),
-        Operation("shm", "/dev/shm", writable=True),
+        Operation("shm", "/dev/shm", writable=True, size=shm_bytes),
         # Root owns /proc/sys and /proc/sysrq-trigger, and needs no capability to write them.
         Operation("proc", "/proc", writable=not as_root),
         *(Operation("device", path, path, is_dir=False) for path in LINUX_DEVICES),
@@ -66,6 +67,8 @@ def render_tree(layout: Layout, *, as_root: bool) -> list[Operation]:
     for path, grant in grants.items():
         if path not in operations and (operation := _render(grant, enclosing(path, grants))):
             operations[path] = operation
+    for path in pinned(layout):  # a mount point cannot be renamed
+        operations.setdefault(path, Operation("host", path, path, writable=True))
     for path, target in layout.links:
         above = enclosing(path, grants)
         if not _shows_host(above) and not is_within(path, "/proc"):
@@ -89,10 +92,8 @@ def _render(grant: Grant, above: Grant | None) -> Operation | None:
 
 
 def _shows_host(grant: Grant | None) -> bool:
-    if grant and grant.bind:
-        return grant.bind.source == grant.path
-    return grant is not None and grant.access not in ("deny", "secret")
+    return grant is not None and grant.access in ("read", "write", "socket")
 
 
 def _is_own(grant: Grant | None) -> bool:
-    return bool(grant and grant.bind and not grant.bind.view and not _shows_host(grant))
+    return bool(grant and grant.bind and not grant.bind.view)

@@ -1,11 +1,15 @@
 """What a command can do to files, in layouts that put one kind of path under another."""
 
 import os
+import pwd
 
 import pytest
 
+from deltabox_isolation import system
 from deltabox_isolation.confinement import Bind
 from deltabox_isolation.errors import IsolationError
+from tests.support.box import ORDINARY_ID
+from tests.support.facilities import require_root
 from tests.support.trees import tree
 
 READ, WRITE = 'cat "$1"', 'echo changed >> "$1"'
@@ -150,3 +154,55 @@ def test_a_missing_bind_or_a_relative_path_stops_the_sandbox(world):
         pass
     with pytest.raises(IsolationError, match="absolute"), world.sandbox(read=["tools"]):
         pass
+
+
+def test_a_link_that_a_command_could_have_made_widens_nothing(world):
+    world.write({"cache/kept": ""})
+    cache = world.root / "cache"
+    wishes = {"write": [cache, cache / "out"], "read": [cache / "tool"]}
+    with world.sandbox(**wishes) as box:
+        box.sh('ln -s "$1/notes" "$2/tool"; ln -s "$1/state/other" "$2/out"', world.home, cache)
+    with world.sandbox(**wishes) as box:
+        assert not box.can(READ, cache / "tool")
+        assert not box.can(READ, cache / "out/file")
+        assert box.can(WRITE, cache / "kept")
+
+
+def test_renaming_a_parent_does_not_carry_a_denied_path_out(world):
+    world.write({"out/a/b/secret": "text", "out/a/beside/file": ""})
+    out = world.root / "out"
+    with world.sandbox(write=[out], deny=[out / "a/b/secret"]) as box:
+        for parent in ("a", "a/b"):
+            assert box.error_of("os.rename(*sys.argv[1:])", out / parent, out / f"{parent}2")
+        assert box.can(WRITE, out / "a/beside/file")
+
+
+def test_root_cannot_read_a_secret_of_the_system(make_world, monkeypatch):
+    for namespaces in (True, False):
+        world = make_world(root=True, namespaces=namespaces)
+        world.write({"etc/shadow": "made up", "etc/hosts": "text"})
+        etc = world.root / "etc"
+        monkeypatch.setattr(system, "LINUX_SECRETS", (str(etc / "shadow"),))
+        with world.sandbox(read=[etc]) as box:
+            assert not box.can(READ, etc / "shadow")
+            assert box.sh('cd "$1"; ls; cat hosts', etc).split() == ["hosts", "shadow", "text"]
+
+
+def test_a_system_file_that_links_elsewhere_is_readable_and_a_missing_one_is_skipped(
+    world, monkeypatch
+):
+    world.write({"run/resolve/stub": "nameserver", "run/beside": "", "etc/hosts": ""})
+    (link := world.root / "etc/resolv.conf").symlink_to("../run/resolve/stub")
+    listed = (str(link.parent), str(link), str(world.root / "lib64"))
+    monkeypatch.setattr(system, "LINUX_READ", (*system.LINUX_READ, *listed))
+    with world.sandbox() as box:
+        assert box.sh(READ, link) == "nameserver"
+        assert not box.can(READ, world.root / "run/beside")
+
+
+def test_a_user_that_only_a_directory_service_knows_has_a_name(make_world, monkeypatch):
+    require_root()
+    entry = pwd.struct_passwd(("remote", "x", ORDINARY_ID, ORDINARY_ID, "", "/", "/bin/sh"))
+    monkeypatch.setattr(pwd, "getpwuid", lambda _: entry)
+    with make_world().sandbox() as box:
+        assert box.sh("whoami; id -u root").split() == ["remote", "0"]

@@ -172,3 +172,9 @@ def test_without_seccomp_the_gap_is_named_and_an_in_place_network_is_refused(
     in_place = make_world(namespaces=False)
     with pytest.raises(IsolationError, match="seccomp"), in_place.sandbox(network=Network("none")):
         pass
+
+
+def test_shared_memory_counts_against_the_memory_limit_too(make_world):
+    fill = "os.posix_fallocate(os.open('/dev/shm/a', os.O_CREAT | os.O_RDWR), 0, 65 << 20)"
+    with make_world().sandbox(limits=Limits(max_memory_bytes=64 << 20)) as box:
+        assert box.error_of(fill) == "ENOSPC"
