@@ -20,10 +20,6 @@ MAX_COMMAND_BYTES = 4 << 20  # of arguments and environment; the kernel's own li
 
 _ORDER_CANCEL = 255
 _MAX_TIMEOUT_MS = 1 << 52
-_FORWARDED = (
-    *(signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP),
-    *(signal.SIGUSR1, signal.SIGUSR2),
-)
 
 
 class CommandSpec(NamedTuple):
@@ -107,7 +103,7 @@ class Command:
             wire.send_some(self._channel, bytes([byte]))
 
     def _forward_signals(self) -> None:
-        for number in _FORWARDED:
+        for number in spawn.FORWARDED_SIGNALS:
             if signal.getsignal(number) not in (signal.SIG_IGN, None):
                 before = signal.signal(number, lambda number, _: self._order(number))
                 self._forwarding.callback(signal.signal, number, before)

@@ -1,9 +1,8 @@
-"""A warm server: Python with its imports done, forking a worker for each job. Linux only.
+"""A warm server: Python with its imports done, and workers forked from it. Linux only.
 
-The launcher starts it with its socket already listening, and a spare worker waits on that socket
-at all times, so no fork lies in a caller's way. The server never runs a job itself, and so keeps
-nothing of one caller's for the next. It leaves when idle, when its socket is removed, and when a
-worker finds that the code on disk has changed.
+The launcher starts it with its socket already listening. An idle worker waits on that socket at
+all times, so no fork lies in a caller's way. The server never runs a job itself. It leaves when
+idle, when its socket is removed, and when a worker finds that the code on disk has changed.
 """
 
 import fcntl
@@ -17,24 +16,26 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from deltabox.runtime import worker
+from deltabox.runtime import wire, worker
 from deltabox.runtime.idle import CHECK_SECONDS, idle_seconds
+from deltabox.runtime.job import Job
 from deltabox.runtime.sources import Sources
 
 _LISTENER_FD = 3
+_KEPT_WORKERS = 2  # after a burst: one for the next job, and one so that it causes no fork
 
 
-def _load_verbs() -> Callable[[worker.Job], None]:
+def _load_verbs() -> Callable[[Job], bool]:
     from deltabox.cli.main import main, warm
 
     warm()
-    return lambda job: job.finish(job.attempt(main))
+    return lambda job: job.run(main)
 
 
-def _load_helpers() -> Callable[[worker.Job], None]:
+def _load_helpers() -> Callable[[Job], bool]:
     from deltabox.runtime import helper
 
-    def become_helper(job: worker.Job) -> None:
+    def become_helper(job: Job) -> bool:
         job.release_caller()
         helper.main(job.arguments)
 
@@ -47,38 +48,79 @@ class Server:
         self._path = path
         self._listener = socket.socket(fileno=_LISTENER_FD)
         self._listener.set_inheritable(False)
+        self._listener.setblocking(False)
         self._identity = os.stat(path).st_ino
-        started = time.time_ns()
+        # A worker leaves when its socket closes, once any job that it has is done.
+        self._workers: dict[int, socket.socket] = {}
+        self._idle: list[int] = []
+        self._events = select.poll()
+        self._reusing = role == "verbs"
+        sources = Sources()
         try:
-            self._work = {"verbs": _load_verbs, "helpers": _load_helpers}[role]()
+            work = {"verbs": _load_verbs, "helpers": _load_helpers}[role]()
         except BaseException:
             self._withdraw()
             raise
-        self._sources = Sources(loaded_after_ns=started)
+        sources.note_imports()
+        self._duties = worker.Duties(work, sources, self._withdraw)
 
     def serve(self) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         # Or a worker's collector would write to, and so copy, every page that it inherits.
         gc.freeze()
-        while self._see_spare_off():
-            pass
+        last_use, patience = time.monotonic(), idle_seconds()
+        try:
+            while self._is_current() and time.monotonic() - last_use < patience:
+                if not self._idle:
+                    self._fork()
+                events = self._events.poll(1000 * min(CHECK_SECONDS, patience))
+                for fd, _ in events:
+                    last_use = time.monotonic()
+                    if not self._hear(fd):
+                        return
+                while not events and len(self._idle) > _KEPT_WORKERS:
+                    self._dismiss(self._idle[-1])
+        finally:
+            self._withdraw()
 
-    def _see_spare_off(self) -> bool:
-        """Fork a spare and wait for it to take a job. Returns whether to go on."""
+    def _fork(self) -> None:
         ours, theirs = socket.socketpair()
         if os.fork() == 0:
-            ours.close()
-            worker.stand_by(self._listener, theirs, self._sources, self._work, self._withdraw)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for inherited in (ours, self._listener, *self._workers.values()):
+                inherited.close()
+            worker.stand_by(theirs, self._duties)
         theirs.close()
-        with ours:  # the spare leaves when this closes
-            deadline = time.monotonic() + idle_seconds()
-            while not select.select([ours], [], [], min(CHECK_SECONDS, idle_seconds()))[0]:
-                if time.monotonic() >= deadline or not self._is_current():
-                    self._withdraw()
-                    return False
-            if not ours.recv(1):  # it was killed, or has withdrawn the server
-                self._withdraw()
-        return self._is_current()
+        self._workers[ours.fileno()] = ours
+        self._events.register(ours, select.POLLIN)
+        self._put_to_wait(ours.fileno())
+
+    def _put_to_wait(self, fd: int) -> None:
+        self._idle.append(fd)
+        with suppress(ConnectionError):
+            wire.send(self._workers[fd], "listen", fds=[self._listener.fileno()])
+
+    def _hear(self, fd: int) -> bool:
+        """Returns False if an idle worker has gone: forking others could go on for ever."""
+        try:
+            news = wire.receive(self._workers[fd]).kind
+        except ConnectionError:
+            if fd in self._idle:
+                return False
+            news = "gone"
+        if news == "idle":
+            self._put_to_wait(fd)
+        elif news == "busy" and self._reusing:
+            self._idle.remove(fd)
+        else:
+            self._dismiss(fd)
+        return True
+
+    def _dismiss(self, fd: int) -> None:
+        with suppress(ValueError):
+            self._idle.remove(fd)
+        self._events.unregister(fd)
+        self._workers.pop(fd).close()
 
     def _is_current(self) -> bool:
         try:

@@ -16,6 +16,12 @@ from deltabox.runtime import wire
 
 LAUNCHER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_native", "deltabox")
 
+# The launcher passes these to its worker, and a Python process to its foreground command.
+FORWARDED_SIGNALS = (
+    *(signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP),
+    *(signal.SIGUSR1, signal.SIGUSR2),
+)
+
 _launcher: socket.socket | None = None
 
 

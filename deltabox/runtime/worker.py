@@ -1,128 +1,50 @@
-"""A warm server's child, which takes one job from a launcher (native/launcher/worker.c)."""
+"""A warm server's child, which waits for a job and does it.
 
-import fcntl
+A fresh fork spends most of a small job copying the pages that it touches, so a worker takes one
+job after another, as any program that uses the SDK may. It retires instead if a job left a thread
+or a descriptor behind, made it grow, or ended in any way but by returning.
+"""
+
 import gc
-import io
 import os
+import resource
 import select
-import signal
 import socket
 import sys
-import time
+import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
-from deltabox.runtime import sockets, spawn, wire
+from deltabox.runtime import sockets, wire
+from deltabox.runtime.job import Job
 from deltabox.runtime.sources import Sources
 
 assert sys.platform == "linux"
 
-_INTERRUPTED = 128 + signal.SIGINT
-_REQUEST_SECONDS = 2.0  # a launcher that is stopped before it asks must not hold up the next
-_SERVER_ENVIRONMENT = dict(os.environb)
+_MAX_GROWTH_KIB = 24 << 10
+_REQUEST_SECONDS = 2.0  # a launcher that is stopped before it asks must not hold a worker
 
 
-class Job:
-    """Creating one gives this process the caller's streams, directory, umask and environment."""
-
-    def __init__(self, launcher: socket.socket, request: wire.Message) -> None:
-        arguments, environment, umask = request.fields
-        *streams, directory, self._lifeline = request.fds
-        self._launcher = launcher
-        self.arguments = wire.split(arguments)
-
-        # Whatever ends the launcher closes this pipe, and the kernel then kills the worker.
-        fcntl.fcntl(self._lifeline, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(self._lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)
-
-        os.fchdir(directory)
-        os.umask(int(umask))
-        for number, fd in enumerate(streams):
-            os.dup2(fd, number)
-        wire.close_all([*streams, directory])
-        _reopen_streams()
-        _replace_environment(environment)
-        sys.argv = ["deltabox", *self.arguments]
-        wire.send(launcher, "taken", os.getpid())
-
-    def attempt(self, main: Callable[[Sequence[str]], int]) -> int:
-        """Run `main` as the interpreter would a program, and return the exit status."""
-        spawn.adopt_launcher(self._launcher)
-        try:
-            return main(self.arguments)
-        except SystemExit as leaving:
-            if isinstance(leaving.code, int | None):
-                return leaving.code or 0
-            print(leaving.code, file=sys.stderr)
-        except KeyboardInterrupt:
-            return _INTERRUPTED
-        except Exception:
-            traceback.print_exc()
-        return 1
-
-    def finish(self, status: int) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(OSError, ValueError):
-                stream.flush()
-        # A reader of the caller's pipes should not wait while this process's memory is freed.
-        os.closerange(0, 3)
-        wire.send(self._launcher, "exit", status)
-
-    def release_caller(self) -> None:
-        """Let the launcher exit, and carry on without it."""
-        os.close(self._lifeline)
-        os.setsid()
-        with self._launcher:
-            wire.send(self._launcher, "exit", 0)
+class Duties(NamedTuple):
+    work: Callable[[Job], bool]  # returns whether the process is fit for another job
+    sources: Sources
+    withdraw: Callable[[], None]  # ends the server's service
 
 
-def _reopen_streams() -> None:
-    """The server's stream objects remember that they were not terminals or pipes."""
-
-    def reopen(fd: int, mode: str, errors: str, by_line: bool) -> io.TextIOWrapper:
-        binary = open(fd, mode, closefd=False)  # noqa: SIM115
-        return io.TextIOWrapper(binary, "utf-8", errors, line_buffering=by_line)
-
-    sys.stdin = reopen(0, "rb", "surrogateescape", False)
-    sys.stdout = reopen(1, "wb", "surrogateescape", os.isatty(1))
-    sys.stderr = reopen(2, "wb", "backslashreplace", True)
-
-
-def _replace_environment(field: bytes) -> None:
-    pairs = (item.partition(b"=") for item in field.split(b"\0"))
-    wanted = {name: value for name, equals, value in pairs if name and equals}
-    present = _SERVER_ENVIRONMENT
-    for name in present.keys() - wanted.keys():
-        del os.environb[name]
-    for name, value in wanted.items() - present.items():
-        os.environb[name] = value
-    if wanted.get(b"TZ") != present.get(b"TZ"):
-        time.tzset()
-
-
-def stand_by(
-    listener: socket.socket,
-    server: socket.socket,
-    sources: Sources,
-    work: Callable[[Job], None],
-    withdraw: Callable[[], None],
-) -> NoReturn:
-    """Wait for a job and do it. `withdraw` ends the server's service."""
+def stand_by(server: socket.socket, duties: Duties) -> NoReturn:
     try:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        launcher, request = _next_request(listener, server)
-        if request.kind != "job" or sources.changed():
-            withdraw()
-        else:
-            with server, listener, suppress(ConnectionError):
-                wire.send_some(server, b"+")
-            gc.enable()
-            work(Job(launcher, request))
-    except (ConnectionError, SystemExit):  # the launcher or the server has left
+        descriptors, size = _descriptors(), _size()
+        while (
+            _do_one_job(server, duties)
+            and threading.active_count() == 1
+            and _descriptors() == descriptors
+            and _size() - size < _MAX_GROWTH_KIB
+        ):
+            duties.sources.note_imports()
+            wire.send(server, "idle")
+    except (ConnectionError, TimeoutError):  # the launcher or the server has left
         pass
     except BaseException:
         traceback.print_exc()
@@ -130,16 +52,48 @@ def stand_by(
         os._exit(0)
 
 
+def _do_one_job(server: socket.socket, duties: Duties) -> bool:
+    # Only an idle worker has the listener, so that it closes soon after a server is killed.
+    with socket.socket(fileno=wire.receive(server).fds[0]) as listener:
+        launcher, request = _next_request(listener, server)
+    if request.kind != "job" or duties.sources.changed():
+        duties.withdraw()
+        return False
+    with suppress(ConnectionError):
+        wire.send(server, "busy")
+    gc.enable()
+    fit = duties.work(Job(launcher, request))
+    gc.collect(1)
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    return fit
+
+
 def _next_request(
     listener: socket.socket, server: socket.socket
 ) -> tuple[socket.socket, wire.Message]:
-    while server not in select.select([listener, server], [], [])[0]:
-        launcher = listener.accept()[0]
-        if sockets.is_trusted(launcher):
-            launcher.settimeout(_REQUEST_SECONDS)
-            with suppress(OSError):
-                request = wire.receive(launcher)
-                launcher.settimeout(None)
-                return launcher, request
-        launcher.close()
-    raise SystemExit
+    with select.epoll() as waiting:
+        waiting.register(listener, select.EPOLLIN | select.EPOLLEXCLUSIVE)
+        waiting.register(server, select.EPOLLIN)
+        while server.fileno() not in dict(waiting.poll()):
+            try:
+                launcher = listener.accept()[0]
+            except BlockingIOError:  # another worker has it
+                continue
+            if sockets.is_trusted(launcher):
+                launcher.settimeout(_REQUEST_SECONDS)
+                with suppress(OSError):
+                    request = wire.receive(launcher)
+                    launcher.settimeout(None)
+                    return launcher, request
+            launcher.close()
+    raise ConnectionAbortedError
+
+
+def _descriptors() -> int:
+    return len(os.listdir("/proc/self/fd"))
+
+
+def _size() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
