@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import closing
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import trio
 
@@ -19,8 +19,13 @@ from deltabox.state.record import SessionRecord
 from deltabox_isolation.confinement import FuseMount
 from deltabox_isolation.sandbox import open_sandbox
 
-if TYPE_CHECKING:
-    from deltabox_fs.fuse.server import Server
+
+class _ViewServer(Protocol):
+    """The part of the FUSE server, which exists on Linux only, that outlasts its start."""
+
+    async def refresh(self) -> None: ...
+
+    def touched(self) -> list[bytes]: ...
 
 
 class Enclosure:
@@ -30,7 +35,7 @@ class Enclosure:
         self.session, self.record, self.policy = session, record, policy
         self.home = home_directory(session.project, policy)
         self._config = view_config(session, record, policy)
-        self._server: Server | None = None
+        self._server: _ViewServer | None = None
         root, tmp = session.project.root, session.file("tmp")
         for directory in (tmp, self.home):
             os.makedirs(directory, 0o700, exist_ok=True)

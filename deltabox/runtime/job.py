@@ -70,8 +70,8 @@ class Job:
             with suppress(OSError, ValueError):
                 stream.flush()
         nothing = os.open(os.devnull, os.O_RDWR)
-        for number in range(3):
-            os.dup2(nothing, number)
+        for fd in range(3):
+            os.dup2(nothing, fd)
         wire.close_all([nothing, self._lifeline])
         os.chdir("/")
         with self._launcher:

@@ -21,6 +21,8 @@ from deltabox.runtime.idle import CHECK_SECONDS, idle_seconds
 from deltabox.runtime.job import Job
 from deltabox.runtime.sources import Sources
 
+assert sys.platform == "linux"
+
 _LISTENER_FD = 3
 _KEPT_WORKERS = 2  # after a burst: one for the next job, and one so that it causes no fork
 
