@@ -38,8 +38,8 @@ class Pair(NamedTuple):
 class FileChange(NamedTuple):
     """One changed path.
 
-    The methods that read content raise `BusyError` if a command has rewritten the file since the diff
-    was made, or the session's work is gone. Make a new diff then.
+    The methods that read content raise `BusyError` if the file has been rewritten, committed or
+    discarded since the diff was made. Make a new diff then.
     """
 
     path: str

@@ -79,6 +79,7 @@ _MODULES = re.compile(rb"(worktrees/[^/]+/)?modules/")
 class Layout:
     def __init__(self, places: Places, base: Side, ours: Side) -> None:
         self.places, self.base, self.ours = places, base, ours
+        self.removed: set[bytes] = set()  # private directories that go with their work trees
         self._holders: dict[bytes, bytes] = {}  # the private directory that a submodule's is in
 
     def root_of(self, path: bytes) -> bytes | None:
@@ -128,7 +129,9 @@ class Layout:
         """The `.git` file that a linked private directory names, if it lies in the project."""
         written = (side.read(private + b"/gitdir") or b"").rstrip(b"\n")
         path = self.places.follow(private, written)
-        return path if path and path.endswith(b"/.git") and git_root(path) == path else None
+        if path is None or path.startswith(b"/") or not path.endswith(b"/.git"):
+            return None
+        return path if git_root(path) == path else None
 
     def is_git_directory(self, path: bytes) -> bool:
         """Whether the session has a git directory here, in which only vetted files can land."""

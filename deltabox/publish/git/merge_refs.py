@@ -66,8 +66,8 @@ class RefMerge:
 
     def _settle(self) -> set[bytes]:
         """Decide which work trees follow. Each that does not holds its branch where it is."""
-        linked = [b"%s/worktrees/%s" % (self._common, n) for n in self._linked_names()]
-        everyone = {self._common, *linked, *self._delta.checkouts}
+        linked = (self._path(b"worktrees/" + n) for n in self._side.names(self._path(b"worktrees")))
+        everyone = {self._common, *linked, *self._delta.checkouts} - self._delta.layout.removed
         if Config(self._side.read(self._common + b"/config")).is_true(b"core.bare"):
             everyone.remove(self._common)
         while True:
@@ -83,9 +83,6 @@ class RefMerge:
             if private in self._delta.checkouts or refs.target(head) in self._updates:
                 self._out.locked.add(private + b"/HEAD")
         return following
-
-    def _linked_names(self) -> list[bytes]:
-        return list(self._side.names(self._common + b"/worktrees"))
 
     def _can_follow(self, private: bytes) -> bool:
         delta = self._delta

@@ -68,9 +68,9 @@ class Outcome:
             elif after is DIRECTORY and self.theirs.is_directory(path):
                 continue
             yield Step(path, before, after, True)
-        for path in sorted(self.locked - self.writes.keys()):
-            if not any(self.writes.get(up) is not None for up in ancestors(path)):
-                yield Step(path, look(path), look(path), True)
+        parents = {up for path in self.writes for up in ancestors(path)}
+        for path in sorted(self.locked - self.writes.keys() - parents):
+            yield Step(path, look(path), look(path), True)
 
     def lock_files(self) -> list[bytes]:
         return [p + b".lock" for p in sorted(self.locked) if self.theirs.is_directory(parent(p))]

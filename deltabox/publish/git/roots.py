@@ -76,6 +76,7 @@ class Roots:
         if layout.base.look(root.path) and not layout.base.is_directory(root.path):
             raise Unsupported("it took the place of a .git file")
         gone = {c.path for c in root.changes if c.now is None and self._is_removal(root, c)}
+        layout.removed |= gone
         repositories: defaultdict[bytes, list[Change]] = defaultdict(list)
         for change in root.changes:
             if gone and within(change.path, gone) is not None:

@@ -126,9 +126,10 @@ def test_a_worktree_inside_the_project_can_be_added_used_and_removed(repo):
     repo.sh(f"cd trees/t; {edit_and_commit('b')}")
     repo.run("commit")
     assert (subjects(repo, "t")[0], status(repo, cwd=inner)) == ("edit-b", "")
-    repo.sh("git worktree remove trees/t")
+    repo.sh("git worktree remove trees/t; git branch -D t")
     repo.run("commit")
     assert len(repo.host("git worktree list").splitlines()) == 1
+    assert repo.host("git branch") == "* main\n"
     assert_sound(repo)
 
 
@@ -161,3 +162,15 @@ def test_reftable_is_held_back_with_a_reason_and_keeps_the_session(repo):
     assert repo.read("a") == "edit\n"
     assert not (repo.project / ".git/reftable").exists()
     assert repo.run("session", "stop", "S", status=None).returncode != 0
+
+
+@pytest.mark.parametrize("verb", ["commit", "abort"])
+def test_a_direct_session_keeps_or_takes_back_its_git_work(box, verb):
+    box.view = "direct"
+    box.git_project({"a": "a\n"})
+    box.sh(edit_and_commit("a"))
+    assert git_changes(box) == [("ref", "refs/heads/main")]
+    box.run(verb)
+    assert subjects(box) == (["edit-a", "initial"] if verb == "commit" else ["initial"])
+    assert status(box) == box.run("diff").stdout == ""
+    assert_sound(box)
