@@ -19,7 +19,7 @@ from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.frozen import GIT, git_directory
 from deltabox_fs.version import Hold, Stale, Version
-from deltabox_fs.view import Change, Edit, Put, Revert, Thaw, ViewConfig
+from deltabox_fs.view import Change, Edit, Put, Revert, Settle, Thaw, ViewConfig
 
 if TYPE_CHECKING:
     from deltabox_fs.clone.snapshot import Snapshot
@@ -176,6 +176,8 @@ class IndexedView(ABC):
         moved: list[bytes] = []
         # A newer HEAD needs its objects, and over older files it would read as a revert of them.
         catches_up = baseline is not None or any(isinstance(edit, Thaw) for edit in edits)
+        # A file that was published and then removed looks untouched, but must not come back.
+        published = {e.path for e in edits if isinstance(e, Settle) and e.token is not None}
 
         def plan(planner: Planner) -> None:
             for edit in edits:
@@ -184,7 +186,7 @@ class IndexedView(ABC):
                     planner.draft.token(edit.path),
                 ):
                     raise Stale(edit.path)
-            moved[:] = planner.fast_forward() if catches_up else []
+            moved[:] = planner.fast_forward(but=published) if catches_up else []
             planner.apply(edits)
 
         with self._locked() as index:

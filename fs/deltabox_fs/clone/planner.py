@@ -33,12 +33,12 @@ class Planner:
         git = frozen_by(path, self._config.outside_roots)
         return git is not None and (git.startswith(b"/") or is_directory(self._origin.get(git)))
 
-    def fast_forward(self) -> list[bytes]:
+    def fast_forward(self, but: set[bytes]) -> list[bytes]:
         """Take the snapshot's version of each unchanged path. Returns those whose content moved."""
         if self.snapshot is None:
             return []
         theirs = self.snapshot.listing
-        paths = self._origin.differences(theirs)
+        paths = [path for path in self._origin.differences(theirs) if path not in but]
 
         def stays_frozen(path: bytes) -> bool:
             git = git_directory(path, self._config.outside_roots) or b""
@@ -71,12 +71,13 @@ class Planner:
             if goal is not None and not (is_directory(now) and not is_directory(goal)):
                 continue
             if draft.now.entries(path):
-                blocked.add(path)  # it holds the session's work, so it is the session's directory
-            elif now is not None:
+                blocked.add(path)  # it lasts as long as it holds the session's work
+                continue
+            if now is not None:
                 draft.remove(path)
                 moved.add(path)
-            if goal is None or path in blocked:
-                draft.rebase(path, None, clean=False)
+            if goal is None:
+                draft.rebase(path, None, clean=True)
         for path, goal in goals.items():
             if goal is None or path in blocked or not draft.is_directory(parent(path)):
                 continue
@@ -147,6 +148,16 @@ class Planner:
                 paths.add(above)
                 above = parent(above)
         self.take(sorted(paths), frozenset(filter(self.pinned, paths)))
+        while top and self._is_left_over(top := parent(top)):
+            self.take([top])
+
+    def _is_left_over(self, path: bytes) -> bool:
+        """Whether a directory that the project has lost no longer holds anything."""
+        draft = self.draft
+        if self.snapshot is None or self.pinned(path) or not is_directory(draft.now.get(path)):
+            return False
+        idle = not draft.now.entries(path) and not draft.changed(path)
+        return idle and not self.snapshot.has_directory(path)
 
     def _thaw(self, git: bytes) -> None:
         draft, roots = self.draft, self._config.outside_roots

@@ -45,7 +45,7 @@ class Watcher:
         return None, None
 
     def touched(self) -> list[bytes]:
-        """The sorted paths that changed since the last call. A late event counts for a later one."""
+        """The sorted paths changed since the last call. A late event counts for a later call."""
         events: list[Event] = []
         if self._events:
             events, self._position = self._events.drain()

@@ -1,0 +1,204 @@
+/* Darwin's signatures, flags and error numbers, over Linux's system calls.
+ *
+ * It checks that the ctypes layer passes what Apple's headers ask for. It cannot show how a Mac
+ * behaves. Variables named `stand_in_*` are the test's controls.
+ */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { DARWIN_AT_FDCWD = -2, LINUX_AT_FDCWD = -100, CREATE_NEW = 01 | 0100 | 0200 };
+
+int stand_in_errno, stand_in_clones, stand_in_full_syncs, stand_in_objects, stand_in_starts = 1;
+uint64_t stand_in_uuid = 1, stand_in_current_id = 100, stand_in_since;
+uint32_t stand_in_flags;
+char stand_in_path[4096];
+
+static int fail(int number)
+{
+    errno = number;
+    return -1;
+}
+
+static int at(int fd)
+{
+    return fd == DARWIN_AT_FDCWD ? LINUX_AT_FDCWD : fd < 0 ? -1 : fd;
+}
+
+int fclonefileat(int source, int directory, const char *name, uint32_t flags)
+{
+    struct stat st;
+    if (stand_in_errno)
+        return fail(stand_in_errno);
+    if (flags & ~7u || !(flags & 1) || fstat(source, &st) || !S_ISREG(st.st_mode))
+        return fail(22);
+    int clone = (int)syscall(SYS_openat, at(directory), name, CREATE_NEW, 0600);
+    if (clone < 0)
+        return -1;
+    off_t offset = 0;
+    while (sendfile(clone, source, &offset, 1 << 30) > 0)
+        continue;
+    fchmod(clone, st.st_mode & 01777);
+    futimens(clone, (struct timespec[]){st.st_atim, st.st_mtim});
+    stand_in_clones++;
+    return close(clone);
+}
+
+int renameatx_np(int from, const char *old, int to, const char *new, unsigned flags)
+{
+    if (stand_in_errno)
+        return fail(stand_in_errno);
+    if (flags != 0x2 && flags != 0x4)
+        return fail(22);
+    return (int)syscall(SYS_renameat2, at(from), old, at(to), new, flags == 0x2 ? 2 : 1);
+}
+
+int fcntl(int fd, int command, ...)
+{
+    if (stand_in_errno || command != 51)
+        return fail(stand_in_errno ? stand_in_errno : 22);
+    stand_in_full_syncs++;
+    return fsync(fd);
+}
+
+/* Every object is counted, so that a test can see a missing or a double release. */
+static void *object(size_t size)
+{
+    stand_in_objects++;
+    return calloc(1, size);
+}
+
+void CFRelease(void *made)
+{
+    stand_in_objects--;
+    free(made);
+}
+
+const char kCFTypeArrayCallBacks[40];
+
+char *CFStringCreateWithFileSystemRepresentation(void *allocator, const char *path)
+{
+    return allocator ? NULL : strcpy(object(strlen(path) + 1), path);
+}
+
+char *CFArrayCreate(void *allocator, const char **values, long count, const void *callbacks)
+{
+    if (allocator || count < 1 || callbacks != kCFTypeArrayCallBacks)
+        return NULL;
+    return strcpy(object(strlen(values[count - 1]) + 1), values[count - 1]);
+}
+
+struct uuid {
+    uint8_t bytes[16];
+};
+
+struct uuid *FSEventsCopyUUIDForDevice(int32_t device)
+{
+    (void)device;
+    return stand_in_uuid ? memcpy(object(sizeof(struct uuid)), &stand_in_uuid, 8) : NULL;
+}
+
+struct uuid CFUUIDGetUUIDBytes(const struct uuid *uuid)
+{
+    return *uuid;
+}
+
+uint64_t FSEventsGetCurrentEventId(void)
+{
+    return stand_in_current_id;
+}
+
+void *dispatch_queue_create(const char *label, void *attributes)
+{
+    return label && !attributes ? object(1) : NULL;
+}
+
+void dispatch_release(void *queue)
+{
+    CFRelease(queue);
+}
+
+typedef void (*callback_t)(void *, void *, size_t, char **, const uint32_t *, const uint64_t *);
+
+struct stream {
+    callback_t callback;
+    void *queue;
+    int started;
+};
+
+enum { CAPACITY = 20000 };
+static char *paths[CAPACITY];
+static uint32_t event_flags[CAPACITY];
+static uint64_t ids[CAPACITY];
+static size_t queued;
+
+void stand_in_emit(const char *path, uint32_t flags)
+{
+    paths[queued] = strdup(path);
+    event_flags[queued] = flags;
+    ids[queued++] = ++stand_in_current_id;
+}
+
+struct stream *FSEventStreamCreate(void *allocator, callback_t callback, void *context,
+                                   const char *array, uint64_t since, double latency, uint32_t flags)
+{
+    if (allocator || context || !(latency > 0 && latency < 1))
+        return NULL;
+    struct stream *stream = object(sizeof *stream);
+    stream->callback = callback;
+    stand_in_since = since;
+    stand_in_flags = flags;
+    strcpy(stand_in_path, array);
+    return stream;
+}
+
+void FSEventStreamSetDispatchQueue(struct stream *stream, void *queue)
+{
+    stream->queue = queue;
+}
+
+unsigned char FSEventStreamStart(struct stream *stream)
+{
+    return (unsigned char)(stream->started = stream->queue && stand_in_starts);
+}
+
+static void *deliver(void *argument)
+{
+    struct stream *stream = argument;
+    stream->callback(stream, NULL, queued, paths, event_flags, ids);
+    while (queued)
+        free(paths[--queued]);
+    return NULL;
+}
+
+/* As a dispatch queue does, it calls back on a thread that Python has never seen. */
+void FSEventStreamFlushSync(struct stream *stream)
+{
+    pthread_t thread;
+    if (stream->started && queued && pthread_create(&thread, NULL, deliver, stream) == 0)
+        pthread_join(thread, NULL);
+}
+
+void FSEventStreamStop(struct stream *stream)
+{
+    stream->started = 0;
+}
+
+void FSEventStreamInvalidate(struct stream *stream)
+{
+    if (!stream->started)
+        stream->queue = NULL;
+}
+
+void FSEventStreamRelease(struct stream *stream)
+{
+    if (!stream->queue)
+        CFRelease(stream);
+}

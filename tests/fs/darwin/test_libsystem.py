@@ -1,0 +1,78 @@
+import errno
+import os
+
+import pytest
+
+from deltabox_fs.clone import files
+from deltabox_fs.darwin import libsystem
+from deltabox_fs.darwin.libsystem import RENAME_EXCL, RENAME_SWAP, clone_fd, renameatx_np
+from deltabox_fs.view import Revert
+from tests.fs.rig import Rig
+from tests.support.trees import tree
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").write_text("one")
+    (tmp_path / "b").write_text("two")
+    with open("a") as file:
+        yield file.fileno()
+
+
+def texts(directory):
+    return {file.name: file.read_text() for file in directory.iterdir()}
+
+
+def test_a_clone_is_a_new_file_and_never_overwrites(calls, source, tmp_path):
+    assert clone_fd(source, None, b"c")
+    with pytest.raises(FileExistsError):
+        clone_fd(source, None, b"b")
+    assert texts(tmp_path) == {"a": "one", "b": "two", "c": "one"}
+
+
+@pytest.mark.parametrize("number", [18, 45, 102])
+def test_a_volume_that_cannot_clone_says_so(darwin, source, number):
+    darwin.errno = number
+    assert not clone_fd(source, None, b"c")
+
+
+def test_any_other_failure_to_clone_is_an_error(darwin, source):
+    darwin.errno = errno.ENOSPC
+    with pytest.raises(OSError) as failure:
+        clone_fd(source, None, b"c")
+    assert (failure.value.errno, failure.value.filename) == (errno.ENOSPC, b"c")
+
+
+def test_swap_exchanges_and_an_exclusive_rename_replaces_nothing(calls, source, tmp_path):
+    directory = os.open(tmp_path, os.O_RDONLY)
+    renameatx_np(directory, b"a", None, b"b", RENAME_SWAP)
+    with pytest.raises(FileExistsError):
+        renameatx_np(None, b"a", None, b"b", RENAME_EXCL)
+    renameatx_np(None, b"a", directory, b"c", RENAME_EXCL)
+    os.close(directory)
+    assert texts(tmp_path) == {"b": "one", "c": "two"}
+
+
+def test_a_full_sync_falls_back_only_where_the_volume_has_none(darwin, source):
+    libsystem.full_fsync(source)
+    assert darwin.full_syncs == 1
+    darwin.errno = 45
+    libsystem.full_fsync(source)
+    darwin.errno = errno.EIO
+    with pytest.raises(OSError):
+        libsystem.full_fsync(source)
+
+
+@pytest.mark.parametrize(("number", "clones"), [(0, True), (45, False)])
+def test_the_clone_view_works_by_clonefile_or_without(
+    darwin, tmp_path, monkeypatch, number, clones
+):
+    monkeypatch.setattr(files, "CLONEFILE", True)
+    darwin.errno = number
+    rig = Rig(tmp_path, "clone")
+    view = rig.start({"a": "one", "d/b": "two"}, "chmod 4755 a; chmod 444 d/b")
+    assert (darwin.clones, rig.tree()) == (2 * clones, tree(rig.project))
+    rig.sh("rm -f a d/b")
+    view.update([Revert(b"")])
+    assert rig.tree() == tree(rig.project)
