@@ -1,0 +1,104 @@
+"""What each change started from, and keeping those bytes before an outside edit takes them."""
+
+import errno
+import os
+
+from deltabox_fs.content import copy_fd, digest_fd
+from deltabox_fs.delta.packing import pack, unpack
+from deltabox_fs.delta.records import Entry
+from deltabox_fs.delta.snapshot import Seen, Snapshot
+from deltabox_fs.delta.store import Store
+from deltabox_fs.version import Hold, Kind, Stale, Stamp, Version, open_version
+
+KEPT_BASE_BYTES = 8 << 20  # of a larger base only the digest is kept
+
+
+class Bases:
+    def __init__(self, store: Store, snapshot: Snapshot) -> None:
+        self._store = store
+        self._snapshot = snapshot
+
+    def first_entry(self, seen: Seen | None) -> Entry:
+        """The entry of a path that the session is about to change for the first time."""
+        if seen is None:
+            return Entry(0, False, 0)
+        version = seen.version
+        # A directory's ctime moves with its entries, so it says nothing of the directory itself.
+        gone = (
+            version.kind is not Kind.DIRECTORY
+            and not seen.frozen
+            and version.stamp is not None
+            and version.stamp.ctime_ns >= self._store.tables.meta.epoch_ns
+        )
+        return Entry(0, False, 0, pack(_without_source(version)), 0, gone)
+
+    def version(self, path: bytes, entry: Entry) -> Version | None:
+        base = unpack(entry.base)
+        if base is None or base.kind is not Kind.FILE:
+            return base
+        if entry.kept:
+            return base._replace(source=self._store.data.path(entry.kept))
+        now = self._snapshot.version(path)
+        if now is None or not _is_same_file(base, now):
+            return base
+        return now._replace(mode=base.mode, digest=base.digest or now.digest)
+
+    def keep(self, path: bytes) -> None:
+        """Keep the bytes and digest of a path's base, if the snapshot still has them."""
+        entry = self._store.tables.entries.get(path)
+        base = unpack(entry.base) if entry is not None and not entry.kept else None
+        if entry is None or base is None or base.kind is not Kind.FILE:
+            return
+        if (base.digest and base.size > KEPT_BASE_BYTES) or self._snapshot.frozen_place(path):
+            return
+        try:
+            fd, now = self._snapshot.open(path)
+        except OSError as error:
+            if error.errno in (errno.ESTALE, errno.EACCES):
+                return
+            raise
+        with open(fd, "rb", buffering=0):
+            if _is_same_file(base, now):
+                self._store.set(path, self._holding(entry, now, fd))
+
+    def keep_from(self, path: bytes, version: Version) -> None:
+        """Keep a path's base from a version that is about to leave the snapshot."""
+        entry = self._store.tables.entries.get(path)
+        base = unpack(entry.base) if entry is not None and not entry.kept else None
+        if entry is not None and base is not None and _is_same_file(base, version):
+            self.replace(path, version, gone=entry.base_gone)
+
+    def replace(self, path: bytes, base: Version | None, *, gone: bool = False) -> None:
+        """Make `base` the base of a path that has an entry."""
+        packed = pack(base and _without_source(base))
+        entry = self._store.tables.entries[path]._replace(base=packed, kept=0, base_gone=gone)
+        if base is not None and base.kind is Kind.FILE:
+            try:
+                with open_version(base) as file:
+                    entry = self._holding(entry, base, file.fileno())
+            except (Stale, PermissionError):
+                pass
+        self._store.set(path, entry)
+
+    def _holding(self, entry: Entry, base: Version, fd: int) -> Entry:
+        kept, copy = 0, fd
+        if base.size <= KEPT_BASE_BYTES:
+            kept = self._store.new_id()
+            copy = self._store.data.create(kept)
+            copy_fd(fd, copy)
+        digest = base.digest or digest_fd(copy)
+        if base.hold is Hold.LIVE and Stamp.of(os.fstat(fd)) != base.stamp:
+            return entry
+        return entry._replace(base=pack(_without_source(base)._replace(digest=digest)), kept=kept)
+
+
+def _without_source(version: Version) -> Version:
+    return version._replace(source=None, hold=Hold.STABLE)
+
+
+def _is_same_file(base: Version, other: Version) -> bool:
+    if base.kind is not Kind.FILE or other.kind is not Kind.FILE:
+        return False
+    if base.digest is not None and other.digest is not None:
+        return base.digest == other.digest
+    return base.stamp is not None and base.stamp == other.stamp

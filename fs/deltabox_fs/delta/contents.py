@@ -1,0 +1,152 @@
+"""Reading and writing the bytes of files, and copying them at the first write."""
+
+import errno
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from deltabox_fs.content import CHUNK, copy_fd
+from deltabox_fs.delta.bases import Bases
+from deltabox_fs.delta.records import Inode
+from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tree import Item, Tree, failure
+
+
+class Contents:
+    """The first write after `finish_writes` is journaled. Later ones only touch the data file."""
+
+    def __init__(self, store: Store, tree: Tree, bases: Bases, limit: int | None) -> None:
+        self._store = store
+        self._tree = tree
+        self._bases = bases
+        self._limit = limit
+        self._writing: set[int] = set()
+
+    @property
+    def room(self) -> int | None:
+        """How many more bytes the session may store."""
+        if self._limit is None:
+            return None
+        return max(0, self._limit - self._store.tables.used_bytes)
+
+    def reserve(self, size: int) -> None:
+        room = self.room
+        if room is not None and size > room:
+            raise OSError(errno.ENOSPC, "the session has reached its max_storage_bytes")
+
+    def read(self, item: Item, offset: int, size: int) -> bytes:
+        with self._opened(item.inode, exact=item.inode_id <= 0) as fd:
+            return os.pread(fd, size, offset)
+
+    def write(self, inode_id: int, offset: int, data: bytes) -> int:
+        inode = self._store.tables.inodes[inode_id]
+        if not inode.writing or inode.blob < self._store.sealed:
+            inode = self._start_writing(inode_id, None)
+        self.reserve(offset + len(data) - inode.size)
+        written = os.pwrite(self._store.data.open(inode.blob, os.O_RDWR), data, offset)
+        self._wrote(inode_id, inode, max(inode.size, offset + written))
+        return written
+
+    def truncate(self, inode_id: int, size: int) -> None:
+        inode = self._start_writing(inode_id, size)
+        self.reserve(size - inode.size)
+        os.ftruncate(self._store.data.open(inode.blob, os.O_RDWR), size)
+        self._wrote(inode_id, inode, size)
+
+    def sync(self, inode: Inode) -> None:
+        if inode.blob:
+            os.fsync(self._store.data.open(inode.blob))
+        self._store.journal.sync()
+
+    def finish_writes(self) -> None:
+        """Journal the size and times of the files being written, so that they can be relied on."""
+        inodes = self._store.tables.inodes
+        finished = {i: inodes[i]._replace(writing=False) for i in self._writing if i in inodes}
+        self._writing.clear()
+        try:
+            with self._store.transaction():
+                for inode_id, inode in finished.items():
+                    self._store.set(inode_id, inode)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            # A full disk must not stop a diff. The next load asks the data files instead.
+            for inode_id, inode in finished.items():
+                self._store.amend(inode_id, inode)
+
+    def recover_writes(self) -> None:
+        """Take size and times from the data files that were being written when a helper died."""
+        for inode_id, inode in list(self._store.tables.inodes.items()):
+            if inode.writing:
+                try:
+                    st = os.stat(self._store.data.path(inode.blob))
+                except FileNotFoundError:  # only a power cut can lose it
+                    st = os.fstat(self._store.data.create(inode.blob))
+                    self._store.data.dead.discard(inode.blob)
+                when = max(inode.ctime_ns, st.st_mtime_ns)
+                inode = inode._replace(size=st.st_size, mtime_ns=when, ctime_ns=when)
+                self._store.amend(inode_id, inode)
+                self._writing.add(inode_id)
+        self.finish_writes()
+
+    def holding_copy(self, inode: Inode, source: int, size: int | None = None) -> Inode:
+        """The inode with a data file of its own: a copy of `source`, or of its first bytes."""
+        blob = self._store.new_id()
+        fd = self._store.data.create(blob)
+        if size is not None and size <= CHUNK:
+            data = os.pread(source, size, 0)
+            if os.pwrite(fd, data, 0) < len(data):
+                raise failure(errno.ENOSPC)
+        else:
+            copy_fd(source, fd)
+        size = os.fstat(fd).st_size
+        return inode._replace(blob=blob, size=size, origin=None, stamp=None, pinned=None)
+
+    def unshare(self, inode_id: int, size: int | None = None) -> Inode:
+        """Give an inode a copy of the bytes that it borrows or shares."""
+        inode = self._tree.own(inode_id).inode
+        with self._opened(inode if size != 0 else _EMPTY, exact=inode_id < 0) as source:
+            inode = self.holding_copy(inode, source, size)
+        self._store.set(inode_id, inode)
+        return inode
+
+    def _start_writing(self, inode_id: int, size: int | None) -> Inode:
+        store = self._store
+        inode = store.tables.inodes[inode_id]
+        with store.transaction():
+            if inode.origin is not None:
+                self.reserve(inode.size if size is None else size)
+                for path in {inode.origin, *store.tables.names.get(inode_id, ())}:
+                    self._bases.keep(path)
+            if inode.blob == 0 or inode.blob < store.sealed:
+                inode = self.unshare(inode_id, size)
+            inode = inode._replace(writing=True, ctime_ns=time.time_ns())
+            store.set(inode_id, inode)
+        self._writing.add(inode_id)
+        return inode
+
+    def _wrote(self, inode_id: int, inode: Inode, size: int) -> None:
+        now = time.time_ns()
+        self._store.amend(inode_id, inode._replace(size=size, mtime_ns=now, ctime_ns=now))
+
+    @contextmanager
+    def _opened(self, inode: Inode, *, exact: bool) -> Iterator[int]:
+        """With `exact`, another file that has taken the origin's place will not do."""
+        if inode.blob:
+            yield self._store.data.open(inode.blob)
+            return
+        if inode.pinned is not None or inode.origin is None:
+            fd = os.open(inode.pinned or self._store.data.empty, os.O_RDONLY | os.O_NOFOLLOW)
+        else:
+            fd, version = self._tree.snapshot.open(inode.origin)
+            if exact and version.stamp and inode.stamp and version.stamp.ino != inode.stamp[0]:
+                os.close(fd)
+                raise failure(errno.ESTALE, inode.origin)
+        try:
+            yield fd
+        finally:
+            os.close(fd)
+
+
+_EMPTY = Inode(0, 0, 0, 0, 0, 0, 0, 0)

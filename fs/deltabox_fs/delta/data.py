@@ -1,0 +1,108 @@
+"""The flat directory of data files and frozen copies, named by id and reference-counted."""
+
+import os
+from collections.abc import Container, Iterable
+from contextlib import suppress
+
+from deltabox_fs.content import copy_fd
+
+_OPEN_FILES = 32
+
+
+class Data:
+    def __init__(self, directory: bytes) -> None:
+        self.directory = directory + b"/data"
+        self.empty = directory + b"/empty"
+        self.references: dict[int, int] = {}
+        self.dead: set[int] = set()  # unreferenced, but still on disk
+        self._open: dict[tuple[int, int], int] = {}  # least recently used first
+
+    def initialise(self) -> None:
+        os.makedirs(self.directory, 0o700, exist_ok=True)
+        os.close(os.open(self.empty, os.O_WRONLY | os.O_CREAT, 0o600))
+
+    def path(self, data_id: int) -> bytes:
+        return b"%s/%d" % (self.directory, data_id)
+
+    def create(self, data_id: int) -> int:
+        """A descriptor as from `open`, of a new file that is dead until a row refers to it."""
+        self.claim(data_id)
+        return self.open(data_id, os.O_RDWR, os.O_CREAT | os.O_EXCL)
+
+    def claim(self, data_id: int) -> None:
+        # A crash can leave a file whose id the journal never heard of.
+        _remove(self.path(data_id))
+        self.dead.add(data_id)
+
+    def open(self, data_id: int, access: int = os.O_RDONLY, flags: int = 0) -> int:
+        """A descriptor that this object owns. It outlasts the next few calls."""
+        fd = self._open.pop((data_id, access), None)
+        if fd is None:
+            fd = os.open(self.path(data_id), access | flags | os.O_NOFOLLOW, 0o600)
+            if len(self._open) >= _OPEN_FILES:
+                os.close(self._open.pop(next(iter(self._open))))
+        self._open[data_id, access] = fd
+        return fd
+
+    def retain(self, ids: Iterable[int]) -> None:
+        for data_id in ids:
+            self.references[data_id] = self.references.get(data_id, 0) + 1
+            self.dead.discard(data_id)
+
+    def release(self, ids: Iterable[int]) -> None:
+        for data_id in ids:
+            self.references[data_id] -= 1
+            if not self.references[data_id]:
+                del self.references[data_id]
+                self.dead.add(data_id)
+
+    def reap(self, *, below: int = 0, spare: Container[int] = ()) -> None:
+        """Delete what is dead, except the ids under `below` and those in `spare`."""
+        for data_id in [i for i in self.dead if i >= below and i not in spare]:
+            for access in (os.O_RDONLY, os.O_RDWR):
+                if (fd := self._open.pop((data_id, access), None)) is not None:
+                    os.close(fd)
+            _remove(self.path(data_id))
+            self.dead.remove(data_id)
+
+    def sweep(self) -> None:
+        """Delete whatever a crash left unreferenced."""
+        ids = (int(name) for name in os.listdir(self.directory) if name.isdigit())
+        self.dead.update(data_id for data_id in ids if data_id not in self.references)
+        self.reap()
+
+    def share(self, data_id: int, other: "Data") -> None:
+        """Give another delta a data file or frozen copy that neither will write again."""
+        _share(self.path(data_id), other.path(data_id))
+
+    def close(self) -> None:
+        while self._open:
+            os.close(self._open.popitem()[1])
+
+
+def _remove(path: bytes) -> None:
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        pass
+    except IsADirectoryError:
+        for name in os.listdir(path):
+            _remove(path + b"/" + name)
+        os.rmdir(path)
+
+
+def _share(source: bytes, target: bytes) -> None:
+    with suppress(OSError):
+        return os.link(source, target, follow_symlinks=False)
+    if os.path.islink(source):
+        return os.symlink(os.readlink(source), target)
+    st = os.lstat(source)
+    if os.path.isdir(source):
+        os.mkdir(target)
+        for name in os.listdir(source):
+            _share(source + b"/" + name, target + b"/" + name)
+    else:
+        with open(source, "rb") as old, open(target, "xb") as new:
+            copy_fd(old.fileno(), new.fileno())
+    os.chmod(target, st.st_mode & 0o7777)
+    os.utime(target, ns=(st.st_atime_ns, st.st_mtime_ns))

@@ -1,0 +1,121 @@
+"""A delta, loaded into this process, as a `View`. The caller makes sure that it is the only one."""
+
+import os
+import time
+from collections.abc import Sequence
+
+from deltabox_fs.delta import fastlog, paths
+from deltabox_fs.delta.bases import Bases
+from deltabox_fs.delta.changes import Changes
+from deltabox_fs.delta.contents import Contents
+from deltabox_fs.delta.editor import Editor
+from deltabox_fs.delta.snapshot import Snapshot
+from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tree import Tree
+from deltabox_fs.delta.updates import Update
+from deltabox_fs.version import Version
+from deltabox_fs.view import Change, Edit, ViewConfig
+
+
+class Delta:
+    def __init__(self, config: ViewConfig) -> None:
+        outermost = tuple(sorted(config.outside_roots, key=len))
+        directory = os.path.realpath(config.directory)
+        self.config = config = config._replace(outside_roots=outermost, directory=directory)
+        self.store = store = Store(directory, config.outside_roots)
+        self.snapshot = Snapshot(config, store)
+        self.tree = Tree(store.tables, self.snapshot)
+        self.bases = Bases(store, self.snapshot)
+        self.contents = Contents(store, self.tree, self.bases, config.max_storage_bytes)
+        self.editor = Editor(store, self.tree, self.bases, self.contents)
+        self.changed = Changes(store, self.tree, self.bases)
+        if log := fastlog.read_log(directory):
+            self.absorb(log)
+        fastlog.discard_log(directory)
+        self.contents.recover_writes()
+
+    def absorb(self, log: bytes) -> None:
+        fastlog.Absorber(self.store, self.tree, self.bases).absorb(log)
+
+    def is_current(self) -> bool:
+        """False if another process has changed the delta since this one loaded it."""
+        has_log = os.path.exists(fastlog.log_path(self.config.directory))
+        return self.store.journal.is_current() and not has_log
+
+    @property
+    def baseline(self) -> int:
+        return self.store.tables.meta.baseline
+
+    def changes(self, *, seal: bool = False) -> list[Change]:
+        self._begin()
+        if seal:
+            self._seal()
+        return self.changed.all(movable=seal)
+
+    def look(self, path: bytes, *, base: bool = False) -> Version | None:
+        self._begin(path)
+        if not base:
+            item = self.tree.resolve(path)
+            return item and self.changed.version(item)
+        entry = self.store.tables.entries.get(path)
+        return self.snapshot.version(path) if entry is None else self.bases.version(path, entry)
+
+    def names(self, path: bytes, *, base: bool = False) -> list[bytes]:
+        self._begin(path)
+        if not base:
+            item = self.tree.resolve(path)
+            return sorted(self.tree.names(path)) if item is not None and item.is_dir else []
+        names = self.snapshot.names(path)
+        for name in self.store.tables.below.get(path, ()):
+            if (entry := self.store.tables.entries.get(paths.join(path, name))) is not None:
+                (names.discard if entry.base is None else names.add)(name)
+        return sorted(names)
+
+    def frozen(self) -> list[bytes]:
+        return sorted(git for git, _ in self.store.tables.meta.frozen)
+
+    def update(self, edits: Sequence[Edit], *, baseline: int | None = None) -> list[bytes]:
+        self._begin()
+        with self.store.transaction():
+            Update(self).apply(edits, baseline)
+            self.store.mark_call()
+        return []  # outside edits show through by themselves
+
+    def checkpoint(self, name: str) -> None:
+        self._begin()
+        self.store.checkpoint(name)
+
+    def restore(self, name: str) -> None:
+        self._begin()
+        tables, now = self.store.tables, time.time_ns()
+        with self.store.transaction():
+            for path in self.store.restore(name):
+                tables.stirred[paths.parent(path)] = now
+
+    def changes_at(self, name: str) -> list[Change]:
+        self._begin()
+        with self.store.preview(name):
+            return self.changed.all()
+
+    def drop_checkpoint(self, name: str) -> None:
+        self.store.drop_checkpoint(name)
+
+    def fork(self, directory: bytes) -> None:
+        self._begin()
+        self._seal()
+        self.store.fork(directory)
+
+    def close(self) -> None:
+        self.snapshot.close()
+        self.store.close()
+
+    def _begin(self, path: bytes = b"") -> None:
+        paths.check(path, self.config.outside_roots)
+        self.snapshot.host.forget()
+        self.contents.finish_writes()
+
+    def _seal(self) -> None:
+        store = self.store
+        if max(store.data.references, default=-1) >= store.sealed:
+            with store.transaction():
+                store.sealed = store.next_id

@@ -1,0 +1,138 @@
+"""Changes to names and attributes. Each method is one transaction, and copies no project data."""
+
+import errno
+import time
+from typing import Any
+
+from deltabox_fs.delta.bases import Bases
+from deltabox_fs.delta.contents import Contents
+from deltabox_fs.delta.paths import parent
+from deltabox_fs.delta.records import FIRST_INO, Inode
+from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tree import Item, Tree, failure
+
+
+class Editor:
+    def __init__(self, store: Store, tree: Tree, bases: Bases, contents: Contents) -> None:
+        self._store = store
+        self._tables = store.tables
+        self._tree = tree
+        self._bases = bases
+        self._contents = contents
+
+    def new_inode(self, mode: int, **fields: Any) -> tuple[int, Inode]:
+        inode_id, now = self._store.new_id(), time.time_ns()
+        size = 4096 if mode & 0o170000 == 0o040000 else len(fields.get("target") or b"")
+        tree = self._tree
+        inode = Inode(mode, FIRST_INO + inode_id, size, now, now, now, tree.uid, tree.gid)
+        return inode_id, inode._replace(**fields)
+
+    def create(self, path: bytes, inode_id: int, inode: Inode) -> None:
+        """Give a new inode its name, in place of whatever had it."""
+        with self._store.transaction():
+            self._store.set(inode_id, inode)
+            self._name(path, inode_id, inode.ctime_ns)
+
+    def adopt(self, path: bytes, item: Item) -> int:
+        """The id of the delta's inode for `item`, which it gets now if it has none."""
+        if item.inode_id:
+            return item.inode_id
+        inode_id = self._store.new_id()
+        with self._store.transaction():
+            xattrs = self._tree.snapshot.xattrs(path)
+            self._store.set(inode_id, item.inode._replace(xattrs=xattrs))
+            entry = self._bases.first_entry(item.seen or self._tree.snapshot.look(path))
+            self._store.set(path, entry._replace(inode=inode_id, is_dir=item.is_dir))
+            if item.seen and item.seen.frozen and item.inode.origin is not None:
+                self._contents.unshare(inode_id)  # a thaw would take the origin away
+        return inode_id
+
+    def amend(self, path: bytes, item: Item, **fields: Any) -> None:
+        """Set attributes, and with them the ctime."""
+        with self._store.transaction():
+            inode_id = self.adopt(path, item)
+            inode = self._tables.inodes[inode_id]
+            if item.is_dir:
+                inode = inode._replace(mtime_ns=item.inode.mtime_ns)
+            self._store.set(
+                inode_id, inode._replace(ctime_ns=time.time_ns(), writing=False, **fields)
+            )
+
+    def link(self, path: bytes, item: Item, new: bytes) -> None:
+        with self._store.transaction():
+            inode_id = self.adopt(path, item)
+            now = time.time_ns()
+            self._name(new, inode_id, now)
+            self._touch(inode_id, now)
+
+    def remove(self, path: bytes, item: Item) -> None:
+        """Remove a file or an empty directory."""
+        if item.is_dir and self._tree.names(path):
+            raise failure(errno.ENOTEMPTY, path)
+        with self._store.transaction():
+            self._name(path, 0, time.time_ns())
+
+    def remove_tree(self, top: bytes) -> None:
+        with self._store.transaction():
+            now = time.time_ns()
+            for path, _ in reversed(self._tree.walk(top)):
+                self._name(path, 0, now)
+
+    def rename(self, old: bytes, new: bytes, *, exchange: bool = False) -> None:
+        """Move `old`, and all below it, over `new`; or swap the two."""
+        target = self._tree.find(new)
+        if not exchange and target is not None and target.is_dir and self._tree.names(new):
+            raise failure(errno.ENOTEMPTY, new)
+        with self._store.transaction():
+            now = time.time_ns()
+            moves = self._moves(old, new) + (self._moves(new, old) if exchange else [])
+            # Hold every inode through the moment at which it has no name.
+            inodes = {inode_id: self._tables.inodes[inode_id] for _, _, inode_id in moves}
+            for source, _, _ in moves:
+                self._name(source, 0, now if source in (old, new) else 0)
+            for _, destination, inode_id in moves:
+                self._store.set(inode_id, inodes[inode_id])
+                self._tables.stirred.pop(destination, None)
+                self._name(destination, inode_id, now if destination in (old, new) else 0)
+            for top in (new, old) if exchange else (new,):
+                self._touch(self._tables.entries[top].inode, now)
+
+    def drop(self, path: bytes) -> None:
+        """Forget the session's change to one path."""
+        entry = self._tables.entries[path]
+        self._store.set(path, None)
+        if entry.inode and entry.inode not in self._tables.names:
+            self._store.set(entry.inode, None)
+
+    def _moves(self, old: bytes, new: bytes) -> list[tuple[bytes, bytes, int]]:
+        moves = []
+        for path, item in self._tree.walk(old):
+            inode_id = self.adopt(path, item)
+            if item.is_dir:  # its times follow its entries, which are about to move
+                inode = self._tables.inodes[inode_id]
+                times = {"mtime_ns": item.inode.mtime_ns, "ctime_ns": item.inode.ctime_ns}
+                self._store.set(inode_id, inode._replace(**times))  # type: ignore[arg-type]
+            moves.append((path, new + path[len(old) :], inode_id))
+        return moves
+
+    def _name(self, path: bytes, inode_id: int, now: int) -> None:
+        """Point a path at an inode, or with 0 at nothing."""
+        tables = self._tables
+        entry = tables.entries.get(path) or self._bases.first_entry(self._tree.snapshot.look(path))
+        inode = tables.inodes[inode_id] if inode_id else None
+        if inode is None and entry.base is None:
+            self._store.set(path, None)
+        else:
+            is_dir = inode is not None and inode.mode & 0o170000 == 0o040000
+            self._store.set(path, entry._replace(inode=inode_id, is_dir=is_dir, named_ns=now))
+        if now:
+            tables.stirred[parent(path)] = now
+        if entry.inode in tables.names:
+            self._touch(entry.inode, now or time.time_ns())
+        elif entry.inode:
+            self._store.set(entry.inode, None)
+        if inode is not None and inode.origin != path:
+            self._bases.keep(path)
+
+    def _touch(self, inode_id: int, now: int) -> None:
+        self._store.set(inode_id, self._tables.inodes[inode_id]._replace(ctime_ns=now))

@@ -1,0 +1,150 @@
+"""Taking in what the fast path did. `native/fastpath/log.c` writes these records.
+
+A record carries all that its operation saw of the project, so taking it in later, or after a
+crash, gives the rows that the operation would have made in Python.
+"""
+
+import os
+import stat
+import struct
+from contextlib import suppress
+
+from deltabox_fs.delta.bases import Bases
+from deltabox_fs.delta.records import FIRST_INO, Entry, Inode
+from deltabox_fs.delta.snapshot import Seen
+from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tree import Tree
+from deltabox_fs.version import Hold, Kind, Stamp, Version
+
+# Length, operation, sequence number; then inode id, data file (or a project file's inode number),
+# size, mtime, atime, ctime, mode, the writing flag, and the lengths of the two strings that follow.
+_HEAD = struct.Struct("<IIQ")
+_BODY = struct.Struct("<QQQqqqHHHH")
+_CREATE, _STATE, _REMOVE, _REMOVE_PROJECT_ENTRY, _RENAME = range(1, 6)
+
+
+class Absorber:
+    def __init__(self, store: Store, tree: Tree, bases: Bases) -> None:
+        self._store = store
+        self._tables = store.tables
+        self._tree = tree
+        self._bases = bases
+        self._states: dict[int, tuple[int, ...]] = {}  # the last word on each inode
+        self._targets: dict[int, bytes] = {}
+        self._replacing: list[bytes] = []
+
+    def absorb(self, log: bytes) -> None:
+        """Apply the records that the journal does not cover yet, as one transaction."""
+        store, offset = self._store, 0
+        with store.transaction():
+            while offset + _HEAD.size + _BODY.size <= len(log):
+                length, operation, sequence = _HEAD.unpack_from(log, offset)
+                if length < _HEAD.size + _BODY.size or offset + length > len(log):
+                    break
+                if sequence > store.absorbed:
+                    store.absorbed = sequence
+                    self._apply(operation, log, offset + _HEAD.size)
+                offset += length
+            store.next_id = max(store.next_id, store.absorbed + 1)
+            self._store_inodes()
+            for path in self._replacing:
+                with suppress(OSError):  # the change itself must go in, even on a full disk
+                    self._bases.keep(path)
+
+    def _apply(self, operation: int, log: bytes, offset: int) -> None:
+        body = _BODY.unpack_from(log, offset)
+        inode_id, when, mode = body[0], body[5], body[6]
+        if operation == _STATE:
+            self._states[inode_id] = body
+            return
+        start = offset + _BODY.size
+        path = log[start : start + body[8]]
+        other = log[start + body[8] : start + body[8] + body[9]]
+        if operation == _CREATE:
+            self._states[inode_id] = body
+            if other:
+                self._targets[inode_id] = other
+            self._name(path, inode_id, stat.S_ISDIR(mode), when)
+        elif operation == _RENAME:
+            self._states[inode_id] = body
+            self._name(other, inode_id, False, when)
+            self._name(path, 0, False, when)
+        else:
+            if operation == _REMOVE_PROJECT_ENTRY and path not in self._tables.entries:
+                # Here the atime field holds the time of the removal.
+                self._store.set(path, self._bases.first_entry(self._removed(path, body, other)))
+                when = body[4]
+            self._name(path, 0, False, when)
+
+    def _removed(self, path: bytes, body: tuple[int, ...], target: bytes) -> Seen | None:
+        if self._tree.snapshot.frozen_place(path):
+            return self._tree.snapshot.look(path)
+        _, ino, size, mtime, _, ctime, mode = body[:7]
+        kind, stamp = Kind.of(mode), Stamp(ino, size, mtime, ctime)
+        size = size if kind is Kind.FILE else 0
+        link = target or None
+        return Seen(
+            Version(kind, mode & 0o7777, size, mtime, None, link, None, Hold.LIVE, stamp), None
+        )
+
+    def _name(self, path: bytes, inode_id: int, is_dir: bool, when: int) -> None:
+        old = self._tables.entries.get(path)
+        if old is not None and old.base is not None:
+            self._store.set(path, Entry(inode_id, is_dir, when, *old[3:]))
+            if inode_id:
+                self._replacing.append(path)
+        else:
+            self._store.set(path, Entry(inode_id, is_dir, when) if inode_id else None)
+        self._tables.stirred[path.rpartition(b"/")[0]] = when
+        if old is not None and old.inode and old.inode not in self._tables.names:
+            state = self._states.pop(old.inode, None)
+            if state is not None and state[1] and state[1] not in self._store.data.references:
+                self._store.data.dead.add(state[1])
+            if old.inode in self._tables.inodes:
+                self._store.set(old.inode, None)
+
+    def _store_inodes(self) -> None:
+        uid, gid = self._tree.uid, self._tree.gid
+        for inode_id, (
+            _,
+            blob,
+            size,
+            mtime,
+            atime,
+            ctime,
+            mode,
+            writing,
+            _,
+            _,
+        ) in self._states.items():
+            if inode_id not in self._tables.names:
+                continue
+            old = self._tables.inodes.get(inode_id)
+            times = (size, mtime, atime, ctime)
+            if old is None:
+                target = self._targets.get(inode_id)
+                inode = Inode(
+                    mode, FIRST_INO + inode_id, *times, uid, gid, blob, bool(writing), target
+                )
+            else:
+                inode = Inode(
+                    mode, old.ino, *times, old.uid, old.gid, blob, bool(writing), *old[10:]
+                )
+            self._store.set(inode_id, inode)
+
+
+def log_path(directory: bytes) -> bytes:
+    return directory + b"/fast.log"
+
+
+def read_log(directory: bytes) -> bytes:
+    try:
+        with open(log_path(directory), "rb") as file:
+            return file.read()
+    except FileNotFoundError:
+        return b""
+
+
+def discard_log(directory: bytes) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(log_path(directory))

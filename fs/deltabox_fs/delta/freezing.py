@@ -1,0 +1,81 @@
+"""Taking the frozen copy of a git directory."""
+
+import errno
+import os
+from typing import TYPE_CHECKING
+
+from deltabox_fs import frozen
+from deltabox_fs.content import copy_fd
+from deltabox_fs.delta.store import Store
+from deltabox_fs.version import Kind, Version
+
+if TYPE_CHECKING:
+    from deltabox_fs.delta.snapshot import Snapshot
+
+_ATTEMPTS = 5
+
+
+def copy_git_directory(snapshot: "Snapshot", git: bytes, store: Store) -> int:
+    """Copy all but the object stores, which become empty directories. Returns the copy's id.
+
+    A git that runs on the host takes no lock of ours, so copy again until nothing has moved.
+    """
+    listing = _list(snapshot, git)
+    for _ in range(_ATTEMPTS):
+        copy = store.new_id()
+        store.data.claim(copy)
+        _copy(snapshot, git, listing, store.data.path(copy))
+        copied, listing = listing, _list(snapshot, git)
+        if _identities(copied) == _identities(listing):
+            break
+    return copy
+
+
+def _list(snapshot: "Snapshot", git: bytes) -> dict[bytes, Version]:
+    listing, pending = {}, [git]
+    while pending:
+        directory = pending.pop()
+        try:
+            names = snapshot.names(directory)
+        except PermissionError:
+            continue
+        for name in names:
+            path = directory + b"/" + name
+            inner = path[len(git) + 1 :]
+            # The host's git will remove its lock; a frozen one would block the session's for good.
+            if not name.endswith(b".lock") and (version := snapshot.version(path)):
+                listing[inner] = version
+                if version.kind is Kind.DIRECTORY and not frozen.is_live(inner):
+                    pending.append(path)
+    return listing
+
+
+def _identities(listing: dict[bytes, Version]) -> dict[bytes, object]:
+    return {inner: v.kind is Kind.DIRECTORY or v.stamp for inner, v in listing.items()}
+
+
+def _copy(snapshot: "Snapshot", git: bytes, listing: dict[bytes, Version], top: bytes) -> None:
+    os.mkdir(top, 0o700)
+    for inner, version in listing.items():
+        target = top + b"/" + inner
+        if version.kind is Kind.DIRECTORY:
+            os.mkdir(target)
+            os.chmod(target, version.mode | 0o700)
+        elif version.target is not None:
+            os.symlink(version.target, target)
+        elif version.kind is Kind.FILE:
+            _copy_file(snapshot, git + b"/" + inner, target)
+
+
+def _copy_file(snapshot: "Snapshot", path: bytes, target: bytes) -> None:
+    try:
+        source, version = snapshot.open(path)
+    except OSError as error:
+        if error.errno in (errno.ESTALE, errno.EACCES):
+            return
+        raise
+    with open(source, "rb", buffering=0), open(target, "xb", buffering=0) as file:
+        copy_fd(source, file.fileno())
+        os.fchmod(file.fileno(), version.mode & 0o777 | 0o400)
+        # git compares the index's mtime with its entries' to know which it may trust.
+        os.utime(file.fileno(), ns=(version.mtime_ns, version.mtime_ns))

@@ -1,0 +1,42 @@
+"""Arithmetic on view paths, whose roots are `b""` and the absolute outside roots."""
+
+from collections.abc import Container, Iterator
+
+
+def join(directory: bytes, name: bytes) -> bytes:
+    return directory + b"/" + name if directory else name
+
+
+def parent(path: bytes) -> bytes:
+    return path.rpartition(b"/")[0]
+
+
+def within(path: bytes, top: bytes) -> bool:
+    """Whether `path` is `top` or lies below it."""
+    if not top:
+        return not path.startswith(b"/")
+    return path == top or path.startswith(top + b"/")
+
+
+def ancestors(path: bytes, roots: Container[bytes]) -> Iterator[bytes]:
+    """The directories above `path`, nearest first, ending with its root."""
+    while path and path not in roots:
+        path = path.rpartition(b"/")[0]
+        yield path
+
+
+def split_root(path: bytes, outside_roots: tuple[bytes, ...]) -> tuple[bytes, bytes]:
+    """The root that holds `path`, and the path inside it."""
+    if not path.startswith(b"/"):
+        return b"", path
+    for root in outside_roots:
+        if within(path, root):
+            return root, path[len(root) + 1 :]
+    raise ValueError(f"{path!r} lies under no root of this view")
+
+
+def check(path: bytes, outside_roots: tuple[bytes, ...]) -> None:
+    """Refuse a path that is not in normal form, which could name something outside the view."""
+    root, inner = split_root(path, outside_roots)
+    if path != root and (b"\0" in inner or not {b"", b".", b".."}.isdisjoint(inner.split(b"/"))):
+        raise ValueError(f"{path!r} is not a path inside the view")

@@ -1,0 +1,241 @@
+"""The tree under the changes: the project as of the baseline, with git directories frozen."""
+
+import errno
+import os
+import stat
+from collections.abc import Callable
+from typing import NamedTuple
+
+from deltabox_fs import frozen
+from deltabox_fs.delta.host import ABSENT, Host
+from deltabox_fs.delta.paths import join, split_root
+from deltabox_fs.delta.published import Published
+from deltabox_fs.delta.records import META
+from deltabox_fs.delta.store import Store
+from deltabox_fs.version import Hold, Kind, Stamp, Version
+from deltabox_fs.view import ViewConfig
+
+_REMEMBERED_DIRECTORIES = 4096
+
+
+class Seen(NamedTuple):
+    version: Version
+    st: os.stat_result | None  # None for a version that a publication replaced
+    frozen: bool = False
+
+
+class Snapshot:
+    def __init__(self, config: ViewConfig, store: Store) -> None:
+        self.config = config
+        self.host = Host()
+        self.published = Published(config.publications, store.tables.roots)
+        self._store = store
+        self._visible: dict[bytes, bool] = {}  # directories that no rule or publication takes away
+        self._may_be_hidden: Callable[[str], object] | None = None
+        self._freezing = False
+
+    def look(self, path: bytes) -> Seen | None:
+        if place := self.frozen_place(path):
+            return self._look_frozen(*place)
+        while True:
+            self.catch_up()
+            seen = self._look_unfiltered(path) if self._is_visible_parent(path) else None
+            if self.published.is_current():
+                break
+        if seen is not None and self._hidden(path, seen.version.kind is Kind.DIRECTORY):
+            return None
+        return seen
+
+    def version(self, path: bytes) -> Version | None:
+        seen = self.look(path)
+        return seen and seen.version
+
+    def hides(self, path: bytes) -> bool:
+        """Whether the project has an entry here that the rules keep out of the view."""
+        if not self.may_be_hidden(path.rpartition(b"/")[2]) or self.frozen_place(path):
+            return False
+        seen = self._look_unfiltered(path)
+        return seen is not None and self._hidden(path, seen.version.kind is Kind.DIRECTORY)
+
+    def names(self, path: bytes) -> set[bytes]:
+        """The names in a directory; none if it is not one."""
+        if place := self.frozen_place(path, inside=True):
+            return set(self.host.names(*place))
+        while True:
+            self.catch_up()
+            if not self._is_visible(path):
+                return set()
+            names = set(self.host.names(*self.live_place(path)))
+            if self.published.is_current():
+                break
+        unsure = {name for name in names if self.may_be_hidden(name)}
+        unsure.update(self.published.below.get(path, ()))
+        return (names - unsure) | {name for name in unsure if self.look(join(path, name))}
+
+    def open(self, path: bytes) -> tuple[int, Version]:
+        """Open a regular file, and say which version it is. Raises ESTALE if there is none."""
+        for _ in range(8):
+            seen = self.look(path)
+            if seen is None or seen.version.kind is not Kind.FILE:
+                break
+            try:
+                if seen.st is None:
+                    assert seen.version.source is not None
+                    return os.open(seen.version.source, os.O_RDONLY | os.O_NOFOLLOW), seen.version
+                fd = self.host.open(*(self.frozen_place(path) or self.live_place(path)))
+            except OSError as error:
+                if error.errno not in ABSENT:
+                    raise
+                continue
+            # A publication swaps files by rename, so this one stays in the snapshot from now on.
+            if os.path.samestat(os.fstat(fd), seen.st):
+                return fd, seen.version
+            os.close(fd)
+        raise OSError(errno.ESTALE, os.strerror(errno.ESTALE), os.fsdecode(path))
+
+    def xattrs(self, path: bytes) -> tuple[tuple[bytes, bytes], ...]:
+        seen = self.look(path)
+        if seen is None or seen.frozen or seen.version.kind not in (Kind.FILE, Kind.DIRECTORY):
+            return ()
+        if seen.st is None:
+            return xattrs_of(seen.version)
+        fd, name = self.host.locate(*self.live_place(path))
+        return _read_xattrs(b"/proc/self/fd/%d/%s" % (fd, name))
+
+    def host_directory(self, path: bytes) -> bytes | None:
+        """Where on the host a directory's entries come from, if from anywhere."""
+        place = self.frozen_place(path, inside=True)
+        if place is None:
+            self.catch_up()
+            if not self._is_visible(path):
+                return None
+            place = self.live_place(path)
+        st = self.host.lstat(*place)
+        return _absolute(*place) if st is not None and stat.S_ISDIR(st.st_mode) else None
+
+    def live_place(self, path: bytes) -> tuple[bytes, bytes]:
+        root, inner = split_root(path, self.config.outside_roots)
+        return root or self.config.project, inner
+
+    def frozen_place(self, path: bytes, *, inside: bool = False) -> tuple[bytes, bytes] | None:
+        """Where a frozen copy holds `path`, or with `inside` its entries. Looking freezes."""
+        if self._freezing or not (frozen.GIT in path or path.startswith(b"/")):
+            return None
+        git = frozen.frozen_by(path, self.config.outside_roots)
+        if git is None or (git == path and not inside):
+            return None
+        copy = dict(self._store.tables.meta.frozen).get(git) or self._freeze(git)
+        return (self._store.data.path(copy), path[len(git) + 1 :]) if copy else None
+
+    def catch_up(self) -> None:
+        if self.published.catch_up(self._store.tables.meta.baseline):
+            self._visible.clear()
+            self.host.forget()
+
+    def may_be_hidden(self, name: bytes) -> bool:
+        if self._may_be_hidden is None:
+            self._may_be_hidden = _matcher([os.fsdecode(n) for n in self.config.rules.names])
+        return bool(self._may_be_hidden(os.fsdecode(name)))
+
+    def close(self) -> None:
+        self.host.forget()
+        self.published.close()
+
+    def _hidden(self, path: bytes, is_dir: bool) -> bool:
+        if path in self._store.tables.roots or not self.may_be_hidden(path.rpartition(b"/")[2]):
+            return False
+        return self.config.rules.hidden(path, is_dir)
+
+    def _is_visible_parent(self, path: bytes) -> bool:
+        return path in self._store.tables.roots or self._is_visible(path.rpartition(b"/")[0])
+
+    def _is_visible(self, directory: bytes) -> bool:
+        unknown = []
+        while directory not in self._visible and directory not in self._store.tables.roots:
+            unknown.append(directory)
+            directory = directory.rpartition(b"/")[0]
+        visible = self._visible.get(directory, True)
+        if len(self._visible) > _REMEMBERED_DIRECTORIES:
+            self._visible.clear()
+        for directory in reversed(unknown):
+            if directory in self.published.replaced:
+                version = self.published.replaced[directory]
+                visible = visible and version is not None and version.kind is Kind.DIRECTORY
+            visible = self._visible[directory] = visible and not self._hidden(directory, True)
+        return visible
+
+    def _look_unfiltered(self, path: bytes) -> Seen | None:
+        if path in self.published.replaced:
+            version = self.published.replaced[path]
+            return version and Seen(version, None)
+        return self._look_at(*self.live_place(path))
+
+    def _look_at(self, root: bytes, inner: bytes) -> Seen | None:
+        while (st := self.host.lstat(root, inner)) is not None:
+            try:
+                target = self.host.readlink(root, inner) if stat.S_ISLNK(st.st_mode) else None
+            except OSError as error:
+                if error.errno not in (*ABSENT, errno.EINVAL):
+                    raise
+            else:
+                return Seen(Version.of(st, _absolute(root, inner), target), st)
+        return None
+
+    def _look_frozen(self, root: bytes, inner: bytes) -> Seen | None:
+        seen = self._look_at(root, inner)
+        if seen is None or seen.st is None:
+            return None
+        # A fork hard-links the copy's files, which moves their ctimes.
+        stamp = Stamp.of(seen.st)._replace(ctime_ns=seen.st.st_mtime_ns)
+        return Seen(seen.version._replace(hold=Hold.STABLE, stamp=stamp), seen.st, True)
+
+    def _freeze(self, git: bytes) -> int | None:
+        from deltabox_fs.delta.freezing import copy_git_directory
+
+        store = self._store
+        self._freezing = True
+        try:
+            version = self.version(git)
+            if version is None or version.kind is not Kind.DIRECTORY:
+                return None
+            copy = copy_git_directory(self, git, store)
+        finally:
+            self._freezing = False
+        with store.transaction():
+            meta = store.tables.meta
+            store.set(META, meta._replace(frozen=(*meta.frozen, (git, copy))))
+        return copy
+
+
+def xattrs_of(version: Version) -> tuple[tuple[bytes, bytes], ...]:
+    if version.xattrs is not None:
+        return version.xattrs
+    return _read_xattrs(version.source) if version.source else ()
+
+
+def _read_xattrs(where: bytes) -> tuple[tuple[bytes, bytes], ...]:
+    """A file's own attributes and ACLs. Security labels belong to the host, and are left out."""
+    try:
+        names = map(os.fsencode, os.listxattr(where, follow_symlinks=False))
+        return tuple(
+            (name, os.getxattr(where, name, follow_symlinks=False))
+            for name in sorted(names)
+            if name.startswith((b"user.", b"system.posix_acl_"))
+        )
+    except OSError as error:
+        if error.errno not in (*ABSENT, errno.EOPNOTSUPP, errno.ENODATA, errno.EACCES):
+            raise
+        return ()
+
+
+def _absolute(root: bytes, inner: bytes) -> bytes:
+    return root + b"/" + inner if inner else root
+
+
+def _matcher(patterns: list[str]) -> Callable[[str], object]:
+    if not patterns:
+        return lambda name: False
+    import fnmatch
+    import re
+
+    return re.compile("|".join(map(fnmatch.translate, patterns))).match

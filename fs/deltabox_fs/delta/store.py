@@ -1,0 +1,231 @@
+"""Transactions and checkpoints over the tables, kept in the journal.
+
+A frame is `(counters, rows, mark)`. A checkpoint holds only the rows that changed between it and
+the next one, as they were before. So taking one costs nothing, and going back to one costs what
+has changed since.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from deltabox_fs.delta import journal
+from deltabox_fs.delta.data import Data
+from deltabox_fs.delta.epoch import new_epoch
+from deltabox_fs.delta.records import META, Inode, Key, Meta, Row, Rows, data_of, decode, encode
+from deltabox_fs.delta.tables import Tables
+
+COMPACT_AFTER_ROWS = 20_000  # of superseded rows, and only once they outnumber the current ones
+
+
+def create(directory: bytes, baseline: int) -> None:
+    Data(directory).initialise()
+    meta = Meta(baseline, new_epoch(directory))
+    frame = ((1, 0, 0, 0), encode({META: meta}), None)
+    journal.replace(directory + b"/journal", frame, durable=False)
+
+
+class Store:
+    def __init__(self, directory: bytes, outside_roots: tuple[bytes, ...]) -> None:
+        self.tables = Tables(outside_roots)
+        self.data = Data(directory)
+        self.journal = journal.Journal(directory + b"/journal")
+        self.next_id = 1  # inodes, data files and fast-log records draw on this one counter
+        self.sealed = 0  # a data file with a lower id is never written again
+        self.absorbed = 0  # the last fast-log record that the journal covers
+        self.last_call = 0  # lets a client whose helper died tell whether its call took effect
+        self.on_commit: Callable[[Rows], None] | None = None  # given the rows as they were
+        self._checkpoints: list[tuple[str, Rows]] = []  # oldest first
+        self._before: Rows | None = None
+        self._rows_written = 0
+        self._call = 0
+        try:
+            for frame in self.journal.read():
+                self._replay(*frame)
+        except BaseException:
+            self.journal.close()
+            raise
+        self.data.dead.clear()
+        self._saved = self._counters()
+
+    def new_id(self) -> int:
+        self.next_id += 1
+        return self.next_id - 1
+
+    def set(self, key: Key, row: Row | None) -> None:
+        """Change a row. Only an orphan can be changed outside a transaction."""
+        if isinstance(key, int) and key < 0:
+            self.data.retain(data_of(row))
+            self.data.release(data_of(self.tables.get(key)))
+        else:
+            assert self._before is not None, "no transaction"
+            if key not in self._before:
+                self._before[key] = self.tables.get(key)
+        self.tables.put(key, row)
+
+    def amend(self, inode_id: int, inode: Inode) -> None:
+        """Change, in memory only, the size and times of a file that is being written."""
+        self.tables.put(inode_id, inode)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of the changes inside reach the journal, or none stays. An inner one joins in."""
+        if self._before is not None:
+            yield
+            return
+        before = self._before = {}
+        counters = self._counters()
+        try:
+            yield
+            if before or self._counters()[1:] != self._saved[1:]:
+                self._append({key: self.tables.get(key) for key in before}, None)
+        except BaseException:
+            self._put_all(before)
+            _, self.sealed, self.absorbed, self.last_call = counters
+            raise
+        finally:
+            self._before = None
+        if self.on_commit is not None and before:
+            self.on_commit(before)
+        self._account(before)
+        self._compact_if_worthwhile()
+
+    @contextmanager
+    def once(self, call: int) -> Iterator[bool]:
+        """Yields False if the client's call with this number has taken effect already."""
+        if call and call == self.last_call:
+            yield False
+            return
+        self._call = call
+        try:
+            yield True
+        finally:
+            self._call = 0
+
+    def mark_call(self) -> None:
+        """Record, with the next frame, that the current call has taken effect."""
+        self.last_call = self._call or self.last_call
+
+    def checkpoint(self, name: str) -> None:
+        self.sealed = self.next_id
+        self._append({}, ("add", name))
+        self._add_checkpoint(name)
+
+    def drop_checkpoint(self, name: str) -> None:
+        if any(name == other for other, _ in self._checkpoints):
+            self._append({}, ("drop", name))
+            self._drop_checkpoint(name)
+
+    def restore(self, name: str) -> list[bytes]:
+        """Put a checkpoint's rows back. Returns the paths whose entries that changed."""
+        rows = {key: row for key, row in self._rows_at(name).items() if row != self.tables.get(key)}
+        for key, row in rows.items():
+            self.set(key, row)
+        return [key for key in rows if isinstance(key, bytes)]
+
+    @contextmanager
+    def preview(self, name: str) -> Iterator[None]:
+        """Show a checkpoint in the tables for a moment."""
+        before = self._before = {}
+        try:
+            self.restore(name)
+            yield
+        finally:
+            self._put_all(before)
+            self._before = None
+
+    def is_exclusive(self, inode_id: int) -> bool:
+        """Whether no checkpoint and no other row needs this inode's data file."""
+        if self._checkpoints and inode_id not in self._checkpoints[-1][1]:
+            return False
+        return self.data.references[self.tables.inodes[inode_id].blob] == 1
+
+    def fork(self, directory: bytes) -> None:
+        """Copy the current rows to a new delta. The caller has sealed the data files."""
+        data = Data(directory)
+        data.initialise()
+        rows = self.tables.stored_rows()
+        for data_id in {data_id for row in rows.values() for data_id in data_of(row)}:
+            data.claim(data_id)
+            self.data.share(data_id, data)
+        frame = ((self.next_id, self.next_id, 0, 0), encode(rows), None)
+        journal.replace(directory + b"/journal", frame, durable=False)
+
+    def close(self) -> None:
+        self.data.close()
+        self.journal.close()
+
+    def _counters(self) -> tuple[int, int, int, int]:
+        return self.next_id, self.sealed, self.absorbed, self.last_call
+
+    def _append(self, rows: Rows, mark: tuple[str, Any] | None) -> None:
+        self.journal.append((self._counters(), encode(rows), mark))
+        self._saved = self._counters()
+        self._rows_written += len(rows) + 1
+
+    def _replay(self, counters: tuple[int, ...], plain: Any, mark: tuple[str, Any] | None) -> None:
+        self.next_id, self.sealed, self.absorbed, self.last_call = counters
+        rows = decode(plain)
+        before = {key: self.tables.get(key) for key in rows}
+        self._put_all(rows)
+        self._account(before)
+        self._rows_written += len(rows) + 1
+        match mark:
+            case ("add", name):
+                self._add_checkpoint(name)
+            case ("drop", name):
+                self._drop_checkpoint(name)
+            case ("all", checkpoints):
+                self._checkpoints = [(name, decode(undo)) for name, undo in checkpoints]
+                for _, undo in self._checkpoints:
+                    for row in undo.values():
+                        self.data.retain(data_of(row))
+
+    def _put_all(self, rows: Rows) -> None:
+        for key, row in rows.items():
+            self.tables.put(key, row)
+
+    def _account(self, before: Rows) -> None:
+        """Hand each superseded row to the newest checkpoint, or let go of its data."""
+        undo = self._checkpoints[-1][1] if self._checkpoints else None
+        for key, old in before.items():
+            self.data.retain(data_of(self.tables.get(key)))
+            if undo is not None and key not in undo:
+                undo[key] = old
+            elif old is not None:
+                self.data.release(data_of(old))
+            if undo is not None and undo[key] is None and self.tables.get(key) is None:
+                del undo[key]
+
+    def _add_checkpoint(self, name: str) -> None:
+        self._drop_checkpoint(name)
+        self._checkpoints.append((name, {}))
+
+    def _drop_checkpoint(self, name: str) -> None:
+        for index, (other, undo) in enumerate(self._checkpoints):
+            if other == name:
+                del self._checkpoints[index]
+                for key, row in undo.items():
+                    if index and key not in self._checkpoints[index - 1][1]:
+                        self._checkpoints[index - 1][1][key] = row
+                    else:
+                        self.data.release(data_of(row))
+                return
+
+    def _rows_at(self, name: str) -> Rows:
+        rows: Rows = {}
+        for other, undo in reversed(self._checkpoints):
+            rows.update(undo)
+            if other == name:
+                return rows
+        raise KeyError(name)
+
+    def _compact_if_worthwhile(self) -> None:
+        current = len(self.tables.entries) + len(self.tables.inodes)
+        if self._rows_written - current < max(COMPACT_AFTER_ROWS, current):
+            return
+        checkpoints = [(name, encode(undo)) for name, undo in self._checkpoints]
+        frame = (self._counters(), encode(self.tables.stored_rows()), ("all", checkpoints))
+        with suppress(OSError):  # on a full disk the long journal serves just as well
+            self.journal.compact(frame)
+        self._rows_written = current

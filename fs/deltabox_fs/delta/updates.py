@@ -1,0 +1,161 @@
+"""Applying `View.update`: moving the baseline, and the four kinds of edit."""
+
+import errno
+import os
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from deltabox_fs import frozen
+from deltabox_fs.delta import paths
+from deltabox_fs.delta.epoch import new_epoch
+from deltabox_fs.delta.records import META, Entry
+from deltabox_fs.delta.snapshot import xattrs_of
+from deltabox_fs.delta.tree import TYPE_BITS, failure
+from deltabox_fs.version import Kind, Stale, Version, check_unchanged, open_version
+from deltabox_fs.view import Edit, Put, Revert, Settle
+
+if TYPE_CHECKING:
+    from deltabox_fs.delta.delta import Delta
+
+
+class Update:
+    """One call of `update`, inside one transaction."""
+
+    def __init__(self, delta: "Delta") -> None:
+        self._delta = delta
+        self._store = delta.store
+        self._tables = delta.store.tables
+        self._left: dict[bytes, Version | None] = {}  # what the move takes out of the snapshot
+
+    def apply(self, edits: Sequence[Edit], baseline: int | None) -> None:
+        for edit in edits:
+            paths.check(edit.path, self._delta.config.outside_roots)
+        # Tokens describe the tree that the caller saw, so judge them before anything moves.
+        current = [self._is_current(edit) for edit in edits]
+        if baseline is not None:
+            self._move(baseline)
+        for edit, is_current in zip(edits, current, strict=True):
+            if isinstance(edit, Settle):
+                self._settle(edit, is_current)
+            elif isinstance(edit, Revert):
+                self._revert(edit.path)
+            elif not isinstance(edit, Put):
+                self._thaw(edit.path)
+            elif is_current or edit.token is None:
+                self._put(edit.path, edit.version)
+            else:
+                raise Stale(edit.path)
+        self._rescue()
+
+    def _is_current(self, edit: Edit) -> bool:
+        if not isinstance(edit, Put | Settle) or edit.token is None:
+            return False
+        return edit.token == self._delta.changed.token(edit.path)
+
+    def _move(self, baseline: int) -> None:
+        snapshot, meta = self._delta.snapshot, self._tables.meta
+        snapshot.catch_up()
+        if baseline != meta.baseline:
+            self._left = dict(snapshot.published.replaced)
+        epoch = new_epoch(self._delta.config.directory)
+        self._store.set(META, meta._replace(baseline=baseline, epoch_ns=epoch))
+
+    def _rescue(self) -> None:
+        """Copy what the remaining changes need of the versions that have left the snapshot."""
+        for path, version in self._left.items():
+            if version is not None and path in self._tables.entries:
+                self._delta.bases.keep_from(path, version)
+        for inode_id in list(self._tables.borrowers) if self._left else ():
+            inode = self._tables.inodes[inode_id]
+            origin = self._left.get(inode.origin or b"")
+            if origin is None or origin.source is None or inode.pinned:
+                continue
+            if inode_id < 0:
+                self._store.set(inode_id, inode._replace(pinned=origin.source))
+            elif self._was_borrowed_before_the_move(inode_id):
+                with open_version(origin) as file:
+                    copied = self._delta.contents.holding_copy(inode, file.fileno())
+                self._store.set(inode_id, copied)
+
+    def _was_borrowed_before_the_move(self, inode_id: int) -> bool:
+        inode = self._tables.inodes[inode_id]
+        now = self._delta.snapshot.version(inode.origin or b"")
+        return now is None or now.stamp != inode.stamp
+
+    def _settle(self, edit: Settle, is_current: bool) -> None:
+        path, delta = edit.path, self._delta
+        entry = self._tables.entries.get(path)
+        if entry is None:
+            was_added = edit.base is not None and self._left.get(path, edit.base) is None
+            if was_added and edit.token and not is_current and not delta.tree.holds_changes(path):
+                # A command removed the new file while it was being published.
+                self._store.set(path, Entry(0, False, time.time_ns()))
+                delta.bases.replace(path, edit.base)
+            return
+        if is_current or (not entry.inode and edit.base is None):
+            delta.editor.drop(path)
+        else:
+            delta.bases.replace(path, edit.base)
+        inode = self._tables.inodes.get(entry.inode)
+        # If the commit linked the data file into the project, a person can now write to it.
+        if inode and inode.blob and os.stat(self._store.data.path(inode.blob)).st_nlink > 1:
+            delta.contents.unshare(entry.inode)
+
+    def _revert(self, top: bytes) -> None:
+        above = [p for p in paths.ancestors(top, self._tables.roots) if p in self._tables.entries]
+        entries = [self._tables.entries[path] for path in above]
+        if any(entry.inode and not entry.is_dir for entry in entries):
+            return  # the session has put a file where the snapshot has this path's directory
+        dropped = list(self._tables.entries_under(top))
+        if dropped:
+            dropped += [path for path in above if not self._tables.entries[path].inode]
+        now = time.time_ns()
+        for path in dropped:
+            self._delta.editor.drop(path)
+            self._tables.stirred[paths.parent(path)] = now
+
+    def _thaw(self, git: bytes) -> None:
+        roots = self._delta.config.outside_roots
+        for path in list(self._tables.entries_under(git)):
+            if frozen.frozen_by(path, roots) == git:
+                self._delta.editor.drop(path)
+        meta = self._tables.meta
+        remaining = tuple(pair for pair in meta.frozen if pair[0] != git)
+        self._store.set(META, meta._replace(frozen=remaining))
+
+    def _put(self, path: bytes, version: Version | None) -> None:
+        tree, editor = self._delta.tree, self._delta.editor
+        old = tree.resolve(path)
+        if (
+            version is not None
+            and old is not None
+            and old.is_dir
+            and version.kind is Kind.DIRECTORY
+        ):
+            editor.amend(path, old, mode=TYPE_BITS[Kind.DIRECTORY] | version.mode)
+            return
+        if path in self._tables.roots:
+            raise failure(errno.EBUSY, path)
+        if old is not None:
+            editor.remove_tree(path)
+        if version is None:
+            return
+        self._make_parents(path)
+        mode = TYPE_BITS[version.kind] | version.mode
+        inode_id, inode = editor.new_inode(mode, target=version.target, xattrs=xattrs_of(version))
+        if version.kind is Kind.FILE:
+            with open_version(version) as file:
+                self._delta.contents.reserve(os.fstat(file.fileno()).st_size)
+                inode = self._delta.contents.holding_copy(inode, file.fileno())
+                check_unchanged(version, file.fileno())
+        editor.create(path, inode_id, inode._replace(mtime_ns=version.mtime_ns or inode.mtime_ns))
+
+    def _make_parents(self, path: bytes) -> None:
+        editor = self._delta.editor
+        for directory in reversed(list(paths.ancestors(path, self._tables.roots))):
+            item = self._delta.tree.find(directory)
+            if item is None:
+                editor.create(directory, *editor.new_inode(TYPE_BITS[Kind.DIRECTORY] | 0o755))
+            elif not item.is_dir:
+                raise failure(errno.ENOTDIR, directory)
