@@ -1,6 +1,6 @@
 """`abort`: drop pending changes, in a way that can be taken back."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 
 from deltabox.errors import UsageError
@@ -19,11 +19,14 @@ from deltabox_fs.view import Edit, Put, Revert, Thaw
 
 
 def abort(
-    workspace: Workspace, paths: Sequence[bytes] = (), *, checkpoint: str | None = None
+    workspace: Workspace,
+    paths: Sequence[bytes] = (),
+    *,
+    checkpoint: Callable[[], str] | str | None = None,
 ) -> AbortResult:
     """Drop all of the session's changes, or those at and below `paths`. The baseline stays.
 
-    If anything is lost by that, a checkpoint named `checkpoint` is taken first.
+    If anything is lost by that, `checkpoint` is called first, to take one and give its name.
     """
     settling.finish_interrupted(workspace)
     view = workspace.view
@@ -49,16 +52,17 @@ def abort(
     if not whole:
         edits += settling.remove_sidecars(workspace, settled)
     # A command that is still running may write between the look above and the revert below.
+    way_back = None
     if checkpoint is not None and (discarded or loses_git or workspace.running()):
-        checkpoints.take(workspace, checkpoint)
-    else:
-        checkpoint = None
+        if isinstance(checkpoint, str):
+            checkpoints.take(workspace, checkpoint)
+        way_back = checkpoint if isinstance(checkpoint, str) else checkpoint()
     point("abort.revert")
     with publishing(workspace.project) if workspace.direct else nullcontext():
         view.update(edits)
     if settled:
         ledgers.forget(workspace.paths, ledger, settled)
-    return AbortResult(names(discarded), checkpoint)
+    return AbortResult(names(discarded), way_back)
 
 
 def reverting(workspace: Workspace, paths: Collection[bytes]) -> list[Edit]:

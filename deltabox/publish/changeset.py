@@ -44,14 +44,18 @@ class ChangeSet(NamedTuple):
 
     def digest(self) -> str:
         """Names the listed changes, their bases, and what is pending in git. Times do not count."""
-        from blake3 import blake3
+        return _digest(self.changes, self.git.fingerprint() if self.whole else b"")
 
-        lines = [
-            b"%s\0%s\0%s\0" % (change.path, identity(change.base), identity(change.now))
-            for change in self.changes
-        ]
-        lines += [b"\0", self.git.fingerprint() if self.whole else b""]
-        return "blake3:" + blake3(b"".join(lines)).hexdigest()
+
+def empty_digest() -> str:
+    return _digest((), b"")
+
+
+def _digest(changes: Sequence[Change], git_fingerprint: bytes) -> str:
+    from blake3 import blake3
+
+    lines = [b"%s\0%s\0%s\0" % (c.path, identity(c.base), identity(c.now)) for c in changes]
+    return "blake3:" + blake3(b"".join((*lines, b"\0", git_fingerprint))).hexdigest()
 
 
 def collect(
@@ -163,7 +167,8 @@ def with_digests(workspace: Workspace, change: Change, capture: Capture | None =
         try:
             now = capture(change, now) if capture else digested(now)
         except Stale:
-            if now.hold is not Hold.LIVE:
+            borrowed = (now.source or b"").startswith(workspace.root + b"/")
+            if now.hold is not Hold.LIVE or (borrowed and not workspace.direct):
                 raise
             # A command is writing it, and may never stop. Take it as it comes, and keep it pending.
             now, token = now._replace(hold=Hold.STABLE, digest=None), OUTDATED

@@ -16,6 +16,7 @@ from deltabox.publish.changeset import (
     keeps_changing,
     require_matches,
 )
+from deltabox.publish.git.report import GitPlan
 from deltabox.publish.log import Publication, Step
 from deltabox.publish.paths import within
 from deltabox.publish.refusal import conflict_of, refusal
@@ -23,7 +24,7 @@ from deltabox.publish.results import CommitResult, HeldBack, names
 from deltabox.publish.scratch import Scratch
 from deltabox.publish.stage import Staging
 from deltabox.publish.survey import Survey, Surveyor
-from deltabox.publish.sync import Reconciler, Strategy
+from deltabox.publish.sync import Reconciler, Strategy, agreement
 from deltabox.publish.transaction import Publishing, publishing
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
@@ -143,8 +144,8 @@ class _Commit:
         name = self._workspace.paths.name
         self._synced = result = _joined(self._synced, reconciler.run(changes, survey))
         if result.conflicts:
-            notes = (*result.notes, *settling.sync_git(self._workspace, changes, held.tree))
-            raise refusal(name, "nothing was committed", result._replace(notes=notes))
+            result = settling.sync_git(self._workspace, changes, held.tree, result)
+            raise refusal(name, "nothing was committed", result)
         self._approval.allow(reconciler.edits)
         if self._paths:  # an edit may have followed a rename out of them
             self._paths += [edit.path for edit in reconciler.edits if isinstance(edit, Put)]
@@ -158,9 +159,7 @@ class _Commit:
         steps = self._steps(survey, held_back)
         kept_out = [os.fsencode(each.path) for each in held_back]
         extra = [*survey.sweepings, *_riders(surveyor, changes.unchanged, set(kept_out))]
-        notes: Sequence[str] = ()
-        lock_files: Sequence[bytes] = ()
-        moved_git = False
+        plan = GitPlan()
         if changes.whole:
             plan = changes.git.plan(
                 held.tree,
@@ -169,14 +168,13 @@ class _Commit:
                 allow_hooks=request.allow_git_hooks,
                 skip=kept_out,
             )
-            extra += plan.steps
-            held_back += [HeldBack(os.fsdecode(h.path), "git", h.reason) for h in plan.held_back]
-            notes, lock_files, moved_git = plan.notes, plan.lock_files, bool(plan.published)
+        extra += plan.steps
+        held_back += [HeldBack(os.fsdecode(path), *why) for path, *why in plan.held_back]
         listed = [step for step in steps.values() if not same(step.before, step.after)]
         running = tuple(workspace.running())
-        entry = self._publish(held, [*listed, *extra], lock_files) if listed or extra else None
+        entry = self._publish(held, [*listed, *extra], plan.lock_files) if listed or extra else None
 
-        committed = entry is not None and bool(listed or moved_git)
+        committed = entry is not None and bool(listed or plan.published)
         result = CommitResult(
             committed=committed,
             seq=entry.seq if entry and committed else None,
@@ -184,7 +182,9 @@ class _Commit:
             held_back=tuple(held_back),
             rewritten=names(c.path for c, _ in survey.landing if _is_rewritten(c, steps)),
             running=running,
-            notes=tuple(notes),
+            notes=(*agreement(survey), *plan.notes),
+            git=plan.published,
+            parked=plan.parked,
         )
         try:
             result = self._settle(surveyor, changes, survey, steps, entry, result)
@@ -257,8 +257,7 @@ class _Commit:
         )
         settling.clear_note(self._workspace.paths)
         if not changes.whole:
-            notes = settling.sync_git(self._workspace, changes, surveyor.tree)
-            result = result._replace(notes=(*result.notes, *notes))
+            result = settling.sync_git(self._workspace, changes, surveyor.tree, result)
         return result._replace(fast_forwarded=names(forwarded))
 
 

@@ -10,6 +10,7 @@ from deltabox.publish.paths import SIDECAR_SUFFIX
 from deltabox.publish.results import CommitResult, Conflict, Reason
 from deltabox.publish.survey import Contest, Surveyor
 from deltabox.text import printable
+from deltabox_fs.version import same
 
 MAX_LISTED = 50
 _NAMED_ENTRIES = 3
@@ -35,6 +36,10 @@ def descent_of(surveyor: Surveyor, contest: Contest) -> Descent:
         steps_of = [lineage.steps.get(path) for path in contest.others]
         sessions = dict.fromkeys(steps[-1][0].session for steps in steps_of if steps)
         return Descent(tuple(sessions), unbroken=all(steps_of))
+    if change.base is None and is_directory(change.now):  # perhaps only since the project lost it
+        steps = lineage.steps.get(change.path, ())
+        unbroken = bool(steps) and same(steps[-1][1].after, contest.theirs)
+        return Descent(tuple(entry.session for entry, _ in steps[-1:]), unbroken)
     base = contest.ancestor if contest.ancestor and not change.base_gone else change.base
     descent = lineage.descent(change.path, base, contest.theirs)
     lost = change.base_gone or contest.reason is Reason.BASE_GONE

@@ -88,6 +88,8 @@ def _take_ours(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
         # The choice is against the version that was shown. A newer one is for the next sync.
         yield Settle(change.path, record.theirs)
         return
+    if is_directory(change.now):  # it may be listed only because the project has lost it
+        yield Put(change.path, change.now)
     yield Settle(change.path, theirs)
     for directory in reversed(list(ancestors(change.path))) if change.now else ():
         if surveyor.tree.look(directory) is None:

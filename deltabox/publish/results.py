@@ -3,9 +3,12 @@
 import os
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from deltabox.text import path_json
+
+if TYPE_CHECKING:
+    from deltabox.publish.git.report import GitChange, Parked
 
 
 class Reason(StrEnum):
@@ -49,7 +52,7 @@ class HeldBack(NamedTuple):
     """A path, with all below it, that was not published and is still pending."""
 
     path: str
-    reason: str  # "conflict", "view_path", "read_only" or "git"
+    reason: str  # "conflict", "view_path", "read_only", or one that starts with "git_"
     detail: str
 
     def to_json(self) -> dict[str, Any]:
@@ -70,6 +73,8 @@ class CommitResult(NamedTuple):
     rewritten: tuple[str, ...] = ()  # the view's path in these became the project's
     running: tuple[str, ...] = ()  # commands whose later writes stay pending
     notes: tuple[str, ...] = ()
+    git: "tuple[GitChange, ...]" = ()  # what was published in git directories
+    parked: "tuple[Parked, ...]" = ()  # refs that the project had moved too
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -84,6 +89,8 @@ class CommitResult(NamedTuple):
             "rewritten": _texts(self.rewritten),
             "running": _texts(self.running),
             "notes": _texts(self.notes),
+            "git": [change.to_json() for change in self.git],
+            "parked": [ref.to_json() for ref in self.parked],
         }
 
 

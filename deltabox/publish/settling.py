@@ -9,9 +9,10 @@ from deltabox.faults import point
 from deltabox.publish import ledger as ledgers
 from deltabox.publish.changeset import ChangeSet, collect, identity, is_directory, is_file
 from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.git.report import GitPlan
 from deltabox.publish.log import Publication
 from deltabox.publish.paths import SIDECAR_SUFFIX, ancestors, is_sidecar, parent
-from deltabox.publish.results import Reason
+from deltabox.publish.results import CommitResult, Reason
 from deltabox.publish.retention import pin
 from deltabox.publish.scratch import Scratch
 from deltabox.publish.survey import Surveyor
@@ -89,13 +90,16 @@ def advance(
     return sorted(path for path in moved - mine if not is_git_path(path))
 
 
-def sync_git(workspace: Workspace, changes: ChangeSet, tree: Tree) -> tuple[str, ...]:
-    """Have git's state follow a baseline that moved without publishing it. Returns notes."""
+def sync_git(
+    workspace: Workspace, changes: ChangeSet, tree: Tree, result: CommitResult
+) -> CommitResult:
+    """Have git's state follow a baseline that moved without publishing it. Adds to `result`."""
     running = bool(workspace.running())
     try:
-        return tuple(changes.git.sync(tree, session=workspace.paths.name, running=running).notes)
+        plan = changes.git.sync(tree, session=workspace.paths.name, running=running)
     except Stale:
-        return ("git was not synced: its files were changing",)
+        plan = GitPlan(notes=("git was not synced: its files were changing",))
+    return result._replace(notes=(*result.notes, *plan.notes), parked=plan.parked)
 
 
 def repin(session: SessionPaths) -> None:

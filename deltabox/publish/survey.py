@@ -114,6 +114,7 @@ class Surveyor:
                 survey.contests.append(contest._replace(unresolved=record is not None))
             else:
                 survey.landing.append((change, theirs))
+        _contest_what_is_in_the_way(survey)
         return survey
 
     def _on_own_path(self, change: Change, theirs: Version | None) -> Contest | None:
@@ -213,6 +214,20 @@ def is_settled_by_edit(workspace: Workspace, change: Change, record: ledgers.Unr
         and not record.ours.endswith(b" " + (now.target or (now.digest or "").encode()))
         and workspace.view.look(change.path + SIDECAR_SUFFIX) is None
     )
+
+
+def _contest_what_is_in_the_way(survey: Survey) -> None:
+    """A file that replaces a directory is contested along with any entry of that directory."""
+    inside: dict[bytes, list[bytes]] = {}
+    for contest in survey.contests:
+        for directory in ancestors(contest.change.path):
+            inside.setdefault(directory, []).append(contest.change.path)
+    for change, theirs in survey.landing[:] if inside else ():
+        if change.path in inside and change.now and not is_directory(change.now):
+            survey.landing.remove((change, theirs))
+            entries = tuple(inside[change.path])
+            survey.contests.append(Contest(change, theirs, Reason.DIRECTORY_IN_USE, None, entries))
+    survey.contests.sort(key=lambda contest: contest.change.path)
 
 
 def _reason(base: Version | None, ours: Version | None, theirs: Version | None) -> Reason:

@@ -24,6 +24,7 @@ from deltabox.publish.settling import advance, finish_interrupted, fits, remove_
 from deltabox.publish.survey import Contest, Survey, Surveyor
 from deltabox.publish.transaction import reading
 from deltabox.publish.workspace import Workspace
+from deltabox.text import printable
 from deltabox_fs.version import Kind, Stale, Version, same
 from deltabox_fs.view import Change, Edit, Put, Settle
 
@@ -54,12 +55,22 @@ def sync(workspace: Workspace, *, merge: bool = True) -> CommitResult:
                     result = Reconciler(surveyor, Strategy(merge)).run(changes, survey)
                 except Stale:
                     continue
-                notes = sync_git(workspace, changes, held.tree)
-            result = result._replace(notes=(*result.notes, *notes))
+                result = sync_git(workspace, changes, held.tree, result)
             if result.conflicts:
                 raise refusal(workspace.paths.name, "synced, but not everything merged", result)
             return result
     raise keeps_changing()
+
+
+def agreement(survey: Survey) -> tuple[str, ...]:
+    """A note on the changes that need no publishing, lest they seem to have vanished."""
+    paths = [change.path for change, theirs in survey.agreed if not is_directory(theirs)]
+    more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+    return (
+        (f"the project already has the same change to {printable(paths[0])}{more}",)
+        if paths
+        else ()
+    )
 
 
 class Reconciler:
@@ -106,7 +117,7 @@ class Reconciler:
             overridden=names(self._overridden),
             fast_forwarded=names(set(forwarded) - {*self._merged, *self._overridden}),
             held_back=tuple(survey.held_back),
-            notes=tuple(self._notes),
+            notes=(*agreement(survey), *self._notes),
         )
 
     def _follow_renames(self, survey: Survey) -> Sequence[Contest]:
@@ -173,7 +184,7 @@ class Reconciler:
         )
 
     def _rebase(self, change: Change, result: Version | None, theirs: Version | None) -> None:
-        if not same(result, change.now):
+        if is_directory(result) or not same(result, change.now):
             self.edits.append(Put(change.path, result, change.token))
         self.edits.append(Settle(change.path, theirs))
 

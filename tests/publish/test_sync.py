@@ -208,3 +208,11 @@ def test_an_edit_that_clashes_across_a_rename_is_a_conflict(box, crew):
     assert "renamed here to b" in result.notes[0]
     s.commit(ours=True)
     assert sorted(box.tree()) == ["b"]
+
+
+def test_recreating_a_contested_addition_does_not_adopt_the_projects_file_as_its_base(box, crew):
+    s = crew.start("s").write({"x": "ours", "y": "ours"})
+    crew.publish({"x": "theirs"})
+    s.commit("y")
+    s.write({"x": None}).write({"x": "ours again"}).refused()
+    assert box.read("x") == "theirs"

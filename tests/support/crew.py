@@ -1,7 +1,7 @@
 """Sibling sessions on real views, driven in this process. No command runs, so they are quick."""
 
 import os
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -16,7 +16,7 @@ from deltabox.publish.sync import sync
 from deltabox.session.access import holding, working
 from deltabox.session.starting import Settings, start
 from deltabox.state.layout import ProjectPaths
-from deltabox_fs.version import Kind, Version, open_version
+from deltabox_fs.version import Kind, Stale, Version, open_version
 from deltabox_fs.view import Put
 
 
@@ -46,7 +46,7 @@ class Member:
     def __init__(self, crew, name):
         self.paths = crew.project.session(name)
         self.overrides = {}  # fields of the workspace
-        self._content = crew.box.root / "content"
+        self._content = crew.box.root / f"content-{name}"
 
     @contextmanager
     def workspace(self):
@@ -74,10 +74,10 @@ class Member:
 
     def read_bytes(self, path):
         with self.workspace() as workspace:
-            if (version := workspace.view.look(os.fsencode(path))) is None:
-                return None
-            with open_version(version) as file:
-                return file.read()
+            while version := workspace.view.look(os.fsencode(path)):
+                with suppress(Stale), open_version(version) as file:  # a sibling is publishing
+                    return file.read()
+        return None
 
     def read(self, path):
         data = self.read_bytes(path)
@@ -121,7 +121,13 @@ class Member:
         return self._call(resolve, _raw(paths), ours=ours)
 
     def abort(self, *paths, checkpoint=None):
-        return self._call(abort, _raw(paths), checkpoint=checkpoint)
+        with self.workspace() as workspace:
+
+            def take():
+                checkpoints.take(workspace, checkpoint)
+                return checkpoint
+
+            return abort(workspace, _raw(paths), checkpoint=checkpoint and take)
 
     def checkpoint(self, name):
         self._call(checkpoints.take, name)
