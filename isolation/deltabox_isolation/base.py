@@ -15,6 +15,7 @@ from deltabox_isolation.gaps import Gap, refuse_required
 from deltabox_isolation.layout import is_within
 from deltabox_isolation.network import clients, ports
 from deltabox_isolation.network.traffic import Traffic
+from deltabox_isolation.temporary import TMP, short_name
 
 if TYPE_CHECKING:
     from deltabox_isolation.network.proxy import Resolver
@@ -37,6 +38,7 @@ class Sandbox(abc.ABC):
             hook = clients.install_node_hook(confinement.directory)
             confinement = confinement._replace(binds=(*confinement.binds, hook))
         self.confinement = confinement
+        self._places = {bind.target: bind.source for bind in confinement.binds}
         self.fuse_fd: int | None = None  # the caller's to close
         self.traffic = Traffic(confinement.directory)
         self._cleanup = contextlib.ExitStack()
@@ -48,6 +50,7 @@ class Sandbox(abc.ABC):
             self._open()
             refuse_required(self.gaps, self.confinement.require)
             self._publish()
+            self._shorten_tmp()
         except BaseException:
             if self.fuse_fd is not None:
                 os.close(self.fuse_fd)
@@ -69,20 +72,22 @@ class Sandbox(abc.ABC):
 
     def locate(self, path: str) -> str:
         """Where commands find `path`, which may lie under the target of a bind."""
-        binds = [bind for bind in self.confinement.binds if is_within(path, bind.target)]
-        if self.namespaced or not binds:
+        targets = [target for target in self._places if is_within(path, target)]
+        if self.namespaced or not targets:
             return path
-        deepest = max(binds, key=lambda bind: len(bind.target))
-        return deepest.source + path[len(deepest.target) :]
+        deepest = max(targets, key=len)
+        return self._places[deepest] + path[len(deepest) :]
 
     async def serve(self, resolve: "Resolver | None" = None) -> None:
-        """Run the proxy, the forwarded ports and the published ones, until cancelled."""
-        if self._listeners or self._published:
-            from deltabox_isolation.network.gateway import Gateway
+        """Run the proxy and the port forwards until cancelled. Raises if the sandbox is lost."""
+        async with trio.open_nursery() as nursery:
+            if self._listeners or self._published:
+                from deltabox_isolation.network.gateway import Gateway
 
-            gateway = Gateway(self.confinement.network, self.traffic, resolve)
-            await gateway.serve(self._listeners, self._published, self._guest_socket)
-        await trio.sleep_forever()
+                gateway = Gateway(self.confinement.network, self.traffic, resolve)
+                sockets = self._listeners, self._published, self._guest_socket
+                nursery.start_soon(gateway.serve, *sockets)
+            await self._watch()
 
     def close(self) -> None:
         """With namespaces, this also kills every process in the sandbox."""
@@ -94,6 +99,9 @@ class Sandbox(abc.ABC):
     @abc.abstractmethod
     async def _build(self) -> Entry: ...
 
+    async def _watch(self) -> None:
+        await trio.sleep_forever()
+
     async def _guest_socket(self, family: int) -> socket.socket:
         """A new socket in the network that commands use."""
         return socket.socket(family)
@@ -104,6 +112,11 @@ class Sandbox(abc.ABC):
 
     def _adopt_listeners(self, listeners: list[socket.socket]) -> None:
         self._listeners = [self._cleanup.enter_context(listener) for listener in listeners]
+
+    def _shorten_tmp(self) -> None:
+        if not self.namespaced and TMP in self._places:
+            short = self._places[TMP] = self._cleanup.enter_context(short_name(self._places[TMP]))
+            self.confinement = self.confinement._replace(read=(*self.confinement.read, short))
 
     def _publish(self) -> None:
         network = self.confinement.network

@@ -8,7 +8,7 @@ from deltabox_isolation.confinement import Confinement
 __all__ = ["Sandbox", "open_sandbox", "warm"]
 
 if sys.platform == "linux":
-    from deltabox_isolation.linux.bpf import compile_filter
+    from deltabox_isolation.linux.bpf import Filter, compile_filter
     from deltabox_isolation.linux.channel import NamespacesRefusedError
     from deltabox_isolation.linux.ruleset import kernel_abi
     from deltabox_isolation.linux.sandboxes import InPlaceSandbox, NamespaceSandbox
@@ -16,8 +16,8 @@ if sys.platform == "linux":
     def warm() -> None:
         """Work out what is the same for all sessions, in a process that will fork their helpers."""
         kernel_abi()
-        for own_processes in (True, False):
-            compile_filter(own_processes, "any")
+        for in_place in (False, True):
+            compile_filter(Filter(in_place))
 
     def open_sandbox(confinement: Confinement) -> Sandbox:
         """The first phase. It forks, so call it before other threads are at work."""

@@ -139,8 +139,8 @@ def _help(route, confinement, names, test, project):
         sandbox = InPlaceSandbox(confinement, abi, "by the test")
     try:
         trio.run(main, sandbox.open())
-    except IsolationError as error:
-        test.send(pickle.dumps(error))
+    except* IsolationError as errors:
+        test.send(pickle.dumps(errors.exceptions[0]))
     finally:
         sandbox.close()
 

@@ -44,6 +44,12 @@ _INT = 0xFFFFFFFF  # the kernel ignores the upper half of an int argument, so a 
 _SOCK_TYPE_MASK = 0xF
 
 
+class Filter(NamedTuple):
+    in_place: bool = False  # no PID namespace keeps other processes out of reach
+    internet: Internet = "any"
+    unix_sockets: bool = True  # if not, connected pairs still work
+
+
 class Test(NamedTuple):
     argument: int
     operator: Literal["NE", "GT", "MASKED_EQ"]
@@ -56,18 +62,21 @@ class Refusal(NamedTuple):
     when: tuple[Test, ...] = ()  # all must hold
 
 
-def refusals(own_processes: bool, internet: Internet) -> Iterator[Refusal]:
-    """`own_processes`: a PID namespace keeps other processes out of reach."""
+def refusals(wanted: Filter) -> Iterator[Refusal]:
     yield from (Refusal(call) for call in _REFUSED)
     yield from (Refusal(call, errno.ENOSYS) for call in _ABSENT)
     for call in ("clone", "unshare"):
         yield Refusal(call, when=(_has(0, CLONE_NEWUSER),))
     for request in (termios.TIOCSTI, termios.TIOCLINUX, termios.TIOCSETD):
         yield Refusal("ioctl", when=(_equals(1, request),))
-    if not own_processes:
+    if wanted.in_place:
         # Lowering another process's limits kills it as surely as a signal.
         yield Refusal("prlimit64", when=(Test(0, "NE", (0,)), Test(2, "NE", (0,))))
-    yield from _socket_refusals(internet)
+    if not wanted.unix_sockets:
+        yield Refusal("socket", errno.EACCES, (_equals(0, socket.AF_UNIX),))
+        for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):  # these can send to any address
+            yield Refusal("socketpair", errno.EACCES, (_of_kind(kind),))
+    yield from _socket_refusals(wanted.internet)
 
 
 def _socket_refusals(internet: Internet) -> Iterator[Refusal]:
@@ -85,8 +94,7 @@ def _socket_refusals(internet: Internet) -> Iterator[Refusal]:
             continue
         # Landlock's port rules hold for plain TCP alone: not for UDP, SCTP or MPTCP.
         for kind in range(socket.SOCK_STREAM + 1, _SOCK_TYPE_MASK + 1):
-            of_kind = Test(1, "MASKED_EQ", (_SOCK_TYPE_MASK, kind))
-            yield Refusal("socket", errno.EACCES, (family, of_kind))
+            yield Refusal("socket", errno.EACCES, (family, _of_kind(kind)))
         yield Refusal("socket", errno.EACCES, (family, Test(2, "GT", (socket.IPPROTO_TCP,))))
     if internet == "tcp":
         # Fast Open connects as it sends, without Landlock's check.
@@ -98,12 +106,16 @@ def _equals(argument: int, value: int) -> Test:
     return Test(argument, "MASKED_EQ", (_INT, value))
 
 
+def _of_kind(kind: int) -> Test:
+    return Test(1, "MASKED_EQ", (_SOCK_TYPE_MASK, kind))
+
+
 def _has(argument: int, flag: int) -> Test:
     return Test(argument, "MASKED_EQ", (flag, flag))
 
 
 @functools.cache
-def compile_filter(own_processes: bool, internet: Internet) -> bytes:
+def compile_filter(wanted: Filter) -> bytes:
     """The BPF program, or nothing if libseccomp is not installed."""
     try:
         import pyseccomp
@@ -113,10 +125,10 @@ def compile_filter(own_processes: bool, internet: Internet) -> bytes:
     program.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.KILL_PROCESS)
     # 32-bit x86 can pass a socket call's arguments in memory, where no filter sees them. So
     # 32-bit programs run only where the network does not rest on this filter.
-    if internet == "any":
+    if wanted.internet == "any" and wanted.unix_sockets:
         for name in _OTHER_ARCHITECTURES.get(os.uname().machine, ()):
             program.add_arch(getattr(pyseccomp.Arch, name))
-    for refusal in refusals(own_processes, internet):
+    for refusal in refusals(wanted):
         number = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, refusal.call)
         if number == -1:
             continue  # newer than this libseccomp; each such call also needs a capability

@@ -24,7 +24,8 @@ class Host(NamedTuple):
     landlock: int  # the ABI in use; 0 for none
     seccomp: bool
     root: bool
-    counts_processes: bool = True  # RLIMIT_NPROC counts for each user namespace, from Linux 5.14
+    shuts_unix_sockets: bool  # seccomp refuses them all
+    counts_processes: bool  # RLIMIT_NPROC counts for each user namespace, from Linux 5.14
 
 
 def find_gaps(confinement: Confinement, host: Host) -> tuple[Gap, ...]:
@@ -64,10 +65,10 @@ def _without_namespaces(confinement: Confinement, host: Host) -> Iterator[Gap]:
         lacking["truncate"] = "commands can empty your files outside the view"
     if host.landlock < ABI_SCOPES:
         lacking["signals"] = "commands can signal your other processes"
-    if host.landlock < ABI_UNIX:
+    if host.landlock < ABI_UNIX and not host.shuts_unix_sockets:
         lacking["unix-sockets"] = (
             "commands can reach the host's unix sockets, and services such as Docker or "
-            "systemd run programs for whoever connects"
+            'systemd run programs for whoever connects; `require = ["unix-sockets"]` shuts them all'
         )
     if confinement.network.mode != "open":
         lacking["loopback"] = "the session has no loopback, so it cannot run local servers"

@@ -21,6 +21,7 @@ from deltabox_isolation.linux.account import account_binds
 from deltabox_isolation.linux.host import (
     ABI_REFER,
     ABI_TCP,
+    ABI_UNIX,
     GET_LANDLOCK,
     GET_NAMESPACES,
     GET_SECCOMP,
@@ -38,15 +39,16 @@ _REAP_PATIENCE_MS = 50
 
 
 class _LinuxSandbox(Sandbox):
-    def __init__(self, confinement: Confinement, abi: int, internet: bpf.Internet) -> None:
+    def __init__(self, confinement: Confinement, abi: int, wanted: bpf.Filter) -> None:
         super().__init__(confinement)
-        self._seccomp = bpf.compile_filter(self.namespaced, internet)
+        self._seccomp = bpf.compile_filter(wanted)
         self._host = Host(
             namespaces=self.namespaced,
             # ABI 1 forbids every rename between directories, which no toolchain survives.
             landlock=abi if abi >= ABI_REFER else 0,
             seccomp=bool(self._seccomp),
             root=os.getuid() == 0,
+            shuts_unix_sockets=bool(self._seccomp) and not wanted.unix_sockets,
             counts_processes=_kernel_version() >= (5, 14),
         )
         self.gaps = find_gaps(self.confinement, self._host)
@@ -80,7 +82,7 @@ class NamespaceSandbox(_LinuxSandbox):
     namespaced = True
 
     def __init__(self, confinement: Confinement, abi: int) -> None:
-        super().__init__(confinement, abi, "any")
+        super().__init__(confinement, abi, bpf.Filter())
         self._asking = trio.Lock()
 
     def _open(self) -> None:
@@ -90,7 +92,8 @@ class NamespaceSandbox(_LinuxSandbox):
             fuse.clear_mountpoint(confinement.fuse.mountpoint)
         pid, self._init = init.start_init(confinement, self._host.landlock, self._seccomp)
         self._cleanup.enter_context(self._init)
-        self._cleanup.callback(_end_process, os.pidfd_open(pid))
+        self._pidfd = os.pidfd_open(pid)
+        self._cleanup.callback(_end_process, self._pidfd)
         fds = channel.receive(self._init)
         self._namespaces = tuple(self._own(fds.pop(0)) for _ in init.namespaces_for(confinement))
         if confinement.fuse:
@@ -101,6 +104,11 @@ class NamespaceSandbox(_LinuxSandbox):
         await trio.lowlevel.wait_readable(self._init)
         fds = channel.receive(self._init)
         return self._entry_with(self._namespaces, self._own(fds[0]) if fds else None)
+
+    async def _watch(self) -> None:
+        """No process can start in a PID namespace whose init has died."""
+        await trio.lowlevel.wait_readable(self._pidfd)
+        raise IsolationError("the sandbox's init was killed", "Run the command again.")
 
     async def _guest_socket(self, family: int) -> socket.socket:
         async with self._asking:
@@ -116,7 +124,11 @@ class NamespaceSandbox(_LinuxSandbox):
 class InPlaceSandbox(_LinuxSandbox):
     def __init__(self, confinement: Confinement, abi: int, refusal: str) -> None:
         internet: dict[str, bpf.Internet] = {"open": "any", "allowlist": "tcp", "none": "none"}
-        super().__init__(confinement, abi, internet[confinement.network.mode])
+        # An older Landlock cannot tell the host's sockets from the session's. Doing without both
+        # breaks ordinary programs, so it is for a policy that insists.
+        shut = "unix-sockets" in confinement.require and abi < ABI_UNIX and not confinement.sockets
+        wanted = bpf.Filter(True, internet[confinement.network.mode], unix_sockets=not shut)
+        super().__init__(confinement, abi, wanted)
         self._refusal = refusal
 
     def _open(self) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import socket
 import sys
 import tempfile
 from collections.abc import Callable
@@ -77,7 +78,7 @@ def landlock() -> Facility:
 
 
 def seccomp() -> Facility:
-    if not (program := bpf.compile_filter(True, "any")):
+    if not (program := bpf.compile_filter(bpf.Filter())):
         return Facility("seccomp", False, "libseccomp cannot be loaded", GET_SECCOMP)
     # Unfiltered, this call fails with another error, and does nothing.
     if not _is_refused(lambda: syscalls.seccomp(program), lambda: os.chroot(""), errno.EPERM):
@@ -86,32 +87,61 @@ def seccomp() -> Facility:
     return Facility("seccomp", True, f"a filter of {len(program) // 8} instructions held")
 
 
+def _in_child(work: Callable[[], None]) -> None:
+    """Raises what `work` raises. The child has one thread, whatever our caller has."""
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with ours:
+        with theirs:
+            if (pid := os.fork()) == 0:
+                try:
+                    work()
+                    channel.send(theirs, [])
+                except IsolationError as error:
+                    channel.send_error(theirs, error)
+                except OSError as error:
+                    channel.send_error(theirs, IsolationError(str(error)))
+                finally:
+                    os._exit(0)
+        try:
+            channel.receive(ours)
+        finally:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(pid, 0)
+
+
 def _start_sandbox(confinement: Confinement, phases: int) -> None:
-    pid, link = init.start_init(confinement, 0, b"")
-    try:
-        with link:
-            for _ in range(phases):
-                for fd in channel.receive(link):
-                    os.close(fd)
-    finally:
-        with contextlib.suppress(ChildProcessError):
-            os.waitpid(pid, 0)
+    def start() -> None:
+        pid, link = init.start_init(confinement, 0, b"")
+        try:
+            with link:
+                for _ in range(phases):
+                    for fd in channel.receive(link):
+                        os.close(fd)
+        finally:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(pid, 0)
+
+    _in_child(start)
 
 
 def _is_refused(confine: Callable[[], None], act: Callable[[], object], code: int) -> bool:
     """Whether `act` fails with `code` in a child process, once that is confined."""
-    if (pid := os.fork()) == 0:
-        refused = False
+
+    def attempt() -> None:
+        syscalls.prctl(syscalls.PR_SET_NO_NEW_PRIVS, 1)
+        confine()
         try:
-            syscalls.prctl(syscalls.PR_SET_NO_NEW_PRIVS, 1)
-            confine()
-            try:
-                act()
-            except OSError as error:
-                refused = error.errno == code
-        finally:
-            os._exit(0 if refused else 1)
-    return os.waitpid(pid, 0)[1] == 0
+            act()
+        except OSError as error:
+            if error.errno == code:
+                return
+        raise IsolationError("it was not refused")
+
+    try:
+        _in_child(attempt)
+    except IsolationError:
+        return False
+    return True
 
 
 def _namespace_remedy() -> str:

@@ -17,6 +17,11 @@ CONNECT = "socket.socket(socket.AF_UNIX).connect(sys.argv[1].replace('@', chr(0)
 WAIT = ("sh", "-c", "echo $$; read _")
 
 
+def init_of(box):
+    with open(f"/proc/{box.helper}/task/{box.helper}/children") as children:
+        return int(children.read())
+
+
 def listening(address):
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(str(address).replace("@", "\0"))
@@ -73,10 +78,8 @@ def test_commands_of_one_session_signal_each_other(namespaced):
 def test_the_init_survives_signals_and_holds_no_capability_or_descriptor(namespaced):
     with namespaced.sandbox() as box:
         box.sh("for s in INT TERM HUP KILL; do kill -s $s 1; done")
-        with open(f"/proc/{box.helper}/task/{box.helper}/children") as children:
-            (init,) = children.read().split()
         assert "CapPrm:\t0000000000000000" in box.sh("cat /proc/1/status")
-        assert sorted(os.listdir(f"/proc/{init}/fd")) == ["0", "1", "2"]
+        assert sorted(os.listdir(f"/proc/{init_of(box)}/fd")) == ["0", "1", "2"]
 
 
 def test_orphans_are_reaped(namespaced):
@@ -108,7 +111,7 @@ def test_each_refused_system_call_fails_with_its_error(make_world):
     # Arguments of -1 make each of these calls fail harmlessly, were it ever let through.
     calls = {
         pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, refusal.call): refusal.error
-        for refusal in bpf.refusals(True, "any")
+        for refusal in bpf.refusals(bpf.Filter())
         if not refusal.when and refusal.call != "vhangup"
     }
     numbers = [number for number in calls if number >= 0]
@@ -178,3 +181,38 @@ def test_shared_memory_counts_against_the_memory_limit_too(make_world):
     fill = "os.posix_fallocate(os.open('/dev/shm/a', os.O_CREAT | os.O_RDWR), 0, 65 << 20)"
     with make_world().sandbox(limits=Limits(max_memory_bytes=64 << 20)) as box:
         assert box.error_of(fill) == "ENOSPC"
+
+
+def test_the_helper_gives_up_a_sandbox_whose_init_was_killed(make_world):
+    with make_world().sandbox() as box:
+        os.kill(init_of(box), signal.SIGKILL)
+        assert os.waitid(os.P_PID, box.helper, os.WEXITED | os.WNOWAIT).si_status == 0
+
+
+def test_an_old_kernel_shuts_all_unix_sockets_for_a_policy_that_requires_it(make_world):
+    world, require = make_world(namespaces=False, abi=2), ("unix-sockets",)
+    path = world.root / "service"
+    with listening(path), world.sandbox(require=require) as box:
+        assert box.error_of(CONNECT, path) == "EACCES"
+        assert box.error_of("socket.socketpair(type=socket.SOCK_DGRAM)") == "EACCES"
+        assert box.python("import asyncio; print(asyncio.run(asyncio.sleep(0, 'ran')))") == "ran"
+    listed = world.sandbox(require=require, sockets=[path])
+    with pytest.raises(IsolationError, match="lacks: unix-sockets"), listed:
+        pass
+
+
+def test_in_place_the_temporary_directory_leaves_room_for_a_sockets_address(make_world):
+    world = make_world(namespaces=False)
+    with world.sandbox() as box:
+        tmp = box.env["TMPDIR"]
+        assert not box.error_of("socket.socket(1).bind(sys.argv[1])", f"{tmp}/{'s' * 70}")
+        assert not box.can('rm "$TMPDIR"')
+    assert os.listdir(world.state / "tmp") == ["s" * 70]
+    assert not os.path.lexists(tmp)
+
+    os.symlink(world.home, tmp)
+    try:
+        with world.sandbox() as box:
+            assert box.env["TMPDIR"] == str(world.state / "tmp")
+    finally:
+        os.unlink(tmp)
