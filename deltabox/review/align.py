@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 _BASE_STEPS = 200_000
 _STEPS_PER_LINE = 12
+_NEIGHBOURS = 8
 _SEARCH_DEPTH = 64  # edits that one search looks ahead, before it settles for its best path
 
 
@@ -34,6 +35,10 @@ def gaps(old: Sequence[bytes], new: Sequence[bytes]) -> list[Gap]:
     while todo:
         gap = _trimmed(old, new, todo.pop())
         a, b = old[gap.old_start : gap.old_end], new[gap.new_start : gap.new_end]
+        if budget > 0 and (middle := _middle_anchor(a, b)):
+            budget -= (len(a) + len(b)) // 16
+            todo += reversed(_between(gap, [middle]))
+            continue
         budget -= len(a) + len(b)
         if budget < 0 or not a or not b or set(a).isdisjoint(b):
             _extend(found, gap)
@@ -77,6 +82,24 @@ def _between(gap: Gap, matches: list[tuple[int, int]]) -> list[Gap]:
             parts.append(Gap(x + i, x + next_i, y + j, y + next_j))
         i, j = next_i + 1, next_j + 1
     return parts
+
+
+def _middle_anchor(a: Sequence[bytes], b: Sequence[bytes]) -> tuple[int, int] | None:
+    """A line near the middle that has plainly stayed in place.
+
+    Most files have a few edits far apart. Splitting them here leaves halves that trimming finishes,
+    at a fraction of the cost of counting every line.
+    """
+    if min(len(a), len(b)) < 4 * _NEIGHBOURS:
+        return None
+    growth = len(b) - len(a)
+    for i in range(len(a) // 2, len(a) // 2 + _NEIGHBOURS):
+        if a.count(a[i]) == 1 and b.count(a[i]) == 1:
+            j = b.index(a[i])
+            in_place = min(growth, 0) - _NEIGHBOURS <= j - i <= max(growth, 0) + _NEIGHBOURS
+            if in_place and a[i - 2 : i + 3] == b[j - 2 : j + 3]:
+                return i, j
+    return None
 
 
 def _anchors(a: Sequence[bytes], b: Sequence[bytes]) -> list[tuple[int, int]]:

@@ -38,6 +38,17 @@ def test_scattered_edits_among_repeated_lines_stay_small():
     assert size(found) < 300
 
 
+@given(st.lists(st.tuples(st.integers(0, 300), st.integers(0, 5), st.integers(0, 5)), max_size=8))
+def test_edits_to_distinct_lines_give_the_smallest_diff(edits):
+    old = [b"%d" % n for n in range(300)]
+    new = list(old)
+    for number, (at, removed, added) in enumerate(edits):
+        new[at : at + removed] = [b"new %d %d" % (number, n) for n in range(added)]
+    found = gaps(old, new)
+    assert rebuilt(old, new, found) == new
+    assert size(found) == len(set(old) ^ set(new))
+
+
 def test_one_changed_line_is_one_gap():
     old = [b"%d" % n for n in range(1000)]
     assert gaps(old, [*old[:500], b"x", *old[501:]]) == [Gap(500, 501, 500, 501)]

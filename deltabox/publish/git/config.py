@@ -132,27 +132,30 @@ class Config:
         return settings
 
 
-def is_harmless(key: bytes, values: Values, out_of_reach: Callable[[bytes], bool]) -> bool:
-    """Whether git runs nothing because of these values. Whatever is not known to be so, is not.
+def is_harmless(
+    key: bytes, old: Config, new: Config, out_of_reach: Callable[[bytes], bool]
+) -> bool:
+    """Whether git runs nothing because of a key's new values. What is not known to be so, is not.
 
     A remote on the local disk runs its own hooks, so it must be `out_of_reach` of the session.
+    git takes the name of a remote that has no address for a path, so none may be left that way.
     """
     if _HARMLESS.fullmatch(key):
         return True
     if not _ADDRESS.fullmatch(key):
         return False
-    names_a_remote = not key.endswith(b"url")
-    return all(_is_plain_address(value, names_a_remote, out_of_reach) for value in values)
+    if key.endswith(b"url"):
+        needed = key.startswith(b"remote.") and key.endswith(b".url")
+        plain = all(_is_plain_address(value, out_of_reach) for value in new.get(key))
+        return plain and bool(new.get(key) or not needed)
+    addresses = (b"remote.%s.url" % name for name in new.get(key) if name != b".")
+    return all(old.get(url) or is_harmless(url, old, new, out_of_reach) for url in addresses)
 
 
-def _is_plain_address(
-    value: bytes, may_be_name: bool, out_of_reach: Callable[[bytes], bool]
-) -> bool:
+def _is_plain_address(value: bytes, out_of_reach: Callable[[bytes], bool]) -> bool:
     path = value.removeprefix(b"file://")
     if path.startswith(b"/"):
         return b"%" not in path and out_of_reach(path)
-    if may_be_name and re.fullmatch(rb"\.|\w[\w.-]*", value):
-        return True
     return bool(_NETWORK.fullmatch(value))
 
 

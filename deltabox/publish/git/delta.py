@@ -11,7 +11,6 @@ from deltabox.publish.git import refs
 from deltabox.publish.git.config import Config, Values, is_harmless
 from deltabox.publish.git.index import Entry, Index, Stages, check_entry, same_tree
 from deltabox.publish.git.layout import OPERATIONS, Layout, Role
-from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.git.refs import Refs, Value
 from deltabox.publish.git.sides import Unsupported
 from deltabox.text import printable
@@ -184,8 +183,9 @@ class Delta:
             raise Unsupported(
                 f"{printable(private)} no longer ties its work tree to its repository"
             )
-        self.links[private + b"/commondir"] = b"../..\n"
-        self.links[private + b"/gitdir"] = places.absolute(gitfile) + b"\n"
+        if gitfile != self.layout.gitfile_of(private, self.base):
+            self.links[private + b"/commondir"] = b"../..\n"
+            self.links[private + b"/gitdir"] = places.absolute(gitfile) + b"\n"
 
     def _read_foreign(self, private: bytes, roles: dict[Role, list[Change]]) -> None:
         """git in a session cannot see other work trees, and may prune them: that is dropped."""
@@ -220,19 +220,17 @@ class Delta:
         old, new = Config(self.base.read(path)), Config(self.ours.read(path))
         keys = [key for key in old.values | new.values if old.get(key) != new.get(key)]
         if keys:
-            self.settings[path] = {
-                key: self._setting(key, old.get(key), new.get(key)) for key in keys
-            }
+            self.settings[path] = {key: self._setting(key, old, new) for key in keys}
 
-    def _setting(self, key: bytes, old: Values, new: Values) -> Setting:
-        places = self.layout.places
-        hold: Hold | None = None if is_harmless(key, new, places.out_of_reach) else RISKY_CONFIG
+    def _setting(self, key: bytes, before: Config, after: Config) -> Setting:
+        places, old, new = self.layout.places, before.get(key), after.get(key)
+        hold = None if is_harmless(key, before, after, places.out_of_reach) else RISKY_CONFIG
         if key == b"core.worktree":
-            tops = [places.follow(self.common, value) for value in new]
-            inside = all(top is not None and not is_git_path(top) for top in tops)
-            if self.common == places.own:
-                hold = QUIET if tops == [b""] else FIXED_CONFIG
-            elif inside and b"" not in tops:
+            tops, were = ([places.follow(self.common, v) for v in each] for each in (new, old))
+            ties = (top and self.layout.leads_to(top + b"/.git", self.ours) for top in tops)
+            if tops == were and None not in tops:
+                hold = QUIET  # only its spelling changed, as `redirect` changes it
+            elif self.common != places.own and all(tie == self.common for tie in ties):
                 hold, new = None, tuple(map(places.on_host, new))
             else:
                 hold = FIXED_CONFIG

@@ -8,10 +8,17 @@ its work trees: the common one itself, and each `worktrees/NAME`.
 import re
 from enum import Enum, auto
 
-from deltabox.publish.git.locate import git_root, is_git_path, within
+from deltabox.publish.git.locate import (
+    MAX_POINTER_BYTES,
+    git_root,
+    gitfile_target,
+    is_git_path,
+    within,
+)
 from deltabox.publish.git.pointers import Places
 from deltabox.publish.git.sides import Side
 from deltabox.publish.paths import ancestors, parent
+from deltabox_fs.version import Kind
 
 # While one of these is in a private directory, the operation that it names is unfinished.
 OPERATIONS = {
@@ -56,7 +63,7 @@ _PRIVATE = [
     (
         Role.PASSING,
         rb".*\.lock|(ORIG|FETCH)_HEAD|\w+_EDITMSG|SQUASH_MSG|EDIT_DESCRIPTION|index\..*"
-        rb"|next-index-.*|fsmonitor--daemon.*",
+        rb"|(.*/)?\.DS_Store|next-index-.*|fsmonitor--daemon.*",
     ),
 ]
 _COMMON = [
@@ -129,9 +136,18 @@ class Layout:
         """The `.git` file that a linked private directory names, if it lies in the project."""
         written = (side.read(private + b"/gitdir") or b"").rstrip(b"\n")
         path = self.places.follow(private, written)
-        if path is None or path.startswith(b"/") or not path.endswith(b"/.git"):
+        if path is None or path.startswith(b"/") or path.rpartition(b"/")[2] != b".git":
             return None
         return path if git_root(path) == path else None
+
+    def leads_to(self, gitfile: bytes, side: Side) -> bytes | None:
+        """Where a `.git` file in the project leads, if it is one."""
+        inside = not gitfile.startswith(b"/") and git_root(gitfile) == gitfile
+        version = side.look(gitfile) if inside else None
+        if version is None or version.kind is not Kind.FILE or version.size > MAX_POINTER_BYTES:
+            return None
+        written = gitfile_target(side.read(gitfile) or b"")
+        return self.places.follow(parent(gitfile), written) if written else None
 
     def is_git_directory(self, path: bytes) -> bool:
         """Whether the session has a git directory here, in which only vetted files can land."""

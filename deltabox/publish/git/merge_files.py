@@ -4,6 +4,7 @@ from deltabox.publish.git.config import Config, Values
 from deltabox.publish.git.delta import ELSEWHERE, Delta, Hold
 from deltabox.publish.git.outcome import DIRECTORY, Outcome
 from deltabox.publish.git.scratch import lines
+from deltabox.publish.git.sides import Unsupported
 from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.version import same
@@ -22,6 +23,8 @@ def merge_files(delta: Delta, out: Outcome, cut_at: set[bytes], *, allow_hooks: 
         for name in _SKELETON:
             out.write(delta.common + name, DIRECTORY)
     for path, content in delta.links.items():
+        if out.theirs.read(path) not in (content, delta.base.read(path)):
+            raise Unsupported(f"{printable(path)} cannot be published: {_CONTESTED}")
         out.write(path, content)
     for change, hold in delta.files:
         now = out.theirs.look(change.path)

@@ -60,9 +60,15 @@ class RefMerge:
         for private, checkout in delta.checkouts.items():
             if private in following:
                 self._follow(private, checkout)
+            elif checkout.old is None and self._theirs.head(private) is None:
+                # A new work tree needs a HEAD even though its branch was refused.
+                commit = delta.new_refs.resolve(checkout.new)
+                self._follow(private, checkout._replace(new=commit or checkout.new))
             else:
                 self._stay(private, checkout)
         self._write_refs()
+        for private in delta.checkouts:
+            self._log_together(private)
 
     def _settle(self) -> set[bytes]:
         """Decide which work trees follow. Each that does not holds its branch where it is."""
@@ -170,6 +176,20 @@ class RefMerge:
             self._out.write(private + b"/" + top if top in OPERATIONS else path, None)
         if checkout.staged:
             self._merge_index(private, checkout)
+
+    def _log_together(self, private: bytes) -> None:
+        """Write HEAD and its branch whenever the index is written, even if they stay the same.
+
+        A sibling's snapshot shows the old version of each path that a publication wrote, and the
+        live one of any other. It must not get the old index under a HEAD that has moved since.
+        """
+        head, writes = self._theirs.head(private), self._out.writes
+        if head is None or private + b"/index" not in writes:
+            return
+        writes.setdefault(private + b"/HEAD", head + b"\n")
+        branch = refs.target(head)
+        if branch and branch not in self._updates and (value := self._theirs.value(branch)):
+            writes[self._path(branch)] = value + b"\n"
 
     def _merge_index(self, private: bytes, checkout: Checkout) -> None:
         index = Index.read(self._side, private, self._delta.object_format)

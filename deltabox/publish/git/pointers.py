@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from deltabox.publish.git.locate import git_dirs, gitfile_target, outside_roots, within
+from deltabox.publish.git.locate import git_dirs, outside_roots, within
 from deltabox_fs.version import Kind, Version
 from deltabox_fs.view import Edit, Put, View
 
@@ -57,36 +57,27 @@ def _moved(path: bytes, moves: list[tuple[bytes, bytes]]) -> bytes:
     return next((new + path[len(old) :] for old, new in moves if within(path, old)), path)
 
 
+def has_pointers(project: bytes) -> bool:
+    """False, after two looks, of a project for which `redirect` has nothing to do."""
+    return os.path.isfile(project + b"/.git") or os.path.isdir(project + b"/.git/worktrees")
+
+
 def redirect(
     view: View, project: bytes, view_roots: Mapping[bytes, bytes], directory: bytes | str
 ) -> list[Edit]:
     """Edits that lead git to the view's copies, where a view is not at the project's own path.
 
-    They are never listed or published. Their content is written in `directory`.
+    They are never listed or published, and an abort or a commit may drop them, so ask again before
+    each command. Their content is written in `directory`.
     """
-    places = Places(project, view_roots)
-    if places.own is None or not os.path.isfile(project + b"/.git"):
+    if not has_pointers(project):
         return []
-    from deltabox.publish.git.config import Config
-    from deltabox.publish.git.sides import Side, Unsupported
+    from deltabox.publish.git.redirection import rewritten_pointers
 
-    session = Side(view.look, view.names)
-    wanted: dict[bytes, bytes] = {}
-    try:
-        written = gitfile_target(session.read(b".git") or b"") or b""
-        seen = places.as_seen(places.own)
-        if written != seen and places.follow(b"", written) == places.own:
-            wanted[b".git"] = b"gitdir: %s\n" % seen
-        # A submodule's git directory names its work tree in turn.
-        config = Config(session.read(places.own + b"/config"))
-        written, seen = config.last(b"core.worktree"), places.as_seen(b"")
-        if written != seen and places.follow(places.own, written) == b"":
-            wanted[places.own + b"/config"] = config.with_values({b"core.worktree": (seen,)})
-    except Unsupported:
-        pass  # git will say what is wrong with the file
+    wanted = rewritten_pointers(view, Places(project, view_roots))
     return [
         Put(path, written_version(os.fsencode(directory) + b"/redirect%d" % number, content))
-        for number, (path, content) in enumerate(wanted.items())
+        for number, (path, content) in enumerate(wanted)
     ]
 
 

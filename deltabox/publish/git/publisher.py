@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from deltabox.errors import ConflictError
 from deltabox.faults import point
+from deltabox.publish.git.config import Config
 from deltabox.publish.git.delta import Delta
 from deltabox.publish.git.describe import describe, fingerprint
 from deltabox.publish.git.merge_files import merge_files
@@ -164,6 +165,9 @@ class Publisher:
             return
         if not delta.is_new and out.theirs.look(delta.common + b"/HEAD") is None:
             raise Unsupported(f"{printable(delta.common)} is gone from the project")
+        config = out.theirs.read(delta.common + b"/config")
+        if delta.is_new and config and Config(config).object_format != delta.object_format:
+            raise Unsupported("the project has since got a repository with another object format")
         objects = self._objects[delta]
         RefMerge(delta, out, session, objects.lost).merge(allow_hooks=allow)
         merge_files(delta, out, objects.cut_at, allow_hooks=allow)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from deltabox.publish.git.delta import Delta
 from deltabox.publish.git.layout import Layout
-from deltabox.publish.git.locate import MAX_POINTER_BYTES, gitfile_target
+from deltabox.publish.git.locate import gitfile_target
 from deltabox.publish.git.pointers import Places, written_version
 from deltabox.publish.git.report import Held
 from deltabox.publish.git.sides import Side, Unsupported
@@ -56,7 +56,7 @@ class Roots:
         elif not own and os.path.basename(path) != b".git":
             self._hold(path, "some filesystems take this name for .git")
         elif own and not (base.is_directory(path) and ours.is_directory(path)):
-            if not self._is_redirected(path):
+            if self._layout.leads_to(path, ours) != self._layout.places.own:
                 self._hold(path, "a commit never removes or replaces the project's own repository")
         elif not ours.is_directory(path):
             self._sort_gitfile(path, changes)
@@ -103,14 +103,16 @@ class Roots:
         return gitfile is not None and layout.ours.look(gitfile) is None
 
     def _sort_gitfile(self, path: bytes, changes: list[Change]) -> None:
-        content = self._gitfile(path)
-        if content and (written := gitfile_target(content)):
-            target = self._layout.places.follow(parent(path), written)
-            vetted = target is not None and self._layout.is_git_directory(target)
-            content = b"gitdir: %s\n" % self._layout.places.on_host(written) if vetted else None
-        elif content:
-            content = None
-        if content is None:
+        layout = self._layout
+        version, target = layout.ours.look(path), layout.leads_to(path, layout.ours)
+        if target is not None and target == layout.leads_to(path, layout.base):
+            return  # only its spelling changed, as `redirect` changes it
+        if target is not None and layout.is_git_directory(target):
+            written = gitfile_target(layout.ours.read(path) or b"") or b""
+            content = b"gitdir: %s\n" % layout.places.on_host(written)
+        elif version and version.kind is Kind.FILE and not version.size:
+            content = b""  # some tools leave one to stop git's search for a repository
+        else:
             self._hold(path, "it does not lead to a git directory of the project")
             return
         # What gets published is the copy that was vetted, whatever a running command does next.
@@ -118,17 +120,6 @@ class Roots:
         self.files += [c._replace(now=copy) if c.path == path else c for c in changes]
         if self._layout.base.is_directory(path):
             self.removed.append(path)
-
-    def _is_redirected(self, path: bytes) -> bool:
-        places = self._layout.places
-        written = gitfile_target(self._gitfile(path) or b"")
-        return written is not None and places.follow(b"", written) == places.own
-
-    def _gitfile(self, path: bytes) -> bytes | None:
-        version = self._layout.ours.look(path)
-        if version is None or version.kind is not Kind.FILE or version.size > MAX_POINTER_BYTES:
-            return None
-        return self._layout.ours.read(path)
 
     def _hold(self, path: bytes, why: str) -> None:
         self.held_back.append(Held(path, "git_file", why))

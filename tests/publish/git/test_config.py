@@ -59,6 +59,8 @@ def test_what_git_would_refuse_is_refused(content):
     [
         ("user.email", "a@example.invalid", True),
         ("branch.a.b.remote", "origin", True),
+        ("branch.main.remote", "directory", False),
+        ("remote.origin.url", None, False),
         ("remote.origin.url", "https://user:pw@example.invalid/r.git", True),
         ("remote.origin.url", "git@example.invalid:r.git", True),
         ("remote.origin.url", "/elsewhere/r.git", True),
@@ -80,5 +82,6 @@ def test_what_git_would_refuse_is_refused(content):
     ],
 )
 def test_only_known_keys_and_plain_addresses_are_harmless(key, value, harmless):
-    verdict = is_harmless(key.encode(), (value.encode(),), lambda path: b"project" not in path)
-    assert verdict is harmless
+    old = Config(b'[remote "origin"]\nurl = https://example.invalid/r\n')
+    new = Config(old.with_values({key.encode(): (value.encode(),) if value else ()}))
+    assert is_harmless(key.encode(), old, new, lambda path: b"project" not in path) is harmless

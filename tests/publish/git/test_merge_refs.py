@@ -177,3 +177,19 @@ def test_a_commit_by_path_leaves_the_git_work_pending(repo):
     assert (subjects(repo), status(repo)) == (["initial"], " M b\n")
     repo.run("commit")
     assert (subjects(repo), status(repo)) == (["edit-a", "initial"], " M b\n")
+
+
+def test_a_late_first_look_never_finds_an_old_index_under_a_new_head(repo):
+    repo.sh("true", "late")
+    repo.sh("echo new > new; git add new", "S")
+    repo.run("commit", "S")
+    repo.host(f"git switch -qc other; {edit_and_commit('b', 'host')}")
+    assert repo.sh("git diff --cached --name-only; git log --format=%s", "late") == "initial\n"
+
+
+def test_a_late_first_look_finds_the_objects_of_every_ref_that_it_sees(repo):
+    repo.sh("true", "late")
+    repo.sh("git branch t $(git commit-tree -p @ -m sibling @:)", "S")
+    repo.run("commit", "S")
+    repo.host("git merge -q t")
+    repo.sh("git fsck --no-progress; git log", "late")

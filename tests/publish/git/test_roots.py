@@ -174,3 +174,12 @@ def test_a_direct_session_keeps_or_takes_back_its_git_work(box, verb):
     assert subjects(box) == (["edit-a", "initial"] if verb == "commit" else ["initial"])
     assert status(box) == box.run("diff").stdout == ""
     assert_sound(box)
+
+
+def test_a_new_worktree_whose_branch_was_refused_is_detached_at_its_commit(repo):
+    inner = repo.project / "t"
+    repo.sh(f"git worktree add -q t; cd t; {edit_and_commit('a')}")
+    repo.host("git branch t")
+    repo.run("commit")
+    assert (subjects(repo, cwd=inner)[0], status(repo, cwd=inner)) == ("edit-a", "")
+    assert subjects(repo, "t") == ["initial"]
