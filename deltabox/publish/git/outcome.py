@@ -73,7 +73,13 @@ class Outcome:
             yield Step(path, look(path), look(path), True)
 
     def lock_files(self) -> list[bytes]:
-        return [p + b".lock" for p in sorted(self.locked) if self.theirs.is_directory(parent(p))]
+        """None in a directory that is new or is going: there, a racing git fails the step."""
+        return [
+            path + b".lock"
+            for path in sorted(self.locked)
+            if self.theirs.is_directory(parent(path))
+            and self.writes.get(parent(path), DIRECTORY) is DIRECTORY
+        ]
 
     def _file_mode(self, before: Version | None) -> int:
         like = before if before and before.kind is Kind.FILE else self.theirs.look(self.root)
