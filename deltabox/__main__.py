@@ -1,5 +1,5 @@
 import sys
 
-from deltabox.cli.main import main
+from deltabox.cli.main import script
 
-sys.exit(main(sys.argv[1:]))
+sys.exit(script())

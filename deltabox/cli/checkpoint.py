@@ -25,12 +25,18 @@ def configure(parser: ArgumentParser) -> None:
     either = parser.add_mutually_exclusive_group()
     either.add_argument("--label", metavar="TEXT", help="a name for it")
     either.add_argument("--list", action="store_true", help="list the checkpoints instead")
+    either.add_argument("--drop", metavar="CHECKPOINT", help="forget one instead")
     arguments.add_json(parser)
 
 
 def run(args: Namespace) -> int:
     if args.list:
         return _list(args)
+    if args.drop is not None:
+        arguments.session_of(args).drop_checkpoint(args.drop)
+        if args.json:
+            emit_json({"dropped": args.drop})
+        return 0
     checkpoint = arguments.session_of(args).checkpoint(args.label)
     if args.json:
         emit_json(checkpoint.to_json())

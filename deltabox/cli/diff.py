@@ -30,7 +30,7 @@ def run(args: Namespace) -> int:
     session = arguments.session_of(args)
     paths = arguments.paths_of(session.project, args.rest)
     diff = session.diff(paths, since=args.since, until=args.until)
-    show_diff(diff, args, session.project.root, fold=not paths)
+    show_diff(diff, args, fold=not paths)
     if not diff and not args.json and sys.stdout.isatty():
         note(f"no changes{' there' if paths else ''} in session '{session.name}'")
     return 0

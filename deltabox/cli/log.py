@@ -25,7 +25,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     project = arguments.project_of(args)
     if args.seq is not None:
-        show_diff(project.diff(args.seq), args, project.root)
+        show_diff(project.diff(args.seq), args)
         return 0
     if args.stat or args.name_status or args.patch:
         raise UsageError("that form needs a publication", "Give its number: deltabox log SEQ")

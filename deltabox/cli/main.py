@@ -1,5 +1,6 @@
 """From a command line to an exit status."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ PIPE_CLOSED = 141
 
 def main(argv: Sequence[str]) -> int:
     argv = _verb_first(list(argv))
+    _make_streams_forgiving()
     try:
         try:
             return _dispatch(argv)
@@ -33,6 +35,11 @@ def main(argv: Sequence[str]) -> int:
         error = explained(failure)
         _drop_output()
         return _fail(error, argv, exit_status(error, argv[0] if argv else ""))
+
+
+def script() -> int:
+    """The entry point of the installed Python script."""
+    return main(sys.argv[1:])
 
 
 def exit_status(error: DeltaboxError, verb: str) -> int:
@@ -75,6 +82,16 @@ def _dispatch(argv: list[str]) -> int:
     with shown():
         status: int = verb_module(argv[0]).run(args)
     return status
+
+
+def _make_streams_forgiving() -> None:
+    """Neither a closed stream nor a name that the locale cannot spell may stop a commit."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:  # this also takes the free descriptor out of use
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+            os.set_inheritable(getattr(sys, name).fileno(), True)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _verb_first(argv: list[str]) -> list[str]:

@@ -32,7 +32,7 @@ def run(args: Namespace) -> int:
     session = arguments.session_of(args)
     scope = session.begin() if args.action == "begin" else innermost_scope(session)
     if args.action == "diff":
-        show_diff(scope.diff(), args, session.project.root)
+        show_diff(scope.diff(), args)
         return 0
     checkpoint, line = scope.checkpoint.id, "began a review scope"
     if args.action == "keep":

@@ -80,7 +80,8 @@ def _run(args: Namespace, report: Report) -> int:
         if fresh:
             session = preparing.start_fresh(project, settings)
         else:
-            session = preparing.start_or_join(project, arguments.session_name(args), settings)
+            name = arguments.session_name(args)
+            session = preparing.start_or_join(project, name, settings, _note_lost_hooks)
         report["session"] = session.name
         for notice in session.notices:
             note(notice)
@@ -90,9 +91,9 @@ def _run(args: Namespace, report: Report) -> int:
             note(f"checkpoint {taken.id}")
         try:
             status = running.attach(session, args, report).status
-        except DeltaboxError:
+        except (DeltaboxError, KeyboardInterrupt):
             if fresh:
-                session.__exit__()
+                preparing.end_if_empty(session)
             raise
         if args.abort:
             _abort(session, throw_away=fresh and status == 0)
@@ -141,8 +142,8 @@ def _commit(session: Session, args: Namespace, report: Report, *, fresh: bool) -
         raise
     report["commit"] = result.to_json()
     note("\n".join(line.strip() for line in commit_lines(result)))
-    if fresh and result.held_back:
-        note(f"what was held back is in session '{session.name}', if it still matters")
+    if fresh and result.held_back and preparing.is_live(session):
+        note(_kept(session))
 
 
 def _abort(session: Session, *, throw_away: bool) -> None:
@@ -152,6 +153,13 @@ def _abort(session: Session, *, throw_away: bool) -> None:
     if result.checkpoint:
         way_back = f"deltabox restore {session.name} {result.checkpoint}"
         note(f"discarded {count(len(result.discarded), 'path')}; to take that back: {way_back}")
+
+
+def _note_lost_hooks(names: list[str]) -> None:
+    note(
+        f"not kept, as 'default' ended with nothing else pending: git's {', '.join(names)}\n"
+        "To publish these, run with -s NAME, then commit with --allow-git-hooks."
+    )
 
 
 def _kept(session: Session) -> str:

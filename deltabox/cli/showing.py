@@ -20,7 +20,7 @@ def add_diff_forms(parser: ArgumentParser) -> None:
     add_display_flags(parser)
 
 
-def show_diff(diff: Diff, args: Namespace, root: str, *, fold: bool = True) -> None:
+def show_diff(diff: Diff, args: Namespace, *, fold: bool = True) -> None:
     if args.json:
         emit_json(diff.to_json())
         return

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from deltabox.cli import arguments
 from deltabox.cli.outcomes import detail_lines, listing, report
-from deltabox.cli.output import count
 from deltabox.publish.results import CommitResult
 
 
@@ -32,7 +31,7 @@ def run(args: Namespace) -> int:
 
 def _lines(result: CommitResult) -> Iterator[str]:
     if result.committed:
-        yield f"put back {count(len(result.published), 'path')} as publication {result.seq}"
+        yield f"undone, by publication {result.seq}"
     else:
         yield "nothing to undo: the project already has those versions"
     yield from listing("put back", result.published)

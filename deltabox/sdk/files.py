@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import io
 import os
-from collections.abc import Iterator
 from contextlib import closing
 from typing import IO, BinaryIO, Literal
 
@@ -15,10 +14,10 @@ from deltabox.publish.paths import child
 from deltabox.publish.workspace import Workspace
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle
-from deltabox.sdk.incoming import Incoming
+from deltabox.sdk.incoming import Incoming, pieces
 from deltabox.sdk.locating import absent, locate, require_writable, shown
 from deltabox.sdk.results import FileInfo, UploadResult, fingerprint
-from deltabox_fs.content import CHUNK, digested
+from deltabox_fs.content import digested
 from deltabox_fs.version import Kind, Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import Put
 
@@ -92,12 +91,13 @@ class Files:
         if mode is not None and not 0 <= mode <= 0o777:
             raise UsageError(f"{mode:#o} is not a file's mode", "Give one from 0 to 0o777.")
         with explaining(), Incoming(self._handle.paths.project) as incoming:
-            new = digested(incoming.add(_chunks(content)))
+            chunks = [_bytes(content)] if isinstance(content, bytes | str) else pieces(content)
+            new = digested(incoming.add(chunks))
             with self._handle.changing(start_default=True) as workspace:
                 where, old, token = self._to_replace(workspace, path, expect)
-                if mode is not None or old is not None:
-                    new = new._replace(mode=old.mode if old and mode is None else mode or 0)
-                return _put(workspace, where, new, token)
+                if mode is None:
+                    mode = (old or new).mode
+                return _put(workspace, where, new._replace(mode=mode), token)
 
     def edit(
         self,
@@ -239,14 +239,6 @@ def _whole(file: IO[bytes], path: AnyPath) -> bytes:
 
 def _bytes(text: bytes | str) -> bytes:
     return text.encode(errors="surrogateescape") if isinstance(text, str) else text
-
-
-def _chunks(content: bytes | str | IO[bytes]) -> Iterator[bytes]:
-    if isinstance(content, bytes | str):
-        yield _bytes(content)
-    else:
-        while chunk := content.read(CHUNK):
-            yield chunk
 
 
 def _info(path: bytes, version: Version) -> FileInfo:

@@ -1,7 +1,7 @@
 """What every operation on a session goes through: its locks, and the life of `default`."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeAlias
 
@@ -10,9 +10,9 @@ from deltabox.publish.workspace import Workspace
 from deltabox.sdk.failures import explaining
 from deltabox.session import registry
 from deltabox.session.access import Held, holding, working
-from deltabox.session.admission import NameTakenError
+from deltabox.session.admission import ExcludedError, NameTakenError
 from deltabox.session.discovery import contains
-from deltabox.session.ending import end_if_spent, note_use
+from deltabox.session.ending import end_if_over, end_if_spent, note_use
 from deltabox.session.names import DEFAULT, NoSessionError, unknown
 from deltabox.session.starting import Settings, start
 from deltabox.state.layout import SessionPaths
@@ -38,6 +38,7 @@ class Handle:
         self.actor = actor
         self.settings = settings or Settings()
         self.notices: tuple[str, ...] = ()
+        self.on_loss: Callable[[list[str]], None] | None = None  # see end_if_spent
         self.agreed_with: str | None = None  # the id of a session known to meet `settings`
 
     @contextmanager
@@ -86,7 +87,12 @@ class Handle:
 
     def start(self) -> None:
         with explaining():
-            started = start(self.paths, self.settings)
+            try:
+                started = start(self.paths, self.settings)
+            except ExcludedError as excluded:
+                if not all(map(end_if_over, excluded.by)):
+                    raise
+                started = start(self.paths, self.settings)
         self.notices, self.agreed_with = started.notices, started.record.id
         self.id = None if self.is_default else started.record.id
 
@@ -104,7 +110,7 @@ class Handle:
         """End the session if its life is over. A failure here must not hide what went before."""
         if (self.is_default or decided) and registry.exists(self.paths):
             with suppress(DeltaboxError, OSError):
-                end_if_spent(self.paths, self.id, decided=decided)
+                end_if_spent(self.paths, self.id, decided=decided, on_loss=self.on_loss)
 
     def inner(self, path: AnyPath) -> bytes:
         """A caller's path, relative to the project or absolute, as the views spell it."""

@@ -1,16 +1,19 @@
-"""A place for bytes on their way into a session.
+"""A place for bytes on their way into a session, or into a diff.
 
 They are gathered before any lock is taken, since their sender may be slow or may never finish.
 """
 
 import os
+import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import IO
 
 from deltabox.publish.stage import remove_flat
 from deltabox.session import registry
 from deltabox.state.layout import ProjectPaths
+from deltabox_fs.content import CHUNK
 from deltabox_fs.version import Kind, Version
 
 
@@ -34,5 +37,14 @@ class Incoming:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         with suppress(FileNotFoundError):
             remove_flat(self._directory)
+
+
+def pieces(file: IO[bytes], at_most: int = sys.maxsize) -> Iterator[bytes]:
+    while piece := file.read(min(CHUNK, at_most)):
+        at_most -= len(piece)
+        yield piece

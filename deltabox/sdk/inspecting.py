@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any, cast
 
 from deltabox.publish.changeset import (
@@ -61,7 +61,7 @@ def status(handle: Handle) -> Status:
                 ttl=held.record.ttl,
                 forked_from=held.record.forked_from,
                 gaps=tuple(control.gaps(paths)),
-                warnings=tuple(policy.warnings()),
+                warnings=tuple(policy.warnings(held.record.view)),
             )
     except NoSessionError:
         if not handle.is_default:
@@ -73,16 +73,32 @@ def status(handle: Handle) -> Status:
 def pending_diff(handle: Handle, paths: Sequence[bytes]) -> Diff:
     try:
         with handle.reading() as workspace, collect(workspace, paths) as found:
-            return compare(
-                ((change.path, change.base, change.now) for change in found.changes),
-                digest=found.digest(),
-                git=found.git.changes(commits=True) if found.whole else (),
-                ignored=_ignored(workspace),
-            )
+            if not (found.changes and workspace.running()):
+                return _diff_of(workspace, found)
+            from deltabox.sdk.incoming import Incoming
+            from deltabox.sdk.steady import SteadyDiff, steadied
+
+            with ExitStack() as on_failure:
+                copies = on_failure.enter_context(Incoming(workspace.project))
+                diff = SteadyDiff(
+                    _diff_of(workspace, steadied(found, copies)), workspace.root, copies
+                )
+                on_failure.pop_all()
+                return diff
     except NoSessionError:
         if not handle.is_default:
             raise
     return Diff(digest=ChangeSet((), (), (), (), git=cast("Any", None), whole=False).digest())
+
+
+def _diff_of(workspace: Workspace, found: ChangeSet) -> Diff:
+    return compare(
+        ((change.path, change.base, change.now) for change in found.changes),
+        digest=found.digest(),
+        git=found.git.changes(commits=True) if found.whole else (),
+        ignored=_ignored(workspace),
+        project=workspace.root,
+    )
 
 
 def diff_between(
@@ -97,7 +113,7 @@ def diff_between(
             old = _State(workspace, since, paths)
             touched = {*old.changes, *new.changes, *_published_between(workspace, old, new, paths)}
             pairs = [(path, old.look(path, new), new.look(path, old)) for path in touched]
-        return compare(pairs, ignored=_ignored(workspace))
+        return compare(pairs, ignored=_ignored(workspace), project=workspace.root)
 
 
 class _State:
@@ -109,10 +125,9 @@ class _State:
         touched: list[Change]
         if reference is None:
             self.baseline, touched = workspace.view.baseline, workspace.view.changes()
-        elif found := checkpoints.find(checkpoints.listed(workspace.paths), reference):
-            self.baseline, touched = found.baseline, workspace.view.changes_at(found.id)
         else:
-            raise checkpoints.unknown(workspace.paths, reference)
+            found = checkpoints.named(workspace.paths, reference)
+            self.baseline, touched = found.baseline, workspace.view.changes_at(found.id)
         roots = set(paths or [b""])
         self.changes = {
             change.path: with_digests(workspace, change, None)

@@ -1,6 +1,7 @@
 """Ways of getting and ending a session that only a command line needs. They are not public."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
 from deltabox.errors import BusyError, NotFoundError
@@ -11,7 +12,7 @@ from deltabox.sdk.handle import Handle
 from deltabox.sdk.project import Project
 from deltabox.sdk.scope import ReviewScope
 from deltabox.sdk.session import Session
-from deltabox.session import checkpoints, names
+from deltabox.session import checkpoints, names, registry
 from deltabox.session.access import holding, working
 from deltabox.session.checkpoints import Checkpoint
 from deltabox.session.starting import Settings, require_settings
@@ -28,10 +29,13 @@ def start_fresh(project: Project, settings: Settings) -> Session:
     return Session(project, handle)
 
 
-def start_or_join(project: Project, name: str, settings: Settings) -> Session:
+def start_or_join(
+    project: Project, name: str, settings: Settings, on_loss: Callable[[list[str]], None]
+) -> Session:
     """The session of this name, started if need be. One that lacks `settings` is refused."""
     names.require_valid(name)
     handle = Handle(project._paths.session(name), None, project._actor, settings)
+    handle.on_loss = on_loss
     if settings.view or settings.policy != PolicyOptions():
         handle.tidy()  # an empty `default` that a killed run left must not stand in the way
     while not handle.start_if_absent():
@@ -46,6 +50,14 @@ def by_name(project: Project, name: str, *, unchecked: bool = False) -> Session:
     session = Session(project, Handle(project._paths.session(name), None, project._actor))
     known = names.is_valid(name) and (unchecked or session.checkpoints())
     return session if known else project.connect(name)
+
+
+def is_live(session: Session) -> bool:
+    return registry.exists(session._handle.paths)
+
+
+def end_if_empty(session: Session) -> None:
+    session._handle.tidy(decided=True)
 
 
 def throw_away(session: Session) -> bool:

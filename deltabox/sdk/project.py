@@ -129,7 +129,7 @@ class Project:
 
         with explaining():
             steps = Kept(self._paths).readable_steps(self._publication(seq))
-            return compare((step.path, step.before, step.after) for step in steps)
+            return compare((step[:3] for step in steps), project=os.fsencode(self.root))
 
     def undo(self, seq: int | None = None, *, durable: bool = False) -> CommitResult:
         """Reverse a publication (default: the last not yet undone), or raise ConflictError."""

@@ -208,6 +208,11 @@ class Session:
         with explaining():
             return list(restoring.restorable(self._handle.paths))
 
+    def drop_checkpoint(self, checkpoint: str) -> None:
+        """Forget a checkpoint, by id or label, so that what only it needs can be freed."""
+        with self._handle.changing(start_default=True) as workspace:
+            checkpoints.drop(workspace, [checkpoints.named(workspace.paths, checkpoint)])
+
     def restore(self, checkpoint: str) -> Checkpoint:
         """Return to a checkpoint, by id or label. Restoring the result takes that back."""
         with explaining():

@@ -10,16 +10,14 @@ import tarfile
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator
 from typing import IO
 
 from deltabox.errors import DeltaboxError, NotFoundError, UsageError
 from deltabox.publish.git.locate import is_dot_git
 from deltabox.publish.paths import child
 from deltabox.sdk.handle import MAX_NAME_BYTES, MAX_PATH_BYTES, AnyPath
-from deltabox.sdk.incoming import Incoming
+from deltabox.sdk.incoming import Incoming, pieces
 from deltabox.text import format_size
-from deltabox_fs.content import CHUNK
 from deltabox_fs.version import Kind, Version
 
 MAX_ENTRIES = 200_000
@@ -95,7 +93,7 @@ class _Entries:
                 if member.isreg():
                     content = archive.extractfile(member)
                     assert content is not None
-                    version = self._incoming.add(_pieces(content), member.mode)
+                    version = self._incoming.add(pieces(content), member.mode)
                 elif member.isdir():
                     version = Version(Kind.DIRECTORY, member.mode)
                 elif member.issym():
@@ -116,7 +114,7 @@ class _Entries:
                     version = Version(Kind.DIRECTORY, stat.S_IMODE(mode) or 0o755)
                 elif kind is Kind.FILE:
                     with archive.open(member) as content:  # it stops at the stated size
-                        version = self._incoming.add(_pieces(content), stat.S_IMODE(mode) or 0o644)
+                        version = self._incoming.add(pieces(content), stat.S_IMODE(mode) or 0o644)
                 elif kind is Kind.SYMLINK:
                     with archive.open(member) as content:
                         version = Version(kind, 0o777, target=content.read(MAX_PATH_BYTES + 1))
@@ -173,10 +171,6 @@ class _StrictHeader(tarfile.TarInfo):
             if type(error).__name__ == "EOFHeaderError":
                 raise
             raise tarfile.ReadError(str(error)) from None
-
-
-def _pieces(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: file.read(CHUNK), b"")
 
 
 def _starts_with(file: IO[bytes], *marks: bytes) -> bool:

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from deltabox.errors import BusyError, UsageError
@@ -20,7 +20,15 @@ DIRECT_MARK = "direct"
 
 
 class NameTakenError(UsageError):
-    pass
+    """Another session has the name, or is being started under it."""
+
+
+class ExcludedError(BusyError):
+    """The sessions `by` must end before this one can start."""
+
+    def __init__(self, message: str, hint: str, by: Sequence[SessionPaths] = ()) -> None:
+        super().__init__(message, hint)
+        self.by = by
 
 
 @contextmanager
@@ -105,11 +113,12 @@ def _require_no_exclusion(session: SessionPaths, view: ViewKind) -> None:
         if other == session or not (view == "direct" or other_is_direct):
             continue
         if not clear_if_abandoned(other):
-            raise BusyError(
+            raise ExcludedError(
                 f"session '{other.name}' works directly in the project, which excludes all others"
                 if other_is_direct
                 else f"a direct session needs the project to itself, and '{other.name}' is live",
                 f"Commit or abort its work, then run 'deltabox session stop {other.name}'.",
+                registry.session_directories(session.project),
             )
 
 
@@ -118,8 +127,10 @@ def _require_no_overlap(project: ProjectPaths) -> None:
     for other in registry.projects(project.state, with_sessions=True):
         nested = contains(other.root, project.root) or contains(project.root, other.root)
         if nested and other.root != project.root:
-            names = ", ".join(session.name for session in registry.session_directories(other))
-            raise BusyError(
+            sessions = registry.session_directories(other)
+            names = ", ".join(session.name for session in sessions)
+            raise ExcludedError(
                 f"{project.root} overlaps the project {other.root}, which has sessions: {names}",
                 f"Work in that project, with --project {other.root}, or stop its sessions first.",
+                sessions,
             )

@@ -88,6 +88,12 @@ def find(among: Sequence[Checkpoint], reference: str) -> Checkpoint | None:
     return max(matches, key=lambda each: each.time, default=None)
 
 
+def named(session: SessionPaths, reference: str) -> Checkpoint:
+    if (found := find(listed(session), reference)) is None:
+        raise unknown(session, reference)
+    return found
+
+
 def unknown(session: SessionPaths, reference: str) -> NotFoundError:
     return NotFoundError(
         f"session '{session.name}' has no checkpoint '{reference}'",

@@ -11,7 +11,7 @@ from deltabox.publish.transaction import publishing
 from deltabox.session import checkpoints, names, registry, trash
 from deltabox.session.access import holding, working
 from deltabox.session.admission import clear_if_abandoned
-from deltabox.session.ending import end_if_expired, end_if_spent
+from deltabox.session.ending import end_if_over
 from deltabox.session.retired import retired
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import admission_lock
@@ -39,7 +39,7 @@ def collect(project: ProjectPaths) -> GcResult:
     for session in registry.live_sessions(project):
         try:
             dropped += _drop_ways_back(session)
-            if end_if_spent(session) if session.name == names.DEFAULT else end_if_expired(session):
+            if end_if_over(session):
                 ended.append(session.name)
         except names.NoSessionError:
             continue

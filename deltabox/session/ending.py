@@ -2,17 +2,19 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from deltabox.errors import BusyError, DeltaboxError, StateError
 from deltabox.faults import point
 from deltabox.runtime.control import last_active, running, stop_helper
-from deltabox.session import checkpoints, names
+from deltabox.session import checkpoints, names, registry
 from deltabox.session.access import Held, holding, record_if_any, working
+from deltabox.session.admission import clear_if_abandoned
 from deltabox.session.retired import retire
 from deltabox.session.trash import dispose
 from deltabox.state.layout import SessionPaths
-from deltabox.state.locks import session_lock
+from deltabox.state.locks import admission_lock, session_lock
 
 
 def stop(session: SessionPaths, id: str | None, *, force: bool) -> None:
@@ -40,11 +42,18 @@ def end_commands(session: SessionPaths, id: str | None) -> None:
         stop_helper(session)
 
 
-def end_if_spent(session: SessionPaths, id: str | None = None, *, decided: bool = False) -> bool:
+def end_if_spent(
+    session: SessionPaths,
+    id: str | None = None,
+    *,
+    decided: bool = False,
+    on_loss: Callable[[list[str]], None] | None = None,
+) -> bool:
     """End a session that has nothing pending and nothing running. Returns whether it is gone.
 
     A checkpoint that someone asked for keeps it going, unless its work was just `decided` by a
-    commit or an abort. Checkpoints outlive it until `gc`.
+    commit or an abort. Checkpoints outlive it until `gc`. `on_loss` hears of the git hooks and
+    config that go with it, since those keep no session alive.
     """
     try:
         with holding(session, id=id, exclusive=True) as held:
@@ -53,8 +62,11 @@ def end_if_spent(session: SessionPaths, id: str | None = None, *, decided: bool 
                 return False
             if running(session) or is_pending(held):
                 return False
+            lost = _held_back_in_git(held) if on_loss and not decided else []
             if not stop_helper(session, only_if_idle=True):
                 return False
+            if on_loss and lost:
+                on_loss(lost)
             point("end.remove")
             if saved:
                 retire(held)
@@ -75,6 +87,18 @@ def end_if_expired(session: SessionPaths) -> bool:
     return False
 
 
+def end_if_over(session: SessionPaths) -> bool:
+    """End a session that has expired, or what a killed start or a killed run left behind."""
+    if not registry.exists(session):
+        with admission_lock(session.project):
+            return clear_if_abandoned(session)
+    if session.name != names.DEFAULT:
+        return end_if_expired(session)
+    with suppress(DeltaboxError):
+        return end_if_spent(session)
+    return False
+
+
 def note_use(held: Held) -> None:
     """Start the session's time-to-live anew."""
     if held.record.ttl is not None:
@@ -86,6 +110,13 @@ def is_pending(held: Held) -> bool:
 
     with working(held, changing=False) as workspace:
         return pending.is_pending(workspace)
+
+
+def _held_back_in_git(held: Held) -> list[str]:
+    from deltabox.publish.changeset import touched
+
+    with working(held, changing=False) as workspace, touched(workspace) as git:
+        return [change.name for change in git.changes() if change.held_back]
 
 
 def _require_nothing_pending(held: Held) -> None:

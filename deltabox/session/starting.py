@@ -9,6 +9,7 @@ from typing import NamedTuple
 from deltabox.errors import UnavailableError, UsageError
 from deltabox.faults import point
 from deltabox.policy.model import PolicyOptions, save_policy, session_policy
+from deltabox.progress import counting
 from deltabox.publish.git.locate import outside_roots
 from deltabox.session import names
 from deltabox.session.access import Held, holding, working
@@ -54,14 +55,14 @@ def start(session: SessionPaths, settings: Settings) -> Started:
         point("start.admitted")
         save_policy(session, policy)
         seed_home(project, policy)
-        with reading(project) as project_now:
+        with reading(project) as project_now, counting("entries copied:") as advance:
             baseline = project_now.log.head
             pin(session, baseline)
             point("start.baseline")
-            create_view(session, record, baseline, policy)
+            create_view(session, record, baseline, policy, advance)
         point("start.record")
         save_record(session, record)
-    return Started(record, (*why, *policy.notices))
+    return Started(record, (*why, *policy.notices, *policy.unenforced(view)))
 
 
 def require_settings(held: Held, settings: Settings) -> None:
