@@ -1,8 +1,7 @@
 """The change set: what a view's touched paths amount to, and the digest that names it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from deltabox.errors import BusyError, NotFoundError
 from deltabox.progress import track
@@ -18,14 +17,15 @@ ATTEMPTS = 8
 OUTDATED = -1  # a token that no view gives out
 _NEVER_PUBLISHED = (Kind.SOCKET, Kind.DEVICE)
 
+T = TypeVar("T")
 Capture = Callable[[Change, Version], Version]
 
 
 class ChangeSet(NamedTuple):
     """A context manager, as `git` may make scratch files. Each part is sorted by path.
 
-    In `changes` and `unchanged` every file has its digest, except a base whose bytes an outside
-    edit took away: that has neither digest nor source.
+    In `changes` and `unchanged` every file has its digest, except one whose bytes an outside
+    edit took away: that has no source.
     """
 
     changes: tuple[Change, ...]  # what diff lists and commit publishes
@@ -65,27 +65,27 @@ def collect(
 
     `capture` stands in for digesting the session's version of each file.
     """
+    return retrying(lambda: _collect(workspace, paths, capture))
+
+
+def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | None) -> ChangeSet:
     whole = not paths or b"" in paths
-    for _ in range(ATTEMPTS):
-        git = touched(workspace, seal=capture is not None)
+    changes: list[Change] = []
+    unchanged: list[Change] = []
+    litter: list[Change] = []
+    git = touched(workspace, seal=capture is not None)
+    try:
         chosen, others = (git.files, []) if whole else select(git.files, paths)
-        changes: list[Change] = []
-        unchanged: list[Change] = []
-        litter: list[Change] = []
-        try:
-            for change in track(chosen, "reading"):
-                if is_only_litter(workspace, change):
-                    litter.append(change)
-                else:
-                    change = with_digests(workspace, change, capture)
-                    (unchanged if same(change.base, change.now) else changes).append(change)
-        except BaseException as error:
-            git.__exit__()
-            if isinstance(error, Stale):
-                continue
-            raise
-        return ChangeSet(tuple(changes), tuple(unchanged), tuple(litter), tuple(others), git, whole)
-    raise keeps_changing()
+        for change in track(chosen, "reading"):
+            if is_only_litter(workspace, change):
+                litter.append(change)
+            else:
+                change = with_digests(workspace, change, capture)
+                (unchanged if same(change.base, change.now) else changes).append(change)
+    except BaseException:
+        git.__exit__()
+        raise
+    return ChangeSet(tuple(changes), tuple(unchanged), tuple(litter), tuple(others), git, whole)
 
 
 def touched(workspace: Workspace, *, seal: bool = False) -> GitWork:
@@ -93,16 +93,19 @@ def touched(workspace: Workspace, *, seal: bool = False) -> GitWork:
     root = workspace.root
     view_roots = {b"" if real == root else real: alias for alias, real in workspace.aliases}
     view = workspace.view
+    return retrying(lambda: GitWork(view, workspace.project, view.changes(seal=seal), view_roots))
+
+
+def retrying(attempt: Callable[[], T]) -> T:
+    """Start over when something moves between a look and its use, but not for ever."""
     for _ in range(ATTEMPTS):
-        with suppress(Stale):
-            return GitWork(view, workspace.project, view.changes(seal=seal), view_roots)
-    raise keeps_changing()
-
-
-def keeps_changing() -> BusyError:
-    return BusyError(
-        "files kept changing while deltabox was reading them",
-        "Nothing was published. Try again, or stop the command that is writing them.",
+        try:
+            return attempt()
+        except Stale as stale:
+            moved = stale.args[0] if stale.args and isinstance(stale.args[0], bytes) else b"a file"
+    raise BusyError(
+        f"{printable(moved)} kept changing while deltabox was working on it",
+        "Nothing was published. Try again, or stop whatever is writing it.",
     )
 
 
@@ -135,6 +138,11 @@ def is_file(version: Version | None) -> bool:
     return version is not None and version.kind is Kind.FILE
 
 
+def is_hollow(version: Version | None) -> bool:
+    """Whether the session only moved or chmodded this file, and the project has since lost it."""
+    return version is not None and version.kind is Kind.FILE and version.source is None
+
+
 def is_litter(workspace: Workspace, path: bytes, version: Version | None) -> bool:
     """Whether this version is never listed, published or in conflict."""
     if version is None:
@@ -163,7 +171,7 @@ def with_digests(workspace: Workspace, change: Change, capture: Capture | None =
             base = base._replace(source=None)
     if now is not None and base is not None and is_litter(workspace, path, now):
         now = None
-    if now is not None and now.kind is Kind.FILE:
+    if now is not None and now.kind is Kind.FILE and now.source is not None:
         try:
             now = capture(change, now) if capture else digested(now)
         except Stale:

@@ -4,23 +4,22 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from deltabox.errors import ConflictError
+from deltabox.errors import ConflictError, DeltaboxError
 from deltabox.faults import point
 from deltabox.publish import settling
 from deltabox.publish.approval import Approval
 from deltabox.publish.changeset import (
-    ATTEMPTS,
+    OUTDATED,
     ChangeSet,
     collect,
-    is_file,
-    keeps_changing,
     require_matches,
+    retrying,
 )
 from deltabox.publish.git.report import GitPlan
 from deltabox.publish.log import Publication, Step
 from deltabox.publish.paths import within
 from deltabox.publish.refusal import conflict_of, refusal
-from deltabox.publish.results import CommitResult, HeldBack, names
+from deltabox.publish.results import CommitResult, Conflict, HeldBack, Reason, names
 from deltabox.publish.scratch import Scratch
 from deltabox.publish.stage import Staging
 from deltabox.publish.survey import Survey, Surveyor
@@ -28,7 +27,7 @@ from deltabox.publish.sync import Reconciler, Strategy, agreement
 from deltabox.publish.transaction import Publishing, publishing
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
-from deltabox_fs.version import Hold, Stale, Version, same
+from deltabox_fs.version import Stale, Stamp, Version, same
 from deltabox_fs.view import Change, Edit, Put, Settle
 
 
@@ -68,7 +67,7 @@ def commit(
     strategy = Strategy(merge, ours) if sync or ours else None
     request = Request(paths, strategy, message or "", expect, durable, allow_git_hooks, if_head)
     with Staging(workspace.project) as staging, Scratch(workspace.paths) as scratch:
-        return _Commit(workspace, request, staging, scratch).run()
+        return retrying(_Commit(workspace, request, staging, scratch).attempt)
 
 
 class _Commit:
@@ -83,24 +82,27 @@ class _Commit:
         self._scratch = scratch
         self._paths = list(request.paths)
         self._approval = Approval(workspace, request.expect)
-        self._staged: dict[tuple[bytes, int], Version] = {}
+        self._staged: dict[tuple[bytes, int, Stamp | None], Version] = {}
         self._synced = CommitResult()
 
-    def run(self) -> CommitResult:
-        for attempt in range(ATTEMPTS):
-            with self._collect() as changes:
-                if attempt == 0 and not changes.whole:
-                    touched = (*changes.changes, *changes.unchanged, *changes.litter)
-                    require_matches(self._paths, (change.path for change in touched), "pending")
-                try:
-                    if changes.whole:
-                        changes.git.prepare(self._staging)
-                    point("commit.captured")
-                    with publishing(self._workspace.project) as held:
-                        return self._under_lock(held, changes)
-                except Stale:
-                    self._staged.clear()
-        raise keeps_changing()
+    def attempt(self) -> CommitResult:
+        self._staged.clear()  # a failed attempt may have used some up
+        with self._collect() as changes:
+            if changes.whole:
+                self._prepare_git(changes)
+            elif self._synced == CommitResult():
+                touched = (*changes.changes, *changes.unchanged, *changes.litter)
+                require_matches(self._paths, (change.path for change in touched), "pending")
+            point("commit.captured")
+            with publishing(self._workspace.project) as held:
+                return self._under_lock(held, changes)
+
+    def _prepare_git(self, changes: ChangeSet) -> None:
+        try:
+            changes.git.prepare(self._staging)
+        except ConflictError as error:
+            error.result = CommitResult(conflicts=(Conflict(".git", Reason.GIT, error.message),))
+            raise
 
     def _collect(self) -> ChangeSet:
         changes = collect(self._workspace, self._paths, capture=self._capture)
@@ -109,8 +111,8 @@ class _Commit:
 
     def _capture(self, change: Change, now: Version) -> Version:
         """Stage a file, unless the look before this commit's own sync already did."""
-        key = change.path, change.token
-        if key not in self._staged or change.token <= 0 or now.hold is Hold.LIVE:
+        key = change.path, change.token, now.stamp
+        if key not in self._staged or change.token == OUTDATED:
             self._staged[key] = self._staging.add(now)
         return self._staged[key]
 
@@ -131,7 +133,7 @@ class _Commit:
             surveyor = Surveyor(workspace, held, self._scratch)
             survey = surveyor.survey(changes.changes)
             if survey.contests:
-                raise Stale
+                raise Stale(survey.contests[0].change.path)
         if survey.contests:
             conflicts = tuple(conflict_of(surveyor, contest) for contest in survey.contests)
             result = CommitResult(conflicts=conflicts, held_back=tuple(survey.held_back))
@@ -188,7 +190,7 @@ class _Commit:
         )
         try:
             result = self._settle(surveyor, changes, survey, steps, entry, result)
-        except (OSError, Stale) as error:
+        except (OSError, Stale, DeltaboxError) as error:
             if entry is None:
                 raise
             # It has landed, so this must not read as a failure, nor start the commit over.
@@ -269,7 +271,7 @@ def _riders(surveyor: Surveyor, unchanged: Sequence[Change], kept_out: set[bytes
     """Steps for files that only got a new mtime, without which make would rebuild them."""
     steps = []
     for path, base, now, _, _ in unchanged:
-        if base and now and is_file(now) and now.mtime_ns != base.mtime_ns:
+        if base and now and now.source and now.mtime_ns != base.mtime_ns:
             theirs = surveyor.look(path, base)
             untouched = theirs and theirs.mtime_ns == base.mtime_ns and same(theirs, base)
             if (

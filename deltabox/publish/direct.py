@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from deltabox.publish import settling
 from deltabox.publish.approval import Approval
-from deltabox.publish.changeset import ATTEMPTS, collect, keeps_changing, require_matches
+from deltabox.publish.changeset import collect, require_matches, retrying
 from deltabox.publish.log import Step
 from deltabox.publish.results import CommitResult, names
 from deltabox.publish.scratch import Scratch
@@ -12,7 +12,6 @@ from deltabox.publish.stage import Staging
 from deltabox.publish.survey import Surveyor
 from deltabox.publish.transaction import publishing
 from deltabox.publish.workspace import Workspace
-from deltabox_fs.version import Stale
 from deltabox_fs.view import Edit, Settle, Thaw
 
 
@@ -21,18 +20,14 @@ def commit(
 ) -> CommitResult:
     """Log the changes, so that `undo` can take them back, and make them the new way back."""
     approval = Approval(workspace, expect)
-    for _ in range(ATTEMPTS):
-        try:
-            return _commit(workspace, paths, message, approval, durable)
-        except Stale:
-            settling.finish_interrupted(workspace)
-    raise keeps_changing()
+    return retrying(lambda: _commit(workspace, paths, message, approval, durable))
 
 
 def _commit(
     workspace: Workspace, paths: Sequence[bytes], message: str, approval: Approval, durable: bool
 ) -> CommitResult:
     session, view = workspace.paths, workspace.view
+    settling.finish_interrupted(workspace)
     with (
         collect(workspace, paths) as changes,
         Staging(workspace.project) as staging,

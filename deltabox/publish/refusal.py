@@ -4,7 +4,7 @@ import os
 import shlex
 
 from deltabox.errors import ConflictError
-from deltabox.publish.changeset import is_directory
+from deltabox.publish.changeset import is_directory, is_hollow
 from deltabox.publish.lineage import Descent
 from deltabox.publish.paths import SIDECAR_SUFFIX
 from deltabox.publish.results import CommitResult, Conflict, Reason
@@ -51,6 +51,8 @@ def detail_of(contest: Contest) -> str:
     named = ", ".join(map(printable, contest.others[:_NAMED_ENTRIES]))
     if (more := len(contest.others) - _NAMED_ENTRIES) > 0:
         named += f" and {more} more"
+    if is_hollow(ours):
+        return "moved or given a new mode here, but the project has since removed its content"
     if contest.reason is Reason.DIRECTORY_IN_USE:
         return f"removed here, but in the project it also holds {named}"
     if contest.reason is Reason.DIRECTORY_GONE:

@@ -1,19 +1,19 @@
 """`resolve`: settle contested paths by taking one side. It does not move the baseline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from deltabox.errors import NotFoundError, UsageError
 from deltabox.publish import ledger as ledgers
 from deltabox.publish import settling
 from deltabox.publish.abort import reverting
 from deltabox.publish.changeset import (
-    ATTEMPTS,
     collect,
     is_directory,
     is_file,
+    is_hollow,
     is_litter,
-    keeps_changing,
     require_matches,
+    retrying,
 )
 from deltabox.publish.paths import ancestors, parent, within
 from deltabox.publish.refusal import conflict_of
@@ -23,35 +23,47 @@ from deltabox.publish.survey import Contest, Surveyor
 from deltabox.publish.transaction import reading
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
-from deltabox_fs.version import Hold, Stale, Version, same
+from deltabox_fs.version import Hold, Version, same
 from deltabox_fs.view import Edit, Put, Settle
 
 
-def resolve(workspace: Workspace, paths: Sequence[bytes], *, ours: bool) -> CommitResult:
+def resolve(
+    workspace: Workspace,
+    paths: Sequence[bytes],
+    *,
+    ours: bool,
+    checkpoint: Callable[[], str] | None = None,
+) -> CommitResult:
     """Settle the contested paths at and below `paths`, whether or not a sync has met them.
 
     They are reported as `overridden` with `ours`, else as `fast_forwarded`. `conflicts` are those
-    that remain.
+    that remain. `checkpoint` is called before the session's side is discarded.
     """
     if not paths:
         raise UsageError("resolve needs a path", "Name the paths after --, or give . for all.")
     settling.finish_interrupted(workspace)
     if workspace.direct:
         raise NotFoundError("a direct session has no conflicts", "Commit it, or abort it.")
-    with Scratch(workspace.paths) as scratch:
-        for _ in range(ATTEMPTS):
-            with collect(workspace) as changes, reading(workspace.project) as held:
-                try:
-                    surveyor = Surveyor(workspace, held, scratch)
-                    contests = surveyor.survey(changes.changes, hold_back=False).contests
-                    return _resolve(surveyor, contests, paths, ours)
-                except Stale:
-                    continue
-    raise keeps_changing()
+
+    def attempt() -> CommitResult:
+        with (
+            Scratch(workspace.paths) as scratch,
+            collect(workspace) as changes,
+            reading(workspace.project) as held,
+        ):
+            surveyor = Surveyor(workspace, held, scratch)
+            contests = surveyor.survey(changes.changes, hold_back=False).contests
+            return _resolve(surveyor, contests, paths, ours, checkpoint)
+
+    return retrying(attempt)
 
 
 def _resolve(
-    surveyor: Surveyor, contests: list[Contest], paths: Sequence[bytes], ours: bool
+    surveyor: Surveyor,
+    contests: list[Contest],
+    paths: Sequence[bytes],
+    ours: bool,
+    checkpoint: Callable[[], str] | None,
 ) -> CommitResult:
     workspace, roots = surveyor.workspace, set(paths)
     chosen = [c for c in contests if within(c.change.path, roots) is not None]
@@ -60,6 +72,7 @@ def _resolve(
     require_matches(paths, settled | recorded, "in conflict")
     remaining = tuple(conflict_of(surveyor, c) for c in contests if c.change.path not in settled)
     edits = settling.remove_sidecars(workspace, recorded)
+    notes: tuple[str, ...] = ()
     if ours:
         edits += [edit for contest in chosen for edit in _take_ours(surveyor, contest)]
         # Those that an edit has already settled must not lose that with their record.
@@ -70,12 +83,17 @@ def _resolve(
         ]
         workspace.view.update(edits)
     else:
+        if checkpoint:
+            notes = (f"restoring checkpoint {checkpoint()} brings the session's side back",)
         _take_theirs(surveyor, chosen, recorded - settled, edits)
     if recorded:
         ledgers.forget(workspace.paths, surveyor.ledger, recorded)
     done = names(settled | recorded)
     return CommitResult(
-        conflicts=remaining, overridden=done if ours else (), fast_forwarded=() if ours else done
+        conflicts=remaining,
+        overridden=done if ours else (),
+        fast_forwarded=() if ours else done,
+        notes=notes,
     )
 
 
@@ -83,6 +101,11 @@ def _take_ours(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
     change, theirs = contest.change, contest.theirs
     if contest.reason is Reason.HIDDEN:
         raise _hidden(change.path, change.path)
+    if is_hollow(change.now):
+        raise UsageError(
+            f"the session has no content of its own for {printable(change.path)}",
+            "Nothing was changed. Write the file again in the session, or use --theirs.",
+        )
     record = surveyor.ledger.unresolved.get(change.path) if contest.unresolved else None
     if record and not same(record.theirs, theirs):
         # The choice is against the version that was shown. A newer one is for the next sync.

@@ -23,6 +23,7 @@ class Reason(StrEnum):
     DIRECTORY_IN_USE = "directory_in_use"  # the session removed it, and the project put more in it
     DIRECTORY_GONE = "directory_gone"  # the project removed it, and the session put more in it
     HIDDEN = "hidden"
+    GIT = "git"  # a merge or rebase is unfinished
 
 
 class Conflict(NamedTuple):

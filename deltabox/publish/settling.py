@@ -11,7 +11,7 @@ from deltabox.publish.changeset import ChangeSet, collect, identity, is_director
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.git.report import GitPlan
 from deltabox.publish.log import Publication
-from deltabox.publish.paths import SIDECAR_SUFFIX, ancestors, is_sidecar, parent
+from deltabox.publish.paths import SIDECAR_SUFFIX, ancestors, parent
 from deltabox.publish.results import CommitResult, Reason
 from deltabox.publish.retention import pin
 from deltabox.publish.scratch import Scratch
@@ -151,7 +151,7 @@ def _release(surveyor: Surveyor, changes: ChangeSet, behind: Collection[bytes]) 
 def _orphans(tree: Tree, changes: ChangeSet, behind: Collection[bytes]) -> Iterator[Edit]:
     """Drop litter from directories that the project has removed, or it would bring them back."""
     litter = {change.path for change in changes.litter if change.now}
-    tops = [path for path in litter if parent(path) not in litter and not is_sidecar(path)]
+    tops = [path for path in litter if parent(path) not in litter]
     listed = [*behind, *(change.path for change in changes.changes if change.now)] if tops else []
     ours = {up for path in listed for up in (path, *ancestors(path))}
     for path in sorted(tops):

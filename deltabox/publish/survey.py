@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from deltabox.progress import track
 from deltabox.publish import ledger as ledgers
-from deltabox.publish.changeset import identity, is_directory, is_file, is_litter
+from deltabox.publish.changeset import identity, is_directory, is_file, is_hollow, is_litter
 from deltabox.publish.lineage import Lineage
 from deltabox.publish.log import Step
 from deltabox.publish.paths import SIDECAR_SUFFIX, ancestors, child, parent, within
@@ -106,6 +106,10 @@ class Surveyor:
                 survey.contests.append(Contest(change, None, Reason.HIDDEN))
             elif same(theirs, change.now):
                 survey.agreed.append((change, theirs))
+            elif is_hollow(change.now):
+                survey.contests.append(
+                    Contest(change, theirs, Reason.BASE_GONE, None, (), bool(record))
+                )
             elif contest := (
                 self._on_own_path(change, theirs)
                 or self._on_parent(change, directories, record)
@@ -181,6 +185,8 @@ class Surveyor:
         return stand_in(self.workspace.project, path, since_ns, self.scratch.directory)
 
     def _ignored(self, contests: list[Contest]) -> dict[bytes, HeldBack]:
+        if all(b"/" not in c.change.path and is_file(c.change.now) for c in contests):
+            return {}
         from deltabox.publish.git.ignore import IgnoredDirectories
 
         ignored = IgnoredDirectories(self.workspace.view, self.workspace.root)
@@ -196,6 +202,10 @@ class Surveyor:
         """Not every view can refuse a write, so the policy is applied here as well."""
         rules = self.workspace.rules
         barred = {c.path for c in changes if rules.read_only(c.path, is_directory(c.now or c.base))}
+        if barred:  # a writable path needs its directories
+            barred -= {
+                up for c in changes if c.now and c.path not in barred for up in ancestors(c.path)
+            }
         held += [
             HeldBack(os.fsdecode(path), "read_only", "the policy makes it read-only")
             for path in sorted(barred)

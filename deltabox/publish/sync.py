@@ -7,13 +7,12 @@ from typing import NamedTuple
 from deltabox.faults import point
 from deltabox.publish import ledger as ledgers
 from deltabox.publish.changeset import (
-    ATTEMPTS,
     ChangeSet,
     collect,
     identity,
     is_directory,
     is_file,
-    keeps_changing,
+    retrying,
 )
 from deltabox.publish.merge import Merged, Unmergeable, merge
 from deltabox.publish.paths import SIDECAR_SUFFIX, parent
@@ -25,7 +24,7 @@ from deltabox.publish.survey import Contest, Survey, Surveyor
 from deltabox.publish.transaction import reading
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
-from deltabox_fs.version import Kind, Stale, Version, same
+from deltabox_fs.version import Kind, Version, same
 from deltabox_fs.view import Change, Edit, Put, Settle
 
 _ABOUT_ONE_FILE = {
@@ -46,20 +45,21 @@ def sync(workspace: Workspace, *, merge: bool = True) -> CommitResult:
     finish_interrupted(workspace)
     if workspace.direct:
         return CommitResult()
-    with Scratch(workspace.paths) as scratch:
-        for _ in range(ATTEMPTS):
-            with collect(workspace) as changes, reading(workspace.project) as held:
-                try:
-                    surveyor = Surveyor(workspace, held, scratch)
-                    survey = surveyor.survey(changes.changes)
-                    result = Reconciler(surveyor, Strategy(merge)).run(changes, survey)
-                except Stale:
-                    continue
-                result = sync_git(workspace, changes, held.tree, result)
-            if result.conflicts:
-                raise refusal(workspace.paths.name, "synced, but not everything merged", result)
-            return result
-    raise keeps_changing()
+    result = retrying(lambda: _sync(workspace, Strategy(merge)))
+    if result.conflicts:
+        raise refusal(workspace.paths.name, "synced, but not everything merged", result)
+    return result
+
+
+def _sync(workspace: Workspace, strategy: Strategy) -> CommitResult:
+    with (
+        Scratch(workspace.paths) as scratch,
+        collect(workspace) as changes,
+        reading(workspace.project) as held,
+    ):
+        surveyor = Surveyor(workspace, held, scratch)
+        result = Reconciler(surveyor, strategy).run(changes, surveyor.survey(changes.changes))
+        return sync_git(workspace, changes, held.tree, result)
 
 
 def agreement(survey: Survey) -> tuple[str, ...]:

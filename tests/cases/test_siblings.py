@@ -265,3 +265,24 @@ def test_eight_sessions_rewriting_one_file_with_ours_are_never_refused(box):
     assert [entry["seq"] for entry in entries] == list(range(1, 25))
     for earlier, later in pairwise(entries):
         assert later["changes"][0]["before"] == earlier["changes"][0]["after"]
+
+
+def test_the_two_halves_of_a_rename_can_land_apart(box):
+    box.write({"a": "content\n"})
+    box.sh("mv a b", "s")
+    box.run("commit", "s", "--", "a")
+    box.run("commit", "s")
+    assert box.tree() == {"b": ("file", 0o644, b"content\n")}
+
+
+def test_a_rename_of_what_a_person_then_deletes_blocks_nothing_else(box):
+    box.write({"a": "content\n"})
+    box.sh("mv a b; echo new > c", "s")
+    box.host("rm a")
+    assert box.changes("s")["c"] == "added"
+    if box.run("commit", "s", "--sync", status=None).returncode == 3:
+        box.run("resolve", "s", "--theirs", "--", "b")
+        box.run("commit", "s")
+    else:
+        assert box.read("b") == "content\n"
+    assert box.read("c") == "new\n"

@@ -300,3 +300,10 @@ def test_names_in_a_refusal_cannot_act_on_a_terminal(crew):
     assert "\x1b" not in str(error) and "a\\x1b[2J\\n\\xff" in str(error)
     assert error.result.to_json()["conflicts"][0]["path_b64"] == "YRtbMkoK/w=="
     assert s.unresolved() == [name]
+
+
+def test_what_the_policy_makes_read_only_is_held_back(box, crew):
+    box.write({"deltabox.toml": '[filesystem]\nread_only = ["/vendor/"]\n', "vendor/x": "old"})
+    result = crew.start("s").write({"vendor/x": "new", "code": "new"}).commit()
+    assert result.published == ("code",)
+    assert [(held.path, held.reason) for held in result.held_back] == [("vendor/x", "read_only")]

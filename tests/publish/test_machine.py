@@ -9,7 +9,7 @@ import os
 import signal
 from collections import defaultdict
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
@@ -46,7 +46,7 @@ class Siblings(RuleBasedStateMachine):
         for name, value in self.box.env.items():
             monkeypatch.setenv(name, value)
         self.counter = itertools.count()
-        self.box.write({"d/keep": "", **{path: self.edited(None, 1) for path in PATHS}})
+        self.box.write({"d/keep": "", "top": self.edited(None, 1)})
         self.crew = Crew(self.box, view)
         self.sessions = dict(zip("abc", self.crew.start(*"abc"), strict=True))
         self.work = defaultdict(set)  # by session: marks that it wrote and has yet to land
@@ -70,10 +70,12 @@ class Siblings(RuleBasedStateMachine):
         rows[number - 1] = f"mark{next(self.counter)}\n"
         return "".join(rows)
 
-    def replace(self, name, path, text):
+    def replace(self, name, path, text, *, removing_first=False):
         old = marks(self.sessions[name].read(path))
         self.given_up[name] |= old - marks(text)
         self.work[name] = (self.work[name] - (old - marks(text))) | (marks(text) - old)
+        if removing_first:
+            self.sessions[name].write({path: None})
         self.sessions[name].write({path: text})
 
     @rule(name=names, path=paths, number=numbers)
@@ -88,6 +90,30 @@ class Siblings(RuleBasedStateMachine):
     def edit_and_commit(self, name, path, number, options):
         self.edit(name, path, number)
         self.commit(name, options)
+
+    @rule(
+        pair=st.permutations("abc"),
+        path=paths,
+        mine=numbers,
+        other=numbers,
+        person=st.none() | numbers,
+        options=flags,
+        then=st.sampled_from(["edit", "settle_by_hand", "recreate", "person_edits"]),
+    )
+    def clash(self, pair, path, mine, other, person, options, then):
+        """Chance alone seldom gets this far into a conflict."""
+        name, sibling, _ = pair
+        self.edit(name, path, mine)
+        self.edit_and_commit(sibling, path, other, {"ours": True})
+        if person:
+            self.person_edits(path, person)
+        self.commit(name, options)
+        getattr(self, then)(*([] if then == "person_edits" else [name]), path, mine)
+        self.commit(name, options)
+
+    def recreate(self, name, path, number):
+        text = self.edited(self.sessions[name].read(path), number)
+        self.replace(name, path, text, removing_first=True)
 
     @rule(path=paths, number=st.none() | numbers)
     def person_edits(self, path, number):
@@ -182,7 +208,7 @@ class Siblings(RuleBasedStateMachine):
         for path in PATHS:
             self.persons -= marks(after[path]) - marks(self.expected[path])
         if self.crew.log.head > len(self.history):
-            self.history.append((self.expected, after))
+            self.history.append((self.expected, dict(after)))
             self.expected = after
 
     @rule(back=st.integers(0, 2))
@@ -217,5 +243,5 @@ def test_no_order_of_events_loses_an_update(view, monkeypatch):
     examples = int(os.environ.get("DELTABOX_EXAMPLES", 12))
     run_state_machine_as_test(
         lambda: Siblings(view, monkeypatch),
-        settings=settings(max_examples=examples, stateful_step_count=40),
+        settings=settings(max_examples=examples, stateful_step_count=40, phases=[Phase.generate]),
     )
