@@ -18,6 +18,8 @@
 #define EXPORT __attribute__((visibility("default")))
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
+enum { MAX_THREADS = 16 };
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records are little-endian");
 
 /* As in deltabox_fs/clone/listing.py. The name and a symlink's target follow it, unaligned. */

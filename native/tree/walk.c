@@ -17,8 +17,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 16 };
-
 struct buffer {
     char *data;
     size_t size, capacity;

@@ -3,44 +3,52 @@
 import os
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import BinaryIO
 
+from deltabox_fs.clone import native
 from deltabox_fs.clone.clock import file_time_ns, wait_out
-from deltabox_fs.clone.files import copy_file, make_special
-from deltabox_fs.clone.listing import Entry, Listing, join
+from deltabox_fs.clone.files import copy_file, discard, make_special
+from deltabox_fs.clone.listing import Entry, Listing, join, parent
+from deltabox_fs.clone.native import LEFT, Job, Keep, Pack
 from deltabox_fs.clone.store import PACK_BYTES, SMALL_BYTES, Store
-from deltabox_fs.clone.tree import GONE, Tree
+from deltabox_fs.clone.tree import Tree, out_of_reach
 from deltabox_fs.content import copy_xattrs
 
 Progress = Callable[[int], None]  # hears how many more entries are done
 
+_BATCH = 500  # directories between two chances to show progress or take a Ctrl-C
+
 
 class Keeper:
-    """Fills a new store. `policy(directory)`: None keeps nothing there, True everything."""
+    """Fills a new store. `policy` says what to keep of each directory."""
 
-    def __init__(self, store: Store, policy: Callable[[bytes], bool | None]) -> None:
+    def __init__(self, store: Store, policy: Callable[[bytes], Keep]) -> None:
         self._store, self.policy = store, policy
         self._offsets: dict[tuple[int, ...], int] = {}
-        self._pack: BinaryIO = open(store.pack, "xb", buffering=SMALL_BYTES)  # noqa: SIM115
-        self._size = 0
+        fd = os.open(store.pack, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        self.pack = Pack(fd, 0, PACK_BYTES)
 
-    def keep(self, entry: Entry, source: int, must: bool) -> None:
-        fits = entry.size <= SMALL_BYTES and self._size + entry.size <= PACK_BYTES
-        if fits and not (must and _has_xattrs(source)):
+    def note(self, entry: Entry, offset: int) -> None:
+        self._offsets[entry[1:5]] = offset
+
+    def keep(self, entry: Entry, source: int, keep: Keep) -> None:
+        fd, size, limit = self.pack
+        fits = entry.size <= min(SMALL_BYTES, limit - size)
+        if fits and not (keep is Keep.ALL and _has_xattrs(source)):
             data = os.pread(source, entry.size, 0)
-            if len(data) == entry.size:
-                self._offsets[tuple(entry.stamp)] = self._size
-                self._size += self._pack.write(data)
-        elif must:
+            if os.pwrite(fd, data, size) == entry.size:
+                self.note(entry, size)
+                self.pack = Pack(fd, size + entry.size, limit)
+                return
+        if keep is Keep.ALL:
             self._store.keep(entry, source)
 
     def __enter__(self) -> "Keeper":
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        self._pack.close()
+        os.close(self.pack.fd)
         if failure is None:
             self._store.save_offsets(self._offsets)
 
@@ -53,83 +61,124 @@ class Copier:
     """
 
     def __init__(
-        self, source: Tree, listing: Listing, keeper: Keeper | None, progress: Progress | None
+        self, source: Tree, target: Tree | None, listing: Listing, keeper: Keeper | None = None
     ) -> None:
-        self._source, self._listing, self._keeper = source, listing, keeper
-        self._progress = progress
+        self._source, self._target, self._listing, self._keeper = source, target, listing, keeper
         self._first_names: dict[tuple[int, int], bytes] = {}
-        self._trusted_before = file_time_ns() - 3_000_000_000
+        self._recent = file_time_ns() - 3_000_000_000
         self.skipped: list[bytes] = []
 
-    def run(self, target: Tree | None) -> None:
-        self._target = target
-        for root in self._source.roots:
-            with ExitStack() as stack:
-                source = stack.enter_context(self._source.directory(root))
-                copy = stack.enter_context(target.directory(root)) if target else None
-                self._directory(root, source, copy, os.fstat(source).st_mode)
+    def run(self, progress: Progress | None = None) -> None:
+        """A level at a time, so that each directory's parent has made it already."""
+        for root, host in self._source.roots.items():
+            level = [(root, os.stat(host).st_mode)]
+            while level:
+                for start in range(0, len(level), _BATCH):
+                    done = self._batch(root, level[start : start + _BATCH])
+                    if progress:
+                        progress(done)
+                level = [
+                    (join(directory, name), entry.mode)
+                    for directory, _ in level
+                    for name, entry in self._listing.entries(directory).items()
+                    if stat.S_ISDIR(entry.mode)
+                ]
 
-    def _directory(self, path: bytes, source: int, copy: int | None, mode: int) -> None:
-        must = self._keeper.policy(path) if self._keeper else None
-        entries = list(self._listing.entries(path).items())
-        for name, entry in entries:
-            try:
-                copied = self._entry(join(path, name), name, entry, source, copy, must)
-            except _Unreadable:
-                copied = False
-            if not copied:
-                self._listing.remove(join(path, name))
-                self.skipped.append(join(path, name))
-        if copy is not None:
-            st = os.fstat(source)
-            copy_xattrs(source, copy)
-            os.fchmod(copy, stat.S_IMODE(mode))
-            os.utime(copy, ns=(st.st_atime_ns, st.st_mtime_ns))
-        if self._progress:
-            self._progress(len(entries))
+    def _batch(self, root: bytes, directories: list[tuple[bytes, int]]) -> int:
+        listing, keeper = self._listing, self._keeper
+        packed, jobs, contents = listing.packed(), [], []
+        for path, mode in directories:
+            contents.append(entries := sorted(listing.entries(path).items()))
+            keep = keeper.policy(path) if keeper else Keep.NONE
+            inner = path[len(root) :].lstrip(b"/")
+            jobs.append(Job(inner, packed.get(path, b""), len(entries), mode, keep))
+        recent = (e.ctime_ns for each in contents for _, e in each if e.ctime_ns > self._recent)
+        for ctime_ns in set(recent):
+            wait_out(ctime_ns)
+        outcomes = iter(self._copy_natively(root, jobs))
+        for (path, _), job, entries in zip(directories, jobs, contents, strict=True):
+            unfinished, left = next(outcomes) == LEFT, []
+            for (name, entry), outcome in zip(entries, outcomes, strict=False):
+                if outcome == LEFT:
+                    left.append((name, entry))
+                elif outcome >= 0 and keeper:
+                    keeper.note(entry, outcome)
+            if unfinished:
+                self._finish(path, job, left)
+        return sum(job.length for job in jobs)
 
-    def _entry(
-        self, path: bytes, name: bytes, entry: Entry, at: int, copy: int | None, must: bool | None
-    ) -> bool:
-        if entry.is_file:
-            return self._file(path, name, entry, at, copy, must)
-        if not stat.S_ISDIR(entry.mode):
-            if copy is None:
-                return stat.S_ISLNK(entry.mode) or stat.S_ISFIFO(entry.mode)
-            return make_special(copy, name, entry)
+    def _copy_natively(self, root: bytes, jobs: list[Job]) -> Sequence[int]:
+        pack = self._keeper.pack if self._keeper else Pack(-1, 0, 0)
+        with ExitStack() as stack:
+            source = stack.enter_context(self._source.directory(root))
+            target = stack.enter_context(self._target.directory(root)) if self._target else -1
+            outcomes, size = native.copy(source, target, jobs, SMALL_BYTES, pack)
+        if self._keeper:
+            self._keeper.pack = pack._replace(size=size)
+        return outcomes
+
+    def _finish(self, path: bytes, job: Job, left: list[tuple[bytes, Entry]]) -> None:
+        """Copy the rest of a directory, then give it its mode and times."""
         with ExitStack() as stack:
             try:
-                inner = self._source.enter(stack, at, name)
+                source = stack.enter_context(self._source.directory(path))
             except OSError as error:
-                raise _unreadable(error) from None
-            if copy is not None and self._target is not None:
-                os.mkdir(name, 0o700, dir_fd=copy)
-                copy = self._target.enter(stack, copy, name)
-            self._directory(path, inner, copy, entry.mode)
-        return True
+                if path in self._source.roots or not out_of_reach(error):
+                    raise
+                self._skip_directory(path)
+                return
+            copy = stack.enter_context(self._target.directory(path)) if self._target else None
+            for name, entry in left:
+                if not self._entry(join(path, name), entry, source, copy, job.keep):
+                    self._skip(join(path, name))
+            if copy is not None:
+                st = os.fstat(source)
+                copy_xattrs(source, copy)
+                os.fchmod(copy, stat.S_IMODE(job.mode))
+                os.utime(copy, ns=(st.st_atime_ns, st.st_mtime_ns))
 
-    def _file(
-        self, path: bytes, name: bytes, listed: Entry, at: int, copy: int | None, must: bool | None
-    ) -> bool:
-        try:
-            source = self._source.open_at(at, name)
-        except OSError as error:
-            raise _unreadable(error) from None
-        try:
-            st = os.fstat(source)
-            entry = Entry.of(st)
-            if not entry.is_file:
+    def _skip(self, path: bytes) -> None:
+        self._listing.remove(path)
+        self.skipped.append(path)
+
+    def _skip_directory(self, path: bytes) -> None:
+        self._skip(path)
+        if self._target:
+            with self._target.directory(parent(path), write=True):
+                discard(self._target.host(path))
+
+    def _entry(self, path: bytes, entry: Entry, at: int, copy: int | None, keep: Keep) -> bool:
+        name = path.rpartition(b"/")[2]
+        if entry.is_file:
+            try:
+                source = self._source.open_at(at, name)
+            except OSError as error:
+                if not out_of_reach(error):
+                    raise
                 return False
-            if entry != listed:
-                self._listing.set(path, entry)
-            if entry.ctime_ns >= self._trusted_before:
-                wait_out(entry.ctime_ns)
-            if copy is not None and not (entry.linked and self._link(path, st, copy, name)):
-                copy_file(source, copy, name, entry.mode, entry.mtime_ns)
-            if self._keeper and must is not None:
-                self._keeper.keep(entry, source, must)
-        finally:
-            os.close(source)
+            try:
+                return self._file(path, source, copy, keep)
+            finally:
+                os.close(source)
+        if copy is None:
+            return stat.S_IFMT(entry.mode) in (stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO)
+        if stat.S_ISDIR(entry.mode):
+            os.mkdir(name, 0o700, dir_fd=copy)
+            return True
+        return make_special(copy, name, entry)
+
+    def _file(self, path: bytes, source: int, copy: int | None, keep: Keep) -> bool:
+        name, st = path.rpartition(b"/")[2], os.fstat(source)
+        entry = Entry.of(st)
+        if not entry.is_file:
+            return False
+        if entry != self._listing.get(path):
+            self._listing.set(path, entry)
+            wait_out(entry.ctime_ns)
+        if copy is not None and not (entry.linked and self._link(path, st, copy, name)):
+            copy_file(source, copy, name, entry.mode, entry.mtime_ns)
+        if self._keeper and keep:
+            self._keeper.keep(entry, source, keep)
         return True
 
     def _link(self, path: bytes, st: os.stat_result, copy: int, name: bytes) -> bool:
@@ -154,11 +203,3 @@ def _has_xattrs(fd: int) -> bool:
         return bool(xattr.xattr(fd).list())
     except OSError:
         return False
-
-
-class _Unreadable(Exception):
-    """The source is gone or closed to us. Any other failure ends the copy."""
-
-
-def _unreadable(error: OSError) -> Exception:
-    return _Unreadable() if error.errno in GONE or isinstance(error, PermissionError) else error

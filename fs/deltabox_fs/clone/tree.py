@@ -17,6 +17,10 @@ FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO, errno.ENAMETOOLONG)
 
 
+def out_of_reach(error: OSError) -> bool:
+    return error.errno in GONE or isinstance(error, PermissionError)
+
+
 def entry_at(directory: int, name: bytes) -> Entry | None:
     try:
         st = os.lstat(name, dir_fd=directory)
@@ -104,7 +108,7 @@ class Tree:
             with self.directory(directory) as at:
                 fd = self.open_at(at, name)
         except OSError as error:
-            if error.errno in GONE or isinstance(error, PermissionError):
+            if out_of_reach(error):
                 return None
             raise
         if not stat.S_ISREG(os.fstat(fd).st_mode):
@@ -124,7 +128,7 @@ class Tree:
                     return None
                 return entry
         except OSError as error:
-            if error.errno in GONE or isinstance(error, PermissionError):
+            if out_of_reach(error):
                 return None
             raise
 

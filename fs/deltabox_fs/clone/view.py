@@ -9,6 +9,7 @@ from deltabox_fs.clone.files import discard
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.indexed import IndexedView
 from deltabox_fs.clone.listing import Listing, join
+from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import Snapshot
 from deltabox_fs.clone.store import Store, worth_keeping
 from deltabox_fs.clone.tree import Tree
@@ -51,7 +52,7 @@ class CloneView(IndexedView):
         config = self.config._replace(directory=directory)
         with self._locked() as index, _Making(config) as tree:
             copied = walk(self.tree)
-            Copier(self.tree, copied, None, None).run(tree)
+            Copier(self.tree, tree, copied).run()
             self.store.share_with(Store(directory))
             forked = index.copy()
             forked.seen = _settled_walk(tree)
@@ -64,16 +65,16 @@ def create(config: ViewConfig, baseline: int, progress: Progress | None = None) 
     """Copy the snapshot at `baseline`. Publications may go on meanwhile."""
     roots = config.outside_roots
 
-    def policy(directory: bytes) -> bool | None:
+    def policy(directory: bytes) -> Keep:
         if frozen_by(directory, roots):
-            return True
-        return False if worth_keeping(directory, roots) else None
+            return Keep.ALL
+        return Keep.CHEAP if worth_keeping(directory, roots) else Keep.NONE
 
     with _Making(config) as tree:
         snapshot = Snapshot(config, baseline, Listing())
         origin = snapshot.listing
         with Keeper(Store(config.directory), policy) as keeper:
-            Copier(snapshot.tree, origin, keeper, progress).run(tree)
+            Copier(snapshot.tree, tree, origin, keeper).run(progress)
         # A live file may have been copied in place of the version that a publication replaced.
         for path in snapshot.replaced:
             if (entry := origin.get(path)) and entry.is_file:

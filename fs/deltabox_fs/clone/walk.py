@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 from deltabox_fs.clone import native
 from deltabox_fs.clone.listing import Entry, Listing, join, pack
-from deltabox_fs.clone.tree import GONE, Tree, entry_at
+from deltabox_fs.clone.tree import Tree, entry_at, out_of_reach
 
 MAX_DEPTH = 200  # each level holds descriptors open
 _HEAD = struct.Struct("<Ii")  # path length; size of the records, or -1 if left unread
@@ -24,7 +24,7 @@ def walk(tree: Tree, tops: Iterable[bytes] | None = None) -> Listing:
                 with tree.directory(unread) as fd:
                     _walk(tree, fd, unread, packed)
             except OSError as error:
-                if unread in tree.roots or not _skippable(error):
+                if unread in tree.roots or not out_of_reach(error):
                     raise
     return Listing(packed)
 
@@ -34,7 +34,7 @@ def list_directory(tree: Tree, path: bytes) -> dict[bytes, Entry]:
         with tree.directory(path) as fd:
             return _entries(fd)
     except OSError as error:
-        if not _skippable(error):
+        if not out_of_reach(error):
             raise
         return {}
 
@@ -42,10 +42,6 @@ def list_directory(tree: Tree, path: bytes) -> dict[bytes, Entry]:
 def _entries(fd: int) -> dict[bytes, Entry]:
     names = map(os.fsencode, os.listdir(fd))
     return {name: entry for name in names if (entry := entry_at(fd, name))}
-
-
-def _skippable(error: OSError) -> bool:
-    return error.errno in GONE or isinstance(error, PermissionError)
 
 
 def _walk_natively(tree: Tree, top: bytes, packed: dict[bytes, bytes]) -> list[bytes]:
@@ -85,5 +81,5 @@ def _walk(tree: Tree, fd: int, directory: bytes, packed: dict[bytes, bytes]) -> 
                 with ExitStack() as stack:
                     _walk(tree, tree.enter(stack, fd, name), join(directory, name), packed)
             except OSError as error:
-                if not _skippable(error):
+                if not out_of_reach(error):
                     raise

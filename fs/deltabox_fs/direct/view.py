@@ -12,6 +12,7 @@ from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.indexed import IndexedView
 from deltabox_fs.clone.journal import STAGE_PREFIX, Step
 from deltabox_fs.clone.listing import Listing, is_directory, join, within
+from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import hidden_paths, project_tree
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
@@ -74,9 +75,9 @@ def create(config: ViewConfig, baseline: int, progress: Progress | None = None) 
         hidden = hidden_paths(origin, list(origin.packed()), config.rules)
         for path in hidden:
             origin.remove(path)
-        with Keeper(store, lambda _: True) as keeper:
-            copier = Copier(tree, origin, keeper, progress)
-            copier.run(None)
+        with Keeper(store, lambda _: Keep.ALL) as keeper:
+            copier = Copier(tree, None, origin, keeper)
+            copier.run(progress)
         # What has no way back must never look like the session's, or an abort would remove it.
         left_out = (*hidden, *filter(tree.entry, copier.skipped))
         Index(baseline, origin, origin.copy(), left_out=left_out).save(config.directory + b"/index")

@@ -69,6 +69,7 @@ def test_the_clone_view_works_by_clonefile_or_without(
     darwin, tmp_path, monkeypatch, number, clones
 ):
     monkeypatch.setattr(files, "CLONEFILE", True)
+    monkeypatch.setenv("DELTABOX_NATIVE_TREE", "0")
     darwin.errno = number
     rig = Rig(tmp_path, "clone")
     view = rig.start({"a": "one", "d/b": "two"}, "chmod 4755 a; chmod 444 d/b")
