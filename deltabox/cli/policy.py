@@ -91,12 +91,12 @@ def _show(project: ProjectPaths, args: argparse.Namespace) -> None:
     from deltabox.session.access import holding
 
     if name := args.session or args.name:
-        with holding(session := project.session(name)):
+        with holding(session := project.session(name)) as held:
             reconcile(session, policy_options(args))
-            policy = session_policy(session)
+            policy, view = session_policy(session), held.record.view
     else:
-        policy = load_policy(project, policy_options(args))
-    values, notices = all_values(policy), [*policy.notices, *policy.warnings()]
+        policy, view = load_policy(project, policy_options(args)), "fuse"
+    values, notices = all_values(policy), [*policy.notices, *policy.warnings(view)]
     if args.json:
         emit_json({"values": _as_json(values), "notices": notices})
         return

@@ -49,14 +49,14 @@ def within_any(path: str, directories: Iterable[str]) -> bool:
     return any(within(path, directory) for directory in directories)
 
 
-def leads_through(path: str, directory: str) -> bool:
-    """Whether some leading part of a path resolves into `directory`, whose links then steer it."""
+def leads_through(path: str, *directories: str) -> bool:
+    """Whether some leading part of a path resolves into a directory, whose links then steer it."""
     real = "/"
     for name in filter(None, path.split("/")):
         real = os.path.normpath(os.path.join(real, name))
         if os.path.islink(real):
             real = os.path.realpath(real)
-        if within(real, directory):
+        if within_any(real, directories):
             return True
     return False
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from deltabox.errors import UsageError
 from deltabox.policy.host import expand_home, leads_through, within
 from deltabox.policy.model import NETWORK_MODES
+from deltabox.policy.secrets import named_like_secret
 from deltabox.state.layout import ProjectPaths
 from deltabox.text import parse_size
 
@@ -59,9 +60,9 @@ def _readable(value: object, context: Context) -> str:
     if any(char in text for char in "*?") and not os.path.lexists(path):
         raise ValueError("this takes a path, not a pattern; a directory covers all below it")
     parent, name = os.path.split(path)
-    if within(beside := os.path.join(os.path.realpath(parent), name), root):
-        return beside
-    real = os.path.realpath(path)
+    real, entry = os.path.realpath(path), os.path.join(os.path.realpath(parent), name)
+    if within(entry, root) and (within(real, root) or named_like_secret(os.fsencode(name))):
+        return entry
     if within(real, root):
         return real
     if leads_through(path, root):

@@ -80,26 +80,27 @@ class _Search:
         if (
             within_any(real, (root, state))
             or any(within(closed, real) for closed in (root, state, self._home, "/tmp"))
-            or (real != path and leads_through(path, root))
+            or (real != path and self._untrusted(path))
         ):
             return
         self.found += [each for each in dict.fromkeys((real, path)) if not self._covered(each)]
 
     def path_entry(self, directory: str) -> None:
-        if f"{directory}/".startswith(self._system):
+        in_system = f"{directory}/".startswith(self._system)
+        if not in_system and self._untrusted(directory):
             self.base_interpreter(os.path.dirname(directory))
-            if directory == "/usr/local/bin":
-                self._linked_programs(directory)
-        elif not os.path.isdir(directory):
             return
-        elif leads_through(directory, self._project.root):
+        if not os.path.isdir(directory) or self._manager(directory):
+            return
+        if in_system:
             self.base_interpreter(os.path.dirname(directory))
-        elif not self._manager(directory):
+        else:
             self._programs(directory)
+        if not in_system or directory == "/usr/local/bin":
             self._linked_programs(directory)
-            if os.path.exists(f"{directory}/rustup"):
-                self.env["RUSTUP_HOME"] = rustup = located(self._environ, "RUSTUP_HOME", ".rustup")
-                self.add(rustup)
+        if "RUSTUP_HOME" not in self.env and os.path.exists(f"{directory}/rustup"):
+            self.env["RUSTUP_HOME"] = rustup = located(self._environ, "RUSTUP_HOME", ".rustup")
+            self.add(rustup)
 
     def base_interpreter(self, venv: str) -> None:
         text = read_regular(f"{venv}/pyvenv.cfg", 1 << 16) or b""
@@ -111,6 +112,10 @@ class _Search:
                 for prefix in dict.fromkeys((named, linked)):
                     if not self._covered(prefix) and _holds_python(prefix):
                         self._parts(prefix)
+
+    def _untrusted(self, path: str) -> bool:
+        """Whether a repository or a session can decide where the path leads."""
+        return leads_through(path, self._project.root, self._project.state)
 
     def _covered(self, path: str) -> bool:
         return f"{path}/".startswith(self._system) or within_any(path, self.found)
@@ -146,7 +151,9 @@ class _Search:
         elif names & _WHOLE_INSTALLATION:
             self.add(prefix)
         for name in sorted(names & _PARTS):
-            self.add(f"{prefix}/{name}")
+            part = f"{prefix}/{name}"
+            if not os.path.islink(part) or within(os.path.realpath(part), real):
+                self.add(part)
 
     def _linked_programs(self, directory: str) -> None:
         """pipx, uv, npm and many installers put only a link on PATH."""
@@ -157,7 +164,7 @@ class _Search:
         except OSError:
             return
         for target in dict.fromkeys(map(os.path.normpath, targets)):
-            if self._covered(target) or leads_through(target, self._project.root):
+            if self._covered(target) or self._untrusted(target):
                 continue
             if not os.path.isfile(target) or not os.access(target, os.X_OK):
                 continue

@@ -27,18 +27,23 @@ class Indexes:
         while top != b"/":
             top = os.path.dirname(top)
             if git_directory := _git_directory(top):
-                return self._entries(git_directory).get(os.path.relpath(path, top))
+                return self._look_up(git_directory, os.path.relpath(path, top))
         return None
 
-    def _entries(self, git_directory: bytes) -> dict[bytes, bytes]:
+    def _look_up(self, git_directory: bytes, path: bytes) -> bytes | None:
         try:
             status = os.stat(git_directory + b"/index")
+            split = any(name.startswith(b"sharedindex.") for name in os.listdir(git_directory))
         except OSError:
-            return {}
+            return None
         stamp = (status.st_ino, status.st_mtime_ns)
         if git_directory not in self._read or self._read[git_directory][0] != stamp:
-            self._read[git_directory] = (stamp, _load(git_directory))
-        return self._read[git_directory][1]
+            data = read_regular(git_directory + b"/index", _MAX_INDEX_BYTES) or b""
+            # Before version 4 each path is spelled out, so the usual answer needs no parsing.
+            if not split and data[7:8] != b"\4" and path + b"\0" not in data:
+                return None
+            self._read[git_directory] = (stamp, _load(git_directory, data))
+        return self._read[git_directory][1].get(path)
 
 
 def is_blob_of(blob: bytes, content: bytes) -> bool:
@@ -58,9 +63,8 @@ def _git_directory(top: bytes) -> bytes | None:
     return None
 
 
-def _load(git_directory: bytes) -> dict[bytes, bytes]:
+def _load(git_directory: bytes, data: bytes) -> dict[bytes, bytes]:
     """An index that cannot be read tracks nothing, which keeps every secret hidden."""
-    data = read_regular(git_directory + b"/index", _MAX_INDEX_BYTES) or b""
     for id_bytes in (20, 32):  # the file does not say which hash it uses; only one of them fits
         try:
             entries, end = _parse(data, id_bytes)

@@ -1,18 +1,17 @@
 """Each key of a policy, through the real command: it is enforced, and ordinary work still runs."""
 
-import functools
-import http.server
 import io
 import json
 import socket
 import sys
 import tarfile
-import threading
 import zipfile
 
 import pytest
 
 from tests.support.facilities import linux_only, require_program, require_view
+from tests.support.hosts import lacking
+from tests.support.servers import free_port, web_server
 from tests.support.trees import tree, write_files
 
 SECRET = "made-up-s3cret"
@@ -37,17 +36,9 @@ def holds(directory, text):
 @pytest.fixture
 def server(box):
     """A web server on the host's loopback, serving `box.root/served`. Gives its host:port."""
-
-    class Quiet(http.server.SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            pass
-
     write_files(box.root, {"served/hello": "hello"})
-    handler = functools.partial(Quiet, directory=box.root / "served")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as web:
-        threading.Thread(target=web.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"127.0.0.1:{web.server_port}"
-        web.shutdown()
+    with web_server(box.root / "served") as port:
+        yield f"127.0.0.1:{port}"
 
 
 def test_git_commits_as_the_user_and_the_rest_of_the_home_is_closed(box, view):
@@ -117,6 +108,16 @@ def test_a_toolchain_under_the_home_runs(box):
     (box.home / ".local/bin/tool").symlink_to("../share/tool/bin/tool")
     box.env["PATH"] = f"{box.home}/.local/bin:{box.env['PATH']}"
     assert box.sh(f"tool; cat {box.home}/.local/share/keyring || :") == "ran"
+
+
+def test_a_project_and_the_state_may_lie_in_the_home_beside_a_toolchain(box, view):
+    box.view, box.project = view, box.home / "code/project"
+    box.env["DELTABOX_STATE_DIR"] = str(box.home / ".local/state/deltabox")
+    box.env["PATH"] = f"{box.home}/.local/bin:{box.home}/code:{box.env['PATH']}"
+    write_files(box.home, {".local/bin/tool": "tool\n", "code/other/.env": SECRET})
+    box.git_project({"a": ""})
+    look = f"cd {box.home}; cat .local/bin/tool code/other/.env .local/state/*/format || :"
+    assert box.sh(f"{ORDINARY_WORK}; {look}") == "42\ntool\n"
 
 
 def test_pyenv_does_not_fail_an_install_by_renewing_its_read_only_shims(box):
@@ -246,13 +247,12 @@ def test_the_network_keys_decide_which_servers_are_reached(box, server):
 
 @linux_only
 def test_a_published_port_reaches_a_server_in_the_session(box):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     serve = (
         "import socket; s = socket.create_server(('127.0.0.1', 3000)); print(flush=True);"
         "s.accept()[0].sendall(b'inside')"
     )
-    flags = ("--network", "none", "--publish", f"{port}:3000")
+    flags = policy(box, f"[network]\nmode = 'none'\npublish = ['{port}:3000']")
     inside = box.spawn("run", *flags, "--", sys.executable, "-c", serve)
     assert inside.stdout.readline() == "\n"
     with socket.create_connection(("127.0.0.1", port), 60) as connection:
@@ -300,14 +300,23 @@ def test_a_limit_stops_excess_and_not_ordinary_work(user_box, limit, excess, err
 
 @linux_only
 def test_a_required_protection_runs_where_it_holds_and_is_fatal_where_not(box):
-    assert box.sh("echo ran", "holds", *policy(box, "require = ['seccomp']")) == "ran\n"
-    # Root is exempt from the kernel's count of processes, unless a cgroup can be had.
-    text = "limits.max_processes = 99"
-    box.sh(":", "lenient", *policy(box, text))
-    lacking = "process-limit" in json.dumps(box.json("status", "lenient"))
-    flags = policy(box, f"require = ['process-limit']\n{text}")
-    strict = box.run("run", "-s", "strict", *flags, "--", "echo", "ran", status=None)
-    assert (strict.returncode, strict.stdout) == ((125, "") if lacking else (0, "ran\n"))
+    command = ("--", "echo", "ran")
+    assert box.run("run", *policy(box, "require = ['namespaces']"), *command).stdout == "ran\n"
+    with lacking(namespaces=True) as bare:
+        strict = bare.run("run", *policy(bare, "require = ['namespaces']"), *command, status=125)
+        assert strict.stdout == "" and "requires" in strict.stderr
+        assert bare.run("run", "-s", "lenient", *command).stdout == "ran\n"
+
+
+@linux_only
+def test_without_namespaces_the_identity_is_there_and_secrets_and_logins_are_not(view):
+    with lacking(namespaces=True, view=view) as box:
+        write_files(box.home, {".codex/auth.json": SECRET})
+        box.git_project({"a": ""})
+        box.write({".env": SECRET})
+        assert box.sh("cat ~/.codex/auth.json", "agent", "--profile", "codex") == SECRET
+        look = f"cat .env {box.project}/.env ~/../codex/.codex/auth.json || :"
+        assert box.sh(f"{ORDINARY_WORK}; {look}", "s", "--allow-read", box.root) == "42\n"
 
 
 def test_a_cloned_repository_cannot_widen_and_a_session_cannot_change_its_own_policy(box):

@@ -74,6 +74,7 @@ def test_package_managers_get_mirrors_and_ca_bundles_and_no_credential(host):
             ".cargo/config.toml": f"[registries.m]\nindex = '{url}'\ntoken = '{SECRET}'\n"
             "[build]\njobs = 2\ntarget-dir = '/t'\n",
             ".config/uv/uv.toml": f"[[index]]\nurl = '{url}'\ndefault = true\n",
+            ".config/mise/config.toml": f"[tools]\nnode = '22'\n[env]\nDB = '{SECRET}'\n",
             ".netrc": SECRET,
         }
     )
@@ -86,6 +87,7 @@ def test_package_managers_get_mirrors_and_ca_bundles_and_no_credential(host):
     assert Path(pip["global"]["cert"]).is_relative_to(home)
     assert Path(pip["global"]["cert"]).read_text() == CERTIFICATE
     assert (home / ".npmrc").read_text() == f"registry={clean}\n@auth:registry={clean}\n"
+    assert "22" in (home / ".config/mise/config.toml").read_text()
     assert (home / ".yarnrc").read_text() == f'registry "{clean}"\n'
     assert tomllib.loads((home / ".cargo/config.toml").read_text()) == {
         "registries": {"m": {"index": clean}},

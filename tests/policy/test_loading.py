@@ -203,8 +203,9 @@ def test_the_users_file_only_tightens_if_it_lies_in_the_project(host):
 def test_a_link_in_the_project_does_not_steer_a_trusted_path(host):
     host.at_home({".ssh/keys/id": "made-up"})
     (host.box.project / "data").symlink_to(host.home / ".ssh")
-    with pytest.raises(PolicyError, match="a link in the project"):
-        host.load("filesystem.read = ['data/keys']")
+    for path in ("data", "data/keys"):
+        with pytest.raises(PolicyError, match="a link in the project"):
+            host.load(f"filesystem.read = ['{path}']")
 
 
 @pytest.mark.parametrize("plant", [os.mkfifo, lambda path: os.symlink("../home/.gitconfig", path)])

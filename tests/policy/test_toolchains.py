@@ -1,7 +1,10 @@
 import os
 
+import pytest
+
 from deltabox.policy.host import within_any
 from deltabox.policy.toolchains import find_toolchains
+from tests.support.trees import write_files
 
 PYTHON = {"py/bin/python3": "", "py/lib/python3.12/os.py": "", "py/notes.txt": ""}
 
@@ -78,3 +81,12 @@ def test_a_ca_bundle_named_by_a_variable_is_readable(host):
     files = {"my certs/ca.pem": "", "my certs/client.key": ""}
     bundle = f"{host.home}/my certs/ca.pem"
     assert readable(host, files, [], SSL_CERT_FILE=bundle) == {"my certs/ca.pem"}
+
+
+@pytest.mark.parametrize("place", ["state/projects/x/home/default", "another-clone"])
+def test_a_made_up_interpreter_does_not_open_what_its_links_lead_to(host, place):
+    fake = host.root / place
+    write_files(fake, {"lib/python3.12/os.py": ""})
+    link(fake / "share", host.home / ".ssh")
+    host.box.write({".venv/pyvenv.cfg": f"home = {fake}/bin\n"})
+    assert readable(host, {".ssh/id": ""}, []) == set()

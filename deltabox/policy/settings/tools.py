@@ -45,6 +45,7 @@ def add_tools(seeds: Seeds) -> None:
         _toml(seeds, f"{cargo}/config") or _toml(seeds, f"{cargo}/config.toml"),
     )
 
+    seeds.add(".config/mise/config.toml", _toml(seeds, f"{config}/mise/config.toml", "tools"))
     seeds.add(f"{PYENV_HOOKS}/exec/no-rehash.bash", _NO_REHASH)
     for name in _COPIED_AS_THEY_ARE:
         seeds.add(name, seeds.text(f"{home}/{name}"))
@@ -93,7 +94,7 @@ def _lines(seeds: Seeds, file: str, separator: str, only: tuple[str, ...] = ()) 
     return "".join(lines)
 
 
-def _toml(seeds: Seeds, file: str) -> str:
+def _toml(seeds: Seeds, file: str, only: str | None = None) -> str:
     if not (text := seeds.text(file)):
         return ""
     import tomllib
@@ -102,6 +103,7 @@ def _toml(seeds: Seeds, file: str) -> str:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError:
         return ""
+    table = {name: value for name, value in table.items() if only in (None, name)}
     return "".join(f"{pair}\n" for pair in _toml_pairs(seeds, table))
 
 
