@@ -15,7 +15,7 @@ _TAKEN = {
     "manual": "on request",
     "review": "before a review",
     "command": "before a command",
-    "abort": "before an abort",
+    "abort": "before discarding",
     "restore": "before a restore",
 }
 

@@ -37,3 +37,4 @@ def _lines(result: CommitResult) -> Iterator[str]:
     yield from listing("kept the session's", result.overridden)
     yield from listing("took the project's", result.fast_forwarded)
     yield from listing("still unresolved:", [conflict.path for conflict in result.conflicts])
+    yield from (f"  {remark}" for remark in result.notes)

@@ -3,17 +3,18 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from typing import Any, cast
 
 from deltabox.publish.changeset import (
     ChangeSet,
     collect,
+    empty_digest,
     is_directory,
     is_only_litter,
     with_digests,
 )
+from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.log import Log
-from deltabox.publish.paths import in_git_directory, within
+from deltabox.publish.paths import within
 from deltabox.publish.workspace import Workspace
 from deltabox.review.compare import compare
 from deltabox.review.model import Diff
@@ -88,7 +89,7 @@ def pending_diff(handle: Handle, paths: Sequence[bytes]) -> Diff:
     except NoSessionError:
         if not handle.is_default:
             raise
-    return Diff(digest=ChangeSet((), (), (), (), git=cast("Any", None), whole=False).digest())
+    return Diff(digest=empty_digest())
 
 
 def _diff_of(workspace: Workspace, found: ChangeSet) -> Diff:
@@ -133,7 +134,7 @@ class _State:
             change.path: with_digests(workspace, change, None)
             for change in touched
             if within(change.path, roots) is not None
-            and not in_git_directory(change.path)
+            and not is_git_path(change.path)
             and not is_only_litter(workspace, change)
         }
 

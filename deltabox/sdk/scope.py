@@ -50,14 +50,9 @@ class ReviewScope:
             self._end(discard=error_type is not None)
 
     def _end(self, *, discard: bool) -> Checkpoint | None:
-        from deltabox.publish import checkpoints as storage
-
         with self._handle.changing() as workspace:
             if self._checkpoint not in checkpoints.listed(workspace.paths):
                 raise NotFoundError("this review scope has already ended", "Begin another.")
-            way_back = None
-            if discard:
-                way_back = checkpoints.take(workspace, "restore")
-                storage.restore(workspace, self._checkpoint.id)
+            way_back = checkpoints.go_back(workspace, self._checkpoint) if discard else None
             checkpoints.drop(workspace, [self._checkpoint])
             return way_back

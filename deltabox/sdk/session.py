@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Literal
 
@@ -19,6 +19,7 @@ from deltabox.session import checkpoints, ending, names, registry, restoring, st
 from deltabox.session.checkpoints import Checkpoint
 
 if TYPE_CHECKING:
+    from deltabox.publish.workspace import Workspace
     from deltabox.review.model import Diff
     from deltabox.sdk.files import Files
     from deltabox.sdk.project import Project
@@ -176,7 +177,7 @@ class Session:
         if not chosen or side not in ("ours", "theirs"):
             raise UsageError("resolve needs paths and a side", "The side is 'ours' or 'theirs'.")
         with self._handle.changing(start_default=True) as workspace:
-            return resolve(workspace, chosen, ours=side == "ours")
+            return resolve(workspace, chosen, ours=side == "ours", checkpoint=_way_back(workspace))
 
     def abort(self, paths: Iterable[AnyPath] = ()) -> AbortResult:
         """Discard pending changes. Until `gc`, the result's checkpoint brings them back."""
@@ -185,17 +186,7 @@ class Session:
         chosen = self._handle.inners(paths)
         changing = self._handle.changing(start_default=bool(chosen), decides=True)
         with self._or_empty(), changing as workspace:
-            way_back = checkpoints.prepare(workspace, "abort")
-            # Listed first: a crash must not leave work discarded and its way back unknown.
-            checkpoints.add(workspace.paths, way_back)
-            try:
-                result = abort(workspace, chosen, checkpoint=way_back.id)
-            except UsageError:  # refused before anything was changed
-                checkpoints.unlist(workspace.paths, [way_back])
-                raise
-            if result.checkpoint is None:
-                checkpoints.unlist(workspace.paths, [way_back])
-            return result
+            return abort(workspace, chosen, checkpoint=_way_back(workspace))
         return AbortResult()
 
     def checkpoint(self, label: str | None = None) -> Checkpoint:
@@ -273,3 +264,7 @@ class Session:
         except names.NoSessionError:
             if not self._handle.is_default:
                 raise
+
+
+def _way_back(workspace: Workspace) -> Callable[[], str]:
+    return lambda: checkpoints.take(workspace, "abort").id

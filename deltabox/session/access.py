@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from deltabox.errors import StateError
 from deltabox.policy.model import session_policy
+from deltabox.publish.settling import finish_interrupted, was_interrupted
 from deltabox.publish.transaction import recover
 from deltabox.publish.workspace import Workspace
 from deltabox.session import names
@@ -67,8 +68,6 @@ def id_if_readable(session: SessionPaths) -> str | None:
 @contextmanager
 def working(held: Held, *, changing: bool) -> Iterator[Workspace]:
     """Open the session's pending work, with any interrupted commit seen through first."""
-    from deltabox.publish.settling import finish_interrupted, was_interrupted
-
     require_directory(held.paths.project.root)
     recover(held.paths.project)
     while True:
@@ -86,8 +85,6 @@ def working(held: Held, *, changing: bool) -> Iterator[Workspace]:
 
 def make_ready(held: Held) -> None:
     """Do what `working` would before a command starts, which is next to nothing as a rule."""
-    from deltabox.publish.settling import was_interrupted
-
     require_directory(held.paths.project.root)
     recover(held.paths.project)
     if was_interrupted(held.paths):

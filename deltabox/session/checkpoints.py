@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from deltabox.errors import NotFoundError, UsageError
+from deltabox.faults import point
+from deltabox.publish import checkpoints as storage
 from deltabox.publish.workspace import Workspace
 from deltabox.state.files import damaged, load_json, save_json
 from deltabox.state.layout import SessionPaths
@@ -46,38 +48,30 @@ def listed(session: SessionPaths) -> list[Checkpoint]:
         raise damaged(path, f"it is not a list of checkpoints ({error})") from None
 
 
-def prepare(workspace: Workspace, reason: Reason, label: str | None = None) -> Checkpoint:
+def take(workspace: Workspace, reason: Reason, label: str | None = None) -> Checkpoint:
     if label is not None and not 0 < len(label) <= MAX_LABEL_LENGTH:
         raise UsageError(
             f"a label has 1 to {MAX_LABEL_LENGTH} characters", "Choose another, or give none."
         )
-    return Checkpoint(os.urandom(4).hex(), label, time.time(), reason, workspace.view.baseline)
+    taken = Checkpoint(os.urandom(4).hex(), label, time.time(), reason, workspace.view.baseline)
+    storage.take(workspace, taken.id)
+    _save(workspace.paths, [*listed(workspace.paths), taken])
+    return taken
 
 
-def take(workspace: Workspace, reason: Reason, label: str | None = None) -> Checkpoint:
-    from deltabox.publish import checkpoints as storage
-
-    checkpoint = prepare(workspace, reason, label)
-    storage.take(workspace, checkpoint.id)
-    _save(workspace.paths, [*listed(workspace.paths), checkpoint])
-    return checkpoint
-
-
-def add(session: SessionPaths, checkpoint: Checkpoint) -> None:
-    _save(session, [*listed(session), checkpoint])
-
-
-def unlist(session: SessionPaths, unwanted: Sequence[Checkpoint]) -> None:
-    ids = {checkpoint.id for checkpoint in unwanted}
-    _save(session, [each for each in listed(session) if each.id not in ids])
+def go_back(workspace: Workspace, target: Checkpoint) -> Checkpoint:
+    """Restore a checkpoint. Returns a new one, of the state that this replaced."""
+    way_back = take(workspace, "restore")
+    point("restore.saved")
+    storage.restore(workspace, target.id)
+    return way_back
 
 
 def drop(workspace: Workspace, unwanted: Sequence[Checkpoint]) -> None:
-    from deltabox.publish import checkpoints as storage
-
-    unlist(workspace.paths, unwanted)
-    for checkpoint in unwanted:
-        storage.drop(workspace, checkpoint.id)
+    ids = {checkpoint.id for checkpoint in unwanted}
+    _save(workspace.paths, [each for each in listed(workspace.paths) if each.id not in ids])
+    for id in ids:
+        storage.drop(workspace, id)
 
 
 def find(among: Sequence[Checkpoint], reference: str) -> Checkpoint | None:

@@ -1,12 +1,12 @@
 """Returning to a checkpoint, also one of a session that has since ended by itself."""
 
 from deltabox.errors import BusyError
-from deltabox.faults import point
 from deltabox.runtime.control import running, stop_helper
 from deltabox.session import checkpoints, names
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import readmit
 from deltabox.session.checkpoints import Checkpoint
+from deltabox.session.ending import is_pending
 from deltabox.session.retired import retire, retired
 from deltabox.state.layout import SessionPaths
 from deltabox.state.record import load_record
@@ -21,8 +21,6 @@ def restorable(session: SessionPaths) -> dict[Checkpoint, SessionPaths]:
 
 def restore(session: SessionPaths, id: str | None, reference: str) -> Checkpoint:
     """Returns a new checkpoint of the state that the restore replaced."""
-    from deltabox.publish import checkpoints as storage
-
     known = restorable(session) if names.is_valid(session.name) else {}
     target = checkpoints.find(list(known), reference)
     if target is None:
@@ -38,10 +36,8 @@ def restore(session: SessionPaths, id: str | None, reference: str) -> Checkpoint
     with holding(session, id=id) as held, working(held, changing=True) as workspace:
         if target not in checkpoints.listed(session):
             raise checkpoints.unknown(session, reference)
-        way_back = way_back or checkpoints.take(workspace, "restore")
-        point("restore.saved")
-        storage.restore(workspace, target.id)
-    return way_back
+        replaced = checkpoints.go_back(workspace, target)
+    return way_back or replaced
 
 
 def _step_aside(session: SessionPaths) -> Checkpoint | None:
@@ -59,8 +55,6 @@ def _step_aside(session: SessionPaths) -> Checkpoint | None:
 
 
 def _require_free_to_go(held: Held) -> None:
-    from deltabox.session.ending import is_pending
-
     name = held.paths.name
     if running(held.paths):
         hint = "Wait until its commands have ended."

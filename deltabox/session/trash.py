@@ -3,9 +3,12 @@
 It is renamed into the project's trash first, so a crash leaves nothing half there.
 """
 
+import fcntl
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
 from deltabox.session.registry import names_in
 from deltabox.state.layout import ProjectPaths
@@ -13,6 +16,8 @@ from deltabox.state.layout import ProjectPaths
 # Up to here, deleting is quicker than starting a process to do it.
 SMALL_ENTRIES = 100
 SMALL_BYTES = 8 << 20
+
+_later: ContextVar[list[str] | None] = ContextVar("trash_later", default=None)
 
 
 def move_to_trash(project: ProjectPaths, directory: str) -> str:
@@ -26,6 +31,26 @@ def move_to_trash(project: ProjectPaths, directory: str) -> str:
 def dispose(project: ProjectPaths, directory: str) -> None:
     """Make a directory vanish now. Whatever is left of it in the trash, `gc` removes."""
     target = move_to_trash(project, directory)
+    if (later := _later.get()) is not None:
+        later.append(target)
+    else:
+        _get_rid_of(target)
+
+
+@contextmanager
+def deferring() -> Iterator[None]:
+    """Put off all deletion to the end of the block, for a process that answers its caller first."""
+    later: list[str] = []
+    token = _later.set(later)
+    try:
+        yield
+    finally:
+        _later.reset(token)
+        for target in later:
+            _get_rid_of(target)
+
+
+def _get_rid_of(target: str) -> None:
     with suppress(OSError):
         if _is_small(target):
             _remove(target)
@@ -35,8 +60,7 @@ def dispose(project: ProjectPaths, directory: str) -> None:
 
 def empty_trash(project: ProjectPaths) -> None:
     for name in names_in(project.file("trash")):
-        with suppress(FileNotFoundError):  # a background removal got there first
-            _remove(project.file("trash", name))
+        _remove(project.file("trash", name))
 
 
 def disk_usage(directory: str) -> int:
@@ -72,7 +96,15 @@ def _is_small(directory: str) -> bool:
 def _remove(directory: str) -> None:
     from deltabox_fs.clone import discard
 
-    discard(os.fsencode(directory))
+    try:
+        fd = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+    except FileNotFoundError:
+        return
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)  # two removers would trip over each other
+        discard(os.fsencode(directory))
+    finally:
+        os.close(fd)
 
 
 def _remove_in_background(directory: str) -> None:
