@@ -7,6 +7,7 @@ recovery needs.
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from deltabox.state.files import damaged, save
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.version import Kind, Stamp, Version
 from deltabox_fs.view import Replaced
+
+_GIT_OBJECT = re.compile(rb"/objects/([0-9a-f]{2}|pack)(/[^/]+)?$")
 
 
 class Step(NamedTuple):
@@ -173,7 +176,13 @@ def as_bytes(text: str) -> bytes:
 
 
 def _replaced(entry: Publication, *, done: bool) -> Replaced:
-    return Replaced(entry.seq, done, {step.path: step.before for step in entry.steps})
+    before = {step.path: step.before for step in entry.steps if not _adds_git_object(step)}
+    return Replaced(entry.seq, done, before)
+
+
+def _adds_git_object(step: Step) -> bool:
+    """No snapshot hides these: a ref that a person moves later may need them."""
+    return step.internal and step.before is None and _GIT_OBJECT.search(step.path) is not None
 
 
 def _pack(v: Version | None) -> list[Any] | None:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+from contextlib import suppress
 
 
 def write_files(root, files):
@@ -42,5 +43,6 @@ def remove_tree(root):
         for name in dirs:
             path = os.path.join(directory, name)
             if not os.path.islink(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
-                os.chmod(path, 0o700)
+                with suppress(FileNotFoundError):  # deltabox may be emptying its trash
+                    os.chmod(path, 0o700)
     shutil.rmtree(root, ignore_errors=True)
