@@ -1,6 +1,5 @@
 """Checkpoints: the changes, their bases and the pinned paths, with the bytes in the store."""
 
-import errno
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -50,7 +49,7 @@ class Checkpoints:
         try:
             baseline, origin, digests, rows = indexes.load(self._file(name))
         except FileNotFoundError:
-            raise FileNotFoundError(errno.ENOENT, "no such checkpoint", name) from None
+            raise KeyError(name) from None
         changed = {path: revived(row) for path, row in rows.items()}
         return Checkpoint(baseline, Listing(origin), digests, changed)
 

@@ -67,7 +67,7 @@ class DirectView(IndexedView):
 
 def create(config: ViewConfig, baseline: int, progress: Progress | None = None) -> None:
     """Keep every file of the project. `baseline` must be the latest publication."""
-    tree, store = project_tree(config), Store(config.directory)
+    tree, store = project_tree(config, own=True), Store(config.directory)
     os.makedirs(config.directory, 0o700, exist_ok=True)
     store.create()
     try:

@@ -1,5 +1,7 @@
 """Checkpoints and forks."""
 
+import pytest
+
 from deltabox_fs.view import Revert, Thaw
 from tests.fs.rig import GIT, summary
 from tests.support.trees import tree
@@ -88,3 +90,12 @@ def test_a_fork_has_the_changes_and_then_goes_its_own_way(private):
     fork.sync()
     assert fork.sh("cat a n b") == "ours+new+theirs"
     assert fork.pending()["a"] == ("one", "ours+")
+
+
+def test_a_dropped_checkpoint_is_unknown(rig):
+    view = rig.start(FILES)
+    view.checkpoint("dropped")
+    view.drop_checkpoint("dropped")
+    for call in view.restore, view.changes_at:
+        with pytest.raises(KeyError):
+            call("dropped")
