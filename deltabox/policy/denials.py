@@ -67,7 +67,7 @@ def _hidden(session: SessionPaths, since: float) -> Iterator[str]:
         if record["by_policy"]:
             yield f"the command asked for {path}, which filesystem.deny hides"
         else:
-            flag = _flag("--allow-read", _as_typed(os.path.join(session.project.root, path)))
+            flag = _flag("--allow-read", os.path.join(session.project.root, path))
             yield f"the command asked for {path}, a secret that git does not track; {flag} shows it"
 
 
@@ -98,20 +98,12 @@ def _program(
     import shutil
 
     found = shutil.which(command[0], path=environ.get("PATH", "")) if command else None
-    if found:
+    if found and os.path.isabs(found):
         real = os.path.realpath(found)
         listed = map(os.path.realpath, (*policy.toolchains, *policy.read, *policy.write))
         in_home = policy.real_home not in (None, "/") and within(real, str(policy.real_home))
         if not within_any(real, (session.project.root, *listed, *(() if in_home else SYSTEM))):
             yield f"the session cannot read the program; {_flag('--allow-read', real)} allows it"
-
-
-def _as_typed(path: str) -> str:
-    try:
-        relative = os.path.relpath(path)
-    except OSError:  # the current directory is gone
-        return path
-    return path if relative.startswith(("-", "~", "$", "../..")) else relative
 
 
 def _flag(flag: str, value: str) -> str:

@@ -149,7 +149,7 @@ def test_a_failure_names_the_secret_and_the_flag_that_shows_it(box):
     box.write({".env": SECRET})
     for _ in range(2):
         failed = box.run("run", "-s", "first", "--", "cat", ".env", status=1)
-        assert "--allow-read .env" in failed.stderr
+        assert f"--allow-read {box.project}/.env" in failed.stderr
     assert ".env" not in box.run("run", "-s", "first", "--", "false", status=1).stderr
     assert box.sh("cat .env", "second", "--allow-read", ".env") == SECRET
 
@@ -310,7 +310,7 @@ def test_a_required_protection_runs_where_it_holds_and_is_fatal_where_not(box):
 
 @linux_only
 def test_without_namespaces_the_identity_is_there_and_secrets_and_logins_are_not(view):
-    with lacking(namespaces=True, view=view) as box:
+    with lacking(namespaces=True, ordinary_user=False, view=view) as box:
         write_files(box.home, {".codex/auth.json": SECRET})
         box.git_project({"a": ""})
         box.write({".env": SECRET})

@@ -21,7 +21,11 @@ def test_each_denial_since_the_mark_comes_with_its_remedy(host):
     traffic.record("a.test", 443, "unlisted")
     traffic.record("b.test", 8080, "private", "10.0.0.1")
     traffic.record("c.test", 443, "denied")
-    remedies = ["--allow-read 'my app/.env'", "filesystem.deny", "--allow-host a.test "]
+    remedies = [
+        f"--allow-read '{host.box.project}/my app/.env'",
+        "filesystem.deny",
+        "--allow-host a.test ",
+    ]
     remedies += ["--allow-host 10.0.0.1:8080", "network.deny", "a new one"]
     for remedy, line in zip(remedies, explain(session, policy, since), strict=True):
         assert remedy in line
