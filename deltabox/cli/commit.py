@@ -21,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_session(parser)
     parser.add_argument("-m", "--message", metavar="TEXT", help="a message for the log")
     parser.add_argument(
-        "--expect", metavar="DIGEST", help="refuse unless 'diff --json' would give this digest"
+        "--expect", metavar="DIGEST", help="refuse unless the diff still has this digest"
     )
     for flag, meaning in {
         "--sync": "first take in and merge others' work, in the same step",

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from itertools import chain
 
 from deltabox.cli.output import emit_json, wants_colour
 from deltabox.cli.paging import add_display_flags, page, terminal_size
@@ -34,7 +35,8 @@ def show_diff(diff: Diff, args: Namespace, *, fold: bool = True) -> None:
     elif args.name_status:
         page(summary.name_status(diff), args)
     elif not args.patch:
-        page(terminal.render(diff, color=colour, fold=fold), args)
+        footer = [f"\ndigest {diff.digest}\n"] if on_terminal and diff and diff.digest else []
+        page(chain(terminal.render(diff, color=colour, fold=fold), footer), args)
     elif on_terminal:
         page(terminal.harmless_patch(diff, colour), args)
     else:

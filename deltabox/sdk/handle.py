@@ -13,7 +13,7 @@ from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import ExcludedError, NameTakenError
 from deltabox.session.discovery import contains
 from deltabox.session.ending import end_if_over, end_if_spent, note_use
-from deltabox.session.names import DEFAULT, NoSessionError, unknown
+from deltabox.session.names import DEFAULT, NoSessionError
 from deltabox.session.starting import Settings, start
 from deltabox.state.layout import SessionPaths
 
@@ -45,10 +45,9 @@ class Handle:
     def held(self, *, start_default: bool = False) -> Iterator[Held]:
         """Raises NoSessionError if the session is not live, and is not to be started."""
         with explaining(), ExitStack() as stack:
+            registry.check_format(self.paths.project.state)
             while True:
                 try:
-                    if not registry.is_registered(self.paths.project):
-                        raise unknown(self.paths.project, self.paths.name)
                     held = stack.enter_context(holding(self.paths, id=self.id))
                     break
                 except NoSessionError:
@@ -65,6 +64,7 @@ class Handle:
                 self.held(start_default=start_default) as held,
                 working(held, changing=False) as workspace,
             ):
+                note_use(held)
                 yield workspace
         finally:
             if not was_live:

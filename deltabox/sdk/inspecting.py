@@ -26,6 +26,8 @@ from deltabox.session.names import NoSessionError
 from deltabox_fs.version import Version
 from deltabox_fs.view import Change
 
+_DIRECT = "commands change the project itself, and abort also reverts a person's edits"
+
 
 def status(handle: Handle) -> Status:
     from deltabox.policy.model import session_policy
@@ -62,7 +64,7 @@ def status(handle: Handle) -> Status:
                 ttl=held.record.ttl,
                 forked_from=held.record.forked_from,
                 gaps=tuple(control.gaps(paths)),
-                warnings=tuple(policy.warnings(held.record.view)),
+                warnings=(*policy.warnings(held.record.view), *[_DIRECT] * workspace.direct),
             )
     except NoSessionError:
         if not handle.is_default:

@@ -34,6 +34,7 @@ def start_or_join(
 ) -> Session:
     """The session of this name, started if need be. One that lacks `settings` is refused."""
     names.require_valid(name)
+    registry.has_state(project._paths)  # refuses a damaged or foreign record
     handle = Handle(project._paths.session(name), None, project._actor, settings)
     handle.on_loss = on_loss
     if settings.view or settings.policy != PolicyOptions():

@@ -152,7 +152,7 @@ class Project:
 
     def _has_state(self) -> bool:
         """Also sees an interrupted publication through, as any use of a project must."""
-        if not registry.is_registered(self._paths):
+        if not registry.has_state(self._paths):
             discovery.require_directory(self.root)
             return False
         if os.path.isdir(self.root):

@@ -21,6 +21,8 @@ from deltabox.text import format_size
 from deltabox_fs.version import Kind, Version
 
 MAX_ENTRIES = 200_000
+_MAX_HEADER_BYTES = 1 << 20
+_EXTENDED_HEADERS = b"LKxXg"
 _UNREADABLE = (
     tarfile.TarError,
     zipfile.BadZipFile,
@@ -171,6 +173,12 @@ class _StrictHeader(tarfile.TarInfo):
             if type(error).__name__ == "EOFHeaderError":
                 raise
             raise tarfile.ReadError(str(error)) from None
+
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        """tarfile's hook for subclasses. It reads an extended header into memory whole."""
+        if self.type in _EXTENDED_HEADERS and self.size > _MAX_HEADER_BYTES:
+            raise tarfile.ReadError(f"a header is over {format_size(_MAX_HEADER_BYTES)}")
+        return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
 
 
 def _starts_with(file: IO[bytes], *marks: bytes) -> bool:

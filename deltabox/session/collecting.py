@@ -31,7 +31,7 @@ class GcResult(NamedTuple):
 
 
 def collect(project: ProjectPaths) -> GcResult:
-    if not registry.is_registered(project):
+    if not registry.has_state(project):
         return GcResult()
     size = trash.disk_usage(project.directory)
     trash.empty_trash(project)  # first, as it needs no free space and the rest may

@@ -34,7 +34,12 @@ def check_format(state: str) -> bool:
     return True
 
 
-def is_registered(project: ProjectPaths) -> bool:
+def has_state(project: ProjectPaths) -> bool:
+    """Raises StateError unless this release can use what there is."""
+    return _is_registered(project) or os.path.isdir(project.file("sessions"))
+
+
+def _is_registered(project: ProjectPaths) -> bool:
     if not check_format(project.state):
         return False
     root = _recorded_root(project.directory)
@@ -48,7 +53,7 @@ def is_registered(project: ProjectPaths) -> bool:
 
 def register(project: ProjectPaths) -> None:
     """Make the project's part of the state. Every racer writes the same, so it needs no lock."""
-    if is_registered(project):
+    if _is_registered(project):
         return
     if not check_format(project.state):
         os.makedirs(project.state, 0o700, exist_ok=True)
@@ -89,8 +94,9 @@ def live_sessions(project: ProjectPaths) -> list[SessionPaths]:
 
 
 def names_in(directory: str) -> list[str]:
+    """Without the likes of `.DS_Store`: no name of ours starts with a dot."""
     try:
-        return sorted(os.listdir(directory))
+        return sorted(name for name in os.listdir(directory) if not name.startswith("."))
     except (FileNotFoundError, NotADirectoryError):
         return []
 

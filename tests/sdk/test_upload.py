@@ -91,4 +91,6 @@ def test_a_cut_or_foreign_archive_writes_nothing(session):
 def test_an_upload_past_its_limit_is_refused(session):
     with pytest.raises(deltabox.UsageError, match="past"):
         session.files.upload(tar(("big", FILE, "x" * 2000), compression="gz"), max_bytes=1000)
+    with pytest.raises(deltabox.UsageError, match="header is over"):
+        session.files.upload(tar(("n" * (2 << 20), FILE, "x"), compression="gz"))
     assert not session.diff()

@@ -176,3 +176,25 @@ def test_without_fuse_the_clone_view_is_chosen_with_one_line(box):
     [line] = started.stderr.splitlines()
     assert "clone view" in line and "/dev/fuse" in line
     assert "doctor" in box.run("session", "start", "--view", "fuse", status=1).stderr
+
+
+def test_lost_bookkeeping_and_stray_files_hide_no_session(box):
+    write(box, "default", "x")
+    [project] = box.state.glob("projects/*")
+    for path in box.state / "format", project / "project.json":
+        path.unlink()
+    (project / "sessions" / ".DS_Store").touch()
+    assert box.sh("cat x") == "work"
+    box.run("gc")
+    assert live(box) == ["default"]
+
+
+def test_the_sessions_of_a_vanished_project_can_be_listed_and_stopped(box):
+    write(box, "default", "x")
+    box.project.rmdir()
+    away = {"cwd": box.root}
+    assert box.json("session list", "--all", **away)["sessions"][0]["state"] == "error"
+    box.run("gc", "--all", **away)
+    box.run("session", "stop", "--project", box.project, status=1, **away)
+    box.run("session", "stop", "--force", "--project", box.project, **away)
+    assert box.json("session list", "--all", **away) == {"sessions": []}
