@@ -75,6 +75,7 @@ def test_two_sessions_committing_on_one_branch_both_stay_reachable(box):
     box.run("commit", "A")
     result = box.json("commit", "B")
     assert "refs/deltabox/B/main" in " ".join(result["notes"])
+    assert [change["name"] for change in result["git"]] == ["refs/deltabox/B/main"]
     assert subjects(box) == ["edit-a", "initial"]
     assert subjects(box, "refs/deltabox/B/main") == ["edit-b", "initial"]
     assert (box.read("a"), box.read("b")) == ("a\nedit-a\n", "b\nedit-b\n")

@@ -38,6 +38,7 @@ def merge_files(delta: Delta, out: Outcome, cut_at: set[bytes], *, allow_hooks: 
             out.write(change.path, plain)
             continue
         out.report(change.path, hold)
+        out.declined.add((delta.common, change.path[len(delta.common) + 1 :]))
         out.keeps_objects |= hold is ELSEWHERE
         if hold.detail != _CONTESTED:
             out.kept[change.path] = plain
@@ -50,6 +51,8 @@ def merge_files(delta: Delta, out: Outcome, cut_at: set[bytes], *, allow_hooks: 
         for key, (old, new, hold) in settings.items():
             if config.get(key) == new:
                 continue
+            if config.get(key) != old or holds(hold):
+                out.declined.add((delta.common, key))
             if config.get(key) != old:
                 out.notes.append(f"{printable(key)} in {printable(path)} stays: {_CONTESTED}")
             elif hold := holds(hold):

@@ -56,6 +56,7 @@ class RefMerge:
                 self._refused[name] = _MOVED
         following = self._settle() if wanted or delta.checkouts else set()
         for name, why in self._refused.items():
+            self._out.declined.add((self._common, name))
             self._park(name, wanted[name][1], why)
         for private, checkout in delta.checkouts.items():
             if private in following:
@@ -157,6 +158,7 @@ class RefMerge:
         )
 
     def _stay(self, private: bytes, checkout: Checkout) -> None:
+        self._out.declined |= {(private, b"HEAD"), (private, b"index")}
         if checkout.new != checkout.old and refs.is_id(checkout.new):
             self._park(b"HEAD", checkout.new, _MOVED)
         self._out.notes.append(
@@ -256,6 +258,7 @@ class RefMerge:
         for name, (_, new) in self._delta.replacements.items():
             self._out.kept[self._path(name)] = new and new + b"\n"
             self._out.keeps_objects = True
+            self._out.declined.add((self._common, name))
             self._out.report(self._path(name), REPLACEMENT)
 
     def _path(self, name: bytes) -> bytes:

@@ -28,6 +28,9 @@ class Outcome:
         self.held_back: list[Held] = []
         self.parked: list[Parked] = []
         self.notes: list[str] = []
+        self.declined: set[tuple[bytes, bytes]] = (
+            set()
+        )  # (git directory, name) that stay the project's
         self.keeps_objects = False  # whether something held back may need the session's objects
 
     def write(self, path: bytes, content: Content, *, lock: bool = False) -> None:

@@ -85,8 +85,7 @@ class Publisher:
         outcomes = self._outcomes.values()
         steps = tuple(step for out in outcomes if out.writes for step in out.steps(staging))
         locks = tuple(path for out in outcomes if out.writes for path in out.lock_files())
-        merged = (d for root, out in self._outcomes.items() if out.writes for d in root.deltas)
-        published = (c for d in merged for c in describe(d) if allow_hooks or not c.held_back)
+        published = (c for root, out in self._outcomes.items() for c in _published(root, out))
         point("git.planned")
         return plan._replace(steps=steps, lock_files=locks, published=tuple(published))
 
@@ -193,6 +192,16 @@ class Publisher:
         copy = self._new_path()
         copy_out(content, copy)
         return content._replace(source=copy, hold=Hold.STABLE, stamp=None)
+
+
+def _published(root: Root, out: Outcome) -> Iterator[GitChange]:
+    if not out.writes:
+        return
+    for change in (change for delta in root.deltas for change in describe(delta)):
+        if (os.fsencode(change.repository), change.name.encode()) not in out.declined:
+            yield change._replace(held_back=None)
+    for parked in out.parked:
+        yield GitChange(parked.repository, "ref", parked.kept_as, None, parked.id)
 
 
 def _thaw(root: Root, *, keep_objects: bool) -> Iterator[Edit]:

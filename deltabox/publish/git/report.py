@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from deltabox.publish.log import Step
+from deltabox.text import path_json
 
 
 class Commit(NamedTuple):
@@ -32,7 +33,8 @@ class GitChange(NamedTuple):
     held_back: str | None = None  # why a plain commit leaves this change pending
 
     def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "commits": [commit._asdict() for commit in self.commits]}
+        where = path_json(self.repository, "repository")
+        return {**self._asdict(), **where, "commits": [commit._asdict() for commit in self.commits]}
 
 
 class Held(NamedTuple):
@@ -52,7 +54,8 @@ class Parked(NamedTuple):
     id: str
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict()
+        names = {key: path_json(text, key)[key] for key, text in self._asdict().items()}
+        return names | path_json(self.repository, "repository")
 
 
 class GitPlan(NamedTuple):

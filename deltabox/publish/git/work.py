@@ -96,7 +96,7 @@ class GitWork:
     def edits(self, *, running: bool = False) -> list[Edit]:
         """What the view needs once the last plan has been published."""
         frozen = self._view.frozen()
-        if running and (frozen or self._changes) and self._has_moved():
+        if (frozen or self._changes) and self._in_use(running):
             return []  # it all stays pending, and the next plan finds what has landed
         done = {path for path in self._removed if within(path, self._skipped) is None}
         edits: list[Edit] = [Thaw(p) for p in frozen if p not in self._busy - done]
@@ -107,7 +107,7 @@ class GitWork:
     def sync(self, tree: "Tree", *, session: str, running: bool = False) -> GitPlan:
         """Move the view's git directories to the project's state. Under the publish lock."""
         frozen = self._view.frozen()
-        if running and frozen and self._has_moved():
+        if frozen and self._in_use(running):
             return GitPlan(notes=("git was not synced: a running command is using it",))
         edits: list[Edit] = [Thaw(path) for path in frozen if path not in self._busy]
         if self._publisher:
@@ -130,8 +130,13 @@ class GitWork:
         if roots.files:
             self.files = sorted(self.files + roots.files, key=lambda change: change.path)
 
-    def _has_moved(self) -> bool:
-        """Whether a command has touched a git directory since the changes were listed."""
+    def _in_use(self, running: bool) -> bool:
+        """Whether git holds a lock, or has written since the changes were listed.
+
+        The command that wrote may have ended by now.
+        """
+        if running and any(c.now and c.path.endswith(b".lock") for c in self._changes):
+            return True
         now = [(c.path, c.token) for c in self._view.changes() if is_git_path(c.path)]
         return now != [(change.path, change.token) for change in self._changes]
 

@@ -1,5 +1,7 @@
 """Refs, HEAD, the index and the stash, when the project has or has not moved too."""
 
+import subprocess
+
 import pytest
 
 from tests.support.faults import Pause
@@ -193,3 +195,21 @@ def test_a_late_first_look_finds_the_objects_of_every_ref_that_it_sees(repo):
     repo.run("commit", "S")
     repo.host("git merge -q t")
     repo.sh("git fsck --no-progress; git log", "late")
+
+
+def test_a_git_commit_made_while_deltabox_commits_is_not_dropped(repo):
+    repo.sh(edit_and_commit("a"), "S")
+    script = f"echo ready; read _; {edit_and_commit('b')}"
+    command = repo.spawn("exec", "S", "--", "sh", "-ec", script, stdin=subprocess.PIPE)
+    command.stdout.readline()
+    with Pause("git.planned") as pause:
+        commit = repo.spawn("commit", "S", env=pause.env)
+        pause.wait()
+        command.stdin.write("\n")
+        command.stdin.close()
+        assert command.wait() == 0
+    assert commit.wait() == 0
+    assert subjects(repo) == ["edit-a", "initial"]
+    repo.run("commit", "S")
+    assert subjects(repo, "--all --topo-order") == ["edit-b", "edit-a", "initial"]
+    assert_sound(repo)
