@@ -9,9 +9,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from tests.runtime.hosts import kill_helper
 
 from tests.fs.variants import VARIANTS, box_for, with_new_project
-from tests.runtime.hosts import kill_helper
 from tests.support.facilities import require_program
 from tests.support.trees import tree, write_files
 

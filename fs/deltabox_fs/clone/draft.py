@@ -5,6 +5,7 @@ import os
 from typing import BinaryIO
 
 from deltabox_fs.clone.files import Xattrs, copy_file, make_special, same_bytes
+from deltabox_fs.clone.gitindex import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import Step
 from deltabox_fs.clone.listing import Entry, Listing, is_directory, parent
@@ -118,6 +119,21 @@ class Draft:
                 check_unchanged(version, source.fileno())
             if version.link:
                 self._links[version.link] = self._stage + b"/" + self._staged[path]
+
+    def carry_git_indexes_over(self, outside_roots: tuple[bytes, ...]) -> None:
+        """Adapt each git index that was just taken from the project to the files of this tree."""
+        taken = [
+            path
+            for path in self._staged
+            if is_index(path, self.now.get(path), outside_roots) and not self.changed(path)
+        ]
+        copied = copies(self.index.origin, self.index.seen) if taken else {}
+        for path in taken:
+            staged = self._stage + b"/" + self._staged[path]
+            if rewrite(staged, copied):
+                entry = Entry.of(os.lstat(staged))
+                self.now.set(path, entry)
+                self.index.seen.set(path, entry)
 
     def make_directories(self, path: bytes) -> None:
         if self.is_directory(path):

@@ -209,6 +209,8 @@ class IndexedView(ABC):
             snapshot = self._snapshot(baseline, index)
             try:
                 plan(Planner(self.config, draft, self.store, snapshot))
+                if snapshot is not None:
+                    draft.carry_git_indexes_over(self.config.outside_roots)
             except BaseException:
                 self._journal.clear_stage()
                 raise

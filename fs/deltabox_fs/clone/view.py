@@ -6,6 +6,7 @@ from deltabox_fs.clone.bases import Bases
 from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.copier import Copier, Keeper, Progress
 from deltabox_fs.clone.files import discard
+from deltabox_fs.clone.gitindex import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.indexed import IndexedView
 from deltabox_fs.clone.listing import Listing, join
@@ -55,7 +56,7 @@ class CloneView(IndexedView):
             Copier(self.tree, tree, copied).run()
             self.store.share_with(Store(directory))
             forked = index.copy()
-            forked.seen = _settled_walk(tree)
+            forked.seen = _describe_copy(tree, copied)
             for path in index.seen.differences(copied):
                 forked.rebase(path, index.origin.get(path), None, index.digests.get(path))
             forked.save(directory + b"/index")
@@ -79,15 +80,22 @@ def create(config: ViewConfig, baseline: int, progress: Progress | None = None) 
         for path in snapshot.replaced:
             if (entry := origin.get(path)) and entry.is_file:
                 origin.set(path, entry._replace(ino=0))
-        Index(baseline, origin, _settled_walk(tree)).save(config.directory + b"/index")
+        Index(baseline, origin, _describe_copy(tree, origin)).save(config.directory + b"/index")
         if snapshot.replaced or not snapshot.intact:
             view = CloneView(config)
             view.update([Thaw(git) for git in view.frozen()], baseline=baseline)
 
 
-def _settled_walk(tree: Tree) -> Listing:
+def _describe_copy(tree: Tree, originals: Listing) -> Listing:
     """List a tree that was just made, and return once any write to it would show."""
     listing = walk(tree)
+    outside_roots = tuple(filter(None, tree.roots))
+    named = (join(key, b"index") for key, rows in listing.packed().items() if b"index" in rows)
+    indexes = [path for path in named if is_index(path, listing.get(path), outside_roots)]
+    copied = copies(originals, listing) if indexes else {}
+    for path in indexes:
+        if rewrite(tree.host(path), copied):
+            listing.set(path, tree.entry(path))
     probe = os.path.dirname(tree.roots[b""])
     os.utime(probe)
     wait_out(os.stat(probe).st_ctime_ns)
