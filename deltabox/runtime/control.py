@@ -1,18 +1,22 @@
 """Asking after a session's commands, and stopping or pausing them. None of it starts a helper."""
 
+import fcntl
 import json
 import os
 import signal
 import socket
+import sys
+import time
 from contextlib import suppress
 from typing import NamedTuple
 
 from deltabox.errors import BusyError, UnavailableError
 from deltabox.runtime import facts, sockets, wire
-from deltabox.state.layout import SessionPaths
+from deltabox.state.layout import ProjectPaths, SessionPaths
 
 # Longer than a supervisor takes to give up on a process that cannot be killed.
 ANSWER_SECONDS = 15.0
+_RETRY_SECONDS = 0.002
 
 
 class RunningCommand(NamedTuple):
@@ -65,17 +69,34 @@ def stop_helper(session: SessionPaths, only_if_idle: bool = False) -> bool:
     Once it returns True, nothing can start for as long as the caller has the session's lock to
     itself, and the view's files are closed.
     """
-    return _stop(facts.socket_path(session), "idle" if only_if_idle else "now")
+    deadline = time.monotonic() + ANSWER_SECONDS
+    while _has_helper(session):
+        if connection := sockets.connect(facts.socket_path(session), any_owner=True):
+            when = "idle" if only_if_idle else "now"
+            if answer := _stop(connection, when, may_kill=not only_if_idle):
+                return answer == "stopped"
+            deadline = time.monotonic() + ANSWER_SECONDS
+        elif time.monotonic() > deadline:
+            raise BusyError(
+                f"the helper of session '{session.name}' neither answers nor leaves",
+                f"It holds {facts.lock_path(session)}, and can be killed with no loss of work.",
+            )
+        time.sleep(_RETRY_SECONDS)
+    _clear_mount(session)
+    return True
 
 
 def stop_all(state: str) -> None:
     """End every helper and warm server of a state directory. No pending work is lost."""
     from glob import glob
 
-    for path in glob("projects/*/sessions/*/run/helper.sock", root_dir=state):
-        _stop(os.path.join(state, path), "now")
+    for path in glob("projects/*/sessions/*/run", root_dir=state):
+        _, key, _, name, _ = path.split("/")
+        # The project's own path is not needed, and its record may be damaged.
+        stop_helper(ProjectPaths("", state, os.path.join(state, "projects", key)).session(name))
     for path in glob("servers/*.sock", root_dir=state):
-        _stop(os.path.join(state, path), "now")
+        if connection := sockets.connect(os.path.join(state, path), any_owner=True):
+            _stop(connection, "now", may_kill=False)  # the socket's peer is the server's starter
 
 
 def refuse_inside_session() -> None:
@@ -86,20 +107,41 @@ def refuse_inside_session() -> None:
         )
 
 
-def _stop(path: str, when: str) -> bool:
-    connection = sockets.connect(path)
-    if connection is None:
-        return True
+def _stop(connection: socket.socket, when: str, *, may_kill: bool) -> str | None:
+    """Returns "stopped", "busy", or None if the other side has gone without saying."""
     with connection:
         try:
             answer = _exchange(connection, "stop", when)
         except TimeoutError:
-            if when == "idle" or not (pid := sockets.peer_pid(connection)):
-                return False
-            if os.path.basename(path) == "helper.sock":  # a server's socket names its starter
-                os.kill(pid, signal.SIGKILL)
-            return True
-    return answer is None or answer.kind != "busy"
+            if not may_kill or not (pid := sockets.peer_pid(connection)):
+                return "busy"
+            os.kill(pid, signal.SIGKILL)
+            return None
+    return answer.kind if answer else None
+
+
+def _has_helper(session: SessionPaths) -> bool:
+    """True also while one is starting or leaving, and so not listening."""
+    try:
+        fd = os.open(facts.lock_path(session), os.O_RDONLY)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    try:
+        fcntl.lockf(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return True
+    finally:
+        os.close(fd)
+    return False
+
+
+def _clear_mount(session: SessionPaths) -> None:
+    """A killed helper's mount on the host goes by itself, but perhaps not before its directory."""
+    if sys.platform == "linux" and facts.load_facts(session).moved:
+        from deltabox_isolation.linux.fuse import clear_mountpoint
+
+        if os.path.basename(facts.mountpoint(session)) in os.listdir(session.directory):
+            clear_mountpoint(facts.mountpoint(session))
 
 
 def _ask(session: SessionPaths, request: str) -> wire.Message | None:

@@ -12,9 +12,11 @@ from deltabox.policy.confine import confinement
 from deltabox.policy.home import home_directory
 from deltabox.policy.model import Policy
 from deltabox.publish.git.locate import borrowed_stores
+from deltabox.publish.git.pointers import has_pointers, redirect
 from deltabox.runtime import facts
 from deltabox.runtime.views import open_view, view_config
 from deltabox.state.layout import SessionPaths
+from deltabox.state.locks import operation_lock
 from deltabox.state.record import SessionRecord
 from deltabox_isolation.confinement import FuseMount
 from deltabox_isolation.sandbox import open_sandbox
@@ -39,22 +41,20 @@ class Enclosure:
         root, tmp = session.project.root, session.file("tmp")
         for directory in (tmp, self.home):
             os.makedirs(directory, 0o700, exist_ok=True)
-        fuse = FuseMount(session.file("mount")) if record.view == "fuse" else None
+        fuse = FuseMount(facts.mountpoint(session)) if record.view == "fuse" else None
         self.trees = self._find_trees(fuse)
         borrowed = [os.fsdecode(store) for store in borrowed_stores(os.fsencode(root))]
         self.sandbox = open_sandbox(
             confinement(policy, session, trees=self.trees, tmp=tmp, fuse=fuse, also_read=borrowed)
         )
         namespaced = self.sandbox.namespaced
-        self.tmp = "/tmp" if namespaced else tmp
+        self.tmp = self.sandbox.locate("/tmp")
         # Each root that commands do not find at its own path, and where they do.
         self.moved = {own: at for own, at in self.trees.items() if own != at and not namespaced}
         gaps = [f"{gap.id}: {gap.message}" for gap in self.sandbox.gaps]
-        moved = {"" if own == root else own: at for own, at in self.moved.items()}
+        self._roots = {"" if own == root else own: at for own, at in self.moved.items()}
         try:
-            facts.save_facts(session, facts.Facts(gaps, moved))
-            if moved and record.outside_roots:
-                self._lead_git_to(moved)
+            facts.save_facts(session, facts.Facts(gaps, self._roots))
         except BaseException:
             self.sandbox.close()
             raise
@@ -72,18 +72,18 @@ class Enclosure:
             os.fsdecode(own) or root: os.fsdecode(at) for own, at in trees(self._config).items()
         }
 
-    def _lead_git_to(self, moved: dict[str, str]) -> None:
+    def _lead_git_to_view(self) -> None:
+        """A linked worktree's `.git` names the real repository, and a commit or abort resets it."""
         from tempfile import TemporaryDirectory
 
-        from deltabox.publish.git.pointers import redirect
-
-        roots = {os.fsencode(own): os.fsencode(at) for own, at in moved.items()}
+        roots = {os.fsencode(own): os.fsencode(at) for own, at in self._roots.items()}
         with (
             closing(open_view(self.session, self.record, self.policy)) as view,
             TemporaryDirectory(dir=self.session.file("run")) as scratch,
         ):
-            if edits := redirect(view, self._config.project, roots, scratch):
-                view.update(edits)
+            if redirect(view, self._config.project, roots, scratch):
+                with operation_lock(self.session):
+                    view.update(redirect(view, self._config.project, roots, scratch))
 
     async def open(self, nursery: trio.Nursery, on_unmount: Callable[[], None]) -> None:
         """Serve the view and the network in the nursery, and finish the sandbox."""
@@ -101,9 +101,12 @@ class Enclosure:
         nursery.start_soon(self.sandbox.serve)
 
     async def refresh(self) -> None:
-        """Let outside edits show through, where the view does that."""
+        """Bring the view up to date for a command."""
         if self._server is not None:
             await self._server.refresh()
+        if self.moved and has_pointers(self._config.project):
+            # In a thread, because the view asks this very process.
+            await trio.to_thread.run_sync(self._lead_git_to_view, abandon_on_cancel=True)
 
     def touched(self) -> list[bytes] | None:
         """The paths changed since the last call, or None if only a walk of `trees` can tell."""

@@ -20,6 +20,15 @@ def socket_path(session: SessionPaths) -> str:
     return session.file("run", "helper.sock")
 
 
+def lock_path(session: SessionPaths) -> str:
+    """A helper holds this from before it listens until it has exited."""
+    return session.file("run", "helper.lock")
+
+
+def mountpoint(session: SessionPaths) -> str:
+    return session.file("mount")
+
+
 def log_path(session: SessionPaths) -> str:
     return session.file("run", "helper.log")
 

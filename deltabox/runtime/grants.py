@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from deltabox.policy.environment import command_environment
+from deltabox.policy.profiles import missing_login
 from deltabox.runtime import wire
 from deltabox.runtime.enclosure import Enclosure
 from deltabox_isolation.gaps import Gap
@@ -25,6 +26,10 @@ class Request(NamedTuple):
     argv: bytes
     environ: bytes  # the caller's, unfiltered
     explicit: bytes  # from --env
+
+    @property
+    def program(self) -> str:
+        return os.fsdecode(self.argv.partition(b"\0")[0])
 
 
 class Grants:
@@ -47,9 +52,12 @@ class Grants:
     def pack(self, id: str, request: Request) -> bytes:
         """In the order of `enum grant_field` in native/launcher/entry.c."""
         notices: list[str] = []
-        if self._unsaid and request.mode in (b"shortcut", b"foreground"):
-            notices = _first_mention(self._enclosure.session.project.state, self._unsaid)
-            self._unsaid = ()
+        if request.mode in (b"shortcut", b"foreground"):
+            session = self._enclosure.session
+            notices += missing_login(self._enclosure.policy, session.name, [request.program])
+            if self._unsaid:
+                notices += _first_mention(session.project.state, self._unsaid)
+                self._unsaid = ()
         directory = self._enclosure.locate(os.fsdecode(request.directory))
         environment = self._environment(request.environ, request.explicit, directory)
         argv = self._wrapper + request.argv

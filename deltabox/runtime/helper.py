@@ -167,7 +167,7 @@ class Helper:
         session = self._session
         return (
             os.fsdecode(request.project) != session.project.root
-            or agent_named([os.fsdecode(request.argv.partition(b"\0")[0])]) is not None
+            or agent_named([request.program]) is not None
             or _premises(session) != self._premises
             or needs_recovery(session.project)
             or was_interrupted(session)
@@ -225,7 +225,7 @@ def main(arguments: Sequence[str]) -> NoReturn:
     gc.freeze()
     try:
         # A record lock, unlike flock's, is not inherited by the sandbox's processes.
-        lock = os.open(session.file("run", "helper.lock"), os.O_RDWR | os.O_CREAT, 0o600)
+        lock = os.open(facts.lock_path(session), os.O_RDWR | os.O_CREAT, 0o600)
         fcntl.lockf(lock, fcntl.LOCK_EX)
         Helper(session).run(first)
     except BaseException as failure:

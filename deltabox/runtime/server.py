@@ -29,9 +29,14 @@ _KEPT_WORKERS = 2  # after a burst: one for the next job, and one so that it cau
 
 def _load_verbs() -> Callable[[Job], bool]:
     from deltabox.cli.main import main, warm
+    from deltabox.session.trash import deferring
+
+    def run_verb(job: Job) -> bool:
+        with deferring():  # an ended session is deleted once the caller has its answer
+            return job.run(main)
 
     warm()
-    return lambda job: job.run(main)
+    return run_verb
 
 
 def _load_helpers() -> Callable[[Job], bool]:

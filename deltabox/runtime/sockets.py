@@ -30,15 +30,15 @@ def _address(path: str) -> Iterator[str]:
             yield f"{short}/to/{name}"
 
 
-def connect(path: str) -> socket.socket | None:
-    """None unless a process of this user listens there."""
+def connect(path: str, *, any_owner: bool = False) -> socket.socket | None:
+    """None unless a process of this user listens there. `any_owner` is for root, to stop it."""
     sock = socket.socket(socket.AF_UNIX)
     try:
         sock.setblocking(True)  # whatever default timeout the host program has set
         with suppress(FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
             with _address(path) as address:
                 sock.connect(address)
-            if _peer(sock)[1] == os.geteuid():
+            if any_owner or _peer(sock)[1] == os.geteuid():
                 return sock
     except BaseException:
         sock.close()
@@ -71,14 +71,14 @@ if sys.platform == "linux":
         return pid, uid
 
     def is_trusted(sock: socket.socket) -> bool:
-        """Whether the peer is this user, and is not a confined command.
+        """Whether the peer is this user or root, and is not a confined command.
 
         With no mount namespace and an older Landlock, a command can connect to any socket by its
         path. What it cannot shed is its seccomp filter.
         """
         pid, uid = _peer(sock)
         try:
-            return uid == os.geteuid() and (not pid or _filters(str(pid)) <= _own_filters())
+            return uid in (0, os.geteuid()) and (not pid or _filters(str(pid)) <= _own_filters())
         except OSError:
             return False
 
@@ -103,5 +103,5 @@ else:
             return 0, uid
 
     def is_trusted(sock: socket.socket) -> bool:
-        """Whether the peer is this user. Seatbelt keeps commands from connecting."""
-        return _peer(sock)[1] == os.geteuid()
+        """Whether the peer is this user or root. Seatbelt keeps commands from connecting."""
+        return _peer(sock)[1] in (0, os.geteuid())
