@@ -157,7 +157,7 @@ class Delta:
             finished = [change.path for change in roles[Role.OPERATION] if change.now is None]
             self.checkouts[private] = Checkout(old, new, staged, finished)
             for name in self.ours.names(private):
-                self.unfinished = self.unfinished or OPERATIONS.get(name)
+                self.unfinished = OPERATIONS.get(name, self.unfinished)
         if private != self.common and (roles[Role.LINK] or old is None):
             self._read_links(private)
 
@@ -172,7 +172,7 @@ class Delta:
             for entry in (Entry.of(raw, object_format) for raw in stages):
                 check_entry(path, entry)
                 if entry.stage:
-                    self.unfinished = self.unfinished or "conflict"
+                    self.unfinished = self.unfinished or "conflict resolution"
         return staged
 
     def _read_links(self, private: bytes) -> None:

@@ -26,7 +26,7 @@ from deltabox_fs.version import Hold, Kind, Version
 from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw, View
 
 _HOW_TO_FINISH = {
-    "conflict": "Resolve the unmerged paths and `git add` them, or run `git reset`",
+    "conflict resolution": "Resolve the unmerged paths and `git add` them, or run `git reset`",
     "bisect": "End it with `git bisect reset`",
 }
 
