@@ -6,6 +6,7 @@ helper's end of the channel closes, and the kernel then kills every process of t
 """
 
 import contextlib
+import errno
 import fcntl
 import gc
 import os
@@ -52,13 +53,24 @@ def start_init(confinement: Confinement, abi: int, seccomp: bytes) -> tuple[int,
             pid = syscalls.clone(sum(namespaces_for(confinement).values()))
         except OSError as error:
             ours.close()
-            raise NamespacesRefusedError(str(error.strerror)) from None
+            raise _refusal(error, "cannot create them") from None
         if pid == 0:
             try:
                 _live(_leave_helper(theirs), confinement, (user, group), abi, seccomp)
             finally:
                 os._exit(1)
     return pid, ours
+
+
+def _refusal(error: OSError, what: str) -> IsolationError:
+    """A passing shortage is an error. It must not give a session the weaker sandbox."""
+    if error.errno in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE):
+        hint = "This host is short of processes, memory or descriptors. Free some, and try again."
+        return IsolationError(f"cannot start the sandbox: {error.strerror}", hint)
+    cause = (
+        "the limit on their number is reached" if error.errno == errno.ENOSPC else error.strerror
+    )
+    return NamespacesRefusedError(f"{what}: {cause}")
 
 
 def _leave_helper(helper: socket.socket) -> socket.socket:
@@ -120,7 +132,7 @@ def _claim_namespaces(user: int, group: int) -> int:
         proc = mounting.new_proc()
         syscalls.mount_setattr(proc, syscalls.MOUNT_ATTR_NOSUID, recursive=False)
     except OSError as error:
-        raise NamespacesRefusedError(f"no rights in a new namespace ({error.strerror})") from None
+        raise _refusal(error, "they come with no rights") from None
     return proc
 
 

@@ -1,5 +1,6 @@
 """Signals, sockets, system calls and limits, against processes and sockets of the test's own."""
 
+import errno
 import os
 import signal
 import socket
@@ -216,3 +217,20 @@ def test_in_place_the_temporary_directory_leaves_room_for_a_sockets_address(make
             assert box.env["TMPDIR"] == str(world.state / "tmp")
     finally:
         os.unlink(tmp)
+
+
+def test_the_filter_holds_for_32_bit_programs_too(make_world):
+    # chroot(NULL) by `int 0x80`, which fails with EFAULT if it is let through.
+    code = """if True:
+        import ctypes, mmap
+        page = mmap.mmap(-1, 4096, prot=7)
+        page.write(bytes.fromhex("53 b83d000000 31db cd80 5b c3"))
+        print(ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(page)))())
+    """
+    command = [sys.executable, "-ISc", code]
+    if os.uname().machine != "x86_64" or subprocess.run(command, capture_output=True).returncode:
+        pytest.skip("this host runs no 32-bit x86 code")
+    with make_world().sandbox() as box:
+        assert box.python(code) == str(-errno.EPERM)
+    with make_world(namespaces=False).sandbox(network=Network("none")) as box:
+        assert box.run(*command).returncode == -signal.SIGSYS & 0xFF

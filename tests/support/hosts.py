@@ -1,0 +1,48 @@
+"""Hosts that lack something, arranged inside namespaces of the test's own. They need root."""
+
+import shlex
+import subprocess
+from contextlib import contextmanager
+
+from tests.support.box import ORDINARY_ID, Box
+from tests.support.facilities import require_program, require_root
+
+# This limit belongs to the user namespace that sets it. The machine's own is out of its reach.
+_REFUSE_NAMESPACES = "echo 0 > /proc/sys/user/max_user_namespaces"
+# fusermount3 serves only a user who has a name.
+_OPEN_FUSE = f"""
+mount --bind "$0/fuse" /dev/fuse
+(cat /etc/passwd; echo ordinary:x:{ORDINARY_ID}:{ORDINARY_ID}::/:/bin/sh) > "$0/passwd"
+mount --bind "$0/passwd" /etc/passwd
+"""
+_REMOVE_FUSE = """
+mkdir "$0/dev"; mount -t tmpfs tmpfs "$0/dev"; cd "$0/dev"
+for name in full null random tty urandom zero; do touch $name; mount --bind /dev/$name $name; done
+mkdir pts shm; mount --rbind /dev/shm shm; mount -t devpts -o ptmxmode=666 devpts pts
+ln -s pts/ptmx ptmx; ln -s /proc/self/fd fd
+mount --rbind . /dev
+"""
+
+
+@contextmanager
+def lacking(*, namespaces=False, fuse=False, ordinary_user=True, view=None):
+    """A `Box` on a host that refuses user namespaces, or has no /dev/fuse, or both."""
+    require_root()
+    holding = [require_program("unshare"), "--user", "--mount", "sh", "-c", "echo; read _"]
+    with (
+        subprocess.Popen(holding, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder,
+        Box(ordinary_user=ordinary_user, view=view) as box,
+    ):
+        assert holder.stdout.readline(), "could not make the test's namespaces"
+        for name in ("uid_map", "gid_map"):
+            with open(f"/proc/{holder.pid}/{name}", "w") as mapping:
+                mapping.write("0 0 65536")
+        enter = [require_program("nsenter"), f"--target={holder.pid}", "--user", "--mount"]
+        steps = [_REMOVE_FUSE] if fuse else [_OPEN_FUSE] if ordinary_user else []
+        steps += [_REFUSE_NAMESPACES] if namespaces else []
+        subprocess.run([*enter, "sh", "-ec", "\n".join(steps), box.root], check=True)
+        user = ORDINARY_ID if ordinary_user else 0
+        # Entering a mount namespace moves a process to its root directory.
+        script = f'exec {shlex.join(enter)} -S {user} -G {user} env -C "$PWD" "$@"'
+        box.prefix = ["sh", "-c", script, "sh"]
+        yield box
