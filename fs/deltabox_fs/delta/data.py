@@ -3,6 +3,7 @@
 import os
 from collections.abc import Container, Iterable
 from contextlib import suppress
+from itertools import islice
 
 from deltabox_fs.content import copy_fd
 
@@ -56,14 +57,16 @@ class Data:
                 del self.references[data_id]
                 self.dead.add(data_id)
 
-    def reap(self, *, below: int = 0, spare: Container[int] = ()) -> None:
-        """Delete what is dead, except the ids under `below` and those in `spare`."""
-        for data_id in [i for i in self.dead if i >= below and i not in spare]:
+    def reap(self, *, below: int = 0, spare: Container[int] = (), most: int | None = None) -> int:
+        """Delete what is dead, except the ids under `below` and in `spare`. Returns how many."""
+        doomed = list(islice((i for i in self.dead if i >= below and i not in spare), most))
+        for data_id in doomed:
             for access in (os.O_RDONLY, os.O_RDWR):
                 if (fd := self._open.pop((data_id, access), None)) is not None:
                     os.close(fd)
             _remove(self.path(data_id))
             self.dead.remove(data_id)
+        return len(doomed)
 
     def sweep(self) -> None:
         """Delete whatever a crash left unreferenced."""

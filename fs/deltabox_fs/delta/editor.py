@@ -120,7 +120,9 @@ class Editor:
         tables = self._tables
         entry = tables.entries.get(path) or self._bases.first_entry(self._tree.snapshot.look(path))
         inode = tables.inodes[inode_id] if inode_id else None
-        if inode is None and entry.base is None:
+        # If the snapshot has gained this name since, the entry stays: it records that the session
+        # never started from that version.
+        if inode is None and entry.base is None and self._tree.snapshot.look(path) is None:
             self._store.set(path, None)
         else:
             is_dir = inode is not None and inode.mode & 0o170000 == 0o040000

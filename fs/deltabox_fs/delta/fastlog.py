@@ -31,6 +31,7 @@ class Absorber:
         self._bases = bases
         self._states: dict[int, tuple[int, ...]] = {}  # the last word on each inode
         self._targets: dict[int, bytes] = {}
+        self._new: set[bytes] = set()  # names that the fast path found free
         self._replacing: list[bytes] = []
 
     def absorb(self, log: bytes) -> None:
@@ -93,8 +94,12 @@ class Absorber:
             self._store.set(path, Entry(inode_id, is_dir, when, *old[3:]))
             if inode_id:
                 self._replacing.append(path)
+        elif inode_id or (path not in self._new and self._tree.snapshot.look(path) is not None):
+            self._store.set(path, Entry(inode_id, is_dir, when))
+            if old is None:
+                self._new.add(path)
         else:
-            self._store.set(path, Entry(inode_id, is_dir, when) if inode_id else None)
+            self._store.set(path, None)
         self._tables.stirred[path.rpartition(b"/")[0]] = when
         if old is not None and old.inode and old.inode not in self._tables.names:
             state = self._states.pop(old.inode, None)

@@ -127,6 +127,16 @@ class Snapshot:
         copy = dict(self._store.tables.meta.frozen).get(git) or self._freeze(git)
         return (self._store.data.path(copy), path[len(git) + 1 :]) if copy else None
 
+    def would_freeze(self, directory: bytes) -> bool:
+        """Whether a look inside this directory would be the first at its git directory."""
+        if frozen.GIT not in directory and not directory.startswith(b"/"):
+            return False
+        git = frozen.frozen_by(directory, self.config.outside_roots)
+        if git is None or git in dict(self._store.tables.meta.frozen):
+            return False
+        version = self.version(git)
+        return version is not None and version.kind is Kind.DIRECTORY
+
     def catch_up(self) -> None:
         if self.published.catch_up(self._store.tables.meta.baseline):
             self._visible.clear()

@@ -1,0 +1,159 @@
+"""What the fast path may answer by itself. Python decides; C repeats.
+
+C answers for a name only inside a directory that is *leased* to it. Each name there is the
+project's (LOWER), the session's own (OWN), removed (GONE), or Python's to answer (ASK). Whenever
+Python changes a path, `doubt` turns it to ASK, and Python's next answer about it teaches it anew.
+"""
+
+import ctypes
+import stat
+import struct
+import sys
+
+from deltabox_fs import frozen
+from deltabox_fs.delta.delta import Delta
+from deltabox_fs.delta.paths import join
+from deltabox_fs.delta.records import Inode
+from deltabox_fs.delta.tree import Item
+from deltabox_fs.fuse.front import Facts, Front
+from deltabox_fs.fuse.watches import Watches
+
+ASK, LOWER, OWN, GONE = range(4)
+_MUTABLE, _FROZEN = 1, 2  # flags of a lease
+_UNLIMITED = (1 << 63) - 1
+_WATCH = struct.Struct("iI")
+
+
+class Handover:
+    def __init__(self, delta: Delta, front: Front, watches: Watches) -> None:
+        self.absorbing = False
+        self._delta = delta
+        self._tables = delta.store.tables
+        self._front = front
+        self._nodes = front.nodes
+        self._watches = watches
+        self._moved = delta.snapshot.published.moved = set()
+        self._front.call("enter")
+        self.leave()
+
+    def enter(self) -> None:
+        """Stop the fast path between two requests, and take in what it has done."""
+        front, store = self._front, self._delta.store
+        front.call("enter")
+        store.next_id = front.shared.next_id
+        if front.shared.log_size:
+            self.absorbing = True
+            try:
+                self._delta.absorb(ctypes.string_at(front.call("log"), front.shared.log_size))
+            finally:
+                self.absorbing = False
+            front.call("clear_log")
+        self._delta.snapshot.catch_up()
+
+    def leave(self) -> set[int]:
+        """Let the fast path go on. Returns the data files that its orphans still hold."""
+        front, delta = self._front, self._delta
+        try:
+            delta.contents.finish_writes()
+            for path in self._moved:
+                self.doubt(path)
+            self._moved.clear()
+            shared, room = front.shared, delta.contents.room
+            shared.counter = int.from_bytes(delta.snapshot.published.seen, sys.byteorder)
+            if not shared.log_size:
+                shared.room = _UNLIMITED if room is None else min(room, _UNLIMITED)
+            if not delta.store.data.dead:
+                return set()
+            return set(memoryview(front.fetch("orphan_blobs")).cast("Q"))
+        finally:
+            front.shared.next_id, front.shared.sealed = delta.store.next_id, delta.store.sealed
+            front.call("leave")
+
+    def collect_watches(self) -> None:
+        notes, offset = self._front.fetch("take_watches"), 0
+        while offset < len(notes):
+            descriptor, length = _WATCH.unpack_from(notes, offset)
+            offset += _WATCH.size + length
+            self._watches.note(descriptor, notes[offset - length : offset])
+
+    def doubt(self, path: bytes) -> None:
+        self._front.call("doubt", *self._nodes.locate(path))
+
+    def lease(self, node_id: int, path: bytes) -> None:
+        """Hand over a directory, with every name in it that is not simply the project's."""
+        delta, entries = self._delta, self._tables.entries
+        snapshot = delta.snapshot
+        item = delta.tree.find(path)
+        if item is None or not item.is_dir:
+            return
+        flags = _FROZEN if snapshot.frozen_place(path, inside=True) else 0
+        if item.seen is None or item.inode.uid == delta.tree.uid or delta.tree.uid == 0:
+            flags |= _MUTABLE
+        self._front.call("lease", node_id, snapshot.host_directory(path), flags)
+        names = self._tables.below.get(path, set())
+        gone = {n for n in names if (e := entries.get(join(path, n))) is not None and not e.inode}
+        asked = (names | snapshot.published.below.get(path, set())) - gone
+        for state, marked in ((ASK, asked), (GONE, gone)):
+            packed = b"".join(name + b"\0" for name in marked)
+            self._front.call("mark", node_id, packed, len(packed), state)
+
+    def teach(self, node_id: int, path: bytes, item: Item) -> None:
+        inode, tables = item.inode, self._tables
+        self._lease_parent(path)
+        if item.inode_id:
+            if inode.origin is not None or inode.writing or inode.rdev:
+                return
+            times = (inode.mtime_ns, inode.atime_ns, inode.ctime_ns)
+            owner = (inode.uid, inode.gid, bool(inode.xattrs))
+            facts = Facts(
+                item.inode_id, inode.blob, inode.size, *times, inode.mode, item.nlink, *owner
+            )
+            self._front.call("teach", node_id, OWN, ctypes.byref(facts), inode.target)
+        elif item.seen is not None and item.seen.st is not None and self._is_in_place(path):
+            # Of a project directory C needs only what the session's entries have done to it.
+            stirred, gained = tables.stirred.get(path, 0), tables.subdirectories.get(path, 0)
+            facts = Facts(mtime=stirred, nlink=gained, mode=inode.mode)
+            self._front.call("teach", node_id, LOWER, ctypes.byref(facts), None)
+
+    def teach_absence(self, path: bytes) -> None:
+        directory = self._lease_parent(path)
+        if not directory or not self._is_in_place(path):
+            return
+        if path in self._tables.entries:
+            state = GONE
+        elif path in self._delta.snapshot.published.replaced or path in self._tables.below:
+            return
+        else:
+            state = LOWER
+        name = path.rpartition(b"/")[2] + b"\0"
+        self._front.call("mark", directory, name, len(name), state)
+
+    def orphan(self, node_id: int) -> Inode | None:
+        """The inode of a node whose last name the fast path removed."""
+        it = self._nodes.describe(node_id)
+        if it is None or it.state not in (OWN, LOWER):
+            return None
+        facts = it.facts
+        times = (facts.mtime, facts.atime, facts.ctime)
+        inode = Inode(facts.mode, it.ino, facts.size, *times, facts.uid, facts.gid, facts.blob)
+        if it.state == LOWER and stat.S_ISREG(facts.mode):
+            return inode._replace(origin=it.target, stamp=(it.ino,))
+        return inode._replace(target=it.target)
+
+    def _is_in_place(self, path: bytes) -> bool:
+        """False where a path's entry does not come from its parent's host directory."""
+        roots = self._delta.config.outside_roots
+        if frozen.GIT not in path and not path.startswith(b"/"):
+            return True
+        above = frozen.frozen_by(path.rpartition(b"/")[0], roots)
+        return above is None or frozen.frozen_by(path, roots) is not None
+
+    def _lease_parent(self, path: bytes) -> int:
+        if path in self._tables.roots:
+            return 0
+        directory = path.rpartition(b"/")[0]
+        node_id = self._nodes.find(directory)
+        it = self._nodes.describe(node_id)
+        if it is not None and not it.leased:
+            self.lease(node_id, directory)
+        return node_id

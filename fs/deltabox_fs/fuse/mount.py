@@ -1,0 +1,155 @@
+"""One mounted delta: its nodes, its watches, and whose turn it is to touch it."""
+
+import errno
+from collections.abc import Callable
+from typing import TypeVar
+
+import trio
+
+from deltabox_fs import frozen
+from deltabox_fs.delta.delta import Delta
+from deltabox_fs.delta.paths import parent, within
+from deltabox_fs.delta.records import Entry, Inode, Rows
+from deltabox_fs.delta.snapshot import Seen
+from deltabox_fs.fuse.bindings import Bindings
+from deltabox_fs.fuse.front import Front
+from deltabox_fs.fuse.handover import Handover
+from deltabox_fs.fuse.nodes import Nodes, PythonNodes
+from deltabox_fs.fuse.watches import Watches
+
+T = TypeVar("T")
+
+_REAP_AT_ONCE = 64  # more than this many dead files wait for a quiet moment
+
+
+class Mount:
+    def __init__(
+        self, delta: Delta, roots: tuple[bytes, ...], watches: Watches, front: Front | None
+    ) -> None:
+        self.delta = delta
+        self.roots = roots
+        self.watches = watches
+        self.handover = Handover(delta, front, watches) if front else None
+        nodes: Nodes = front.nodes if front else PythonNodes(roots)
+        self.bindings = Bindings(delta, nodes, watches, self.handover)
+        self.sealers = 0  # clients that may still be reading sealed data files
+        self.has_chores = trio.Event()
+        self._touched: set[bytes] = set()
+        self._superseded: Rows | None = None  # gathered during a control call
+        self._spared: set[int] = set()
+        delta.store.on_commit = self._on_commit
+
+    def turn(self, work: Callable[[], T]) -> T:
+        """Run `work` with the fast path held still, and all that it did taken in."""
+        try:
+            return self._turn(work)
+        except OSError as error:
+            if error.errno != errno.ENOSPC or not self.reap(None):
+                raise
+        return self._turn(work)
+
+    def control(self, work: Callable[[], T], carried: frozenset[bytes] = frozenset()) -> T:
+        """Run a `View` call, and queue the notices that make the kernel see its effect."""
+        return self.turn(lambda: self._control(work, carried))
+
+    def touched(self) -> list[bytes]:
+        self.turn(self.delta.contents.finish_writes)
+        touched, self._touched = self._touched, set()
+        return sorted(touched)
+
+    def take_in_outside_edits(self, *, poll: bool) -> None:
+        """With `poll`, also look over the directories that have no watch."""
+        events = self.watches.read()
+        if self.handover is not None:
+            self.handover.collect_watches()
+        if events or (poll and self.watches.blind):
+            self.turn(lambda: self._outside_edits(events, poll))
+
+    def reap(self, most: int | None) -> int:
+        store = self.delta.store
+        below = store.sealed if self.sealers else 0
+        return store.data.reap(below=below, spare=self._spared, most=most)
+
+    def _turn(self, work: Callable[[], T]) -> T:
+        delta, handover = self.delta, self.handover
+        try:
+            if handover is not None:
+                handover.enter()
+                self.bindings.release_orphans()
+            return work()
+        finally:
+            if handover is not None:
+                self._spared = handover.leave()
+            delta.snapshot.host.forget()
+            has_dead = delta.store.data.dead and self.reap(_REAP_AT_ONCE) == _REAP_AT_ONCE
+            if has_dead or self.bindings.notices.pending:
+                self.has_chores.set()
+
+    def _on_commit(self, before: Rows) -> None:
+        paths = self._paths_of(before)
+        if self._superseded is not None:
+            self._superseded = before | self._superseded
+        else:
+            self._touched.update(paths)
+        if self.handover is not None and not self.handover.absorbing:
+            for path in paths:
+                self.handover.doubt(path)
+
+    def _paths_of(self, rows: Rows) -> set[bytes]:
+        names = self.delta.store.tables.names
+        paths = {key for key in rows if isinstance(key, bytes)}
+        for key, row in rows.items():
+            paths.update(names.get(row.inode if isinstance(row, Entry) else key, ()))  # type: ignore[arg-type]
+        return paths
+
+    def _control(self, work: Callable[[], T], carried: frozenset[bytes]) -> T:
+        delta, tables = self.delta, self.delta.store.tables
+        delta.contents.finish_writes()
+        delta.snapshot.catch_up()
+        meta, replaced = tables.meta, delta.snapshot.published.replaced
+        self._superseded = {}
+        try:
+            result = work()
+        finally:
+            before, self._superseded = self._superseded, None
+        paths = self._paths_of(before)
+        if tables.meta.baseline != meta.baseline:
+            delta.snapshot.catch_up()
+            paths.update(replaced, delta.snapshot.published.replaced)
+        # Looking at a path in a git directory that is not frozen would freeze it.
+        paths = {path for path in paths if not delta.snapshot.would_freeze(parent(path))}
+        for git, _ in set(meta.frozen) - set(tables.meta.frozen):
+            paths = {path for path in paths if not within(path, git)} | {git}
+            self.bindings.thawed(git)
+
+        def former(path: bytes) -> tuple[int, Inode | None]:
+            entry = before.get(path)
+            if isinstance(entry, Entry) and entry.inode:
+                inode = before.get(entry.inode) or tables.inodes.get(entry.inode)
+                return entry.inode, inode if isinstance(inode, Inode) else None
+            if (version := replaced.get(path)) is not None:
+                pinned = version.source
+                return 0, delta.tree.borrow(path, Seen(version, None))._replace(pinned=pinned)
+            return 0, None
+
+        self.bindings.recheck(paths, former, carried)
+        return result
+
+    def _outside_edits(self, data: bytes, poll: bool) -> None:
+        bindings = self.bindings
+        changed, replaced = self.watches.interpret(data)
+        for directory in list(self.watches.blind) if poll else ():
+            self.watches.blind.discard(directory)  # the recheck tries to watch it again
+            changed |= {directory, *bindings.cached_in(directory)}
+        for path in filter(self._shows_through, replaced):
+            changed |= bindings.cached_under(path)
+        bindings.recheck(filter(self._shows_through, changed))
+
+    def _shows_through(self, path: bytes) -> bool:
+        tables = self.delta.store.tables
+        if frozen.frozen_by(path, self.delta.config.outside_roots) not in (None, path):
+            return False
+        entry = tables.entries.get(path)
+        if entry is None or entry.is_dir:
+            return True
+        return entry.inode in tables.borrowers

@@ -1,0 +1,46 @@
+"""fnmatch patterns in a form that the fast path can match byte by byte.
+
+The result may match more names than the patterns do, never fewer: a match only sends a request to
+Python. Each pattern is a count and that many 32-byte sets of bytes; an empty set is a `*`.
+"""
+
+from collections.abc import Iterable, Iterator
+
+_STAR = 0
+
+
+def compile_patterns(patterns: Iterable[bytes]) -> bytes:
+    compiled = []
+    for pattern in patterns:
+        sets = list(_sets(pattern))
+        if len(sets) > 255:
+            sets[254:] = [_STAR]
+        compiled.append(bytes([len(sets)]) + b"".join(s.to_bytes(32, "little") for s in sets))
+    return b"".join(compiled)
+
+
+def _sets(pattern: bytes) -> Iterator[int]:
+    index = 0
+    while index < len(pattern):
+        byte = pattern[index : index + 1]
+        index += 1
+        first = index + (pattern[index : index + 1] == b"!")
+        end = pattern.find(b"]", first + 1) if byte == b"[" else -1
+        if end >= 0:
+            yield _members(pattern[index:end])
+            index = end + 1
+        else:
+            # `?` stands for one character, which can be several bytes.
+            yield _STAR if byte in b"*?" else 1 << byte[0]
+
+
+def _members(inside: bytes) -> int:
+    if inside.startswith(b"!") or not inside.isascii():
+        return _STAR
+    members = 0
+    for index, byte in enumerate(inside):
+        members |= 1 << byte
+        if byte == ord("-") and 0 < index < len(inside) - 1:
+            for other in range(inside[index - 1], inside[index + 1]):
+                members |= 1 << other
+    return members
