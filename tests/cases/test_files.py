@@ -9,9 +9,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from tests.runtime.hosts import kill_helper
 
 from tests.fs.variants import VARIANTS, box_for, with_new_project
+from tests.runtime.background import kill_helper
 from tests.support.facilities import require_program
 from tests.support.trees import tree, write_files
 
@@ -214,8 +214,8 @@ def test_diff_is_never_cut_short(box):
 
 def test_thirty_thousand_files_need_no_more_than_1024_descriptors(box):
     code = """
-import os
-names = [f"{n % 100}/{n}" for n in range(30_000)]
+import os, sys
+names = [f"{n % 100}/{n}" for n in range(int(sys.argv[1]))]
 for n in range(100):
     os.mkdir(str(n))
 for name in names:
@@ -229,7 +229,9 @@ for name in names:
 """
     box.stop_helpers()  # so that the limit binds them too
     box.prefix = ["sh", "-c", 'ulimit -n 1024; exec "$@"', "sh"]
-    assert box.sh(f"{python(code)}; rm -r *; ls") == ""
+    # Without the fast path the full count takes minutes, and twice the limit shows as much.
+    count = 30_000 if box.env["DELTABOX_FAST_PATH"] == "1" else 2048
+    assert box.sh(f"{python(code)} {count}; rm -r *; ls") == ""
     assert box.changes() == {}
 
 

@@ -17,9 +17,9 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from tests.runtime.hosts import kill_helper
 
 from tests.fs.variants import VARIANTS, box_for, with_new_project
+from tests.runtime.background import kill_helper
 from tests.support.trees import remove_tree, tree
 
 EXAMPLES = int(os.environ.get("DELTABOX_TEST_EXAMPLES", "4"))

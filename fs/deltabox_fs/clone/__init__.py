@@ -4,7 +4,7 @@ The view's directory holds:
 
     trees/0, trees/1...   what commands see: the project, then each outside root
     index                 each path's base, and the stat of the copy that holds it
-    store/                the bytes of bases and checkpoints
+    store/, packs/        the bytes of bases and checkpoints
     checkpoints/
     journal, stage/       an update in progress
 """

@@ -5,14 +5,14 @@ from functools import cached_property
 
 from deltabox_fs.clone.listing import Entry
 from deltabox_fs.clone.snapshot import project_tree
-from deltabox_fs.clone.store import SMALL_BYTES, Store
+from deltabox_fs.clone.store import Store
 from deltabox_fs.content import digested
 from deltabox_fs.version import Hold, Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import ViewConfig
 
 # A larger base is not copied when its change is first seen. The log still keeps it if a sibling
 # replaces it, so only an outside edit can lose it.
-_RESCUE_BYTES = 8 * SMALL_BYTES
+_RESCUE_BYTES = 8 << 20
 
 
 class Bases:

@@ -2,16 +2,16 @@
 
 import os
 import stat
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from deltabox_fs.clone import native
 from deltabox_fs.clone.clock import file_time_ns, wait_out
 from deltabox_fs.clone.files import copy_file, discard, make_special
 from deltabox_fs.clone.listing import Entry, Listing, join, parent
-from deltabox_fs.clone.native import LEFT, Job, Keep, Pack
-from deltabox_fs.clone.store import PACK_BYTES, SMALL_BYTES, Store
+from deltabox_fs.clone.native import LEFT, Job, Keep
+from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree, out_of_reach
 from deltabox_fs.content import copy_xattrs
 
@@ -20,37 +20,9 @@ Progress = Callable[[int], None]  # hears how many more entries are done
 _BATCH = 500  # directories between two chances to show progress or take a Ctrl-C
 
 
-class Keeper:
-    """Fills a new store. `policy` says what to keep of each directory."""
-
-    def __init__(self, store: Store, policy: Callable[[bytes], Keep]) -> None:
-        self._store, self.policy = store, policy
-        self._offsets: dict[tuple[int, ...], int] = {}
-        fd = os.open(store.pack, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        self.pack = Pack(fd, 0, PACK_BYTES)
-
-    def note(self, entry: Entry, offset: int) -> None:
-        self._offsets[entry[1:5]] = offset
-
-    def keep(self, entry: Entry, source: int, keep: Keep) -> None:
-        fd, size, limit = self.pack
-        fits = entry.size <= min(SMALL_BYTES, limit - size)
-        if fits and not (keep is Keep.ALL and _has_xattrs(source)):
-            data = os.pread(source, entry.size, 0)
-            if os.pwrite(fd, data, size) == entry.size:
-                self.note(entry, size)
-                self.pack = Pack(fd, size + entry.size, limit)
-                return
-        if keep is Keep.ALL:
-            self._store.keep(entry, source)
-
-    def __enter__(self) -> "Keeper":
-        return self
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        os.close(self.pack.fd)
-        if failure is None:
-            self._store.save_offsets(self._offsets)
+class Keeper(NamedTuple):
+    store: Store
+    policy: Callable[[bytes], Keep]  # what to keep of each directory
 
 
 class Copier:
@@ -69,6 +41,13 @@ class Copier:
         self.skipped: list[bytes] = []
 
     def run(self, progress: Progress | None = None) -> None:
+        try:
+            self._copy_levels(progress)
+        finally:
+            if self._keeper:
+                self._keeper.store.packs.finish()
+
+    def _copy_levels(self, progress: Progress | None) -> None:
         """A level at a time, so that each directory's parent has made it already."""
         for root, host in self._source.roots.items():
             level = [(root, os.stat(host).st_mode)]
@@ -102,20 +81,17 @@ class Copier:
                 if outcome == LEFT:
                     left.append((name, entry))
                 elif outcome >= 0 and keeper:
-                    keeper.note(entry, outcome)
+                    keeper.store.packs.writer().note(entry, outcome)
             if unfinished:
                 self._finish(path, job, left)
         return sum(job.length for job in jobs)
 
     def _copy_natively(self, root: bytes, jobs: list[Job]) -> Sequence[int]:
-        pack = self._keeper.pack if self._keeper else Pack(-1, 0, 0)
+        pack = self._keeper.store.packs.writer() if self._keeper else None
         with ExitStack() as stack:
             source = stack.enter_context(self._source.directory(root))
             target = stack.enter_context(self._target.directory(root)) if self._target else -1
-            outcomes, size = native.copy(source, target, jobs, SMALL_BYTES, pack)
-        if self._keeper:
-            self._keeper.pack = pack._replace(size=size)
-        return outcomes
+            return native.copy(source, target, jobs, pack)
 
     def _finish(self, path: bytes, job: Job, left: list[tuple[bytes, Entry]]) -> None:
         """Copy the rest of a directory, then give it its mode and times."""
@@ -178,7 +154,7 @@ class Copier:
         if copy is not None and not (entry.linked and self._link(path, st, copy, name)):
             copy_file(source, copy, name, entry.mode, entry.mtime_ns)
         if self._keeper and keep:
-            self._keeper.keep(entry, source, keep)
+            self._keeper.store.keep_among_many(entry, source, needed=keep is Keep.ALL)
         return True
 
     def _link(self, path: bytes, st: os.stat_result, copy: int, name: bytes) -> bool:
@@ -191,15 +167,3 @@ class Copier:
         except OSError:
             return False
         return True
-
-
-def _has_xattrs(fd: int) -> bool:
-    """The pack has no room for them."""
-    try:
-        if sys.platform == "linux":
-            return any(name.startswith("user.") for name in os.listxattr(fd))
-        import xattr
-
-        return bool(xattr.xattr(fd).list())
-    except OSError:
-        return False

@@ -57,6 +57,7 @@ class IndexedView(ABC):
         fd = os.open(self.config.directory + b"/lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(fd, fcntl.LOCK_EX)
+            self.store.packs.expire()
             if self._journal.pending:
                 self._journal.recover()
             yield self._index()
@@ -203,19 +204,13 @@ class IndexedView(ABC):
     def _change(
         self, index: Index, baseline: int, plan: Callable[[Planner], None], discards: bool
     ) -> None:
-        while True:
+        try:
+            draft = self._draft(index, baseline, plan)
+        except BaseException:
             self._journal.clear_stage()
-            draft = Draft(self.tree, self._walk(index), index, self._journal.stage)
-            snapshot = self._snapshot(baseline, index)
-            try:
-                plan(Planner(self.config, draft, self.store, snapshot))
-                if snapshot is not None:
-                    draft.carry_git_indexes_over(self.config.outside_roots)
-            except BaseException:
-                self._journal.clear_stage()
-                raise
-            if snapshot is None or snapshot.intact:
-                break
+            raise
+        finally:
+            packed = self.store.packs.finish()
         steps = draft.steps()
         if not steps and baseline == index.baseline:
             return
@@ -224,11 +219,30 @@ class IndexedView(ABC):
         replaced = {entry for step in steps if (entry := index.origin.get(step.path))}
         self._loaded = None
         self._journal.commit(index, baseline, steps)
-        if not self._checkpoints.names():
+        if packed:
+            self._sweep(index)
+        elif not self._checkpoints.names():
             replaced.difference_update(index.origin.get(step.path) for step in steps)
             for entry in replaced:
                 if entry.is_file and not entry.linked:
                     self.store.drop(entry)
+
+    def _draft(self, index: Index, baseline: int, plan: Callable[[Planner], None]) -> Draft:
+        while True:
+            self._journal.clear_stage()
+            draft = Draft(self.tree, self._walk(index), index, self._journal.stage)
+            snapshot = self._snapshot(baseline, index)
+            plan(Planner(self.config, draft, self.store, snapshot))
+            if snapshot is None:
+                return draft
+            if snapshot.intact:
+                draft.carry_git_indexes_over(self.config.outside_roots)
+                return draft
+
+    def _sweep(self, index: Index) -> None:
+        holders = [Checkpoint(index.baseline, index.origin, {}, {})]
+        holders += map(self._checkpoints.load, self._checkpoints.names())
+        self.store.sweep(entry for holder in holders for entry in holder.entries())
 
     def checkpoint(self, name: str) -> None:
         with self._locked() as index:
@@ -275,9 +289,7 @@ class IndexedView(ABC):
     def drop_checkpoint(self, name: str) -> None:
         with self._locked() as index:
             self._checkpoints.drop(name)
-            holders = [Checkpoint(index.baseline, index.origin, {}, {})]
-            holders += map(self._checkpoints.load, self._checkpoints.names())
-            self.store.sweep(entry for holder in holders for entry in holder.entries())
+            self._sweep(index)
 
     def close(self) -> None:
         self._loaded = None

@@ -9,6 +9,8 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
+from deltabox_fs.clone.packs import PACK_BYTES, SMALL_BYTES, PackWriter
+
 LIBRARY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_native", "libtree.so")
 _MAX_THREADS = 8
 LEFT = -2  # an outcome of `copy`. -1 is done, and any other is done and packed at that offset
@@ -28,12 +30,6 @@ class Job(NamedTuple):
     length: int  # how many records
     mode: int
     keep: Keep
-
-
-class Pack(NamedTuple):
-    fd: int
-    size: int
-    limit: int
 
 
 class _Job(ctypes.Structure):
@@ -89,18 +85,19 @@ def walk(root: int, max_depth: int) -> bytes | None:
         tree.tree_free(output)
 
 
-def copy(
-    source: int, target: int, jobs: Sequence[Job], small_bytes: int, pack: Pack
-) -> tuple[Sequence[int], int]:
-    """Returns each directory's outcome followed by its records', and the pack's new size."""
+def copy(source: int, target: int, jobs: Sequence[Job], pack: PackWriter | None) -> Sequence[int]:
+    """Returns each directory's outcome, followed by those of its records."""
     rows = (_Job * len(jobs))()
     count = 0
     for at, (path, records, length, mode, keep) in enumerate(jobs):
         rows[at] = (path or b".", records, len(records), mode, keep, count)
         count += 1 + length
     outcomes = array("q", [LEFT]) * count
-    batch = _Batch(source, target, pack.fd, small_bytes, pack.limit, pack.size, rows, len(jobs))
+    fd, size = (pack.fd, pack.size) if pack else (-1, 0)
+    batch = _Batch(source, target, fd, SMALL_BYTES, PACK_BYTES, size, rows, len(jobs))
     batch.outcomes = outcomes.buffer_info()[0]
     if tree := library():
         tree.tree_copy(ctypes.byref(batch), threads())
-    return outcomes, batch.pack_size
+    if pack:
+        pack.size = batch.pack_size
+    return outcomes

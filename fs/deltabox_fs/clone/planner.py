@@ -7,12 +7,15 @@ from typing import BinaryIO
 
 from deltabox_fs.clone.draft import Draft, token_of
 from deltabox_fs.clone.listing import Entry, is_directory, parent
+from deltabox_fs.clone.packs import SMALL_BYTES
 from deltabox_fs.clone.snapshot import Snapshot
-from deltabox_fs.clone.store import SMALL_BYTES, Store, worth_keeping
+from deltabox_fs.clone.store import Store, worth_keeping
 from deltabox_fs.content import digest_fd
 from deltabox_fs.frozen import frozen_by, git_directory
 from deltabox_fs.version import Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import Edit, Put, Revert, Settle, ViewConfig
+
+_FEW = 100  # an update keeps this many bases as files, and the rest in a pack
 
 
 class Planner:
@@ -26,6 +29,7 @@ class Planner:
     ) -> None:
         self._config, self.draft, self._store, self.snapshot = config, draft, store, snapshot
         self._origin = draft.index.origin
+        self._kept = 0
 
     def pinned(self, path: bytes) -> bool:
         if self.snapshot is None:
@@ -126,7 +130,11 @@ class Planner:
         if (file := self.draft.open(path)) is None:
             return
         with file:
-            self._store.keep(base, file.fileno())
+            self._kept += 1
+            if self._kept <= _FEW:
+                self._store.keep(base, file.fileno())
+            else:
+                self._store.keep_among_many(base, file.fileno(), needed=needed)
             now = self.draft.now.get(path)
             if now is None or Entry.of(os.fstat(file.fileno()))[:4] != now[:4]:
                 self._store.drop(base)  # a command wrote it meanwhile
@@ -207,7 +215,7 @@ class Planner:
         """Make the draft hold `base`. It usually does: the change was published as it stood."""
         now = self.draft.now.get(path)
         if now is not None and now.is_file and (now.mode, now.size) == (entry.mode, entry.size):
-            if now.stamp == base.stamp:
+            if now.mtime_ns == entry.mtime_ns:
                 return True
             if base.digest is not None and (file := self.draft.open(path)):
                 with file:

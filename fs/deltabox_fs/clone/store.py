@@ -1,20 +1,18 @@
 """Bytes that the view keeps: bases, so that they outlive an outside edit, and checkpointed files.
 
-A version is filed under its stamp. Those kept at the start are appended to one pack, which costs a
-fraction of a second copy of the tree; a packed one becomes a file when someone needs to read it.
+A version is filed under its stamp, as a file or in a pack. A packed one becomes a file when someone
+needs to read it.
 """
 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from deltabox_fs.clone import index
 from deltabox_fs.clone.files import copy_file
 from deltabox_fs.clone.listing import Entry
+from deltabox_fs.clone.packs import Packs, has_xattrs
 from deltabox_fs.frozen import git_directory
 
-SMALL_BYTES = 1 << 20
-PACK_BYTES = 256 << 20
 # Nobody merges what is in these.
 _GENERATED = frozenset((b"node_modules", b"site-packages", b"target", b"__pycache__"))
 
@@ -27,37 +25,29 @@ def worth_keeping(path: bytes, outside_roots: tuple[bytes, ...]) -> bool:
 class Store:
     def __init__(self, directory: bytes) -> None:
         self.directory = directory + b"/store"
-        self.pack = self.directory + b"/pack"
-        self._offsets: dict[tuple[int, ...], int] | None = None
+        self.packs = Packs(directory + b"/packs")
 
     def create(self) -> None:
         os.mkdir(self.directory, 0o700)
-
-    def save_offsets(self, offsets: dict[tuple[int, ...], int]) -> None:
-        index.save(self.pack + b".offsets", offsets)
-
-    def _offset(self, entry: Entry) -> int | None:
-        if self._offsets is None:
-            self._offsets = index.load(self.pack + b".offsets")
-        return self._offsets.get(entry.stamp)
+        os.mkdir(self.packs.directory, 0o700)
 
     def _file(self, entry: Entry) -> bytes:
         return b"%s/%x.%x.%x.%x" % (self.directory, *entry.stamp)
 
     def holds(self, entry: Entry) -> bool:
-        return os.path.exists(self._file(entry)) or self._offset(entry) is not None
+        return bool(self.loose(entry) or self.packs.locate(entry))
 
     def loose(self, entry: Entry) -> bytes | None:
         """The file that holds a version, if it has one already."""
         file = self._file(entry)
-        return file if os.path.exists(file) else None
+        return file if os.access(file, os.F_OK) else None
 
     def find(self, entry: Entry) -> bytes | None:
         """The file that holds a version, unpacked if need be."""
-        if (file := self.loose(entry)) or (offset := self._offset(entry)) is None:
+        if (file := self.loose(entry)) or (packed := self.packs.locate(entry)) is None:
             return file
-        with open(self.pack, "rb") as pack, open(self._fresh(), "xb") as new:
-            new.write(os.pread(pack.fileno(), entry.size, offset))
+        with open(packed[0], "rb") as pack, open(self._fresh(), "xb") as new:
+            new.write(os.pread(pack.fileno(), entry.size, packed[1]))
         os.rename(new.name, self._file(entry))
         return self._file(entry)
 
@@ -72,33 +62,40 @@ class Store:
             raise
         return self._file(entry)
 
-    def alias(self, entry: Entry, equal: Entry) -> bool:
+    def keep_among_many(self, entry: Entry, source: int, *, needed: bool) -> None:
+        """Pack a version if it fits. One that is `needed` is kept whole, whatever that costs."""
+        packed = not (needed and has_xattrs(source)) and self.packs.writer().add(entry, source)
+        if needed and not packed:
+            self.keep(entry, source)
+
+    def alias(self, entry: Entry, equal: Entry) -> None:
         """File `entry` under the bytes of `equal`, if those are a file here."""
-        try:
-            with suppress(FileExistsError):
-                os.link(self._file(equal), self._file(entry))
-        except OSError:
-            return False
-        return True
+        with suppress(OSError):
+            os.link(self._file(equal), self._file(entry))
 
     def drop(self, entry: Entry) -> None:
+        self.packs.forget(entry)
         with suppress(FileNotFoundError):
             os.unlink(self._file(entry))
 
     def sweep(self, needed: Iterable[Entry]) -> None:
-        keep = {self.pack, self.pack + b".offsets", *map(self._file, needed)}
+        entries = list(needed)
+        files = set(map(self._file, entries))
         for found in os.scandir(self.directory):
-            if found.path not in keep:
+            if found.path not in files:
                 os.unlink(found.path)
+        self.packs.sweep({entry.stamp for entry in entries})
 
     def share_with(self, other: "Store") -> None:
         """Nothing here is ever rewritten, so a fork can hold links to it."""
-        for found in os.scandir(self.directory):
-            try:
-                os.link(found.path, other.directory + b"/" + found.name)
-            except OSError:
-                with open(found.path, "rb") as file:
-                    copy_file(file.fileno(), None, other.directory + b"/" + found.name, 0o600, 0)
+        pairs = (self.directory, other.directory), (self.packs.directory, other.packs.directory)
+        for ours, theirs in pairs:
+            for found in os.scandir(ours):
+                try:
+                    os.link(found.path, theirs + b"/" + found.name)
+                except OSError:
+                    with open(found.path, "rb") as file:
+                        copy_file(file.fileno(), None, theirs + b"/" + found.name, 0o600, 0)
 
     def _fresh(self) -> bytes:
         return b"%s/new-%s" % (self.directory, os.urandom(8).hex().encode())

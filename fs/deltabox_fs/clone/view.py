@@ -74,8 +74,7 @@ def create(config: ViewConfig, baseline: int, progress: Progress | None = None) 
     with _Making(config) as tree:
         snapshot = Snapshot(config, baseline, Listing())
         origin = snapshot.listing
-        with Keeper(Store(config.directory), policy) as keeper:
-            Copier(snapshot.tree, tree, origin, keeper).run(progress)
+        Copier(snapshot.tree, tree, origin, Keeper(Store(config.directory), policy)).run(progress)
         # A live file may have been copied in place of the version that a publication replaced.
         for path in snapshot.replaced:
             if (entry := origin.get(path)) and entry.is_file:

@@ -75,9 +75,8 @@ def create(config: ViewConfig, baseline: int, progress: Progress | None = None) 
         hidden = hidden_paths(origin, list(origin.packed()), config.rules)
         for path in hidden:
             origin.remove(path)
-        with Keeper(store, lambda _: Keep.ALL) as keeper:
-            copier = Copier(tree, None, origin, keeper)
-            copier.run(progress)
+        copier = Copier(tree, None, origin, Keeper(store, lambda _: Keep.ALL))
+        copier.run(progress)
         # What has no way back must never look like the session's, or an abort would remove it.
         left_out = (*hidden, *filter(tree.entry, copier.skipped))
         Index(baseline, origin, origin.copy(), left_out=left_out).save(config.directory + b"/index")

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from deltabox_fs import clone
-from deltabox_fs.clone.store import SMALL_BYTES
+from deltabox_fs.clone.packs import SMALL_BYTES
 from deltabox_fs.version import Stale
 from deltabox_fs.view import Put, Revert
 from tests.fs.rig import Rig, content
@@ -153,3 +153,16 @@ def test_modes_that_shut_the_owner_out_stop_nothing(as_ordinary_user):
         assert not rig.directory.exists()
 
     as_ordinary_user(scenario)
+
+
+def test_the_bases_of_a_large_commit_are_kept_until_nothing_needs_them(rig):
+    rig.start()
+    for round in range(3):
+        rig.sh(f"for n in $(seq 150); do printf {round}-$n >$n; done")
+        rig.commit()
+    assert len(os.listdir(rig.directory / "store")) <= 100
+    assert len(os.listdir(rig.directory / "packs")) == 2
+    rig.sh("for n in *; do printf ours >$n; done")
+    rig.host("rm *")
+    rig.reopen()
+    assert rig.pending() == {str(n): (f"2-{n}", "ours") for n in range(1, 151)}

@@ -5,9 +5,10 @@ import pytest
 
 from tests.fs.rig import Rig
 from tests.support import mounts
+from tests.support.facilities import require_root, require_view
 from tests.support.trees import remove_tree
 
-PRIVATE = ["clone", "clone-reflink", "clone-python"]
+PRIVATE = ["fuse", "fuse-python", "clone", "clone-reflink", "clone-python"]
 
 
 @pytest.fixture(scope="module")
@@ -18,13 +19,19 @@ def reflinks():
 
 def rigged(request, monkeypatch):
     kind, _, variant = request.param.partition("-")
+    make = Rig
+    if kind == "fuse":
+        require_root()
+        require_view(kind)
+        from tests.fs.contract.mounted import MountedRig as make
     if variant == "python":
+        monkeypatch.setenv("DELTABOX_FAST_PATH", "0")
         monkeypatch.setenv("DELTABOX_NATIVE_TREE", "0")
     root = tempfile.mkdtemp(
         dir=request.getfixturevalue("reflinks") if variant == "reflink" else None
     )
     try:
-        with closing(Rig(root, kind)) as rig:
+        with closing(make(root, kind)) as rig:
             yield rig
     finally:
         remove_tree(root)

@@ -73,7 +73,8 @@ def test_outside_edits_are_taken_in_at_a_move(private):
     private.start(FILES)
     private.sh("cat edit gone d/a")
     private.host("printf new >edit; rm -r gone d; mkdir x; printf hi >x/add")
-    assert b"edit" in private.sync()
+    arrived = private.sync()
+    assert b"edit" in arrived or private.kind == "fuse"  # where it may have shown through already
     assert private.tree() == tree(private.project)
     private.sh("printf ours >edit")
     change = private.change(b"edit")
