@@ -12,7 +12,8 @@ deltabox.policy.existing deltabox.policy.home deltabox.policy.loading deltabox.p
 deltabox.publish.abort deltabox.publish.checkpoints deltabox.publish.commit deltabox.publish.pending
 deltabox.publish.settling deltabox.publish.sync deltabox.publish.git.ignore
 deltabox.review.patch deltabox.review.summary deltabox.review.terminal
-deltabox.runtime.views deltabox_fs.clone deltabox_fs.fuse.client deltabox_isolation.probe
+deltabox.runtime.views deltabox_fs.clone deltabox_fs.fuse.client deltabox_fs.delta.delta
+deltabox_isolation.probe
 """
 
 

@@ -15,6 +15,7 @@ examples:
 
 import sys
 from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from deltabox.cli import arguments, running
@@ -101,8 +102,8 @@ def _run(args: Namespace, report: Report) -> int:
             _commit(session, args, report, fresh=fresh)
         elif args.commit:
             note(f"nothing was published, as the command failed\n{_kept(session)}")
-        elif sys.stderr.isatty():
-            _point_to_changes(session)
+        elif sys.stderr.isatty() and preparing.has_pending(session):
+            note(f"changes are pending: '{verb_line('diff', session.name)}', then commit or abort")
     return status
 
 
@@ -142,7 +143,7 @@ def _commit(session: Session, args: Namespace, report: Report, *, fresh: bool) -
         raise
     report["commit"] = result.to_json()
     note("\n".join(line.strip() for line in commit_lines(result)))
-    if fresh and result.held_back and preparing.is_live(session):
+    if fresh and result.held_back and preparing.has_pending(session):
         note(_kept(session))
 
 
@@ -155,7 +156,7 @@ def _abort(session: Session, *, throw_away: bool) -> None:
         note(f"discarded {count(len(result.discarded), 'path')}; to take that back: {way_back}")
 
 
-def _note_lost_hooks(names: list[str]) -> None:
+def _note_lost_hooks(names: Sequence[str]) -> None:
     note(
         f"not kept, as 'default' ended with nothing else pending: git's {', '.join(names)}\n"
         "To publish these, run with -s NAME, then commit with --allow-git-hooks."
@@ -164,10 +165,3 @@ def _note_lost_hooks(names: list[str]) -> None:
 
 def _kept(session: Session) -> str:
     return f"Session '{session.name}' is kept: see '{verb_line('diff', session.name)}'."
-
-
-def _point_to_changes(session: Session) -> None:
-    status = session.status()
-    if status.pending:
-        what = count(len(status.changed), "changed path") if status.changed else "changes in git"
-        note(f"{what} pending: '{verb_line('diff', session.name)}', then commit or abort")

@@ -6,7 +6,7 @@ import builtins
 import io
 import os
 from contextlib import closing
-from typing import IO, BinaryIO, Literal
+from typing import IO, BinaryIO, Literal, cast
 
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.publish.changeset import is_directory
@@ -45,7 +45,7 @@ class Files:
                         "Only version control or a backup has that version now.",
                     )
                 try:
-                    return io.BufferedReader(open_version(version))  # type: ignore[arg-type]
+                    return io.BufferedReader(cast("io.FileIO", open_version(version)))
                 except Stale:
                     continue
             raise Stale
@@ -116,7 +116,7 @@ class Files:
             where, version, token = self._to_replace(workspace, path, expect, guarded=True)
             if version is None:
                 raise absent(workspace, where)
-            with io.BufferedReader(open_version(version)) as file:  # type: ignore[arg-type]
+            with open_version(version) as file:
                 content = _whole(file, path)
                 check_unchanged(version, file.fileno())
             times = content.count(before)

@@ -1,7 +1,7 @@
 """What every operation on a session goes through: its locks, and the life of `default`."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeAlias
 
@@ -12,7 +12,7 @@ from deltabox.session import registry
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import ExcludedError, NameTakenError
 from deltabox.session.discovery import contains
-from deltabox.session.ending import end_if_over, end_if_spent, note_use
+from deltabox.session.ending import OnLoss, end_if_over, end_if_spent, note_use
 from deltabox.session.names import DEFAULT, NoSessionError
 from deltabox.session.starting import Settings, start
 from deltabox.state.layout import SessionPaths
@@ -38,7 +38,7 @@ class Handle:
         self.actor = actor
         self.settings = settings or Settings()
         self.notices: tuple[str, ...] = ()
-        self.on_loss: Callable[[list[str]], None] | None = None  # see end_if_spent
+        self.on_loss: OnLoss | None = None
         self.agreed_with: str | None = None  # the id of a session known to meet `settings`
 
     @contextmanager

@@ -111,11 +111,14 @@ def diff_between(
     with handle.reading(start_default=True) as workspace:
         new = _State(workspace, until, paths)
         if since is None:
-            pairs = [(each.path, each.base, each.now) for each in new.changes.values()]
+            changes = list(new.changes.values())
         else:
             old = _State(workspace, since, paths)
             touched = {*old.changes, *new.changes, *_published_between(workspace, old, new, paths)}
-            pairs = [(path, old.look(path, new), new.look(path, old)) for path in touched]
+            changes = [
+                Change(path, old.look(path, new), new.look(path, old), 0) for path in touched
+            ]
+        pairs = [with_digests(workspace, each)[:3] for each in changes if each.base != each.now]
         return compare(pairs, ignored=_ignored(workspace), project=workspace.root)
 
 
@@ -133,7 +136,7 @@ class _State:
             self.baseline, touched = found.baseline, workspace.view.changes_at(found.id)
         roots = set(paths or [b""])
         self.changes = {
-            change.path: with_digests(workspace, change, None)
+            change.path: change
             for change in touched
             if within(change.path, roots) is not None
             and not is_git_path(change.path)

@@ -1,7 +1,6 @@
 """Ways of getting and ending a session that only a command line needs. They are not public."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 
 from deltabox.errors import BusyError, NotFoundError
@@ -15,6 +14,8 @@ from deltabox.sdk.session import Session
 from deltabox.session import checkpoints, names, registry
 from deltabox.session.access import holding, working
 from deltabox.session.checkpoints import Checkpoint
+from deltabox.session.ending import OnLoss
+from deltabox.session.remains import remains
 from deltabox.session.starting import Settings, require_settings
 
 # How long a fresh session that was kept stays, if it has nothing pending.
@@ -29,9 +30,7 @@ def start_fresh(project: Project, settings: Settings) -> Session:
     return Session(project, handle)
 
 
-def start_or_join(
-    project: Project, name: str, settings: Settings, on_loss: Callable[[list[str]], None]
-) -> Session:
+def start_or_join(project: Project, name: str, settings: Settings, on_loss: OnLoss) -> Session:
     """The session of this name, started if need be. One that lacks `settings` is refused."""
     names.require_valid(name)
     registry.has_state(project._paths)  # refuses a damaged or foreign record
@@ -53,8 +52,10 @@ def by_name(project: Project, name: str, *, unchecked: bool = False) -> Session:
     return session if known else project.connect(name)
 
 
-def is_live(session: Session) -> bool:
-    return registry.exists(session._handle.paths)
+def has_pending(session: Session) -> bool:
+    with suppress(names.NoSessionError), session._handle.held() as held:
+        return remains(held).pending
+    return False
 
 
 def end_if_empty(session: Session) -> None:

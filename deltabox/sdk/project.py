@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 class Project:
     """The directory `path`; by default the git top level above the current directory, else that.
 
-    `actor` names who acts through this object, in the history. Making one changes nothing.
+    `actor` is the name that its commands are started under. Making one changes nothing.
     """
 
     def __init__(

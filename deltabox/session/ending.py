@@ -2,19 +2,22 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from deltabox.errors import BusyError, DeltaboxError, StateError
 from deltabox.faults import point
 from deltabox.runtime.control import last_active, running, stop_helper
 from deltabox.session import checkpoints, names, registry
-from deltabox.session.access import Held, holding, record_if_any, working
+from deltabox.session.access import Held, holding, record_if_any
 from deltabox.session.admission import clear_if_abandoned
+from deltabox.session.remains import remains
 from deltabox.session.retired import retire
 from deltabox.session.trash import dispose
 from deltabox.state.layout import SessionPaths
 from deltabox.state.locks import admission_lock, session_lock
+
+OnLoss = Callable[[Sequence[str]], None]
 
 
 def stop(session: SessionPaths, id: str | None, *, force: bool) -> None:
@@ -47,7 +50,7 @@ def end_if_spent(
     id: str | None = None,
     *,
     decided: bool = False,
-    on_loss: Callable[[list[str]], None] | None = None,
+    on_loss: OnLoss | None = None,
 ) -> bool:
     """End a session that has nothing pending and nothing running. Returns whether it is gone.
 
@@ -60,13 +63,12 @@ def end_if_spent(
             saved = checkpoints.listed(session)
             if not decided and any(checkpoint.was_asked_for for checkpoint in saved):
                 return False
-            if running(session) or is_pending(held):
+            if running(session) or (left := remains(held)).pending:
                 return False
-            lost = _held_back_in_git(held) if on_loss and not decided else []
             if not stop_helper(session, only_if_idle=True):
                 return False
-            if on_loss and lost:
-                on_loss(lost)
+            if on_loss and left.held_back and not decided:
+                on_loss(left.held_back)
             point("end.remove")
             if saved:
                 retire(held)
@@ -105,22 +107,8 @@ def note_use(held: Held) -> None:
         os.utime(held.paths.file("session.json"))
 
 
-def is_pending(held: Held) -> bool:
-    from deltabox.publish import pending
-
-    with working(held, changing=False) as workspace:
-        return pending.is_pending(workspace)
-
-
-def _held_back_in_git(held: Held) -> list[str]:
-    from deltabox.publish.changeset import touched
-
-    with working(held, changing=False) as workspace, touched(workspace) as git:
-        return [change.name for change in git.changes() if change.held_back]
-
-
 def _require_nothing_pending(held: Held) -> None:
-    if is_pending(held):
+    if remains(held).pending:
         name = held.paths.name
         forced = "leaves them in the project" if held.record.view == "direct" else "drops them"
         raise BusyError(

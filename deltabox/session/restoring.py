@@ -6,7 +6,7 @@ from deltabox.session import checkpoints, names
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import readmit
 from deltabox.session.checkpoints import Checkpoint
-from deltabox.session.ending import is_pending
+from deltabox.session.remains import remains
 from deltabox.session.retired import retire, retired
 from deltabox.state.layout import SessionPaths
 from deltabox.state.record import load_record
@@ -60,7 +60,7 @@ def _require_free_to_go(held: Held) -> None:
         hint = "Wait until its commands have ended."
     elif not held.record.ephemeral:
         hint = f"End it first, with 'deltabox session stop {name}'."
-    elif held.record.view == "direct" and is_pending(held):
+    elif held.record.view == "direct" and remains(held).pending:
         hint = "Commit or abort its changes first."
     else:
         return

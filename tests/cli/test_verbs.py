@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import subprocess
+import sys
 from contextlib import suppress
 
 
@@ -118,7 +119,7 @@ def test_an_ignored_directory_folds_on_a_terminal_unless_it_is_named(box):
 
 
 def test_on_a_terminal_run_points_to_what_is_pending(box):
-    assert "1 changed path pending" in on_terminal(box, "run", "--", "touch", "x")
+    assert "changes are pending" in on_terminal(box, "run", "--", "touch", "x")
 
 
 def test_the_self_test_passes_and_leaves_nothing(box, view):
@@ -139,3 +140,20 @@ def test_the_self_test_and_doctor_can_fail(box):
     box.state.mkdir(exist_ok=True)
     (box.state / "format").write_text("99")
     assert "Upgrade" in box.run("doctor", status=1).stdout
+
+
+def test_after_warming_the_main_job_imports_none_of_our_modules(box, view):
+    """If this fails, add the module to cli/preload.py."""
+    box.git_project({"d/a": "a\n"})
+    box.run("session", "start")  # a project's first session does more, once
+    script = f"""
+import sys
+from deltabox.cli.main import main, warm
+warm()
+before = set(sys.modules)
+for verb in "diff", "status", "commit", "abort":
+    assert main(["run", "--view", "{view}", "--shell", "--", "echo b >> d/a"]) == 0
+    assert main([verb]) == 0
+print("late:", *sorted(name for name in set(sys.modules) - before if "deltabox" in name))
+"""
+    assert box.host(f"'{sys.executable}' -", input=script).splitlines()[-1] == "late:"

@@ -21,7 +21,9 @@ def test_default_lives_exactly_while_something_is_pending(box, view):
     assert live(box) == []
     box.sh("echo x > x")
     assert live(box) == ["default"]
-    box.sh("rm x")
+    box.sh("mv x y")
+    assert live(box) == ["default"]
+    box.sh("rm y")
     assert live(box) == []
     assert box.json("status")["state"] == "empty"
     assert box.json("diff")["changes"] == []
