@@ -16,7 +16,6 @@ import time
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib import import_module
 from typing import NoReturn
 
 import trio
@@ -37,9 +36,6 @@ from deltabox.runtime.roster import Roster
 from deltabox.sdk.failures import EXPLAINABLE, explained
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.record import load_record
-from deltabox_isolation.sandbox import warm as warm_sandbox
-
-_LOADED_ON_DEMAND = ("deltabox_fs.fuse.server", "deltabox_fs.clone", "deltabox_fs.direct")
 
 
 class Helper:
@@ -203,14 +199,6 @@ def _refusal(failure: BaseException) -> tuple[str, ...]:
             "This is a bug in deltabox. No work is lost; run/helper.log in the session has more.",
         )
     return "refused", type(error).__name__, error.message, error.hint or ""
-
-
-def warm() -> None:
-    """Load what every helper needs, in the server that forks them."""
-    for module in _LOADED_ON_DEMAND:
-        with suppress(ImportError):  # the session that needs it will say so
-            import_module(module)
-    warm_sandbox()
 
 
 def main(arguments: Sequence[str]) -> NoReturn:

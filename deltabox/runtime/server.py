@@ -41,12 +41,13 @@ def _load_verbs() -> Callable[[Job], bool]:
 
 def _load_helpers() -> Callable[[Job], bool]:
     from deltabox.runtime import helper
+    from deltabox.runtime.rehearsal import rehearse
 
     def become_helper(job: Job) -> bool:
         job.release_caller()
         helper.main(job.arguments)
 
-    helper.warm()
+    rehearse()
     return become_helper
 
 
