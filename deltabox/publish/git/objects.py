@@ -65,11 +65,14 @@ class Objects:
             if wanted not in types or (wanted in commits and types[wanted] != b"commit"):
                 raise Unsupported(f"the object {wanted.decode()} is missing, or of the wrong type")
         self.lost = logged - types.keys()
-        revisions = _range((needed | logged | deepened) & types.keys(), known & types.keys())
-        checked = ScratchGit(self._new_directory(), delta.object_format, self._project_stores)
-        if self.cut_at:
-            # Cutting history off at a commit that the project has would let `git gc` delete it.
-            self.cut_at -= checked.types(self.cut_at).keys()
+        # A switch of branches stages many blobs that the project has, and git would pack them all.
+        blobs = {wanted for wanted in needed if types[wanted] == b"blob"}
+        present = self._in_project(blobs | self.cut_at)
+        # Cutting history off at a commit that the project has would let `git gc` delete it.
+        self.cut_at -= present
+        tips = ((needed | logged | deepened) & types.keys()) - (blobs & present)
+        revisions = _range(tips, known & types.keys())
+        checked = ScratchGit(self._new_directory(), delta.object_format)
         shallow = set((project.read(delta.common + b"/shallow") or b"").split())
         _set_shallow(checked, shallow - deepened | self.cut_at)
         self._transfer(revisions, checked)
@@ -77,6 +80,7 @@ class Objects:
             source = checked.objects + b"/" + name
             version = Version.of(os.stat(source), source)._replace(mode=0o444, hold=Hold.MOVABLE)
             self.staged[b"%s/objects/%s" % (delta.common, name)] = staging.add(version)
+            os.unlink(source)  # it may share the staged file's inode, whose ctime must then rest
         self._stage_large_files(staging)
 
     def _wanted(self) -> tuple[set[bytes], set[bytes], set[bytes]]:
@@ -98,6 +102,12 @@ class Objects:
         a, b, c = ({i for i in ids if i and refs.is_id(i)} for ids in (needed, commits, logged))
         return a, b, c
 
+    def _in_project(self, ids: set[bytes]) -> set[bytes]:
+        if not ids or not self._project_stores:
+            return set()
+        git = ScratchGit(self._new_directory(), self._delta.object_format, self._project_stores)
+        return set(git.types(ids))
+
     def _transfer(self, revisions: bytes, checked: ScratchGit) -> None:
         config = Config(self._delta.ours.read(self._delta.common + b"/config"))
         partial = any(key.endswith((b".promisor", b".partialclone")) for key in config.values)
@@ -112,6 +122,7 @@ class Objects:
             checked.run("index-pack", "--stdin", *["--promisor"] * partial, source=pack)
         elif count:
             checked.run("unpack-objects", "-q", source=pack)
+        checked.borrow(self._project_stores)
         checked.run("rev-list", "--objects", "--quiet", "--stdin", *missing, text=revisions)
 
     def _stage_large_files(self, staging: Staging) -> None:

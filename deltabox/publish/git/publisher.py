@@ -209,7 +209,8 @@ def _thaw(root: Root, *, keep_objects: bool) -> Iterator[Edit]:
     reverted: set[bytes] = set()
     for change in root.changes:
         live = frozen_by(change.path, [root.path]) is None
-        if live and not (keep_objects and change.now) and within(change.path, reverted) is None:
+        added = change.now and (change.base is None or change.now.kind is Kind.DIRECTORY)
+        if live and not (keep_objects and added) and within(change.path, reverted) is None:
             reverted.add(change.path)
             yield Revert(change.path)
     yield Thaw(root.path)

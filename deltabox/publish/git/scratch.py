@@ -28,7 +28,7 @@ allow = never
 
 
 class ScratchGit:
-    def __init__(self, directory: bytes, object_format: str, stores: Sequence[bytes]) -> None:
+    def __init__(self, directory: bytes, object_format: str, stores: Sequence[bytes] = ()) -> None:
         self.directory = directory
         self.objects = directory + b"/objects"
         for name in b"", b"/refs", b"/objects", b"/objects/info", b"/objects/pack":
@@ -36,9 +36,13 @@ class ScratchGit:
         extension = "" if object_format == "sha1" else "[extensions]\nobjectformat = sha256\n"
         self.write(b"config", (_CONFIG + extension).encode())
         self.write(b"HEAD", b"ref: refs/heads/none\n")
+        self.borrow(stores)
+
+    def borrow(self, stores: Sequence[bytes]) -> None:
+        """From now on a command that writes objects may touch the times of those in `stores`."""
         # A line of this file cannot hold every path, but it can name a link to any.
         for number, store in enumerate(stores):
-            os.symlink(store, b"%s/store%d" % (directory, number))
+            os.symlink(store, b"%s/store%d" % (self.directory, number))
         self.write(b"objects/info/alternates", lines(b"../store%d" % n for n in range(len(stores))))
 
     def write(self, name: bytes, content: bytes) -> None:

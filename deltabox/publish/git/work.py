@@ -1,6 +1,7 @@
 """A session's pending work in git directories: what diff, commit and sync ask of this package."""
 
 import os
+import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from deltabox.publish.stage import Staging
     from deltabox.publish.tree import Tree
 
+_OBJECT = re.compile(rb"/objects/([0-9a-f]{2}/[0-9a-f]+|pack/pack-[^/]+)\Z")
 _ABANDONED_AFTER_SECONDS = 86400
 
 
@@ -137,8 +139,8 @@ class GitWork:
         """
         if running and any(c.now and c.path.endswith(b".lock") for c in self._changes):
             return True
-        now = [(c.path, c.token) for c in self._view.changes() if is_git_path(c.path)]
-        return now != [(change.path, change.token) for change in self._changes]
+        now = [change for change in self._view.changes() if is_git_path(change.path)]
+        return list(map(_state, now)) != list(map(_state, self._changes))
 
     def _new_path(self) -> bytes:
         if self._scratch is None:
@@ -152,6 +154,11 @@ class GitWork:
             os.mkdir(self._scratch, 0o700)
         self._names += 1
         return b"%s/%d" % (self._scratch, self._names)
+
+
+def _state(change: Change) -> tuple[bytes, int]:
+    # An object's token can move with the project's copy of it, while its content cannot.
+    return change.path, 0 if _OBJECT.search(change.path) else change.token
 
 
 def _remove(directory: bytes) -> None:

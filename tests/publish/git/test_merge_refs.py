@@ -213,3 +213,10 @@ def test_a_git_commit_made_while_deltabox_commits_is_not_dropped(repo):
     repo.run("commit", "S")
     assert subjects(repo, "--all --topo-order") == ["edit-b", "edit-a", "initial"]
     assert_sound(repo)
+
+
+def test_switching_to_an_existing_branch_publishes_no_object(repo):
+    repo.host(f"git switch -qc t; {edit_and_commit('a')}; git switch -q main; git gc -q")
+    repo.sh("git switch -q t")
+    repo.run("commit")
+    assert repo.host("git status -sb; git count-objects") == "## t\n0 objects, 0 kilobytes\n"

@@ -55,6 +55,25 @@ def test_a_clone_made_in_the_session_is_published_whole(repo, flags):
     assert_sound(repo, cwd=clone)
 
 
+def test_a_shallow_project_can_be_deepened(repo):
+    shallow = repo.root / "shallow"
+    repo.host(f"{edit_and_commit('a')}; git clone -q --depth 1 file://$PWD ../shallow")
+    repo.host("git clone -q --bare ../project full.git", cwd=shallow)
+    repo.sh(f"git fetch -q --unshallow ./full.git; {edit_and_commit('b')}", cwd=shallow)
+    repo.run("commit", cwd=shallow)
+    assert subjects(repo, cwd=shallow) == ["edit-b", "edit-a", "initial"]
+    assert_sound(repo, cwd=shallow)
+
+
+def test_an_ordinary_user_publishes_a_commit(user_box, view):
+    user_box.view = view
+    user_box.git_project({"a": "a\n"})
+    user_box.sh(f"git init -q sub; {edit_and_commit('a')}; git gc -q")
+    assert held_back(user_box.json("commit")) == []
+    assert subjects(user_box) == ["edit-a", "initial"]
+    assert_sound(user_box)
+
+
 def test_a_nested_repository_can_be_moved_removed_and_brought_back(repo):
     repo.host("git clone -q . one")
     repo.sh("mv one two")
@@ -68,6 +87,14 @@ def test_a_nested_repository_can_be_moved_removed_and_brought_back(repo):
     repo.run("undo")
     assert_sound(repo, cwd=repo.project / "two")
     assert (repo.project / "two/.git/HEAD").exists()
+
+
+def test_a_session_can_remove_the_repository_that_it_has_just_published(repo):
+    repo.sh(f"git init -q sub; cd sub; {edit_and_commit('a')}", "S")
+    repo.run("commit", "S")
+    repo.sh("rm -rf sub", "S")
+    repo.run("commit", "S")
+    assert not (repo.project / "sub").exists()
 
 
 def test_removing_a_nested_repository_conflicts_with_a_commit_made_in_it(repo):

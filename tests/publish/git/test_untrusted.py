@@ -100,3 +100,14 @@ def test_a_large_file_object_lands_only_under_its_own_digest(repo, content):
     repo.sh(f"mkdir -p $(dirname {path}); printf {content} > {path}; {edit_and_commit('a')}")
     result = repo.json("commit")
     assert (repo.project / path).exists() == (not result["held_back"]) == (content == "large")
+
+
+def test_a_refused_commit_leaves_even_the_times_in_the_git_directory_alone(repo):
+    def times():
+        return {path: path.stat().st_mtime_ns for path in repo.project.glob(".git/objects/*/*")}
+
+    repo.sh("cp b a; git add a")
+    repo.write({"a": "person\n"})
+    before = times()
+    repo.run("commit", status=3)
+    assert times() == before
