@@ -1,12 +1,13 @@
 """`abort`: drop pending changes, in a way that can be taken back."""
 
+import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 
 from deltabox.errors import UsageError
 from deltabox.faults import point
-from deltabox.publish import checkpoints, settling
 from deltabox.publish import ledger as ledgers
+from deltabox.publish import settling
 from deltabox.publish.changeset import is_directory, require_matches, touched
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.paths import ancestors, within
@@ -22,7 +23,7 @@ def abort(
     workspace: Workspace,
     paths: Sequence[bytes] = (),
     *,
-    checkpoint: Callable[[], str] | str | None = None,
+    checkpoint: Callable[[], str] | None = None,
 ) -> AbortResult:
     """Drop all of the session's changes, or those at and below `paths`. The baseline stays.
 
@@ -35,14 +36,16 @@ def abort(
     with touched(workspace) as git:
         chosen = [change for change in git.files if within(change.path, roots) is not None]
         discarded = [change.path for change in chosen if differs(workspace, change)]
-        loses_git = whole and checkpoint is not None and bool(git.changes())
+        looked_at = git.changes() if checkpoint or not whole else ()
+        repositories = {os.fsencode(change.repository) for change in looked_at}
+        lost_git = {path for path in repositories if within(path, roots) is not None}
     edits: list[Edit]
     if whole:
         edits = [Revert(root) for root in (b"", *workspace.outside_roots)]
         edits += map(Thaw, view.frozen())
     else:
         _refuse_git_paths(paths)
-        require_matches(paths, (change.path for change in chosen), "pending")
+        require_matches(paths, [*(change.path for change in chosen), *lost_git], "pending")
         edits = reverting(workspace, roots)
         # A repository below a reverted directory goes back as a whole.
         edits += [Thaw(git_dir) for git_dir in view.frozen() if within(git_dir, roots)]
@@ -53,10 +56,8 @@ def abort(
         edits += settling.remove_sidecars(workspace, settled)
     # A command that is still running may write between the look above and the revert below.
     way_back = None
-    if checkpoint is not None and (discarded or loses_git or workspace.running()):
-        if isinstance(checkpoint, str):
-            checkpoints.take(workspace, checkpoint)
-        way_back = checkpoint if isinstance(checkpoint, str) else checkpoint()
+    if checkpoint is not None and (discarded or lost_git or workspace.running()):
+        way_back = checkpoint()
     point("abort.revert")
     with publishing(workspace.project) if workspace.direct else nullcontext():
         view.update(edits)

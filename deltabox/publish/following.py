@@ -6,7 +6,6 @@ from typing import NamedTuple
 from deltabox.publish.changeset import is_file
 from deltabox.publish.refusal import descent_of
 from deltabox.publish.renames import find_renames
-from deltabox.publish.results import Reason
 from deltabox.publish.settling import drop
 from deltabox.publish.survey import Contest, Survey, Surveyor
 from deltabox.text import printable
@@ -24,7 +23,7 @@ class Followed(NamedTuple):
 
     @property
     def by_session(self) -> bool:
-        return self.contest.reason is Reason.DELETED_IN_SESSION
+        return self.contest.change.now is None
 
     def describe(self) -> str:
         side = "here" if self.by_session else "in the project"
@@ -38,6 +37,14 @@ class Followed(NamedTuple):
 
 
 def follow(surveyor: Surveyor, survey: Survey, contests: Sequence[Contest]) -> Iterator[Followed]:
+    # The fuse view renames without copying, so an edit in place may show under the new name already.
+    added = {change.now.digest for change, _ in survey.landing if change.now and not change.base}
+    contests = [
+        c._replace(ancestor=c.theirs)
+        if c.theirs and c.theirs.digest and c.theirs.digest in added and c.change.now is None
+        else c
+        for c in contests
+    ]
     by_path = {c.change.path: c for c in contests if is_file(c.ancestor)}
     yield from _renamed_by_session(surveyor, survey, by_path)
     yield from _renamed_by_siblings(surveyor, by_path)

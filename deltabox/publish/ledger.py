@@ -5,6 +5,7 @@ ledger only adds ways out. So losing it, or finding it behind the view after a c
 needless conflict but never a lost update.
 """
 
+import json
 import os
 from collections.abc import Container
 from contextlib import suppress
@@ -13,11 +14,12 @@ from typing import Any, NamedTuple
 from deltabox.publish.log import as_bytes, as_text
 from deltabox.publish.results import Reason
 from deltabox.publish.scratch import copy_out
-from deltabox.state.files import damaged, load_json, save_json
+from deltabox.state import files
 from deltabox.state.layout import SessionPaths
 from deltabox_fs.version import Kind, Version
 
 CURRENT = "ledger.json"
+_USUAL_BYTES = 128  # a ledger with nothing unresolved is padded to this
 
 
 class Unresolved(NamedTuple):
@@ -47,7 +49,9 @@ def directory(session: SessionPaths) -> str:
 def load(session: SessionPaths, name: str = CURRENT) -> Ledger:
     path = session.file("merge", name)
     try:
-        data = load_json(path)
+        if not os.path.getsize(path):  # as power loss can leave it
+            return Ledger({})
+        data = files.load_json(path)
     except FileNotFoundError:
         return Ledger({})
     try:
@@ -62,9 +66,10 @@ def load(session: SessionPaths, name: str = CURRENT) -> Ledger:
             )
             for where, reason, detail, base, ours, theirs, sidecar in data["unresolved"]
         }
-        return Ledger(unresolved, int(data["baseline"]), data["since"], data["synced_ns"])
+        since, synced_ns = (data[key] and int(data[key]) for key in ("since", "synced_ns"))
+        return Ledger(unresolved, int(data["baseline"]), since, synced_ns)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise damaged(path, repr(error)) from None
+        raise files.damaged(path, repr(error)) from None
 
 
 def save(session: SessionPaths, ledger: Ledger, name: str = CURRENT) -> None:
@@ -80,9 +85,15 @@ def save(session: SessionPaths, ledger: Ledger, name: str = CURRENT) -> None:
         ]
         for path, u in ledger.unresolved.items()
     ]
-    with suppress(FileExistsError):
-        os.mkdir(directory(session), 0o700)
-    save_json(session.file("merge", name), {**ledger._asdict(), "unresolved": rows})
+    data = json.dumps({**ledger._asdict(), "unresolved": rows}).encode().ljust(_USUAL_BYTES)
+    path = session.file("merge", name)
+    # Every commit comes here. One small write is as atomic as a rename, and on ext4 far cheaper.
+    with suppress(FileNotFoundError), open(path, "r+b", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size == len(data) == _USUAL_BYTES:
+            file.write(data)
+            return
+    os.makedirs(directory(session), 0o700, exist_ok=True)
+    files.save(path, data)
 
 
 def forget(session: SessionPaths, ledger: Ledger, paths: Container[bytes]) -> None:

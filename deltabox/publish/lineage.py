@@ -1,5 +1,6 @@
 """What the log knows of how a path got from a session's base to what the project holds now."""
 
+import os
 from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
@@ -45,8 +46,13 @@ class Lineage:
         return Descent(tuple(dict.fromkeys(reversed(sessions))), unbroken and same(now, base))
 
     def replaced(self, path: bytes, lost: Version) -> Version | None:
-        """The kept copy of a file that is known only by its stamp, if a publication replaced it."""
+        """The kept copy of a file whose bytes the view has lost, if a publication replaced it."""
         for _, step in self.steps.get(path, ()):
-            if step.before and step.before.digest and lost.stamp == step.before.stamp is not None:
-                return step.before
+            kept = step.before and step.before._replace(mode=lost.mode)
+            if kept and same(kept, lost):
+                return (
+                    kept
+                    if kept.source and os.path.exists(kept.source)
+                    else kept._replace(source=None)
+                )
         return None

@@ -30,6 +30,3 @@ def within(path: bytes, roots: Container[bytes]) -> bytes | None:
 
 def is_sidecar(path: bytes) -> bool:
     return path.endswith(SIDECAR_SUFFIX)
-
-
-from deltabox.publish.git.locate import is_git_path as in_git_directory  # noqa

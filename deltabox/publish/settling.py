@@ -58,12 +58,12 @@ def advance(
     edits = [*edits, *remove_sidecars(workspace, settled)]
     now_ns = time.time_ns()
     point("settle.update")
-    if orphans := list(_orphans(surveyor.tree, changes, behind)):
-        view.update(orphans)  # first, so that the move finds their directories empty
     try:
+        if orphans := list(_orphans(surveyor.tree, changes, behind)):
+            view.update(orphans)  # first, so that the move finds their directories empty
         released = _release(surveyor, changes, behind)
         outside = view.update([*edits, *optional, *released], baseline=head)
-    except Stale:
+    except (Stale, PermissionError):
         outside = view.update(edits, baseline=head)
 
     point("settle.ledger")
@@ -122,9 +122,11 @@ def as_landed(tree: Tree, path: bytes, after: Version | None) -> Version | None:
     """A version that was just published, with the project's file as its source if it still is."""
     if after is None or not is_file(after):
         return after
-    found = tree.look(path)
-    if found and found[:4] == after[:4]:  # kind, mode, size and mtime
-        return found._replace(digest=after.digest)
+    with suppress(PermissionError):  # the commit itself may have closed its directory
+        found = tree.look(path)
+        if found and found[:4] == after[:4]:  # kind, mode, size and mtime
+            source = found.source if after.mode & 0o400 else None
+            return found._replace(digest=after.digest, source=source)
     return after._replace(source=None, stamp=None)
 
 

@@ -117,13 +117,18 @@ class Reconciler:
             overridden=names(self._overridden),
             fast_forwarded=names(set(forwarded) - {*self._merged, *self._overridden}),
             held_back=tuple(survey.held_back),
+            running=tuple(self._workspace.running()),
             notes=(*agreement(survey), *self._notes),
         )
 
     def _follow_renames(self, survey: Survey) -> Sequence[Contest]:
         """Carry edits across renames. Returns the contests that are left."""
-        deletions = (Reason.DELETED_IN_SESSION, Reason.DELETED_IN_PROJECT)
-        candidates = [c for c in survey.contests if c.reason in deletions and not c.unresolved]
+        candidates = [
+            c
+            for c in survey.contests
+            if is_file(c.theirs) != is_file(c.change.now) and not c.unresolved
+            if c.reason in (Reason.DELETED_IN_SESSION, Reason.DELETED_IN_PROJECT, Reason.BASE_GONE)
+        ]
         if not candidates or not self._strategy.merge:
             return survey.contests
         from deltabox.publish.following import follow

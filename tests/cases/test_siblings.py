@@ -286,3 +286,37 @@ def test_a_rename_of_what_a_person_then_deletes_blocks_nothing_else(box):
     else:
         assert box.read("b") == "content\n"
     assert box.read("c") == "new\n"
+
+
+def test_a_session_goes_on_after_publishing_what_its_owner_may_not_read(user_box, view):
+    user_box.view = view
+    user_box.sh("mkdir dark; echo x | tee x dark/x; chmod 0 x dark", "s")
+    assert user_box.json("commit", "s")["notes"] == []
+    user_box.sh("echo y > y", "s", "--commit")
+
+
+@pytest.mark.parametrize("helper", ["live", "stopped"])
+def test_its_own_commit_is_no_outside_edit_to_a_session(box, helper):
+    box.sh("head -c 3000000 /dev/zero > big; echo x > small", "s")
+    if helper == "stopped":
+        box.stop_helpers()
+    box.run("commit", "s")
+    box.sh("echo more | tee -a big small", "s", "--commit")
+
+
+@pytest.mark.parametrize("edit", ["echo 10 >> d/x", "sed -i '$a 10' d/x"])
+def test_a_persons_edit_follows_the_sessions_rename(box, edit):
+    box.write({"d/x": lines()})
+    box.sh("mv d e", "s")
+    box.host(edit)
+    box.run("commit", "s", "--sync")
+    assert (sorted(box.tree()), box.read("e/x")) == (["e", "e/x"], lines(count=10))
+
+
+def test_aborting_a_nested_repository_by_path_can_be_taken_back(box):
+    box.host("git init -q sub; git -C sub commit -q --allow-empty -m one")
+    box.sh("git -C sub commit -q --allow-empty -m two", "s")
+    way_back = box.json("abort", "s", "--", "sub")["checkpoint"]
+    assert box.sh("git -C sub log --format=%s", "s") == "one\n"
+    box.run("restore", "s", way_back)
+    assert box.sh("git -C sub log --format=%s", "s") == "two\none\n"

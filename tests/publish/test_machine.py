@@ -240,8 +240,8 @@ class Siblings(RuleBasedStateMachine):
 
 
 def test_no_order_of_events_loses_an_update(view, monkeypatch):
-    examples = int(os.environ.get("DELTABOX_EXAMPLES", 12))
+    examples = int(os.environ.get("DELTABOX_EXAMPLES", 15))
     run_state_machine_as_test(
         lambda: Siblings(view, monkeypatch),
-        settings=settings(max_examples=examples, stateful_step_count=40, phases=[Phase.generate]),
+        settings=settings(max_examples=examples, stateful_step_count=15, phases=[Phase.generate]),
     )

@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+from deltabox.errors import StateError
 from deltabox.publish.results import Reason
 from tests.support.crew import lines, symlink
 
@@ -216,3 +219,22 @@ def test_recreating_a_contested_addition_does_not_adopt_the_projects_file_as_its
     s.commit("y")
     s.write({"x": None}).write({"x": "ours again"}).refused()
     assert box.read("x") == "theirs"
+
+
+def test_a_damaged_ledger_is_named_and_a_lost_one_settles_nothing(stuck):
+    ledger = Path(stuck.paths.file("merge", "ledger.json"))
+    stuck.write({"x": "edited", SIDECAR: None})
+    ledger.write_text('{"unresolved": [1]}')
+    with pytest.raises(StateError, match=r"ledger\.json"):
+        stuck.commit()
+    ledger.write_text("")
+    stuck.refused(sync=True)
+
+
+def test_a_base_too_large_for_the_view_to_keep_comes_from_the_siblings_publication(box, crew):
+    body = "".join(f"{number:0999}\n" for number in range(9000))
+    box.write({"x": body})
+    s = crew.start("s").write({"x": "ours\n" + body})
+    crew.publish({"x": body + "theirs\n"})
+    s.commit(sync=True)
+    assert box.read("x") == f"ours\n{body}theirs\n"

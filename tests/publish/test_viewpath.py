@@ -1,9 +1,11 @@
 import os
+import sys
 
 import pytest
 
 from deltabox_fs.content import CHUNK
 from tests.support.crew import symlink
+from tests.support.hosts import lacking
 
 VIEW = "/state/view/0"
 
@@ -43,3 +45,14 @@ def test_an_interpreter_line_is_not_given_a_space(s):
     s.overrides = {"aliases": ((VIEW.encode(), b"/my project"),)}
     result = s.write({"tool": f"#!{VIEW}/python\n"}).commit()
     assert not result.committed and "#!" in result.held_back[0].detail
+
+
+def test_a_venv_made_at_another_path_works_on_the_host(view):
+    script = "#!%s\\nimport sys; print(sys.prefix)\\n"
+    with lacking(namespaces=True, ordinary_user=False, view=view) as box:
+        box.sh(
+            f"{sys.executable} -m venv --without-pip .venv; cd .venv/bin\n"
+            f"printf '{script}' $PWD/python > tool; chmod +x tool"
+        )
+        assert ".venv/bin/activate" in box.json("commit")["rewritten"]
+        assert box.host(". .venv/bin/activate; tool") == f"{box.project}/.venv\n"
