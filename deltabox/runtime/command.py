@@ -66,11 +66,16 @@ class Command:
         with theirs:
             theirs.setblocking(True)
             self._runner = spawn.start_runner(theirs, foreground=foreground)
-        with suppress(ConnectionError):  # the runner is dead, which the outcome will say
-            for message in (run, grant):
-                wire.send(self._channel, message.kind, *message.fields, fds=message.fds)
-        if foreground:
-            self._forward_signals()
+        # A signal that comes as the command starts is the command's, and waits its turn.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, spawn.FORWARDED_SIGNALS)
+        try:
+            with suppress(ConnectionError):  # the runner is dead, which the outcome will say
+                for message in (run, grant):
+                    wire.send(self._channel, message.kind, *message.fields, fds=message.fds)
+            if foreground:
+                self._forward_signals()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         if log is not None:
             self._await_start(log)
 

@@ -1,11 +1,9 @@
 """Reaching a session's helper, and starting it if there is none."""
 
-import fcntl
 import os
 import socket
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from deltabox import errors
 from deltabox.errors import DeltaboxError, UnavailableError
@@ -27,7 +25,7 @@ def ask_helper(session: SessionPaths, *request: wire.Field) -> tuple[socket.sock
     for _ in range(_ATTEMPTS):
         connection = sockets.connect(path)
         if connection is None:
-            with _one_starter(session):
+            with sockets.starting_lock(facts.make_run_directory(session)):
                 connection = sockets.connect(path) or _start_helper(session)
                 answer = _exchange(connection, request)
         else:
@@ -57,17 +55,6 @@ def _refusal(answer: wire.Message) -> DeltaboxError:
     name, message, hint = map(os.fsdecode, answer.fields)
     kind: type[DeltaboxError] = getattr(errors, name, DeltaboxError)
     return kind(message, hint or None)
-
-
-@contextmanager
-def _one_starter(session: SessionPaths) -> Iterator[None]:
-    fd = os.open(facts.make_run_directory(session), os.O_RDONLY)
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX)
-        yield
-    finally:
-        fcntl.flock(fd, fcntl.LOCK_UN)
-        os.close(fd)
 
 
 def _start_helper(session: SessionPaths) -> socket.socket:

@@ -25,7 +25,6 @@ from deltabox.faults import point
 from deltabox.policy.model import session_policy
 from deltabox.policy.profiles import agent_named
 from deltabox.publish.recovery import needs_recovery
-from deltabox.publish.settling import was_interrupted
 from deltabox.runtime import facts, sockets, wire
 from deltabox.runtime.enclosure import Enclosure
 from deltabox.runtime.grants import Request
@@ -160,6 +159,8 @@ class Helper:
 
     def _takes_python(self, request: Request) -> bool:
         """Whether the command line would have done more for this command than the launcher has."""
+        from deltabox.publish.settling import was_interrupted
+
         session = self._session
         return (
             os.fsdecode(request.project) != session.project.root

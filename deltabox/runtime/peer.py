@@ -17,6 +17,7 @@ class Peer:
         sock.setblocking(False)
         self.socket = sock
         self._buffer = bytearray()
+        self._unsent = b""
 
     async def receive(self) -> wire.Message:
         """Raises ConnectionError once the peer has gone."""
@@ -32,14 +33,19 @@ class Peer:
         return message
 
     async def send(self, packed: bytes, fds: Sequence[int] = ()) -> None:
-        while packed:
+        self._unsent += packed
+        while self._unsent:
             try:
-                packed, fds = packed[wire.send_some(self.socket, packed, fds) :], ()
+                self._unsent = self._unsent[wire.send_some(self.socket, self._unsent, fds) :]
+                fds = ()
             except BlockingIOError:
                 await trio.lowlevel.wait_writable(self.socket)
 
     def tell(self, *fields: wire.Field) -> bool:
         """Send a message that is small enough never to wait. Returns whether it went."""
+        if self._unsent:  # it must not land in the middle of what `send` is at
+            self._unsent += wire.pack(*fields)
+            return True
         try:
             wire.send_some(self.socket, wire.pack(*fields))
         except OSError:

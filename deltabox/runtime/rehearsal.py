@@ -17,12 +17,17 @@ assert sys.platform == "linux"
 _ROUNDS = 10
 
 
-def rehearse() -> None:
+def load_essentials() -> None:
+    """What the first helper would otherwise do itself."""
     sandbox.warm()
     with suppress(ImportError, OSError):  # a session that needs FUSE will say so
         from deltabox_fs.fuse import server
 
         server.warm()
+
+
+def rehearse() -> None:
+    """What makes later helpers quicker, and can wait until the first is on its way."""
     import deltabox_fs.clone  # noqa: F401
 
     command_environment(Policy(), os.environ, home="/", tmp="/", session="")

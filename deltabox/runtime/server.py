@@ -5,7 +5,6 @@ all times, so no fork lies in a caller's way. The server never runs a job itself
 idle, when its socket is removed, and when a worker finds that the code on disk has changed.
 """
 
-import fcntl
 import gc
 import os
 import select
@@ -15,8 +14,9 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
-from deltabox.runtime import wire, worker
+from deltabox.runtime import sockets, wire, worker
 from deltabox.runtime.idle import CHECK_SECONDS, idle_seconds
 from deltabox.runtime.job import Job
 from deltabox.runtime.sources import Sources
@@ -24,10 +24,17 @@ from deltabox.runtime.sources import Sources
 assert sys.platform == "linux"
 
 _LISTENER_FD = 3
+_SWEEP_ABOVE = 8  # files
 _KEPT_WORKERS = 2  # after a burst: one for the next job, and one so that it causes no fork
 
 
-def _load_verbs() -> Callable[[Job], bool]:
+class _Role(NamedTuple):
+    work: Callable[[Job], bool]
+    reuses_workers: bool
+    afterwards: Callable[[], None] = lambda: None  # once the first worker is forked
+
+
+def _load_verbs() -> _Role:
     from deltabox.cli.main import main, warm
     from deltabox.session.trash import deferring
 
@@ -36,19 +43,18 @@ def _load_verbs() -> Callable[[Job], bool]:
             return job.run(main)
 
     warm()
-    return run_verb
+    return _Role(run_verb, reuses_workers=True)
 
 
-def _load_helpers() -> Callable[[Job], bool]:
-    from deltabox.runtime import helper
-    from deltabox.runtime.rehearsal import rehearse
+def _load_helpers() -> _Role:
+    from deltabox.runtime import helper, rehearsal
 
     def become_helper(job: Job) -> bool:
         job.release_caller()
         helper.main(job.arguments)
 
-    rehearse()
-    return become_helper
+    rehearsal.load_essentials()
+    return _Role(become_helper, reuses_workers=False, afterwards=rehearsal.rehearse)
 
 
 class Server:
@@ -62,22 +68,23 @@ class Server:
         self._workers: dict[int, socket.socket] = {}
         self._idle: list[int] = []
         self._events = select.poll()
-        self._reusing = role == "verbs"
         sources = Sources()
         try:
-            work = {"verbs": _load_verbs, "helpers": _load_helpers}[role]()
+            self._role = {"verbs": _load_verbs, "helpers": _load_helpers}[role]()
         except BaseException:
             self._withdraw()
             raise
         sources.note_imports()
-        self._duties = worker.Duties(work, sources, self._withdraw)
+        self._duties = worker.Duties(self._role.work, sources, self._withdraw)
 
     def serve(self) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-        # Or a worker's collector would write to, and so copy, every page that it inherits.
-        gc.freeze()
         last_use, patience = time.monotonic(), idle_seconds()
         try:
+            self._fork()
+            self._role.afterwards()
+            self._duties.sources.note_imports()
+            self._sweep()
             while self._is_current() and time.monotonic() - last_use < patience:
                 if not self._idle:
                     self._fork()
@@ -92,6 +99,8 @@ class Server:
             self._withdraw()
 
     def _fork(self) -> None:
+        # Or a worker's collector would write to, and so copy, every page that it inherits.
+        gc.freeze()
         ours, theirs = socket.socketpair()
         if os.fork() == 0:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -118,7 +127,7 @@ class Server:
             news = "gone"
         if news == "idle":
             self._put_to_wait(fd)
-        elif news == "busy" and self._reusing:
+        elif news == "busy" and self._role.reuses_workers:
             self._idle.remove(fd)
         else:
             self._dismiss(fd)
@@ -137,18 +146,30 @@ class Server:
             return False
 
     def _withdraw(self) -> None:
-        """Give up the socket's name, under the lock that a launcher takes to start a successor."""
-        with suppress(OSError):
-            directory = os.open(os.path.dirname(self._path), os.O_RDONLY)
-            try:
-                fcntl.flock(directory, fcntl.LOCK_EX)
-                if self._is_current():
-                    os.unlink(self._path)
-                    log = self._path.removesuffix(".sock") + ".log"
-                    if not os.path.getsize(log):
-                        os.unlink(log)
-            finally:
-                os.close(directory)
+        with suppress(OSError), sockets.starting_lock(os.path.dirname(self._path)):
+            if self._is_current():
+                _remove(self._path)
+
+    def _sweep(self) -> None:
+        """Remove the sockets of killed servers whose kind of caller never came back."""
+        directory = os.path.dirname(self._path)
+        with suppress(OSError), sockets.starting_lock(directory):
+            paths = [os.path.join(directory, name) for name in os.listdir(directory)]
+            for path in paths if len(paths) > _SWEEP_ABOVE else ():
+                if not path.endswith(".sock"):
+                    continue
+                if connection := sockets.connect(path, any_owner=True):
+                    connection.close()
+                else:
+                    _remove(path)
+
+
+def _remove(path: str) -> None:
+    os.unlink(path)
+    log = path.removesuffix(".sock") + ".log"
+    with suppress(FileNotFoundError):
+        if not os.path.getsize(log):
+            os.unlink(log)
 
 
 def main(arguments: Sequence[str]) -> None:

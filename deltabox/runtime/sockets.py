@@ -1,5 +1,6 @@
 """Unix sockets at paths of any length, and who is at the other end."""
 
+import fcntl
 import os
 import socket
 import struct
@@ -56,6 +57,18 @@ def listen(path: str) -> socket.socket:
         sock.bind(address)
     sock.listen(socket.SOMAXCONN)
     return sock
+
+
+@contextmanager
+def starting_lock(directory: str) -> Iterator[None]:
+    """Held by whoever finds no listener in the directory and starts one, or removes its socket."""
+    fd = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        fcntl.flock(fd, fcntl.LOCK_UN)
+        os.close(fd)
 
 
 def peer_pid(sock: socket.socket) -> int:

@@ -11,6 +11,8 @@
 #include "signals.h"
 #include "terminal.h"
 
+enum { DENIALS_PATIENCE_MS = 5000 };
+
 struct job {
     const struct job_request *request;
     pid_t supervisor; /* and so the command's process group */
@@ -219,10 +221,12 @@ static char **tell_helper(int helper, const struct outcome *outcome)
     struct message message = message_new("end");
     message_add_number(&message, outcome->status);
     message_add_number(&message, outcome->ending);
-    if (message_send(helper, &message) && outcome->status != 0)
-        while (message_receive(helper, &message))
-            if (message_is(&message, "ended")) /* anything else is an order that came too late */
-                return field_list(message.fields[1]);
+    if (!message_send(helper, &message) || outcome->status == 0)
+        return none;
+    struct pollfd answer = {helper, POLLIN, 0};
+    while (poll(&answer, 1, DENIALS_PATIENCE_MS) > 0 && message_receive(helper, &message))
+        if (message_is(&message, "ended")) /* anything else is an order that came too late */
+            return field_list(message.fields[1]);
     return none;
 }
 
