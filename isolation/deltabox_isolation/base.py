@@ -34,11 +34,11 @@ class Sandbox(abc.ABC):
 
     def __init__(self, confinement: Confinement) -> None:
         os.makedirs(confinement.directory, 0o700, exist_ok=True)
+        binds = [b for b in confinement.binds if b.target != TMP or TMP not in confinement.write]
         if confinement.network.mode == "allowlist":
-            hook = clients.install_node_hook(confinement.directory)
-            confinement = confinement._replace(binds=(*confinement.binds, hook))
-        self.confinement = confinement
-        self._places = {bind.target: bind.source for bind in confinement.binds}
+            binds.append(clients.install_node_hook(confinement.directory))
+        self.confinement = confinement._replace(binds=tuple(binds))
+        self._places = {bind.target: bind.source for bind in binds}
         self.fuse_fd: int | None = None  # the caller's to close
         self.traffic = Traffic(confinement.directory)
         self._cleanup = contextlib.ExitStack()

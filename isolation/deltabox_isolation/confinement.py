@@ -51,7 +51,8 @@ class Confinement(NamedTuple):
     """Paths are absolute, and cover all that lies under them.
 
     The deepest entry above a path decides. For the very same path, a bind wins, then `deny`,
-    `write` and `read`. Listed paths that do not exist are skipped; links in them are followed.
+    `write` and `read`; only a `write` of /tmp outranks a bind. Listed paths that do not exist are
+    skipped. Links in them are followed, unless they lie where a command could have made them.
     The system (`system.py`), harmless devices, /proc and shared memory need not be listed.
     """
 

@@ -25,7 +25,10 @@ LINUX_READ = (
     "/var/cache/fontconfig",
     "/var/lib/ca-certificates",
     "/var/lib/dpkg",
+    "/var/lib/gems",
+    "/var/lib/ghc",
     "/var/lib/rpm",
+    "/var/lib/texmf",
     # These often link to somewhere else, such as /run.
     "/etc/hosts",
     "/etc/localtime",

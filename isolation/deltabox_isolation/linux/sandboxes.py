@@ -17,7 +17,7 @@ from deltabox_isolation.entry import Entry
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.layout import in_place, lay_out
 from deltabox_isolation.linux import bpf, channel, fuse, init, ruleset
-from deltabox_isolation.linux.account import account_binds
+from deltabox_isolation.linux.furnishing import furnished
 from deltabox_isolation.linux.host import (
     ABI_REFER,
     ABI_TCP,
@@ -86,8 +86,7 @@ class NamespaceSandbox(_LinuxSandbox):
         self._asking = trio.Lock()
 
     def _open(self) -> None:
-        confinement = self.confinement
-        confinement = confinement._replace(binds=(*confinement.binds, *account_binds(confinement)))
+        confinement = furnished(self.confinement)
         if confinement.fuse:
             fuse.clear_mountpoint(confinement.fuse.mountpoint)
         pid, self._init = init.start_init(confinement, self._host.landlock, self._seccomp)

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import tempfile
 
 import pytest
 
@@ -206,3 +207,15 @@ def test_a_user_that_only_a_directory_service_knows_has_a_name(make_world, monke
     monkeypatch.setattr(pwd, "getpwuid", lambda _: entry)
     with make_world().sandbox() as box:
         assert box.sh("whoami; id -u root").split() == ["remote", "0"]
+
+
+def test_var_tmp_is_the_private_tmp_too(namespaced):
+    with namespaced.sandbox() as box:
+        assert box.sh("echo same > /var/tmp/file; cat /tmp/file") == "same\n"
+
+
+def test_a_policy_can_ask_for_the_hosts_tmp(world):
+    with tempfile.TemporaryDirectory(dir="/tmp") as shared, world.sandbox(write=["/tmp"]) as box:
+        assert box.env["TMPDIR"] == "/tmp"
+        assert box.can('test -d "$1"', shared)
+        assert not box.can(READ, world.state / "other/file")
