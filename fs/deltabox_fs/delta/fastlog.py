@@ -16,10 +16,10 @@ from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tree import Tree
 from deltabox_fs.version import Hold, Kind, Stamp, Version
 
-# Length, operation, sequence number; then inode id, data file (or a project file's inode number),
+# Length, operation, checksum, sequence; then inode id, data file (or a project file's inode number),
 # size, mtime, atime, ctime, mode, the writing flag, and the lengths of the two strings that follow.
-_HEAD = struct.Struct("<IIQ")
-_BODY = struct.Struct("<QQQqqqHHHH")
+_HEAD = struct.Struct("=HHIQ")
+_BODY = struct.Struct("=QQQqqqHHHH")
 _CREATE, _STATE, _REMOVE, _REMOVE_PROJECT_ENTRY, _RENAME = range(1, 6)
 
 
@@ -38,10 +38,8 @@ class Absorber:
         """Apply the records that the journal does not cover yet, as one transaction."""
         store, offset = self._store, 0
         with store.transaction():
-            while offset + _HEAD.size + _BODY.size <= len(log):
-                length, operation, sequence = _HEAD.unpack_from(log, offset)
-                if length < _HEAD.size + _BODY.size or offset + length > len(log):
-                    break
+            while offset < len(log):
+                length, operation, _, sequence = _HEAD.unpack_from(log, offset)
                 if sequence > store.absorbed:
                     store.absorbed = sequence
                     self._apply(operation, log, offset + _HEAD.size)
@@ -143,11 +141,22 @@ def log_path(directory: bytes) -> bytes:
 
 
 def read_log(directory: bytes) -> bytes:
+    """The records that a dead helper left, up to the first that is not whole."""
     try:
         with open(log_path(directory), "rb") as file:
-            return file.read()
+            log = file.read()
     except FileNotFoundError:
         return b""
+    end = last = 0
+    while end + _HEAD.size <= len(log):
+        length, _, checksum, sequence = _HEAD.unpack_from(log, end)
+        record = memoryview(log)[end : end + length]
+        if length < _HEAD.size + _BODY.size or length % 8 or len(record) < length:
+            break
+        if sequence <= last or sum(record[8:].cast("I")) & 0xFFFFFFFF != checksum:
+            break
+        end, last = end + length, sequence
+    return log[:end]
 
 
 def discard_log(directory: bytes) -> None:

@@ -87,9 +87,7 @@ class Update:
         path, delta = edit.path, self._delta
         entry = self._tables.entries.get(path)
         if entry is None:
-            was_added = edit.base is not None and self._left.get(path, edit.base) is None
-            if was_added and edit.token and not is_current and not delta.tree.holds_changes(path):
-                # A command removed the new file while it was being published.
+            if edit.base is not None and self._is_missed_deletion(edit, is_current):
                 self._store.set(path, Entry(0, False, time.time_ns()))
                 delta.bases.replace(path, edit.base)
             return
@@ -101,6 +99,17 @@ class Update:
         # If the commit linked the data file into the project, a person can now write to it.
         if inode and inode.blob and os.stat(self._store.data.path(inode.blob)).st_nlink > 1:
             delta.contents.unshare(entry.inode)
+
+    def _is_missed_deletion(self, edit: Settle, is_current: bool) -> bool:
+        """Whether the session lacks a path that the project has, with no entry to say so."""
+        entries = self._tables.entries
+        above = paths.ancestors(edit.path, self._tables.roots)
+        if any(path in entries and not entries[path].is_dir for path in above):
+            return True
+        # A command removed a new file while it was being published.
+        was_added = self._left.get(edit.path, edit.base) is None
+        is_outdated = (edit.token or 0) > 0 and not is_current
+        return was_added and is_outdated and not self._delta.tree.holds_changes(edit.path)
 
     def _revert(self, top: bytes) -> None:
         above = [p for p in paths.ancestors(top, self._tables.roots) if p in self._tables.entries]

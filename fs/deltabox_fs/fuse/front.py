@@ -40,8 +40,10 @@ class Shared(ctypes.Structure):
         ("counter", c_uint64),
         ("room", c_int64),
         ("log_size", c_uint64),
+        ("rewinds", c_uint64),
         ("answered", c_uint64),
         ("forwarded", c_uint64),
+        ("ended", c_uint64),
     )
 
 
@@ -104,7 +106,7 @@ _MAY_WAIT = ("enter", "stop", "take_watches")
 
 
 @cache
-def _functions() -> dict[str, Any] | None:
+def load_library() -> dict[str, Any] | None:
     try:
         # A call that cannot wait keeps the GIL, which makes it twice as quick.
         waiting, quick = ctypes.CDLL(LIBRARY, use_errno=True), ctypes.PyDLL(LIBRARY, use_errno=True)
@@ -122,7 +124,7 @@ def _functions() -> dict[str, Any] | None:
 
 
 def is_available() -> bool:
-    return os.environ.get("DELTABOX_FAST_PATH") != "0" and _functions() is not None
+    return os.environ.get("DELTABOX_FAST_PATH") != "0" and load_library() is not None
 
 
 class Front:
@@ -140,7 +142,7 @@ class Front:
         config: ViewConfig, roots: tuple[bytes, ...], inotify_fd: int, *, real_owners: bool
     ) -> "Front | None":
         """None if it is turned off, is not built, or cannot work on this kernel."""
-        functions = _functions() if is_available() else None
+        functions = load_library() if is_available() else None
         if functions is None:
             return None
         patterns = compile_patterns((b".git", *config.rules.names))

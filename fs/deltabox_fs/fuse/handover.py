@@ -100,20 +100,28 @@ class Handover:
     def teach(self, node_id: int, path: bytes, item: Item) -> None:
         inode, tables = item.inode, self._tables
         self._lease_parent(path)
-        if item.inode_id:
-            if inode.origin is not None or inode.writing or inode.rdev:
-                return
+        if item.inode_id and self._can_own(path, item):
             times = (inode.mtime_ns, inode.atime_ns, inode.ctime_ns)
-            owner = (inode.uid, inode.gid, bool(inode.xattrs))
-            facts = Facts(
-                item.inode_id, inode.blob, inode.size, *times, inode.mode, item.nlink, *owner
-            )
+            rest = (inode.mode, item.nlink, inode.uid, inode.gid, bool(inode.xattrs))
+            facts = Facts(item.inode_id, inode.blob, inode.size, *times, *rest)
             self._front.call("teach", node_id, OWN, ctypes.byref(facts), inode.target)
         elif item.seen is not None and item.seen.st is not None and self._is_in_place(path):
-            # Of a project directory C needs only what the session's entries have done to it.
             stirred, gained = tables.stirred.get(path, 0), tables.subdirectories.get(path, 0)
             facts = Facts(mtime=stirred, nlink=gained, mode=inode.mode)
             self._front.call("teach", node_id, LOWER, ctypes.byref(facts), None)
+        else:
+            self._front.call("teach", node_id, ASK, None, None)
+
+    def _can_own(self, path: bytes, item: Item) -> bool:
+        rules, inode = self._delta.config.rules, item.inode
+        if rules.restricts_writes and rules.read_only(path, item.is_dir):
+            return False
+        return inode.origin is None and not inode.writing and not inode.rdev
+
+    @property
+    def rewinds(self) -> int:
+        """Changes whenever a listing starts, which the fast path may answer by itself."""
+        return int(self._front.shared.rewinds)
 
     def teach_absence(self, path: bytes) -> None:
         directory = self._lease_parent(path)

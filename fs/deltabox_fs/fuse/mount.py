@@ -8,7 +8,7 @@ import trio
 
 from deltabox_fs import frozen
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.delta.paths import parent, within
+from deltabox_fs.delta.paths import within
 from deltabox_fs.delta.records import Entry, Inode, Rows
 from deltabox_fs.delta.snapshot import Seen
 from deltabox_fs.fuse.bindings import Bindings
@@ -116,9 +116,11 @@ class Mount:
         if tables.meta.baseline != meta.baseline:
             delta.snapshot.catch_up()
             paths.update(replaced, delta.snapshot.published.replaced)
-        # Looking at a path in a git directory that is not frozen would freeze it.
-        paths = {path for path in paths if not delta.snapshot.would_freeze(parent(path))}
-        for git, _ in set(meta.frozen) - set(tables.meta.frozen):
+        thawed = {git for git, _ in set(meta.frozen) - set(tables.meta.frozen)}
+        # One that is not frozen yet cannot be rechecked name by name: the look would freeze it.
+        gits = {frozen.git_directory(path, delta.config.outside_roots) for path in paths}
+        thawed.update(git for git in gits if git and delta.snapshot.would_freeze(git))
+        for git in thawed:
             paths = {path for path in paths if not within(path, git)} | {git}
             self.bindings.thawed(git)
 

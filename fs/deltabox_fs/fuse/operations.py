@@ -46,6 +46,7 @@ class Handlers:
         self._real_owners = real_owners
         self._roots = {b"%d" % i: root for i, root in enumerate(mount.roots)}
         self._listings: dict[int, list[tuple[int, bytes]]] = {}
+        self._rewinds = 0
 
     def lookup(self, directory: int, name: bytes, ctx: RequestContext) -> EntryAttributes:
         if directory == MOUNT_ROOT and name not in self._roots:
@@ -183,8 +184,13 @@ class Handlers:
         node = self._nodes.get(node_id)
         if node is None or node.path is None:
             return
+        if self._handover is not None and self._handover.rewinds != self._rewinds:
+            self._rewinds = self._handover.rewinds
+            self._listings.clear()
         if not after or node_id not in self._listings:
             self._list(node_id, node.path)
+        if not after and self._handover is not None:
+            self._handover.lease(node_id, node.path)  # afresh, which drops marks that are outdated
         listing = self._listings[node_id]
         # The kernel takes nothing from these two but their type, and counts no lookup for them.
         for place, name in ((1, b"."), (2, b".."))[after:]:
@@ -298,8 +304,6 @@ class Handlers:
         if len(self._listings) >= _LISTINGS:
             del self._listings[next(iter(self._listings))]
         self._listings[node_id] = sorted((cookie(name), name) for name in self._tree.names(path))
-        if self._handover is not None:
-            self._handover.lease(node_id, path)
 
     def _entry(self, path: bytes, item: Item) -> EntryAttributes:
         bound = self._bindings.bind(path, item)

@@ -9,7 +9,7 @@ import trio
 
 from deltabox_fs.delta.delta import Delta
 from deltabox_fs.fuse import control, protocol
-from deltabox_fs.fuse.front import Front
+from deltabox_fs.fuse.front import Front, load_library
 from deltabox_fs.fuse.mount import Mount
 from deltabox_fs.fuse.operations import Operations
 from deltabox_fs.fuse.watches import Watches
@@ -17,6 +17,15 @@ from deltabox_fs.view import ViewConfig
 
 _EVENT_BATCH_SECONDS = 0.02  # a busy host must not cost one turn per event
 _REAP_PER_STEP = 100
+
+
+def warm() -> None:
+    """Do once, in a process that forks servers, what each of them would do at its start."""
+    import blake3  # noqa: F401
+
+    from deltabox_fs.delta import freezing  # noqa: F401
+
+    load_library()
 
 
 class Server:
@@ -52,7 +61,7 @@ class Server:
                 nursery.start_soon(self._follow_outside_edits, mount)
                 nursery.start_soon(self._do_chores, mount)
                 if front is not None:
-                    nursery.start_soon(self._absorb_when_quiet, mount, front)
+                    nursery.start_soon(self._absorb_when_quiet, mount, front, nursery.cancel_scope)
                 task_status.started()
                 await pyfuse3.main(max_tasks=1)
                 nursery.cancel_scope.cancel()
@@ -114,12 +123,15 @@ class Server:
             while mount.reap(_REAP_PER_STEP):
                 await trio.lowlevel.checkpoint()
 
-    async def _absorb_when_quiet(self, mount: Mount, front: Front) -> None:
-        while True:
+    async def _absorb_when_quiet(
+        self, mount: Mount, front: Front, serving: trio.CancelScope
+    ) -> None:
+        while not front.shared.ended:
             await trio.lowlevel.wait_readable(front.quiet_fd)
             os.read(front.quiet_fd, 8)
             with suppress(OSError):  # on a full disk the records stay in the fast log
                 mount.turn(lambda: None)
+        serving.cancel()
 
 
 def _put_in_order(mount: Mount) -> None:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import struct
+import threading
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -94,7 +95,8 @@ class Watches:
 
     def close(self) -> None:
         if self.fd >= 0:
-            os.close(self.fd)
+            # The kernel takes some 15 ms over this, and nothing depends on it.
+            threading.Thread(target=os.close, args=[self.fd], daemon=True).start()
             self.fd = -1
 
 

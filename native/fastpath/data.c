@@ -1,0 +1,98 @@
+/* Reading and writing bytes. Copying a file, from the project or from a sealed data file, is
+ * Python's. */
+#include "internal.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static int open_data(struct front *f, uint64_t blob, int flags)
+{
+    char name[24];
+    snprintf(name, sizeof name, "%" PRIu64, blob);
+    return openat(f->data_fd, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
+}
+
+int data_file(struct front *f, struct node *node, bool writable)
+{
+    int fd = descriptor_get(f, node, writable);
+    if (fd >= 0)
+        return fd;
+    return descriptor_keep(f, node, open_data(f, node->facts.blob, writable ? O_RDWR : O_RDONLY),
+                           writable);
+}
+
+static int project_file(struct front *f, struct node *node)
+{
+    int fd = descriptor_get(f, node, false), directory;
+    if (fd >= 0 || (directory = project_parent(f, node)) < 0)
+        return fd;
+    struct stat st;
+    fd = openat(directory, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd >= 0 && (fstat(fd, &st) || !S_ISREG(st.st_mode) || st.st_ino != node->ino)) {
+        close(fd);
+        return -1;
+    }
+    return descriptor_keep(f, node, fd, false);
+}
+
+/* The data file of a node that may now grow to `size`, with the write logged; or -1. */
+int start_writing(struct front *f, struct node *node, uint64_t size)
+{
+    struct facts facts = node->facts;
+    if (node->state != OWN || facts.mode & (S_ISUID | S_ISGID) ||
+        (facts.blob && facts.blob < f->shared.sealed))
+        return -1;
+    if (size > facts.size && size - facts.size > (uint64_t)f->shared.room)
+        return -1;
+    if (node->writing)
+        return data_file(f, node, true);
+    int fd;
+    if (facts.blob) {
+        fd = data_file(f, node, true);
+    } else {
+        facts.blob = f->shared.next_id++;
+        fd = descriptor_keep(f, node, open_data(f, facts.blob, O_RDWR | O_CREAT | O_EXCL), true);
+    }
+    facts.ctime = now_ns();
+    if (fd < 0 || !log_state(f, node, &facts, true)) {
+        descriptor_close(f, node);
+        return -1;
+    }
+    node->facts = facts;
+    return fd;
+}
+
+int on_read(struct front *f, const struct request *r)
+{
+    const struct fuse_read_in *in = r->body;
+    struct node *node = r->node;
+    if (node->state == OWN && !node->facts.blob)
+        return 0;
+    int fd = node->state == OWN     ? data_file(f, node, false)
+             : node->state == LOWER ? project_file(f, node)
+                                    : -1;
+    if (fd < 0 || in->size > MAX_TRANSFER)
+        return FORWARD;
+    ssize_t size = pread(fd, r->answer, in->size, (off_t)in->offset);
+    return size >= 0 && (node->state == OWN || snapshot_holds(f)) ? (int)size : FORWARD;
+}
+
+int on_write(struct front *f, const struct request *r)
+{
+    const struct fuse_write_in *in = r->body;
+    struct facts *facts = &r->node->facts;
+    int fd = start_writing(f, r->node, in->offset + in->size);
+    ssize_t size = fd < 0 ? -1 : pwrite(fd, in + 1, in->size, (off_t)in->offset);
+    if (size < 0)
+        return FORWARD;
+    uint64_t end = in->offset + (uint64_t)size;
+    if (end > facts->size) {
+        f->shared.room -= (int64_t)(end - facts->size);
+        facts->size = end;
+    }
+    facts->mtime = facts->ctime = now_ns();
+    *(struct fuse_write_out *)r->answer = (struct fuse_write_out){.size = (uint32_t)size};
+    return sizeof(struct fuse_write_out);
+}

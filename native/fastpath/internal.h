@@ -1,0 +1,179 @@
+#pragma once
+
+#include "fastpath.h"
+
+#include <linux/fuse.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/stat.h>
+
+#define MAX_TRANSFER (128 * 1024) /* a request or answer must fit in one message to Python */
+#define CACHE_SECONDS (1 << 25)
+#define FIRST_INO (UINT64_C(1) << 52)
+#define OPEN_FILES 128
+#define LISTINGS 8
+
+/* A handler returns the size of the answer that it wrote, minus an errno, or this. Before it
+ * returns FORWARD it has changed nothing that shows, so any trouble can be left to Python. */
+#define FORWARD INT32_MIN
+
+/* A name in a directory. The kernel knows it as a file once `type_bits` is set. */
+struct node {
+    uint64_t id; /* an index into the table, and above bit 32 how often that slot was reused */
+    struct node *parent; /* NULL for a root, whose name is its path; `limbo` if it has no name */
+    struct node *next_in_bucket, *first_child, *next_sibling, *previous_sibling;
+    char *name;
+    char *host;   /* of a leased directory: where its LOWER names are; NULL if it has none */
+    char *target; /* as in struct description */
+    uint64_t ino, shown_ino;
+    int64_t lookups;
+    struct facts facts;
+    uint16_t type_bits;
+    int16_t slot; /* in `open_files`, or -1 */
+    uint8_t state, lease_flags;
+    bool leased;
+    bool taught;  /* Python has spoken of it, so there may be more to it than the project has */
+    bool covers;  /* the snapshot may have this name, so removing it must leave a GONE */
+    bool writing; /* the log's last word on it is that its data file is being written */
+};
+
+struct buffer {
+    char *bytes;
+    size_t size, capacity;
+};
+
+struct table {
+    struct node **nodes;
+    uint32_t size, capacity;
+    struct buffer free_ids;
+    struct node **buckets;
+    size_t bucket_count, named;
+    struct node limbo;
+};
+
+struct open_file {
+    struct node *node;
+    int fd;
+    bool writable;
+};
+
+struct listing {
+    uint64_t directory;
+    struct buffer entries, names;
+};
+
+struct log {
+    char *path;
+    int fd;
+    char *map;
+    size_t capacity;
+    struct buffer writing; /* node ids; the file has room for a closing record for each */
+};
+
+struct front {
+    pthread_mutex_t lock;
+    struct shared shared;
+    struct table table;
+    struct log log;
+    struct open_file open_files[OPEN_FILES];
+    unsigned next_slot, next_listing;
+    struct listing listings[LISTINGS];
+    struct buffer scratch, path, watches, taken_watches;
+
+    /* Constant once started. */
+    const _Atomic uint64_t *counter;
+    struct buffer patterns;
+    int data_fd, inotify_fd, fuse_fd, python_fd, quiet_fd, stop_fd;
+    uint32_t inotify_mask, uid, gid;
+    bool real_owners, restricts_writes, started;
+    pthread_t request_thread, answer_thread;
+    atomic_bool stopping;
+};
+
+struct request {
+    const struct fuse_in_header *header;
+    const void *body;
+    struct node *node;
+    void *answer; /* room for MAX_TRANSFER bytes */
+};
+
+/* memory.c. Running out of memory ends the helper, which loses nothing. */
+void *allocate(void *old, size_t size);
+char *duplicate(const char *text);
+void *buffer_extend(struct buffer *buffer, size_t size);
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+
+/* nodes.c */
+void table_init(struct table *table);
+void table_destroy(struct front *f);
+struct node *node_get(struct front *f, uint64_t id);
+struct node *node_child(struct front *f, const struct node *directory, const char *name);
+struct node *node_new(struct front *f, struct node *directory, const char *name, enum state state);
+void node_rename(struct front *f, struct node *node, struct node *directory, const char *name);
+void node_unname(struct front *f, struct node *node);
+void node_prune(struct front *f, struct node *node);
+void node_reset(struct front *f, struct node *node, enum state state);
+void node_end_lease(struct front *f, struct node *node);
+bool node_is_orphan(const struct front *f, const struct node *node);
+/* Appends the view path and a NUL. False if the node or a directory above it has no name. */
+bool node_path(const struct front *f, const struct node *node, struct buffer *out);
+
+/* descriptors.c: at most one open descriptor per node, and OPEN_FILES in all. */
+int descriptor_get(struct front *f, struct node *node, bool writable);
+int descriptor_keep(struct front *f, struct node *node, int fd, bool writable);
+void descriptor_close(struct front *f, struct node *node);
+void descriptor_close_all(struct front *f);
+
+/* project.c */
+enum found { FOUND, ABSENT, UNSURE };
+int open_without_links(const char *path);
+bool snapshot_holds(const struct front *f);
+int project_directory(struct front *f, struct node *directory);
+int project_parent(struct front *f, const struct node *node);
+enum found project_stat(struct front *f, struct node *node, struct stat *st);
+/* What a name in a leased directory is. `st` is filled in if the node is LOWER. */
+enum found resolve(struct front *f, struct node *directory, const char *name, struct node **node,
+                   struct stat *st);
+
+/* log.c. Each returns false, with nothing logged, if there is no room. */
+bool log_create(struct front *f, const struct node *directory, const char *name,
+                const struct facts *facts, const char *target);
+bool log_state(struct front *f, struct node *node, const struct facts *facts, bool writing);
+bool log_remove(struct front *f, const struct node *node, int64_t now);
+bool log_remove_project_entry(struct front *f, const struct node *node, const struct stat *st,
+                              const char *target, int64_t now);
+bool log_rename(struct front *f, const struct node *node, const struct node *directory,
+                const char *name, const struct facts *facts);
+void log_finish_writes(struct front *f);
+void log_clear(struct front *f);
+void log_destroy(struct front *f);
+
+/* attributes.c */
+int64_t nanoseconds(struct timespec time);
+int64_t now_ns(void);
+void fill_entry(struct front *f, struct node *node, const struct stat *st,
+                struct fuse_entry_out *out);
+int on_getattr(struct front *f, const struct request *r);
+int on_setattr(struct front *f, const struct request *r);
+int on_readlink(struct front *f, const struct request *r);
+int on_getxattr(struct front *f, const struct request *r);
+int on_listxattr(struct front *f, const struct request *r);
+
+/* data.c */
+int data_file(struct front *f, struct node *node, bool writable);
+int start_writing(struct front *f, struct node *node, uint64_t size);
+int on_read(struct front *f, const struct request *r);
+int on_write(struct front *f, const struct request *r);
+
+/* names.c */
+int on_lookup(struct front *f, const struct request *r);
+int on_mknod(struct front *f, const struct request *r);
+int on_mkdir(struct front *f, const struct request *r);
+int on_symlink(struct front *f, const struct request *r);
+int on_remove(struct front *f, const struct request *r);
+int on_rename(struct front *f, const struct request *r);
+
+/* listing.c */
+enum found any_entry(struct front *f, struct node *directory);
+int on_readdirplus(struct front *f, const struct request *r);

@@ -1,0 +1,167 @@
+/* Looks at the project. None follows a symlink, and each counts only if the snapshot still holds
+ * after it. */
+#include "internal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define SET_BYTES 32
+
+int open_without_links(const char *path)
+{
+    struct open_how how = {.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
+                           .resolve = RESOLVE_NO_SYMLINKS};
+    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+}
+
+/* A publisher moves the counter before it touches the project. */
+bool snapshot_holds(const struct front *f)
+{
+    atomic_thread_fence(memory_order_acquire);
+    return atomic_load_explicit(f->counter, memory_order_acquire) == f->shared.counter;
+}
+
+int project_directory(struct front *f, struct node *directory)
+{
+    if (!directory->leased || !directory->host)
+        return -1;
+    int fd = descriptor_get(f, directory, false);
+    return fd >= 0 ? fd : descriptor_keep(f, directory, open_without_links(directory->host), false);
+}
+
+/* The host directory that holds a LOWER node, or -1. */
+int project_parent(struct front *f, const struct node *node)
+{
+    return node->state == LOWER && node->parent ? project_directory(f, node->parent) : -1;
+}
+
+static bool is_star(const unsigned char *set)
+{
+    static const unsigned char empty[SET_BYTES];
+    return !memcmp(set, empty, SET_BYTES);
+}
+
+static bool has(const unsigned char *set, unsigned char byte)
+{
+    return set[byte / 8] >> byte % 8 & 1;
+}
+
+static bool matches(const unsigned char *set, const unsigned char *end, const unsigned char *name)
+{
+    const unsigned char *after_star = NULL, *retry = NULL;
+    while (*name) {
+        if (set < end && has(set, *name)) {
+            set += SET_BYTES;
+            name++;
+        } else if (set < end && is_star(set)) {
+            after_star = set += SET_BYTES;
+            retry = name;
+        } else if (after_star) {
+            set = after_star;
+            name = ++retry;
+        } else {
+            return false;
+        }
+    }
+    while (set < end && is_star(set))
+        set += SET_BYTES;
+    return set == end;
+}
+
+/* Whether the policy may hide this name, or it may be a git directory. */
+static bool is_special(const struct front *f, const char *name)
+{
+    unsigned char last = (unsigned char)name[strlen(name) - 1];
+    const unsigned char *next = (const unsigned char *)f->patterns.bytes;
+    for (const unsigned char *stop = next + f->patterns.size; next < stop;) {
+        const unsigned char *sets = next + 1;
+        next = sets + *next * SET_BYTES;
+        if (next == sets || !(has(next - SET_BYTES, last) || is_star(next - SET_BYTES)))
+            continue;
+        if (matches(sets, next, (const unsigned char *)name))
+            return true;
+    }
+    return false;
+}
+
+static enum found look(struct front *f, struct node *directory, const char *name, struct stat *st)
+{
+    if (!directory->host)
+        return ABSENT;
+    int fd = project_directory(f, directory);
+    if (fd < 0)
+        return UNSURE;
+    int error = fstatat(fd, name, st, AT_SYMLINK_NOFOLLOW) ? errno : 0;
+    if (!snapshot_holds(f) || (error && error != ENOENT))
+        return UNSURE;
+    if (error)
+        return ABSENT;
+    return S_ISDIR(st->st_mode) && directory->lease_flags & FROZEN ? UNSURE : FOUND;
+}
+
+static bool stands_for(const struct node *node, const struct stat *st)
+{
+    return node->type_bits == (st->st_mode & S_IFMT) &&
+           (S_ISDIR(st->st_mode) || node->ino == st->st_ino);
+}
+
+enum found project_stat(struct front *f, struct node *node, struct stat *st)
+{
+    struct node *directory = node->parent ? node->parent : node;
+    if (node->state != LOWER || !directory->leased)
+        return UNSURE;
+    if (look(f, directory, node->parent ? node->name : ".", st) != FOUND || !stands_for(node, st))
+        return UNSURE;
+    return FOUND;
+}
+
+/* Nothing at or below a project directory that has no node has changed, so it needs no lease from
+ * Python. It is watched before the stat that counts, so that no edit falls between the two. */
+static enum found lease_untouched(struct front *f, struct node *node, struct stat *st)
+{
+    const char *above = node->parent->host;
+    uint32_t size = (uint32_t)(strlen(above) + 1 + strlen(node->name));
+    node->host = allocate(NULL, size + 1);
+    stpcpy(stpcpy(stpcpy(node->host, above), "/"), node->name);
+    int32_t watch = inotify_add_watch(f->inotify_fd, node->host, f->inotify_mask);
+    if (watch < 0)
+        watch = -errno;
+    buffer_append(&f->watches, &watch, sizeof watch);
+    buffer_append(&f->watches, &size, sizeof size);
+    buffer_append(&f->watches, node->host, size);
+    node->leased = true;
+    node->lease_flags = st->st_uid == f->uid || f->uid == 0 ? MUTABLE : 0;
+    return project_stat(f, node, st);
+}
+
+enum found resolve(struct front *f, struct node *directory, const char *name, struct node **found,
+                   struct stat *st)
+{
+    if (!directory->leased || strlen(name) > 255)
+        return UNSURE;
+    struct node *node = *found = node_child(f, directory, name);
+    if (node && node->state != LOWER)
+        return node->state == OWN ? FOUND : node->state == GONE ? ABSENT : UNSURE;
+    /* Even with no host directory: a publication may have removed it, and Python not know yet. */
+    enum found result = snapshot_holds(f) ? look(f, directory, name, st) : UNSURE;
+    if (result != FOUND)
+        return result;
+    if (is_special(f, name))
+        return UNSURE;
+    if (node && node->type_bits)
+        return stands_for(node, st) ? FOUND : UNSURE;
+    bool is_new = !node;
+    if (is_new)
+        node = *found = node_new(f, directory, name, LOWER);
+    else if (S_ISDIR(st->st_mode))
+        return UNSURE;
+    node->ino = node->shown_ino = st->st_ino;
+    node->type_bits = st->st_mode & S_IFMT;
+    node->facts.mode = st->st_mode;
+    return S_ISDIR(st->st_mode) ? lease_untouched(f, node, st) : FOUND;
+}
