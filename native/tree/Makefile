@@ -1,25 +1,29 @@
 # The optional stat walker and tree copier of the clone and direct views.
 OUT ?= ../../fs/deltabox_fs/_native
 CFLAGS ?= -O2
-FLAGS = -std=c11 -Wall -Wextra -Wshadow -Wconversion -fPIC -fvisibility=hidden -pthread
+
+LIBRARY := $(OUT)/libtree.so
+SOURCES := $(wildcard *.c)
+FLAGS := -std=c11 -Wall -Wextra -Wshadow -Wconversion -fPIC -fvisibility=hidden -pthread
 ifeq ($(WERROR),1)
 FLAGS += -Werror
 endif
 ifeq ($(SANITIZE),1)
 FLAGS += -g -fsanitize=address,undefined -fno-sanitize-recover=all
 endif
+COMPILE := $(CC) $(FLAGS) $(CPPFLAGS) $(CFLAGS)
 
-SOURCES = $(wildcard *.c)
-
-all: $(OUT)/libtree.so
+.PHONY: all clean always
+all: $(LIBRARY)
 
 # Renamed into place, because a running process may have the old one mapped.
-$(OUT)/libtree.so: $(SOURCES) $(wildcard *.h)
-	mkdir -p $(OUT)
-	$(CC) $(FLAGS) $(CFLAGS) -shared $(SOURCES) $(LDFLAGS) -o $@.new
-	mv $@.new $@
+$(LIBRARY): $(SOURCES) tree.h $(LIBRARY).flags
+	$(COMPILE) -shared $(SOURCES) $(LDFLAGS) -o $@.new
+	mv -f $@.new $@
+
+$(LIBRARY).flags: always
+	@mkdir -p $(@D)
+	@echo '$(COMPILE)' | cmp -s - $@ || echo '$(COMPILE)' > $@
 
 clean:
-	rm -f $(OUT)/libtree.so
-
-.PHONY: all clean
+	rm -f $(LIBRARY) $(LIBRARY).flags

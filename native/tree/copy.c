@@ -11,12 +11,14 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 #ifdef __APPLE__
 #include <sys/clonefile.h>
+/* Cross-compilers ship without <sys/xattr.h>. */
+ssize_t flistxattr(int fd, char *names, size_t size, int options);
 #else
 #include <sys/ioctl.h>
+#include <sys/xattr.h>
 #define FICLONE _IOW(0x94, 9, int)
 #endif
 

@@ -43,7 +43,7 @@ def test_rename_of_an_existing_directory(box):
     assert os.listdir(box.project) == ["new"]
 
 
-def test_rmdir_refuses_a_directory_that_has_files_in_the_project(box):
+def test_rmdir_fails_on_a_directory_that_has_files_in_the_project(box):
     box.write({"d/a": "one"})
     assert "not empty" in box.sh("! rmdir d 2>&1")
     assert box.changes() == {}

@@ -4,7 +4,7 @@ import errno
 import os
 from typing import BinaryIO
 
-from deltabox_fs.clone.files import Xattrs, copy_file, make_special, same_bytes
+from deltabox_fs.clone.files import Xattrs, copy_file, has_writer, make_special, same_bytes
 from deltabox_fs.clone.gitindex import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import Step
@@ -63,6 +63,13 @@ class Draft:
         if path not in self._staged:
             return self._tree.open(path)
         return Tree({b"": self._stage}, own=True).open(self._staged[path])
+
+    def is_being_written(self, path: bytes) -> bool:
+        now = self.now.get(path)
+        if now is None or not now.is_file or (file := self.open(path)) is None:
+            return False
+        with file:
+            return has_writer(file.fileno())
 
     def holds(self, path: bytes, entry: Entry, source: BinaryIO | None) -> bool:
         """Whether the path has the type, mode and content of `entry` already."""

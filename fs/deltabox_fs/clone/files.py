@@ -48,6 +48,23 @@ def make_special(at: int | None, name: bytes, entry: Entry) -> bool:
     return True
 
 
+def has_writer(fd: int) -> bool:
+    """Whether some process has the file open or mapped for writing. Only Linux can tell."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+    import signal
+
+    try:
+        # An open during the lease is announced by a signal, and the usual one would kill us.
+        fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False
+
+
 def same_bytes(one: int, other: int) -> bool:
     offset = 0
     while (chunk := os.pread(one, CHUNK // 4, offset)) == os.pread(other, CHUNK // 4, offset):

@@ -18,8 +18,8 @@ from deltabox_fs.clone.planner import Planner
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.frozen import GIT, git_directory
-from deltabox_fs.version import Hold, Stale, Version
-from deltabox_fs.view import Change, Edit, Put, Revert, Settle, Thaw, ViewConfig
+from deltabox_fs.version import Hold, Version
+from deltabox_fs.view import Change, Edit, Revert, Settle, Thaw, ViewConfig
 
 if TYPE_CHECKING:
     from deltabox_fs.clone.snapshot import Snapshot
@@ -181,12 +181,7 @@ class IndexedView(ABC):
         published = {e.path for e in edits if isinstance(e, Settle) and e.token is not None}
 
         def plan(planner: Planner) -> None:
-            for edit in edits:
-                if isinstance(edit, Put) and edit.token not in (
-                    None,
-                    planner.draft.token(edit.path),
-                ):
-                    raise Stale(edit.path)
+            planner.check_tokens(edits)
             moved[:] = planner.fast_forward(but=published) if catches_up else []
             planner.apply(edits)
 

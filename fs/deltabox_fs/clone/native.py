@@ -90,7 +90,7 @@ def copy(source: int, target: int, jobs: Sequence[Job], pack: PackWriter | None)
     rows = (_Job * len(jobs))()
     count = 0
     for at, (path, records, length, mode, keep) in enumerate(jobs):
-        rows[at] = (path or b".", records, len(records), mode, keep, count)
+        rows[at] = _Job(path or b".", records, len(records), mode, keep, count)
         count += 1 + length
     outcomes = array("q", [LEFT]) * count
     fd, size = (pack.fd, pack.size) if pack else (-1, 0)

@@ -49,7 +49,15 @@ class Planner:
             return self.pinned(path) and (git.startswith(b"/") or is_directory(theirs.get(git)))
 
         free = [path for path in paths if not self.draft.changed(path) and not stays_frozen(path)]
-        return self.take(free)
+        # A command's later writes to a file that was replaced under it would be lost.
+        return self.take([path for path in free if not self.draft.is_being_written(path)])
+
+    def check_tokens(self, edits: Sequence[Edit]) -> None:
+        for path, _, token in (edit for edit in edits if isinstance(edit, Put)):
+            if token is None:
+                continue
+            if token != self.draft.token(path) or self.draft.is_being_written(path):
+                raise Stale(path)
 
     def apply(self, edits: Sequence[Edit]) -> None:
         for edit in edits:
@@ -198,7 +206,8 @@ class Planner:
                 draft.rebase(path, None, clean=True)
                 return
             if self._bring(path, base, entry):
-                draft.rebase(path, entry, digest, clean=True)
+                # A write through a mapping need not move any timestamp.
+                draft.rebase(path, entry, digest, clean=not draft.is_being_written(path))
                 self._keep_from_draft(path, entry)
                 return
         draft.rebase(path, entry, digest, clean=False)

@@ -1,4 +1,5 @@
 import errno
+import mmap
 import os
 import socket
 
@@ -166,3 +167,25 @@ def test_the_bases_of_a_large_commit_are_kept_until_nothing_needs_them(rig):
     rig.host("rm *")
     rig.reopen()
     assert rig.pending() == {str(n): (f"2-{n}", "ours") for n in range(1, 151)}
+
+
+@linux_only
+def test_a_file_that_a_command_is_writing_is_not_replaced_under_it(rig):
+    view = rig.start({"log": "one"})
+    with open(rig.trees()[0] / "log", "ab", buffering=0) as log:
+        rig.publish({"log": "theirs"})
+        rig.sync()
+        with pytest.raises(Stale):
+            view.update([Put(b"log", rig.file("merged"), 0)])
+        log.write(b", late")
+    assert rig.pending() == {"log": ("one", "one, late")}
+
+
+@linux_only
+def test_a_mapped_write_after_a_commit_is_a_change(rig):
+    rig.start({"db": "000"})
+    with open(rig.trees()[0] / "db", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[:1] = b"1"
+        rig.commit()
+        mapped[1:2] = b"2"
+        assert rig.pending() == {"db": ("100", "120")}
