@@ -4,14 +4,16 @@ This is a deny list over what Landlock and the namespaces leave open. Few rules 
 so the kernel's per-call cache admits all other calls without running the filter.
 """
 
+import ctypes.util
 import errno
 import functools
+import importlib
 import os
 import socket
 import sys
 import termios
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from deltabox_isolation.linux.syscalls import CLONE_NEWUSER
 
@@ -114,11 +116,21 @@ def _has(argument: int, flag: int) -> Test:
     return Test(argument, "MASKED_EQ", (flag, flag))
 
 
+def _import_pyseccomp() -> Any:
+    """It asks `find_library`, which runs ldconfig twice and misses a release bundle's own copy."""
+    find_library = ctypes.util.find_library
+    ctypes.util.find_library = lambda name: "libseccomp.so.2" if name == "seccomp" else None
+    try:
+        return importlib.import_module("pyseccomp")
+    finally:
+        ctypes.util.find_library = find_library
+
+
 @functools.cache
 def compile_filter(wanted: Filter) -> bytes:
     """The BPF program, or nothing if libseccomp is not installed."""
     try:
-        import pyseccomp
+        pyseccomp = _import_pyseccomp()
     except (ImportError, OSError, RuntimeError):
         return b""
     program = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
