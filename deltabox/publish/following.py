@@ -37,7 +37,7 @@ class Followed(NamedTuple):
 
 
 def follow(surveyor: Surveyor, survey: Survey, contests: Sequence[Contest]) -> Iterator[Followed]:
-    # The fuse view renames without copying, so an edit in place may show under the new name already.
+    # The fuse view renames without copying, so an edit in place may show under the new name.
     added = {change.now.digest for change, _ in survey.landing if change.now and not change.base}
     contests = [
         c._replace(ancestor=c.theirs)

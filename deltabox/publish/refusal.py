@@ -30,14 +30,14 @@ def descent_of(surveyor: Surveyor, contest: Contest) -> Descent:
     if contest.reason is Reason.HIDDEN:
         return Descent((), unbroken=True)
     if contest.reason is Reason.DIRECTORY_GONE:
-        steps = lineage.steps.get(contest.others[0], ())
+        steps = lineage.steps.get(contest.others[0], [])
         return Descent(tuple(entry.session for entry, _ in steps[-1:]), unbroken=bool(steps))
     if contest.reason is Reason.DIRECTORY_IN_USE:
         steps_of = [lineage.steps.get(path) for path in contest.others]
         sessions = dict.fromkeys(steps[-1][0].session for steps in steps_of if steps)
         return Descent(tuple(sessions), unbroken=all(steps_of))
     if change.base is None and is_directory(change.now):  # perhaps only since the project lost it
-        steps = lineage.steps.get(change.path, ())
+        steps = lineage.steps.get(change.path, [])
         unbroken = bool(steps) and same(steps[-1][1].after, contest.theirs)
         return Descent(tuple(entry.session for entry, _ in steps[-1:]), unbroken)
     base = contest.ancestor if contest.ancestor and not change.base_gone else change.base

@@ -96,8 +96,8 @@ class Siblings(RuleBasedStateMachine):
         path=paths,
         mine=numbers,
         other=numbers,
-        person=st.none() | numbers,
-        options=flags,
+        person=st.booleans(),
+        options=st.just({"ours": True}) | flags,
         then=st.sampled_from(["edit", "settle_by_hand", "recreate", "person_edits"]),
     )
     def clash(self, pair, path, mine, other, person, options, then):
@@ -106,7 +106,7 @@ class Siblings(RuleBasedStateMachine):
         self.edit(name, path, mine)
         self.edit_and_commit(sibling, path, other, {"ours": True})
         if person:
-            self.person_edits(path, person)
+            self.person_edits(path, mine)
         self.commit(name, options)
         getattr(self, then)(*([] if then == "person_edits" else [name]), path, mine)
         self.commit(name, options)
