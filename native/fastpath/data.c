@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 static int open_data(struct front *f, uint64_t blob, int flags)
@@ -95,4 +96,23 @@ int on_write(struct front *f, const struct request *r)
     facts->mtime = facts->ctime = now_ns();
     *(struct fuse_write_out *)r->answer = (struct fuse_write_out){.size = (uint32_t)size};
     return sizeof(struct fuse_write_out);
+}
+
+/* fts, and so grep and find, asks this of every directory. */
+int on_statfs(struct front *f, const struct request *r)
+{
+    struct statvfs host;
+    if (fstatvfs(f->data_fd, &host) || (uint64_t)f->shared.room / host.f_frsize < host.f_bavail)
+        return FORWARD; /* the session's own limit is what counts */
+    ((struct fuse_statfs_out *)r->answer)->st = (struct fuse_kstatfs){
+        .blocks = host.f_blocks,
+        .bfree = host.f_bfree,
+        .bavail = host.f_bavail,
+        .files = host.f_files,
+        .ffree = host.f_ffree,
+        .bsize = (uint32_t)host.f_bsize,
+        .frsize = (uint32_t)host.f_frsize,
+        .namelen = 255,
+    };
+    return sizeof(struct fuse_statfs_out);
 }

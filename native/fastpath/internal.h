@@ -165,6 +165,7 @@ int data_file(struct front *f, struct node *node, bool writable);
 int start_writing(struct front *f, struct node *node, uint64_t size);
 int on_read(struct front *f, const struct request *r);
 int on_write(struct front *f, const struct request *r);
+int on_statfs(struct front *f, const struct request *r);
 
 /* names.c */
 int on_lookup(struct front *f, const struct request *r);

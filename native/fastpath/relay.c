@@ -100,8 +100,9 @@ static int dispatch(struct front *f, struct request *r)
         return on_forget(f, r);
     case FUSE_IOCTL:
         return -ENOTTY;
-    case FUSE_LINK:
     case FUSE_STATFS:
+        return on_statfs(f, r);
+    case FUSE_LINK:
     case FUSE_FSYNC:
     case FUSE_FSYNCDIR:
     case FUSE_SETXATTR:

@@ -16,11 +16,12 @@ from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tree import Tree
 from deltabox_fs.version import Hold, Kind, Stamp, Version
 
-# Length, operation, checksum, sequence; then inode id, data file (or a project file's inode number),
-# size, mtime, atime, ctime, mode, the writing flag, and the lengths of the two strings that follow.
+# A head: length, operation, checksum, sequence number. A body: inode id, data file (or a project
+# file's inode number), size, mtime, atime, ctime, mode, writing, and the lengths of two strings.
 _HEAD = struct.Struct("=HHIQ")
 _BODY = struct.Struct("=QQQqqqHHHH")
 _CREATE, _STATE, _REMOVE, _REMOVE_PROJECT_ENTRY, _RENAME = range(1, 6)
+_NO_XATTRS: tuple[tuple[bytes, bytes], ...] = ()
 
 
 class Absorber:
@@ -107,7 +108,7 @@ class Absorber:
                 self._store.set(old.inode, None)
 
     def _store_inodes(self) -> None:
-        uid, gid = self._tree.uid, self._tree.gid
+        owner = (self._tree.uid, self._tree.gid)
         for inode_id, (
             _,
             blob,
@@ -117,22 +118,19 @@ class Absorber:
             ctime,
             mode,
             writing,
-            _,
-            _,
+            *_,
         ) in self._states.items():
             if inode_id not in self._tables.names:
                 continue
             old = self._tables.inodes.get(inode_id)
-            times = (size, mtime, atime, ctime)
             if old is None:
-                target = self._targets.get(inode_id)
-                inode = Inode(
-                    mode, FIRST_INO + inode_id, *times, uid, gid, blob, bool(writing), target
-                )
+                ino, target, xattrs = FIRST_INO + inode_id, self._targets.get(inode_id), _NO_XATTRS
+                uid, gid = owner
             else:
-                inode = Inode(
-                    mode, old.ino, *times, old.uid, old.gid, blob, bool(writing), *old[10:]
-                )
+                ino, target, xattrs, uid, gid = old.ino, old.target, old.xattrs, old.uid, old.gid
+            inode = Inode(
+                mode, ino, size, mtime, atime, ctime, uid, gid, blob, writing > 0, target, xattrs
+            )
             self._store.set(inode_id, inode)
 
 

@@ -120,10 +120,11 @@ class Client:
         if self._delta is None:
             self._delta = Delta(self._config)
         store = self._delta.store
-        with store.once(call) as needed:
-            result = protocol.invoke(self._delta, method, arguments) if needed else None
-        store.data.reap(below=store.sealed if self._has_sealed else 0)
-        return result
+        try:
+            with store.once(call) as needed:
+                return protocol.invoke(self._delta, method, arguments) if needed else None
+        finally:
+            store.data.reap(below=store.sealed if self._has_sealed else 0)
 
     def _call_server(self, method: str, arguments: dict[str, Any], call: int) -> tuple[bool, Any]:
         if self._socket is None:

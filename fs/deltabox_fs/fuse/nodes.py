@@ -58,7 +58,9 @@ class PythonNodes:
 
     def get(self, node_id: int) -> Node | None:
         record = self._records.get(node_id)
-        return record and Node(_path(record), record.ino, record.shown_ino, record.type_bits)
+        if record is None:
+            return None
+        return Node(_path(record), record.ino, record.shown_ino, record.type_bits)
 
     def find(self, path: bytes) -> int:
         record = self._walk(path, create=False)

@@ -39,6 +39,7 @@ class Server:
         self._config = config
         self._real_owners = real_owners
         self._mount: Mount | None = None
+        self._front: Front | None = None
         self._fuse_fd = -1
 
     async def serve(
@@ -55,8 +56,8 @@ class Server:
             mount, front = self._load(stack)
             self._start_pyfuse3(mount, front, stack)
             async with trio.open_nursery() as nursery:
-                self._mount = mount
-                stack.callback(setattr, self, "_mount", None)
+                self._mount, self._front = mount, front
+                stack.callback(self._detach)
                 nursery.start_soon(self._accept, mount, listener, nursery)
                 nursery.start_soon(self._follow_outside_edits, mount)
                 nursery.start_soon(self._do_chores, mount)
@@ -75,6 +76,14 @@ class Server:
     def touched(self) -> list[bytes]:
         """The paths that commands have changed since the last call."""
         return [] if self._mount is None else self._mount.touched()
+
+    def request_counts(self) -> tuple[int, int] | None:
+        """How many requests the fast path has answered and passed on; None if it is off."""
+        front = self._front
+        return None if front is None else (front.shared.answered, front.shared.forwarded)
+
+    def _detach(self) -> None:
+        self._mount = self._front = None
 
     def _load(self, stack: ExitStack) -> tuple[Mount, Front | None]:
         config = self._config

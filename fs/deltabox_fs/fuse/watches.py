@@ -65,7 +65,7 @@ class Watches:
             self.blind.add(path)
 
     def read(self) -> bytes:
-        chunks = []
+        chunks: list[bytes] = []
         with suppress(BlockingIOError):
             while self.fd >= 0 and len(chunks) < 64:
                 chunks.append(os.read(self.fd, 1 << 16))

@@ -1,0 +1,105 @@
+"""What the fast path answers by itself, and what it leaves to Python."""
+
+import os
+
+from tests.fs.rig import SecretRules
+
+TREE = {f"d{d}/e/f{f}": "text" for d in range(5) for f in range(20)}
+MAKE = """
+mkdir -p new/deep; cd new/deep
+for i in $(seq 50); do echo $i >t; chmod 600 t; touch -d @5 t; mv t f$i; ln -s f$i l$i; done
+"""
+
+
+def test_reading_an_untouched_tree_needs_no_python(fast):
+    fast.start(TREE)
+    fast.sh("ls")
+    assert fast.forwarded_by("test $(grep -r text . | wc -l) = 100; ls -lR") <= 6
+
+
+def test_making_and_removing_files_needs_no_python(fast):
+    fast.start(TREE)
+    fast.sh("ls")
+    assert fast.forwarded_by(MAKE) <= 3
+    assert fast.view.look(b"new/deep/f7")[1:4] == (0o600, 2, 5 * 10**9)
+    assert fast.forwarded_by("rm -r new d0 d1") <= 6
+    assert set(fast.pending().values()) == {("text", None), ("directory", None)}
+    assert len(fast.pending()) == 44
+
+
+def test_only_the_first_write_to_a_project_file_reaches_python(fast):
+    fast.start({"log": "0\n"})
+    assert fast.forwarded_by("for i in $(seq 100); do echo $i >>log; done") <= 8
+    assert fast.pending() == {"log": ("0\n", "".join(f"{i}\n" for i in range(101)))}
+
+
+def test_a_hidden_name_in_a_leased_directory_stays_hidden(rig):
+    rig.start({"a/b/.env": "secret", "a/b/vault/key": "secret", "a/b/c": ""})
+    assert rig.sh("find . | sort; test ! -e a/b/.env; mkdir a/b/vault; ls a/b/vault").split() == [
+        *(".", "./a", "./a/b", "./a/b/c")
+    ]
+    assert not (rig.top / "a/b/vault/key").exists()
+
+
+def test_a_listing_that_changes_hands_loses_and_repeats_nothing(rig):
+    names = {f"file-{i}" for i in range(900)}
+    rig.start({f"d/{name}": "" for name in names})
+    rig.sh("chmod 600 d/file-*77; touch d/new-1 d/new-2")
+    seen = []
+    with os.scandir(rig.top / "d") as entries:
+        for entry in entries:
+            seen.append(entry.name)
+            os.unlink(entry.path)
+    assert sorted(seen) == sorted(names | {"new-1", "new-2"})
+    assert os.listdir(rig.top / "d") == []
+
+
+def test_a_sealed_file_is_copied_before_the_next_write(rig):
+    rig.start()
+    with open(rig.top / "f", "wb", buffering=0) as file:
+        file.write(b"one")
+        (sealed,) = rig.view.changes(seal=True)
+        file.write(b"two")
+    assert open(sealed.now.source).read() == "one"  # noqa: SIM115
+    assert rig.change(b"f").token != sealed.token
+    assert rig.text(b"f") == "onetwo"
+
+
+def test_touched_names_each_path_once_per_command(rig):
+    rig.start({"a": "", "b": "", "c": ""})
+    rig.sh("echo >>a; rm b; cat c; echo >new")
+    assert rig.ask("touched") == ["a", "b", "new"]
+    assert rig.ask("touched") == []
+    rig.sh("echo >>new")
+    assert rig.ask("touched") == ["new"]
+
+
+def test_storage_past_the_limit_is_refused_until_some_is_freed(rig):
+    rig.overrides = {"max_storage_bytes": 300_000}
+    rig.start({"big": "x" * 400_000})
+    full = "No space left"
+    rig.sh("head -c 200000 /dev/zero >a; mv big moved")
+    assert full in rig.sh("head -c 200000 /dev/zero 2>&1 >b || true")
+    assert full in rig.sh("truncate -s 1G a 2>&1 || true")
+    assert full in rig.sh("echo more | tee -a moved 2>&1 || true")
+    rig.sh("rm a b; head -c 250000 /dev/zero >c")
+
+
+class ReadOnlyDocs(SecretRules):
+    restricts_writes = True
+
+    def read_only(self, path, is_dir):
+        return path.startswith(b"top/docs")
+
+
+def test_a_read_only_path_cannot_be_changed_by_any_route(rig):
+    rig.overrides = {"rules": ReadOnlyDocs()}
+    rig.start({"top/docs/a": "text", "free": ""})
+    for script in (
+        *("echo x | tee -a top/docs/a", "truncate -s0 top/docs/a", "chmod 600 top/docs/a"),
+        *("rm top/docs/a", "mkdir top/docs/b", "mv free top/docs/a", "mv top other"),
+        "ln top/docs/a alias",
+    ):
+        assert "Read-only" in rig.sh(f"ls -R >/dev/null; ({script}) 2>&1 || true"), script
+    rig.sh("echo x >top/new")
+    assert list(rig.pending()) == ["top/new"]

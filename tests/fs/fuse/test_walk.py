@@ -1,0 +1,164 @@
+"""Seeded random walks that pass each name back and forth between C, Python and the journal.
+
+The model is a plain directory. The kernel's caches stay warm throughout, so a missed invalidation
+or an outdated lease shows as a difference.
+"""
+
+import os
+import random
+import shutil
+import stat
+
+import pytest
+
+from deltabox_fs.syscalls import exchange
+from deltabox_fs.view import Revert
+from tests.fs import operations
+
+SEEDS = range(int(os.environ.get("DELTABOX_TEST_WALKS", "4")))
+FILES = {"a/a": "1", "a/b/a": "22", "a/b/c": "333", "b": "4444", "c/c": "55555"}
+
+
+def swap(a, b):
+    exchange(-100, os.fsencode(a), -100, os.fsencode(b))
+
+
+def observe(top):
+    """The tree, with link counts, and what a lookup of each name that may be cached finds."""
+    found = {os.path.relpath(p, top): v for p, v in operations.describe(str(top), {}).items()}
+    for directory in ["", *(path for path, row in list(found.items()) if row[0] == "directory")]:
+        for path in (os.path.join(directory, name) for name in "abc"):
+            assert os.path.lexists(top / path) == (path in found), path
+    links = {path: os.lstat(top / path).st_nlink for path in found if found[path][0] == "file"}
+    return found, links
+
+
+class Walk:
+    def __init__(self, rig, seed):
+        self.rig, self.random, self.model = rig, random.Random(seed), rig.root / "model"
+        self.view = rig.start(FILES)
+        self.is_behind = False  # a sibling has published since the baseline
+        self.checkpoints = []
+        self.held = []
+        self.copy(rig.project)
+
+    def copy(self, source):
+        shutil.rmtree(self.model, ignore_errors=True)
+        os.spawnlp(os.P_WAIT, "cp", "cp", "-a", source, self.model)
+
+    def path(self):
+        return "/".join(self.random.choices("abc", k=self.random.choice([1, 1, 2, 2, 3])))
+
+    def operation(self):
+        data = self.random.randbytes(self.random.choice([0, 3, 5000]))
+        one, two = [self.path()], [self.path(), self.path()]
+        return self.random.choice(
+            [
+                *[("create", one, [data]), ("mkdir", one, []), ("rename", two, [])] * 3,
+                ("append", one, [data]),
+                ("overwrite", one, [2, data]),
+                ("truncate", one, [len(data) // 2]),
+                ("chmod", one, [self.random.choice([0o600, 0o755])]),
+                ("link", two, []),
+                ("swap", two, []),
+                ("dangle", one, []),
+                ("scribble", one, [data]),
+                ("remove", one, []),
+                ("rmdir", one, []),
+            ]
+        )
+
+    def apply(self, top, name, paths, arguments):
+        extra = {"swap": swap, "dangle": lambda path: os.symlink("/nowhere/at/all", path)}
+        try:
+            (extra | operations.OPERATIONS)[name](*(f"{top}/{p}" for p in paths), *arguments)
+        except (OSError, ValueError) as error:
+            return getattr(error, "errno", None)
+        return 0
+
+    def command(self):
+        top = self.rig.top
+        for _ in range(self.random.randint(1, 12)):
+            operation = self.operation()
+            assert self.apply(top, *operation) == self.apply(self.model, *operation), operation
+            self.hold(top)
+        while self.held:
+            self.compare_held()
+
+    def hold(self, top):
+        path = self.path()
+        if os.path.isfile(self.model / path):
+            self.held.append([os.open(root / path, os.O_RDWR) for root in (top, self.model)])
+
+    def compare_held(self):
+        seen, writes = [], self.random.random() < 0.3
+        for fd in self.held.pop():
+            if writes:
+                os.pwrite(fd, b"held", 1)
+            st = os.fstat(fd)
+            seen.append((os.pread(fd, 1 << 16, 0), st.st_nlink, stat.S_IMODE(st.st_mode)))
+            os.close(fd)
+        assert seen[0] == seen[1]
+
+    def outside_edit(self):
+        if not self.is_behind and not self.view.changes():
+            self.checkpoints.clear()
+            for operation in [self.operation() for _ in range(4)]:
+                if operation[0] not in ("link", "scribble"):
+                    self.apply(self.rig.project, *operation)
+            self.copy(self.rig.project)
+
+    def sibling(self):
+        path = self.path()
+        target = self.rig.project / path
+        if target.parent.is_dir() and not target.is_dir():
+            self.rig.publish(
+                {path: self.random.choice([None, "sibling"]) if target.exists() else "x"}
+            )
+            self.is_behind = True
+
+    def land(self):
+        if self.is_behind:
+            self.view.update([Revert(b"")], baseline=self.rig.log.head)
+        else:
+            changes = self.view.changes(seal=True)
+            self.rig.commit() if changes else self.rig.sync()
+            assert observe(self.rig.project)[0] == observe(self.model)[0]
+        assert self.view.changes() == []
+        self.is_behind = False
+        for path, row in observe(self.rig.project)[0].items():  # a view keeps project links apart
+            if row[0] == "file" and os.stat(self.rig.project / path).st_nlink > 1:
+                shutil.copy2(self.rig.project / path, self.rig.root / "apart")
+                os.rename(self.rig.root / "apart", self.rig.project / path)
+                self.checkpoints.clear()
+        self.copy(self.rig.project)
+
+    def checkpoint(self):
+        name = f"checkpoint-{self.random.random()}"
+        self.view.checkpoint(name)
+        os.spawnlp(os.P_WAIT, "cp", "cp", "-a", self.model, self.rig.root / name)
+        self.checkpoints.append(name)
+
+    def restore(self):
+        if self.checkpoints:
+            name = self.random.choice(self.checkpoints)
+            self.view.restore(name)
+            self.copy(self.rig.root / name)
+            self.is_behind = self.view.baseline != self.rig.log.head
+
+    def step(self):
+        rare = [self.sibling, self.land, self.checkpoint, self.restore, self.rig.kill]
+        step = self.random.choice([*[self.command] * 6, *[self.outside_edit] * 2, *rare])
+        print(step.__name__)
+        step()
+        if step == self.land:
+            self.outside_edit()
+        if self.random.random() < 0.6:
+            assert observe(self.rig.top) == observe(self.model)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_view_matches_a_plain_directory(rig, seed):
+    walk = Walk(rig, seed)
+    for _ in range(80):
+        walk.step()
