@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         UnavailableError,
         UsageError,
     )
+    from deltabox.history.event import Event
     from deltabox.policy.model import PolicyOptions
     from deltabox.publish.git.report import GitChange
     from deltabox.publish.results import AbortResult, CommitResult, Conflict, HeldBack
@@ -46,6 +47,7 @@ _MODULES = {
     "_version": "__version__",
     "errors": "BusyError ConflictError DeltaboxError NotFoundError PolicyError StateError "
     "UnavailableError UsageError",
+    "history.event": "Event",
     "policy.model": "PolicyOptions",
     "publish.git.report": "GitChange",
     "publish.results": "AbortResult CommitResult Conflict HeldBack",
@@ -72,6 +74,7 @@ __all__ = [
     "DeltaboxError",
     "DetachedCommand",
     "Diff",
+    "Event",
     "FileChange",
     "FileInfo",
     "Files",

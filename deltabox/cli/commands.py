@@ -15,6 +15,8 @@ COMMANDS: dict[str, dict[str, str]] = {
         "diff": "show a session's pending changes",
         "commit": "publish pending changes to the project",
         "abort": "discard pending changes",
+        "console": "watch and review every session in a browser",
+        "history": "show the commands and operations that led here",
     },
     "Work beside others": {
         "sync": "take in what others have published, merging where needed",
@@ -33,6 +35,7 @@ COMMANDS: dict[str, dict[str, str]] = {
         "policy": "show or check a policy",
         "doctor": "check what this host supports",
         "gc": "free the space that nothing needs",
+        "completion": "print a shell's completion script",
     },
 }
 

@@ -1,7 +1,8 @@
 """Free the space that nothing needs. Pending work is never touched.
 
 Afterwards, earlier aborts and restores cannot be taken back, and nor can publications older than
-14 days, or beyond 2 GiB of replaced files, be undone.
+14 days, or beyond 2 GiB of replaced files, be undone. The history keeps 30 days, 200,000 events
+and 256 MiB.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -26,6 +27,7 @@ def run(args: Namespace) -> int:
         sum(each.publications for each in results),
         sum(each.freed_bytes for each in results),
         tuple(why for each in results for why in each.skipped),
+        sum(each.events for each in results),
     )
     if args.json:
         emit_json(total.to_json())
@@ -37,6 +39,8 @@ def run(args: Namespace) -> int:
         say(f"  dropped {count(total.checkpoints, 'checkpoint')}")
     if total.publications:
         say(f"  {count(total.publications, 'old publication')} can no longer be undone")
+    if total.events:
+        say(f"  dropped {count(total.events, 'old event')} from the history")
     for why in total.skipped:
         note(f"skipped {why}")
     return 0

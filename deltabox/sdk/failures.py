@@ -1,43 +1,15 @@
-"""Turning what the layers below raise into errors that a user can act on."""
+"""Letting only errors that a user can act on out of the SDK."""
 
-import errno
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from deltabox.errors import BusyError, ConflictError, DeltaboxError, UnavailableError
+from deltabox.errors import ConflictError, DeltaboxError
+from deltabox.runtime.failures import EXPLAINABLE, explained
 from deltabox_fs.version import Stale
 from deltabox_isolation.errors import IsolationError
 
-EXPLAINABLE = (DeltaboxError, IsolationError, OSError, Stale)
-
-_NO_ROOM = "Pending work is kept. Free some space ('deltabox gc' may help), then try again."
-_NO_ACCESS = "Check who owns it and its permissions, then try again."
-_HINTS = {
-    errno.ENOSPC: _NO_ROOM,
-    errno.EDQUOT: _NO_ROOM,
-    errno.EACCES: _NO_ACCESS,
-    errno.EPERM: _NO_ACCESS,
-    errno.EROFS: "The project and DELTABOX_STATE_DIR must be on filesystems that can be written.",
-    errno.EMFILE: "Raise the limit with 'ulimit -n', then try again.",
-}
-
-
-def explained(failure: Exception) -> DeltaboxError:
-    if isinstance(failure, DeltaboxError):
-        return failure
-    if isinstance(failure, IsolationError):
-        return UnavailableError(failure.message, failure.hint)
-    if isinstance(failure, OSError):
-        cause = failure.strerror or str(failure)
-        if isinstance(failure.filename, str | bytes):
-            cause = f"{os.fsdecode(failure.filename)}: {cause}"
-        return DeltaboxError(cause, _HINTS.get(failure.errno or 0))
-    return BusyError(
-        "a file changed while deltabox was reading it",
-        "Try again, or stop the command that is writing it.",
-    )
+__all__ = ["EXPLAINABLE", "error_json", "explained", "explaining"]
 
 
 @contextmanager

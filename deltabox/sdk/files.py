@@ -5,10 +5,12 @@ from __future__ import annotations
 import builtins
 import io
 import os
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import IO, BinaryIO, Literal, cast
 
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
+from deltabox.history.writing import Entry
 from deltabox.publish.changeset import is_directory
 from deltabox.publish.paths import child
 from deltabox.publish.workspace import Workspace
@@ -93,11 +95,11 @@ class Files:
         with explaining(), Incoming(self._handle.paths.project) as incoming:
             chunks = [_bytes(content)] if isinstance(content, bytes | str) else pieces(content)
             new = digested(incoming.add(chunks))
-            with self._handle.changing(start_default=True) as workspace:
+            with self._changing("file.write", path) as (workspace, entry):
                 where, old, token = self._to_replace(workspace, path, expect)
                 if mode is None:
                     mode = (old or new).mode
-                return _put(workspace, where, new._replace(mode=mode), token)
+                return _put(workspace, entry, where, new._replace(mode=mode), token)
 
     def edit(
         self,
@@ -112,7 +114,7 @@ class Files:
         before, after = _bytes(old), _bytes(new)
         if not before:
             raise UsageError("the text to replace is empty", "Use write to replace a whole file.")
-        with self._handle.changing(start_default=True) as workspace:
+        with self._changing("file.edit", path) as (workspace, entry):
             where, version, token = self._to_replace(workspace, path, expect, guarded=True)
             if version is None:
                 raise absent(workspace, where)
@@ -127,11 +129,11 @@ class Files:
                 )
             with Incoming(workspace.project) as incoming:
                 edited = incoming.add([content.replace(before, after)], version.mode)
-                return _put(workspace, where, digested(edited), token)
+                return _put(workspace, entry, where, digested(edited), token)
 
     def delete(self, path: AnyPath, *, recursive: bool = False) -> None:
         """Remove a file, a symlink or a directory, which must be empty unless `recursive`."""
-        with self._handle.changing(start_default=True) as workspace:
+        with self._changing("file.delete", path) as (workspace, entry):
             where, version = self._locate(workspace, path, follow=False)
             if version is None:
                 raise absent(workspace, where)
@@ -147,6 +149,7 @@ class Files:
                 if is_dir:
                     unchecked += [child(each, name) for name in workspace.view.names(each)]
             workspace.view.update([Put(where, None)])
+            entry.paths = [shown(where)]
 
     def upload(
         self, source: AnyPath | IO[bytes], to: AnyPath = ".", *, max_bytes: int = MAX_UPLOAD_BYTES
@@ -162,8 +165,19 @@ class Files:
         self._handle.inner(to)
         with explaining(), Incoming(self._handle.paths.project) as incoming:
             entries = unpack(source, incoming, max_bytes)
-            with self._handle.changing(start_default=True) as workspace:
-                return place(workspace, self._locate(workspace, to)[0], entries)
+            with self._changing("file.upload", to) as (workspace, entry):
+                result = place(workspace, self._locate(workspace, to)[0], entries)
+                entry.paths = result.written
+                return result
+
+    @contextmanager
+    def _changing(self, kind: str, path: AnyPath) -> Iterator[tuple[Workspace, Entry]]:
+        handle = self._handle
+        with (
+            handle.changing(start_default=True) as workspace,
+            handle.recorded(kind, shown(handle.inner(path))) as entry,
+        ):
+            yield workspace, entry
 
     def _locate(
         self, workspace: Workspace, path: AnyPath, *, follow: bool = True
@@ -209,11 +223,14 @@ class Files:
         return where, version, tokens.get(where, 0) if guarded else None
 
 
-def _put(workspace: Workspace, path: bytes, version: Version, token: int | None) -> FileInfo:
+def _put(
+    workspace: Workspace, entry: Entry, path: bytes, version: Version, token: int | None
+) -> FileInfo:
     try:
         workspace.view.update([Put(path, version, token)])
     except Stale:
         raise _changed(path) from None
+    entry.paths = [shown(path)]
     return _info(path, version)
 
 

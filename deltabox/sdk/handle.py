@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeAlias
 
 from deltabox.errors import DeltaboxError, UsageError
+from deltabox.history.writing import Entry
 from deltabox.publish.workspace import Workspace
 from deltabox.sdk.failures import explaining
 from deltabox.session import registry
@@ -84,6 +85,10 @@ class Handle:
                 decided = decides and held.record.ephemeral
         finally:
             self.tidy(decided=decided)
+
+    def recorded(self, kind: str, summary: str | None = None) -> Entry:
+        """Enter it inside `changing`, so that the history has the order of the locks."""
+        return Entry(self.paths.project, self.paths.name, self.actor, kind, summary)
 
     def start(self) -> None:
         with explaining():

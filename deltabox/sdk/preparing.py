@@ -9,7 +9,7 @@ from deltabox.runtime.control import running, stop_helper
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import Handle
 from deltabox.sdk.project import Project
-from deltabox.sdk.scope import ReviewScope
+from deltabox.sdk.scope import ReviewScope, take_checkpoint
 from deltabox.sdk.session import Session
 from deltabox.session import checkpoints, names, registry
 from deltabox.session.access import holding, working
@@ -86,7 +86,7 @@ def checkpoint_before_command(session: Session, label: str) -> Checkpoint:
     handle = session._handle
     # Not `handle.changing`, after which an empty `default` would end.
     with handle.held(start_default=True) as held, working(held, changing=True) as workspace:
-        return checkpoints.take(workspace, "command", label[: checkpoints.MAX_LABEL_LENGTH])
+        return take_checkpoint(handle, workspace, "command", label[: checkpoints.MAX_LABEL_LENGTH])
 
 
 def _join(handle: Handle) -> None:

@@ -8,6 +8,8 @@ from contextlib import ExitStack, suppress
 from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
 from deltabox.errors import UsageError
+from deltabox.history.output import OutputRecorder
+from deltabox.history.redaction import Redactor
 from deltabox.runtime.command import Command, CommandSpec, start_command
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle
@@ -116,6 +118,8 @@ class Piped:
             spec = spec._replace(stdin=source, stdout=sinks[0], stderr=sinks[1])
             self.command = launch(handle, spec)
             self._descriptors = ours.pop_all()
+        redactor = Redactor(spec.env or {})
+        self._history = OutputRecorder(handle.paths, handle.actor, self.command.id, redactor)
 
     def pump(self) -> CommandResult:
         """Move input and output until the command ends. Any exception ends the command."""
@@ -129,6 +133,7 @@ class Piped:
                 self.command.cancel()
                 raise
             finally:
+                self._history.close()
                 result = finish(self._handle, self.command)
         out, err = self._tails.values()
         return result._replace(
@@ -163,6 +168,7 @@ class Piped:
             return None
         tail = self._tails[reader]
         tail.add(data)
+        self._history.add(tail.stream, data)
         if data and self._on_output:
             self._on_output(tail.stream, data)
         return data

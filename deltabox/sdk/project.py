@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from deltabox.errors import NotFoundError, UsageError
+from deltabox.history.writing import Entry
 from deltabox.policy.model import PolicyOptions
 from deltabox.publish.log import Log, Publication
 from deltabox.publish.transaction import recover
@@ -23,6 +24,7 @@ from deltabox.state.layout import ProjectPaths, state_directory
 from deltabox.state.record import ViewKind
 
 if TYPE_CHECKING:
+    from deltabox.history.event import Event
     from deltabox.publish.results import CommitResult
     from deltabox.review.model import Diff
     from deltabox.session.collecting import GcResult
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 class Project:
     """The directory `path`; by default the git top level above the current directory, else that.
 
-    `actor` is the name that its commands are started under. Making one changes nothing.
+    `actor` is whom the history names for what is done through it. Making one changes nothing.
     """
 
     def __init__(
@@ -138,7 +140,35 @@ class Project:
         with explaining():
             discovery.require_directory(self.root)
             self._publication(seq)
-            return undo(self._paths, seq, durable=durable)
+            with Entry(self._paths, "", self._actor, "undo") as entry:
+                result = entry.published(undo(self._paths, seq, durable=durable))
+                made = Log(self._paths).entry(result.seq) if result.seq else None
+                entry.summary = made.message if made else None
+                return result
+
+    def history(
+        self,
+        session: str | None = None,
+        *,
+        after: int | None = None,
+        before: int | None = None,
+        limit: int = 100,
+        command: str | None = None,
+    ) -> list[Event]:
+        """A page of events, oldest first: the first `limit` after an id, else the last `limit`.
+
+        `session` is a name, and `command` is the id that one command's events share.
+        """
+        from deltabox.history.reading import Query
+        from deltabox.sdk.events import page
+
+        return page(self._paths, Query(session, command, after, before, limit))
+
+    def follow(self, session: str | None = None, *, after: int | None = None) -> Iterator[Event]:
+        """Every event after an id (default: from now on), as it happens. It never ends."""
+        from deltabox.sdk.events import follow, last_id
+
+        return follow(self._paths, session, last_id(self._paths) if after is None else after)
 
     def gc(self) -> GcResult:
         """Free what nothing needs. Aborts and restores can no longer be taken back afterwards."""

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from deltabox.errors import NotFoundError
+from deltabox.publish.workspace import Workspace
 from deltabox.sdk.handle import Handle
 from deltabox.session import checkpoints
 from deltabox.session.checkpoints import Checkpoint
@@ -53,6 +54,20 @@ class ReviewScope:
         with self._handle.changing() as workspace:
             if self._checkpoint not in checkpoints.listed(workspace.paths):
                 raise NotFoundError("this review scope has already ended", "Begin another.")
-            way_back = checkpoints.go_back(workspace, self._checkpoint) if discard else None
+            way_back = None
+            if discard:
+                with self._handle.recorded("restore", self._checkpoint.id) as entry:
+                    way_back = checkpoints.go_back(workspace, self._checkpoint)
+                    entry.details["way_back"] = way_back.id
             checkpoints.drop(workspace, [self._checkpoint])
             return way_back
+
+
+def take_checkpoint(
+    handle: Handle, workspace: Workspace, reason: checkpoints.Reason, label: str | None
+) -> Checkpoint:
+    # The label of one before a command is the command line, which may hold a value from --env.
+    with handle.recorded("checkpoint", None if reason == "command" else label) as entry:
+        taken = checkpoints.take(workspace, reason, label)
+        entry.details.update(checkpoint=taken.id, reason=reason)
+        return taken

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from deltabox.errors import BusyError, UsageError
 from deltabox.publish.results import AbortResult, CommitResult
@@ -14,11 +14,12 @@ from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle
 from deltabox.sdk.process import MAX_OUTPUT, Input, OnOutput, Piped, Process, Request
 from deltabox.sdk.results import CommandResult, DetachedCommand, Status
-from deltabox.sdk.scope import ReviewScope
+from deltabox.sdk.scope import ReviewScope, take_checkpoint
 from deltabox.session import checkpoints, ending, names, registry, restoring, starting
 from deltabox.session.checkpoints import Checkpoint
 
 if TYPE_CHECKING:
+    from deltabox.history.event import Event
     from deltabox.publish.workspace import Workspace
     from deltabox.review.model import Diff
     from deltabox.sdk.files import Files
@@ -143,30 +144,24 @@ class Session:
         allow_git_hooks: bool = False,
     ) -> CommitResult:
         """Publish all pending changes, or those at and below `paths`, or raise ConflictError."""
-        from deltabox.publish.commit import commit
-
-        chosen = self._handle.inners(paths)
-        must_look = bool(chosen) or expect is not None
-        with self._or_empty(), self._handle.changing(start_default=must_look, decides=True) as work:
-            return commit(
-                work,
-                chosen,
-                sync=sync or ours,
-                ours=ours,
-                merge=merge,
-                message=message,
-                expect=expect,
-                durable=durable,
-                allow_git_hooks=allow_git_hooks,
-            )
-        return CommitResult()
+        return self._commit(
+            paths,
+            message=message,
+            sync=sync or ours,
+            ours=ours,
+            merge=merge,
+            expect=expect,
+            durable=durable,
+            allow_git_hooks=allow_git_hooks,
+        )
 
     def sync(self, *, merge: bool = True) -> CommitResult:
         """Take in others' work. If a path stays unresolved, it then raises ConflictError."""
         from deltabox.publish.sync import sync
 
-        with self._or_empty(), self._handle.changing() as workspace:
-            return sync(workspace, merge=merge)
+        handle = self._handle
+        with self._or_empty(), handle.changing() as workspace, handle.recorded("sync") as entry:
+            return entry.took_in(sync(workspace, merge=merge))
         return CommitResult()
 
     def resolve(self, paths: Iterable[AnyPath], side: Literal["ours", "theirs"]) -> CommitResult:
@@ -176,8 +171,14 @@ class Session:
         chosen = self._handle.inners(paths)
         if not chosen or side not in ("ours", "theirs"):
             raise UsageError("resolve needs paths and a side", "The side is 'ours' or 'theirs'.")
-        with self._handle.changing(start_default=True) as workspace:
-            return resolve(workspace, chosen, ours=side == "ours", checkpoint=_way_back(workspace))
+        with (
+            self._handle.changing(start_default=True) as workspace,
+            self._handle.recorded("resolve", side) as entry,
+        ):
+            way_back = _way_back(workspace)
+            return entry.took_in(
+                resolve(workspace, chosen, ours=side == "ours", checkpoint=way_back)
+            )
 
     def abort(self, paths: Iterable[AnyPath] = ()) -> AbortResult:
         """Discard pending changes. Until `gc`, the result's checkpoint brings them back."""
@@ -185,14 +186,16 @@ class Session:
 
         chosen = self._handle.inners(paths)
         changing = self._handle.changing(start_default=bool(chosen), decides=True)
-        with self._or_empty(), changing as workspace:
-            return abort(workspace, chosen, checkpoint=_way_back(workspace))
+        with self._or_empty(), changing as workspace, self._handle.recorded("abort") as entry:
+            result = abort(workspace, chosen, checkpoint=_way_back(workspace))
+            entry.paths, entry.details["checkpoint"] = result.discarded, result.checkpoint
+            return result
         return AbortResult()
 
     def checkpoint(self, label: str | None = None) -> Checkpoint:
         """Remember all that is pending, with ignored files and git's state."""
         with self._handle.changing(start_default=True) as workspace:
-            return checkpoints.take(workspace, "manual", label)
+            return take_checkpoint(self._handle, workspace, "manual", label)
 
     def checkpoints(self) -> list[Checkpoint]:
         """What `restore` can return to, oldest first."""
@@ -206,15 +209,18 @@ class Session:
 
     def restore(self, checkpoint: str) -> Checkpoint:
         """Return to a checkpoint, by id or label. Restoring the result takes that back."""
-        with explaining():
+        with self._handle.recorded("restore", checkpoint) as entry, explaining():
             way_back = restoring.restore(self._handle.paths, self._handle.id, checkpoint)
+            entry.details["way_back"] = way_back.id
         self._handle.tidy()
         return way_back
 
     def begin(self, label: str | None = None) -> ReviewScope:
         """Begin a review scope, to keep or discard one task's changes by themselves."""
         with self._handle.changing(start_default=True) as workspace:
-            return ReviewScope(self._handle, checkpoints.take(workspace, "review", label))
+            return ReviewScope(
+                self._handle, take_checkpoint(self._handle, workspace, "review", label)
+            )
 
     def fork(self, name: str | None = None) -> Session:
         """An independent sibling with the same changes and policy, and no checkpoints."""
@@ -223,7 +229,7 @@ class Session:
         try:
             with handle.held(start_default=True):
                 pass
-            with explaining():
+            with handle.recorded("fork", target.name), explaining():
                 record = starting.fork(handle.paths, handle.id, target)
         finally:
             handle.tidy()
@@ -243,6 +249,14 @@ class Session:
         with self._or_empty(), explaining():
             registry.check_format(self._handle.paths.project.state)
             ending.stop(self._handle.paths, self._handle.id, force=force)
+            with self._handle.recorded("stop") as entry:
+                entry.details["force"] = force
+
+    def history(
+        self, *, after: int | None = None, before: int | None = None, limit: int = 100
+    ) -> list[Event]:
+        """As `Project.history`, for the sessions that have had this name."""
+        return self._project.history(self.name, after=after, before=before, limit=limit)
 
     def __enter__(self) -> Session:
         return self
@@ -255,6 +269,20 @@ class Session:
 
     def __repr__(self) -> str:
         return f"<Session {self.name!r} of {self._project.root!r}>"
+
+    def _commit(self, paths: Iterable[AnyPath], **options: Any) -> CommitResult:
+        from deltabox.publish.commit import commit
+
+        handle = self._handle
+        chosen = handle.inners(paths)
+        must_look = bool(chosen) or options.get("expect") is not None
+        with (
+            self._or_empty(),
+            handle.changing(start_default=must_look, decides=True) as workspace,
+            handle.recorded("commit", options.get("message")) as entry,
+        ):
+            return entry.published(commit(workspace, chosen, **options))
+        return CommitResult()
 
     @contextmanager
     def _or_empty(self) -> Iterator[None]:

@@ -25,17 +25,20 @@ class GcResult(NamedTuple):
     publications: int = 0  # that can no longer be undone
     freed_bytes: int = 0
     skipped: tuple[str, ...] = ()  # what could not be looked at, and why
+    events: int = 0  # dropped from the history
 
     def to_json(self) -> dict[str, Any]:
         return {**self._asdict(), "ended": list(self.ended), "skipped": list(self.skipped)}
 
 
 def collect(project: ProjectPaths) -> GcResult:
+    from deltabox.history.reading import enforce_retention
+
     if not registry.has_state(project):
         return GcResult()
     size = trash.disk_usage(project.directory)
     trash.empty_trash(project)  # first, as it needs no free space and the rest may
-    ended, skipped, dropped, pruned = [], [], 0, 0
+    ended, skipped, dropped, pruned, events = [], [], 0, 0, 0
     for session in registry.live_sessions(project):
         try:
             dropped += _drop_ways_back(session)
@@ -62,8 +65,12 @@ def collect(project: ProjectPaths) -> GcResult:
             pruned = prune(project).publications
     except DeltaboxError as error:
         skipped.append(f"kept versions: {error.message}")
+    try:
+        events = enforce_retention(project)
+    except DeltaboxError as error:
+        skipped.append(f"history: {error.message}")
     freed = max(size - trash.disk_usage(project.directory), 0)
-    return GcResult(tuple(ended), dropped, pruned, freed, tuple(skipped))
+    return GcResult(tuple(ended), dropped, pruned, freed, tuple(skipped), events)
 
 
 def _drop_ways_back(session: SessionPaths) -> int:

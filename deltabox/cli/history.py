@@ -1,0 +1,104 @@
+"""Show what happened, oldest first: commands, file operations, checkpoints and publications.
+
+With no SESSION it shows the whole project's, also that of sessions that have ended.
+
+examples:
+  deltabox history
+  deltabox history agent --follow --output
+  deltabox history --after 1200 --json
+"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+
+from deltabox.cli import arguments
+from deltabox.cli.output import emit_json, note, wants_colour, when
+from deltabox.cli.paging import add_display_flags, page
+from deltabox.errors import UsageError
+from deltabox.history.event import ENDED, OUTPUT, STARTED, Event
+from deltabox.text import printable
+
+_MOST_LISTED = 5
+
+
+def configure(parser: ArgumentParser) -> None:
+    add, number = parser.add_argument, arguments.whole_number
+    add("session", nargs="?", metavar="SESSION", help="only this session's events")
+    add("-s", "--session", dest="session_flag", metavar="NAME", help="the same as SESSION")
+    add("-n", "--limit", type=number, default=100, metavar="N", help="N events (default: 100)")
+    add("--after", type=number, metavar="ID", help="the first events after this one, not the last")
+    add("--before", type=number, metavar="ID", help="only events before this one")
+    add("-f", "--follow", action="store_true", help="go on printing events until Ctrl-C")
+    add("--output", action="store_true", help="also show commands' recorded output")
+    arguments.add_json(parser, "print JSON; with --follow, one event a line")
+    add_display_flags(parser)
+
+
+def run(args: Namespace) -> int:
+    if args.follow and args.before is not None:
+        raise UsageError("--follow cannot end --before an event", "Give one or the other.")
+    project, session = arguments.project_of(args), arguments.named_session(args)
+    events = project.history(session, after=args.after, before=args.before, limit=args.limit)
+    if args.follow:
+        later = project.follow(
+            session, after=events[-1].id if events else args.after or _start(args)
+        )
+        with suppress(KeyboardInterrupt):
+            _stream(chain(events, later), args)
+        return 130
+    if session and not events and not project.history(session, limit=1):
+        project.connect(session)  # refuses a name that never was
+    if args.json:
+        emit_json({"events": [event.to_json() for event in events]})
+    elif events:
+        page((line for event in events for line in _lines(event, args)), args)
+    else:
+        note("no events")
+    return 0
+
+
+def _start(args: Namespace) -> int | None:
+    """With nothing shown so far: from the very first event, unless the past was not wanted."""
+    return 0 if args.limit else None
+
+
+def _stream(events: Iterable[Event], args: Namespace) -> None:
+    for event in events:
+        if args.json:
+            emit_json(event.to_json())
+        else:
+            sys.stdout.writelines(_lines(event, args))
+        sys.stdout.flush()
+
+
+def _lines(event: Event, args: Namespace) -> Iterator[str]:
+    if event.kind == OUTPUT:
+        if args.output:
+            if dropped := event.details["dropped"]:
+                yield f"    [{dropped:,} bytes were not kept]\n"
+            for line in event.summary.removesuffix("\n").split("\n"):
+                yield "    | " + printable(line, keep="\t") + "\n"
+        return
+    title = printable(
+        f"{event.id}  {when(event.time)}  {event.session or '-'}  {event.actor or '-'}"
+    )
+    title = f"\x1b[33m{title}\x1b[m" if wants_colour(args.color) else title
+    yield f"{title}  {_what(event)}  {printable(event.summary)}".rstrip() + "\n"
+    for path in event.paths[:_MOST_LISTED]:
+        yield f"    {printable(path)}\n"
+    if more := len(event.paths[_MOST_LISTED:]) + event.paths_dropped:
+        yield f"    and {more:,} more\n"
+
+
+def _what(event: Event) -> str:
+    details, status = event.details, event.status.replace("_", " ")
+    if event.kind == STARTED:
+        return "started"
+    if event.kind == ENDED:
+        how = f"exit {details['exit_status']}" if event.status in ("ok", "failed") else status
+        return f"ended ({how}{'' if event.duration is None else f', {event.duration:.2f}s'})"
+    name = f"{event.kind} {details.get('seq') or details.get('checkpoint') or ''}".rstrip()
+    return name if event.status == "ok" else f"{name} ({status})"

@@ -1,0 +1,193 @@
+"""Recording commands from inside a session's helper, which sees them all however they started."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, NamedTuple
+
+from deltabox.history import presence, spool
+from deltabox.history.event import ENDED, MAX_TEXT, STARTED, bounded
+from deltabox.history.output import TAIL_BYTES, output_record
+from deltabox.history.redaction import Redactor
+from deltabox.history.walking import Walker, file_time
+from deltabox.history.writing import AWAITS_OUTPUT, AWAITS_PATHS, WALKED
+from deltabox.publish.git.locate import git_root
+
+if TYPE_CHECKING:
+    from deltabox.runtime.control import RunningCommand
+    from deltabox.runtime.enclosure import Enclosure
+    from deltabox.runtime.grants import Request
+    from deltabox.runtime.observer import Ended
+
+_ACTOR_VARIABLE = b"\0DELTABOX_ACTOR="
+_OUTPUT_GOES_TO = {b"background": "history", b"detached": "log"}
+_STATUSES = {
+    "TIMED_OUT": "timed_out",
+    "CANCELLED": "cancelled",
+    "SESSION_STOPPED": "stopped",
+    "HELPER_LOST": "cut_off",
+}
+_PARTING_SECONDS = 2.0
+
+
+class _Running(NamedTuple):
+    actor: str
+    redactor: Redactor
+    since: int  # on the clock of files
+    touched: set[bytes]
+
+
+@contextmanager
+def _harmless() -> Iterator[None]:
+    """No trouble of the history's may end a command. The helper's log hears of it."""
+    try:
+        yield
+    except Exception:
+        with suppress(OSError):
+            traceback.print_exc()
+
+
+class CommandRecorder:
+    """An `Observer`. What takes time, a walk or a fold, is left to a thread."""
+
+    def __init__(self, enclosure: Enclosure) -> None:
+        self._enclosure = enclosure
+        self._session = session = enclosure.session
+        self._running: dict[str, _Running] = {}
+        self._chores: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._token = 0
+        self._walker: Walker | None = None
+        self._unwalked: dict[str, int] = {}  # when each began
+        self._looked = 0
+        with _harmless():
+            self._token = presence.announce(session.project)
+            if enclosure.record.view != "fuse":
+                roots = {
+                    "" if own == session.project.root else own: at
+                    for own, at in enclosure.trees.items()
+                }
+                self._walker = Walker({os.fsencode(k): os.fsencode(v) for k, v in roots.items()})
+
+    def started(self, command: RunningCommand, request: Request) -> None:
+        with _harmless():
+            self._share_out_touched()
+            pairs = (item.partition("=") for item in os.fsdecode(request.explicit).split("\0")[:-1])
+            env = {name: value for name, _, value in pairs}
+            running = _Running(_actor(request), Redactor(env), file_time(), set())
+            self._running[command.id] = running
+            output = _OUTPUT_GOES_TO.get(request.mode, "caller")
+            argv = [running.redactor.text(word)[:MAX_TEXT] for word in command.argv[:MAX_TEXT]]
+            cwd = os.fsdecode(request.directory)[len(self._session.project.root) + 1 :]
+            if self._walker:
+                self._unwalked[command.id] = running.since
+            self._write(
+                command,
+                running,
+                kind=STARTED,
+                time=command.started,
+                status="running",
+                summary=bounded(shlex.join(argv)),
+                details={"cwd": bounded(cwd or "."), "env": [*map(bounded, env)], "output": output},
+                helper=self._token,
+                awaits=AWAITS_OUTPUT * (output == "history") | AWAITS_PATHS * bool(self._walker),
+            )
+
+    def ended(self, command: RunningCommand, ended: Ended) -> None:
+        with _harmless():
+            self._share_out_touched()
+            running = self._running.pop(command.id)
+            if command.detached:
+                self._record_log(command, running)
+            status = "cut_off" if ended.ending is None else _STATUSES.get(ended.ending.name)
+            self._write(
+                command,
+                running,
+                running.touched,
+                kind=ENDED,
+                time=ended.time,
+                status=status or ("failed" if ended.status else "ok"),
+                duration=ended.time - command.started,
+                details={"exit_status": ended.status},
+            )
+            if self._walker:
+                until = time.time_ns()
+                self._later(lambda: self._walk(command, running, until))
+
+    def close(self) -> None:
+        if self._thread is not None:
+            self._chores.put(None)
+            self._thread.join(_PARTING_SECONDS)
+
+    def _share_out_touched(self) -> None:
+        """A change cannot be traced to one of several commands, so each of them gets it."""
+        if touched := self._enclosure.touched():
+            for running in self._running.values():
+                running.touched.update(touched)
+
+    def _walk(self, command: RunningCommand, running: _Running, until: int) -> None:
+        assert self._walker is not None
+        if self._looked < until:  # else one walk serves a burst of commands
+            self._looked = time.time_ns()
+            self._walker.look(forget_before=min(self._unwalked.copy().values()))
+        paths = self._walker.between(running.since, until)
+        del self._unwalked[command.id]
+        self._walker.forget(paths)
+        self._write(command, running, paths, kind=WALKED)
+
+    def _record_log(self, command: RunningCommand, running: _Running) -> None:
+        log, margin = (
+            self._session.file("run", f"detached-{command.id}.log"),
+            running.redactor.longest,
+        )
+        with suppress(OSError), open(log, "rb") as file:
+            start = max(os.fstat(file.fileno()).st_size - TAIL_BYTES - margin, 0)
+            file.seek(start)
+            data = running.redactor.whole(file.read(TAIL_BYTES + margin))
+            if start:  # it may begin in the middle of a value
+                data, start = data[margin:], start + margin
+            if text := data.decode(errors="replace"):
+                whose = self._session.name, running.actor, command.id
+                spool.append(self._session.project, output_record(*whose, "log", text, start))
+
+    def _write(
+        self,
+        command: RunningCommand,
+        running: _Running,
+        paths: Iterable[bytes] = (),
+        **record: object,
+    ) -> None:
+        record.update(session=self._session.name, actor=running.actor, command=command.id)
+        outermost = {git_root(path) or path for path in paths}
+        names = [running.redactor.text(os.fsdecode(path)) for path in sorted(outermost) if path]
+        if spool.append(self._session.project, record, names):
+            self._later(self._fold)
+
+    def _fold(self) -> None:
+        from deltabox.history.folding import fold_if_free
+
+        fold_if_free(self._session.project)
+
+    def _later(self, chore: Callable[[], None]) -> None:
+        self._chores.put(chore)
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._do_chores, daemon=True)
+            self._thread.start()
+
+    def _do_chores(self) -> None:
+        while chore := self._chores.get():
+            with _harmless():
+                chore()
+
+
+def _actor(request: Request) -> str:
+    """The launcher names none, so this does for it what the command line would."""
+    given = (b"\0" + request.environ).partition(_ACTOR_VARIABLE)[2].partition(b"\0")[0]
+    return bounded(os.fsdecode(request.actor or given or b"cli"))

@@ -1,0 +1,70 @@
+"""Recording the output that deltabox carries: its start as it comes, and its end afterwards."""
+
+from codecs import getincrementaldecoder
+
+from deltabox.history import spool
+from deltabox.history.event import OUTPUT, bounded
+from deltabox.history.redaction import Redactor
+from deltabox.history.writing import DRAINED, write
+from deltabox.state.layout import SessionPaths
+
+# For each stream of a command.
+HEAD_BYTES = 16 << 10
+HEAD_EVENTS = 32
+TAIL_BYTES = 16 << 10
+
+
+def output_record(
+    session: str, actor: str, command: str, stream: str, text: str, dropped: int
+) -> spool.Record:
+    return {
+        "kind": OUTPUT,
+        "session": session,
+        "actor": bounded(actor),
+        "command": command,
+        "status": "running",
+        "summary": text,
+        "details": {"stream": stream, "dropped": dropped},
+    }
+
+
+class _Stream:
+    def __init__(self) -> None:
+        self.undecided = b""  # may be the start of a value that must not be stored
+        self.room, self.events = HEAD_BYTES, HEAD_EVENTS
+        self.tail = b""
+        self.dropped = 0
+        self.decoder = getincrementaldecoder("utf-8")("replace")
+
+
+class OutputRecorder:
+    def __init__(self, session: SessionPaths, actor: str, command: str, redactor: Redactor) -> None:
+        self._session, self._actor, self._command = session, actor, command
+        self._redactor = redactor
+        self._streams = {"stdout": _Stream(), "stderr": _Stream()}
+
+    def add(self, name: str, data: bytes) -> None:
+        stream = self._streams[name]
+        data, stream.undecided = self._redactor.split(stream.undecided + data)
+        if data and stream.room and stream.events:
+            head, data = data[: stream.room], data[stream.room :]
+            stream.room, stream.events = stream.room - len(head), stream.events - 1
+            self._write(name, stream.decoder.decode(head), 0)
+        self._keep(stream, data)
+
+    def close(self) -> None:
+        for name, stream in self._streams.items():
+            self._keep(stream, self._redactor.whole(stream.undecided))
+            if stream.dropped:
+                stream.decoder.reset()
+            self._write(name, stream.decoder.decode(stream.tail, final=True), stream.dropped)
+        write(self._session.project, {"kind": DRAINED, "command": self._command})
+
+    def _keep(self, stream: _Stream, data: bytes) -> None:
+        stream.dropped += max(len(stream.tail) + len(data) - TAIL_BYTES, 0)
+        stream.tail = (stream.tail + data[-TAIL_BYTES:])[-TAIL_BYTES:]
+
+    def _write(self, name: str, text: str, dropped: int) -> None:
+        if text:
+            whose = self._session.name, self._actor, self._command
+            write(self._session.project, output_record(*whose, name, text, dropped))

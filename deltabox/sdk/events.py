@@ -1,0 +1,53 @@
+"""The history, as the SDK's callers read it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from deltabox.errors import DeltaboxError, UsageError
+from deltabox.history.event import Event
+from deltabox.history.reading import Query, busy_sessions, read
+from deltabox.runtime import control
+from deltabox.sdk.failures import explaining
+from deltabox.session import discovery, names, registry
+from deltabox.state.layout import ProjectPaths
+
+MAX_PAGE = 10_000
+POLL_SECONDS = 0.1
+
+
+def page(project: ProjectPaths, query: Query) -> list[Event]:
+    if not 0 <= query.limit <= MAX_PAGE:
+        raise UsageError(
+            f"a page holds 0 to {MAX_PAGE:,} events", "Read more with after or before."
+        )
+    if not all(0 <= (id or 0) < 1 << 63 for id in (query.after, query.before)):
+        raise UsageError("that is not an event's id", "Ids count from 1.")
+    if query.session:
+        names.require_valid(query.session)
+    if not (query.command or "").isascii():
+        raise UsageError("that is not a command's id", "Take it from an event's `command`.")
+    with explaining():
+        if not registry.has_state(project):
+            discovery.require_directory(project.root)
+            return []
+        # A command's caller does not wait for its helper, which answers this only once it has
+        # recorded every end that it was told of.
+        for name in busy_sessions(project):
+            if query.session in (None, name):
+                with suppress(DeltaboxError, OSError):
+                    control.running(project.session(name))
+        return read(project, query)
+
+
+def last_id(project: ProjectPaths) -> int:
+    return max((event.id for event in page(project, Query(limit=1))), default=0)
+
+
+def follow(project: ProjectPaths, session: str | None, after: int) -> Iterator[Event]:
+    while True:
+        if events := page(project, Query(session, after=after, limit=1000)):
+            after = events[-1].id
+            yield from events
+        else:
+            time.sleep(POLL_SECONDS)
