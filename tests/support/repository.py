@@ -1,8 +1,15 @@
 """A box whose project is a git repository, and questions to ask of it."""
 
+import sys
+
 import pytest
 
 FILES = {"a": "a\n", "b": "b\n", "c": "c\n"}
+
+# For behaviour that lies wholly above the views.
+one_view = pytest.mark.parametrize(
+    "view", ["fuse" if sys.platform == "linux" else "clone"], indirect=True
+)
 
 
 @pytest.fixture

@@ -5,9 +5,17 @@ import subprocess
 import pytest
 
 from tests.support.faults import Pause
-from tests.support.repository import assert_sound, edit_and_commit, git_changes, status, subjects
+from tests.support.repository import (
+    assert_sound,
+    edit_and_commit,
+    git_changes,
+    one_view,
+    status,
+    subjects,
+)
 
 
+@one_view
 def test_what_the_person_staged_survives_the_sessions_commit(repo):
     repo.sh(f"{edit_and_commit('a')}; git rm -q c; echo ours > new; git add new")
     repo.host("echo staged >> b; git add b; echo theirs > new; git add new; rm new")
@@ -34,6 +42,7 @@ def test_packed_refs_are_moved_renamed_and_deleted_by_value(repo):
     assert_sound(repo)
 
 
+@one_view
 def test_refs_that_the_project_moved_or_needs_the_name_of_are_left_alone(repo):
     repo.host("git branch doomed; git branch taken")
     repo.sh("git branch -D doomed; git branch n/x; git branch -f taken $(git commit-tree -m s @:)")
@@ -45,6 +54,7 @@ def test_refs_that_the_project_moved_or_needs_the_name_of_are_left_alone(repo):
     assert_sound(repo)
 
 
+@one_view
 def test_a_kept_commit_is_never_overwritten_by_a_later_one(repo):
     for subject in "one", "two":
         repo.sh(f"git commit -q --allow-empty -m {subject}")
@@ -54,6 +64,7 @@ def test_a_kept_commit_is_never_overwritten_by_a_later_one(repo):
     assert subjects(repo, "refs/deltabox/default/main-2")[0] == "two"
 
 
+@one_view
 def test_the_persons_switch_to_another_branch_stands(repo):
     repo.sh(f"{edit_and_commit('a')}; git switch -q --detach; {edit_and_commit('b')}")
     repo.host("git switch -qc other")
@@ -64,6 +75,7 @@ def test_the_persons_switch_to_another_branch_stands(repo):
     assert status(repo) == " M a\n M b\n"
 
 
+@one_view
 def test_both_sides_push_to_and_drop_from_the_stash(repo):
     push = "echo x >> a; git stash push -qm"
     repo.host(f"{push} dropped; {push} old")
@@ -76,6 +88,7 @@ def test_both_sides_push_to_and_drop_from_the_stash(repo):
 
 
 @pytest.mark.parametrize("operation", ["merge", "rebase"])
+@one_view
 def test_an_unfinished_operation_refuses_the_commit(repo, operation):
     repo.host(f"git switch -qc t; {edit_and_commit('a', 't')}; git switch -q main")
     repo.sh(f"{edit_and_commit('a')}; git {operation} t || true")
@@ -98,6 +111,7 @@ def test_a_session_can_finish_the_merge_that_a_person_began(repo):
     assert not (repo.project / ".git/MERGE_HEAD").exists()
 
 
+@one_view
 def test_a_branch_does_not_move_under_a_merge_that_the_person_began_since(repo):
     repo.host(f"git switch -qc t; {edit_and_commit('b')}; git switch -q main")
     repo.sh(edit_and_commit("a"))
@@ -143,6 +157,7 @@ def test_a_host_commit_that_races_with_the_merge_is_kept(repo, verb, point):
     assert subjects(repo, "refs/deltabox/S/main") == ["edit-a", "initial"]
 
 
+@one_view
 def test_a_lock_that_git_holds_refuses_the_whole_commit(repo):
     repo.sh(edit_and_commit("a"))
     repo.write({".git/refs/heads/main.lock": ""})
@@ -164,6 +179,7 @@ def test_a_crash_leaves_files_and_refs_on_the_same_side(repo, point):
     assert repo.host("git for-each-ref refs/deltabox") == repo.run("diff", "S").stdout == ""
 
 
+@one_view
 def test_expect_covers_a_commit_made_after_the_diff(repo):
     repo.sh(edit_and_commit("a"))
     digest = repo.json("diff")["digest"]
@@ -173,6 +189,7 @@ def test_expect_covers_a_commit_made_after_the_diff(repo):
     repo.run("commit", "--expect", digest, status=3)
 
 
+@one_view
 def test_a_commit_by_path_leaves_the_git_work_pending(repo):
     repo.sh(f"{edit_and_commit('a')}; echo edit > b")
     repo.run("commit", "--", "b")
@@ -215,6 +232,7 @@ def test_a_git_commit_made_while_deltabox_commits_is_not_dropped(repo):
     assert_sound(repo)
 
 
+@one_view
 def test_switching_to_an_existing_branch_publishes_no_object(repo):
     repo.host(f"git switch -qc t; {edit_and_commit('a')}; git switch -q main; git gc -q")
     repo.sh("git switch -q t")

@@ -7,6 +7,7 @@ from tests.support.repository import (
     edit_and_commit,
     git_changes,
     held_back,
+    one_view,
     status,
     subjects,
 )
@@ -40,6 +41,7 @@ def test_a_repository_first_created_in_the_session_is_published(box, view, objec
 
 
 @pytest.mark.parametrize("flags", ["", "--depth 1", "--filter=blob:none"])
+@one_view
 def test_a_clone_made_in_the_session_is_published_whole(repo, flags):
     repo.write({f"many/{n}": str(n) for n in range(120)})
     repo.host(f"git add .; git commit -qm many; {edit_and_commit('a')}")
@@ -55,6 +57,7 @@ def test_a_clone_made_in_the_session_is_published_whole(repo, flags):
     assert_sound(repo, cwd=clone)
 
 
+@one_view
 def test_a_shallow_project_can_be_deepened(repo):
     shallow = repo.root / "shallow"
     repo.host(f"{edit_and_commit('a')}; git clone -q --depth 1 file://$PWD ../shallow")
@@ -174,6 +177,7 @@ def test_a_worktree_outside_the_project_is_neither_pruned_nor_moved(repo):
     )
 
 
+@one_view
 def test_a_split_index_is_merged(repo):
     repo.host("git config core.splitIndex true; git update-index --split-index")
     repo.sh(edit_and_commit("a"))
@@ -182,6 +186,7 @@ def test_a_split_index_is_merged(repo):
     assert (subjects(repo)[0], status(repo)) == ("edit-a", "M  b\n")
 
 
+@one_view
 def test_reftable_is_held_back_with_a_reason_and_keeps_the_session(repo):
     repo.sh("mkdir .git/reftable; echo 1.ref > .git/reftable/tables.list; echo edit > a", "S")
     (held,) = repo.json("commit", "S")["held_back"]
@@ -203,6 +208,7 @@ def test_a_direct_session_keeps_or_takes_back_its_git_work(box, verb):
     assert_sound(box)
 
 
+@one_view
 def test_a_new_worktree_whose_branch_was_refused_is_detached_at_its_commit(repo):
     inner = repo.project / "t"
     repo.sh(f"git worktree add -q t; cd t; {edit_and_commit('a')}")

@@ -5,7 +5,14 @@ import zlib
 
 import pytest
 
-from tests.support.repository import assert_sound, edit_and_commit, held_back, status, subjects
+from tests.support.repository import (
+    assert_sound,
+    edit_and_commit,
+    held_back,
+    one_view,
+    status,
+    subjects,
+)
 from tests.support.trees import tree
 
 
@@ -28,6 +35,7 @@ def test_files_that_redirect_git_never_land_even_with_hooks_allowed(repo):
     assert {path for path in after if after[path] != before.get(path)} <= {"upper", "file", "link"}
 
 
+@one_view
 def test_deltabox_runs_nothing_that_a_session_configured(repo):
     mark = repo.root / "ran"
     keys = "core.fsmonitor core.alternateRefsCommand filter.x.clean diff.x.textconv core.pager"
@@ -43,6 +51,7 @@ def test_deltabox_runs_nothing_that_a_session_configured(repo):
     assert not mark.exists()
 
 
+@one_view
 def test_a_forged_object_cannot_change_what_an_old_commit_holds(repo):
     blob = repo.host("git rev-parse @:b").strip()
     path = f".git/objects/{blob[:2]}/{blob[2:]}"
@@ -68,6 +77,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
+@one_view
 def test_a_damaged_repository_is_held_back_and_the_files_still_land(repo, damage):
     before = tree(repo.project / ".git")
     repo.sh(f"{edit_and_commit('a')}; {DAMAGE[damage]}")
@@ -77,6 +87,7 @@ def test_a_damaged_repository_is_held_back_and_the_files_still_land(repo, damage
     assert status(repo) == " M a\n"
 
 
+@one_view
 def test_a_session_cannot_cut_off_or_replace_the_projects_history(repo):
     repo.host(edit_and_commit("b"))
     repo.sh(f"git rev-parse @ > .git/shallow; {edit_and_commit('a')}; git replace @:b @:c")
@@ -94,6 +105,7 @@ def test_a_hook_that_the_person_edited_since_is_not_overwritten(repo):
 
 
 @pytest.mark.parametrize("content", ["large", "forged"])
+@one_view
 def test_a_large_file_object_lands_only_under_its_own_digest(repo, content):
     name = hashlib.sha256(b"large").hexdigest()
     path = f".git/lfs/objects/{name[:2]}/{name[2:4]}/{name}"
