@@ -1,6 +1,7 @@
 """The publish log: one immutable file per publication, named by its number.
 
 `log/intent` is the publication being applied. Renaming it to its number is the commit point.
+`log/attempts/` holds it before that, and for good if it fails.
 Reading takes no lock. A file holds three JSON lines: a header, the steps, and the notes that
 recovery needs.
 """
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from deltabox.errors import StateError
 from deltabox.state.files import damaged, save
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.version import Kind, Stamp, Version
@@ -54,6 +56,7 @@ class Log:
     def __init__(self, project: ProjectPaths) -> None:
         self._project = project
         self.directory = project.file("log")
+        self.attempts = os.path.join(self.directory, "attempts")
         self._intent = os.path.join(self.directory, "intent")
 
     @property
@@ -108,29 +111,47 @@ class Log:
         except FileNotFoundError:
             return None
 
-    def record_intent(self, entry: Publication, notes: dict[str, Any], *, durable: bool) -> None:
-        self._write(self._intent, entry, notes, durable)
+    def draft(self, entry: Publication, notes: dict[str, Any], *, durable: bool) -> None:
+        """Write down an attempt, before anything in the project is so much as linked."""
+        os.makedirs(self.attempts, 0o700, exist_ok=True)
+        with open(os.path.join(self.attempts, entry.transaction), "wb") as file:
+            file.write(_encode(entry, notes))
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
 
-    def append(self, entry: Publication, *, durable: bool) -> None:
-        """Log a publication that has nothing to apply."""
-        self._write(self._path(entry.seq), entry, {}, durable)
-
-    def _write(self, path: str, entry: Publication, notes: dict[str, Any], durable: bool) -> None:
-        header = entry._asdict()
-        del header["steps"]
-        steps = [
-            [as_text(s.path), _pack(s.before), _pack(s.after), s.internal] for s in entry.steps
-        ]
-        lines = (json.dumps(part, separators=(",", ":")) + "\n" for part in (header, steps, notes))
-        os.makedirs(self.directory, 0o700, exist_ok=True)
-        save(path, "".join(lines).encode(), durable=durable)
+    def record_intent(self, entry: Publication) -> None:
+        os.rename(os.path.join(self.attempts, entry.transaction), self._intent)
 
     def mark_done(self, seq: int) -> None:
         os.rename(self._intent, self._path(seq))
 
-    def drop_intent(self) -> None:
+    def drop_intent(self, entry: Publication | None) -> None:
         with suppress(FileNotFoundError):
-            os.unlink(self._intent)
+            if entry:
+                os.rename(self._intent, os.path.join(self.attempts, entry.transaction))
+            else:
+                os.unlink(self._intent)
+
+    def append(self, entry: Publication, *, durable: bool) -> None:
+        """Log a publication that has nothing to apply."""
+        os.makedirs(self.directory, 0o700, exist_ok=True)
+        save(self._path(entry.seq), _encode(entry, {}), durable=durable)
+
+    def disturbed(self) -> dict[Stamp, str]:
+        """The digests of the files that failed attempts found.
+
+        Keeping a file and putting it back both change its ctime, so a base that is known only by
+        its stamp would otherwise pass for an outside edit.
+        """
+        found = {}
+        with suppress(FileNotFoundError):
+            for name in os.listdir(self.attempts):
+                with suppress(FileNotFoundError, StateError):  # it has landed, or is being written
+                    for _, before, _, _ in self._read(os.path.join(self.attempts, name))[0].steps:
+                        if before and before.stamp and before.digest:
+                            found[before.stamp] = before.digest
+        return found
 
     def _path(self, seq: int) -> str:
         return f"{self.directory}/{seq}"
@@ -183,6 +204,14 @@ def _replaced(entry: Publication, *, done: bool) -> Replaced:
 def _adds_git_object(step: Step) -> bool:
     """No snapshot hides these: a ref that a person moves later may need them."""
     return step.internal and step.before is None and _GIT_OBJECT.search(step.path) is not None
+
+
+def _encode(entry: Publication, notes: dict[str, Any]) -> bytes:
+    header = entry._asdict()
+    del header["steps"]
+    steps = [[as_text(s.path), _pack(s.before), _pack(s.after), s.internal] for s in entry.steps]
+    lines = (json.dumps(part, separators=(",", ":")) + "\n" for part in (header, steps, notes))
+    return "".join(lines).encode()
 
 
 def _pack(v: Version | None) -> list[Any] | None:

@@ -29,7 +29,7 @@ def roll_back(project: ProjectPaths) -> Publication | None:
     log = Log(project)
     intent = log.intent()
     if intent is None:
-        log.drop_intent()
+        log.drop_intent(None)
         return None
     entry, notes = intent
     tree = Tree(project.root)
@@ -44,7 +44,7 @@ def roll_back(project: ProjectPaths) -> Publication | None:
     if notes["durable"]:
         os.sync()
     point("rollback.drop_intent")
-    log.drop_intent()
+    log.drop_intent(entry)
     log.announce()
     with suppress(FileNotFoundError):
         stage.remove_flat(kept_directory(project, entry.seq, entry.transaction))

@@ -23,7 +23,12 @@ class Pruned(NamedTuple):
 
 def pin(session: SessionPaths, seq: int) -> None:
     """Keep what publications after `seq` replaced. A session with no pin keeps everything."""
-    save(session.file("pin"), b"%d" % seq)
+    # In place, since ext4 flushes a file that is renamed over another. An empty pin reads as 0.
+    fd = os.open(session.file("pin"), os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        os.pwrite(fd, b"%20d" % seq, 0)
+    finally:
+        os.close(fd)
 
 
 def prune(
@@ -38,7 +43,8 @@ def prune(
         found = sorted(((int(n.partition("-")[0]), n) for n in os.listdir(root)), reverse=True)
     except FileNotFoundError:
         return Pruned(0, 0)
-    head, needed_above = Log(project).head, _oldest_pin(project)
+    log = Log(project)
+    head, needed_above = log.head, _oldest_pin(project)
     point("prune.start")
     total = count = freed = 0
     for seq, name in found:
@@ -51,6 +57,9 @@ def prune(
         if spare or seq > head:  # above the head lies only what a killed commit left
             remove_flat(os.fsencode(directory))
             count, freed = count + 1, freed + size
+    if needed_above == float("inf"):  # with no session, no base is left to recognise
+        with suppress(FileNotFoundError):
+            remove_flat(os.fsencode(log.attempts))
     return Pruned(count, freed)
 
 

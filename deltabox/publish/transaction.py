@@ -67,6 +67,8 @@ class Publishing(Reading):
             final = tuple(move.step for move in plan.moves)
             now = time.time()
             entry = Publication(seq, session, session_id, now, message, final, staging.id, undoes)
+            point("publish.draft")
+            self.log.draft(entry, {**plan.notes(), "durable": durable}, durable=durable)
             self.kept.keep(self.tree, kept, final, durable=durable)
             self._apply(entry, plan, staging, durable)
         except BaseException:
@@ -120,7 +122,7 @@ class Publishing(Reading):
                 point("publish.sync_staged")
                 staging.sync()
             point("publish.intent")
-            self.log.record_intent(entry, {**plan.notes(), "durable": durable}, durable=durable)
+            self.log.record_intent(entry)
             if durable:
                 self._flush_log()
             point("publish.announce")
