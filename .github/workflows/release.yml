@@ -1,0 +1,65 @@
+name: release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+concurrency: release-${{ github.ref }}
+
+jobs:
+  bundle:
+    strategy:
+      fail-fast: false
+      matrix:
+        # The oldest Linux runners, since a bundle needs the glibc that it was built with.
+        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update -qq && sudo apt-get install -qq -y fuse3 libfuse3-dev patchelf
+      - name: Build
+        run: |
+          uv venv --seed --managed-python --python 3.12 "$RUNNER_TEMP/build"
+          "$RUNNER_TEMP/build/bin/python" -m release.bundle --out dist
+      - name: Install it as a user would, and try it
+        run: |
+          mkdir -p "$RUNNER_TEMP/site/latest"
+          cp -R dist "$RUNNER_TEMP/site/latest/download"
+          DELTABOX_BASE_URL="file://$RUNNER_TEMP/site" sh install.sh
+          test "$(~/.local/bin/deltabox --version)" = "deltabox ${GITHUB_REF_NAME#v}"
+          ~/.local/bin/deltabox doctor --self-test
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.runner }}
+          path: dist/
+          overwrite: true
+
+  publish:
+    needs: bundle
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          path: dist
+          merge-multiple: true
+      - run: python3 -m release.render "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" dist
+      - name: Fill the draft, then publish it
+        run: |
+          tag=$GITHUB_REF_NAME
+          case $(gh release view "$tag" --json isDraft --jq .isDraft || echo absent) in
+            false) echo "$tag is published already, and its files stay as they are"; exit ;;
+            absent) gh release create "$tag" --draft --verify-tag --generate-notes ;;
+          esac
+          gh release upload "$tag" dist/* --clobber
+          gh release edit "$tag" --draft=false

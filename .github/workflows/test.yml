@@ -1,0 +1,36 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  linux:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    # Debian has Chromium as a package, and root can make the mounts that the tests need.
+    container:
+      image: debian:12
+      options: --privileged --init --volume /tmp/tests:/tmp
+    steps:
+      - run: apt-get update -qq && apt-get install -qq -y git ca-certificates
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
+      - run: git config --global --add safe.directory "$PWD" && bash .ci/run
+
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: scripts/setup.sh && .venv/bin/deltabox doctor --self-test
+      - run: brew install fish shellcheck && scripts/test.sh

@@ -1,0 +1,74 @@
+"""Print a shell's completion script. It completes commands, options and session names.
+
+examples:
+  source <(deltabox completion bash)     in ~/.bashrc
+  source <(deltabox completion zsh)      in ~/.zshrc, after compinit
+  deltabox completion fish | source      in ~/.config/fish/config.fish
+"""
+
+import os
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace
+from collections.abc import Iterable
+
+from deltabox.cli.commands import VERBS
+from deltabox.cli.output import say
+from deltabox.cli.parsing import parser_for
+from deltabox.errors import DeltaboxError
+from deltabox.sdk.project import Project
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("shell", choices=("bash", "zsh", "fish"))
+    # The scripts call back with each word so far. If nothing is printed, they offer file names.
+    parser.add_argument("--word", action="append", help=SUPPRESS)
+
+
+def run(args: Namespace) -> int:
+    if args.word:
+        *before, current = args.word
+        for candidate in _candidates(before, current):
+            if candidate.startswith(current):
+                say(candidate)
+        return 0
+    with open(os.path.join(os.path.dirname(__file__), "completions", args.shell)) as script:
+        say(script.read().rstrip("\n"))
+    return 0
+
+
+def _candidates(before: list[str], current: str) -> Iterable[str]:
+    if not before:
+        return VERBS
+    if before[0] not in VERBS or "--" in before:
+        return ()
+    parser, operands = parser_for(before[0]), 0
+    awaited: Action | None = None
+    project = None
+    for word in before[1:]:
+        if awaited:
+            project = word if awaited.dest == "project" else project
+            awaited = None
+        elif word.startswith("-"):
+            awaited = next((a for a in parser._actions if word in a.option_strings), None)
+            awaited = awaited if awaited and awaited.nargs != 0 else None
+        elif (operand := _operand(parser, operands)) and isinstance(operand.choices, dict):
+            parser = operand.choices.get(word, parser)
+        else:
+            operands += 1
+    if awaited is None and current.startswith("-"):
+        return [name for a in parser._actions if a.help != SUPPRESS for name in a.option_strings]
+    action = awaited or _operand(parser, operands)
+    if action and action.dest in ("session", "session_flag"):
+        return _session_names(project)
+    return map(str, action.choices or ()) if action else ()
+
+
+def _operand(parser: ArgumentParser, index: int) -> Action | None:
+    operands = [action for action in parser._actions if not action.option_strings]
+    return operands[index] if index < len(operands) else None
+
+
+def _session_names(directory: str | None) -> list[str]:
+    try:
+        return [session.name for session in Project(directory).sessions()]
+    except DeltaboxError:
+        return []

@@ -1,0 +1,1 @@
+"""Building, versioning and publishing releases. See docs/releasing.md."""
