@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +14,6 @@
 #include <unistd.h>
 
 #define MESSAGE_BYTES (MAX_TRANSFER + 8192)
-#define SPIN_NS 100000 /* the next request tends to come sooner than a sleeping thread wakes */
 #define QUIET_MS 30
 #define NO_ANSWER (FORWARD + 1)
 #define PROTOCOL_MINOR 33
@@ -24,6 +22,14 @@
 /* libfuse is told of this version, the last before splice, which a socket makes slow. */
 #define PYTHON_MINOR 13
 #define PYTHON_INIT_UNIQUE UINT64_MAX
+
+/* The next request tends to come sooner than a sleeping thread wakes, so poll for a moment. That
+ * is waste when the caller needs this very processor: the more polls miss, the fewer are tried. */
+#define SPIN_NS 60000
+#define MOST_MISSES 11
+struct spinner {
+    unsigned misses, rest;
+};
 
 /* ATOMIC_O_TRUNC is left out because opens send no request. WRITEBACK_CACHE is left out because a
  * completed write must outlive the helper. */
@@ -170,23 +176,38 @@ static void sleep_until_a_request(struct front *f)
     poll(fds, 2, -1);
 }
 
+/* Returns false once the filesystem is unmounted or the front is stopping. */
+static bool next_request(struct front *f, void *in, struct spinner *spinner)
+{
+    bool spinning = !spinner->rest;
+    spinner->rest -= !spinning;
+    int64_t until = spinning ? monotonic_ns() + SPIN_NS : 0;
+    while (!atomic_load(&f->stopping)) {
+        if (read(f->fuse_fd, in, MESSAGE_BYTES) >= (ssize_t)sizeof(struct fuse_in_header)) {
+            spinner->misses -= spinning && spinner->misses;
+            return true;
+        }
+        if (errno != EAGAIN && errno != EINTR && errno != ENOENT)
+            break;
+        if (spinning && monotonic_ns() < until)
+            continue;
+        if (spinning) {
+            spinner->misses += spinner->misses < MOST_MISSES;
+            spinner->rest = (1u << spinner->misses) / 8;
+        }
+        spinning = false;
+        sleep_until_a_request(f);
+    }
+    return false;
+}
+
 static void *serve_requests(void *argument)
 {
     struct front *f = argument;
     void *in = allocate(NULL, MESSAGE_BYTES), *out = allocate(NULL, MESSAGE_BYTES);
-    int64_t spin_until = 0;
-    while (!atomic_load(&f->stopping)) {
-        if (read(f->fuse_fd, in, MESSAGE_BYTES) >= (ssize_t)sizeof(struct fuse_in_header)) {
-            serve(f, in, out);
-            spin_until = monotonic_ns() + SPIN_NS;
-        } else if (errno != EAGAIN && errno != EINTR && errno != ENOENT) {
-            break;
-        } else if (monotonic_ns() < spin_until) {
-            sched_yield();
-        } else {
-            sleep_until_a_request(f);
-        }
-    }
+    struct spinner spinner = {0};
+    while (next_request(f, in, &spinner))
+        serve(f, in, out);
     pthread_mutex_lock(&f->lock);
     f->shared.ended = 1;
     pthread_mutex_unlock(&f->lock);

@@ -61,19 +61,12 @@ class Contents:
 
     def finish_writes(self) -> None:
         """Journal the size and times of the files being written, so that they can be relied on."""
-        inodes = self._store.tables.inodes
-        finished = {i: inodes[i]._replace(writing=False) for i in self._writing if i in inodes}
-        self._writing.clear()
-        try:
-            with self._store.transaction():
-                for inode_id, inode in finished.items():
-                    self._store.set(inode_id, inode)
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            # A full disk must not stop a diff. The next load asks the data files instead.
-            for inode_id, inode in finished.items():
-                self._store.amend(inode_id, inode)
+        if self._writing:
+            inodes = self._store.tables.inodes
+            with self._store.transaction(recoverable=True):
+                for inode_id in self._writing & inodes.keys():
+                    self._store.set(inode_id, inodes[inode_id]._replace(writing=False))
+            self._writing.clear()
 
     def recover_writes(self) -> None:
         """Take size and times from the data files that were being written when a helper died."""

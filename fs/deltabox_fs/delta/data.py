@@ -1,7 +1,8 @@
 """The flat directory of data files and frozen copies, named by id and reference-counted."""
 
 import os
-from collections.abc import Container, Iterable
+import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 
@@ -16,6 +17,7 @@ class Data:
         self.empty = directory + b"/empty"
         self.references: dict[int, int] = {}
         self.dead: set[int] = set()  # unreferenced, but still on disk
+        self.spared: set[int] = set()  # of those, what removed files that are still open need
         self._open: dict[tuple[int, int], int] = {}  # least recently used first
 
     def initialise(self) -> None:
@@ -57,16 +59,23 @@ class Data:
                 del self.references[data_id]
                 self.dead.add(data_id)
 
-    def reap(self, *, below: int = 0, spare: Container[int] = (), most: int | None = None) -> int:
-        """Delete what is dead, except the ids under `below` and in `spare`. Returns how many."""
-        doomed = list(islice((i for i in self.dead if i >= below and i not in spare), most))
+    def reap(self, *, below: int = 0, most: int | None = None) -> int:
+        """Delete what is dead, except the ids under `below`. Returns how many."""
+        doomed = list(islice((i for i in self.dead if i >= below and i not in self.spared), most))
         for data_id in doomed:
-            for access in (os.O_RDONLY, os.O_RDWR):
-                if (fd := self._open.pop((data_id, access), None)) is not None:
-                    os.close(fd)
-            _remove(self.path(data_id))
-            self.dead.remove(data_id)
+            self._delete(data_id)
         return len(doomed)
+
+    def reap_linked(self) -> bool:
+        """Delete the dead files that have another name somewhere. True if there were any."""
+        found = False
+        for data_id in self.dead - self.spared:
+            with suppress(FileNotFoundError):
+                st = os.lstat(self.path(data_id))
+                if st.st_nlink > 1 and stat.S_ISREG(st.st_mode):
+                    self._delete(data_id)
+                    found = True
+        return found
 
     def sweep(self) -> None:
         """Delete whatever a crash left unreferenced."""
@@ -77,6 +86,13 @@ class Data:
     def share(self, data_id: int, other: "Data") -> None:
         """Give another delta a data file or frozen copy that neither will write again."""
         _share(self.path(data_id), other.path(data_id))
+
+    def _delete(self, data_id: int) -> None:
+        for access in (os.O_RDONLY, os.O_RDWR):
+            if (fd := self._open.pop((data_id, access), None)) is not None:
+                os.close(fd)
+        _remove(self.path(data_id))
+        self.dead.remove(data_id)
 
     def close(self) -> None:
         while self._open:

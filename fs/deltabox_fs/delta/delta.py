@@ -3,12 +3,15 @@
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from deltabox_fs.delta import fastlog, paths
 from deltabox_fs.delta.bases import Bases
 from deltabox_fs.delta.changes import Changes
 from deltabox_fs.delta.contents import Contents
 from deltabox_fs.delta.editor import Editor
+from deltabox_fs.delta.epoch import new_epoch
+from deltabox_fs.delta.records import META
 from deltabox_fs.delta.snapshot import Snapshot
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tree import Tree
@@ -31,7 +34,8 @@ class Delta:
         self.changed = Changes(store, self.tree, self.bases)
         if log := fastlog.read_log(directory):
             self.absorb(log)
-        fastlog.discard_log(directory)
+        if store.has_saved_the_fast_log:
+            fastlog.discard_log(directory)
         self.contents.recover_writes()
 
     def absorb(self, log: bytes) -> None:
@@ -79,6 +83,12 @@ class Delta:
         with self.store.transaction():
             Update(self).apply(edits, baseline)
             self.store.mark_call()
+        # Unlinking a data file that a commit has linked into the project moves that file's ctime.
+        # It must not pass for an outside edit, nor happen before the journal has let go of it.
+        if baseline is not None and edits and self.store.data.reap_linked():
+            with suppress(OSError), self.store.transaction():
+                epoch = new_epoch(self.config.directory)
+                self.store.set(META, self.store.tables.meta._replace(epoch_ns=epoch))
         return []  # outside edits show through by themselves
 
     def checkpoint(self, name: str) -> None:

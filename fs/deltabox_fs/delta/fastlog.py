@@ -38,7 +38,7 @@ class Absorber:
     def absorb(self, log: bytes) -> None:
         """Apply the records that the journal does not cover yet, as one transaction."""
         store, offset = self._store, 0
-        with store.transaction():
+        with store.transaction(recoverable=True):
             while offset < len(log):
                 length, operation, _, sequence = _HEAD.unpack_from(log, offset)
                 if sequence > store.absorbed:

@@ -7,6 +7,7 @@ import sys
 assert sys.platform == "linux"
 
 _STEP = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+_OPEN_DIRECTORIES = 32
 ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
@@ -14,23 +15,21 @@ class Host:
     """Paths come as a trusted absolute `root` and an `inner` path, which is walked step by step."""
 
     def __init__(self) -> None:
-        self._last: tuple[bytes, bytes] | None = None
-        self._fd = -1
+        self._open: dict[tuple[bytes, bytes], int] = {}
 
     def locate(self, root: bytes, inner: bytes) -> tuple[int, bytes]:
         """A descriptor of the entry's directory, good until the next call, and its name there."""
         directory, _, name = inner.rpartition(b"/")
-        if self._last != (root, directory):
-            self.forget()
-            fd = os.open(root, _STEP)
-            for part in directory.split(b"/") if directory else ():
-                try:
-                    step = os.open(part, _STEP, dir_fd=fd)
-                finally:
-                    os.close(fd)
-                fd = step
-            self._last, self._fd = (root, directory), fd
-        return self._fd, name or b"."
+        missing = []
+        while (fd := self._open.get((root, directory))) is None and directory:
+            missing.append(directory)
+            directory = directory.rpartition(b"/")[0]
+        if fd is None:
+            fd = self._remember(root, b"", os.open(root, _STEP))
+        for directory in reversed(missing):
+            step = os.open(directory.rpartition(b"/")[2], _STEP, dir_fd=fd)
+            fd = self._remember(root, directory, step)
+        return fd, name or b"."
 
     def lstat(self, root: bytes, inner: bytes) -> os.stat_result | None:
         try:
@@ -62,7 +61,12 @@ class Host:
             os.close(fd)
 
     def forget(self) -> None:
-        """Drop the remembered directory, which someone may move. Call it between operations."""
-        if self._last is not None:
-            os.close(self._fd)
-            self._last = None
+        """Close the directories, which someone may move. Call it between operations."""
+        while self._open:
+            os.close(self._open.popitem()[1])
+
+    def _remember(self, root: bytes, directory: bytes, fd: int) -> int:
+        if len(self._open) >= _OPEN_DIRECTORIES:
+            self.forget()
+        self._open[root, directory] = fd
+        return fd

@@ -5,7 +5,8 @@ the next one, as they were before. So taking one costs nothing, and going back t
 has changed since.
 """
 
-from collections.abc import Callable, Iterator
+import errno
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -39,6 +40,7 @@ class Store:
         self._before: Rows | None = None
         self._rows_written = 0
         self._call = 0
+        self._unsaved: set[Key] = set()
         try:
             for frame in self.journal.read():
                 self._replay(*frame)
@@ -47,6 +49,10 @@ class Store:
             raise
         self.data.dead.clear()
         self._saved = self._counters()
+
+    @property
+    def has_saved_the_fast_log(self) -> bool:
+        return self._saved[2] == self.absorbed
 
     def new_id(self) -> int:
         self.next_id += 1
@@ -68,8 +74,12 @@ class Store:
         self.tables.put(inode_id, inode)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All of the changes inside reach the journal, or none stays. An inner one joins in."""
+    def transaction(self, *, recoverable: bool = False) -> Iterator[None]:
+        """All of the changes inside reach the journal, or none stays. An inner one joins in.
+
+        `recoverable` changes are those that a load would work out again. On a full disk they stay
+        in memory and join the next frame, so that a diff still works and a removal frees space.
+        """
         if self._before is not None:
             yield
             return
@@ -77,8 +87,13 @@ class Store:
         counters = self._counters()
         try:
             yield
-            if before or self._counters()[1:] != self._saved[1:]:
-                self._append({key: self.tables.get(key) for key in before}, None)
+            try:
+                if before or self._counters()[1:] != self._saved[1:]:
+                    self._append(before, None)
+            except OSError as error:
+                if not recoverable or error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                self._unsaved.update(before)
         except BaseException:
             self._put_all(before)
             _, self.sealed, self.absorbed, self.last_call = counters
@@ -108,12 +123,12 @@ class Store:
 
     def checkpoint(self, name: str) -> None:
         self.sealed = self.next_id
-        self._append({}, ("add", name))
+        self._append((), ("add", name))
         self._add_checkpoint(name)
 
     def drop_checkpoint(self, name: str) -> None:
         if any(name == other for other, _ in self._checkpoints):
-            self._append({}, ("drop", name))
+            self._append((), ("drop", name))
             self._drop_checkpoint(name)
 
     def restore(self, name: str) -> list[bytes]:
@@ -158,8 +173,10 @@ class Store:
     def _counters(self) -> tuple[int, int, int, int]:
         return self.next_id, self.sealed, self.absorbed, self.last_call
 
-    def _append(self, rows: Rows, mark: tuple[str, Any] | None) -> None:
+    def _append(self, keys: Iterable[Key], mark: tuple[str, Any] | None) -> None:
+        rows = {key: self.tables.get(key) for key in (*keys, *self._unsaved)}
         self.journal.append((self._counters(), encode(rows), mark))
+        self._unsaved.clear()
         self._saved = self._counters()
         self._rows_written += len(rows) + 1
 

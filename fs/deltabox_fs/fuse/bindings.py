@@ -139,6 +139,7 @@ class Bindings:
                     continue
                 inode_id, inode = former(path)
                 self.unnamed(path, inode, inode_id)
+                self._announce_move(node_id)
             if above:
                 self.notices.drop_entry(above, name)
 
@@ -184,6 +185,14 @@ class Bindings:
             if self.nodes.get(node_id) is None:
                 self._orphans.remove(node_id)
                 self._delta.store.set(-node_id, None)
+
+    def _announce_move(self, node_id: int) -> None:
+        """If a node has moved to another of its file's names, the kernel may think that absent."""
+        node = self.nodes.get(node_id)
+        if node is not None and node.path is not None:
+            directory, _, name = node.path.rpartition(b"/")
+            self.notices.drop_entry(self.nodes.find(directory), name)
+            self.notices.drop_inode(node_id)
 
     def _keep_orphan(self, node_id: int, inode: Inode) -> None:
         self._orphans.add(node_id)

@@ -47,11 +47,12 @@ class Handover:
                 self._delta.absorb(ctypes.string_at(front.call("log"), front.shared.log_size))
             finally:
                 self.absorbing = False
-            front.call("clear_log")
+            if store.has_saved_the_fast_log:
+                front.call("clear_log")
+            self._spare_orphans()
         self._delta.snapshot.catch_up()
 
-    def leave(self) -> set[int]:
-        """Let the fast path go on. Returns the data files that its orphans still hold."""
+    def leave(self) -> None:
         front, delta = self._front, self._delta
         try:
             delta.contents.finish_writes()
@@ -60,11 +61,8 @@ class Handover:
             self._moved.clear()
             shared, room = front.shared, delta.contents.room
             shared.counter = int.from_bytes(delta.snapshot.published.seen, sys.byteorder)
-            if not shared.log_size:
-                shared.room = _UNLIMITED if room is None else min(room, _UNLIMITED)
-            if not delta.store.data.dead:
-                return set()
-            return set(memoryview(front.fetch("orphan_blobs")).cast("Q"))
+            shared.room = _UNLIMITED if room is None else min(room, _UNLIMITED)
+            self._spare_orphans()
         finally:
             front.shared.next_id, front.shared.sealed = delta.store.next_id, delta.store.sealed
             front.call("leave")
@@ -109,6 +107,8 @@ class Handover:
             stirred, gained = tables.stirred.get(path, 0), tables.subdirectories.get(path, 0)
             facts = Facts(mtime=stirred, nlink=gained, mode=inode.mode)
             self._front.call("teach", node_id, LOWER, ctypes.byref(facts), None)
+            if item.is_dir and self._is_untouched(path):
+                self._lease_once(node_id, path)  # or Python would get to list all below it too
         else:
             self._front.call("teach", node_id, ASK, None, None)
 
@@ -148,6 +148,11 @@ class Handover:
             return inode._replace(origin=it.target, stamp=(it.ino,))
         return inode._replace(target=it.target)
 
+    def _spare_orphans(self) -> None:
+        data = self._delta.store.data
+        if data.dead:
+            data.spared = set(memoryview(self._front.fetch("orphan_blobs")).cast("Q"))
+
     def _is_in_place(self, path: bytes) -> bool:
         """False where a path's entry does not come from its parent's host directory."""
         roots = self._delta.config.outside_roots
@@ -161,7 +166,16 @@ class Handover:
             return 0
         directory = path.rpartition(b"/")[0]
         node_id = self._nodes.find(directory)
+        self._lease_once(node_id, directory)
+        return node_id
+
+    def _lease_once(self, node_id: int, directory: bytes) -> None:
         it = self._nodes.describe(node_id)
         if it is not None and not it.leased:
             self.lease(node_id, directory)
-        return node_id
+
+    def _is_untouched(self, directory: bytes) -> bool:
+        snapshot = self._delta.snapshot
+        if directory in self._tables.below or directory in snapshot.published.below:
+            return False
+        return not snapshot.would_freeze(directory)

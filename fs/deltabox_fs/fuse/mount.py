@@ -34,9 +34,9 @@ class Mount:
         self.bindings = Bindings(delta, nodes, watches, self.handover)
         self.sealers = 0  # clients that may still be reading sealed data files
         self.has_chores = trio.Event()
+        self._events = b""  # kept until a turn has dealt with them
         self._touched: set[bytes] = set()
         self._superseded: Rows | None = None  # gathered during a control call
-        self._spared: set[int] = set()
         delta.store.on_commit = self._on_commit
 
     def turn(self, work: Callable[[], T]) -> T:
@@ -44,8 +44,9 @@ class Mount:
         try:
             return self._turn(work)
         except OSError as error:
-            if error.errno != errno.ENOSPC or not self.reap(None):
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
+        self.reap(None)  # removed files may still take up the room
         return self._turn(work)
 
     def control(self, work: Callable[[], T], carried: frozenset[bytes] = frozenset()) -> T:
@@ -59,16 +60,17 @@ class Mount:
 
     def take_in_outside_edits(self, *, poll: bool) -> None:
         """With `poll`, also look over the directories that have no watch."""
-        events = self.watches.read()
+        self._events += self.watches.read()
         if self.handover is not None:
             self.handover.collect_watches()
-        if events or (poll and self.watches.blind):
-            self.turn(lambda: self._outside_edits(events, poll))
+        if self._events or (poll and self.watches.blind):
+            self.turn(lambda: self._outside_edits(self._events, poll))
+            self._events = b""
 
     def reap(self, most: int | None) -> int:
         store = self.delta.store
         below = store.sealed if self.sealers else 0
-        return store.data.reap(below=below, spare=self._spared, most=most)
+        return store.data.reap(below=below, most=most)
 
     def _turn(self, work: Callable[[], T]) -> T:
         delta, handover = self.delta, self.handover
@@ -79,7 +81,7 @@ class Mount:
             return work()
         finally:
             if handover is not None:
-                self._spared = handover.leave()
+                handover.leave()
             delta.snapshot.host.forget()
             has_dead = delta.store.data.dead and self.reap(_REAP_AT_ONCE) == _REAP_AT_ONCE
             if has_dead or self.bindings.notices.pending:

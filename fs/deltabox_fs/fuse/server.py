@@ -90,6 +90,8 @@ class Server:
         delta = Delta(config)
         stack.callback(delta.close)
         delta.store.data.sweep()
+        with delta.store.transaction():
+            pass  # the fast path starts a new log, so the journal must hold all of the old one
         roots = (b"", *config.outside_roots)
         watches = Watches(config.project, roots)
         stack.callback(watches.close)
@@ -122,7 +124,8 @@ class Server:
         while mount.watches.fd >= 0:
             await trio.lowlevel.wait_readable(mount.watches.fd)
             await trio.sleep(_EVENT_BATCH_SECONDS)
-            mount.take_in_outside_edits(poll=False)
+            with suppress(OSError):  # the next refresh tries again, and reports it
+                mount.take_in_outside_edits(poll=False)
 
     async def _do_chores(self, mount: Mount) -> None:
         while True:
@@ -138,7 +141,7 @@ class Server:
         while not front.shared.ended:
             await trio.lowlevel.wait_readable(front.quiet_fd)
             os.read(front.quiet_fd, 8)
-            with suppress(OSError):  # on a full disk the records stay in the fast log
+            with suppress(OSError):  # the records stay in the fast log
                 mount.turn(lambda: None)
         serving.cancel()
 

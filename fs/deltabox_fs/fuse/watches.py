@@ -67,7 +67,7 @@ class Watches:
     def read(self) -> bytes:
         chunks: list[bytes] = []
         with suppress(BlockingIOError):
-            while self.fd >= 0 and len(chunks) < 64:
+            while self.fd >= 0 and len(chunks) < 128:
                 chunks.append(os.read(self.fd, 1 << 16))
         return b"".join(chunks)
 

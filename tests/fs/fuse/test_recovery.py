@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from deltabox_fs.delta.fastlog import log_path
 from deltabox_fs.view import Put
+from tests.support import mounts
 from tests.support.trees import tree
 
 WRITER = """
@@ -80,3 +81,17 @@ def test_the_data_of_a_removed_open_file_is_gone_after_a_restart(rig):
         os.close(fd)
     rig.ask("refresh")
     assert os.listdir(rig.directory / "data") == []
+
+
+def test_a_full_disk_still_allows_a_diff_and_a_removal_that_frees_it(fast):
+    with mounts.tmpfs("1m") as small:
+        fast.directory = small / "view"
+        fast.start()
+        fill = "for i in $(seq 200); do : >empty-$i; done; cat /dev/zero 2>&1 >big || true"
+        assert "No space left" in fast.sh(fill)
+        assert len(fast.view.changes()) == 201
+        fast.sh("rm big; printf fits >after")
+        fast.kill()
+        assert fast.pending()["after"] == (None, "fits")
+        assert len(fast.pending()) == 201
+        fast.close()

@@ -15,7 +15,7 @@ from deltabox_fs.syscalls import exchange
 from deltabox_fs.view import Revert
 from tests.fs import operations
 
-SEEDS = range(int(os.environ.get("DELTABOX_TEST_WALKS", "4")))
+SEEDS = range(int(os.environ.get("DELTABOX_TEST_WALKS", "5")))
 FILES = {"a/a": "1", "a/b/a": "22", "a/b/c": "333", "b": "4444", "c/c": "55555"}
 
 
