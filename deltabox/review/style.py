@@ -75,6 +75,14 @@ def git_lines(changes: Sequence[GitChange], paint: Palette, *, commits: bool) ->
             yield f"    {paint.yellow}{commit.id[:10]}{paint.reset} {printable(commit.subject)}\n"
 
 
+def git_summaries(changes: Sequence[GitChange]) -> list[str]:
+    """A phrase for each change, not yet made printable."""
+    return [
+        _describe(change) + ("" if change.repository == ".git" else f" in {change.repository}")
+        for change in changes
+    ]
+
+
 def _describe(change: GitChange) -> str:
     verb = "added" if change.before is None else "removed" if change.after is None else "changed"
     if change.kind == "repository":

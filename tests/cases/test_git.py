@@ -52,6 +52,7 @@ def test_diff_shows_commits_and_refs_and_no_file_under_dot_git(box):
     assert "refs/heads/t created at" in text
     assert "2 new commits" in text
     assert ".git/" not in text
+    assert "git refs/heads/t created at" in box.run("commit").stdout
 
 
 @pytest.mark.parametrize("verb", ["abort", "commit"])

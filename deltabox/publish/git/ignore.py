@@ -13,6 +13,7 @@ from deltabox_fs.version import Stale, Version
 from deltabox_fs.view import View
 
 MAX_RULES_BYTES = 1 << 20
+_MAX_PATTERN_BYTES = 1024
 _MAX_WILDCARDS = 4  # matching time grows with this power of a path's length
 _NOT_LITERAL = re.compile(rb"\[.*\]|\\.?|[*?/! \r]")
 
@@ -100,7 +101,7 @@ class IgnoredDirectories:
         patterns = [
             (line, max(_NOT_LITERAL.split(line), key=len))
             for line in (content or b"").splitlines()
-            if line.strip() and not line.startswith(b"#")
+            if line.strip() and len(line) <= _MAX_PATTERN_BYTES and not line.startswith(b"#")
             if len(re.findall(rb"\*+", line)) <= _MAX_WILDCARDS
         ]
         return _Rules(directory, patterns)

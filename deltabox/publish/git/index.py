@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from deltabox.publish.git.locate import is_dot_git
-from deltabox.publish.git.sides import Side, Unsupported
+from deltabox.publish.git.sides import MAX_FILE_BYTES, Side, Unsupported
 from deltabox.publish.paths import ancestors
 from deltabox.text import printable
 
@@ -146,7 +146,7 @@ def _parse(data: bytes, width: int) -> tuple[list[tuple[bytes, bytes]], dict[byt
     magic, version, count = struct.unpack_from(">4sII", data)
     if magic != b"DIRC" or not 2 <= version <= 4:
         raise ValueError("its format is unknown")
-    rows = []
+    rows, room = [], MAX_FILE_BYTES
     at, name, flags, find = 12, b"", _STAT + width, data.index
     for _ in range(count):
         start = at + flags + (4 if data[at + flags] & _EXTENDED else 2)
@@ -155,6 +155,9 @@ def _parse(data: bytes, width: int) -> tuple[list[tuple[bytes, bytes]], dict[byt
             dropped, start = _varint(data, start)
             end = find(0, start)
             name, at = name[: len(name) - dropped] + data[start:end], end + 1
+            room -= len(name)  # each name may repeat the whole of the one before
+            if room < 0:
+                raise ValueError("its names are too long")
         else:
             end = find(0, start)
             name, at = data[start:end], end + 8 - (end - at) % 8

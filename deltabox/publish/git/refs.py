@@ -12,7 +12,7 @@ _MAX_HOPS = 5
 _OBJECT_ID = re.compile(rb"[0-9a-f]{40}|[0-9a-f]{64}")
 _BAD_NAME = re.compile(rb"[\0- ~^:?*\[\\\x7f]|\.\.|@\{|//|/\.|\.lock(/|\Z)|[./]\Z")
 _REFLOG_LINE = re.compile(
-    rb"^[0-9a-f]{40,64} [0-9a-f]{40,64} [^\0\n]*> \d+ [-+]\d{4}[^\0\n]*\n", re.MULTILINE
+    rb"^[0-9a-f]{40,64} [0-9a-f]{40,64} [^\0\n>]*> \d{1,20} [-+]\d{4}[^\0\n]*\n", re.MULTILINE
 )
 
 # A ref's value is an object id in hex, or `ref: ` and the name of another ref.
