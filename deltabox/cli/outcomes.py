@@ -43,6 +43,10 @@ def commit_lines(result: CommitResult) -> Iterator[str]:
     if result.committed:
         what = count(len(result.published), "path") if result.published else "changes in git"
         yield f"published {what} as publication {result.seq}"
+        if result.git:
+            from deltabox.review.style import git_summaries
+
+            yield from listing("git", git_summaries(result.git))
     else:
         yield "nothing was published" if result.held_back else "nothing to commit"
     yield from detail_lines(result)
