@@ -84,6 +84,8 @@ class Planner:
                 continue
             if draft.now.entries(path):
                 blocked.add(path)  # it lasts as long as it holds the session's work
+                if not is_directory(self._origin.get(path)):
+                    draft.rebase(path, now, clean=True)
                 continue
             if now is not None:
                 draft.remove(path)
@@ -150,13 +152,9 @@ class Planner:
     def _revert(self, top: bytes) -> None:
         draft = self.draft
         paths = set(draft.index.seen.differences(draft.now, top))
-        if not paths and draft.now.get(top) is not None:
+        if not paths and draft.now.get(top) is not None and not draft.is_directory(top):
             return
-        if self.snapshot is not None:
-            # What arrived under a directory while the session had it removed was not taken in.
-            for path in [*paths, top]:
-                if not draft.is_directory(path) and not self.pinned(path):
-                    paths.update(inner for inner, _ in self.snapshot.listing.below(path))
+        paths.update(self._held_up(top))
         if top and not draft.is_directory(parent(top)) and self._goal(top, self.pinned(top)):
             paths.add(top)
             above = parent(top)
@@ -166,6 +164,20 @@ class Planner:
         self.take(sorted(paths), frozenset(filter(self.pinned, paths)))
         while top and self._is_left_over(top := parent(top)):
             self.take([top])
+
+    def _held_up(self, top: bytes) -> list[bytes]:
+        """What fast-forwards had to leave at or below a path, because of the session's changes.
+
+        That is what arrived in a directory that it had removed, and lost directories that it used.
+        """
+        if self.snapshot is None:
+            return []
+        return [
+            path
+            for path in self._origin.differences(self.snapshot.listing, top)
+            if not self.pinned(path)
+            and (is_directory(self._origin.get(path)) or not self.draft.is_directory(parent(path)))
+        ]
 
     def _is_left_over(self, path: bytes) -> bool:
         """Whether a directory that the project has lost no longer holds anything."""
