@@ -12,7 +12,7 @@ from tests.support.trees import remove_tree, tree, write_files
 
 COMMAND = os.path.join(os.path.dirname(sys.executable), "deltabox")
 ORDINARY_ID = 54321
-_PASSED_ON = ("DELTABOX_FAST_PATH", "DELTABOX_SERVER", "ASAN_OPTIONS", "UBSAN_OPTIONS")
+_PASSED_ON = ("DELTABOX_FAST_PATH", "DELTABOX_SERVER", "ASAN_OPTIONS", "UBSAN_OPTIONS", "LD_PRELOAD")
 
 # Some hosts keep /dev/fuse for root. This shows an open node in a private mount namespace.
 _AS_ORDINARY_USER = f"""
