@@ -25,7 +25,7 @@ FLAGS += -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-fra
 else ifeq ($(SYSTEM),Linux)
 # Loading and forking a dynamic program would cost every command a third of a millisecond.
 FLAGS += $(shell echo 'int main(void){return 0;}' \
-	| $(CC) -x c -static-pie -fPIE -o /dev/null - 2>/dev/null && echo -static-pie -fPIE)
+	| $(CC) -Werror -x c -static-pie -fPIE -o /dev/null - 2>/dev/null && echo -static-pie -fPIE)
 endif
 COMPILE := $(CC) $(FLAGS) $(CPPFLAGS) $(CFLAGS)
 

@@ -33,6 +33,12 @@ def running(session: SessionPaths) -> list[RunningCommand]:
     return [RunningCommand(id, tuple(argv), *rest) for id, argv, *rest in rows]
 
 
+def cancel(session: SessionPaths, command_id: str) -> bool:
+    """End a command, whoever started it, and wait for that. False if it was not running."""
+    answer = _ask(session, "cancel", command_id) if command_id.isascii() else None
+    return answer is not None and answer.kind == "done"
+
+
 def gaps(session: SessionPaths) -> list[str]:
     """The protections that the session's latest sandbox lacked, a line each."""
     return facts.load_facts(session).gaps
@@ -144,13 +150,13 @@ def _clear_mount(session: SessionPaths) -> None:
             clear_mountpoint(facts.mountpoint(session))
 
 
-def _ask(session: SessionPaths, request: str) -> wire.Message | None:
+def _ask(session: SessionPaths, *request: str) -> wire.Message | None:
     connection = sockets.connect(facts.socket_path(session))
     if connection is None:
         return None
     with connection:
         try:
-            return _exchange(connection, request)
+            return _exchange(connection, *request)
         except TimeoutError:
             raise BusyError(
                 f"the helper of session '{session.name}' "
@@ -159,7 +165,7 @@ def _ask(session: SessionPaths, request: str) -> wire.Message | None:
             ) from None
 
 
-def _exchange(connection: socket.socket, *request: str) -> wire.Message | None:
+def _exchange(connection: socket.socket, **request: str) -> wire.Message | None:
     """None if the other side has left."""
     connection.settimeout(ANSWER_SECONDS)
     try:

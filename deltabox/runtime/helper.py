@@ -22,17 +22,18 @@ import trio
 
 from deltabox.errors import DeltaboxError, UnavailableError
 from deltabox.faults import point
+from deltabox.history.commands import CommandRecorder
 from deltabox.policy.model import session_policy
 from deltabox.policy.profiles import agent_named
 from deltabox.publish.recovery import needs_recovery
 from deltabox.runtime import facts, sockets, wire
 from deltabox.runtime.enclosure import Enclosure
+from deltabox.runtime.failures import EXPLAINABLE, explained
 from deltabox.runtime.grants import Request
 from deltabox.runtime.idle import CHECK_SECONDS, idle_seconds
 from deltabox.runtime.observer import Observer
 from deltabox.runtime.peer import Peer
 from deltabox.runtime.roster import Roster
-from deltabox.sdk.failures import EXPLAINABLE, explained
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.record import load_record
 
@@ -46,7 +47,7 @@ class Helper:
         self._identities = _identity(self._path), _identity(session.project.root)
         self._premises = _premises(session)
         self._enclosure = Enclosure(session, load_record(session), session_policy(session))
-        self._observers: list[Observer] = []
+        self._observers: list[Observer] = [CommandRecorder(self._enclosure)]
         self._last_use = time.monotonic()
         self._leaving = trio.Event()
         self._awaiting_stop: list[Peer] = []
@@ -129,6 +130,8 @@ class Helper:
         elif message.kind in ("pause", "resume"):
             await self._roster.order(message.kind)
             peer.tell("done")
+        elif message.kind == "cancel":
+            peer.tell("done" if await self._roster.cancel(message.fields[0].decode()) else "absent")
         elif message.kind != "stop":
             raise wire.GarbledError
         elif message.fields == [b"idle"] and self._roster.running:

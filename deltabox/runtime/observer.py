@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol
 
 from deltabox.runtime.control import RunningCommand
 from deltabox.runtime.endings import Ending
+from deltabox.runtime.grants import Request
 
 
 class Ended(NamedTuple):
@@ -16,12 +17,12 @@ class Ended(NamedTuple):
 class Observer(Protocol):
     """Called in the helper's event loop, which also serves the view, so it must not block.
 
-    No command waits for a call. `Enclosure.touched` has the paths that commands changed, and
+    `Enclosure.touched` has the paths that commands changed, and
     `Enclosure.sandbox.traffic` the hosts that they were refused.
     """
 
-    def started(self, command: RunningCommand, actor: str) -> None:
-        """`actor` is empty for the command line."""
+    def started(self, command: RunningCommand, request: Request) -> None:
+        """The command waits for this call, so nothing that it does can come before."""
 
     def ended(self, command: RunningCommand, ended: Ended) -> None: ...
 

@@ -57,9 +57,9 @@ class Roster:
         self._rows.append(row)
         status = ending = None
         try:
-            await peer.send(grant, self._grants.fds)
             for observer in self._observers:
-                observer.started(row.command, os.fsdecode(request.actor))
+                observer.started(row.command, request)
+            await peer.send(grant, self._grants.fds)
             while (message := await peer.receive()).kind == "done":
                 row.unanswered -= 1
                 self._announce()
@@ -102,6 +102,14 @@ class Roster:
         for row in self._rows:
             row.unanswered += row.peer.tell(word)
         await self._until(lambda: not any(row.unanswered for row in self._rows))
+
+    async def cancel(self, id: str) -> bool:
+        """End one command as a timeout would. Returns whether it was running."""
+        rows = [row for row in self._rows if row.command.id == id]
+        for row in rows:
+            row.peer.tell("cancel")
+        await self._until(lambda: not any(row in self._rows for row in rows))
+        return bool(rows)
 
     async def close(self) -> None:
         """End every command, and grant no more."""

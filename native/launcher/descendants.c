@@ -30,6 +30,13 @@ struct table {
     pid_t self;
 };
 
+static bool of_init;
+
+void descendants_choose_orphans(void)
+{
+    of_init = true;
+}
+
 static void add(struct table *table, struct process process)
 {
     enum { STEP = 256 };
@@ -184,6 +191,7 @@ static int by_pid(const void *a, const void *b)
 
 static void mark_descendants(struct table *table)
 {
+    pid_t ancestor = of_init ? 1 : table->self;
     qsort(table->rows, table->count, sizeof *table->rows, by_pid);
     for (bool found = true; found;) {
         found = false;
@@ -191,7 +199,7 @@ static void mark_descendants(struct table *table)
             struct process key = {.pid = row->parent};
             const struct process *parent =
                 bsearch(&key, table->rows, table->count, sizeof key, by_pid);
-            if (!row->ours && (row->parent == table->self || (parent && parent->ours)))
+            if (!row->ours && (row->parent == ancestor || (parent && parent->ours)))
                 row->ours = found = true;
         }
     }
@@ -201,7 +209,8 @@ struct census descendants_signal(int number)
 {
     struct census census = {0};
     struct table table = list_processes();
-    if (!table.count)
+    /* In an outer namespace's /proc, process 1 is not the session's. */
+    if (!table.count || (of_init && (table.self != getpid() || getppid() != 0)))
         return census;
     mark_descendants(&table);
     for (struct process *row = table.rows; row < table.rows + table.count; row++) {

@@ -20,5 +20,9 @@ char **descendants_adopt(char **environment);
 /* Sends a signal (0: none) to each, and counts them as they were before it. */
 struct census descendants_signal(int number);
 
+/* From now on, in a session's PID namespace, act on the descendants of its init instead. Those
+ * are what killed supervisors have left: every other process lies under a living one. */
+void descendants_choose_orphans(void);
+
 /* Whether any is left. Costs one system call on Linux. */
 bool descendants_remain(void);

@@ -160,7 +160,13 @@ static struct obstacle confine(const struct entry *entry)
 
 struct obstacle entry_prepare(const struct entry *entry)
 {
-    return join(entry, true);
+    struct obstacle failure = join(entry, true);
+#ifdef __linux__
+    /* Its children hold the caller's whole environment, where commands can see them in /proc. */
+    if (!failure.doing && prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return obstacle("hide the caller's environment");
+#endif
+    return failure;
 }
 
 struct obstacle entry_join(const struct entry *entry)

@@ -11,13 +11,18 @@
 #include "signals.h"
 #include "terminal.h"
 
-enum { DENIALS_PATIENCE_MS = 5000 };
+enum {
+    DENIALS_PATIENCE_MS = 5000,
+    MAX_SUPERVISOR_STOPS = 20, /* more can only be a command that keeps it from its work */
+};
 
 struct job {
     const struct job_request *request;
     pid_t supervisor; /* and so the command's process group */
     int channel;
     struct terminal terminal;
+    int supervisor_stops;
+    bool supervisor_lost;
 };
 
 static void order(const struct job *job, unsigned char byte)
@@ -69,10 +74,10 @@ static void mirror_stop(struct job *job, int number)
 static void handle_signal(struct job *job, int number)
 {
     switch (number) {
-    case SIGCHLD: { /* where nothing scopes signals, `kill -STOP 0` reaches the supervisor too */
+    case SIGCHLD: { /* `kill -STOP 0` reaches the supervisor too */
         siginfo_t info = {0};
         if (waitid(P_PID, job->supervisor, &info, WSTOPPED | WNOHANG) == 0 && info.si_pid)
-            kill(job->supervisor, SIGCONT);
+            kill(job->supervisor, ++job->supervisor_stops > MAX_SUPERVISOR_STOPS ? SIGKILL : SIGCONT);
         break;
     }
     case SIGCONT:
@@ -149,6 +154,7 @@ static struct report supervised(struct job *job, const struct entry *entry)
     int channel[2];
     make_socket_pair(channel);
     bool hand_over = job->terminal.eager && terminal_in_foreground(&job->terminal);
+    prepare_to_sweep(entry);
     signals_block();
     job->supervisor = fork();
     if (job->supervisor == 0) {
@@ -175,14 +181,17 @@ static struct report supervised(struct job *job, const struct entry *entry)
         terminal_lend(&job->terminal, job->supervisor);
         order(job, ORDER_GO);
     }
-    entry_close(entry);
 
-    if (!follow(job, &report)) {
+    job->supervisor_lost = !follow(job, &report);
+    if (job->supervisor_lost) {
         kill(-job->supervisor, SIGKILL);
-        report = (struct report){.ending = HELPER_LOST, .wait_status = SIGKILL};
+        report = (struct report){.wait_status = SIGKILL};
     }
     terminal_reclaim(&job->terminal);
+    kill(job->supervisor, SIGKILL); /* it has reported, and must not be left stopped */
     waitpid(job->supervisor, NULL, 0);
+    if (job->supervisor_lost)
+        sweep(entry);
     return report;
 }
 
@@ -204,7 +213,7 @@ static struct outcome judge(const struct report *report)
     else if (report->ending == SESSION_STOPPED)
         outcome.failure = "the session was stopped while the command ran";
     else if (report->ending == HELPER_LOST)
-        outcome.failure = "the session's helper or supervisor was killed, which ended the command. "
+        outcome.failure = "the session's helper was killed, which ended the command. "
                           "What it had written is kept, and the next command starts a new helper";
     else if (report->ending == NEVER_STARTED)
         outcome.failure =
@@ -214,20 +223,20 @@ static struct outcome judge(const struct report *report)
     return outcome;
 }
 
-/* Only a failure is answered, so a command that succeeds does not wait for the helper. */
+/* Returns the denials, or NULL if there was no answer. Only a failure is answered, so a command
+ * that succeeds does not wait for the helper. */
 static char **tell_helper(int helper, const struct outcome *outcome)
 {
-    static char *none[] = {NULL};
     struct message message = message_new("end");
     message_add_number(&message, outcome->status);
     message_add_number(&message, outcome->ending);
     if (!message_send(helper, &message) || outcome->status == 0)
-        return none;
+        return NULL;
     struct pollfd answer = {helper, POLLIN, 0};
     while (poll(&answer, 1, DENIALS_PATIENCE_MS) > 0 && message_receive(helper, &message))
         if (message_is(&message, "ended")) /* anything else is an order that came too late */
             return field_list(message.fields[1]);
-    return none;
+    return NULL;
 }
 
 static void say_each(char **lines)
@@ -246,7 +255,13 @@ struct outcome run_job(const struct job_request *request)
     }
     struct report report = supervised(&job, &entry);
     struct outcome outcome = judge(&report);
-    outcome.denials = tell_helper(request->helper, &outcome);
+    static char *none[] = {NULL};
+    char **denials = tell_helper(request->helper, &outcome);
+    if (job.supervisor_lost && !denials) { /* it went with the helper's PID namespace */
+        report.ending = HELPER_LOST;
+        outcome = judge(&report);
+    }
+    outcome.denials = denials ? denials : none;
     if (request->foreground) {
         if (outcome.failure)
             say("%s", outcome.failure);

@@ -5,9 +5,6 @@
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#ifdef __linux__
-#include <sys/prctl.h>
-#endif
 
 #include "descendants.h"
 #include "process.h"
@@ -63,11 +60,6 @@ static struct obstacle start(struct supervisor *self)
     struct obstacle obstacle = entry_join(&entry);
     if (obstacle.doing)
         return obstacle;
-#ifdef __linux__
-    /* This process holds the caller's whole environment, where commands can see it in /proc. */
-    if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
-        return (struct obstacle){"hide the caller's environment", errno};
-#endif
     entry.environment = descendants_adopt(entry.environment);
 
     unsigned char go;
@@ -155,6 +147,8 @@ static enum ending obey_helper(struct supervisor *self)
         return HELPER_LOST;
     if (message_is(&order, "stop"))
         return SESSION_STOPPED;
+    if (message_is(&order, "cancel"))
+        return CANCELLED;
     if (message_is(&order, "pause"))
         pause_all(self);
     else
@@ -236,4 +230,55 @@ void supervise(const struct supervision *supervision)
     self.report.ending = watch(&self);
     end_descendants(&self);
     finish(&self);
+}
+
+static bool launcher_adopts;
+
+void prepare_to_sweep(const struct entry *entry)
+{
+#ifdef __linux__
+    /* A child from before, as `2> >(tee log)` leaves, could not be told from the command's. */
+    launcher_adopts = !entry->namespace_count && !descendants_remain();
+#endif
+    if (launcher_adopts)
+        descendants_adopt(entry->environment);
+}
+
+static void kill_until_none(void)
+{
+    int64_t started = now_ms();
+    while (descendants_signal(SIGKILL).alive && now_ms() - started < GIVE_UP_MS)
+        poll(NULL, 0, RECHECK_MS);
+}
+
+static bool was_left_alone(pid_t sweeper)
+{
+    int status = 0;
+    waitpid(sweeper, &status, WUNTRACED);
+    if (WIFSTOPPED(status)) {
+        kill(sweeper, SIGKILL);
+        waitpid(sweeper, NULL, 0);
+    }
+    return WIFEXITED(status);
+}
+
+void sweep(const struct entry *entry)
+{
+    if (launcher_adopts)
+        kill_until_none();
+    if (!entry->namespace_count)
+        return;
+    signals_block();
+    for (int64_t started = now_ms(); now_ms() - started < GIVE_UP_MS;) {
+        pid_t sweeper = fork(); /* it fails if the namespace has ended, and all in it */
+        if (sweeper == 0) {
+            descendants_choose_orphans();
+            if (!entry_join(entry).doing)
+                kill_until_none();
+            _exit(0);
+        }
+        if (sweeper < 0 || was_left_alone(sweeper))
+            break;
+    }
+    signals_restore_mask();
 }

@@ -32,3 +32,8 @@ struct supervision {
 
 /* Call it in a new child, with every signal blocked. */
 _Noreturn void supervise(const struct supervision *supervision);
+
+/* The launcher calls the first before it forks a supervisor, and the second if that was killed,
+ * which a command can do: it has the same user, and in a PID namespace no scope on its signals. */
+void prepare_to_sweep(const struct entry *entry);
+void sweep(const struct entry *entry);

@@ -22,6 +22,9 @@ struct worker {
     int connection;
     int lifeline; /* the kernel kills the worker when this closes */
     pid_t pid;
+    /* Started for it. The launcher may have others that it must not wait for: `> >(tee log)`. */
+    pid_t *children;
+    size_t child_count;
 };
 
 static bool offer(struct worker *worker, char **arguments)
@@ -75,10 +78,11 @@ static _Noreturn void become_pager(const struct message *request)
     _exit(STATUS_NOT_FOUND);
 }
 
-static void spawn_for(const struct worker *worker, struct message *request)
+static void spawn_for(struct worker *worker, struct message *request)
 {
     signals_block();
-    if (fork() == 0) { /* on failure the worker sees its descriptors close */
+    pid_t pid = fork(); /* on failure the worker sees its descriptors close */
+    if (pid == 0) {
         close(worker->connection);
         close(worker->lifeline);
         signals_reset();
@@ -87,17 +91,22 @@ static void spawn_for(const struct worker *worker, struct message *request)
         _exit(run_for_parent(request->fds[0]));
     }
     signals_restore_mask();
+    if (pid > 0) {
+        worker->children = reallocate(worker->children, ++worker->child_count * sizeof pid);
+        worker->children[worker->child_count - 1] = pid;
+    }
     for (size_t i = 0; i < request->fd_count; i++)
         close(request->fds[i]);
     message_free(request);
 }
 
-static _Noreturn void leave(int status, int by_signal)
+static _Noreturn void leave(const struct worker *worker, int status, int by_signal)
 {
     int child;
     bool interrupted = false;
-    while (wait(&child) > 0)
-        interrupted |= WIFEXITED(child) && WEXITSTATUS(child) == RUNNER_INTERRUPTED;
+    for (size_t i = 0; i < worker->child_count; i++)
+        if (waitpid(worker->children[i], &child, 0) > 0)
+            interrupted |= WIFEXITED(child) && WEXITSTATUS(child) == RUNNER_INTERRUPTED;
     if (interrupted && status == STATUS_SIGNALLED + SIGINT)
         signals_pass_on_interrupt();
     if (by_signal)
@@ -105,7 +114,7 @@ static _Noreturn void leave(int status, int by_signal)
     _exit(status);
 }
 
-static _Noreturn void attend(const struct worker *worker)
+static _Noreturn void attend(struct worker *worker)
 {
     static const int forwarded[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
     struct pollfd sources[] = {
@@ -126,12 +135,12 @@ static _Noreturn void attend(const struct worker *worker)
         if (!message_receive(worker->connection, &request))
             break;
         if (message_is(&request, "exit"))
-            leave(field_number(request.fields[1]), 0);
+            leave(worker, field_number(request.fields[1]), 0);
         spawn_for(worker, &request);
     }
     if (!fatal)
         say("the worker process was killed. Nothing is lost: `deltabox status` shows what is left");
-    leave(STATUS_FAILED, fatal);
+    leave(worker, STATUS_FAILED, fatal);
 }
 
 void try_worker(const char *python, const char *role, char **arguments)

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from deltabox.errors import BusyError, UsageError
-from deltabox.runtime import control
+from deltabox.runtime import control, wire
 from deltabox.runtime.command import CommandSpec, start_command
 from deltabox.state.layout import ProjectPaths
 from tests.runtime.background import PATIENCE
@@ -74,6 +74,16 @@ def test_running_lists_a_command_until_it_ends(start, session):
     assert control.running(session) == []
 
 
+def test_anyone_can_cancel_one_command_by_its_id(start, session):
+    (first, output), (second, _) = start("echo up; sleep 100"), start("echo up; sleep 100")
+    assert control.cancel(session, first.id)
+    assert (first.wait().cancelled, output.read()) == (True, "")
+    assert not control.cancel(session, first.id)
+    assert [command.id for command in control.running(session)] == [second.id]
+    second.cancel()
+    second.wait()
+
+
 def test_stopping_the_helper_ends_commands_with_a_reason(start, session):
     command, output = start("sleep 100 & echo up; wait")
     assert control.stop_helper(session)
@@ -103,6 +113,19 @@ def test_pause_stops_every_process_and_refuses_new_commands(start, session):
     command.cancel()
     assert command.wait().cancelled
     assert output.read() == ""
+
+
+def test_a_pause_stops_the_clock_of_a_timeout(start, session):
+    reading, writing = os.pipe()
+    command, _ = start("echo up; read _", stdin=reading, timeout=2)
+    control.pause(session)
+    try:
+        assert not select.select([command], [], [], 2.1)[0]
+        os.write(writing, b"\n")
+    finally:
+        control.resume(session)
+        wire.close_all([reading, writing])
+    assert command.wait().status == 0
 
 
 def test_a_detached_daemon_lasts_until_the_session_stops(box):

@@ -29,7 +29,7 @@ def test_arguments_arrive_byte_for_byte(way):
 
 
 def test_the_callers_directory_umask_and_limits_carry_over(way):
-    script = f"cd sub; umask 027; ulimit -c 3; {way.line} -- sh -c 'cat file; umask; ulimit -c'"
+    script = f"cd sub; umask 027; ulimit -l 3; {way.line} -- sh -c 'cat file; umask; ulimit -l'"
     assert way.box.host(script, env=way.env).split() == ["text", "0027", "3"]
 
 
@@ -54,6 +54,11 @@ def test_only_the_three_streams_are_inherited(way):
 
 def test_closed_streams_read_as_empty(way):
     assert way.box.host(f"{way.line} -- sh -c 'cat; echo ok' <&- 2>&-", env=way.env) == "ok\n"
+
+
+def test_a_process_substitution_gets_the_output_and_is_not_waited_for(way):
+    script = f"bash -c '{way.line} -- echo hello > >(tr a-z A-Z); true'"
+    assert way.box.host(script, env=way.env, timeout=PATIENCE) == "HELLO\n"
 
 
 def test_dev_stdout_opens_when_output_goes_to_a_file_outside(way):
@@ -123,3 +128,20 @@ def test_one_commands_end_spares_anothers_processes(way):
 def test_deltabox_inside_a_session_explains_itself(way):
     done = way.run("deltabox", "commit", status=1)
     assert "inside the session 's'" in done.stderr
+
+
+ESCAPED = "exec 3>&1; (setsid sh -c 'echo; exec sleep 100 >&3' &) | read _"
+
+
+@linux_only
+def test_a_command_that_kills_its_supervisor_leaves_no_orphan(way):
+    spared = way.spawn("echo up; cat; echo lived", stdin=subprocess.PIPE)
+    way.run("sh", "-c", f"{ESCAPED}; kill -KILL $PPID; sleep 100", status=137, timeout=PATIENCE)
+    assert spared.communicate("", PATIENCE)[0] == "lived\n"
+
+
+@linux_only
+@pytest.mark.parametrize("stop", ["kill -STOP $PPID", "while kill -STOP $PPID; do :; done"])
+def test_a_command_that_stops_its_supervisor_does_not_outlast_its_timeout(live, stop):
+    command = ("--timeout", "200ms", "--", "sh", "-c", f"{ESCAPED}; {stop}; sleep 100")
+    assert live.run("exec", "s", *command, status=None, timeout=PATIENCE).returncode in (124, 137)
