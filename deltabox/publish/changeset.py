@@ -1,11 +1,13 @@
 """The change set: what a view's touched paths amount to, and the digest that names it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 from deltabox.errors import BusyError, NotFoundError
 from deltabox.progress import track
 from deltabox.publish.git.work import GitWork
+from deltabox.publish.log import Log
 from deltabox.publish.paths import ancestors, is_sidecar, within
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
@@ -73,6 +75,7 @@ def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | No
     changes: list[Change] = []
     unchanged: list[Change] = []
     litter: list[Change] = []
+    disturbed = cache(lambda: Log(workspace.project).disturbed())
     git = touched(workspace, seal=capture is not None)
     try:
         chosen, others = (git.files, []) if whole else select(git.files, paths)
@@ -81,6 +84,8 @@ def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | No
                 litter.append(change)
             else:
                 change = with_digests(workspace, change, capture)
+                if (base := change.base) and base.stamp and is_hollow(base) and not base.digest:
+                    change = change._replace(base=base._replace(digest=disturbed().get(base.stamp)))
                 (unchanged if same(change.base, change.now) else changes).append(change)
     except BaseException:
         git.__exit__()
@@ -139,7 +144,7 @@ def is_file(version: Version | None) -> bool:
 
 
 def is_hollow(version: Version | None) -> bool:
-    """Whether the session only moved or chmodded this file, and the project has since lost it."""
+    """Whether this is a file whose bytes the session never copied, and the project has lost."""
     return version is not None and version.kind is Kind.FILE and version.source is None
 
 

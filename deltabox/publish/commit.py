@@ -242,7 +242,8 @@ class _Commit:
                 landed = settling.as_landed(surveyor.tree, change.path, step.after)
                 if _is_rewritten(change, steps):
                     edits.append(Settle(change.path, landed))
-                    optional += settling.drop(change)
+                    if not result.running:  # one of them may hold it open
+                        optional += settling.drop(change)
                 else:
                     edits.append(Settle(change.path, landed, change.token))
         done = {edit.path for edit in edits}

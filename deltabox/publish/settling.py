@@ -199,7 +199,14 @@ def finish_interrupted(workspace: Workspace) -> None:
         if entry and entry.session_id == workspace.session_id:
             with collect(workspace) as changes:
                 _settle_late(Surveyor(workspace, held, scratch), changes, entry)
+                # git must not get ahead of the files, so after a later move it awaits a sync.
+                if _moves_git(entry) and not any(map(_moves_git, held.log.entries(entry.seq))):
+                    sync_git(workspace, changes, held.tree, CommitResult())
     clear_note(workspace.paths)
+
+
+def _moves_git(entry: Publication) -> bool:
+    return any(step.internal and is_git_path(step.path) for step in entry.steps)
 
 
 def _settle_late(surveyor: Surveyor, changes: ChangeSet, entry: Publication) -> None:

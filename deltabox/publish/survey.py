@@ -97,11 +97,14 @@ class Surveyor:
         survey = Survey([], [], [], [], held_back)
         listed = {change.path for change in changes}
         directories = {b"", *(change.path for change in changes if is_directory(change.now))}
+        absent: set[bytes] = set()  # new directories, in which there is nothing to look for
         for change in track(changes, "checking"):
             record = self.record_of(change) if self.ledger.unresolved else None
             if record and is_settled_by_edit(self.workspace, change, record):
                 change, record = change._replace(base=record.theirs, base_gone=False), None
-            theirs = self.look(change.path, change.base)
+            theirs = None if parent(change.path) in absent else self.look(change.path, change.base)
+            if theirs is None and is_directory(change.now):
+                absent.add(change.path)
             if self.is_hidden(change.path, theirs):
                 survey.contests.append(Contest(change, None, Reason.HIDDEN))
             elif same(theirs, change.now):

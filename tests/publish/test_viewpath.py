@@ -56,3 +56,12 @@ def test_a_venv_made_at_another_path_works_on_the_host(view):
         )
         assert ".venv/bin/activate" in box.json("commit")["rewritten"]
         assert box.host(". .venv/bin/activate; tool") == f"{box.project}/.venv\n"
+
+
+def test_a_rewritten_file_is_not_taken_from_a_running_command(box, s):
+    s.write({"log": f"serving {VIEW}\n"})
+    s.overrides["running"] = lambda: ["server"]
+    s.commit()
+    assert (s.read("log"), box.read("log")) == (f"serving {VIEW}\n", f"serving {box.project}\n")
+    del s.overrides["running"]
+    assert not s.commit().committed and s.pending() == []
