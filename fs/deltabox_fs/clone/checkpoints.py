@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from deltabox_fs.clone import index as indexes
 from deltabox_fs.clone.index import plain, revived
-from deltabox_fs.clone.listing import Entry, Listing, parent
+from deltabox_fs.clone.listing import Entry, Listing
 from deltabox_fs.clone.planner import Planner
 from deltabox_fs.clone.store import Store
+from deltabox_fs.delta.paths import parent
 from deltabox_fs.version import Version
 
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from deltabox_fs.clone import native
 from deltabox_fs.clone.clock import file_time_ns, wait_out
 from deltabox_fs.clone.files import copy_file, discard, make_special
-from deltabox_fs.clone.listing import Entry, Listing, join, parent
+from deltabox_fs.clone.listing import Entry, Listing
 from deltabox_fs.clone.native import LEFT, Job, Keep
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree, out_of_reach
 from deltabox_fs.content import copy_xattrs
+from deltabox_fs.delta.paths import join, parent
 
 Progress = Callable[[int], None]  # hears how many more entries are done
 

@@ -8,8 +8,9 @@ from deltabox_fs.clone.files import Xattrs, copy_file, has_writer, make_special,
 from deltabox_fs.clone.gitindex import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import Step
-from deltabox_fs.clone.listing import Entry, Listing, is_directory, parent
+from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.tree import Tree
+from deltabox_fs.delta.paths import parent
 from deltabox_fs.version import Version, check_unchanged, open_version
 
 _NEW_DIRECTORY = Entry(0o40755)

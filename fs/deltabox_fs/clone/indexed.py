@@ -13,10 +13,11 @@ from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.draft import Draft, token_of
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import Journal, Step
-from deltabox_fs.clone.listing import Entry, Listing, is_directory, parent
+from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.planner import Planner
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
+from deltabox_fs.delta.paths import parent
 from deltabox_fs.frozen import GIT, git_directory
 from deltabox_fs.version import Hold, Version
 from deltabox_fs.view import Change, Edit, Revert, Settle, Thaw, ViewConfig

@@ -15,8 +15,9 @@ from deltabox_fs.clone import index as indexes
 from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.files import copy_file, discard, make_special
 from deltabox_fs.clone.index import Index, plain, revived
-from deltabox_fs.clone.listing import Entry, is_directory, parent
+from deltabox_fs.clone.listing import Entry, is_directory
 from deltabox_fs.clone.tree import FILE, GONE, Tree, chmod_at, entry_at
+from deltabox_fs.delta.paths import parent
 
 STAGE_PREFIX = b".deltabox-stage-"
 _OVERTAKEN = (*GONE, errno.ENOTEMPTY, errno.EEXIST, errno.EISDIR)

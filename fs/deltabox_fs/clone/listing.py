@@ -10,6 +10,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from deltabox_fs.delta.paths import join, within
 from deltabox_fs.version import Kind, Stamp, Version
 
 # mode, linked, name length, target length, ino, size, mtime, ctime; then the name and the target
@@ -84,21 +85,6 @@ def _wrapped(time_ns: int) -> int:
 
 def is_directory(entry: Entry | None) -> bool:
     return entry is not None and stat.S_ISDIR(entry.mode)
-
-
-def join(directory: bytes, name: bytes) -> bytes:
-    return directory + b"/" + name if directory else name
-
-
-def parent(path: bytes) -> bytes:
-    return path.rpartition(b"/")[0]
-
-
-def within(path: bytes, top: bytes) -> bool:
-    """Whether `path` is `top` or lies below it. No outside root lies below the project."""
-    if not top:
-        return not path.startswith(b"/")
-    return path == top or path.startswith(top + b"/")
 
 
 def pack(entries: Mapping[bytes, Entry]) -> bytes:

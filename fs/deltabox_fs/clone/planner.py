@@ -6,11 +6,12 @@ from contextlib import nullcontext, suppress
 from typing import BinaryIO
 
 from deltabox_fs.clone.draft import Draft, token_of
-from deltabox_fs.clone.listing import Entry, is_directory, parent
+from deltabox_fs.clone.listing import Entry, is_directory
 from deltabox_fs.clone.packs import SMALL_BYTES
 from deltabox_fs.clone.snapshot import Snapshot
 from deltabox_fs.clone.store import Store, worth_keeping
 from deltabox_fs.content import digest_fd
+from deltabox_fs.delta.paths import parent
 from deltabox_fs.frozen import frozen_by, git_directory
 from deltabox_fs.version import Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import Edit, Put, Revert, Settle, ViewConfig

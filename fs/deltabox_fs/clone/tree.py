@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
-from deltabox_fs.clone.listing import Entry, within
+from deltabox_fs.clone.listing import Entry
+from deltabox_fs.delta.paths import within
 from deltabox_fs.version import Hold, Version
 
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW

@@ -9,12 +9,13 @@ from deltabox_fs.clone.files import discard
 from deltabox_fs.clone.gitindex import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.indexed import IndexedView
-from deltabox_fs.clone.listing import Listing, join
+from deltabox_fs.clone.listing import Listing
 from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import Snapshot
 from deltabox_fs.clone.store import Store, worth_keeping
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
+from deltabox_fs.delta.paths import join
 from deltabox_fs.frozen import frozen_by
 from deltabox_fs.view import Thaw, ViewConfig
 

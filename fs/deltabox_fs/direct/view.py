@@ -11,12 +11,13 @@ from deltabox_fs.clone.files import copy_file, discard, make_special
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.indexed import IndexedView
 from deltabox_fs.clone.journal import STAGE_PREFIX, Step
-from deltabox_fs.clone.listing import Listing, is_directory, join, within
+from deltabox_fs.clone.listing import Listing, is_directory
 from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import hidden_paths, project_tree
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
+from deltabox_fs.delta.paths import join, within
 from deltabox_fs.view import ViewConfig
 
 
