@@ -155,7 +155,7 @@ class Staging:
         group = (version.link, version.digest)
         twin = self._links.get(group) if version.link else None
         # A session's file is linked only if it stays readable should the commit be rolled back.
-        movable = version.hold is Hold.MOVABLE and version.mode & 0o400 and version.xattrs is None
+        movable = version.hold is Hold.MOVABLE and version.mode & 0o400 and not version.xattrs
         if twin and try_link(twin.source, slot):
             digest, size = twin.digest, twin.size
         elif movable and try_link(version.source, slot):
