@@ -165,7 +165,7 @@ def _ask(session: SessionPaths, *request: str) -> wire.Message | None:
             ) from None
 
 
-def _exchange(connection: socket.socket, **request: str) -> wire.Message | None:
+def _exchange(connection: socket.socket, *request: str) -> wire.Message | None:
     """None if the other side has left."""
     connection.settimeout(ANSWER_SECONDS)
     try:
