@@ -104,6 +104,20 @@ char *duplicate(const char *text);
 void *buffer_extend(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 
+/* spinner.c, for the request thread alone. */
+struct spinner {
+    int loadavg_fd;
+    long processors;
+    int64_t sampled_ns, until_ns;
+    unsigned misses, rest; /* `rest` is how many waits will go by without polling */
+    uint8_t history;       /* a bit for each of the last samples that found no processor free */
+};
+void spinner_init(struct spinner *spinner);
+void spinner_destroy(struct spinner *spinner);
+void spinner_start(struct spinner *spinner);
+bool spinner_goes_on(struct spinner *spinner);
+void spinner_stop(struct spinner *spinner);
+
 /* nodes.c */
 void table_init(struct table *table);
 void table_destroy(struct front *f);

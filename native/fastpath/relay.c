@@ -10,7 +10,6 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
 
 #define MESSAGE_BYTES (MAX_TRANSFER + 8192)
@@ -22,14 +21,6 @@
 /* libfuse is told of this version, the last before splice, which a socket makes slow. */
 #define PYTHON_MINOR 13
 #define PYTHON_INIT_UNIQUE UINT64_MAX
-
-/* The next request tends to come sooner than a sleeping thread wakes, so poll for a moment. That
- * is waste when the caller needs this very processor: the more polls miss, the fewer are tried. */
-#define SPIN_NS 60000
-#define MOST_MISSES 11
-struct spinner {
-    unsigned misses, rest;
-};
 
 /* ATOMIC_O_TRUNC is left out because opens send no request. WRITEBACK_CACHE is left out because a
  * completed write must outlive the helper. */
@@ -155,13 +146,6 @@ static void serve(struct front *f, struct fuse_in_header *header, struct fuse_ou
     }
 }
 
-static int64_t monotonic_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return nanoseconds(now);
-}
-
 /* An idle session holds no project file open, and has nothing left for a diff to take in. */
 static void sleep_until_a_request(struct front *f)
 {
@@ -179,24 +163,16 @@ static void sleep_until_a_request(struct front *f)
 /* Returns false once the filesystem is unmounted or the front is stopping. */
 static bool next_request(struct front *f, void *in, struct spinner *spinner)
 {
-    bool spinning = !spinner->rest;
-    spinner->rest -= !spinning;
-    int64_t until = spinning ? monotonic_ns() + SPIN_NS : 0;
+    spinner_start(spinner);
     while (!atomic_load(&f->stopping)) {
         if (read(f->fuse_fd, in, MESSAGE_BYTES) >= (ssize_t)sizeof(struct fuse_in_header)) {
-            spinner->misses -= spinning && spinner->misses;
+            spinner_stop(spinner);
             return true;
         }
         if (errno != EAGAIN && errno != EINTR && errno != ENOENT)
             break;
-        if (spinning && monotonic_ns() < until)
-            continue;
-        if (spinning) {
-            spinner->misses += spinner->misses < MOST_MISSES;
-            spinner->rest = (1u << spinner->misses) / 8;
-        }
-        spinning = false;
-        sleep_until_a_request(f);
+        if (!spinner_goes_on(spinner))
+            sleep_until_a_request(f);
     }
     return false;
 }
@@ -205,9 +181,11 @@ static void *serve_requests(void *argument)
 {
     struct front *f = argument;
     void *in = allocate(NULL, MESSAGE_BYTES), *out = allocate(NULL, MESSAGE_BYTES);
-    struct spinner spinner = {0};
+    struct spinner spinner;
+    spinner_init(&spinner);
     while (next_request(f, in, &spinner))
         serve(f, in, out);
+    spinner_destroy(&spinner);
     pthread_mutex_lock(&f->lock);
     f->shared.ended = 1;
     pthread_mutex_unlock(&f->lock);
