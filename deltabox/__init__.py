@@ -31,11 +31,14 @@ if TYPE_CHECKING:
     from deltabox.sdk.process import Process
     from deltabox.sdk.project import Project, projects
     from deltabox.sdk.results import (
+        Attempt,
         CommandResult,
         DetachedCommand,
         FileInfo,
+        GateError,
         LogEntry,
         Status,
+        SwarmResult,
         UploadResult,
     )
     from deltabox.sdk.scope import ReviewScope
@@ -56,7 +59,8 @@ _MODULES = {
     "sdk.files": "Files",
     "sdk.process": "Process",
     "sdk.project": "Project projects",
-    "sdk.results": "CommandResult DetachedCommand FileInfo LogEntry Status UploadResult",
+    "sdk.results": "Attempt CommandResult DetachedCommand FileInfo GateError LogEntry Status "
+    "SwarmResult UploadResult",
     "sdk.scope": "ReviewScope",
     "sdk.session": "Session",
     "session.checkpoints": "Checkpoint",
@@ -65,6 +69,7 @@ _MODULES = {
 
 __all__ = [
     "AbortResult",
+    "Attempt",
     "BusyError",
     "Checkpoint",
     "CommandResult",
@@ -78,6 +83,7 @@ __all__ = [
     "FileChange",
     "FileInfo",
     "Files",
+    "GateError",
     "GcResult",
     "GitChange",
     "HeldBack",
@@ -92,6 +98,7 @@ __all__ = [
     "Session",
     "StateError",
     "Status",
+    "SwarmResult",
     "UnavailableError",
     "UploadResult",
     "UsageError",

@@ -62,8 +62,8 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
-def project_of(args: Namespace) -> Project:
-    return Project(args.project, actor=os.environ.get("DELTABOX_ACTOR") or "cli")
+def project_of(args: Namespace, *, actor: str = "cli") -> Project:
+    return Project(args.project, actor=os.environ.get("DELTABOX_ACTOR") or actor)
 
 
 def named_session(args: Namespace) -> str | None:

@@ -29,6 +29,11 @@ COMMANDS: dict[str, dict[str, str]] = {
         "restore": "return to a checkpoint, or take back an abort",
         "review": "keep or discard one task's changes by themselves",
         "fork": "copy a session into an independent sibling",
+        "swarm": "run a command in several forks, and keep the best result",
+    },
+    "Drive it from a program": {
+        "serve": "serve the SDK as JSON-RPC on standard input and output",
+        "mcp": "give an agent a session's tools over the Model Context Protocol",
     },
     "Manage": {
         "session": "start, list, pause, resume and stop sessions",

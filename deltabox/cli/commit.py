@@ -6,13 +6,16 @@ exit status 3. With PATHs, only the changes at and below them are published.
 examples:
   deltabox commit -m 'Fix the parser'
   deltabox commit agent --sync
+  deltabox commit agent --gate 'make test'
   deltabox commit -- src/ README.md
 """
 
 from argparse import ArgumentParser, Namespace
 
-from deltabox.cli import arguments
+from deltabox.cli import arguments, landing
 from deltabox.cli.outcomes import commit_lines, report
+from deltabox.errors import UsageError
+from deltabox.sdk.session import Session
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -32,10 +35,13 @@ def configure(parser: ArgumentParser) -> None:
     }.items():
         parser.add_argument(flag, action="store_true", help=meaning)
     arguments.add_json(parser)
+    landing.add_landing_flags(parser)
 
 
 def run(args: Namespace) -> int:
     session = arguments.session_of(args)
+    if landing.wants_landing(args):
+        return _land(session, args)
     return report(
         lambda: session.commit(
             arguments.paths_of(session.project, args.rest),
@@ -50,3 +56,18 @@ def run(args: Namespace) -> int:
         commit_lines,
         as_json=args.json,
     )
+
+
+def _land(session: Session, args: Namespace) -> int:
+    if args.rest or args.expect is not None:
+        raise UsageError(
+            "the landing loop takes neither PATHs nor --expect",
+            "It syncs the whole session, and lands what the gate or the resolver saw.",
+        )
+    terms = {
+        "merge": not args.no_merge,
+        "durable": args.durable,
+        "allow_git_hooks": args.allow_git_hooks,
+        "resolver_stdout": 2 if args.json else 1,
+    }
+    return report(lambda: landing.land(session, args, **terms), commit_lines, as_json=args.json)

@@ -10,6 +10,7 @@ examples:
   deltabox run -- claude
   deltabox run -s docs --network none -- make html
   deltabox run --commit --sync -- ruff format .
+  deltabox run --commit --gate 'pytest -q' --on-conflict ./resolve.sh -- ./agent.sh
   deltabox run --abort --shell -- 'npm ci && npm test'
 """
 
@@ -18,7 +19,7 @@ from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from deltabox.cli import arguments, running
+from deltabox.cli import arguments, landing, running
 from deltabox.cli.outcomes import commit_lines, verb_line
 from deltabox.cli.output import count, note
 from deltabox.cli.policy import add_policy_flags, policy_options
@@ -33,6 +34,8 @@ _NEEDS = {
     "sync": "commit",
     "ours": "commit",
     "message": "commit",
+    "gate": "commit",
+    "on_conflict": "commit",
     "lock_owner": "lock_paths",
     "lock_ttl": "lock_paths",
     "lock_wait": "lock_paths",
@@ -56,6 +59,7 @@ def configure(parser: ArgumentParser) -> None:
     group.add_argument("--ours", action="store_true", help="as --sync, and win against siblings")
     group.add_argument("-m", "--message", metavar="TEXT", help="the commit's message, for the log")
 
+    landing.add_landing_flags(parser)
     add_policy_flags(parser)
 
     group = parser.add_argument_group("path claims")
@@ -119,6 +123,8 @@ def _check(args: Namespace) -> None:
             message = f"--{flag} needs --{needed}".replace("_", "-")
             raise UsageError(message, "See 'deltabox run --help'.")
     running.environment_of(args)
+    if landing.wants_landing(args) and args.gate and args.view == "direct":
+        raise UsageError("--gate needs a fork, which a direct session lacks", "Use another view.")
 
 
 def _claim(project: Project, args: Namespace) -> AbstractContextManager[object]:
@@ -135,7 +141,12 @@ def _claim(project: Project, args: Namespace) -> AbstractContextManager[object]:
 
 def _commit(session: Session, args: Namespace, report: Report, *, fresh: bool) -> None:
     try:
-        result = session.commit(sync=args.sync, ours=args.ours, message=args.message)
+        if landing.wants_landing(args):
+            result = landing.land(
+                session, args, env=running.environment_of(args), resolver_stdout=1
+            )
+        else:
+            result = session.commit(sync=args.sync, ours=args.ours, message=args.message)
     except DeltaboxError as error:
         if isinstance(error, ConflictError) and error.result is not None:
             report["commit"] = error.result.to_json()

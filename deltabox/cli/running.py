@@ -21,7 +21,7 @@ Report = dict[str, Any]
 _FROM_RESULT = ("exit_code", "signal", "timed_out", "duration", "denials")
 
 
-def add_command_flags(parser: ArgumentParser) -> None:
+def add_command_flags(parser: ArgumentParser, *, reports: bool = True) -> None:
     parser.set_defaults(rest=())
     group = parser.add_argument_group("the command")
     group.add_argument(
@@ -35,8 +35,9 @@ def add_command_flags(parser: ArgumentParser) -> None:
         help="set a variable; K alone passes yours on (repeatable)",
     )
     group.add_argument("--shell", action="store_true", help="run CMD as a script, with /bin/sh -c")
-    group.add_argument("--result", metavar="FILE", help="write how it all went to FILE, as JSON")
-    add_json(parser, "print the same JSON as --result, as the last line of stderr")
+    if reports:
+        group.add_argument("--result", metavar="FILE", help="write how it went to FILE, as JSON")
+        add_json(parser, "print the same JSON as --result, as the last line of stderr")
 
 
 def command_of(args: Namespace) -> list[str]:

@@ -70,11 +70,12 @@ class CommandRecorder:
         with _harmless():
             self._token = presence.announce(session.project)
             if enclosure.record.view != "fuse":
-                roots = {
-                    "" if own == session.project.root else own: at
+                root = session.project.root
+                trees = {
+                    b"" if own == root else os.fsencode(own): os.fsencode(at)
                     for own, at in enclosure.trees.items()
                 }
-                self._walker = Walker({os.fsencode(k): os.fsencode(v) for k, v in roots.items()})
+                self._walker = Walker(trees, os.fsencode(session.file("run", "watch")))
 
     def started(self, command: RunningCommand, request: Request) -> None:
         with _harmless():
@@ -122,6 +123,8 @@ class CommandRecorder:
                 self._later(lambda: self._walk(command, running, until))
 
     def close(self) -> None:
+        if self._walker:
+            self._later(self._walker.close)
         if self._thread is not None:
             self._chores.put(None)
             self._thread.join(_PARTING_SECONDS)

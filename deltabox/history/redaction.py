@@ -6,11 +6,16 @@ from collections.abc import Mapping
 
 # Blanking out every "1" or "on" would hide the text, and keep no secret.
 MIN_BYTES = 4
+_OWN = ("DELTABOX_CONFLICTS", "DELTABOX_CONFLICTS_JSON")  # the landing loop's
 
 
 class Redactor:
     def __init__(self, env: Mapping[str, str]) -> None:
-        named = {os.fsencode(value): b"${%s}" % os.fsencode(name) for name, value in env.items()}
+        named = {
+            os.fsencode(value): b"${%s}" % os.fsencode(name)
+            for name, value in env.items()
+            if name not in _OWN
+        }
         self._names = {value: name for value, name in named.items() if len(value) >= MIN_BYTES}
         values = sorted(self._names, key=len, reverse=True)
         self._pattern = re.compile(b"|".join(map(re.escape, values))) if values else None

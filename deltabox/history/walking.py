@@ -23,9 +23,9 @@ def file_time() -> int:
 class Walker:
     """For one thread at a time. `trees` maps each root, `b""` for the project, to its directory."""
 
-    def __init__(self, trees: Mapping[bytes, bytes]) -> None:
+    def __init__(self, trees: Mapping[bytes, bytes], memory: bytes) -> None:
         self._trees = trees
-        self._watcher = watcher(trees)
+        self._watcher = watcher(trees, memory)
         self._changed: dict[bytes, int] = {}
 
     def look(self, forget_before: int) -> None:

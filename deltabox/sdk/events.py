@@ -1,6 +1,5 @@
 """The history, as the SDK's callers read it."""
 
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -8,6 +7,7 @@ from deltabox.errors import DeltaboxError, UsageError
 from deltabox.history.event import Event
 from deltabox.history.reading import Query, busy_sessions, read
 from deltabox.runtime import control
+from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
 from deltabox.session import discovery, names, registry
 from deltabox.state.layout import ProjectPaths
@@ -44,10 +44,16 @@ def last_id(project: ProjectPaths) -> int:
     return max((event.id for event in page(project, Query(limit=1))), default=0)
 
 
+def next_page(project: ProjectPaths, session: str | None, after: int) -> list[Event]:
+    """Waits until there is at least one event."""
+    while not (events := page(project, Query(session, after=after, limit=1000))):
+        cancellation.sleep(POLL_SECONDS)
+    return events
+
+
 def follow(project: ProjectPaths, session: str | None, after: int) -> Iterator[Event]:
     while True:
-        if events := page(project, Query(session, after=after, limit=1000)):
-            after = events[-1].id
-            yield from events
-        else:
-            time.sleep(POLL_SECONDS)
+        cancellation.check()
+        for event in next_page(project, session, after):
+            after = event.id
+            yield event

@@ -6,6 +6,7 @@ from typing import Any
 
 from deltabox.errors import ConflictError, DeltaboxError
 from deltabox.runtime.failures import EXPLAINABLE, explained
+from deltabox.sdk.results import GateError
 from deltabox_fs.version import Stale
 from deltabox_isolation.errors import IsolationError
 
@@ -25,4 +26,6 @@ def error_json(error: DeltaboxError) -> dict[str, Any]:
     described: dict[str, Any] = {"kind": error.kind, "message": error.message, "hint": error.hint}
     if isinstance(error, ConflictError) and error.result is not None:
         described["conflicts"] = [conflict.to_json() for conflict in error.conflicts]
+    if isinstance(error, GateError):
+        described["gate"] = error.gate.to_json()
     return described

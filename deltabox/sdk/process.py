@@ -11,6 +11,7 @@ from deltabox.errors import UsageError
 from deltabox.history.output import OutputRecorder
 from deltabox.history.redaction import Redactor
 from deltabox.runtime.command import Command, CommandSpec, start_command
+from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle
 from deltabox.sdk.results import CommandResult
@@ -123,7 +124,7 @@ class Piped:
 
     def pump(self) -> CommandResult:
         """Move input and output until the command ends. Any exception ends the command."""
-        with self._descriptors:
+        with self._descriptors, cancellation.on_cancel(self.command.cancel):
             try:
                 self._until_ended()
                 for reader in self._tails:  # by now no writer is left, so this is finite
@@ -197,6 +198,7 @@ class Process:
     def __init__(self, piped: Piped) -> None:
         self._command = piped.command
         self._ended = threading.Event()
+        self._waiters: list[threading.Event] = []
         self._outcome: CommandResult | BaseException | None = None
         threading.Thread(target=self._pump, args=[piped], name="deltabox", daemon=True).start()
 
@@ -212,7 +214,13 @@ class Process:
 
     def wait(self, timeout: float | None = None) -> CommandResult:
         """Raises TimeoutError if the command still runs after `timeout` seconds, and lets it."""
-        self._ended.wait(timeout)
+        woken = threading.Event()
+        self._waiters.append(woken)
+        with cancellation.on_cancel(woken.set):
+            if not self._ended.is_set():
+                woken.wait(timeout)
+        self._waiters.remove(woken)
+        cancellation.check()
         if (result := self.poll()) is None:
             raise TimeoutError(f"the command is still running after {timeout} seconds")
         return result
@@ -237,3 +245,5 @@ class Process:
         except BaseException as error:
             self._outcome = error
         self._ended.set()
+        for waiter in self._waiters.copy():
+            waiter.set()

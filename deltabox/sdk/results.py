@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from deltabox.errors import ConflictError
 from deltabox.text import path_json
 
 if TYPE_CHECKING:
+    from deltabox.publish.results import CommitResult
     from deltabox_fs.version import Version
 
 State = Literal["empty", "idle", "running", "paused"]
@@ -144,3 +146,45 @@ def fingerprint(version: "Version | None") -> str | None:
     if version is None:
         return None
     return f"blake3:{version.digest}" if version.digest else version.kind.value
+
+
+class GateError(ConflictError):
+    """The gate failed, so nothing was published. `gate` has its status and output."""
+
+    kind = "gate"
+
+    def __init__(
+        self,
+        message: str,
+        hint: str | None = None,
+        result: "CommitResult | None" = None,
+        gate: CommandResult = CommandResult(1),  # noqa: B008
+    ) -> None:
+        super().__init__(message, hint, result)
+        self.gate = gate
+
+
+class Attempt(NamedTuple):
+    """What one fork of a swarm did."""
+
+    number: int  # from 1, as in DELTABOX_SWARM_INDEX
+    session: str
+    result: CommandResult
+    digest: str | None  # of its change set, if the command succeeded
+    gate: CommandResult | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        gate = self.gate and self.gate.to_json()
+        return {**self._asdict(), "result": self.result.to_json(), "gate": gate}
+
+
+class SwarmResult(NamedTuple):
+    """The outcome of a swarm. The forks that are not in `kept` are gone."""
+
+    winner: str | None  # the session that holds the chosen change set
+    attempts: tuple[Attempt, ...]  # without those that the winner kept from starting
+    kept: tuple[str, ...]  # the winner; with none, one session for each different change set
+
+    def to_json(self) -> dict[str, Any]:
+        attempts = [attempt.to_json() for attempt in self.attempts]
+        return {"winner": self.winner, "attempts": attempts, "kept": list(self.kept)}

@@ -12,8 +12,8 @@ from deltabox.runtime import control
 from deltabox.sdk import process
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle
-from deltabox.sdk.process import MAX_OUTPUT, Input, OnOutput, Piped, Process, Request
-from deltabox.sdk.results import CommandResult, DetachedCommand, Status
+from deltabox.sdk.process import MAX_OUTPUT, Input, OnOutput, Piped, Process, Request, Stream
+from deltabox.sdk.results import CommandResult, DetachedCommand, Status, SwarmResult
 from deltabox.sdk.scope import ReviewScope, take_checkpoint
 from deltabox.session import checkpoints, ending, names, registry, restoring, starting
 from deltabox.session.checkpoints import Checkpoint
@@ -155,14 +155,55 @@ class Session:
             allow_git_hooks=allow_git_hooks,
         )
 
+    def land(
+        self,
+        *,
+        gate: str | Sequence[str] | None = None,
+        on_conflict: str | Sequence[str] | None = None,
+        rounds: int = 3,
+        message: str | None = None,
+        ours: bool = False,
+        merge: bool = True,
+        durable: bool = False,
+        allow_git_hooks: bool = False,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        on_output: OnOutput | None = None,
+    ) -> CommitResult:
+        """Sync and commit, with two commands to help. Each may run `rounds` times.
+
+        `on_conflict` runs in the session, with the paths in DELTABOX_CONFLICTS. `gate` runs on the
+        synced result in a throw-away fork, and again if the project moves meanwhile. `env`,
+        `timeout` and `on_output` apply to both. Raises GateError, or another ConflictError.
+        """
+        from deltabox.sdk.landing import Landing, Terms
+
+        terms = Terms(gate, on_conflict, rounds, message, ours, merge, durable, allow_git_hooks)
+        return Landing(self, terms._replace(env=env, timeout=timeout, on_output=on_output)).run()
+
+    def swarm(
+        self,
+        command: str | Sequence[str],
+        n: int,
+        *,
+        gate: str | Sequence[str] | None = None,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        on_output: Callable[[int, Stream, bytes], object] | None = None,
+    ) -> SwarmResult:
+        """Run a command in `n` forks at once, and keep the winner as a session of its own.
+
+        That is a fork whose change set more than half produced, or with `gate` the first to pass.
+        `on_output` also gets the fork's number, and is called from other threads, one at a time.
+        """
+        from deltabox.sdk.swarming import Swarm
+
+        return Swarm(self, n, Request(command, cwd, env, timeout), gate, on_output).run()
+
     def sync(self, *, merge: bool = True) -> CommitResult:
         """Take in others' work. If a path stays unresolved, it then raises ConflictError."""
-        from deltabox.publish.sync import sync
-
-        handle = self._handle
-        with self._or_empty(), handle.changing() as workspace, handle.recorded("sync") as entry:
-            return entry.took_in(sync(workspace, merge=merge))
-        return CommitResult()
+        return self._sync(merge=merge)
 
     def resolve(self, paths: Iterable[AnyPath], side: Literal["ours", "theirs"]) -> CommitResult:
         """Settle unresolved paths with this session's version, or with the project's."""
@@ -235,6 +276,12 @@ class Session:
             handle.tidy()
         return Session(self._project, Handle(target, record.id, handle.actor))
 
+    def cancel(self, command_id: str) -> bool:
+        """End a command, whoever started it. Returns whether it was running."""
+        with self._or_empty(), self._handle.held():
+            return control.cancel(self._handle.paths, command_id)
+        return False
+
     def pause(self) -> None:
         """Freeze the session's commands, and refuse new ones, until `resume`."""
         with self._handle.held():
@@ -269,6 +316,14 @@ class Session:
 
     def __repr__(self) -> str:
         return f"<Session {self.name!r} of {self._project.root!r}>"
+
+    def _sync(self, **options: bool) -> CommitResult:
+        from deltabox.publish.sync import sync
+
+        handle = self._handle
+        with self._or_empty(), handle.changing() as workspace, handle.recorded("sync") as entry:
+            return entry.took_in(sync(workspace, **options))
+        return CommitResult()
 
     def _commit(self, paths: Iterable[AnyPath], **options: Any) -> CommitResult:
         from deltabox.publish.commit import commit

@@ -13,6 +13,7 @@ from deltabox.session.access import holding, working
 from deltabox.session.admission import clear_if_abandoned
 from deltabox.session.ending import end_if_over
 from deltabox.session.retired import retired
+from deltabox.session.throwaway import remove_abandoned
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import admission_lock
 
@@ -39,6 +40,7 @@ def collect(project: ProjectPaths) -> GcResult:
     size = trash.disk_usage(project.directory)
     trash.empty_trash(project)  # first, as it needs no free space and the rest may
     ended, skipped, dropped, pruned, events = [], [], 0, 0, 0
+    ended += remove_abandoned(project)
     for session in registry.live_sessions(project):
         try:
             dropped += _drop_ways_back(session)

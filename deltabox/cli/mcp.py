@@ -1,0 +1,55 @@
+"""Give an agent one session's tools over the Model Context Protocol, on standard input and output.
+
+The agent can run commands and edit files, all inside the session. It cannot publish unless you
+give --allow-commit, so you review with `deltabox diff` and commit yourself.
+
+examples:
+  claude mcp add deltabox -- deltabox mcp -s agent
+  deltabox mcp -s agent --network none --allow-commit --gate 'make test'
+"""
+
+import signal
+from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
+
+from deltabox.cli import arguments
+from deltabox.cli.output import note
+from deltabox.cli.policy import add_policy_flags, policy_options
+from deltabox.errors import UnavailableError, UsageError
+from deltabox.sdk import preparing
+from deltabox.session.starting import Settings
+
+
+def configure(parser: ArgumentParser) -> None:
+    arguments.add_session(parser)
+    arguments.add_view(parser)
+    parser.add_argument("--allow-commit", action="store_true", help="also offer a commit tool")
+    parser.add_argument("--gate", metavar="SCRIPT", help="which lands only what passes this")
+    add_policy_flags(parser)
+
+
+def run(args: Namespace) -> int:
+    from deltabox.sdk.landing import require_command
+
+    if args.gate is not None and not args.allow_commit:
+        raise UsageError("--gate needs --allow-commit", "See 'deltabox mcp --help'.")
+    require_command(args.gate, "gate")
+    if find_spec("mcp") is None:
+        raise UnavailableError(
+            "the MCP server needs the package 'mcp'", "Install it: pip install 'deltabox[mcp]'"
+        )
+    # The library reads its input in a thread that no exception can reach. Dying is safe: commands
+    # end with this process, and a commit is all or nothing.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    from deltabox.integrations.mcp import create_server
+
+    project, name = arguments.project_of(args, actor="mcp"), arguments.session_name(args)
+    settings = Settings(args.view, policy_options(args))
+    session = preparing.start_or_join(project, name, settings, lambda _: None)
+    for notice in session.notices:
+        note(notice)
+    try:
+        create_server(session, allow_commit=args.allow_commit, gate=args.gate).run()
+    finally:
+        session._handle.tidy()
+    return 0
