@@ -1,0 +1,1 @@
+"""deltabox inside agent frameworks. Each module needs the extra of the same name."""

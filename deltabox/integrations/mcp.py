@@ -1,0 +1,204 @@
+"""An MCP server whose tools work in one session. Needs the `mcp` extra.
+
+The model chooses no session, policy or host path: whoever makes the server does.
+"""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from functools import wraps
+from typing import Literal, ParamSpec
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+import deltabox
+from deltabox import aio
+from deltabox._version import __version__
+from deltabox.aio._bridge import Call
+from deltabox.integrations._transcript import MAX_BYTES, Transcript
+
+__all__ = ["create_server"]
+
+P = ParamSpec("P")
+
+_INSTRUCTIONS = """\
+These tools work in a private copy of the project at {root}. Paths are relative to its top.
+Commands are confined: secrets are absent, and only the project and a private home can be written.
+Nothing changes the real project until {who}."""
+_MOST_ENTRIES = 1000
+_LOOKING = ("read_file", "list_files", "diff", "status")
+_CHANGING = (
+    "exec",
+    "write_file",
+    "edit_file",
+    "delete_file",
+    "checkpoint",
+    "restore",
+    "abort",
+    "sync",
+    "resolve",
+)
+
+
+def create_server(
+    session: deltabox.Session,
+    *,
+    allow_commit: bool = False,
+    gate: str | Sequence[str] | None = None,
+) -> MCPServer:
+    """With `allow_commit` there is a commit tool, which lands only what passes `gate`, if given."""
+    who = "you call commit" if allow_commit else "a person has reviewed the diff and committed it"
+    instructions = _INSTRUCTIONS.format(root=_valid(session.project.root), who=who)
+    server = MCPServer(
+        "deltabox", instructions=instructions, version=__version__, log_level="WARNING"
+    )
+    tools = _Tools(aio.Session(session), gate)
+    for name in (*_LOOKING, *_CHANGING, *["commit"] * allow_commit):
+        hints = ToolAnnotations(read_only_hint=name in _LOOKING)
+        server.add_tool(
+            _explaining(getattr(tools, name)), annotations=hints, structured_output=False
+        )
+    return server
+
+
+def _explaining(tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
+    @wraps(tool)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> str:
+        try:
+            return _valid(await tool(*args, **kwargs))
+        except deltabox.DeltaboxError as error:
+            raise ToolError(_valid(str(error))) from error
+
+    return call
+
+
+class _Tools:
+    """Each public method is a tool, and its docstring is what the model reads."""
+
+    def __init__(self, session: aio.Session, gate: str | Sequence[str] | None) -> None:
+        self._session, self._files, self._gate = session, session.files, gate
+
+    async def exec(self, command: str, cwd: str = ".", timeout: float = 120) -> str:
+        """Run a script with /bin/sh, and return its output and exit status.
+
+        Whatever it leaves running is ended with it. The timeout is in seconds.
+        """
+        output = Transcript()
+        result = await self._session.exec(
+            command, cwd=cwd, timeout=timeout, on_output=output.add, max_output=0
+        )
+        return f"{output.text(result)}\n[exit status {result.status}]".lstrip("\n")
+
+    async def read_file(self, path: str, offset: int = 0, limit: int = 2000) -> str:
+        """Read up to `limit` lines of a text file, after skipping `offset` lines."""
+        if offset < 0 or limit < 1:
+            raise ToolError("offset must be 0 or more, and limit 1 or more")
+        content = await self._files.read(path)
+        if b"\0" in content[:8000]:
+            raise ToolError(f"{_valid(path)} is a binary file of {len(content):,} bytes")
+        lines = content.splitlines(keepends=True)
+        shown: list[bytes] = []
+        size = 0
+        for line in lines[offset : offset + limit]:
+            if shown and size + len(line) > MAX_BYTES:
+                break
+            shown.append(
+                line if len(line) <= MAX_BYTES else line[:MAX_BYTES] + b"[line cut short]\n"
+            )
+            size += len(line)
+        end = offset + len(shown)
+        more = f"\n[{len(lines) - end:,} more lines: read on with offset {end}]"
+        return b"".join(shown).decode(errors="replace") + (more if end < len(lines) else "")
+
+    async def list_files(self, path: str = ".") -> str:
+        """List a directory. The names of directories end in a slash."""
+        found = await self._files.list(path)
+        return _listing([each.path + "/" * (each.kind == "directory") for each in found]) or "empty"
+
+    async def write_file(self, path: str, content: str) -> str:
+        """Create or replace a file, making its directories."""
+        written = await self._files.write(path, content)
+        return f"wrote {written.size:,} bytes to {written.path}"
+
+    async def edit_file(self, path: str, old: str, new: str, replace_all: bool = False) -> str:
+        """Replace the text `old`, which must occur exactly once unless `replace_all` is true."""
+        return f"edited {(await self._files.edit(path, old, new, replace_all=replace_all)).path}"
+
+    async def delete_file(self, path: str, recursive: bool = False) -> str:
+        """Delete a file or an empty directory, or with `recursive` any directory."""
+        await self._files.delete(path, recursive=recursive)
+        return f"deleted {path}"
+
+    async def diff(self, paths: list[str] | None = None, stat: bool = False) -> str:
+        """Show the pending changes, or those below `paths`. With `stat`, only count their lines."""
+        diff = await self._session.diff(paths or ())
+        output = Transcript()
+        output.add("", os.fsencode(await Call[str]().run(diff.stat if stat else diff.__str__)))
+        return output.text() or "no pending changes"
+
+    async def status(self) -> str:
+        """List the changed and the unresolved paths, and say whether others have published."""
+        status = await self._session.status()
+        lines = [f"{status.behind} publication(s) by others are not yet synced"]
+        lines += [f"unresolved {path}" for path in status.unresolved]
+        return _listing([*lines, *(f"changed {path}" for path in status.changed)])
+
+    async def checkpoint(self, label: str | None = None) -> str:
+        """Remember the state of all files, to return to with restore."""
+        return f"checkpoint {(await self._session.checkpoint(label)).id}"
+
+    async def restore(self, checkpoint: str) -> str:
+        """Return all files to a checkpoint, given by id or label."""
+        return (
+            f"restored; to take that back, restore {(await self._session.restore(checkpoint)).id}"
+        )
+
+    async def abort(self, paths: list[str] | None = None) -> str:
+        """Discard all pending changes, or those below `paths`."""
+        result = await self._session.abort(paths or ())
+        way_back = f"; to take that back, restore {result.checkpoint}" if result.checkpoint else ""
+        return f"discarded {len(result.discarded)} path(s){way_back}"
+
+    async def sync(self) -> str:
+        """Take in others' work. If a file does not merge, theirs is put in FILE.deltabox-theirs.
+
+        Edit such a file to suit both, and delete FILE.deltabox-theirs.
+        """
+        result = await self._session.sync()
+        lines = [f"merged {path}" for path in result.merged]
+        return (
+            _listing([*lines, *(f"updated {path}" for path in result.fast_forwarded)])
+            or "up to date"
+        )
+
+    async def resolve(self, paths: list[str], side: Literal["ours", "theirs"]) -> str:
+        """Settle unresolved paths whole, with this copy's version (ours) or the project's."""
+        left = (await self._session.resolve(paths, side)).conflicts
+        return _listing(["resolved", *(f"still unresolved: {each.path}" for each in left)])
+
+    async def commit(self, message: str) -> str:
+        """Sync, then publish all pending changes to the real project."""
+        output = Transcript()
+        try:
+            result = await self._session.land(
+                gate=self._gate, message=message, on_output=output.add
+            )
+        except deltabox.GateError as error:
+            raise ToolError(f"{error.message}\n{output.text(error.gate)}") from error
+        done = (
+            f"published {len(result.published)} path(s)"
+            if result.committed
+            else "nothing to commit"
+        )
+        return _listing([done, *(f"held back {h.path}: {h.detail}" for h in result.held_back)])
+
+
+def _listing(lines: Sequence[str]) -> str:
+    more = [f"[and {len(lines) - _MOST_ENTRIES:,} more]"] if len(lines) > _MOST_ENTRIES else []
+    return "\n".join([*lines[:_MOST_ENTRIES], *more])
+
+
+def _valid(text: str) -> str:
+    """A name that is not UTF-8 cannot be sent as it is."""
+    return os.fsencode(text).decode(errors="replace")

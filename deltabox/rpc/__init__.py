@@ -1,0 +1,1 @@
+"""`deltabox serve`: the SDK over JSON-RPC 2.0, one message a line."""
