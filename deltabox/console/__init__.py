@@ -1,0 +1,1 @@
+"""The console: a page in the browser, over the SDK. None of its names is public."""

@@ -1,0 +1,87 @@
+// One changed file, or one change in git.
+
+import { bytes, call } from "../base/api.js";
+import { fill, h, oneLine } from "../base/dom.js";
+import { size } from "../base/format.js";
+import { picture } from "./binary.js";
+import { diffLines, pagedCode } from "./code.js";
+import { badge, banner, button, lineCounts } from "./controls.js";
+import { empty, load } from "./states.js";
+
+export const paneHeader = (path, ...rest) =>
+  h("header.bar", h("h2.path", { title: oneLine(path) }, oneLine(path)), rest);
+
+function remarks({ old, new: now, similarity }) {
+  const either = now ?? old;
+  const usual = { file: "0644", directory: "0755" }[now?.type];
+  return [
+    similarity < 100 && `${similarity}% similar`,
+    old && now && old.type !== now.type ? `${old.type} → ${now.type}` : either.type !== "file" && either.type,
+    old && old.type === now?.type
+      ? old.mode !== now.mode && `mode ${old.mode} → ${now.mode}`
+      : usual && now.mode !== usual && `mode ${now.mode}`,
+  ].filter(Boolean);
+}
+
+async function binaryBody(what, found) {
+  const sides = ["old", "new"].map(async (side, n) => {
+    const type = found.images[n];
+    return type && picture(await bytes("diff_bytes", { ...what, side }), type, n ? "After" : "Before");
+  });
+  if (found.images.some(Boolean)) return h(".pictures", await Promise.all(sides));
+  const sizes = [found.old, found.new].map((side) => (side ? size(side.size ?? 0) : "nothing"));
+  return empty("file", "Binary, or too large to show", sizes.join(" → "));
+}
+
+export function showComparison(pane, diff, file, reload, whole = false) {
+  const what = { diff, index: file.index, whole };
+  const build = async () => {
+    const found = await call("compare", what);
+    const body = h(".body");
+    const hasBothSides = found.rows?.length > 0 && found.old && found.new;
+    const draw = () => {
+      const split = localStorage.getItem("split") === "true";
+      layout.ariaPressed = split;
+      const lines = (rows) => diffLines(rows, split && hasBothSides);
+      fill(body, pagedCode(found, lines, (start) => call("compare", { ...what, start })));
+    };
+    const switchLayout = () => {
+      localStorage.setItem("split", layout.ariaPressed !== "true");
+      draw();
+    };
+    const layout = button("Side by side", switchLayout, { key: "s" });
+    const extent = button("Whole file", () => showComparison(pane, diff, file, reload, !whole), {
+      key: "w",
+      "aria-pressed": String(whole),
+    });
+    if (!found.rows) fill(body, await binaryBody(what, found));
+    else if (found.rows.length) draw();
+    else fill(body, empty("file", "No lines changed", "It is empty, or only its name or mode is new."));
+    return [
+      paneHeader(
+        file.from ? `${file.from} → ${file.path}` : file.path,
+        found.rows?.length && lineCounts(found.lines),
+        remarks(found).map((remark) => badge(remark)),
+        h(".grow"),
+        hasBothSides && h(".segments", extent, layout),
+      ),
+      found.base_lost && banner("warning", "The old content is gone, so every line shows as added."),
+      body,
+    ];
+  };
+  return load(pane, build, reload);
+}
+
+export function gitChange({ repository, kind, name, before, after, commits, held_back }) {
+  const fact = (term, value) => value && [h("dt", term), h("dd.mono", value)];
+  const commit = ({ id, subject }) => h("li", h("code.faint", id.slice(0, 8)), " ", oneLine(subject));
+  return [
+    paneHeader(name, badge(`git ${kind}`)),
+    held_back && banner("warning", `A commit leaves this pending: ${held_back}`),
+    h(
+      ".body.padded",
+      h("dl.facts", fact("Repository", repository), fact("Before", before), fact("After", after)),
+      commits.length && [h("h3", "New commits"), h("ul.plain", commits.map(commit))],
+    ),
+  ];
+}

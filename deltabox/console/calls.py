@@ -1,0 +1,103 @@
+"""What a call from the page is: a function of the context and of named JSON arguments.
+
+A path crosses as `os.fsdecode` spells it. JSON and JavaScript both carry its lone surrogates.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from types import UnionType
+from typing import Any, Literal, TypeAlias, get_args, get_origin
+
+import deltabox
+from deltabox.console.colouring import Colourist
+from deltabox.console.running import Runs
+from deltabox.console.shelf import Shelf
+from deltabox.errors import NotFoundError, UsageError
+
+ACTOR = "console"
+MAX_OPEN_DIFFS = 16
+
+Json: TypeAlias = dict[str, Any]
+Call: TypeAlias = Callable[..., object]
+
+
+class Context:
+    """What lasts from one call to the next. None of it is the truth about a session."""
+
+    def __init__(self, state: str) -> None:
+        self._state = state
+        self.colourist = Colourist()
+        self.runs = Runs()
+        self.diffs: Shelf[str, deltabox.Diff] = Shelf(MAX_OPEN_DIFFS)
+        self.sizes: Shelf[tuple[str, str], tuple[float, int, list[int] | None]] = Shelf(256)
+
+    def projects(self) -> list[deltabox.Project]:
+        return deltabox.projects(state_dir=self._state, actor=ACTOR)
+
+    def project(self, root: str) -> deltabox.Project:
+        return deltabox.Project(root, state_dir=self._state, actor=ACTOR)
+
+    def close(self) -> None:
+        self.runs.close()
+        self.colourist.close()
+        self.diffs.clear()
+
+
+def invoke(call: Call, context: Context, given: object, **supplied: object) -> object:
+    """Check the arguments against the signature. Names become projects, sessions and diffs."""
+    if not isinstance(given, dict):
+        raise malformed("its arguments are not a JSON object")
+    supplied["context"] = context
+    arguments = {}
+    for name, parameter in inspect.signature(call).parameters.items():
+        if name in supplied:
+            arguments[name] = supplied[name]
+        elif parameter.annotation is deltabox.Project:
+            arguments[name] = context.project(_take(given, "project", str))
+        elif parameter.annotation is deltabox.Session:
+            project = context.project(_take(given, "project", str))
+            arguments[name] = project.connect(_take(given, "session", str))
+        elif parameter.annotation is deltabox.Diff:
+            arguments[name] = _shelved(context, _take(given, "diff", str))
+        elif name in given or parameter.default is parameter.empty:
+            arguments[name] = _take(given, name, parameter.annotation)
+    return call(**arguments)
+
+
+def malformed(why: str) -> UsageError:
+    return UsageError(f"the request is malformed: {why}", "Reload the page.")
+
+
+def _shelved(context: Context, id: str) -> deltabox.Diff:
+    if (diff := context.diffs.get(id)) is None:
+        raise NotFoundError("this diff is no longer open", "Load it again.")
+    return diff
+
+
+def _take(given: Mapping[str, Any], name: str, wanted: Any) -> Any:
+    if not _fits(given.get(name), wanted):
+        raise malformed(f"'{name}' is missing, or has the wrong type")
+    return given.get(name)
+
+
+def _fits(value: object, wanted: Any) -> bool:
+    origin, inner = get_origin(wanted), get_args(wanted)
+    if origin is UnionType:
+        return any(_fits(value, each) for each in inner)
+    if origin is Literal:
+        return value in inner
+    if origin is list:
+        return isinstance(value, list) and all(_fits(each, inner[0]) for each in value)
+    if type(value) is not wanted:
+        return False
+    if isinstance(value, str):
+        return _is_encodable(value)
+    return not isinstance(value, int) or 0 <= value < 1 << 53
+
+
+def _is_encodable(text: str) -> bool:
+    try:
+        text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return False
+    return True

@@ -1,0 +1,31 @@
+"""Running a command in a session, following its output, and cancelling it."""
+
+from deltabox import Session
+from deltabox.console.calls import Context, Json
+from deltabox.console.running import Run
+from deltabox.errors import UsageError
+
+
+def run(context: Context, session: Session, script: str) -> Json:
+    if not script.strip():
+        raise UsageError("the command is empty", "Type one, such as 'make test'.")
+    return _described(context.runs.start(session, script))
+
+
+def runs(context: Context, session: Session) -> list[Json]:
+    return [_described(each) for each in context.runs.of(session)]
+
+
+def output(context: Context, id: str, cursor: int) -> Json:
+    return context.runs.named(id).read(cursor)
+
+
+def cancel(context: Context, id: str) -> None:
+    context.runs.named(id).process.cancel()
+
+
+def _described(run: Run) -> Json:
+    return {"id": run.id, "command": run.process.id, "script": run.script, "started": run.started}
+
+
+CALLS = (run, runs, output, cancel)

@@ -1,0 +1,111 @@
+"""Showing a diff: its list of files at once, and each file's lines when they are asked for.
+
+The diff stays on a shelf, so the lines always belong to the digest that came with the list.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import IO, Literal
+
+from deltabox import Diff, FileChange, Hunk
+from deltabox.console.calls import Context, Json
+from deltabox.console.content import PAGE_LINES, SNIFFED_BYTES, Painter, decode, image_type
+from deltabox.errors import NotFoundError
+from deltabox.review.model import reading
+from deltabox_fs.version import Kind, Version, open_version
+
+_WHOLE_FILE = 1 << 30
+
+
+def listing(context: Context, diff: Diff) -> Json:
+    """Files in a git-ignored directory are only counted, until `unfold` asks for them."""
+    id = os.urandom(8).hex()
+    context.diffs.put(id, diff)
+    folds = Counter(change.ignored_directory for change in diff.changes)
+    return {
+        "diff": id,
+        "digest": diff.digest,
+        "files": unfold(diff, None),
+        "folds": [{"path": path, "count": n} for path, n in folds.items() if path is not None],
+        "git": [change.to_json() for change in diff.git],
+    }
+
+
+def unfold(diff: Diff, directory: str | None) -> list[Json]:
+    return [
+        {"index": index, "path": change.path, "kind": change.kind, "from": change.old_path}
+        for index, change in enumerate(diff.changes)
+        if change.ignored_directory == directory
+    ]
+
+
+def compare(context: Context, diff: Diff, index: int, start: int = 0, whole: bool = False) -> Json:
+    """One page of a file's diff. `rows` is None if the file is not text."""
+    change = _change(diff, index)
+    described = change.to_json() | {"base_lost": change.base_lost and change.content_changed}
+    hunks = change.hunks(_WHOLE_FILE) if whole else change.hunks()
+    if hunks is None:
+        images = [_image(change, side) for side in (change.before, change.after)]
+        return described | {"rows": None, "images": images}
+    before, after = (hunks and change.texts()) or (b"", b"")
+    old = Painter(context.colourist, change.old_path or change.path, decode(before))
+    new = Painter(context.colourist, change.path, decode(after))
+    signs = Counter(line[:1] for hunk in hunks for line in hunk.lines)
+    rows: list[Json] = []
+    for sign, left, right, line in islice(_numbered(hunks), start, start + PAGE_LINES):
+        text = decode(line.removesuffix(b"\n"))
+        if sign == "@":
+            spans = [(text, "")]
+        else:
+            spans = old.spans(left, text) if sign == "-" else new.spans(right, text)
+        if not line.endswith(b"\n") and not _is_link(change):
+            spans.append(("no newline at the end", "cut"))
+        rows.append({"sign": sign, "old": left, "new": right, "spans": spans})
+    total = len(hunks) + signs.total()
+    return described | {"rows": rows, "total": total, "lines": [signs[b"+"], signs[b"-"]]}
+
+
+def diff_bytes(diff: Diff, index: int, side: Literal["old", "new"]) -> IO[bytes]:
+    change = _change(diff, index)
+    version = change.before if side == "old" else change.after
+    if version is None or not _is_readable(version):
+        raise NotFoundError(f"{change.path} has no {side} content", "Load the diff again.")
+    with reading(change.path):
+        return open_version(version)
+
+
+def _change(diff: Diff, index: int) -> FileChange:
+    if index >= len(diff.changes):
+        raise NotFoundError(f"this diff has no file {index}", "Load it again.")
+    return diff.changes[index]
+
+
+def _numbered(hunks: Iterable[Hunk]) -> Iterator[tuple[str, int, int, bytes]]:
+    """Each row's sign, its number on either side (0 if it is not there), and its text."""
+    for hunk in hunks:
+        yield "@", 0, 0, hunk.header()
+        old, new = hunk.old_start, hunk.new_start
+        for line in hunk.lines:
+            sign = chr(line[0])
+            yield sign, 0 if sign == "+" else old, 0 if sign == "-" else new, line[1:]
+            old, new = old + (sign != "+"), new + (sign != "-")
+
+
+def _image(change: FileChange, version: Version | None) -> str | None:
+    if version is None or not _is_readable(version):
+        return None
+    with reading(change.path), open_version(version) as file:
+        return image_type(file.read(SNIFFED_BYTES), version.size)
+
+
+def _is_readable(version: Version) -> bool:
+    return version.kind is Kind.FILE and version.source is not None
+
+
+def _is_link(change: FileChange) -> bool:
+    return any(side and side.kind is Kind.SYMLINK for side in (change.before, change.after))
+
+
+CALLS = (unfold, compare, diff_bytes)

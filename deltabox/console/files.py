@@ -1,0 +1,104 @@
+"""Browsing, editing and uploading a session's files."""
+
+import os
+from contextlib import suppress
+from typing import IO, Literal
+
+from blake3 import blake3
+
+from deltabox import Session
+from deltabox.console import content as contents
+from deltabox.console.calls import Context, Json
+from deltabox.errors import ConflictError, NotFoundError
+
+MAX_EDIT_BYTES = 1 << 20
+
+Side = Literal["ours", "base", "theirs"]
+
+
+def browse(session: Session, path: str) -> list[Json]:
+    """Directories first."""
+    entries = sorted(session.files.list(path), key=lambda entry: entry.kind != "directory")
+    return [
+        {"name": os.path.basename(path), "kind": kind, "size": size, "target": target}
+        for path, kind, size, target in ((e.path, e.kind, e.size, e.target) for e in entries)
+    ]
+
+
+def view(
+    context: Context, session: Session, path: str, side: Side = "ours", start: int = 0
+) -> Json:
+    with session.files.open(path, side=side) as file:
+        return describe(context, path, file, start)[0]
+
+
+def file_bytes(session: Session, path: str, side: Side = "ours") -> IO[bytes]:
+    return session.files.open(path, side=side)
+
+
+def save(session: Session, path: str, text: str, expect: str | None) -> Json:
+    """`expect` is the digest that was shown, or None for a new file."""
+    if expect is None:
+        _require_absent(session, path)
+    return {"digest": session.files.write(path, text, expect=expect).digest}
+
+
+def upload(
+    session: Session, path: str, content: IO[bytes], how: Literal["new", "replace", "unpack"]
+) -> Json:
+    """With "unpack", the content is an archive and `path` a directory."""
+    if how == "unpack":
+        result = session.files.upload(content, path)
+        return {"written": len(result.written), "left_out": result.left_out}
+    if how == "new":
+        _require_absent(session, path)
+    session.files.write(path, content)
+    return {"written": 1, "left_out": []}
+
+
+def describe(
+    context: Context, path: str, file: IO[bytes], start: int = 0
+) -> tuple[Json, bytes | None]:
+    """A page of the file, and all its bytes if it is text. The digest is of the bytes read."""
+    data = file.read(contents.MAX_TEXT_BYTES + 1)
+    digest, size = digest_of(file, data), file.tell()
+    described: Json = {"digest": digest, "size": size, "rows": None, "text": None}
+    if size > contents.MAX_TEXT_BYTES or b"\0" in data[: contents.SNIFFED_BYTES]:
+        return described | {"image": contents.image_type(data, size)}, None
+    text = contents.decode(data)
+    lines = text.removesuffix("\n").split("\n") if text else []
+    painter = contents.Painter(context.colourist, path, text)
+    page = enumerate(lines[start : start + contents.PAGE_LINES], start + 1)
+    described["rows"] = [{"new": n, "spans": painter.spans(n, line)} for n, line in page]
+    described["total"] = len(lines)
+    if start == 0 and _survives_editing(data):
+        described["text"] = text
+    return described, data
+
+
+def digest_of(file: IO[bytes], already_read: bytes = b"") -> str:
+    hasher = blake3(already_read)
+    while piece := file.read(1 << 20):
+        hasher.update(piece)
+    return f"blake3:{hasher.hexdigest()}"
+
+
+def _survives_editing(data: bytes) -> bool:
+    """A browser's text box knows one kind of line end, and only Unicode."""
+    if len(data) > MAX_EDIT_BYTES or b"\0" in data:
+        return False
+    if b"\r" in data and not data.count(b"\r") == data.count(b"\n") == data.count(b"\r\n"):
+        return False
+    with suppress(UnicodeDecodeError):
+        data.decode()
+        return True
+    return False
+
+
+def _require_absent(session: Session, path: str) -> None:
+    with suppress(NotFoundError):
+        session.files.stat(path)
+        raise ConflictError(f"{path} already exists", "Nothing was written. Choose another name.")
+
+
+CALLS = (browse, view, file_bytes, save, upload)

@@ -1,0 +1,101 @@
+"""Every session at a glance, and starting, forking and stopping them."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+from deltabox import Project, Session, Status
+from deltabox.console.calls import Context, Json
+from deltabox.console.running import owner_of
+from deltabox.errors import BusyError, DeltaboxError, NotFoundError
+from deltabox.sdk.failures import error_json
+
+MAX_OVERLAPS = 50
+MAX_COUNTED_FILES = 300
+MAX_COUNTED_BYTES = 8 << 20
+RECOUNT_SECONDS = 3.0
+
+
+def overview(context: Context) -> list[Json]:
+    """A project or session that cannot be read carries its error, and hides no other."""
+    return [_project(context, project) for project in context.projects()]
+
+
+def start(project: Project, name: str | None) -> Json:
+    session = project.create(name)
+    return {"project": project.root, "session": session.name, "notices": session.notices}
+
+
+def fork(session: Session, name: str | None) -> Json:
+    return {"project": session.project.root, "session": session.fork(name).name, "notices": []}
+
+
+def stop(session: Session, force: bool = False) -> None:
+    session.stop(force=force)
+
+
+def _project(context: Context, project: Project) -> Json:
+    described: Json = {"root": project.root, "sessions": [], "overlaps": [], "overlap_count": 0}
+    try:
+        sessions = project.sessions()
+    except DeltaboxError as error:
+        return described | {"error": error_json(error)}
+    statuses = []
+    for session in sessions:
+        try:
+            statuses.append(status := session.status())
+            described["sessions"].append(_session(context, session, status))
+        except NotFoundError:
+            continue  # it ended just now
+        except DeltaboxError as error:
+            described["sessions"].append({"name": session.name, "error": error_json(error)})
+    shared = _overlaps(statuses)
+    for each in described["sessions"]:
+        each["overlap_count"] = sum(each["name"] in names for names in shared.values())
+    listed = [{"path": path, "sessions": shared[path]} for path in sorted(shared)[:MAX_OVERLAPS]]
+    return described | {"overlaps": listed, "overlap_count": len(shared)}
+
+
+def _session(context: Context, session: Session, status: Status) -> Json:
+    return status._replace(changed=(), unresolved=()).to_json() | {
+        "changed": len(status.changed),
+        "unresolved": status.unresolved,
+        "lines": _lines(context, session, status),
+    }
+
+
+def _overlaps(statuses: Iterable[Status]) -> dict[str, list[str]]:
+    """The paths that several sessions change. Making the same directory is no overlap."""
+    changers = defaultdict(list)
+    for status in statuses:
+        directories = {path.rpartition("/")[0] for path in status.changed}
+        for path in set(status.changed) - directories:
+            changers[path].append(status.name)
+    return {path: names for path, names in changers.items() if len(names) > 1}
+
+
+def _lines(context: Context, session: Session, status: Status) -> list[int] | None:
+    """Lines added and removed, unless the change is too large to count every few seconds."""
+    if not 0 < len(status.changed) <= MAX_COUNTED_FILES:
+        return None
+    key, paths = owner_of(session), hash(status.changed)
+    when, counted_paths, lines = context.sizes.get(key) or (0.0, 0, None)
+    if paths != counted_paths or time.monotonic() - when > RECOUNT_SECONDS:
+        with suppress(BusyError):  # a file is being written: the last count stands
+            lines = _count(session)
+        context.sizes.put(key, (time.monotonic(), paths, lines))
+    return lines
+
+
+def _count(session: Session) -> list[int] | None:
+    diff = session.diff()
+    changes = [change for change in diff.changes if change.ignored_directory is None]
+    sides = (side for change in changes for side in (change.before, change.after) if side)
+    if sum(side.size for side in sides) > MAX_COUNTED_BYTES:
+        return None
+    counts = [change.line_counts() or (0, 0) for change in changes]
+    return [sum(added for added, _ in counts), sum(removed for _, removed in counts)]
+
+
+CALLS = (overview, start, fork, stop)

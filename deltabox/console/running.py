@@ -1,0 +1,104 @@
+"""The commands that were started from the page, and the end of what each has printed."""
+
+import codecs
+import os
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from deltabox import Session
+from deltabox.errors import BusyError, DeltaboxError, NotFoundError
+
+MAX_KEPT_CHARACTERS = 256 << 10
+MAX_KEPT_PIECES = 4096
+MAX_RUNNING = 32
+MAX_REMEMBERED = 100
+
+
+class Run:
+    """Output is kept in numbered pieces, so a reader can go on from where it was cut off."""
+
+    def __init__(self, session: Session, script: str) -> None:
+        self.id, self.started, self.script = os.urandom(8).hex(), time.time(), script
+        self.owner = owner_of(session)
+        self._lock = threading.Lock()  # guards the three below
+        self._pieces: deque[tuple[str, str]] = deque()
+        self._first = 0
+        self._size = 0
+        decoder = codecs.getincrementaldecoder("utf-8")
+        self._decoders = {name: decoder("surrogateescape") for name in ("stdout", "stderr")}
+        self.process = session.spawn(script, on_output=self._add, max_output=0)
+
+    def outcome(self) -> dict[str, Any] | None:
+        try:
+            result = self.process.poll()
+        except DeltaboxError as error:
+            return {"status": 125, "failure": error.message, "denials": []}
+        return result and result.to_json()
+
+    def read(self, cursor: int) -> dict[str, Any]:
+        outcome = self.outcome()  # first: once there is one, no more output can come
+        if outcome:
+            for stream in self._decoders:
+                self._add(stream, b"", final=True)
+        with self._lock:
+            pieces = list(self._pieces)
+            return {
+                "skipped": cursor < self._first,
+                "pieces": pieces[max(cursor - self._first, 0) :],
+                "cursor": self._first + len(pieces),
+                "outcome": outcome,
+            }
+
+    def _add(self, stream: str, data: bytes, final: bool = False) -> None:
+        with self._lock:
+            if text := self._decoders[stream].decode(data, final):
+                self._pieces.append((stream, text))
+                self._size += len(text)
+            while self._size > MAX_KEPT_CHARACTERS or len(self._pieces) > MAX_KEPT_PIECES:
+                self._size -= len(self._pieces.popleft()[1])
+                self._first += 1
+
+
+class Runs:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()  # guards the table
+        self._runs: dict[str, Run] = {}
+
+    def start(self, session: Session, script: str) -> Run:
+        ended = [run for run in self._all() if run.outcome()]
+        if len(self._runs) - len(ended) >= MAX_RUNNING:
+            raise BusyError(
+                f"the console is already running {MAX_RUNNING} commands", "Cancel one, or wait."
+            )
+        run = Run(session, script)
+        with self._lock:
+            for old in ended[:-MAX_REMEMBERED]:
+                self._runs.pop(old.id, None)
+            self._runs[run.id] = run
+        return run
+
+    def of(self, session: Session) -> list[Run]:
+        return [run for run in self._all() if run.owner == owner_of(session)]
+
+    def named(self, id: str) -> Run:
+        if (run := self._runs.get(id)) is None:
+            raise NotFoundError("the console no longer has that command", "See the history.")
+        return run
+
+    def close(self) -> None:
+        for run in self._all():
+            run.process.cancel()
+        for run in self._all():
+            with suppress(DeltaboxError, TimeoutError):
+                run.process.wait(5)
+
+    def _all(self) -> list[Run]:
+        with self._lock:
+            return list(self._runs.values())
+
+
+def owner_of(session: Session) -> tuple[str, str]:
+    return session.project.root, session.name
