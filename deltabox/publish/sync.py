@@ -40,12 +40,12 @@ class Strategy(NamedTuple):
     ours: bool = False
 
 
-def sync(workspace: Workspace, *, merge: bool = True) -> CommitResult:
+def sync(workspace: Workspace, *, merge: bool = True, ours: bool = False) -> CommitResult:
     """Raises ConflictError if a path stays unresolved. The rest of the sync is kept even so."""
     finish_interrupted(workspace)
     if workspace.direct:
         return CommitResult()
-    result = retrying(lambda: _sync(workspace, Strategy(merge)))
+    result = retrying(lambda: _sync(workspace, Strategy(merge, ours)))
     if result.conflicts:
         raise refusal(workspace.paths.name, "synced, but not everything merged", result)
     return result

@@ -238,3 +238,8 @@ def test_a_base_too_large_for_the_view_to_keep_comes_from_the_siblings_publicati
     crew.publish({"x": body + "theirs\n"})
     s.commit(sync=True)
     assert box.read("x") == f"ours\n{body}theirs\n"
+
+
+def test_a_sync_can_take_ours_without_publishing(box, stuck):
+    assert stuck.sync(ours=True).overridden == ("x",)
+    assert stuck.read("x") == lines((1, "ours"), (9, "theirs")) != box.read("x")
