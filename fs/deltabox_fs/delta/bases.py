@@ -71,8 +71,12 @@ class Bases:
     def replace(self, path: bytes, base: Version | None, *, gone: bool = False) -> None:
         """Make `base` the base of a path that has an entry."""
         packed = pack(base and _without_source(base))
-        entry = self._store.tables.entries[path]._replace(base=packed, kept=0, base_gone=gone)
-        if base is not None and base.kind is Kind.FILE:
+        old = self._store.tables.entries[path]
+        entry = old._replace(base=packed, kept=0, base_gone=gone)
+        former = unpack(old.base)
+        if old.kept and base and former and base.digest and base.digest == former.digest:
+            entry = entry._replace(kept=old.kept)
+        elif base is not None and base.kind is Kind.FILE:
             try:
                 with open_version(base) as file:
                     entry = self._holding(entry, base, file.fileno())

@@ -1,6 +1,5 @@
 """The delta as versions and changes."""
 
-import os
 import stat
 
 from deltabox_fs.delta.bases import Bases
@@ -57,12 +56,17 @@ class Changes:
                 source, stamp, digest = origin.source, origin.stamp, origin.digest
                 hold = Hold.LIVE if origin.hold is Hold.LIVE else Hold.STABLE
         elif inode.blob:
-            source = store.data.path(inode.blob)
-            if inode.blob >= store.sealed:
-                hold, stamp = Hold.LIVE, Stamp.of(os.stat(source))
+            is_sealed = inode.blob < store.sealed
             # A commit sets the mode on the file that it links, and this view must still read it.
-            elif movable and mode & 0o400 and store.is_exclusive(item.inode_id):
-                hold = Hold.MOVABLE if os.stat(source).st_nlink == 1 else Hold.STABLE
+            movable = movable and mode & 0o400 != 0 and store.is_exclusive(item.inode_id)
+            source = store.data.path(inode.blob)
+            if movable or not is_sealed:
+                if (st := store.data.stat(inode.blob)) is None:
+                    source = None
+                elif not is_sealed:
+                    hold, stamp = Hold.LIVE, Stamp.of(st)
+                elif st.st_nlink == 1:
+                    hold = Hold.MOVABLE
         link = item.inode_id if item.nlink > 1 else 0
         size, mtime = inode.size, inode.mtime_ns
         return Version(

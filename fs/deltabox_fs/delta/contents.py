@@ -28,7 +28,9 @@ class Contents:
         """How many more bytes the session may store."""
         if self._limit is None:
             return None
-        return max(0, self._limit - self._store.tables.used_bytes)
+        data = self._store.data
+        removed_but_open = sum(st.st_size for st in map(data.stat, data.spared & data.dead) if st)
+        return max(0, self._limit - self._store.tables.used_bytes - removed_but_open)
 
     def reserve(self, size: int) -> None:
         room = self.room
@@ -54,11 +56,6 @@ class Contents:
         os.ftruncate(self._store.data.open(inode.blob, os.O_RDWR), size)
         self._wrote(inode_id, inode, size)
 
-    def sync(self, inode: Inode) -> None:
-        if inode.blob:
-            os.fsync(self._store.data.open(inode.blob))
-        self._store.journal.sync()
-
     def finish_writes(self) -> None:
         """Journal the size and times of the files being written, so that they can be relied on."""
         if self._writing:
@@ -72,9 +69,8 @@ class Contents:
         """Take size and times from the data files that were being written when a helper died."""
         for inode_id, inode in list(self._store.tables.inodes.items()):
             if inode.writing:
-                try:
-                    st = os.stat(self._store.data.path(inode.blob))
-                except FileNotFoundError:  # only a power cut can lose it
+                st = self._store.data.stat(inode.blob)
+                if st is None:
                     st = os.fstat(self._store.data.create(inode.blob))
                     self._store.data.dead.discard(inode.blob)
                 when = max(inode.ctime_ns, st.st_mtime_ns)

@@ -27,6 +27,13 @@ class Data:
     def path(self, data_id: int) -> bytes:
         return b"%s/%d" % (self.directory, data_id)
 
+    def stat(self, data_id: int) -> os.stat_result | None:
+        """None if the file is missing. If a row refers to it, only a power cut can do that."""
+        try:
+            return os.lstat(self.path(data_id))
+        except FileNotFoundError:
+            return None
+
     def create(self, data_id: int) -> int:
         """A descriptor as from `open`, of a new file that is dead until a row refers to it."""
         self.claim(data_id)
@@ -70,11 +77,10 @@ class Data:
         """Delete the dead files that have another name somewhere. True if there were any."""
         found = False
         for data_id in self.dead - self.spared:
-            with suppress(FileNotFoundError):
-                st = os.lstat(self.path(data_id))
-                if st.st_nlink > 1 and stat.S_ISREG(st.st_mode):
-                    self._delete(data_id)
-                    found = True
+            st = self.stat(data_id)
+            if st is not None and st.st_nlink > 1 and stat.S_ISREG(st.st_mode):
+                self._delete(data_id)
+                found = True
         return found
 
     def sweep(self) -> None:

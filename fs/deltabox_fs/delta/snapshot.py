@@ -3,11 +3,11 @@
 import errno
 import os
 import stat
-from collections.abc import Callable
 from typing import NamedTuple
 
 from deltabox_fs import frozen
 from deltabox_fs.delta.host import ABSENT, Host
+from deltabox_fs.delta.matching import matcher
 from deltabox_fs.delta.paths import join, split_root
 from deltabox_fs.delta.published import Published
 from deltabox_fs.delta.records import META
@@ -29,9 +29,9 @@ class Snapshot:
         self.config = config
         self.host = Host()
         self.published = Published(config.publications, store.tables.roots)
+        self.may_be_hidden = matcher(tuple(config.rules.names))
         self._store = store
         self._visible: dict[bytes, bool] = {}  # directories that no rule or publication takes away
-        self._may_be_hidden: Callable[[str], object] | None = None
         self._freezing = False
 
     def look(self, path: bytes) -> Seen | None:
@@ -142,11 +142,6 @@ class Snapshot:
             self._visible.clear()
             self.host.forget()
 
-    def may_be_hidden(self, name: bytes) -> bool:
-        if self._may_be_hidden is None:
-            self._may_be_hidden = _matcher([os.fsdecode(n) for n in self.config.rules.names])
-        return bool(self._may_be_hidden(os.fsdecode(name)))
-
     def close(self) -> None:
         self.host.forget()
         self.published.close()
@@ -240,12 +235,3 @@ def _read_xattrs(where: bytes) -> tuple[tuple[bytes, bytes], ...]:
 
 def _absolute(root: bytes, inner: bytes) -> bytes:
     return root + b"/" + inner if inner else root
-
-
-def _matcher(patterns: list[str]) -> Callable[[str], object]:
-    if not patterns:
-        return lambda name: False
-    import fnmatch
-    import re
-
-    return re.compile("|".join(map(fnmatch.translate, patterns))).match

@@ -16,7 +16,7 @@ from deltabox_fs.delta.epoch import new_epoch
 from deltabox_fs.delta.records import META, Inode, Key, Meta, Row, Rows, data_of, decode, encode
 from deltabox_fs.delta.tables import Tables
 
-COMPACT_AFTER_ROWS = 20_000  # of superseded rows, and only once they outnumber the current ones
+COMPACT_AFTER_ROWS = 2000  # of superseded rows, and only once they outnumber the current ones
 
 
 def create(directory: bytes, baseline: int) -> None:
@@ -195,6 +195,7 @@ class Store:
             case ("all", checkpoints):
                 self._checkpoints = [(name, decode(undo)) for name, undo in checkpoints]
                 for _, undo in self._checkpoints:
+                    self._rows_written += len(undo) + 1
                     for row in undo.values():
                         self.data.retain(data_of(row))
 
@@ -239,6 +240,9 @@ class Store:
 
     def _compact_if_worthwhile(self) -> None:
         current = len(self.tables.entries) + len(self.tables.inodes)
+        if self._rows_written - current < COMPACT_AFTER_ROWS:
+            return
+        current += sum(len(undo) + 1 for _, undo in self._checkpoints)
         if self._rows_written - current < max(COMPACT_AFTER_ROWS, current):
             return
         checkpoints = [(name, encode(undo)) for name, undo in self._checkpoints]

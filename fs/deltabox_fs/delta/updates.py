@@ -97,7 +97,8 @@ class Update:
             delta.bases.replace(path, edit.base)
         inode = self._tables.inodes.get(entry.inode)
         # If the commit linked the data file into the project, a person can now write to it.
-        if inode and inode.blob and os.stat(self._store.data.path(inode.blob)).st_nlink > 1:
+        st = self._store.data.stat(inode.blob) if inode and inode.blob else None
+        if st is not None and st.st_nlink > 1:
             delta.contents.unshare(entry.inode)
 
     def _is_missed_deletion(self, edit: Settle, is_current: bool) -> bool:

@@ -49,7 +49,7 @@ class Handover:
                 self.absorbing = False
             if store.has_saved_the_fast_log:
                 front.call("clear_log")
-            self._spare_orphans()
+        self._spare_orphans()
         self._delta.snapshot.catch_up()
 
     def leave(self) -> None:
@@ -59,10 +59,10 @@ class Handover:
             for path in self._moved:
                 self.doubt(path)
             self._moved.clear()
+            self._spare_orphans()
             shared, room = front.shared, delta.contents.room
             shared.counter = int.from_bytes(delta.snapshot.published.seen, sys.byteorder)
             shared.room = _UNLIMITED if room is None else min(room, _UNLIMITED)
-            self._spare_orphans()
         finally:
             front.shared.next_id, front.shared.sealed = delta.store.next_id, delta.store.sealed
             front.call("leave")

@@ -33,7 +33,10 @@ def cookie(name: bytes) -> int:
 
 
 class Handlers:
-    """What each request does to the delta, by pyfuse3's names. Errors are OSErrors."""
+    """What each request does to the delta, by pyfuse3's names. Errors are OSErrors.
+
+    A handler can return a function for slow work that need not hold the fast path still.
+    """
 
     def __init__(self, mount: Mount, *, real_owners: bool) -> None:
         self._delta = delta = mount.delta
@@ -171,11 +174,19 @@ class Handlers:
             self._hand_over(self._bindings.resolve(node_id))
         return written
 
-    def fsync(self, node_id: int, data_only: bool) -> None:
-        self._contents.sync(self._bindings.resolve(node_id).item.inode)
+    def fsync(self, node_id: int, data_only: bool) -> Callable[[], None]:
+        blob, store = self._bindings.resolve(node_id).item.inode.blob, self._delta.store
+        self._contents.finish_writes()
 
-    def fsyncdir(self, node_id: int, data_only: bool) -> None:
-        self._delta.store.journal.sync()
+        def sync() -> None:
+            if blob:
+                os.fsync(store.data.open(blob))
+            store.journal.sync()
+
+        return sync
+
+    def fsyncdir(self, node_id: int, data_only: bool) -> Callable[[], None]:
+        return self._delta.store.journal.sync
 
     def opendir(self, node_id: int, ctx: RequestContext) -> int:
         return node_id
@@ -350,7 +361,8 @@ class Operations(pyfuse3.Operations):
 def _as_request(mount: Mount, handler: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
     async def request(*arguments: Any) -> Any:
         try:
-            return mount.turn(lambda: handler(*arguments))
+            result = mount.turn(lambda: handler(*arguments))
+            return result() if callable(result) else result
         except OSError as error:
             raise FUSEError(error.errno or errno.EIO) from None
         except Exception:  # one bad request must not take the mount from every command

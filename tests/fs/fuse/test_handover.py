@@ -103,3 +103,11 @@ def test_a_read_only_path_cannot_be_changed_by_any_route(rig):
         assert "Read-only" in rig.sh(f"ls -R >/dev/null; ({script}) 2>&1 || true"), script
     rig.sh("echo x >top/new")
     assert list(rig.pending()) == ["top/new"]
+
+
+def test_a_removed_file_counts_against_the_limit_while_it_is_open(rig):
+    rig.overrides = {"max_storage_bytes": 300_000}
+    rig.start()
+    fill = "head -c 200000 /dev/zero 2>&1"
+    assert "No space left" in rig.sh(f"{fill} >a; exec 3<a; rm a; {fill} >b || true")
+    rig.sh(f"{fill} >b")

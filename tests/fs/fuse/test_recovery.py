@@ -5,7 +5,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from deltabox_fs.delta.fastlog import log_path
+from deltabox_fs.delta.fastlog import discard_log, log_path
 from deltabox_fs.view import Put
 from tests.support import mounts
 from tests.support.trees import tree
@@ -95,3 +95,13 @@ def test_a_full_disk_still_allows_a_diff_and_a_removal_that_frees_it(fast):
         assert fast.pending()["after"] == (None, "fits")
         assert len(fast.pending()) == 201
         fast.close()
+
+
+def test_a_synced_write_is_in_the_journal_and_needs_no_fast_log(rig):
+    rig.start()
+    with open(rig.top / "f", "wb", buffering=0) as file:
+        file.write(b"synced")
+        os.fsync(file.fileno())
+    rig.kill()
+    discard_log(bytes(rig.directory))
+    assert rig.pending() == {"f": (None, "synced")}
