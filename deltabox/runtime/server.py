@@ -16,9 +16,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from deltabox.runtime import sockets, wire, worker
+from deltabox.runtime import job, sockets, wire, worker
 from deltabox.runtime.idle import CHECK_SECONDS, idle_seconds
-from deltabox.runtime.job import Job
 from deltabox.runtime.sources import Sources
 
 assert sys.platform == "linux"
@@ -29,7 +28,7 @@ _KEPT_WORKERS = 2  # after a burst: one for the next job, and one so that it cau
 
 
 class _Role(NamedTuple):
-    work: Callable[[Job], bool]
+    work: Callable[[job.Job], bool]
     reuses_workers: bool
     afterwards: Callable[[], None] = lambda: None  # once the first worker is forked
 
@@ -38,9 +37,9 @@ def _load_verbs() -> _Role:
     from deltabox.cli.main import main, warm
     from deltabox.session.trash import deferring
 
-    def run_verb(job: Job) -> bool:
+    def run_verb(taken: job.Job) -> bool:
         with deferring():  # an ended session is deleted once the caller has its answer
-            return job.run(main)
+            return taken.run(main)
 
     warm()
     return _Role(run_verb, reuses_workers=True)
@@ -49,9 +48,9 @@ def _load_verbs() -> _Role:
 def _load_helpers() -> _Role:
     from deltabox.runtime import helper, rehearsal
 
-    def become_helper(job: Job) -> bool:
-        job.release_caller()
-        helper.main(job.arguments)
+    def become_helper(taken: job.Job) -> bool:
+        taken.release_caller()
+        helper.main(taken.arguments)
 
     rehearsal.load_essentials()
     return _Role(become_helper, reuses_workers=False, afterwards=rehearsal.rehearse)

@@ -17,8 +17,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
-from deltabox.runtime import sockets, wire
-from deltabox.runtime.job import Job
+from deltabox.runtime import job, sockets, wire
 from deltabox.runtime.sources import Sources
 
 assert sys.platform == "linux"
@@ -28,7 +27,7 @@ _REQUEST_SECONDS = 2.0  # a launcher that is stopped before it asks must not hol
 
 
 class Duties(NamedTuple):
-    work: Callable[[Job], bool]  # returns whether the process is fit for another job
+    work: Callable[[job.Job], bool]  # returns whether the process is fit for another job
     sources: Sources
     withdraw: Callable[[], None]  # ends the server's service
 
@@ -62,7 +61,7 @@ def _do_one_job(server: socket.socket, duties: Duties) -> bool:
     with suppress(ConnectionError):
         wire.send(server, "busy")
     gc.enable()
-    fit = duties.work(Job(launcher, request))
+    fit = duties.work(job.Job(launcher, request))
     gc.collect(1)
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:

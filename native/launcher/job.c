@@ -76,8 +76,10 @@ static void handle_signal(struct job *job, int number)
     switch (number) {
     case SIGCHLD: { /* `kill -STOP 0` reaches the supervisor too */
         siginfo_t info = {0};
-        if (waitid(P_PID, job->supervisor, &info, WSTOPPED | WNOHANG) == 0 && info.si_pid)
-            kill(job->supervisor, ++job->supervisor_stops > MAX_SUPERVISOR_STOPS ? SIGKILL : SIGCONT);
+        if (waitid(P_PID, job->supervisor, &info, WSTOPPED | WNOHANG) == 0 && info.si_pid) {
+            bool hopeless = ++job->supervisor_stops > MAX_SUPERVISOR_STOPS;
+            kill(job->supervisor, hopeless ? SIGKILL : SIGCONT);
+        }
         break;
     }
     case SIGCONT:

@@ -1,4 +1,4 @@
-/* `deltabox exec` or `run` in a session whose helper is up, with no Python in this process's way. */
+/* `deltabox exec` or `run` in a session whose helper is up, with no Python start-up. */
 #pragma once
 
 /* Exits with the command's status. Returns, having done nothing, if the arguments are not the

@@ -35,9 +35,10 @@ bool terminal_lend(struct terminal *terminal, pid_t group)
 {
     if (!terminal_in_foreground(terminal) || tcgetattr(terminal->fd, &terminal->own_modes) < 0)
         return false;
-    const struct termios *modes = terminal->have_borrowers_modes ? &terminal->borrowers_modes : NULL;
-    terminal->lent = (terminal->borrower > 0 && switch_to(terminal->fd, terminal->borrower, modes)) ||
-                     switch_to(terminal->fd, group, modes);
+    const struct termios *modes =
+        terminal->have_borrowers_modes ? &terminal->borrowers_modes : NULL;
+    bool returned = terminal->borrower > 0 && switch_to(terminal->fd, terminal->borrower, modes);
+    terminal->lent = returned || switch_to(terminal->fd, group, modes);
     return terminal->lent;
 }
 

@@ -1,13 +1,16 @@
 """A helper starts on demand, leaves when it is not needed, and owns no truth."""
 
 import os
+import resource
 import shutil
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from deltabox.runtime import sockets, wire
+from deltabox.runtime.roster import MAX_COMMANDS
 from tests.runtime.background import (
     PATIENCE,
     helper_pid,
@@ -15,7 +18,7 @@ from tests.runtime.background import (
     session_directory,
     wait_for_exit,
 )
-from tests.support.facilities import linux_only, require_view
+from tests.support.facilities import linux_only, require, require_linux, require_view
 from tests.support.faults import fault
 
 
@@ -115,6 +118,21 @@ def test_a_garbled_request_disturbs_nobody(live, data):
         peer.sendall(data)
         live.run("exec", "s", "--", "true")
     assert helper_pid(live, "s") == pid
+
+
+def test_commands_past_the_limit_are_refused_until_one_ends(box):
+    require_linux()  # a Mac's usual limit on descriptors is below the one on commands
+    require(resource.getrlimit(resource.RLIMIT_NOFILE)[0] > MAX_COMMANDS + 100, "ulimit -n 1024")
+    box.sh("true", "s")
+    path, root = str(session_directory(box, "s") / "run/helper.sock"), str(box.project)
+    with ExitStack() as stack:
+        for _ in range(MAX_COMMANDS):
+            peer = stack.enter_context(sockets.connect(path))
+            wire.send(peer, "begin", wire.PROTOCOL, root, "background", "", root, "x\0", "", "")
+            wire.close_all(wire.receive(peer).fds)
+        assert "limit" in box.run("exec", "s", "--", "true", status=125).stderr
+        peer.close()
+        box.run("exec", "s", "--", "true")
 
 
 def test_a_failed_command_is_told_what_was_hidden_from_it(box):

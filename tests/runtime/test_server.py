@@ -57,6 +57,16 @@ def test_a_killed_server_is_replaced(warm):
     assert server_pids(warm)
 
 
+def test_a_new_server_removes_the_sockets_of_dead_ones(warm):
+    dead = [warm.state / f"servers/verbs-{number}.sock" for number in range(10)]
+    for path in dead:
+        sockets.listen(str(path)).close()
+    # A server hands a worker its second job, or forks another, only after it has swept.
+    warm.host("ulimit -n 200; deltabox status s; deltabox status s")
+    assert not any(path.exists() for path in dead)
+    assert len(_sockets(warm)) == 2
+
+
 def test_an_idle_server_leaves(box):
     box.run("session", "start", "--name", "s")
     box.run("status", "s", env={"DELTABOX_IDLE_SECONDS": "0.2"})
