@@ -4,9 +4,9 @@ import errno
 import os
 import sys
 
-assert sys.platform == "linux"
-
-_STEP = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+_STEP = os.O_DIRECTORY | os.O_NOFOLLOW
+if sys.platform == "linux":
+    _STEP |= os.O_PATH  # which needs no permission to read
 _OPEN_DIRECTORIES = 32
 ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
@@ -70,3 +70,19 @@ class Host:
             self.forget()
         self._open[root, directory] = fd
         return fd
+
+
+def read_xattrs(where: bytes) -> tuple[tuple[bytes, bytes], ...]:
+    """A file's own attributes and ACLs. Security labels belong to the host, and are left out."""
+    assert sys.platform == "linux"
+    try:
+        names = map(os.fsencode, os.listxattr(where, follow_symlinks=False))
+        return tuple(
+            (name, os.getxattr(where, name, follow_symlinks=False))
+            for name in sorted(names)
+            if name.startswith((b"user.", b"system.posix_acl_"))
+        )
+    except OSError as error:
+        if error.errno not in (*ABSENT, errno.EOPNOTSUPP, errno.ENODATA, errno.EACCES):
+            raise
+        return ()

@@ -6,7 +6,7 @@ import stat
 from typing import NamedTuple
 
 from deltabox_fs import frozen
-from deltabox_fs.delta.host import ABSENT, Host
+from deltabox_fs.delta.host import ABSENT, Host, read_xattrs
 from deltabox_fs.delta.matching import matcher
 from deltabox_fs.delta.paths import join, split_root
 from deltabox_fs.delta.published import Published
@@ -100,7 +100,7 @@ class Snapshot:
         if seen.st is None:
             return xattrs_of(seen.version)
         fd, name = self.host.locate(*self.live_place(path))
-        return _read_xattrs(b"/proc/self/fd/%d/%s" % (fd, name))
+        return read_xattrs(b"/proc/self/fd/%d/%s" % (fd, name))
 
     def host_directory(self, path: bytes) -> bytes | None:
         """Where on the host a directory's entries come from, if from anywhere."""
@@ -215,22 +215,7 @@ class Snapshot:
 def xattrs_of(version: Version) -> tuple[tuple[bytes, bytes], ...]:
     if version.xattrs is not None:
         return version.xattrs
-    return _read_xattrs(version.source) if version.source else ()
-
-
-def _read_xattrs(where: bytes) -> tuple[tuple[bytes, bytes], ...]:
-    """A file's own attributes and ACLs. Security labels belong to the host, and are left out."""
-    try:
-        names = map(os.fsencode, os.listxattr(where, follow_symlinks=False))
-        return tuple(
-            (name, os.getxattr(where, name, follow_symlinks=False))
-            for name in sorted(names)
-            if name.startswith((b"user.", b"system.posix_acl_"))
-        )
-    except OSError as error:
-        if error.errno not in (*ABSENT, errno.EOPNOTSUPP, errno.ENODATA, errno.EACCES):
-            raise
-        return ()
+    return read_xattrs(version.source) if version.source else ()
 
 
 def _absolute(root: bytes, inner: bytes) -> bytes:

@@ -4,16 +4,19 @@ The model is a plain directory. The kernel's caches stay warm throughout, so a m
 or an outdated lease shows as a difference.
 """
 
+import copy
 import os
 import random
 import shutil
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from deltabox_fs.syscalls import exchange
 from deltabox_fs.view import Revert
 from tests.fs import operations
+from tests.support.trees import write_files
 
 SEEDS = range(int(os.environ.get("DELTABOX_TEST_WALKS", "5")))
 FILES = {"a/a": "1", "a/b/a": "22", "a/b/c": "333", "b": "4444", "c/c": "55555"}
@@ -162,3 +165,34 @@ def test_the_view_matches_a_plain_directory(rig, seed):
     walk = Walk(rig, seed)
     for _ in range(80):
         walk.step()
+
+
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_commands_that_run_through_commits_notice_nothing_and_lose_nothing(rig, seed):
+    walk = Walk(rig, seed)
+    for root in (rig.project, walk.model):
+        write_files(root, {f"w{n}/{path}": text for n in range(3) for path, text in FILES.items()})
+    top = rig.top
+
+    def work(n):
+        mine = copy.copy(walk)
+        mine.random = random.Random(f"{seed}-{n}")
+        for _ in range(400):
+            operation = mine.operation()
+            if operation[0] != "link":  # a commit makes separate files of the names
+                outcomes = [mine.apply(root / f"w{n}", *operation) for root in (top, walk.model)]
+                assert outcomes[0] == outcomes[1], operation
+
+    def commit():
+        if changes := [c for c in rig.view.changes(seal=True) if c.base or c.now]:
+            rig.view.update(rig.land(changes), baseline=rig.log.head)
+
+    with ThreadPoolExecutor() as pool:
+        workers = [pool.submit(work, n) for n in range(3)]
+        while not all(worker.done() for worker in workers):
+            commit()
+    for worker in workers:
+        worker.result()
+    assert observe(rig.top) == observe(walk.model)
+    commit()
+    assert observe(rig.project) == observe(walk.model)
