@@ -189,6 +189,12 @@ int on_getxattr(struct front *f, const struct request *r)
     return !is_users(name) || has_no_xattrs(f, r) ? -ENODATA : FORWARD;
 }
 
+/* `cp -p` and `sed -i` try to set an ACL on every file. The name follows a size and flags. */
+int on_setxattr(const struct request *r)
+{
+    return is_users((const char *)r->body + 2 * sizeof(uint32_t)) ? FORWARD : -EOPNOTSUPP;
+}
+
 int on_listxattr(struct front *f, const struct request *r)
 {
     const struct fuse_getxattr_in *in = r->body;

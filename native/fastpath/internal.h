@@ -172,6 +172,7 @@ int on_getattr(struct front *f, const struct request *r);
 int on_setattr(struct front *f, const struct request *r);
 int on_readlink(struct front *f, const struct request *r);
 int on_getxattr(struct front *f, const struct request *r);
+int on_setxattr(const struct request *r);
 int on_listxattr(struct front *f, const struct request *r);
 
 /* data.c */

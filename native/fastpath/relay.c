@@ -99,10 +99,11 @@ static int dispatch(struct front *f, struct request *r)
         return -ENOTTY;
     case FUSE_STATFS:
         return on_statfs(f, r);
+    case FUSE_SETXATTR:
+        return on_setxattr(r);
     case FUSE_LINK:
     case FUSE_FSYNC:
     case FUSE_FSYNCDIR:
-    case FUSE_SETXATTR:
     case FUSE_REMOVEXATTR:
         return FORWARD;
     }

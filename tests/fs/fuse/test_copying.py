@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from deltabox_fs.delta import bases
 from deltabox_fs.version import Hold
 from deltabox_fs.view import Settle
@@ -85,3 +87,15 @@ def test_holes_stay_holes(rig):
     rig.start(script="truncate -s 64M old")
     rig.sh("printf x >>old; truncate -s 64M new; printf x >>new")
     assert [os.stat(rig.top / name).st_blocks < 1000 for name in ("old", "new")] == [True, True]
+
+
+def test_user_attributes_follow_a_file_into_the_delta_and_other_kinds_are_refused(rig):
+    rig.start({"a": "one"})
+    os.setxattr(rig.project / "a", "user.old", b"1")
+    rig.sh("printf two >>a; mv a b")
+    os.setxattr(rig.top / "b", "user.new", b"2")
+    with pytest.raises(OSError, match="not supported"):
+        os.setxattr(rig.top / "b", "trusted.other", b"3")
+    assert rig.view.look(b"b").xattrs == ((b"user.new", b"2"), (b"user.old", b"1"))
+    os.removexattr(rig.top / "b", "user.old")
+    assert os.listxattr(rig.top / "b") == ["user.new"]
