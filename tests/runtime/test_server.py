@@ -12,7 +12,7 @@ import deltabox
 from deltabox.runtime import sockets
 from deltabox.runtime.spawn import LAUNCHER
 from tests.runtime.background import PATIENCE, kill, server_pids, wait_for_exit
-from tests.support.box import ORDINARY_ID
+from tests.support.box import ORDINARY_ID, Box
 from tests.support.facilities import linux_only, require_root
 
 pytestmark = linux_only
@@ -20,6 +20,12 @@ pytestmark = linux_only
 
 def _sockets(box, role="verbs"):
     return list(box.state.glob(f"servers/{role}-*.sock"))
+
+
+@pytest.fixture
+def box():
+    with Box(own_servers=True) as box:
+        yield box
 
 
 @pytest.fixture

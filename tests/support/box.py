@@ -1,7 +1,11 @@
 """A made-up home, project and state directory, driven through the installed command."""
 
+import atexit
+import contextlib
+import functools
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -12,19 +16,48 @@ from tests.support.trees import remove_tree, tree, write_files
 
 COMMAND = os.path.join(os.path.dirname(sys.executable), "deltabox")
 ORDINARY_ID = 54321
-_PASSED_ON = ("DELTABOX_FAST_PATH", "DELTABOX_SERVER", "ASAN_OPTIONS", "UBSAN_OPTIONS", "LD_PRELOAD")
+_PASSED_ON = (
+    "DELTABOX_FAST_PATH",
+    "DELTABOX_SERVER",
+    "ASAN_OPTIONS",
+    "UBSAN_OPTIONS",
+    "LD_PRELOAD",
+)
 
 # Some hosts keep /dev/fuse for root. This shows an open node in a private mount namespace.
-_AS_ORDINARY_USER = f"""
-if [ -e /dev/fuse ]; then mount --bind "$0" /dev/fuse || exit; fi
-exec setpriv --reuid {ORDINARY_ID} --regid {ORDINARY_ID} --clear-groups -- "$@"
-"""
+_HOLD_NAMESPACE = '[ ! -e /dev/fuse ] || mount --bind "$0" /dev/fuse; echo; read _'
+
+
+def entering(holder, user, *namespaces):
+    """A prefix that runs a command as `user` in the namespaces of the process `holder`."""
+    enter = [
+        require_program("nsenter"),
+        f"--target={holder}",
+        *namespaces,
+        f"-S{user}",
+        f"-G{user}",
+    ]
+    # Entering a mount namespace moves a process to its root directory.
+    return ["sh", "-c", f'exec {shlex.join(enter)} env -C "$PWD" "$@"', "sh"]
+
+
+@functools.cache
+def _warm_servers():
+    """Starting its own would be most of what a test costs, so boxes share these."""
+    owner = Box(own_servers=True)
+    atexit.register(owner.close)
+    for _ in range(2):
+        owner.run("run", "--abort", "--", "true")
+    return owner.state / "servers"
 
 
 class Box:
-    """`under` puts the box on a chosen filesystem. `view`, once set, applies to new sessions."""
+    """`under` puts the box on a chosen filesystem. `view`, once set, applies to new sessions.
 
-    def __init__(self, under=None, *, ordinary_user=False, view=None):
+    With `own_servers`, the first command finds no state and nothing warm, as a new user's does.
+    """
+
+    def __init__(self, under=None, *, ordinary_user=False, view=None, own_servers=False):
         self.root = Path(tempfile.mkdtemp(prefix="box-", dir=under)).resolve()
         self.home, self.project, self.state = (self.root / n for n in ("home", "project", "state"))
         self.home.mkdir()
@@ -51,8 +84,8 @@ class Box:
             node = self.root / "fuse"
             os.mknod(node, 0o20666, os.makedev(10, 229))
             node.chmod(0o666)
-            self.prefix = [require_program("unshare"), "-m", "sh", "-c", _AS_ORDINARY_USER, node]
             self._chown()
+        self._own_servers = own_servers or self._hand_over or sys.platform != "linux"
 
     def __enter__(self):
         return self
@@ -69,7 +102,9 @@ class Box:
         remove_tree(self.root)
 
     def stop_helpers(self):
-        """End this box's session helpers and its warm server."""
+        """End this box's session helpers, and its warm servers if it has its own."""
+        if (self.state / "servers").is_symlink():
+            (self.state / "servers").unlink()
         state = self.env["DELTABOX_STATE_DIR"]
         if os.path.isdir(state):
             from deltabox.runtime.control import stop_all
@@ -120,9 +155,29 @@ class Box:
         verb = 1 if words[:1] == ["run"] else 2 if words[:2] == ["session", "start"] else 0
         if verb and self.view and "--view" not in words:
             words[verb:verb] = ["--view", self.view]
+        self._share_servers()
         return [COMMAND, *words]
 
+    def _share_servers(self):
+        servers = self.state / "servers"
+        if self._own_servers or self.prefix or os.path.lexists(servers):
+            return
+        if not self.state.exists():
+            self.state.mkdir(0o700)
+            (self.state / "format").write_bytes((_warm_servers().parent / "format").read_bytes())
+        with contextlib.suppress(FileExistsError):  # another thread's command came first
+            servers.symlink_to(_warm_servers())
+
+    def _become_ordinary(self):
+        hold = [require_program("unshare"), "-m", "sh", "-ec", _HOLD_NAMESPACE, self.root / "fuse"]
+        holder = subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._spawned.append(holder)
+        assert holder.stdout.readline(), "could not make the test's mount namespace"
+        self.prefix = entering(holder.pid, ORDINARY_ID, "--mount")
+
     def _popen(self, argv, *, env=None, cwd=None, text=True, **options):
+        if self._hand_over and not self.prefix:
+            self._become_ordinary()
         streams = {"stdin": subprocess.DEVNULL, "stdout": -1, "stderr": -1, **options}
         process = subprocess.Popen(
             [*self.prefix, *argv],

@@ -1,10 +1,9 @@
 """Hosts that lack something, arranged inside namespaces of the test's own. They need root."""
 
-import shlex
 import subprocess
 from contextlib import contextmanager
 
-from tests.support.box import ORDINARY_ID, Box
+from tests.support.box import ORDINARY_ID, Box, entering
 from tests.support.facilities import require_program, require_root
 
 # This limit belongs to the user namespace that sets it. The machine's own is out of its reach.
@@ -41,8 +40,5 @@ def lacking(*, namespaces=False, fuse=False, ordinary_user=True, view=None):
         steps = [_REMOVE_FUSE] if fuse else [_OPEN_FUSE] if ordinary_user else []
         steps += [_REFUSE_NAMESPACES] if namespaces else []
         subprocess.run([*enter, "sh", "-ec", "\n".join(steps), box.root], check=True)
-        user = ORDINARY_ID if ordinary_user else 0
-        # Entering a mount namespace moves a process to its root directory.
-        script = f'exec {shlex.join(enter)} -S {user} -G {user} env -C "$PWD" "$@"'
-        box.prefix = ["sh", "-c", script, "sh"]
+        box.prefix = entering(holder.pid, ORDINARY_ID if ordinary_user else 0, "--user", "--mount")
         yield box
