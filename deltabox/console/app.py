@@ -70,7 +70,7 @@ async def _dispatch(context: Context, request: Request) -> Response:
         else:
             await _receive(request, body, MAX_ARGUMENT_BYTES)
             result = await run_in_threadpool(invoke, call, context, _parse(body.read()))
-    if isinstance(result, io.IOBase):
+    if isinstance(result, io.RawIOBase | io.BufferedIOBase):
         return StreamingResponse(_pieces(result), media_type="application/octet-stream")
     return _json(result)
 
@@ -101,7 +101,7 @@ def _json(value: object, status: int = 200) -> Response:
     return Response(text, status, media_type="application/json")
 
 
-def _pieces(file: io.IOBase) -> Iterator[bytes]:
+def _pieces(file: io.RawIOBase | io.BufferedIOBase) -> Iterator[bytes]:
     with file:
         while piece := file.read(1 << 20):
             yield piece

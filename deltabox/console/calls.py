@@ -29,7 +29,7 @@ class Context:
         self.colourist = Colourist()
         self.runs = Runs()
         self.diffs: Shelf[str, deltabox.Diff] = Shelf(MAX_OPEN_DIFFS)
-        self.sizes: Shelf[tuple[str, str], tuple[float, int, list[int] | None]] = Shelf(256)
+        self.sizes: Shelf[tuple[str, str], tuple[float, int, Json]] = Shelf(256)
 
     def projects(self) -> list[deltabox.Project]:
         return deltabox.projects(state_dir=self._state, actor=ACTOR)

@@ -24,8 +24,13 @@ def cancel(context: Context, id: str) -> None:
     context.runs.named(id).process.cancel()
 
 
+def cancel_other(session: Session, command: str) -> bool:
+    """End a command that was started elsewhere."""
+    return session.cancel(command)
+
+
 def _described(run: Run) -> Json:
     return {"id": run.id, "command": run.process.id, "script": run.script, "started": run.started}
 
 
-CALLS = (run, runs, output, cancel)
+CALLS = (run, runs, output, cancel, cancel_other)

@@ -3,9 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 
-from deltabox import Project, Session, Status
+from deltabox import Diff, Project, Session, Status
 from deltabox.console.calls import Context, Json
 from deltabox.console.running import owner_of
 from deltabox.errors import BusyError, DeltaboxError, NotFoundError
@@ -58,44 +57,47 @@ def _project(context: Context, project: Project) -> Json:
 
 
 def _session(context: Context, session: Session, status: Status) -> Json:
-    return status._replace(changed=(), unresolved=()).to_json() | {
-        "changed": len(status.changed),
-        "unresolved": status.unresolved,
-        "lines": _lines(context, session, status),
-    }
+    described = status._replace(changed=(), unresolved=()).to_json()
+    return described | {"unresolved": status.unresolved} | _size(context, session, status)
+
+
+def _files(status: Status) -> set[str]:
+    """The changed paths, less the directories that only hold others."""
+    return set(status.changed) - {path.rpartition("/")[0] for path in status.changed}
 
 
 def _overlaps(statuses: Iterable[Status]) -> dict[str, list[str]]:
-    """The paths that several sessions change. Making the same directory is no overlap."""
     changers = defaultdict(list)
     for status in statuses:
-        directories = {path.rpartition("/")[0] for path in status.changed}
-        for path in set(status.changed) - directories:
+        for path in _files(status):
             changers[path].append(status.name)
     return {path: names for path, names in changers.items() if len(names) > 1}
 
 
-def _lines(context: Context, session: Session, status: Status) -> list[int] | None:
-    """Lines added and removed, unless the change is too large to count every few seconds."""
+def _size(context: Context, session: Session, status: Status) -> Json:
+    """Files and lines. A change too large to diff every few seconds has only its paths counted."""
+    rough: Json = {"changed": len(_files(status)), "lines": None}
     if not 0 < len(status.changed) <= MAX_COUNTED_FILES:
-        return None
+        return rough
     key, paths = owner_of(session), hash(status.changed)
-    when, counted_paths, lines = context.sizes.get(key) or (0.0, 0, None)
+    when, counted_paths, size = context.sizes.get(key) or (0.0, 0, rough)
     if paths != counted_paths or time.monotonic() - when > RECOUNT_SECONDS:
-        with suppress(BusyError):  # a file is being written: the last count stands
-            lines = _count(session)
-        context.sizes.put(key, (time.monotonic(), paths, lines))
-    return lines
+        try:
+            size = _count(session.diff())
+        except BusyError:  # a file is being written
+            size = rough
+        context.sizes.put(key, (time.monotonic(), paths, size))
+    return size
 
 
-def _count(session: Session) -> list[int] | None:
-    diff = session.diff()
+def _count(diff: Diff) -> Json:
     changes = [change for change in diff.changes if change.ignored_directory is None]
     sides = (side for change in changes for side in (change.before, change.after) if side)
-    if sum(side.size for side in sides) > MAX_COUNTED_BYTES:
-        return None
-    counts = [change.line_counts() or (0, 0) for change in changes]
-    return [sum(added for added, _ in counts), sum(removed for _, removed in counts)]
+    lines = None
+    if sum(side.size for side in sides) <= MAX_COUNTED_BYTES:
+        counts = [change.line_counts() or (0, 0) for change in changes]
+        lines = [sum(added for added, _ in counts), sum(removed for _, removed in counts)]
+    return {"changed": len(diff.changes), "lines": lines}
 
 
 CALLS = (overview, start, fork, stop)

@@ -42,8 +42,12 @@ export function refill(element, value, build) {
   if (element.stamp === stamp) return;
   element.stamp = stamp;
   const controls = () => [...element.querySelectorAll("a, button")];
-  const identity = (control) => `${control.closest("[data-id]")?.dataset.id} ${control.href ?? control.textContent}`;
+  const identity = (control) =>
+    `${control.closest("[data-id]")?.dataset.id} ${control.href ?? control.textContent}`;
   const focused = controls().includes(document.activeElement) && identity(document.activeElement);
   fill(element, build());
-  if (focused) controls().find((control) => identity(control) === focused)?.focus();
+  if (focused)
+    controls()
+      .find((control) => identity(control) === focused)
+      ?.focus();
 }

@@ -6,7 +6,8 @@ export const number = (value) => value.toLocaleString("en");
 
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 
-export const sentence = (text) => text.replace(/^[a-z]+\b(?![./_-])/, (w) => w[0].toUpperCase() + w.slice(1));
+export const sentence = (text) =>
+  text.replace(/^[a-z]+\b(?![./_-])/, (w) => w[0].toUpperCase() + w.slice(1));
 
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1) || path;
 
@@ -37,6 +38,7 @@ export function when(seconds) {
 
 export function commandLine(argv) {
   if (argv.length === 3 && argv[0] === "/bin/sh" && argv[1] === "-c") return oneLine(argv[2]);
-  const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+  const quoted = (word) =>
+    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
   return oneLine(argv.map(quoted).join(" "));
 }

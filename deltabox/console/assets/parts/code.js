@@ -6,7 +6,8 @@ import { button } from "./controls.js";
 
 const TONES = { "+": "plus", "-": "minus" };
 
-const spelled = (text) => text.split(HIDDEN).map((part, n) => (n % 2 ? h("span.control", spell(part)) : part));
+const spelled = (text) =>
+  text.split(HIDDEN).map((part, n) => (n % 2 ? h("span.control", spell(part)) : part));
 
 /** A row's text. `row.changed` is the stretch that differs from its counterpart. */
 function source(row) {
@@ -16,18 +17,23 @@ function source(row) {
     const [a, b] = [Math.max(from - at, 0), Math.max(to - at, 0)];
     at += text.length;
     const inner = text.slice(a, b);
-    const parts = [spelled(text.slice(0, a)), inner && h("mark", spelled(inner)), spelled(text.slice(b))];
+    const parts = [
+      spelled(text.slice(0, a)),
+      inner && h("mark", spelled(inner)),
+      spelled(text.slice(b)),
+    ];
     return style ? h(`span.${style}`, parts) : parts;
   });
   return h(`.source.${TONES[row.sign] ?? ""}`, pieces);
 }
 
 // Numbers and signs are drawn by the style sheet, so that they are not copied with the code.
-const gutter = (row, side) => h(`.gutter.${TONES[row.sign] ?? ""}`, { "data-line": row[side] || "" });
+const gutter = (row, side) =>
+  h(`.gutter.${TONES[row.sign] ?? ""}`, { "data-line": row[side] || "" });
 
 /** Each row with its counterpart: itself, the line that replaced it, or nothing. */
 function* paired(rows) {
-  for (let at = 0; at < rows.length; ) {
+  for (let at = 0; at < rows.length;) {
     const take = (sign) => {
       const start = at;
       while (rows[at]?.sign === sign) at++;
@@ -40,7 +46,8 @@ function* paired(rows) {
 }
 
 function markDifference(left, right) {
-  const words = (row) => row.spans.flatMap(([text, style]) => (style === "cut" ? [] : text.match(/\w+|[^]/gu)));
+  const words = (row) =>
+    row.spans.flatMap(([text, style]) => (style === "cut" ? [] : text.match(/\w+|[^]/gu)));
   const [a, b] = [words(left), words(right)];
   const most = Math.min(a.length, b.length);
   let [head, tail] = [0, 0];
@@ -57,12 +64,14 @@ const hunk = (row) => h(".hunk", row.spans[0][0]);
 
 export function diffLines(rows, split) {
   const pairs = [...paired(rows)];
-  for (const [left, right] of pairs) if (left && right && left !== right) markDifference(left, right);
+  for (const [left, right] of pairs)
+    if (left && right && left !== right) markDifference(left, right);
   if (!split) {
     const line = (row) => h(".line.unified", gutter(row, "old"), gutter(row, "new"), source(row));
     return rows.map((row) => (row.sign === "@" ? hunk(row) : line(row)));
   }
-  const half = (row, side) => (row ? [gutter(row, side), source(row)] : [h(".gutter.gap"), h(".source.gap")]);
+  const half = (row, side) =>
+    row ? [gutter(row, side), source(row)] : [h(".gutter.gap"), h(".source.gap")];
   return pairs.map(([left, right]) =>
     left?.sign === "@" ? hunk(left) : h(".line.split", half(left, "old"), half(right, "new")),
   );
@@ -70,8 +79,11 @@ export function diffLines(rows, split) {
 
 /** `marks` are the stretches to stand out, each a first line and a length. */
 export function plainLines(rows, marks = []) {
-  const isMarked = (line) => marks.some(([first, length]) => line >= first && line < first + length);
-  return rows.map((row) => h(`.line.${isMarked(row.new) ? "marked" : ""}`, gutter(row, "new"), source(row)));
+  const isMarked = (line) =>
+    marks.some(([first, length]) => line >= first && line < first + length);
+  return rows.map((row) =>
+    h(`.line.${isMarked(row.new) ? "marked" : ""}`, gutter(row, "new"), source(row)),
+  );
 }
 
 /** Shows `first.rows`, and gets the rest of `first.total` from `fetchFrom(start)` on request. */

@@ -16,7 +16,9 @@ function remarks({ old, new: now, similarity }) {
   const usual = { file: "0644", directory: "0755" }[now?.type];
   return [
     similarity < 100 && `${similarity}% similar`,
-    old && now && old.type !== now.type ? `${old.type} → ${now.type}` : either.type !== "file" && either.type,
+    old && now && old.type !== now.type
+      ? `${old.type} → ${now.type}`
+      : either.type !== "file" && either.type,
     old && old.type === now?.type
       ? old.mode !== now.mode && `mode ${old.mode} → ${now.mode}`
       : usual && now.mode !== usual && `mode ${now.mode}`,
@@ -26,7 +28,9 @@ function remarks({ old, new: now, similarity }) {
 async function binaryBody(what, found) {
   const sides = ["old", "new"].map(async (side, n) => {
     const type = found.images[n];
-    return type && picture(await bytes("diff_bytes", { ...what, side }), type, n ? "After" : "Before");
+    return (
+      type && picture(await bytes("diff_bytes", { ...what, side }), type, n ? "After" : "Before")
+    );
   });
   if (found.images.some(Boolean)) return h(".pictures", await Promise.all(sides));
   const sizes = [found.old, found.new].map((side) => (side ? size(side.size ?? 0) : "nothing"));
@@ -43,7 +47,10 @@ export function showComparison(pane, diff, file, reload, whole = false) {
       const split = localStorage.getItem("split") === "true";
       layout.ariaPressed = split;
       const lines = (rows) => diffLines(rows, split && hasBothSides);
-      fill(body, pagedCode(found, lines, (start) => call("compare", { ...what, start })));
+      fill(
+        body,
+        pagedCode(found, lines, (start) => call("compare", { ...what, start })),
+      );
     };
     const switchLayout = () => {
       localStorage.setItem("split", layout.ariaPressed !== "true");
@@ -56,7 +63,11 @@ export function showComparison(pane, diff, file, reload, whole = false) {
     });
     if (!found.rows) fill(body, await binaryBody(what, found));
     else if (found.rows.length) draw();
-    else fill(body, empty("file", "No lines changed", "It is empty, or only its name or mode is new."));
+    else
+      fill(
+        body,
+        empty("file", "No lines changed", "It is empty, or only its name or mode is new."),
+      );
     return [
       paneHeader(
         file.from ? `${file.from} → ${file.path}` : file.path,
@@ -65,7 +76,8 @@ export function showComparison(pane, diff, file, reload, whole = false) {
         h(".grow"),
         hasBothSides && h(".segments", extent, layout),
       ),
-      found.base_lost && banner("warning", "The old content is gone, so every line shows as added."),
+      found.base_lost &&
+        banner("warning", "The old content is gone, so every line shows as added."),
       body,
     ];
   };
@@ -74,7 +86,8 @@ export function showComparison(pane, diff, file, reload, whole = false) {
 
 export function gitChange({ repository, kind, name, before, after, commits, held_back }) {
   const fact = (term, value) => value && [h("dt", term), h("dd.mono", value)];
-  const commit = ({ id, subject }) => h("li", h("code.faint", id.slice(0, 8)), " ", oneLine(subject));
+  const commit = ({ id, subject }) =>
+    h("li", h("code.faint", id.slice(0, 8)), " ", oneLine(subject));
   return [
     paneHeader(name, badge(`git ${kind}`)),
     held_back && banner("warning", `A commit leaves this pending: ${held_back}`),

@@ -13,12 +13,20 @@ export function showDialog(title, ...content) {
 }
 
 export const field = (label, name, attributes = {}) =>
-  h("label.field", label, h("input", { name, autocomplete: "off", spellcheck: "false", ...attributes }));
+  h(
+    "label.field",
+    label,
+    h("input", { name, autocomplete: "off", spellcheck: "false", ...attributes }),
+  );
 
 /** Resolves once it is closed. If `action(values)` fails, it stays open and says why. */
 export function ask({ title, text, fields = [], verb, dangerous }, action) {
   const problem = h("p.problem", { role: "alert" });
-  const confirm = h(`button.${dangerous ? "danger" : "primary"}`, { autofocus: !fields.length }, verb);
+  const confirm = h(
+    `button.${dangerous ? "danger" : "primary"}`,
+    { autofocus: !fields.length && !dangerous },
+    verb,
+  );
   const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
   const onsubmit = async (event) => {
     event.preventDefault();
@@ -33,7 +41,14 @@ export function ask({ title, text, fields = [], verb, dangerous }, action) {
       confirm.disabled = false;
     }
   };
-  const form = h("form", { onsubmit }, text && h("p", text), fields, problem, h("footer", cancel, confirm));
+  const form = h(
+    "form",
+    { onsubmit },
+    text && h("p", text),
+    fields,
+    problem,
+    h("footer", cancel, confirm),
+  );
   const dialog = showDialog(title, form);
   return new Promise((resolve) => dialog.addEventListener("close", resolve));
 }

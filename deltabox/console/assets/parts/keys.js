@@ -10,6 +10,7 @@ const HELP = {
     ["1 2 3 4 5", "A session's tabs"],
     ["j k", "Down or up the list"],
     ["t", "Light or dark"],
+    ["/", "Filter, or type a command"],
     ["Esc", "Leave a text box"],
   ],
   "On a screen": [
@@ -18,13 +19,21 @@ const HELP = {
     ["c d", "Commit or discard"],
     ["s w", "Side by side, or the whole file"],
     ["r", "Load the latest changes"],
-    ["e", "Edit a file"],
+    ["e u", "Edit a file, or upload"],
   ],
 };
 
 export function showHelp() {
-  const row = ([keys, meaning]) => [h("dt", keys.split(" ").map((key) => h("kbd", key))), h("dd", meaning)];
-  const groups = Object.entries(HELP).map(([title, rows]) => h("section", h("h3", title), h("dl", rows.map(row))));
+  const row = ([keys, meaning]) => [
+    h(
+      "dt",
+      keys.split(" ").map((key) => h("kbd", key)),
+    ),
+    h("dd", meaning),
+  ];
+  const groups = Object.entries(HELP).map(([title, rows]) =>
+    h("section", h("h3", title), h("dl", rows.map(row))),
+  );
   const close = h("form", { method: "dialog" }, h("footer", h("button", "Close")));
   showDialog("Keyboard shortcuts", h(".shortcuts", groups), close);
 }

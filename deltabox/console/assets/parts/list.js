@@ -74,7 +74,9 @@ export class List {
     const first = Math.max(Math.floor(element.scrollTop / height) - SPARE_ROWS, 0);
     const end = Math.ceil((element.scrollTop + element.clientHeight) / height) + SPARE_ROWS;
     const kept = new Map([...this.rows.children].map((row) => [row.position, row]));
-    const rows = items.slice(first, end).map((item, n) => kept.get(first + n) ?? this.#make(item, first + n));
+    const rows = items
+      .slice(first, end)
+      .map((item, n) => kept.get(first + n) ?? this.#make(item, first + n));
     if (rows.length !== kept.size || rows[0] !== this.rows.firstChild) fill(this.rows, rows);
     element.removeAttribute("aria-activedescendant");
     for (const row of rows) {
@@ -92,7 +94,11 @@ export class List {
       this.onOpen?.(item);
     };
     const place = { "aria-posinset": position + 1, "aria-setsize": this.items.length };
-    const row = h(".row", { role: "option", id: `${this.id}-${position}`, onclick, ...place }, this.row(item));
+    const row = h(
+      ".row",
+      { role: "option", id: `${this.id}-${position}`, onclick, ...place },
+      this.row(item),
+    );
     Object.assign(row.style, { top: `${position * this.height}px`, height: `${this.height}px` });
     return Object.assign(row, { position });
   }
@@ -100,7 +106,9 @@ export class List {
   #press(event) {
     const page = Math.floor(this.element.clientHeight / this.height);
     const all = this.items.length;
-    const by = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: all, Home: -all }[event.key];
+    const by = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: all, Home: -all }[
+      event.key
+    ];
     if (by) this.step(by);
     else if (event.key === "Enter" && this.current) this.onOpen?.(this.current);
     else return;

@@ -17,7 +17,10 @@ export class Output {
     const whole = (this.#held[stream] ?? "") + piece;
     const [held = ""] = whole.slice(-40).match(UNFINISHED) ?? [];
     this.#held[stream] = held;
-    const text = whole.slice(0, whole.length - held.length).replace(SEQUENCE, "").replace(/\r\n?/g, "\n");
+    const text = whole
+      .slice(0, whole.length - held.length)
+      .replace(SEQUENCE, "")
+      .replace(/\r\n?/g, "\n");
     if (text) this.#append(h(stream === "stderr" ? "span.stderr" : "span", text));
   }
 
@@ -50,6 +53,7 @@ export class Output {
 /** `how` is "running", "ok", "failed", or a word such as "timed_out". */
 export function outcomeBadge(how, exitStatus, seconds) {
   const tone = { running: "accent", ok: "good", cancelled: "", stopped: "" }[how] ?? "bad";
-  const word = exitStatus != null && (how === "ok" || how === "failed") ? `exit ${exitStatus}` : how;
+  const word =
+    exitStatus != null && (how === "ok" || how === "failed") ? `exit ${exitStatus}` : how;
   return badge(word.replaceAll("_", " ") + (seconds ? ` · ${duration(seconds)}` : ""), tone);
 }

@@ -2,7 +2,7 @@
 
 import { call } from "../base/api.js";
 import { fill, h, oneLine } from "../base/dom.js";
-import { baseName, count, number, parentOf } from "../base/format.js";
+import { baseName, count, parentOf } from "../base/format.js";
 import { gitChange, paneHeader, showComparison } from "./comparison.js";
 import { attempt, button } from "./controls.js";
 import { icon } from "./icons.js";
@@ -40,7 +40,9 @@ export class Review {
       },
       onOpen: (item) => item.type === "fold" && attempt(() => this.#toggleFold(item)),
     });
-    const chooser = onChoice && button("Choose", () => this.#choose(this.list.current), { key: "x", hidden: true });
+    const chooser =
+      onChoice &&
+      button("Choose", () => this.#choose(this.list.current), { key: "x", hidden: true });
     const side = h("aside", h(".bar", this.filter, chooser), this.list.element);
     this.element = h(".columns", side, this.pane);
   }
@@ -60,7 +62,8 @@ export class Review {
     this.chosen = new Map(still.map((item) => [keyOf(item), item]));
     this.#arrange();
     const { items } = this.list;
-    const isWanted = (item) => item.path === wanted && (!conflicts.length || item.type === "conflict");
+    const isWanted = (item) =>
+      item.path === wanted && (!conflicts.length || item.type === "conflict");
     const first = items.find(isWanted) ?? items[0];
     if (first) this.list.select(first);
     else fill(this.pane);
@@ -75,12 +78,16 @@ export class Review {
   async #toggleFold(fold) {
     if (!this.#opened.delete(fold)) {
       const files = await call("unfold", { diff: this.diff, directory: fold.path });
-      this.#opened.set(fold, files.map((file) => ({ ...file, type: "file", folded: true })));
+      this.#opened.set(
+        fold,
+        files.map((file) => ({ ...file, type: "file", folded: true })),
+      );
     }
     this.#arrange();
   }
 
-  #canChoose = (item) => this.onChoice && (item?.type === "fold" || (item?.type === "file" && !item.folded));
+  #canChoose = (item) =>
+    this.onChoice && (item?.type === "fold" || (item?.type === "file" && !item.folded));
 
   #choose(item) {
     if (!this.#canChoose(item)) return;
@@ -104,7 +111,7 @@ export class Review {
       git: () => h("span.kind", icon("fork")),
       conflict: () => h("span.kind.deleted", icon("alert")),
     };
-    const note = { fold: `ignored · ${number(item.count ?? 0)}`, git: "git", conflict: "conflict" }[type];
+    const note = { fold: count(item.count ?? 0, "file"), git: "git", conflict: "conflict" }[type];
     return [
       this.#canChoose(item) ? tick : (this.onChoice || item.folded) && h("span.no-tick"),
       marks[type](),

@@ -12,7 +12,8 @@ export const stateOf = (status) => (status.error ? "damaged" : status.state);
 
 export const stateDot = (status) => h(`span.dot.${stateOf(status)}`, { title: stateOf(status) });
 
-const nameField = () => field("Name", "name", { placeholder: "Leave empty for a fresh one", autofocus: true });
+const nameField = () =>
+  field("Name", "name", { placeholder: "Leave empty for a fresh one", autofocus: true });
 
 async function announce({ session, notices }) {
   await refreshWorld();
@@ -22,8 +23,16 @@ async function announce({ session, notices }) {
 export function startSession(project) {
   const roots = (world.projects ?? []).map(({ root }) => root);
   const fields = [
-    field("Project directory", "project", { value: project ?? roots[0], required: true, list: "roots" }),
-    h("datalist", { id: "roots" }, roots.map((value) => h("option", { value }))),
+    field("Project directory", "project", {
+      value: project ?? roots[0],
+      required: true,
+      list: "roots",
+    }),
+    h(
+      "datalist",
+      { id: "roots" },
+      roots.map((value) => h("option", { value })),
+    ),
     nameField(),
   ];
   return ask({ title: "Start a session", fields, verb: "Start" }, async (given) =>
@@ -33,8 +42,9 @@ export function startSession(project) {
 
 export function forkSession(where) {
   const text = "The fork starts with the same changes and policy, and then goes its own way.";
-  return ask({ title: `Fork ${where.session}`, text, fields: [nameField()], verb: "Fork" }, async (given) =>
-    announce(await call("fork", { ...where, name: given.name || null })),
+  return ask(
+    { title: `Fork ${where.session}`, text, fields: [nameField()], verb: "Fork" },
+    async (given) => announce(await call("fork", { ...where, name: given.name || null })),
   );
 }
 

@@ -21,7 +21,7 @@ export function sidebar(element, route, signal) {
         ...current(project === route.project && status.name === route.session),
       },
       stateDot(status),
-      h("span.grow.clip", status.name),
+      h("span.grow.clip", { title: status.name }, status.name),
       (status.overlap_count || status.unresolved?.length) && h("span.warning", icon("alert")),
       status.changed && h("span.tally", number(status.changed)),
     );
@@ -40,7 +40,12 @@ export function sidebar(element, route, signal) {
   fill(
     element,
     h(".brand", h("img", { src: "icon.svg", alt: "" }), "deltabox"),
-    h("a", { href: "#/", "data-key": "o", ...current(!route.project) }, icon("overview"), "Overview"),
+    h(
+      "a",
+      { href: "#/", "data-key": "o", ...current(!route.project) },
+      icon("overview"),
+      "Overview",
+    ),
     projects,
     h(
       "footer",

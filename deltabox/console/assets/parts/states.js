@@ -12,7 +12,12 @@ export const empty = (glyph, title, text, ...more) =>
 export const loading = () => h(".empty.loading", { role: "status" }, "Loading…");
 
 export function failure(error, retry) {
-  const state = empty("alert", sentence(error.message), error.hint, retry && button("Try again", retry));
+  const state = empty(
+    "alert",
+    sentence(error.message),
+    error.hint,
+    retry && button("Try again", retry),
+  );
   state.classList.add("failed");
   return state;
 }

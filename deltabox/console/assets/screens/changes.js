@@ -32,9 +32,14 @@ class Changes {
       reload: () => this.reload(),
       onChoice: () => this.drawBars(),
       onSelect: ({ path }) => signal.aborted || remember(path),
-      showConflict: (pane, conflict) => showConflict(pane, where, conflict, () => this.settled(conflict)),
+      showConflict: (pane, conflict) =>
+        showConflict(pane, where, conflict, () => this.settled(conflict)),
     });
-    [this.toolbar, this.banners, this.body] = [h(".bar.toolbar"), h(".banners"), h(".tab", loading())];
+    [this.toolbar, this.banners, this.body] = [
+      h(".bar.toolbar"),
+      h(".banners"),
+      h(".tab", loading()),
+    ];
     this.element = [this.toolbar, this.banners, this.body];
     onWorld(signal, () => this.drawBars());
     this.reload(item).then(() => poll(signal, 1500, () => this.check()));
@@ -48,13 +53,23 @@ class Changes {
       Object.assign(this, { listing, outdated: false });
     } catch (error) {
       this.listing = null;
-      fill(this.body, failure(error, () => this.reload()));
+      fill(
+        this.body,
+        failure(error, () => this.reload()),
+      );
       return this.drawBars();
     }
     if (isEmpty(this.listing)) {
       this.conflicts = [];
-      const run = h("a.button", { href: href({ ...this.where, tab: "commands" }) }, "Run a command");
-      fill(this.body, empty("check", "Nothing is pending", "What this session changes will show here.", run));
+      const run = h(
+        "a.button",
+        { href: href({ ...this.where, tab: "commands" }) },
+        "Run a command",
+      );
+      fill(
+        this.body,
+        empty("check", "Nothing is pending", "What this session changes will show here.", run),
+      );
     } else if (!this.review.element.isConnected) {
       fill(this.body, this.review.element);
     }
@@ -95,10 +110,19 @@ class Changes {
     const sync = (label) => button(label, () => this.sync());
     refill(this.banners, [outdated, behind, conflicts.length, canMerge], () => [
       outdated &&
-        banner("note", "The session has changed since this diff was made.", button("Load the latest", () => this.reload(), { key: "r" })),
+        banner(
+          "note",
+          "The session has changed since this diff was made.",
+          button("Load the latest", () => this.reload(), { key: "r" }),
+        ),
       conflicts.length
-        ? banner("danger", `${count(conflicts.length, "conflict")} must be settled before a commit.`, canMerge && sync("Merge what can be merged"))
-        : behind && banner("note", `The project has ${count(behind, "newer publication")}.`, sync("Sync")),
+        ? banner(
+            "danger",
+            `${count(conflicts.length, "conflict")} must be settled before a commit.`,
+            canMerge && sync("Merge what can be merged"),
+          )
+        : behind &&
+          banner("note", `The project has ${count(behind, "newer publication")}.`, sync("Sync")),
     ]);
     this.toolbar.hidden = !listing || isEmpty(listing);
     if (this.toolbar.hidden) return;
@@ -117,10 +141,16 @@ class Changes {
     const expect = this.listing.digest;
     const text = "This publishes to the project exactly what the diff shows, or nothing.";
     const fields = [field("Message", "message", { placeholder: "Optional" })];
-    return ask({ title: `Commit ${paths ? label : "all changes"}`, text, fields, verb: "Commit" }, async ({ message }) => {
-      const result = await call("commit", { ...this.where, expect, paths, message });
-      await this.report(result, result.committed ? `Committed as publication ${result.seq}` : "Nothing was published");
-    });
+    return ask(
+      { title: `Commit ${paths ? label : "all changes"}`, text, fields, verb: "Commit" },
+      async ({ message }) => {
+        const result = await call("commit", { ...this.where, expect, paths, message });
+        await this.report(
+          result,
+          result.committed ? `Committed as publication ${result.seq}` : "Nothing was published",
+        );
+      },
+    );
   }
 
   async sync() {
@@ -135,9 +165,14 @@ class Changes {
     if (result.refused) return;
     const remarks = [
       ...result.held_back.map(({ path, detail }) => `Held back ${path}: ${detail}`),
-      ...result.parked.map(({ ref, kept_as }) => `${ref} had moved: the session's is kept as ${kept_as}`),
-      ...result.running.map((command) => `Still running, and its later writes stay pending: ${command}`),
-      result.rewritten.length && `The view's path became the project's in ${count(result.rewritten.length, "file")}`,
+      ...result.parked.map(
+        ({ ref, kept_as }) => `${ref} had moved: the session's is kept as ${kept_as}`,
+      ),
+      ...result.running.map(
+        (command) => `Still running, and its later writes stay pending: ${command}`,
+      ),
+      result.rewritten.length &&
+        `The view's path became the project's in ${count(result.rewritten.length, "file")}`,
       ...result.notes,
     ].filter(Boolean);
     toast(success, { detail: remarks.join("\n"), stays: remarks.length > 0 });
@@ -149,7 +184,8 @@ class Changes {
     const text = "A checkpoint is taken first, so you can bring them back from the history.";
     return ask({ title, text, verb: "Discard", dangerous: true }, async () => {
       const { count: discarded, checkpoint } = await call("discard", { ...this.where, paths });
-      const isCovered = ({ path }) => paths?.some((each) => `${path}/`.startsWith(`${each}/`)) ?? true;
+      const isCovered = ({ path }) =>
+        paths?.some((each) => `${path}/`.startsWith(`${each}/`)) ?? true;
       this.conflicts = this.conflicts.filter((conflict) => !isCovered(conflict));
       await this.reload();
       const undo = () => call("restore", { ...this.where, checkpoint }).then(() => this.reload());

@@ -28,7 +28,9 @@ export function takeCheckpoint(where) {
 }
 
 export const confirmRestore = (where, checkpoint) =>
-  ask({ title: `Restore ${where.session}?`, text: TEXT, verb: "Restore" }, () => restore(where, checkpoint));
+  ask({ title: `Restore ${where.session}?`, text: TEXT, verb: "Restore" }, () =>
+    restore(where, checkpoint),
+  );
 
 export async function chooseCheckpoint(where) {
   const all = await call("checkpoints", where);
@@ -36,5 +38,7 @@ export async function chooseCheckpoint(where) {
   const option = ({ id, label, time, reason }) =>
     h("option", { value: id }, `${when(time)} · ${oneLine(label ?? UNLABELLED[reason] ?? id)}`);
   const fields = [h("label.field", "Checkpoint", h("select", { name: "id" }, all.map(option)))];
-  return ask({ title: `Restore ${where.session}`, text: TEXT, fields, verb: "Restore" }, ({ id }) => restore(where, id));
+  return ask({ title: `Restore ${where.session}`, text: TEXT, fields, verb: "Restore" }, ({ id }) =>
+    restore(where, id),
+  );
 }

@@ -7,6 +7,7 @@ import { poll } from "../base/poll.js";
 import { href } from "../base/routes.js";
 import { onWorld, statusOf } from "../base/world.js";
 import { attempt, button } from "../parts/controls.js";
+import { ask } from "../parts/dialog.js";
 import { Output, outcomeBadge } from "../parts/output.js";
 import { empty } from "../parts/states.js";
 
@@ -17,11 +18,20 @@ function howItEnded({ cancelled, timed_out, status }) {
 }
 
 const heading = (script, started, ...rest) =>
-  h("header", h("code.grow.clip.script", { title: script }, oneLine(script)), h("span.faint", when(started)), rest);
+  h(
+    "header",
+    h("code.grow.clip.script", { title: script }, oneLine(script)),
+    h("span.faint", when(started)),
+    rest,
+  );
 
 function runCard({ id, script, started }, signal) {
   const output = new Output();
-  const state = h(".state", outcomeBadge("running"), button("Cancel", () => call("cancel", { id })));
+  const state = h(
+    ".state",
+    outcomeBadge("running"),
+    button("Cancel", () => call("cancel", { id })),
+  );
   let cursor = 0;
   const follow = async () => {
     const { pieces, skipped, outcome, cursor: next } = await call("output", { id, cursor });
@@ -29,7 +39,8 @@ function runCard({ id, script, started }, signal) {
     if (skipped) output.remark("Some output was not kept.");
     for (const [stream, text] of pieces) output.add(stream, text);
     if (!outcome) return;
-    for (const remark of [outcome.failure, ...outcome.denials].filter(Boolean)) output.remark(remark);
+    for (const remark of [outcome.failure, ...outcome.denials].filter(Boolean))
+      output.remark(remark);
     fill(state, outcomeBadge(howItEnded(outcome), outcome.status, outcome.duration));
     return "done";
   };
@@ -38,6 +49,13 @@ function runCard({ id, script, started }, signal) {
     return "done";
   });
   return h("article.card.run", heading(script, started, state), output.element);
+}
+
+function endOther(where, command, line) {
+  const text = `“${line}” was started outside the console. What it has changed stays pending.`;
+  return ask({ title: "End this command?", text, verb: "End", dangerous: true }, () =>
+    call("cancel_other", { ...where, command }),
+  );
 }
 
 export function commands(where, _, signal) {
@@ -51,8 +69,13 @@ export function commands(where, _, signal) {
   const drawOthers = () => {
     const others = (statusOf(where)?.running ?? []).filter(({ id }) => !own.has(id));
     const link = () => h("a", { href: href({ ...where, tab: "history" }) }, "See the history");
-    const card = ({ argv, started }) =>
-      h("article.card", heading(commandLine(argv), started, outcomeBadge("running"), link()));
+    const card = ({ id, argv, started }) => {
+      const end = button("End…", () => endOther(where, id, commandLine(argv)));
+      return h(
+        "article.card.run",
+        heading(commandLine(argv), started, link(), outcomeBadge("running"), end),
+      );
+    };
     refill(elsewhere, others, () => others.map(card));
   };
   const add = (run) => {
@@ -91,5 +114,8 @@ export function commands(where, _, signal) {
     onWorld(signal, drawOthers);
     input.focus();
   });
-  return [h(".bar.toolbar", h("span.prompt", "$"), input, start), h(".cards", elsewhere, cards, none)];
+  return [
+    h(".bar.toolbar", h("span.prompt", "$"), input, start),
+    h(".cards", elsewhere, cards, none),
+  ];
 }

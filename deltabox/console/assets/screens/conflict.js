@@ -54,15 +54,21 @@ export function showConflict(pane, where, conflict, onSettled, editing = false) 
       ),
     );
     const choices = [
-      typeof sides.ours.text === "string" && button("Merge by hand", () => again(true), { key: "e" }),
+      typeof sides.ours.text === "string" &&
+        button("Merge by hand", () => again(true), { key: "e" }),
       button("Keep ours", take("ours")),
       button("Take theirs", take("theirs")),
     ];
     const why = sentence(detail) + (sessions.length ? ` (${sessions.join(", ")})` : "");
     return [
-      paneHeader(path, h("span.faint.grow.clip", { title: why }, why), merging ? merging.buttons : choices),
+      paneHeader(
+        path,
+        h("span.faint.grow.clip", { title: why }, why),
+        merging ? merging.buttons : choices,
+      ),
       h(".sides", await Promise.all(columns)),
-      merging && h("section.side.merged", h("h3", "Result", h("span.faint", "starts as ours")), merging.box),
+      merging &&
+        h("section.side.merged", h("h3", "Result", h("span.faint", "starts as ours")), merging.box),
     ];
   });
 }

@@ -12,7 +12,8 @@ import { empty, load } from "../parts/states.js";
 
 async function content(what, found) {
   if (found.image) return h(".pictures", picture(await bytes("file_bytes", what), found.image));
-  if (!found.rows) return empty("file", "Binary, or too large to show", "Download it to look inside.");
+  if (!found.rows)
+    return empty("file", "Binary, or too large to show", "Download it to look inside.");
   if (!found.total) return empty("file", "This file is empty");
   return pagedCode(found, plainLines, (start) => call("view", { ...what, start }));
 }

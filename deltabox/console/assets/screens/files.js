@@ -22,7 +22,10 @@ const row = ({ name, kind, size: bytes, target }) => [
 
 export function files(where, item = "", signal) {
   let directory = parentOf(item);
-  const [crumbs, pane] = [h("nav.crumbs.grow.clip", { "aria-label": "Directory" }), h("section.pane")];
+  const [crumbs, pane] = [
+    h("nav.crumbs.grow.clip", { "aria-label": "Directory" }),
+    h("section.pane"),
+  ];
   const idle = () => empty("file", "Choose a file", "This is the project as the session sees it.");
   const list = new List({
     label: "Files",
@@ -54,8 +57,13 @@ export function files(where, item = "", signal) {
       return load(pane, () => failure(error, () => open("")));
     }
     const parts = path ? path.split("/") : [];
-    const crumb = (label, depth) => button(oneLine(label), () => open(parts.slice(0, depth).join("/")), { look: "quiet" });
-    fill(crumbs, crumb(baseName(where.project), 0), parts.map((part, n) => ["/", crumb(part, n + 1)]));
+    const crumb = (label, depth) =>
+      button(oneLine(label), () => open(parts.slice(0, depth).join("/")), { look: "quiet" });
+    fill(
+      crumbs,
+      crumb(baseName(where.project), 0),
+      parts.map((part, n) => ["/", crumb(part, n + 1)]),
+    );
     const wanted = list.items.find((entry) => entry.name === name);
     if (wanted) return list.select(wanted);
     list.element.scrollTop = 0;
@@ -72,11 +80,13 @@ export function files(where, item = "", signal) {
   }
 
   function send(chosen) {
-    const option = (name, label) => h("label.option", h("input", { type: "checkbox", name }), label);
+    const option = (name, label) =>
+      h("label.option", h("input", { type: "checkbox", name }), label);
     const taken = chosen.filter((file) => list.items.some(({ name }) => name === file.name));
     const fields = [
       taken.length && option("replace", `Replace ${taken.map(({ name }) => name).join(", ")}`),
-      chosen.some(({ name }) => ARCHIVE.test(name)) && option("unpack", "Unpack archives, over any files of the same names"),
+      chosen.some(({ name }) => ARCHIVE.test(name)) &&
+        option("unpack", "Unpack archives, over any files of the same names"),
     ].filter(Boolean);
     const title = `Upload ${count(chosen.length, "file")}`;
     const text = `Into ${directory ? `${directory}/` : "the top of the project"}, in this session.`;

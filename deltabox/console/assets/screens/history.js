@@ -23,10 +23,21 @@ export function history(where, _, signal) {
   signal.addEventListener("abort", () => detail.abort());
 
   const row = (step) => {
-    const facts = [!session && step.session, oneLine(step.actor), pathCount(step) && count(pathCount(step), "path")];
+    const facts = [
+      !session && step.session,
+      oneLine(step.actor),
+      pathCount(step) && count(pathCount(step), "path"),
+    ];
     return [
-      h(`span.marker.${step.kind === "commit" && step.status === "ok" ? "published" : ""}`, icon(glyphOf(step))),
-      h(".grow", h(".clip.what", titleOf(step)), h(".clip.aside", facts.filter(Boolean).join(" · "))),
+      h(
+        `span.marker.${step.kind === "commit" && step.status === "ok" ? "published" : ""}`,
+        icon(glyphOf(step)),
+      ),
+      h(
+        ".grow",
+        h(".clip.what", titleOf(step)),
+        h(".clip.aside", facts.filter(Boolean).join(" · ")),
+      ),
       step.status !== "ok" && badgeOf(step),
       h("span.aside", when(step.time)),
     ];
@@ -35,11 +46,22 @@ export function history(where, _, signal) {
     detail.abort();
     detail = new AbortController();
     const made = checkpointOf(step);
-    const restore = made && button(made.verb, () => confirmRestore({ project, session: step.session }, made.id), { glyph: "undo" });
+    const restore =
+      made &&
+      button(made.verb, () => confirmRestore({ project, session: step.session }, made.id), {
+        glyph: "undo",
+      });
     fill(pane, stepDetail(project, step, restore, detail.signal));
   };
   const pane = h("section.pane");
-  const list = new List({ label: "History", height: 50, row, key: ({ id }) => id, onSelect: show, onEnd: () => attempt(older) });
+  const list = new List({
+    label: "History",
+    height: 50,
+    row,
+    key: ({ id }) => id,
+    onSelect: show,
+    onEnd: () => attempt(older),
+  });
   const columns = h(".columns.timeline", h("aside", list.element), pane);
   const body = h(".tab", loading());
 
@@ -52,7 +74,11 @@ export function history(where, _, signal) {
         steps.unshift(event);
         if (event.command) commands.set(event.command, event);
       } else if (event.kind === "command.ended") {
-        Object.assign(known, event, { id: known.id, time: known.time, details: { ...known.details, ...event.details } });
+        Object.assign(known, event, {
+          id: known.id,
+          time: known.time,
+          details: { ...known.details, ...event.details },
+        });
         if (known === list.current) show(known);
       }
     }
@@ -62,7 +88,9 @@ export function history(where, _, signal) {
   async function older() {
     if (!hasOlder || isFetching) return;
     isFetching = true;
-    const page = await call("events", { ...query, before: oldest }).finally(() => (isFetching = false));
+    const page = await call("events", { ...query, before: oldest }).finally(
+      () => (isFetching = false),
+    );
     [oldest, hasOlder] = [page.first ?? oldest, page.more];
     list.set([...list.items, ...stepsOf(page.events)]);
   }
@@ -76,7 +104,14 @@ export function history(where, _, signal) {
     if (page.events.length) list.set([...steps, ...list.items], steps.length);
     if (!list.items.length) {
       await older();
-      fill(body, empty("history", "Nothing has happened yet", "Commands, edits and commits show here as they happen."));
+      fill(
+        body,
+        empty(
+          "history",
+          "Nothing has happened yet",
+          "Commands, edits and commits show here as they happen.",
+        ),
+      );
     } else if (!columns.isConnected) {
       fill(body, columns);
       list.select(list.items[0]);

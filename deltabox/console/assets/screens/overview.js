@@ -14,7 +14,10 @@ function activity({ error, running, state }) {
   if (!running.length) return h("span.faint", "—");
   const [first] = running;
   const title = `${state} since ${when(first.started)}`;
-  return [h("code", { title }, commandLine(first.argv)), running.length > 1 && ` and ${running.length - 1} more`];
+  return [
+    h("code", { title }, commandLine(first.argv)),
+    running.length > 1 && ` and ${running.length - 1} more`,
+  ];
 }
 
 function extent({ changed, lines, git_changes }) {
@@ -52,12 +55,22 @@ function overlaps({ root, overlaps: listed, overlap_count: total }) {
     h(
       "li",
       h("code.clip", oneLine(path)),
-      sessions.map((session) => h("a", { href: href({ project: root, session, item: path }) }, session)),
+      sessions.map((session) =>
+        h("a", { href: href({ project: root, session, item: path }) }, session),
+      ),
     );
   return h(
     ".overlaps",
-    h("h3", icon("alert"), `More than one session is changing ${total === 1 ? "this path" : `these ${number(total)} paths`}`),
-    h("ul.plain", listed.map(entry), total > listed.length && h("li", `and ${number(total - listed.length)} more`)),
+    h(
+      "h3",
+      icon("alert"),
+      `More than one session is changing ${total === 1 ? "this path" : `these ${number(total)} paths`}`,
+    ),
+    h(
+      "ul.plain",
+      listed.map(entry),
+      total > listed.length && h("li", `and ${number(total - listed.length)} more`),
+    ),
   );
 }
 
@@ -73,11 +86,22 @@ function projectCard(project) {
       h("span.faint.grow.clip", oneLine(root)),
       h("a.button.quiet", { href: href({ project: root, tab: "history" }) }, "History"),
       h("a.button.quiet", { href: href({ project: root, tab: "publications" }) }, "Publications"),
-      button("Start a session here", () => startSession(root), { glyph: "plus", look: "quiet", bare: true }),
+      button("Start a session here", () => startSession(root), {
+        glyph: "plus",
+        look: "quiet",
+        bare: true,
+      }),
     ),
     error && banner("danger", `${error.message}. ${error.hint ?? ""}`),
     sessions.length
-      ? h("table.sessions", h("thead", h("tr", headings)), h("tbody", sessions.map((each) => sessionRow(root, each))))
+      ? h(
+          "table.sessions",
+          h("thead", h("tr", headings)),
+          h(
+            "tbody",
+            sessions.map((each) => sessionRow(root, each)),
+          ),
+        )
       : !error && h("p.none", "No live sessions."),
     project.overlap_count && overlaps(project),
   );
@@ -87,10 +111,17 @@ function cards() {
   if (world.error) return failure(world.error);
   if (!world.projects) return loading();
   if (world.projects.length) {
-    return world.projects.toSorted((a, b) => !a.sessions.length - !b.sessions.length).map(projectCard);
+    return world.projects
+      .toSorted((a, b) => !a.sessions.length - !b.sessions.length)
+      .map(projectCard);
   }
   const text = "Start one here, or run an agent in a project. It shows up at once.";
-  return empty("overview", "No sessions yet", text, h("code.sample", "deltabox run -s agent -- claude"));
+  return empty(
+    "overview",
+    "No sessions yet",
+    text,
+    h("code.sample", "deltabox run -s agent -- claude"),
+  );
 }
 
 export function overview(signal) {
@@ -98,9 +129,15 @@ export function overview(signal) {
   onWorld(signal, () => {
     const sessions = (world.projects ?? []).flatMap((project) => project.sessions);
     const running = sessions.filter(({ state }) => state === "running").length;
-    summary.textContent = sessions.length ? `${count(sessions.length, "session")}, ${running} running` : "";
+    summary.textContent = sessions.length
+      ? `${count(sessions.length, "session")}, ${running} running`
+      : "";
     refill(body, [world.projects, world.error?.message], cards);
   });
-  const start = button("New session", () => startSession(), { look: "primary", glyph: "plus", key: "n" });
+  const start = button("New session", () => startSession(), {
+    look: "primary",
+    glyph: "plus",
+    key: "n",
+  });
   return [h("header.title.ruled", h("h1", "Overview"), summary, start), body];
 }

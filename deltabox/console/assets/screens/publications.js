@@ -21,17 +21,24 @@ export function publications({ project }, item, signal) {
     h(
       ".grow",
       h(`.clip.what.${undoneBy(entry) ? "undone" : ""}`, titleOf(entry)),
-      h(".clip.aside", [entry.session, count(entry.changes, "path"), when(entry.time)].filter(Boolean).join(" · ")),
+      h(
+        ".clip.aside",
+        [entry.session, count(entry.changes, "path"), when(entry.time)].filter(Boolean).join(" · "),
+      ),
     ),
   ];
   const undo = ({ seq }) => {
-    const text = "A new publication puts back what it replaced. It is refused if those files have changed since.";
-    return ask({ title: `Undo publication ${seq}?`, text, verb: "Undo", dangerous: true }, async () => {
-      const made = await call("undo", { project, seq });
-      toast(made.seq ? `Undone, as publication ${made.seq}` : "There was nothing to undo");
-      await newer();
-      list.select(list.items[0]);
-    });
+    const text =
+      "A new publication puts back what it replaced. It is refused if those files have changed since.";
+    return ask(
+      { title: `Undo publication ${seq}?`, text, verb: "Undo", dangerous: true },
+      async () => {
+        const made = await call("undo", { project, seq });
+        toast(made.seq ? `Undone, as publication ${made.seq}` : "There was nothing to undo");
+        await newer();
+        list.select(list.items[0]);
+      },
+    );
   };
   const show = (entry) => {
     if (!signal.aborted) remember(entry.seq);
@@ -40,9 +47,16 @@ export function publications({ project }, item, signal) {
       const review = new Review({ reload: () => show(entry), main: false });
       review.set(listing);
       const reversal = undoneBy(entry);
-      const action = reversal ? badge(`undone by #${reversal.seq}`) : button("Undo", () => undo(entry), { glyph: "undo" });
+      const action = reversal
+        ? badge(`undone by #${reversal.seq}`)
+        : button("Undo", () => undo(entry), { glyph: "undo" });
       return [
-        h("header.bar.toolbar", h("span.seq", `#${entry.seq}`), h("h2.grow.clip", titleOf(entry)), action),
+        h(
+          "header.bar.toolbar",
+          h("span.seq", `#${entry.seq}`),
+          h("h2.grow.clip", titleOf(entry)),
+          action,
+        ),
         listing.files.length + listing.folds.length
           ? review.element
           : empty("fork", "No files changed", "This publication holds only changes in git."),
@@ -50,7 +64,14 @@ export function publications({ project }, item, signal) {
     });
   };
   const pane = h("section.pane");
-  const list = new List({ label: "Publications", height: 50, row, key: ({ seq }) => seq, onSelect: show, onEnd: () => attempt(older) });
+  const list = new List({
+    label: "Publications",
+    height: 50,
+    row,
+    key: ({ seq }) => seq,
+    onSelect: show,
+    onEnd: () => attempt(older),
+  });
   const columns = h(".columns.log", h("aside", list.element), pane);
   const body = h(".tab", loading());
 
@@ -64,13 +85,22 @@ export function publications({ project }, item, signal) {
 
   async function newer() {
     const head = () => list.items[0]?.seq ?? 0;
-    const entries = (await call("log", { project, after: head() })).filter(({ seq }) => seq > head());
+    const entries = (await call("log", { project, after: head() })).filter(
+      ({ seq }) => seq > head(),
+    );
     if (entries.length) {
       const follows = entries.at(-1).seq === head() + 1; // else more came than a page holds
       list.set([...entries, ...(follows ? list.items : [])], entries.length);
     }
     if (!list.items.length) {
-      fill(body, empty("publications", "Nothing is published yet", "Each commit to this project is listed here, and can be undone."));
+      fill(
+        body,
+        empty(
+          "publications",
+          "Nothing is published yet",
+          "Each commit to this project is listed here, and can be undone.",
+        ),
+      );
     } else if (!columns.isConnected) {
       fill(body, columns);
       while (!isFetching && list.items.at(-1).seq > Math.max(Number(item), 1)) await older();

@@ -17,9 +17,9 @@ const KINDS = {
   "file.upload": ["upload", "Upload to"],
   "file.write": ["pencil", "Write"],
   fork: ["fork", "Fork as"],
+  gate: ["check", "Gate"],
   resolve: ["check", "Resolve with"],
   restore: ["undo", "Restore"],
-  start: ["plus", "Start"],
   stop: ["stop", "Stop"],
   sync: ["sync", "Sync"],
   undo: ["undo", ""],
@@ -41,7 +41,8 @@ export function titleOf({ command, kind, summary }) {
 export const pathCount = (step) => step.paths.length + step.paths_dropped;
 
 export const badgeOf = ({ command, status, details, duration }, timed) =>
-  (command || status !== "ok") && outcomeBadge(status, details.exit_status, timed && command && duration);
+  (command || status !== "ok") &&
+  outcomeBadge(status, details.exit_status, timed && command && duration);
 
 /** The checkpoint that a step made, and what returning to it means. */
 export function checkpointOf({ kind, details }) {
@@ -77,10 +78,15 @@ export function stepDetail(project, step, actions, signal) {
   const fact = (term, value) => value && [h("dt", term), h("dd", value)];
   const pathList = (title, some, link, dropped) => [
     h("h3", title),
-    h("ul.plain.mono", some.map((path) => h("li", link(path))), dropped && h("li.faint", `and ${number(dropped)} more`)),
+    h(
+      "ul.plain.mono",
+      some.map((path) => h("li", link(path))),
+      dropped && h("li.faint", `and ${number(dropped)} more`),
+    ),
   ];
   const published = details.seq && href({ project, tab: "publications", item: details.seq });
-  const link = (item) => h("a", { href: published || href({ project, session, item }) }, oneLine(item));
+  const link = (item) =>
+    h("a", { href: published || href({ project, session, item }) }, oneLine(item));
   return [
     h("header.bar", h("h2.clip", titleOf(step)), badgeOf(step, true), h(".grow"), actions),
     details.error && banner("danger", sentence(details.error)),
@@ -96,9 +102,10 @@ export function stepDetail(project, step, actions, signal) {
         fact("Checkpoint", details.checkpoint && h("code", details.checkpoint)),
         fact("Publication", published && h("a", { href: published }, `#${details.seq}`)),
       ),
-      details.conflicts?.length && pathList("Conflicts", details.conflicts, link),
-      paths.length && pathList(count(pathCount(step), "changed path"), paths, link, step.paths_dropped),
       step.command && recordedOutput(project, step, signal),
+      details.conflicts?.length && pathList("Conflicts", details.conflicts, link),
+      paths.length &&
+        pathList(count(pathCount(step), "changed path"), paths, link, step.paths_dropped),
     ),
   ];
 }

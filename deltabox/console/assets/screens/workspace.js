@@ -21,7 +21,8 @@ function sessionFacts(where, status) {
   return [
     h("span.state", stateDot(status), stateOf(status)),
     h("code.grow.clip.faint", status.running?.length && commandLine(status.running[0].argv)),
-    cautions.length && h("span.badge.warn", { title: cautions.join("\n") }, count(cautions.length, "warning")),
+    cautions.length &&
+      h("span.badge.warn", { title: cautions.join("\n") }, count(cautions.length, "warning")),
     status.view && [badge(`${status.view} view`), badge(`network: ${status.network}`)],
     button("Fork", () => forkSession(where), { glyph: "fork" }),
     button("Stop", () => stopSession(where), { glyph: "stop" }),
@@ -53,11 +54,17 @@ export function workspace(route, signal) {
   onWorld(signal, () => {
     const status = statusOf(where);
     tally.textContent = status?.changed ? number(status.changed) : "";
-    refill(facts, [status, !world.projects], () => (session ? sessionFacts(where, status) : projectFacts()));
+    refill(facts, [status, !world.projects], () =>
+      session ? sessionFacts(where, status) : projectFacts(),
+    );
   });
   const name = oneLine(baseName(project));
   return [
-    h("header.title", h("h1.clip", session ? [h("span.parent", `${name} / `), session] : name), facts),
+    h(
+      "header.title",
+      h("h1.clip", session ? [h("span.parent", `${name} / `), session] : name),
+      facts,
+    ),
     h("nav.tabs", { "aria-label": "Screens" }, names.map(link)),
     h(".tab", SCREENS[tab](where, route.item, signal)),
   ];
