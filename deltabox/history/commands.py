@@ -9,8 +9,9 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from deltabox.history import presence, spool
 from deltabox.history.event import ENDED, MAX_TEXT, STARTED, bounded
@@ -37,11 +38,31 @@ _STATUSES = {
 _PARTING_SECONDS = 2.0
 
 
-class _Running(NamedTuple):
-    actor: str
-    redactor: Redactor
-    since: int  # on the clock of files
-    touched: set[bytes]
+class _Running:
+    """A command waits while this is made, so what can be worked out later is."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.since = file_time()
+        self.touched: set[bytes] = set()
+        self.on_record = False
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        pairs = (
+            each.partition("=") for each in os.fsdecode(self.request.explicit).split("\0")[:-1]
+        )
+        return {name: value for name, _, value in pairs}
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self.env)
+
+    @cached_property
+    def actor(self) -> str:
+        """The launcher names none, so this does for it what the command line would."""
+        given = (b"\0" + self.request.environ).partition(_ACTOR_VARIABLE)[2].partition(b"\0")[0]
+        return bounded(os.fsdecode(self.request.actor or given or b"cli"))
 
 
 @contextmanager
@@ -79,16 +100,24 @@ class CommandRecorder:
 
     def started(self, command: RunningCommand, request: Request) -> None:
         with _harmless():
-            self._share_out_touched()
-            pairs = (item.partition("=") for item in os.fsdecode(request.explicit).split("\0")[:-1])
-            env = {name: value for name, _, value in pairs}
-            running = _Running(_actor(request), Redactor(env), file_time(), set())
-            self._running[command.id] = running
+            if self._running:
+                self._share_out_touched()
+            self._running[command.id] = running = _Running(request)
+            if self._walker:
+                self._unwalked[command.id] = running.since
+            if request.mode == b"background":  # its caller records output, which must come second
+                self.granted(command)
+
+    def granted(self, command: RunningCommand) -> None:
+        with _harmless():
+            running = self._running[command.id]
+            if running.on_record:
+                return
+            running.on_record, request = True, running.request
             output = _OUTPUT_GOES_TO.get(request.mode, "caller")
             argv = [running.redactor.text(word)[:MAX_TEXT] for word in command.argv[:MAX_TEXT]]
             cwd = os.fsdecode(request.directory)[len(self._session.project.root) + 1 :]
-            if self._walker:
-                self._unwalked[command.id] = running.since
+            names = [bounded(name) for name in running.env]
             self._write(
                 command,
                 running,
@@ -96,12 +125,13 @@ class CommandRecorder:
                 time=command.started,
                 status="running",
                 summary=bounded(shlex.join(argv)),
-                details={"cwd": bounded(cwd or "."), "env": [*map(bounded, env)], "output": output},
+                details={"cwd": bounded(cwd or "."), "env": names, "output": output},
                 helper=self._token,
                 awaits=AWAITS_OUTPUT * (output == "history") | AWAITS_PATHS * bool(self._walker),
             )
 
     def ended(self, command: RunningCommand, ended: Ended) -> None:
+        self.granted(command)  # in case the grant could not be sent
         with _harmless():
             self._share_out_touched()
             running = self._running.pop(command.id)
@@ -188,9 +218,3 @@ class CommandRecorder:
         while chore := self._chores.get():
             with _harmless():
                 chore()
-
-
-def _actor(request: Request) -> str:
-    """The launcher names none, so this does for it what the command line would."""
-    given = (b"\0" + request.environ).partition(_ACTOR_VARIABLE)[2].partition(b"\0")[0]
-    return bounded(os.fsdecode(request.actor or given or b"cli"))

@@ -12,7 +12,6 @@ import time
 import zlib
 from contextlib import suppress
 
-from deltabox.errors import DeltaboxError
 from deltabox.history import presence, spool
 from deltabox.history.database import event_of, insert, opened, prune
 from deltabox.history.event import ENDED, MAX_PATHS, OUTPUT, STARTED, bounded
@@ -23,13 +22,14 @@ from deltabox.state.layout import ProjectPaths
 
 # How long a writer has to report, before its part is taken to be lost.
 PATIENCE_SECONDS = 3.0
+_MALFORMED = (AttributeError, KeyError, TypeError, ValueError, sqlite3.ProgrammingError)
 _PRUNE_EVERY = 4096  # events
 _MOST_RECOVERED = 1000  # publications
 
 
 def fold_if_free(project: ProjectPaths) -> None:
     """What a writer does when the spool has grown. It neither waits nor fails."""
-    with suppress(OSError, DeltaboxError), opened(project, wait=False) as database:
+    with suppress(Exception), opened(project, wait=False) as database:
         Folder(project, database).take_spool()
 
 
@@ -61,7 +61,8 @@ class Folder:
                 if data and checksum != self._batch:
                     first = self._last_id()
                     for record in spool.records(data):
-                        self._take(record)
+                        with suppress(*_MALFORMED):  # or it would block all later ones
+                            self._take(record)
                     self._sql("UPDATE progress SET batch = ?", [checksum])
                     if self._last_id() // _PRUNE_EVERY > first // _PRUNE_EVERY:
                         prune(self._database)

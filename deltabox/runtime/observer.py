@@ -24,6 +24,9 @@ class Observer(Protocol):
     def started(self, command: RunningCommand, request: Request) -> None:
         """The command waits for this call, so nothing that it does can come before."""
 
+    def granted(self, command: RunningCommand) -> None:
+        """The command is on its way, and no longer waits."""
+
     def ended(self, command: RunningCommand, ended: Ended) -> None: ...
 
     def close(self) -> None:

@@ -60,6 +60,8 @@ class Roster:
             for observer in self._observers:
                 observer.started(row.command, request)
             await peer.send(grant, self._grants.fds)
+            for observer in self._observers:
+                observer.granted(row.command)
             while (message := await peer.receive()).kind == "done":
                 row.unanswered -= 1
                 self._announce()

@@ -117,8 +117,8 @@ def test_a_reader_that_dies_after_its_commit_repeats_nothing(project, session):
     assert [event.summary for event in project.history()] == ["once", "next"]
 
 
-def test_a_torn_record_takes_no_other_with_it(project, session):
-    Path(project._paths.file("history.spool")).write_bytes(b'\n{"kind": "file.wr')
+def test_a_torn_or_malformed_record_takes_no_other_with_it(project, session):
+    Path(project._paths.file("history.spool")).write_bytes(b'\n{"kind": 1}\n{"kind": "file.wr')
     note(project, "whole")
     assert [event.summary for event in project.history()] == ["whole"]
 

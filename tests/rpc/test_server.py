@@ -201,7 +201,7 @@ def test_every_kind_of_error_has_its_own_code():
 
 
 def test_the_manual_lists_every_method_with_its_parameters():
-    page = (Path(__file__).parents[2] / "docs/integrations.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/integrations.md").read_text().partition("## MCP")[0]
     for name, method in METHODS.items():
         [row] = [
             line
