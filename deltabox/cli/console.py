@@ -31,8 +31,8 @@ def run(args: Namespace) -> int:
         raise UsageError(f"there is no port {args.port}", "Give one up to 65535, or none.")
     if missing := [name for name in ("starlette", "uvicorn", "pygments") if not find_spec(name)]:
         raise UnavailableError(
-            f"the console needs {', '.join(missing)}",
-            f"Install the extra: {sys.executable} -m pip install 'deltabox[console]'",
+            f"the 'console' extra is not installed: {', '.join(missing)} cannot be found",
+            f"Install it with: {sys.executable} -m pip install {' '.join(missing)}",
         )
     from deltabox.console.launch import open_browser, serve
 

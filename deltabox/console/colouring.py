@@ -58,7 +58,9 @@ class Colourist:
             assert worker.stdin and worker.stdout
             worker.stdin.write(question + b"\n")
             worker.stdin.flush()
-            if select.select([worker.stdout], [], [], self._patience)[0]:
+            # Loading a lexer can be slow on a busy host, and is not the text's fault.
+            is_loaded = os.read(worker.stdout.fileno(), 1)
+            if is_loaded and select.select([worker.stdout], [], [], self._patience)[0]:
                 answer: Colours = json.loads(worker.stdout.readline())
                 return answer
         self.close()

@@ -1,9 +1,13 @@
-"""The program behind `colouring`: a JSON line `[name, text]` in, a line of colours out."""
+"""The program behind `colouring`: a JSON line `[name, text]` in, a line of colours out.
+
+The space that begins each answer is sent as soon as the lexer is loaded.
+"""
 
 import json
 import signal
 import sys
 
+from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_for_filename
 from pygments.token import Token
 from pygments.util import ClassNotFound
@@ -30,12 +34,15 @@ _CLASSES = {
 }
 
 
-def colours(name: str, text: str) -> list[list[tuple[int, str]]]:
-    """Only lengths leave here, so no lexer can change what a reviewer reads."""
+def lexer_for(name: str) -> Lexer | None:
     try:
-        lexer = get_lexer_for_filename(name)
+        return get_lexer_for_filename(name)
     except ClassNotFound:
-        return []
+        return None
+
+
+def colours(lexer: Lexer, text: str) -> list[list[tuple[int, str]]]:
+    """Only lengths leave here, so no lexer can change what a reviewer reads."""
     lines: list[list[tuple[int, str]]] = [[]]
     for _, token, value in lexer.get_tokens_unprocessed(text + "\n"):
         while token.parent is not None and token not in _CLASSES:
@@ -55,5 +62,8 @@ def colours(name: str, text: str) -> list[list[tuple[int, str]]]:
 if __name__ == "__main__":
     for question in sys.stdin:
         signal.alarm(_ORPHAN_SECONDS)
-        print(json.dumps(colours(*json.loads(question))), flush=True)
+        name, text = json.loads(question)
+        lexer = lexer_for(name)
+        print(end=" ", flush=True)
+        print(json.dumps(colours(lexer, text) if lexer else []), flush=True)
         signal.alarm(0)

@@ -47,6 +47,18 @@ def test_review_commit_chosen_files_then_the_rest_and_undo(box, project, console
     assert "80" in box.read("app.py")
 
 
+def test_a_commit_made_with_git_is_shown_and_lands(box, console, page):
+    box.git_project({"file": "old\n"})
+    box.sh("echo new > file; git commit -qam 'Say new'")
+    page.goto(console.url("changes", "default"))
+    page.get_by_role("option", name="refs/heads").click()
+    expect(page.locator(".pane li")).to_contain_text("Say new")
+    click(page, "Commit all")
+    confirm(page, "Commit")
+    expect(page.get_by_text("Nothing is pending")).to_be_visible()
+    assert box.host("git log -1 --format=%s") == "Say new\n"
+
+
 def test_a_commit_lands_only_what_was_shown(box, project, console, page):
     session = project.create("a")
     session.files.write("note", "reviewed\n")

@@ -15,6 +15,6 @@ def test_colour_never_changes_the_text():
 
 
 def test_a_lexer_that_is_too_slow_is_ended_and_the_text_is_shown_plain():
-    painter = Painter(Colourist(patience=0), "a.py", "import os")
+    painter = Painter(Colourist(patience=0), "a.py", "import os\n" * 39_000)
     assert painter.spans(1, "import os") == [("import os", "")]
     assert painter.spans(1, "x" * (MAX_LINE_CHARACTERS + 7))[-1] == ("7 more characters", "cut")

@@ -95,7 +95,7 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch, capsys):
 
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert main(["console"]) == 1
-    assert "deltabox[console]" in capsys.readouterr().err
+    assert "pip install uvicorn" in capsys.readouterr().err
 
 
 def test_bad_requests_are_explained_and_change_nothing(console, project):

@@ -118,7 +118,7 @@ export class Review {
       h(
         "span.grow.clip",
         { title: oneLine(path) },
-        oneLine(baseName(path)) + (type === "fold" ? "/" : ""),
+        oneLine(baseName(path)) + (type === "fold" ? "/ " : " "),
         h("span.directory", oneLine(parentOf(path))),
       ),
       note && h(`span.aside.${type === "conflict" ? "deleted" : ""}`, note),

@@ -16,7 +16,7 @@ const ARCHIVE = /\.(zip|tar|tgz|tar\.(gz|bz2|xz))$/i;
 
 const row = ({ name, kind, size: bytes, target }) => [
   h(`span.kind.${kind === "directory" ? "renamed" : ""}`, icon(GLYPHS[kind] ?? "file")),
-  h("span.grow.clip", oneLine(name), target && h("span.directory", `→ ${oneLine(target)}`)),
+  h("span.grow.clip", oneLine(name), target && h("span.directory", ` → ${oneLine(target)}`)),
   kind === "file" && h("span.aside", size(bytes)),
 ];
 
