@@ -11,7 +11,7 @@ from typing import IO, BinaryIO, Literal, cast
 
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.history.writing import Entry
-from deltabox.publish.changeset import is_directory
+from deltabox.publish.kinds import is_directory
 from deltabox.publish.paths import child
 from deltabox.publish.workspace import Workspace
 from deltabox.sdk.failures import explaining

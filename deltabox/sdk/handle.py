@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 from deltabox.errors import DeltaboxError, UsageError
 from deltabox.history.writing import Entry
+from deltabox.policy.host import within
 from deltabox.publish.workspace import Workspace
 from deltabox.sdk.failures import explaining
 from deltabox.session import registry
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import ExcludedError, NameTakenError
-from deltabox.session.discovery import contains
 from deltabox.session.ending import OnLoss, end_if_over, end_if_spent, note_use
 from deltabox.session.names import DEFAULT, NoSessionError
 from deltabox.session.starting import Settings, start
@@ -124,9 +124,9 @@ class Handle:
         if not given or "\0" in given:
             raise UsageError(f"'{given}' is not a path", "Use '.' for the whole project.")
         full = os.path.normpath(os.path.join(root, given))
-        if not contains(root, full):
+        if not within(full, root):
             full = _through_links(root, full)
-        if not contains(root, full):
+        if not within(full, root):
             raise UsageError(f"{given} is outside the project {root}", "Name a path inside it.")
         inner = os.fsencode(full[len(root) :].lstrip("/"))
         if len(inner) > MAX_PATH_BYTES or max(map(len, inner.split(b"/"))) > MAX_NAME_BYTES:

@@ -8,11 +8,11 @@ from deltabox.publish.changeset import (
     ChangeSet,
     collect,
     empty_digest,
-    is_directory,
     is_only_litter,
     with_digests,
 )
 from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.kinds import is_directory
 from deltabox.publish.log import Log
 from deltabox.publish.paths import within
 from deltabox.publish.workspace import Workspace

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
@@ -173,6 +174,8 @@ class Landing:
                 foreground=True, stdout=terms.resolver_stdout
             )
             result = process.finish(self._handle, process.launch(self._handle, spec))
+            if result.signal == signal.SIGINT:  # it had the terminal, so Ctrl-C went to it alone
+                raise KeyboardInterrupt
         cancellation.check()
         if not result.ok:
             raise _also(error, f"The resolver {how_it_failed(result)}.")

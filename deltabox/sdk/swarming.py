@@ -16,6 +16,7 @@ from deltabox.sdk.cancellation import Cancellation, Cancelled
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import Handle
 from deltabox.sdk.landing import require_command
+from deltabox.sdk.preparing import FRESH_TTL_SECONDS
 from deltabox.sdk.process import Piped, Request, Stream
 from deltabox.sdk.results import Attempt, CommandResult, SwarmResult
 from deltabox.session import names
@@ -79,7 +80,7 @@ class Swarm:
             self._forks.append((self._forks or [self._source])[0].fork(f"{stem}-{index}"))
         for fork in self._forks:  # each ends with the commit or abort that empties it
             with fork._handle.held() as held:
-                save_record(held.paths, held.record._replace(ephemeral=True))
+                save_record(held.paths, held.record._replace(ephemeral=True, ttl=FRESH_TTL_SECONDS))
 
     def _work(self, index: int) -> None:
         try:

@@ -5,8 +5,8 @@ import os
 from deltabox.errors import DeltaboxError
 from deltabox.policy.model import session_policy
 from deltabox.policy.rules import PathRules
-from deltabox.publish.changeset import is_directory
 from deltabox.publish.git.locate import git_root
+from deltabox.publish.kinds import is_directory
 from deltabox.publish.paths import ancestors, child
 from deltabox.publish.workspace import Workspace
 from deltabox.sdk.locating import Look, locate, require_writable

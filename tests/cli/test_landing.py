@@ -135,6 +135,15 @@ def test_a_resolver_that_settles_nothing_never_wins(box, resolver, runs):
     assert box.read("old.test") == "theirs\n"
 
 
+def test_an_interrupted_resolver_is_an_interrupt_and_not_a_refusal(box):
+    in_conflict(box)
+    commit = box.spawn("commit", "a", "--on-conflict", "echo asking; exec sleep 600")
+    assert commit.stdout.readline() == "asking\n"
+    commit.send_signal(signal.SIGINT)
+    assert commit.wait(60) in (130, -signal.SIGINT)
+    assert box.changes("a") == {"old.test": "modified"}
+
+
 def test_ours_goes_through_the_gate_too(box):
     in_conflict(box)
     box.run("commit", "a", "--gate", "true", status=3)
