@@ -5,9 +5,10 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 
 from deltabox.errors import DeltaboxError, NotFoundError, UsageError
+from deltabox.policy.host import within
 from deltabox.sdk.project import Project
 from deltabox.sdk.session import Session
-from deltabox.session.discovery import contains, current_directory
+from deltabox.session.discovery import current_directory
 from deltabox.session.names import DEFAULT, NoSessionError
 from deltabox.state.record import VIEW_KINDS
 from deltabox.text import parse_duration
@@ -100,7 +101,7 @@ def caller_directory(project: Project) -> str:
         here = current_directory()
     except DeltaboxError:
         here = project.root
-    return here if contains(project.root, here) else project.root
+    return here if within(here, project.root) else project.root
 
 
 def paths_of(project: Project, given: Sequence[str]) -> list[str]:

@@ -25,11 +25,6 @@ def record_hidden(session: SessionPaths, path: bytes, *, by_policy: bool) -> Non
         save_json(session.file("denials", hashlib.sha256(path).hexdigest()[:32]), record)
 
 
-def mark(session: SessionPaths) -> float:
-    """Take this before a command starts, for `explain`."""
-    return time.time()
-
-
 def explain(
     session: SessionPaths,
     policy: Policy,
@@ -38,7 +33,10 @@ def explain(
     command: Sequence[str] = (),
     environ: Mapping[str, str] = os.environ,
 ) -> list[str]:
-    """Lines for a person. Commands that run side by side in a session share their denials."""
+    """Lines for a person, about what was refused after the time `since`.
+
+    Commands that run side by side in a session share their denials.
+    """
     lines = [
         *_some(list(_hidden(session, since)), "hidden paths"),
         *_some(list(dict.fromkeys(_hosts(session, since))), "refused hosts"),

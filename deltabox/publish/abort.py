@@ -8,8 +8,9 @@ from deltabox.errors import UsageError
 from deltabox.faults import point
 from deltabox.publish import ledger as ledgers
 from deltabox.publish import settling
-from deltabox.publish.changeset import is_directory, require_matches, touched
+from deltabox.publish.changeset import require_matches, touched
 from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.kinds import is_directory
 from deltabox.publish.paths import ancestors, within
 from deltabox.publish.pending import differs
 from deltabox.publish.results import AbortResult, names

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from deltabox.errors import ConflictError, UsageError
-from deltabox.publish.changeset import ChangeSet, collect, identity, is_directory
+from deltabox.publish.changeset import ChangeSet, collect, identity
+from deltabox.publish.kinds import is_directory
 from deltabox.publish.results import CommitResult
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable

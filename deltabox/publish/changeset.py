@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from deltabox.errors import BusyError, NotFoundError
 from deltabox.progress import track
 from deltabox.publish.git.work import GitWork
+from deltabox.publish.kinds import is_directory, is_hollow
 from deltabox.publish.log import Log
 from deltabox.publish.paths import ancestors, is_sidecar, within
 from deltabox.publish.workspace import Workspace
@@ -133,19 +134,6 @@ def require_matches(paths: Sequence[bytes], pending: Iterable[bytes], state: str
             f"nothing is {state} at {printable(min(unmatched))}",
             "Nothing was changed. `deltabox status` lists the session's paths.",
         )
-
-
-def is_directory(version: Version | None) -> bool:
-    return version is not None and version.kind is Kind.DIRECTORY
-
-
-def is_file(version: Version | None) -> bool:
-    return version is not None and version.kind is Kind.FILE
-
-
-def is_hollow(version: Version | None) -> bool:
-    """Whether this is a file whose bytes the session never copied, and the project has lost."""
-    return version is not None and version.kind is Kind.FILE and version.source is None
 
 
 def is_litter(workspace: Workspace, path: bytes, version: Version | None) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from deltabox.publish.changeset import is_file
+from deltabox.publish.kinds import is_file
 from deltabox.publish.refusal import descent_of
 from deltabox.publish.renames import find_renames
 from deltabox.publish.settling import drop

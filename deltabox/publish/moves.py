@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from deltabox.faults import point
 from deltabox.progress import track
+from deltabox.publish.kinds import is_directory, is_leaf
 from deltabox.publish.log import Step, as_bytes, as_text
 from deltabox.publish.stage import copy_version
 from deltabox.publish.tree import DIRECTORY, Tree, version_at
@@ -47,14 +48,6 @@ class Plan(NamedTuple):
         pairs = zip(steps, notes["slots"], strict=True)
         moves = [Move(step, slot and as_bytes(slot), ino) for step, (slot, ino) in pairs]
         return Plan(moves, {as_bytes(path): mode for path, mode in notes["closed"]})
-
-
-def is_directory(version: Version | None) -> bool:
-    return version is not None and version.kind is Kind.DIRECTORY
-
-
-def is_leaf(version: Version | None) -> bool:
-    return version is not None and version.kind is not Kind.DIRECTORY
 
 
 class Mover:

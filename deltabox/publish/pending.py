@@ -3,7 +3,8 @@
 import os
 
 from deltabox.publish import ledger as ledgers
-from deltabox.publish.changeset import is_file, is_only_litter, touched, with_digests
+from deltabox.publish.changeset import is_only_litter, touched, with_digests
+from deltabox.publish.kinds import is_file
 from deltabox.publish.survey import is_settled_by_edit
 from deltabox.publish.workspace import Workspace
 from deltabox_fs.version import Stale, same

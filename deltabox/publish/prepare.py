@@ -8,8 +8,9 @@ from contextlib import suppress
 
 from deltabox.faults import point
 from deltabox.progress import track
+from deltabox.publish.kinds import is_directory, is_leaf
 from deltabox.publish.log import Step
-from deltabox.publish.moves import Move, Plan, is_directory, is_leaf
+from deltabox.publish.moves import Move, Plan
 from deltabox.publish.stage import Staging, sync_path
 from deltabox.publish.tree import Tree
 from deltabox_fs.version import Kind, Stale, Stamp, Version, same

@@ -4,7 +4,7 @@ import os
 import shlex
 
 from deltabox.errors import ConflictError
-from deltabox.publish.changeset import is_directory, is_hollow
+from deltabox.publish.kinds import is_directory, is_hollow
 from deltabox.publish.lineage import Descent
 from deltabox.publish.paths import SIDECAR_SUFFIX
 from deltabox.publish.results import CommitResult, Conflict, Reason

@@ -6,15 +6,8 @@ from deltabox.errors import NotFoundError, UsageError
 from deltabox.publish import ledger as ledgers
 from deltabox.publish import settling
 from deltabox.publish.abort import reverting
-from deltabox.publish.changeset import (
-    collect,
-    is_directory,
-    is_file,
-    is_hollow,
-    is_litter,
-    require_matches,
-    retrying,
-)
+from deltabox.publish.changeset import collect, is_litter, require_matches, retrying
+from deltabox.publish.kinds import is_directory, is_file, is_hollow
 from deltabox.publish.paths import ancestors, parent, within
 from deltabox.publish.refusal import conflict_of
 from deltabox.publish.results import CommitResult, Reason, names

@@ -7,9 +7,10 @@ from contextlib import suppress
 
 from deltabox.faults import point
 from deltabox.publish import ledger as ledgers
-from deltabox.publish.changeset import ChangeSet, collect, identity, is_directory, is_file
+from deltabox.publish.changeset import ChangeSet, collect, identity
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.git.report import GitPlan
+from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.log import Publication
 from deltabox.publish.paths import SIDECAR_SUFFIX, ancestors, parent
 from deltabox.publish.results import CommitResult, Reason

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from deltabox.progress import track
 from deltabox.publish import ledger as ledgers
-from deltabox.publish.changeset import identity, is_directory, is_file, is_hollow, is_litter
+from deltabox.publish.changeset import identity, is_litter
+from deltabox.publish.kinds import is_directory, is_file, is_hollow
 from deltabox.publish.lineage import Lineage
 from deltabox.publish.log import Step
 from deltabox.publish.paths import SIDECAR_SUFFIX, ancestors, child, parent, within

@@ -6,14 +6,8 @@ from typing import NamedTuple
 
 from deltabox.faults import point
 from deltabox.publish import ledger as ledgers
-from deltabox.publish.changeset import (
-    ChangeSet,
-    collect,
-    identity,
-    is_directory,
-    is_file,
-    retrying,
-)
+from deltabox.publish.changeset import ChangeSet, collect, identity, retrying
+from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.merge import Merged, Unmergeable, merge
 from deltabox.publish.paths import SIDECAR_SUFFIX, parent
 from deltabox.publish.refusal import conflict_of, descent_of, detail_of, refusal

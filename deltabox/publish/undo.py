@@ -4,8 +4,8 @@ import os
 
 from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
 from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.kinds import is_directory
 from deltabox.publish.log import Log, Publication, Step
-from deltabox.publish.moves import is_directory
 from deltabox.publish.results import CommitResult, Conflict, Reason
 from deltabox.publish.stage import Staging
 from deltabox.publish.transaction import Publishing, publishing

@@ -1,13 +1,14 @@
 """Unix sockets at paths of any length, and who is at the other end."""
 
-import fcntl
 import os
 import socket
 import struct
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
+
+from deltabox.state.locks import unranked_lock
 
 _MAX_ADDRESS_BYTES = 103  # macOS's; Linux allows 107
 
@@ -59,16 +60,9 @@ def listen(path: str) -> socket.socket:
     return sock
 
 
-@contextmanager
-def starting_lock(directory: str) -> Iterator[None]:
+def starting_lock(directory: str) -> AbstractContextManager[None]:
     """Held by whoever finds no listener in the directory and starts one, or removes its socket."""
-    fd = os.open(directory, os.O_RDONLY)
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX)
-        yield
-    finally:
-        fcntl.flock(fd, fcntl.LOCK_UN)
-        os.close(fd)
+    return unranked_lock(os.open(directory, os.O_RDONLY))
 
 
 def peer_pid(sock: socket.socket) -> int:

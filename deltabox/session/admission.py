@@ -1,18 +1,18 @@
 """Letting a new session into a project: its name is free, and nothing excludes it."""
 
-import fcntl
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from deltabox.errors import BusyError, UsageError
+from deltabox.policy.host import within
 from deltabox.session import registry
-from deltabox.session.discovery import contains, require_suitable
+from deltabox.session.discovery import require_suitable
 from deltabox.session.names import require_valid
 from deltabox.session.trash import dispose
 from deltabox.state.files import save
 from deltabox.state.layout import ProjectPaths, SessionPaths
-from deltabox.state.locks import admission_lock, registry_lock, session_lock
+from deltabox.state.locks import admission_lock, registry_lock, session_lock, unranked_lock
 from deltabox.state.record import ViewKind
 
 # Marks a direct session from the moment it is admitted, long before it has a record.
@@ -63,19 +63,12 @@ def readmit(directory: str, session: SessionPaths, view: ViewKind) -> None:
         os.rename(directory, session.directory)
 
 
-@contextmanager
-def _starting(session: SessionPaths) -> Iterator[None]:
+def _starting(session: SessionPaths) -> AbstractContextManager[None]:
     """The session lock, outside the lock order, so that a fork can hold its source's as well.
 
     That cannot deadlock: whoever waits for a session lock holds no other lock.
     """
-    fd = os.open(session.file("session.lock"), os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX)
-        yield
-    finally:
-        fcntl.flock(fd, fcntl.LOCK_UN)
-        os.close(fd)
+    return unranked_lock(os.open(session.file("session.lock"), os.O_RDWR | os.O_CREAT, 0o600))
 
 
 def clear_if_abandoned(session: SessionPaths) -> bool:
@@ -125,7 +118,7 @@ def _require_no_exclusion(session: SessionPaths, view: ViewKind) -> None:
 def _require_no_overlap(project: ProjectPaths) -> None:
     """Two logs cannot both account for one file. Hold the registry lock."""
     for other in registry.projects(project.state, with_sessions=True):
-        nested = contains(other.root, project.root) or contains(project.root, other.root)
+        nested = within(project.root, other.root) or within(other.root, project.root)
         if nested and other.root != project.root:
             sessions = registry.session_directories(other)
             names = ", ".join(session.name for session in sessions)

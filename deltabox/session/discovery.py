@@ -3,6 +3,7 @@
 import os
 
 from deltabox.errors import DeltaboxError, UsageError
+from deltabox.policy.host import within
 from deltabox.publish.git.locate import top_level
 
 
@@ -22,11 +23,6 @@ def find_root(start: str | None = None) -> str:
     return top_level(start) or start
 
 
-def contains(outer: str, inner: str) -> bool:
-    """Whether `inner` is `outer` or lies below it. Both are real paths."""
-    return inner == outer or inner.startswith(outer.rstrip("/") + "/")
-
-
 def require_directory(root: str) -> None:
     if not os.path.isdir(root):
         trouble = "is not a directory" if os.path.lexists(root) else "does not exist"
@@ -39,12 +35,12 @@ def require_directory(root: str) -> None:
 def require_suitable(root: str, state: str) -> None:
     """Refuse a project in which a command could reach the user's home or deltabox's state."""
     require_directory(root)
-    if contains(root, os.path.realpath(os.path.expanduser("~"))):
+    if within(os.path.realpath(os.path.expanduser("~")), root):
         raise UsageError(
             f"{root} cannot be a project: it holds your home directory",
             "Change to the project's own directory, or name it with --project.",
         )
-    if contains(root, state) or contains(state, root):
+    if within(state, root) or within(root, state):
         raise UsageError(
             f"{root} cannot be a project: it overlaps the state directory {state}",
             "Set DELTABOX_STATE_DIR to a directory outside the project.",

@@ -3,7 +3,6 @@
 It is renamed into the project's trash first, so a crash leaves nothing half there.
 """
 
-import fcntl
 import os
 import sys
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from contextvars import ContextVar
 
 from deltabox.session.registry import names_in
 from deltabox.state.layout import ProjectPaths
+from deltabox.state.locks import unranked_lock
 
 # Up to here, deleting is quicker than starting a process to do it.
 SMALL_ENTRIES = 100
@@ -100,11 +100,8 @@ def _remove(directory: str) -> None:
         fd = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
     except FileNotFoundError:
         return
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX)  # two removers would trip over each other
+    with unranked_lock(fd):  # two removers would trip over each other
         discard(os.fsencode(directory))
-    finally:
-        os.close(fd)
 
 
 def _remove_in_background(directory: str) -> None:

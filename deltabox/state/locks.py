@@ -51,6 +51,25 @@ def registry_lock(state: str) -> "Lock":
     return Lock(Rank.REGISTRY, os.path.join(state, "registry.lock"), shared=False)
 
 
+@contextmanager
+def unranked_lock(fd: int) -> Iterator[None]:
+    """Lock an open file or directory exclusively, and close it afterwards.
+
+    The order is not checked, so the caller must know why this cannot deadlock.
+    """
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        _release(fd)
+
+
+def _release(fd: int) -> None:
+    # Closing alone would leave the lock with any child that inherited the descriptor.
+    fcntl.flock(fd, fcntl.LOCK_UN)
+    os.close(fd)
+
+
 class Lock:
     """A context manager. With `wait` false it raises BusyError instead of waiting."""
 
@@ -71,9 +90,7 @@ class Lock:
 
     def __exit__(self, *_: object) -> None:
         _held.ranks.remove(self._rank)
-        # Closing alone would leave the lock with any child that inherited the descriptor.
-        fcntl.flock(self._fd, fcntl.LOCK_UN)
-        os.close(self._fd)
+        _release(self._fd)
 
     def _acquire(self) -> None:
         mode = fcntl.LOCK_SH if self._shared else fcntl.LOCK_EX

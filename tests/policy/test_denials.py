@@ -1,7 +1,8 @@
 import os
+import time
 
 from deltabox.policy.confine import sandbox_directory
-from deltabox.policy.denials import explain, mark
+from deltabox.policy.denials import explain
 from deltabox.policy.rules import PathRules
 from deltabox_isolation.network.traffic import Traffic
 
@@ -14,7 +15,7 @@ def test_each_denial_since_the_mark_comes_with_its_remedy(host):
     traffic = Traffic(sandbox_directory(session))
     rules.asked_for(b".env.earlier")
     traffic.record("earlier.test", 443, "unlisted")
-    since = mark(session)
+    since = time.time()
     for path in (b"my app/.env", b"my app/.env", b"dump.sql"):
         rules.asked_for(path)
     traffic.record("allowed.test", 443, None)
