@@ -36,7 +36,7 @@ def run(args: Namespace) -> int:
     require_command(args.gate, "gate")
     if find_spec("mcp") is None:
         raise UnavailableError(
-            "the MCP server needs the package 'mcp'", "Install it: pip install 'deltabox[mcp]'"
+            "the MCP server needs the package 'mcp'", "Install deltabox with its 'mcp' extra."
         )
     # The library reads its input in a thread that no exception can reach. Dying is safe: commands
     # end with this process, and a commit is all or nothing.
