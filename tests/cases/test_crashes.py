@@ -41,7 +41,7 @@ def test_a_commit_is_all_or_nothing_and_the_work_is_never_lost(box, view, action
     box.run("commit", "s", env=fault("*", f"trace:{box.root}/trace"))
     new = state(box)
     assert new[1] == "work\ninitial\n"
-    # The transaction's own tests sweep every pass of every point; here, each point's first and last.
+    # The transaction's own tests sweep every pass of a point; this, the first and the last.
     trace = (box.root / "trace").read_text().split()
     points = [f"{name}@{n}" for name in dict.fromkeys(trace) for n in {1, trace.count(name)}]
     reset()

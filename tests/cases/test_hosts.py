@@ -20,7 +20,7 @@ def facilities(box):
 
 
 @pytest.mark.parametrize("ordinary_user", [True, False], ids=["user", "root"])
-@pytest.mark.parametrize("missing", [{"fuse"}, {"namespaces"}, {"fuse", "namespaces"}], ids=str)
+@pytest.mark.parametrize("missing", [["fuse"], ["namespaces"], ["fuse", "namespaces"]], ids=str)
 def test_run_and_commit_work_on_a_fallback_that_is_named_once(missing, ordinary_user):
     require_view("fuse")
     with lacking(**dict.fromkeys(missing, True), ordinary_user=ordinary_user) as box:
