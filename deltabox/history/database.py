@@ -1,6 +1,5 @@
 """history.db: its tables, its lock and its retention."""
 
-import fcntl
 import json
 import os
 import sqlite3
@@ -13,6 +12,7 @@ from deltabox.errors import StateError
 from deltabox.history.event import Event
 from deltabox.history.spool import Record
 from deltabox.state.layout import ProjectPaths
+from deltabox.state.locks import unranked_lock
 
 KEEP_SECONDS = 30 * 86400
 KEEP_EVENTS = 200_000
@@ -49,8 +49,7 @@ def opened(project: ProjectPaths, *, wait: bool = True) -> Iterator[sqlite3.Conn
     path = project.file("history.db")
     lock = os.open(project.file("history.lock"), os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        with closing(sqlite3.connect(path)) as database:
+        with unranked_lock(lock, wait=wait), closing(sqlite3.connect(path)) as database:
             database.execute("PRAGMA synchronous = NORMAL")
             if not database.execute("PRAGMA user_version").fetchone()[0]:
                 database.executescript(_SCHEMA)
@@ -60,9 +59,6 @@ def opened(project: ProjectPaths, *, wait: bool = True) -> Iterator[sqlite3.Conn
             f"the history in {path} cannot be used: {error}",
             "No work depends on it. If the disk is not full, delete that file to start anew.",
         ) from error
-    finally:
-        fcntl.flock(lock, fcntl.LOCK_UN)
-        os.close(lock)
 
 
 def insert(database: sqlite3.Connection, record: Record, id: int | None = None) -> int | None:

@@ -11,7 +11,7 @@ from deltabox.publish import settling
 from deltabox.publish.changeset import require_matches, touched
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.kinds import is_directory
-from deltabox.publish.paths import ancestors, within
+from deltabox.publish.paths import ancestors, enclosing
 from deltabox.publish.pending import differs
 from deltabox.publish.results import AbortResult, names
 from deltabox.publish.transaction import publishing
@@ -35,11 +35,11 @@ def abort(
     whole = not paths or b"" in paths
     roots = {b""} if whole else set(paths)
     with touched(workspace) as git:
-        chosen = [change for change in git.files if within(change.path, roots) is not None]
+        chosen = [change for change in git.files if enclosing(change.path, roots) is not None]
         discarded = [change.path for change in chosen if differs(workspace, change)]
         looked_at = git.changes() if checkpoint or not whole else ()
         repositories = {os.fsencode(change.repository) for change in looked_at}
-        lost_git = {path for path in repositories if within(path, roots) is not None}
+        lost_git = {path for path in repositories if enclosing(path, roots) is not None}
     edits: list[Edit]
     if whole:
         edits = [Revert(root) for root in (b"", *workspace.outside_roots)]
@@ -49,10 +49,10 @@ def abort(
         require_matches(paths, [*(change.path for change in chosen), *lost_git], "pending")
         edits = reverting(workspace, roots)
         # A repository below a reverted directory goes back as a whole.
-        edits += [Thaw(git_dir) for git_dir in view.frozen() if within(git_dir, roots)]
+        edits += [Thaw(git_dir) for git_dir in view.frozen() if enclosing(git_dir, roots)]
 
     ledger = ledgers.load(workspace.paths)
-    settled = {path for path in ledger.unresolved if within(path, roots) is not None}
+    settled = {path for path in ledger.unresolved if enclosing(path, roots) is not None}
     if not whole:
         edits += settling.remove_sidecars(workspace, settled)
     # A command that is still running may write between the look above and the revert below.

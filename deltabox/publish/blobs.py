@@ -8,7 +8,7 @@ from deltabox_fs.content import CHUNK
 from deltabox_fs.version import Kind, Version, check_unchanged, open_version
 
 MAX_TEXT_BYTES = 16 << 20  # a larger file counts as binary, and is only ever streamed
-_SNIFF_BYTES = 8000  # as in git, a NUL this early makes a file binary
+SNIFFED_BYTES = 8000  # as in git, a NUL this early makes a file binary
 
 
 def is_blob(version: Version | None) -> bool:
@@ -31,7 +31,7 @@ def text_of(version: Version | None) -> bytes | None:
         return None
     parts: list[bytes] = []
     for chunk in chunks(version):
-        if not parts and chunk.find(b"\0", 0, _SNIFF_BYTES) >= 0:
+        if not parts and chunk.find(b"\0", 0, SNIFFED_BYTES) >= 0:
             return None
         parts.append(chunk)
     return b"".join(parts)

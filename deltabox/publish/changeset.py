@@ -9,7 +9,7 @@ from deltabox.progress import track
 from deltabox.publish.git.work import GitWork
 from deltabox.publish.kinds import is_directory, is_hollow
 from deltabox.publish.log import Log
-from deltabox.publish.paths import ancestors, is_sidecar, within
+from deltabox.publish.paths import ancestors, enclosing, is_sidecar
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
 from deltabox_fs.content import digested
@@ -118,7 +118,7 @@ def retrying(attempt: Callable[[], T]) -> T:
 def select(changes: list[Change], paths: Sequence[bytes]) -> tuple[list[Change], list[Change]]:
     """The changes at and below `paths` with the new directories that they need, and the rest."""
     roots = set(paths)
-    wanted = {change.path for change in changes if within(change.path, roots) is not None}
+    wanted = {change.path for change in changes if enclosing(change.path, roots) is not None}
     needed = {up for c in changes if c.now and c.path in wanted for up in ancestors(c.path)}
     wanted |= {c.path for c in changes if c.path in needed and not is_directory(c.base)}
     return [c for c in changes if c.path in wanted], [c for c in changes if c.path not in wanted]

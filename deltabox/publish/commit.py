@@ -17,7 +17,7 @@ from deltabox.publish.changeset import (
 )
 from deltabox.publish.git.report import GitPlan
 from deltabox.publish.log import Publication, Step
-from deltabox.publish.paths import within
+from deltabox.publish.paths import enclosing
 from deltabox.publish.refusal import conflict_of, refusal
 from deltabox.publish.results import CommitResult, Conflict, HeldBack, Reason, names
 from deltabox.publish.scratch import Scratch
@@ -277,7 +277,7 @@ def _riders(surveyor: Surveyor, unchanged: Sequence[Change], kept_out: set[bytes
             untouched = theirs and theirs.mtime_ns == base.mtime_ns and same(theirs, base)
             if (
                 untouched
-                and within(path, kept_out) is None
+                and enclosing(path, kept_out) is None
                 and not surveyor.is_hidden(path, theirs)
             ):
                 steps.append(Step(path, theirs, now, internal=True))

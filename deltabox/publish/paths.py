@@ -19,7 +19,7 @@ def ancestors(path: bytes) -> Iterator[bytes]:
         yield path
 
 
-def within(path: bytes, roots: Container[bytes]) -> bytes | None:
+def enclosing(path: bytes, roots: Container[bytes]) -> bytes | None:
     """The innermost of `roots` that is the path or lies above it."""
     while path not in roots:
         if not path:

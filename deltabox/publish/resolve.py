@@ -8,7 +8,7 @@ from deltabox.publish import settling
 from deltabox.publish.abort import reverting
 from deltabox.publish.changeset import collect, is_litter, require_matches, retrying
 from deltabox.publish.kinds import is_directory, is_file, is_hollow
-from deltabox.publish.paths import ancestors, parent, within
+from deltabox.publish.paths import ancestors, enclosing, parent
 from deltabox.publish.refusal import conflict_of
 from deltabox.publish.results import CommitResult, Reason, names
 from deltabox.publish.scratch import Scratch, copy_out
@@ -59,8 +59,8 @@ def _resolve(
     checkpoint: Callable[[], str] | None,
 ) -> CommitResult:
     workspace, roots = surveyor.workspace, set(paths)
-    chosen = [c for c in contests if within(c.change.path, roots) is not None]
-    recorded = {path for path in surveyor.ledger.unresolved if within(path, roots) is not None}
+    chosen = [c for c in contests if enclosing(c.change.path, roots) is not None]
+    recorded = {path for path in surveyor.ledger.unresolved if enclosing(path, roots) is not None}
     settled = {contest.change.path for contest in chosen}
     require_matches(paths, settled | recorded, "in conflict")
     remaining = tuple(conflict_of(surveyor, c) for c in contests if c.change.path not in settled)

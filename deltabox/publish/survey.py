@@ -10,7 +10,7 @@ from deltabox.publish.changeset import identity, is_litter
 from deltabox.publish.kinds import is_directory, is_file, is_hollow
 from deltabox.publish.lineage import Lineage
 from deltabox.publish.log import Step
-from deltabox.publish.paths import SIDECAR_SUFFIX, ancestors, child, parent, within
+from deltabox.publish.paths import SIDECAR_SUFFIX, ancestors, child, enclosing, parent
 from deltabox.publish.results import HeldBack, Reason
 from deltabox.publish.scratch import Scratch
 from deltabox.publish.transaction import Reading
@@ -64,7 +64,7 @@ class Surveyor:
         if hold_back and survey.contests and (ignored := self._ignored(survey.contests)):
             held_back += ignored.values()
             survey = self._compare(
-                [c for c in changes if within(c.path, ignored) is None], held_back
+                [c for c in changes if enclosing(c.path, ignored) is None], held_back
             )
         return survey
 

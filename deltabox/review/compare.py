@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from deltabox.publish.git.locate import git_root, is_git_path
 from deltabox.publish.git.report import GitChange
+from deltabox.publish.kinds import is_directory
 from deltabox.publish.renames import find_renames
 from deltabox.review.model import ChangeKind, Diff, FileChange, Pair
-from deltabox_fs.version import Kind, Version, same
+from deltabox_fs.version import Version, same
 
 _ORDINARY_DIRECTORY_MODES = (0o755, 0o775, 0o700, 0o750)  # what the usual umasks give
 
@@ -45,7 +46,7 @@ def compare(
     sources = {pair.path: pair.before for pair in listed if pair.path in moved}
 
     def folded(path: bytes, version: Version | None) -> bytes | None:
-        directory = path if _is_directory(version) else path.rpartition(b"/")[0]
+        directory = path if is_directory(version) else path.rpartition(b"/")[0]
         return ignored(directory) if ignored and directory else None
 
     changes = []
@@ -70,12 +71,8 @@ def compare(
 def _without_implied(pair: Pair) -> Pair:
     """For a path with changes below it: drop the side that only says a directory came or went."""
     path, before, after = pair
-    if _is_directory(before) and not _is_directory(after):
+    if is_directory(before) and not is_directory(after):
         return Pair(path, None, after)
-    if after and _is_directory(after) and not _is_directory(before):
+    if after and is_directory(after) and not is_directory(before):
         return Pair(path, before, None) if after.mode & 0o777 in _ORDINARY_DIRECTORY_MODES else pair
     return pair
-
-
-def _is_directory(version: Version | None) -> bool:
-    return version is not None and version.kind is Kind.DIRECTORY

@@ -12,7 +12,6 @@ from deltabox_fs.version import Kind
 
 class Palette(NamedTuple):
     bold: str = ""
-    dim: str = ""
     red: str = ""
     green: str = ""
     yellow: str = ""
@@ -25,7 +24,7 @@ class Palette(NamedTuple):
 
 
 _PLAIN = Palette()
-_COLORS = Palette(*(f"\x1b[{code}m" for code in (1, 2, 31, 32, 33, 36, "")))
+_COLORS = Palette(*(f"\x1b[{code}m" for code in (1, 31, 32, 33, 36, "")))
 
 
 class Fold(NamedTuple):

@@ -14,7 +14,7 @@ from deltabox.publish.changeset import (
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.kinds import is_directory
 from deltabox.publish.log import Log
-from deltabox.publish.paths import within
+from deltabox.publish.paths import enclosing
 from deltabox.publish.workspace import Workspace
 from deltabox.review.compare import compare
 from deltabox.review.model import Diff
@@ -138,7 +138,7 @@ class _State:
         self.changes = {
             change.path: change
             for change in touched
-            if within(change.path, roots) is not None
+            if enclosing(change.path, roots) is not None
             and not is_git_path(change.path)
             and not is_only_litter(workspace, change)
         }
@@ -173,7 +173,7 @@ def _published_between(
         step.path
         for entry in entries
         for step in (entry.changes if entry else ())
-        if within(step.path, roots) is not None
+        if enclosing(step.path, roots) is not None
         and not workspace.rules.absent(step.path, is_directory(step.before or step.after))
     }
 

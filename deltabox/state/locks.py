@@ -52,13 +52,14 @@ def registry_lock(state: str) -> "Lock":
 
 
 @contextmanager
-def unranked_lock(fd: int) -> Iterator[None]:
+def unranked_lock(fd: int, *, wait: bool = True) -> Iterator[None]:
     """Lock an open file or directory exclusively, and close it afterwards.
 
-    The order is not checked, so the caller must know why this cannot deadlock.
+    The order is not checked, so the caller must know why this cannot deadlock. Without `wait`,
+    a lock that is taken raises BlockingIOError.
     """
     try:
-        fcntl.flock(fd, fcntl.LOCK_EX)
+        fcntl.flock(fd, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
     finally:
         _release(fd)

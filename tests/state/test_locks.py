@@ -7,7 +7,13 @@ import pytest
 from deltabox.errors import BusyError
 from deltabox.publish.transaction import publishing
 from deltabox.state.layout import ProjectPaths
-from deltabox.state.locks import LockOrderError, admission_lock, operation_lock, session_lock
+from deltabox.state.locks import (
+    LockOrderError,
+    admission_lock,
+    operation_lock,
+    session_lock,
+    unranked_lock,
+)
 
 HOLD = """
 import sys
@@ -54,3 +60,16 @@ def test_a_long_wait_names_the_holder(session):
         waiter = holder(session)
         assert f"session lock (last taken by process {os.getpid()})" in waiter.stderr.readline()
     assert waiter.communicate()[0] == "held\n"
+
+
+def test_an_unranked_lock_ends_with_its_block_though_a_copy_of_the_descriptor_lives(tmp_path):
+    def take():
+        with unranked_lock(os.open(tmp_path, os.O_RDONLY), wait=False):
+            pass
+
+    fd = os.open(tmp_path, os.O_RDONLY)
+    inherited = os.dup(fd)
+    with unranked_lock(fd), pytest.raises(BlockingIOError):
+        take()
+    take()
+    os.close(inherited)

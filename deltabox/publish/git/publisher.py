@@ -16,7 +16,7 @@ from deltabox.publish.git.pointers import written_version
 from deltabox.publish.git.report import GitChange, GitPlan, Held
 from deltabox.publish.git.roots import Root, Roots
 from deltabox.publish.git.sides import Side, Unsupported
-from deltabox.publish.paths import within
+from deltabox.publish.paths import enclosing
 from deltabox.publish.scratch import copy_out
 from deltabox.publish.stage import Staging
 from deltabox.publish.tree import Tree
@@ -80,7 +80,7 @@ class Publisher:
         self, tree: Tree, staging: Staging, session: str, allow_hooks: bool, skip: Collection[bytes]
     ) -> GitPlan:
         skipped = set(skip)
-        roots = [root for root in self._roots.roots if within(root.path, skipped) is None]
+        roots = [root for root in self._roots.roots if enclosing(root.path, skipped) is None]
         plan = self._merge(roots, tree, session, allow_hooks)
         outcomes = self._outcomes.values()
         steps = tuple(step for out in outcomes if out.writes for step in out.steps(staging))
@@ -210,7 +210,7 @@ def _thaw(root: Root, *, keep_objects: bool) -> Iterator[Edit]:
     for change in root.changes:
         live = frozen_by(change.path, [root.path]) is None
         added = change.now and (change.base is None or change.now.kind is Kind.DIRECTORY)
-        if live and not (keep_objects and added) and within(change.path, reverted) is None:
+        if live and not (keep_objects and added) and enclosing(change.path, reverted) is None:
             reverted.add(change.path)
             yield Revert(change.path)
     yield Thaw(root.path)

@@ -10,7 +10,7 @@ from deltabox.publish.git.locate import gitfile_target
 from deltabox.publish.git.pointers import Places, written_version
 from deltabox.publish.git.report import Held
 from deltabox.publish.git.sides import Side, Unsupported
-from deltabox.publish.paths import parent, within
+from deltabox.publish.paths import enclosing, parent
 from deltabox_fs.version import Kind
 from deltabox_fs.view import Change, View
 
@@ -79,7 +79,7 @@ class Roots:
         layout.removed |= gone
         repositories: defaultdict[bytes, list[Change]] = defaultdict(list)
         for change in root.changes:
-            if gone and within(change.path, gone) is not None:
+            if gone and enclosing(change.path, gone) is not None:
                 root.removals.append(change)
             else:
                 repositories[layout.common_of(root.path, change.path)].append(change)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.git.report import GitChange, GitPlan
-from deltabox.publish.paths import within
+from deltabox.publish.paths import enclosing
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.view import Change, Edit, Thaw, View
 
@@ -100,7 +100,7 @@ class GitWork:
         frozen = self._view.frozen()
         if (frozen or self._changes) and self._in_use(running):
             return []  # it all stays pending, and the next plan finds what has landed
-        done = {path for path in self._removed if within(path, self._skipped) is None}
+        done = {path for path in self._removed if enclosing(path, self._skipped) is None}
         edits: list[Edit] = [Thaw(p) for p in frozen if p not in self._busy - done]
         if self._publisher:
             edits += self._publisher.after_commit(frozen, running=running)
