@@ -33,6 +33,8 @@ def test_a_commit_is_all_or_nothing_and_the_work_is_never_lost(box, view, action
     def reset(point=None):
         assert box.json("diff", "s") == empty, point
         box.run("session", "stop", "s")
+        for marker in box.state.glob("projects/*/pruned"):
+            marker.unlink()  # so that the next commit prunes as well
         box.host("git reset -q --hard HEAD~ && git clean -qfd")
         box.host("git reflog expire --expire=all --all && git prune && rm -f .git/objects/pack/*")
         assert state(box) == old

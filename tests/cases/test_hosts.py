@@ -37,7 +37,7 @@ def test_run_and_commit_work_on_a_fallback_that_is_named_once(missing, ordinary_
         assert box.read("file") == "new\n"
 
         lacks = {name for name, each in facilities(box).items() if not each["available"]}
-        assert lacks == missing
+        assert lacks == set(missing)
 
 
 def test_a_required_protection_that_is_missing_stops_the_command():
