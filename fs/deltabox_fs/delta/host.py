@@ -74,7 +74,8 @@ class Host:
 
 def read_xattrs(where: bytes) -> tuple[tuple[bytes, bytes], ...]:
     """A file's own attributes and ACLs. Security labels belong to the host, and are left out."""
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise NotImplementedError("the fuse view runs on Linux only")
     try:
         names = map(os.fsencode, os.listxattr(where, follow_symlinks=False))
         return tuple(
