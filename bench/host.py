@@ -43,6 +43,9 @@ def move_in(root: Path, *, want_xfs: bool) -> Path | None:
         _quietly("mount", "--make-rprivate", "/")
         _quietly("mknod", "-m", "666", root / "fuse", "c", "10", "229")
         _quietly("mount", "--bind", root / "fuse", "/dev/fuse")  # some hosts keep it for root
+        entry = f"bench:x:{ORDINARY_ID}:{ORDINARY_ID}::{home}:/bin/sh\n"  # fusermount3 wants a name
+        (root / "passwd").write_text(Path("/etc/passwd").read_text() + entry)
+        _quietly("mount", "--bind", root / "passwd", "/etc/passwd")
         if want_xfs and shutil.which("mkfs.xfs"):
             xfs, image = root / "xfs", root / "xfs.image"
             xfs.mkdir()
