@@ -14,6 +14,7 @@ from bench.measure import SUBJECT, Result, Sampler, Target, check, compare, run,
 from bench.sandboxes import CLONE, NATIVE, OVERLAY, Sandbox, Shell, sandboxes
 from bench.site import Site
 
+EMPTY = ":"
 GREP = "grep -r --exclude-dir=.git -l import . | wc -l"
 AS_OVERLAY = Target(OVERLAY, 1)
 CLONE_AS_NATIVE = Target(NATIVE, 1.05, CLONE)
@@ -32,10 +33,12 @@ def _warm(
     with ExitStack() as stack:
         shells: dict[str, Shell] = {}
 
-        def sample(name: str, sandbox: Sandbox) -> float:
+        def sample(name: str, sandbox: Sandbox) -> float | list[float]:
             if name not in shells:
                 shells[name] = stack.enter_context(sandbox(site, project))
                 shells[name](script)
+            if script == EMPTY:  # so short that the last contender's clean-up would swamp it
+                return [_checked(shells[name], script, out) for _ in range(20)][10:]
             return _checked(shells[name], script, out)
 
         samplers = {name: partial(sample, name, box) for name, box in sandboxes(site).items()}
@@ -59,7 +62,7 @@ def _fresh(site: Site, project: Path, script: str, out: str, first: str = "") ->
 
 
 def empty_command(site: Site) -> Iterator[Result]:
-    yield _warm(site, site.django, "sh -c :", ":", "", 100, Target(NATIVE, 4))
+    yield _warm(site, site.django, "sh -c :", EMPTY, "", 10, Target(NATIVE, 4))
 
 
 def reading(site: Site) -> Iterator[Result]:

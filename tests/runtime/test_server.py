@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import deltabox
+import deltabox_fs
+import deltabox_isolation
 from deltabox.runtime import sockets
 from deltabox.runtime.spawn import LAUNCHER
 from tests.runtime.background import PATIENCE, kill, server_pids, wait_for_exit
@@ -144,7 +146,10 @@ def installed(box):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
     shutil.copytree(Path(deltabox.__file__).parent, box.root / "source/deltabox")
     (packages,) = prefix.glob("lib/*/site-packages")
-    (packages / "paths.pth").write_text("\n".join([str(box.root / "source"), *sys.path]))
+    roots = [Path(package.__file__).parents[1] for package in (deltabox_fs, deltabox_isolation)]
+    (packages / "paths.pth").write_text(
+        "\n".join(map(str, [box.root / "source", *roots, *sys.path]))
+    )
     shutil.copy(LAUNCHER, prefix / "bin")
     (box.root / "deltabox").symlink_to(prefix / "bin/deltabox")
     box.run("session", "start", "--name", "s")
