@@ -4,9 +4,10 @@ import errno
 import os
 import sys
 
-from deltabox_fs.version import Kind, Version, check_unchanged, open_version
+from deltabox_fs.version import Hold, Kind, Version, check_unchanged, open_version
 
 CHUNK = 1 << 20
+_WINDOW = 16 * CHUNK
 _FICLONE = 0x40049409
 _CANNOT = {errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTTY, errno.EPERM}
 
@@ -22,12 +23,28 @@ def digest_fd(fd: int) -> str:
     return hasher.hexdigest()
 
 
+def _digest_mapped(fd: int) -> str:
+    """Twice as quick for a large file, but a truncation meanwhile would kill the process."""
+    from mmap import ACCESS_READ, mmap
+
+    from blake3 import blake3
+
+    # A number, unlike AUTO, gives the hasher threads of its own, which a later fork does not miss.
+    hasher = blake3(max_threads=min(os.cpu_count() or 1, 8))
+    size = os.fstat(fd).st_size
+    for offset in range(0, size, _WINDOW):
+        with mmap(fd, min(_WINDOW, size - offset), access=ACCESS_READ, offset=offset) as window:
+            hasher.update(window)
+    return hasher.hexdigest()
+
+
 def digested(version: Version) -> Version:
     """The version with its digest filled in. Raises Stale if the bytes have moved."""
     if version.kind is not Kind.FILE or version.digest is not None:
         return version
     with open_version(version) as file:
-        digest = digest_fd(file.fileno())
+        mapped = version.hold is Hold.MOVABLE and version.size >= _WINDOW
+        digest = (_digest_mapped if mapped else digest_fd)(file.fileno())
         check_unchanged(version, file.fileno())
     return version._replace(digest=digest)
 
