@@ -34,5 +34,5 @@ def _lines(result: CommitResult) -> Iterator[str]:
         yield f"undone, by publication {result.seq}"
     else:
         yield "nothing to undo: the project already has those versions"
-    yield from listing("put back", result.published)
+    yield from listing("reverted", result.published)
     yield from detail_lines(result)

@@ -1,8 +1,11 @@
 """Taking a publication back, by a new one that is held to the same rules."""
 
 import os
+from collections.abc import Iterator
 
 from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
+from deltabox.policy.model import Policy
+from deltabox.policy.rules import PathRules
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.kinds import is_directory
 from deltabox.publish.log import Log, Publication, Step
@@ -11,7 +14,7 @@ from deltabox.publish.stage import Staging
 from deltabox.publish.transaction import Publishing, publishing
 from deltabox.state.layout import ProjectPaths
 from deltabox.text import printable
-from deltabox_fs.version import Stale, Version, same
+from deltabox_fs.version import Kind, Stale, Version, same
 
 SESSION = "(undo)"
 _GIT_NOTE = "git's branches and commits were left as they are; `git reflog` shows where they were."
@@ -81,15 +84,33 @@ def _reversed(held: Publishing, entry: Publication) -> list[Step]:
             refused[path] = _reason(now, after)
         # The time is now's, so that make rebuilds. The digest is taken again from the kept file.
         steps[path] = Step(path, now, before and before._replace(mtime_ns=0, digest=None))
+    rules = PathRules(Policy(), held.project)
+    litter: list[Step] = []
     for path, now, wanted, _ in steps.values():
         if is_directory(now) and not is_directory(wanted):
-            if any(os.path.join(path, name) not in steps for name in held.tree.names(path)):
-                refused.setdefault(path, (Reason.DIRECTORY_IN_USE, "more has been put in it"))
+            for other, found in _others(held, steps, path):
+                if found.kind is not Kind.SOCKET and not rules.disposable(
+                    other, is_directory(found)
+                ):
+                    refused.setdefault(path, (Reason.DIRECTORY_IN_USE, "more has been put in it"))
+                    break
+                litter.append(Step(other, found, None, internal=True))
         elif wanted and not _has_place(held, steps, path):
             refused.setdefault(path, (Reason.DIRECTORY_GONE, "its directory has been replaced"))
     if refused:
         raise _refusal(held.log, entry, refused)
-    return list(steps.values())
+    return [*steps.values(), *litter]
+
+
+def _others(
+    held: Publishing, steps: dict[bytes, Step], directory: bytes
+) -> Iterator[tuple[bytes, Version]]:
+    """What lies in a directory, at any depth, that no step deals with."""
+    for path in [os.path.join(directory, name) for name in held.tree.names(directory)]:
+        if path not in steps and (found := held.tree.look(path)):
+            yield path, found
+            if is_directory(found):
+                yield from _others(held, steps, path)
 
 
 def _has_place(held: Publishing, steps: dict[bytes, Step], path: bytes) -> bool:

@@ -349,6 +349,13 @@ def test_undo_refuses_to_replace_later_work(scene, later):
     assert tree(scene.root) == before
 
 
+def test_undo_takes_caches_along_with_their_directory(scene):
+    scene.change({"d/x.py": "published"})
+    write_files(scene.root, {"d/__pycache__/x.pyc": "cache", "__pycache__/y.pyc": "cache"})
+    assert undo(scene.paths).published == ("d", "d/x.py")
+    assert sorted(tree(scene.root)) == ["__pycache__", "__pycache__/y.pyc"]
+
+
 def test_pruning_spares_what_a_session_needs(scene):
     for text in "123":
         scene.change({"a": text})
