@@ -95,7 +95,8 @@ def test_stopping_the_helper_ends_commands_with_a_reason(start, session):
 
 def _states(marker):
     """The states of the processes whose command line has the marker."""
-    with os.popen("ps -A -o state= -o args=") as listing:
+    # ps deadlocks as it starts if AddressSanitizer is preloaded.
+    with os.popen("env -u LD_PRELOAD ps -A -o state= -o args=") as listing:
         return {line.split()[0][0] for line in listing if marker in line}
 
 
