@@ -61,6 +61,10 @@ static void mirror_stop(struct job *job, int number)
         order(job, SIGCONT);
         return;
     }
+    /* The shell watches the caller, which the same Ctrl-Z has stopped, and may have continued the
+     * group already: a stop now would outlast that. The session leader's group never stops. */
+    if (!terminal->lent && !wants_terminal && job->request->parent >= 0 && getpgrp() != getsid(0))
+        return;
     /* The terminal would have stopped the whole of this group, had the command been in it. */
     pid_t target = terminal->lent || wants_terminal ? 0 : getpid();
     terminal_reclaim(terminal);
