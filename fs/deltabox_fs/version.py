@@ -28,13 +28,15 @@ class Kind(StrEnum):
         return _KINDS.get(stat.S_IFMT(st_mode), Kind.DEVICE)
 
 
-_KINDS = {
-    stat.S_IFREG: Kind.FILE,
-    stat.S_IFDIR: Kind.DIRECTORY,
-    stat.S_IFLNK: Kind.SYMLINK,
-    stat.S_IFIFO: Kind.FIFO,
-    stat.S_IFSOCK: Kind.SOCKET,
+TYPE_BITS = {
+    Kind.FILE: stat.S_IFREG,
+    Kind.DIRECTORY: stat.S_IFDIR,
+    Kind.SYMLINK: stat.S_IFLNK,
+    Kind.FIFO: stat.S_IFIFO,
+    Kind.SOCKET: stat.S_IFSOCK,
+    Kind.DEVICE: stat.S_IFCHR,
 }
+_KINDS = {bits: kind for kind, bits in TYPE_BITS.items()}
 
 
 class Stamp(NamedTuple):

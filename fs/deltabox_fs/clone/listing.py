@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from deltabox_fs.delta.paths import join, within
-from deltabox_fs.version import Kind, Stamp, Version
+from deltabox_fs.version import TYPE_BITS, Kind, Stamp, Version
 
 # mode, linked, name length, target length, ino, size, mtime, ctime; then the name and the target
 _RECORD = struct.Struct("<HHHHQqqq")
@@ -39,7 +39,7 @@ class Entry(NamedTuple):
     @staticmethod
     def of_version(version: Version) -> "Entry":
         """A version with no stamp gets one that no file has."""
-        mode = _FORMATS[version.kind] | version.mode
+        mode = TYPE_BITS[version.kind] | version.mode
         if version.kind is Kind.DIRECTORY:
             return Entry(mode)
         ino, _, _, ctime_ns = version.stamp or (0, 0, 0, -int.from_bytes(os.urandom(7)))
@@ -66,16 +66,6 @@ class Entry(NamedTuple):
             target=self.target or None,
             stamp=self.stamp if self.ino else None,
         )
-
-
-_FORMATS = {
-    Kind.FILE: stat.S_IFREG,
-    Kind.DIRECTORY: stat.S_IFDIR,
-    Kind.SYMLINK: stat.S_IFLNK,
-    Kind.FIFO: stat.S_IFIFO,
-    Kind.SOCKET: stat.S_IFSOCK,
-    Kind.DEVICE: stat.S_IFCHR,
-}
 
 
 def _wrapped(time_ns: int) -> int:

@@ -9,16 +9,7 @@ from deltabox_fs.delta.paths import ancestors, join
 from deltabox_fs.delta.records import FIRST_INO, Inode
 from deltabox_fs.delta.snapshot import Seen, Snapshot
 from deltabox_fs.delta.tables import Tables
-from deltabox_fs.version import Kind, Version
-
-TYPE_BITS = {
-    Kind.FILE: stat.S_IFREG,
-    Kind.DIRECTORY: stat.S_IFDIR,
-    Kind.SYMLINK: stat.S_IFLNK,
-    Kind.FIFO: stat.S_IFIFO,
-    Kind.SOCKET: stat.S_IFSOCK,
-    Kind.DEVICE: stat.S_IFCHR,
-}
+from deltabox_fs.version import TYPE_BITS, Kind, Version
 
 
 def failure(number: int, path: bytes | None = None) -> OSError:

@@ -11,8 +11,8 @@ from deltabox_fs.delta import paths
 from deltabox_fs.delta.epoch import new_epoch
 from deltabox_fs.delta.records import META, Entry
 from deltabox_fs.delta.snapshot import xattrs_of
-from deltabox_fs.delta.tree import TYPE_BITS, failure
-from deltabox_fs.version import Kind, Stale, Version, check_unchanged, open_version
+from deltabox_fs.delta.tree import failure
+from deltabox_fs.version import TYPE_BITS, Kind, Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import Edit, Put, Revert, Settle
 
 if TYPE_CHECKING:
