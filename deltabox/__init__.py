@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from deltabox.publish.git.report import GitChange
     from deltabox.publish.results import AbortResult, CommitResult, Conflict, HeldBack
     from deltabox.review.hunks import Hunk
-    from deltabox.review.model import Diff, FileChange
+    from deltabox.sdk.diff import Diff, FileChange
     from deltabox.sdk.files import Files
     from deltabox.sdk.process import Process
     from deltabox.sdk.project import Project, projects
@@ -55,7 +55,7 @@ _MODULES = {
     "publish.git.report": "GitChange",
     "publish.results": "AbortResult CommitResult Conflict HeldBack",
     "review.hunks": "Hunk",
-    "review.model": "Diff FileChange",
+    "sdk.diff": "Diff FileChange",
     "sdk.files": "Files",
     "sdk.process": "Process",
     "sdk.project": "Project projects",

@@ -104,6 +104,11 @@ def caller_directory(project: Project) -> str:
     return here if within(here, project.root) else project.root
 
 
-def paths_of(project: Project, given: Sequence[str]) -> list[str]:
-    """PATH arguments, which are relative to the caller."""
-    return [path and os.path.join(caller_directory(project), path) for path in given]
+def path_of(project: Project, given: str) -> str:
+    """A PATH argument, which is relative to the caller."""
+    return given and os.path.join(caller_directory(project), given)
+
+
+def paths_of(project: Project, given: Sequence[str]) -> list[str] | None:
+    """None, for the whole project, if none is given."""
+    return [path_of(project, path) for path in given] or None

@@ -25,7 +25,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     given = arguments.take_operand(args)
     session = arguments.session_of(args)
-    [path] = arguments.paths_of(session.project, [given])
+    path = arguments.path_of(session.project, given)
     if args.json:
         from blake3 import blake3
 

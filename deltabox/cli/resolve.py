@@ -26,9 +26,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     session = arguments.session_of(args)
-    if not args.rest:
+    if (paths := arguments.paths_of(session.project, args.rest)) is None:
         raise UsageError("no path was given", "Name the paths after '--'; '.' means all of them.")
-    paths = arguments.paths_of(session.project, args.rest)
     return report(lambda: session.resolve(paths, args.side), _lines, as_json=args.json)
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 
 from deltabox.cli.output import emit_json, wants_colour
 from deltabox.cli.paging import add_display_flags, page, terminal_size
-from deltabox.review.model import Diff
+from deltabox.sdk.diff import Diff
 
 
 def add_diff_forms(parser: ArgumentParser) -> None:
@@ -21,7 +21,8 @@ def add_diff_forms(parser: ArgumentParser) -> None:
     add_display_flags(parser)
 
 
-def show_diff(diff: Diff, args: Namespace, *, fold: bool = True) -> None:
+def show_diff(shown: Diff, args: Namespace, *, fold: bool = True) -> None:
+    diff = shown._found
     if args.json:
         emit_json(diff.to_json())
         return

@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     given = arguments.take_operand(args)
     session = arguments.session_of(args)
-    [path] = arguments.paths_of(session.project, [given])
+    path = arguments.path_of(session.project, given)
     written = session.files.write(path, sys.stdin.buffer, expect=args.expect)
     if args.json:
         emit_json(written.to_json())

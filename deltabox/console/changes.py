@@ -3,7 +3,7 @@
 from deltabox import Session
 from deltabox.console.calls import Context, Json
 from deltabox.console.diffs import listing
-from deltabox.errors import ConflictError, UsageError
+from deltabox.errors import ConflictError
 
 
 def pending(context: Context, session: Session) -> Json:
@@ -19,7 +19,7 @@ def commit(
 ) -> Json:
     """A refusal over conflicts is an answer here, with `refused` set."""
     try:
-        result = session.commit(_chosen(paths), message=message or None, expect=expect)
+        result = session.commit(paths, message=message or None, expect=expect)
     except ConflictError as error:
         if error.conflicts:
             return _refusal(error)
@@ -33,7 +33,7 @@ def commit(
 
 
 def discard(session: Session, paths: list[str] | None = None) -> Json:
-    result = session.abort(_chosen(paths))
+    result = session.abort(paths)
     return {"count": len(result.discarded), "checkpoint": result.checkpoint}
 
 
@@ -44,12 +44,6 @@ def sync(session: Session) -> Json:
         if not error.conflicts:
             raise
         return _refusal(error)
-
-
-def _chosen(paths: list[str] | None) -> list[str]:
-    if paths == []:  # to the SDK, that would mean everything
-        raise UsageError("no file is chosen", "Choose at least one.")
-    return paths or []
 
 
 def _refusal(error: ConflictError) -> Json:

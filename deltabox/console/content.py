@@ -7,9 +7,8 @@ from deltabox.console.colouring import Colourist, Colours
 
 PAGE_LINES = 1000
 MAX_LINE_CHARACTERS = 5000
-MAX_TEXT_BYTES = 16 << 20
 MAX_IMAGE_BYTES = 32 << 20
-SNIFFED_BYTES = 8000
+MAGIC_BYTES = 16  # enough for `image_type`
 
 # Formats that hold only pixels. SVG can hold a script, so it is shown as the text that it is.
 _IMAGES = {

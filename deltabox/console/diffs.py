@@ -6,17 +6,18 @@ The diff stays on a shelf, so the lines always belong to the digest that came wi
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import IO, Literal
 
 from deltabox import Diff, FileChange, Hunk
 from deltabox.console.calls import Context, Json
-from deltabox.console.content import PAGE_LINES, SNIFFED_BYTES, Painter, decode, image_type
+from deltabox.console.content import MAGIC_BYTES, PAGE_LINES, Painter, decode, image_type
 from deltabox.errors import NotFoundError
-from deltabox.review.model import reading
-from deltabox_fs.version import Kind, Version, open_version
 
 _WHOLE_FILE = 1 << 30
+
+Side = Literal["old", "new"]
 
 
 def listing(context: Context, diff: Diff) -> Json:
@@ -44,14 +45,13 @@ def unfold(diff: Diff, directory: str | None) -> list[Json]:
 def compare(context: Context, diff: Diff, index: int, start: int = 0, whole: bool = False) -> Json:
     """One page of a file's diff. `rows` is None if the file is not text."""
     change = _change(diff, index)
-    described = change.to_json() | {"base_lost": change.base_lost and change.content_changed}
+    described = change.to_json() | {"base_lost": change.base_lost}
     hunks = change.hunks(_WHOLE_FILE) if whole else change.hunks()
     if hunks is None:
-        images = [_image(change, side) for side in (change.before, change.after)]
-        return described | {"rows": None, "images": images}
-    before, after = (hunks and change.texts()) or (b"", b"")
-    old = Painter(context.colourist, change.old_path or change.path, decode(before))
-    new = Painter(context.colourist, change.path, decode(after))
+        return described | {"rows": None, "images": [_image(change, "old"), _image(change, "new")]}
+    before, after = (_text(change, "old"), _text(change, "new")) if hunks else ("", "")
+    old = Painter(context.colourist, change.old_path or change.path, before)
+    new = Painter(context.colourist, change.path, after)
     signs = Counter(line[:1] for hunk in hunks for line in hunk.lines)
     rows: list[Json] = []
     for sign, left, right, line in islice(_numbered(hunks), start, start + PAGE_LINES):
@@ -67,13 +67,8 @@ def compare(context: Context, diff: Diff, index: int, start: int = 0, whole: boo
     return described | {"rows": rows, "total": total, "lines": [signs[b"+"], signs[b"-"]]}
 
 
-def diff_bytes(diff: Diff, index: int, side: Literal["old", "new"]) -> IO[bytes]:
-    change = _change(diff, index)
-    version = change.before if side == "old" else change.after
-    if version is None or not _is_readable(version):
-        raise NotFoundError(f"{change.path} has no {side} content", "Load the diff again.")
-    with reading(change.path):
-        return open_version(version)
+def diff_bytes(diff: Diff, index: int, side: Side) -> IO[bytes]:
+    return _change(diff, index).open(side)
 
 
 def _change(diff: Diff, index: int) -> FileChange:
@@ -93,19 +88,21 @@ def _numbered(hunks: Iterable[Hunk]) -> Iterator[tuple[str, int, int, bytes]]:
             old, new = old + (sign != "+"), new + (sign != "-")
 
 
-def _image(change: FileChange, version: Version | None) -> str | None:
-    if version is None or not _is_readable(version):
-        return None
-    with reading(change.path), open_version(version) as file:
-        return image_type(file.read(SNIFFED_BYTES), version.size)
+def _text(change: FileChange, side: Side) -> str:
+    """Only to colour the hunks by."""
+    with suppress(NotFoundError), change.open(side) as file:
+        return decode(file.read())
+    return ""
 
 
-def _is_readable(version: Version) -> bool:
-    return version.kind is Kind.FILE and version.source is not None
+def _image(change: FileChange, side: Side) -> str | None:
+    with suppress(NotFoundError), change.open(side) as file:
+        return image_type(file.read(MAGIC_BYTES), file.seek(0, os.SEEK_END))
+    return None
 
 
 def _is_link(change: FileChange) -> bool:
-    return any(side and side.kind is Kind.SYMLINK for side in (change.before, change.after))
+    return any(side and side.type == "symlink" for side in (change.old, change.new))
 
 
 CALLS = (unfold, compare, diff_bytes)

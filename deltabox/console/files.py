@@ -10,10 +10,10 @@ from deltabox import Session
 from deltabox.console import content as contents
 from deltabox.console.calls import Context, Json
 from deltabox.errors import ConflictError, NotFoundError
+from deltabox.publish.blobs import MAX_TEXT_BYTES
+from deltabox.sdk.files import Side, is_binary
 
 MAX_EDIT_BYTES = 1 << 20
-
-Side = Literal["ours", "base", "theirs"]
 
 
 def browse(session: Session, path: str) -> list[Json]:
@@ -60,10 +60,10 @@ def describe(
     context: Context, path: str, file: IO[bytes], start: int = 0
 ) -> tuple[Json, bytes | None]:
     """A page of the file, and all its bytes if it is text. The digest is of the bytes read."""
-    data = file.read(contents.MAX_TEXT_BYTES + 1)
+    data = file.read(MAX_TEXT_BYTES + 1)
     digest, size = digest_of(file, data), file.tell()
     described: Json = {"digest": digest, "size": size, "rows": None, "text": None}
-    if size > contents.MAX_TEXT_BYTES or b"\0" in data[: contents.SNIFFED_BYTES]:
+    if size > MAX_TEXT_BYTES or is_binary(data):
         return described | {"image": contents.image_type(data, size)}, None
     text = contents.decode(data)
     lines = text.removesuffix("\n").split("\n") if text else []

@@ -92,7 +92,7 @@ def _size(context: Context, session: Session, status: Status) -> Json:
 
 def _count(diff: Diff) -> Json:
     changes = [change for change in diff.changes if change.ignored_directory is None]
-    sides = (side for change in changes for side in (change.before, change.after) if side)
+    sides = (side for change in changes for side in (change.old, change.new) if side)
     lines = None
     if sum(side.size for side in sides) <= MAX_COUNTED_BYTES:
         counts = [change.line_counts() or (0, 0) for change in changes]

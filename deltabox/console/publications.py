@@ -7,13 +7,9 @@ from deltabox.console.diffs import listing
 PAGE_ENTRIES = 50
 
 
-def log(project: Project, after: int = 0, before: int | None = None) -> list[Json]:
-    """The newest page of the entries between two numbers, newest first."""
-    if before is None:
-        entries = project.log(since=after, limit=PAGE_ENTRIES)
-    else:
-        first = max(after, before - 1 - PAGE_ENTRIES)
-        entries = [entry for entry in project.log(since=first) if entry.seq < before]
+def log(project: Project, after: int | None = None, before: int | None = None) -> list[Json]:
+    """A page, newest first."""
+    entries = project.log(after=after, before=before, limit=PAGE_ENTRIES)
     return [
         entry._replace(changes=()).to_json() | {"changes": len(entry.changes)}
         for entry in reversed(entries)

@@ -2,7 +2,6 @@
 
 from deltabox import Event, Project, Session
 from deltabox.console.calls import Json
-from deltabox.history.event import OUTPUT
 
 PAGE_EVENTS = 500
 
@@ -13,7 +12,7 @@ def events(
     """A page, oldest first. The page asks by id, so a lost answer is simply asked for again."""
     found = project.history(only, after=after, before=before, limit=PAGE_EVENTS)
     return {
-        "events": [_described(event) for event in found if event.kind != OUTPUT],
+        "events": [_described(event) for event in found if event.kind != "command.output"],
         "first": found[0].id if found else None,
         "last": found[-1].id if found else None,
         "more": len(found) == PAGE_EVENTS,
@@ -22,7 +21,7 @@ def events(
 
 def recorded(project: Project, command: str, after: int) -> list[Json]:
     """One command's events, with its output."""
-    found = project.history(command=command, after=after, limit=PAGE_EVENTS)
+    found = project.history(command_id=command, after=after, limit=PAGE_EVENTS)
     return [_described(event) for event in found]
 
 

@@ -17,6 +17,7 @@ from deltabox import aio
 from deltabox._version import __version__
 from deltabox.aio._bridge import Call
 from deltabox.integrations._transcript import MAX_BYTES, Transcript
+from deltabox.sdk.files import is_binary
 
 __all__ = ["create_server"]
 
@@ -95,7 +96,7 @@ class _Tools:
         if offset < 0 or limit < 1:
             raise ToolError("offset must be 0 or more, and limit 1 or more")
         content = await self._files.read(path)
-        if b"\0" in content[:8000]:
+        if is_binary(content):
             raise ToolError(f"{_valid(path)} is a binary file of {len(content):,} bytes")
         lines = content.splitlines(keepends=True)
         shown: list[bytes] = []
@@ -132,7 +133,7 @@ class _Tools:
 
     async def diff(self, paths: list[str] | None = None, stat: bool = False) -> str:
         """Show the pending changes, or those below `paths`. With `stat`, only count their lines."""
-        diff = await self._session.diff(paths or ())
+        diff = await self._session.diff(paths or None)
         output = Transcript()
         output.add("", os.fsencode(await Call[str]().run(diff.stat if stat else diff.__str__)))
         return output.text() or "no pending changes"
@@ -156,7 +157,7 @@ class _Tools:
 
     async def abort(self, paths: list[str] | None = None) -> str:
         """Discard all pending changes, or those below `paths`."""
-        result = await self._session.abort(paths or ())
+        result = await self._session.abort(paths)
         way_back = f"; to take that back, restore {result.checkpoint}" if result.checkpoint else ""
         return f"discarded {len(result.discarded)} path(s){way_back}"
 

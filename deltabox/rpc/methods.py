@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from deltabox._version import __version__
 from deltabox.errors import UsageError
 from deltabox.policy.model import PolicyOptions
-from deltabox.review.model import Diff
 from deltabox.rpc.codes import ProtocolError
 from deltabox.rpc.params import checked
 from deltabox.sdk import preparing
+from deltabox.sdk.diff import Diff
 from deltabox.sdk.files import Files
 from deltabox.sdk.process import MAX_OUTPUT
 from deltabox.sdk.project import Project
@@ -128,8 +128,8 @@ def _by_name(context: Context) -> Session:
     return preparing.by_name(context.project, context.session_name)
 
 
-def _history(context: Context, command_id: str | None = None, **given: Any) -> object:
-    return context.project.history(context.session_name, command=command_id, **given)
+def _history(context: Context, **given: Any) -> object:
+    return context.project.history(context.session_name, **given)
 
 
 def _follow(context: Context, after: int | None = None) -> None:
@@ -175,9 +175,7 @@ METHODS = {
     ),
     "review.keep": _of_session(lambda session: preparing.innermost_scope(session).keep()),
     "review.discard": _of_session(lambda session: preparing.innermost_scope(session).discard()),
-    "log": _of_project(
-        lambda project, after=0, **given: project.log(since=after, **given), "after limit"
-    ),
+    "log": _of_project(Project.log, "after before limit"),
     "log.diff": _of_project(_publication, "seq! patch"),
     "undo": _of_project(Project.undo, "seq durable"),
     "history": _method(_history, "session after before limit command_id"),

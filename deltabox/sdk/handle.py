@@ -19,6 +19,7 @@ from deltabox.session.starting import Settings, start
 from deltabox.state.layout import SessionPaths
 
 AnyPath: TypeAlias = "str | os.PathLike[str]"
+Paths: TypeAlias = "AnyPath | Iterable[AnyPath]"
 MAX_PATH_BYTES = 4095
 MAX_NAME_BYTES = 255
 
@@ -136,8 +137,13 @@ class Handle:
             )
         return inner
 
-    def inners(self, paths: "Iterable[AnyPath] | AnyPath") -> list[bytes]:
-        several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    def inners(self, paths: "Paths | None") -> list[bytes]:
+        """Empty for None, which means everything. A filter that matched nothing must not."""
+        if paths is None:
+            return []
+        several = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+        if not several:
+            raise UsageError("the list of paths is empty", "Name at least one.")
         return [self.inner(path) for path in several]
 
 

@@ -16,8 +16,9 @@ from deltabox.publish.kinds import is_directory
 from deltabox.publish.log import Log
 from deltabox.publish.paths import enclosing
 from deltabox.publish.workspace import Workspace
+from deltabox.review import model
 from deltabox.review.compare import compare
-from deltabox.review.model import Diff
+from deltabox.sdk.diff import Diff
 from deltabox.sdk.handle import Handle
 from deltabox.sdk.results import RunningCommand, State, Status
 from deltabox.session import checkpoints
@@ -77,7 +78,7 @@ def pending_diff(handle: Handle, paths: Sequence[bytes]) -> Diff:
     try:
         with handle.reading() as workspace, collect(workspace, paths) as found:
             if not (found.changes and workspace.running()):
-                return _diff_of(workspace, found)
+                return Diff(_diff_of(workspace, found))
             from deltabox.sdk.incoming import Incoming
             from deltabox.sdk.steady import SteadyDiff, steadied
 
@@ -87,14 +88,14 @@ def pending_diff(handle: Handle, paths: Sequence[bytes]) -> Diff:
                     _diff_of(workspace, steadied(found, copies)), workspace.root, copies
                 )
                 on_failure.pop_all()
-                return diff
+                return Diff(diff)
     except NoSessionError:
         if not handle.is_default:
             raise
-    return Diff(digest=empty_digest())
+    return Diff(model.Diff(digest=empty_digest()))
 
 
-def _diff_of(workspace: Workspace, found: ChangeSet) -> Diff:
+def _diff_of(workspace: Workspace, found: ChangeSet) -> model.Diff:
     return compare(
         ((change.path, change.base, change.now) for change in found.changes),
         digest=found.digest(),
@@ -119,7 +120,7 @@ def diff_between(
                 Change(path, old.look(path, new), new.look(path, old), 0) for path in touched
             ]
         pairs = [with_digests(workspace, each)[:3] for each in changes if each.base != each.now]
-        return compare(pairs, ignored=_ignored(workspace), project=workspace.root)
+        return Diff(compare(pairs, ignored=_ignored(workspace), project=workspace.root))
 
 
 class _State:

@@ -183,7 +183,7 @@ class Landing:
     def _commit(self, **options: object) -> CommitResult:
         terms = self._terms
         return self._session._commit(
-            (),
+            None,
             message=terms.message,
             durable=terms.durable,
             allow_git_hooks=terms.allow_git_hooks,

@@ -26,7 +26,7 @@ from deltabox.state.record import ViewKind
 if TYPE_CHECKING:
     from deltabox.history.event import Event
     from deltabox.publish.results import CommitResult
-    from deltabox.review.model import Diff
+    from deltabox.sdk.diff import Diff
     from deltabox.session.collecting import GcResult
 
 
@@ -113,25 +113,33 @@ class Project:
                 )
             yield
 
-    def log(self, *, since: int = 0, limit: int | None = None) -> list[LogEntry]:
-        """The publications numbered above `since`, or the last `limit` of them. Oldest first."""
-        if since < 0 or (limit or 0) < 0:
-            raise UsageError("'since' and 'limit' cannot be negative", "Publications count from 1.")
+    def log(
+        self, *, after: int | None = None, before: int | None = None, limit: int | None = None
+    ) -> list[LogEntry]:
+        """Publications, oldest first: the first `limit` after a number, else the last `limit`."""
+        if min(after or 0, before or 0, limit or 0) < 0:
+            raise UsageError(
+                "after, before and limit cannot be negative", "Publications count from 1."
+            )
         with explaining():
             if not self._has_state():
                 return []
             log = Log(self._paths)
-            first = since if limit is None else max(since, log.head - limit)
-            return [_entry(publication) for publication in log.entries(first)][:limit]
+            last = log.head if before is None else min(log.head, before - 1)
+            numbers = range((after or 0) + 1, last + 1)
+            if limit is not None:
+                numbers = numbers[::-1][:limit][::-1] if after is None else numbers[:limit]
+            return [_entry(publication) for publication in map(log.entry, numbers) if publication]
 
     def diff(self, seq: int) -> Diff:
         """What a publication changed."""
         from deltabox.publish.kept import Kept
         from deltabox.review.compare import compare
+        from deltabox.sdk.diff import Diff
 
         with explaining():
             steps = Kept(self._paths).readable_steps(self._publication(seq))
-            return compare((step[:3] for step in steps), project=os.fsencode(self.root))
+            return Diff(compare((step[:3] for step in steps), project=os.fsencode(self.root)))
 
     def undo(self, seq: int | None = None, *, durable: bool = False) -> CommitResult:
         """Reverse a publication (default: the last not yet undone), or raise ConflictError."""
@@ -153,16 +161,16 @@ class Project:
         after: int | None = None,
         before: int | None = None,
         limit: int = 100,
-        command: str | None = None,
+        command_id: str | None = None,
     ) -> list[Event]:
         """A page of events, oldest first: the first `limit` after an id, else the last `limit`.
 
-        `session` is a name, and `command` is the id that one command's events share.
+        `session` is a name, and `command_id` is the id that one command's events share.
         """
         from deltabox.history.reading import Query
         from deltabox.sdk.events import page
 
-        return page(self._paths, Query(session, command, after, before, limit))
+        return page(self._paths, Query(session, command_id, after, before, limit))
 
     def follow(self, session: str | None = None, *, after: int | None = None) -> Iterator[Event]:
         """Every event after an id (default: from now on), as it happens. It never ends."""

@@ -9,7 +9,7 @@ from deltabox.session import checkpoints
 from deltabox.session.checkpoints import Checkpoint
 
 if TYPE_CHECKING:
-    from deltabox.review.model import Diff
+    from deltabox.sdk.diff import Diff
 
 
 class ReviewScope:

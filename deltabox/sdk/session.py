@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,7 +11,7 @@ from deltabox.publish.results import AbortResult, CommitResult
 from deltabox.runtime import control
 from deltabox.sdk import process
 from deltabox.sdk.failures import explaining
-from deltabox.sdk.handle import AnyPath, Handle
+from deltabox.sdk.handle import AnyPath, Handle, Paths
 from deltabox.sdk.process import MAX_OUTPUT, Input, OnOutput, Piped, Process, Request, Stream
 from deltabox.sdk.results import CommandResult, DetachedCommand, Status, SwarmResult
 from deltabox.sdk.scope import ReviewScope, take_checkpoint
@@ -21,7 +21,7 @@ from deltabox.session.checkpoints import Checkpoint
 if TYPE_CHECKING:
     from deltabox.history.event import Event
     from deltabox.publish.workspace import Workspace
-    from deltabox.review.model import Diff
+    from deltabox.sdk.diff import Diff
     from deltabox.sdk.files import Files
     from deltabox.sdk.project import Project
 
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 class Session:
     """From `Project.create` or `Project.connect`. It is safe to use from several threads.
 
-    Paths are relative to the project. As a context manager, it ends the session's commands, and
-    stops the session unless that would drop pending work.
+    Paths are relative to the project, and None means all of it. As a context manager, it ends the
+    session's commands, and stops the session unless that would drop pending work.
     """
 
     def __init__(self, project: Project, handle: Handle) -> None:
@@ -122,7 +122,7 @@ class Session:
         return DetachedCommand(started.id, started.log)
 
     def diff(
-        self, paths: Iterable[AnyPath] = (), *, since: str | None = None, until: str | None = None
+        self, paths: Paths | None = None, *, since: str | None = None, until: str | None = None
     ) -> Diff:
         """What is pending. `since` and `until` name checkpoints to compare instead."""
         from deltabox.sdk.inspecting import diff_between, pending_diff
@@ -133,7 +133,7 @@ class Session:
 
     def commit(
         self,
-        paths: Iterable[AnyPath] = (),
+        paths: Paths | None = None,
         *,
         message: str | None = None,
         sync: bool = False,
@@ -205,7 +205,7 @@ class Session:
         """Take in others' work. If a path stays unresolved, it then raises ConflictError."""
         return self._sync(merge=merge)
 
-    def resolve(self, paths: Iterable[AnyPath], side: Literal["ours", "theirs"]) -> CommitResult:
+    def resolve(self, paths: Paths, side: Literal["ours", "theirs"]) -> CommitResult:
         """Settle unresolved paths with this session's version, or with the project's."""
         from deltabox.publish.resolve import resolve
 
@@ -221,7 +221,7 @@ class Session:
                 resolve(workspace, chosen, ours=side == "ours", checkpoint=way_back)
             )
 
-    def abort(self, paths: Iterable[AnyPath] = ()) -> AbortResult:
+    def abort(self, paths: Paths | None = None) -> AbortResult:
         """Discard pending changes. Until `gc`, the result's checkpoint brings them back."""
         from deltabox.publish.abort import abort
 
@@ -325,7 +325,7 @@ class Session:
             return entry.took_in(sync(workspace, **options))
         return CommitResult()
 
-    def _commit(self, paths: Iterable[AnyPath], **options: Any) -> CommitResult:
+    def _commit(self, paths: Paths | None, **options: Any) -> CommitResult:
         from deltabox.publish.commit import commit
 
         handle = self._handle

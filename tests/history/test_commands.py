@@ -27,7 +27,7 @@ def test_a_command_goes_from_started_through_output_to_ended(project, view):
     assert (last.kind, last.status, last.details["exit_status"]) == ("command.ended", "failed", 7)
     assert last.paths == ("a.txt", "new")
     assert last.time - first.time == pytest.approx(last.duration)
-    assert project.history(command=first.command) == events
+    assert project.history(command_id=first.command) == events
 
 
 @pytest.mark.parametrize("view", ["fuse", "clone", "direct"])

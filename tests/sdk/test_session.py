@@ -155,3 +155,27 @@ def test_results_turn_into_json_even_with_names_that_are_not_utf8(project, sessi
     results += [session.checkpoint(), session.commit(), *project.log(), project.gc()]
     for result in results:
         json.dumps(result.to_json(), ensure_ascii=False).encode()
+
+
+def test_an_empty_list_of_paths_does_not_mean_everything(box, session):
+    session.files.write("new", "work")
+    for call in session.commit, session.abort, session.diff:
+        with pytest.raises(deltabox.UsageError, match="empty"):
+            call(path for path in ["new"] if path.endswith(".md"))
+    assert session.status().changed == ("new",)
+    assert not (box.project / "new").exists()
+
+
+def test_the_log_is_paged_as_the_history_is(project, session):
+    for number in range(5):
+        session.files.write("n", str(number))
+        session.commit()
+
+    def page(**bounds):
+        return [entry.seq for entry in project.log(**bounds)]
+
+    assert page() == page(limit=9) == page(before=99) == [1, 2, 3, 4, 5]
+    assert page(limit=2) == page(after=3) == [4, 5]
+    assert page(after=0, limit=2) == page(before=3) == [1, 2]
+    assert page(before=4, limit=2) == page(after=1, before=4) == [2, 3]
+    assert page(limit=0) == page(before=0) == page(after=5) == []

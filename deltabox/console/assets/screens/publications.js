@@ -85,13 +85,10 @@ export function publications({ project }, item, signal) {
 
   async function newer() {
     const head = () => list.items[0]?.seq ?? 0;
-    const entries = (await call("log", { project, after: head() })).filter(
+    const entries = (await call("log", { project, after: head() || null })).filter(
       ({ seq }) => seq > head(),
     );
-    if (entries.length) {
-      const follows = entries.at(-1).seq === head() + 1; // else more came than a page holds
-      list.set([...entries, ...(follows ? list.items : [])], entries.length);
-    }
+    if (entries.length) list.set([...entries, ...list.items], entries.length);
     if (!list.items.length) {
       fill(
         body,
