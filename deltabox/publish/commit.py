@@ -247,14 +247,13 @@ class _Commit:
                 else:
                     edits.append(Settle(change.path, landed, change.token))
         done = {edit.path for edit in edits}
-        if changes.whole:
-            edits += changes.git.edits(running=bool(result.running))
         forwarded = settling.advance(
             surveyor,
             changes,
             edits,
             pending=[change for change in changes.changes if change.path not in done],
             unresolved={},
+            git=changes.git.edits(running=bool(result.running)) if changes.whole else (),
             optional=optional,
             own=entry,
         )

@@ -9,7 +9,6 @@ from deltabox.faults import point
 from deltabox.publish import ledger as ledgers
 from deltabox.publish.changeset import ChangeSet, collect, identity
 from deltabox.publish.git.locate import is_git_path
-from deltabox.publish.git.report import GitPlan
 from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.log import Publication
 from deltabox.publish.paths import SIDECAR_SUFFIX, ancestors, parent
@@ -37,14 +36,15 @@ def advance(
     *,
     pending: Collection[Change],
     unresolved: Mapping[bytes, ledgers.Unresolved],
+    git: Sequence[Edit] = (),
     optional: Sequence[Edit] = (),
     own: Publication | None = None,
 ) -> list[bytes]:
     """Move to the log's head and apply `edits`. Returns the paths that were fast-forwarded.
 
     `pending` are the listed changes that keep their old base, and `unresolved` those of them
-    that a sync gave up on. `optional` edits are skipped if a running command has outdated any.
-    `own` is the publication that the session has just made.
+    that a sync gave up on. If a running command has outdated an edit, the `optional` ones are
+    skipped, and then those for `git`. `own` is the publication that the session has just made.
     """
     workspace, view = surveyor.workspace, surveyor.workspace.view
     head = own.seq if own else surveyor.log.head
@@ -63,9 +63,12 @@ def advance(
         if orphans := list(_orphans(surveyor.tree, changes, behind)):
             view.update(orphans)  # first, so that the move finds their directories empty
         released = _release(surveyor, changes, behind)
-        outside = view.update([*edits, *optional, *released], baseline=head)
+        outside = view.update([*edits, *git, *optional, *released], baseline=head)
     except (Stale, PermissionError):
-        outside = view.update(edits, baseline=head)
+        try:
+            outside = view.update([*edits, *git], baseline=head)
+        except Stale:
+            outside = view.update(edits, baseline=head)
 
     point("settle.ledger")
     published = {step.path for entry in siblings for step in entry.steps}
@@ -96,10 +99,7 @@ def sync_git(
 ) -> CommitResult:
     """Have git's state follow a baseline that moved without publishing it. Adds to `result`."""
     running = bool(workspace.running())
-    try:
-        plan = changes.git.sync(tree, session=workspace.paths.name, running=running)
-    except Stale:
-        plan = GitPlan(notes=("git was not synced: its files were changing",))
+    plan = changes.git.sync(tree, session=workspace.paths.name, running=running)
     return result._replace(notes=(*result.notes, *plan.notes), parked=plan.parked)
 
 

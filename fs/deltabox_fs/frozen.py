@@ -4,7 +4,7 @@ HEAD, refs and the index mean something only together, so a session holds a copy
 stores are large and only ever grow, so they stay live. The functions here judge by path alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 GIT = b".git"
 _STORES = (b"objects", b"lfs")
@@ -45,3 +45,15 @@ def frozen_by(path: bytes, outside_roots: Sequence[bytes] = ()) -> bytes | None:
     if directory is None or is_live(path[len(directory) + 1 :]):
         return None
     return directory
+
+
+def tokens(git: bytes, changed: Iterable[tuple[bytes, int]]) -> dict[bytes, int]:
+    """Those of the changed paths, given with their tokens, that are `git` or lie in it.
+
+    An object counts by its name: its token can move with the project's copy, its content cannot.
+    """
+    return {
+        path: 0 if is_live(path[len(git) + 1 :]) else token
+        for path, token in changed
+        if path == git or path.startswith(git + b"/")
+    }

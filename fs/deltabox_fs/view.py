@@ -60,6 +60,8 @@ class Thaw(NamedTuple):
     """
 
     path: bytes
+    # What `frozen.tokens` made of the changes. If given and outdated, the update raises Stale.
+    tokens: dict[bytes, int] | None = None
 
 
 Edit = Put | Revert | Settle | Thaw

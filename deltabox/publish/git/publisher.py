@@ -94,7 +94,7 @@ class Publisher:
         edits: list[Edit] = []
         for root, out in self._outcomes.items():
             if root.path not in frozen:
-                edits.append(Revert(root.path))
+                edits += Revert(root.path), Thaw(root.path)
             else:
                 # A running git may be about to name an object that it has just written.
                 edits += _thaw(root, keep_objects=running or out.keeps_objects)
@@ -102,9 +102,9 @@ class Publisher:
         return edits
 
     def sync(
-        self, tree: Tree, session: str, frozen: Collection[bytes], edits: list[Edit]
-    ) -> GitPlan:
-        """Update the view with `edits`, and with the session's git work on top of the project's."""
+        self, tree: Tree, session: str, frozen: Collection[bytes]
+    ) -> tuple[GitPlan, list[Edit]]:
+        """Also returns the edits that put the session's git work on top of the project's."""
         ready, notes = [], []
         for root in self._roots.roots:
             unfinished = next(filter(None, (delta.unfinished for delta in root.deltas)), None)
@@ -113,23 +113,20 @@ class Publisher:
             elif root.path in frozen and not root.removals and tree.look(root.path):
                 ready.append(root)
         plan = self._merge(ready, tree, session, allow_hooks=False)
+        edits: list[Edit] = []
         for root, out in self._outcomes.items():
             needed = out.keeps_objects or any(delta.pending for delta in root.deltas)
             edits += [*_thaw(root, keep_objects=needed), *self._puts(out.writes | out.kept, out)]
-        point("git.sync_merged")
-        if edits:
-            self._view.update(edits)
-        if late := [edit for out in self._outcomes.values() for edit in self._rewind(out)]:
-            self._view.update(late)
-        return plan._replace(held_back=(), notes=(*notes, *plan.notes))
+        return plan._replace(held_back=(), notes=(*notes, *plan.notes)), edits
 
-    def _rewind(self, out: Outcome) -> Iterator[Edit]:
+    def after_sync(self) -> list[Edit]:
         """If the project moved between the merge and the new freeze, keep what the merge saw.
 
         Otherwise the session's values would pass for changes from the later state.
         """
-        if not out.writes:
-            return
+        return [e for out in self._outcomes.values() if out.writes for e in self._rewind(out)]
+
+    def _rewind(self, out: Outcome) -> Iterator[Edit]:
         frozen = Side.of_base(self._view, ())
         for path, seen in out.theirs.contents.items():
             if frozen.read(path) != seen:

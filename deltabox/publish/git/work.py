@@ -1,16 +1,18 @@
 """A session's pending work in git directories: what diff, commit and sync ask of this package."""
 
 import os
-import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
+from deltabox.faults import point
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.git.report import GitChange, GitPlan
 from deltabox.publish.paths import enclosing
 from deltabox.state.layout import ProjectPaths
+from deltabox_fs.frozen import tokens
+from deltabox_fs.version import Stale
 from deltabox_fs.view import Change, Edit, Thaw, View
 
 if TYPE_CHECKING:
@@ -18,8 +20,8 @@ if TYPE_CHECKING:
     from deltabox.publish.stage import Staging
     from deltabox.publish.tree import Tree
 
-_OBJECT = re.compile(rb"/objects/([0-9a-f]{2}/[0-9a-f]+|pack/pack-[^/]+)\Z")
 _ABANDONED_AFTER_SECONDS = 86400
+_NOT_SYNCED = GitPlan(notes=("git was not synced: a command was using it",))
 
 
 class GitWork:
@@ -96,27 +98,39 @@ class GitWork:
         return self._publisher.plan(tree, staging, session, allow_hooks, skip)
 
     def edits(self, *, running: bool = False) -> list[Edit]:
-        """What the view needs once the last plan has been published."""
+        """What the view needs once the last plan has been published.
+
+        The view refuses them if git has written since the changes were listed. Without them it
+        all stays pending, and the next plan finds what has landed.
+        """
+        if running and self._is_locked():
+            return []
         frozen = self._view.frozen()
-        if (frozen or self._changes) and self._in_use(running):
-            return []  # it all stays pending, and the next plan finds what has landed
         done = {path for path in self._removed if enclosing(path, self._skipped) is None}
         edits: list[Edit] = [Thaw(p) for p in frozen if p not in self._busy - done]
         if self._publisher:
             edits += self._publisher.after_commit(frozen, running=running)
-        return edits
+        return self._guarded(edits)
 
     def sync(self, tree: "Tree", *, session: str, running: bool = False) -> GitPlan:
         """Move the view's git directories to the project's state. Under the publish lock."""
         frozen = self._view.frozen()
-        if frozen and self._in_use(running):
-            return GitPlan(notes=("git was not synced: a running command is using it",))
+        if frozen and running and self._is_locked():
+            return _NOT_SYNCED
         edits: list[Edit] = [Thaw(path) for path in frozen if path not in self._busy]
-        if self._publisher:
-            return self._publisher.sync(tree, session, frozen, edits)
-        if edits:
-            self._view.update(edits)
-        return GitPlan()
+        plan, publisher = GitPlan(), self._publisher
+        try:
+            if publisher:
+                plan, merged = publisher.sync(tree, session, frozen)
+                edits += merged
+            point("git.sync_merged")
+            if edits:
+                self._view.update(self._guarded(edits))
+            if publisher and (late := publisher.after_sync()):
+                self._view.update(late)
+        except Stale:
+            return _NOT_SYNCED
+        return plan
 
     def _read(self, view_roots: Mapping[bytes, bytes]) -> None:
         from deltabox.publish.git.pointers import Places
@@ -132,15 +146,13 @@ class GitWork:
         if roots.files:
             self.files = sorted(self.files + roots.files, key=lambda change: change.path)
 
-    def _in_use(self, running: bool) -> bool:
-        """Whether git holds a lock, or has written since the changes were listed.
+    def _is_locked(self) -> bool:
+        return any(change.now and change.path.endswith(b".lock") for change in self._changes)
 
-        The command that wrote may have ended by now.
-        """
-        if running and any(c.now and c.path.endswith(b".lock") for c in self._changes):
-            return True
-        now = [change for change in self._view.changes() if is_git_path(change.path)]
-        return list(map(_state, now)) != list(map(_state, self._changes))
+    def _guarded(self, edits: list[Edit]) -> list[Edit]:
+        """The edits, with each thaw held to the changes that were listed."""
+        listed = [(change.path, change.token) for change in self._changes]
+        return [Thaw(e.path, tokens(e.path, listed)) if isinstance(e, Thaw) else e for e in edits]
 
     def _new_path(self) -> bytes:
         if self._scratch is None:
@@ -154,11 +166,6 @@ class GitWork:
             os.mkdir(self._scratch, 0o700)
         self._names += 1
         return b"%s/%d" % (self._scratch, self._names)
-
-
-def _state(change: Change) -> tuple[bytes, int]:
-    # An object's token can move with the project's copy of it, while its content cannot.
-    return change.path, 0 if _OBJECT.search(change.path) else change.token
 
 
 def _remove(directory: bytes) -> None:

@@ -12,9 +12,9 @@ from deltabox_fs.clone.snapshot import Snapshot
 from deltabox_fs.clone.store import Store, worth_keeping
 from deltabox_fs.content import digest_fd
 from deltabox_fs.delta.paths import parent
-from deltabox_fs.frozen import frozen_by, git_directory
+from deltabox_fs.frozen import frozen_by, git_directory, tokens
 from deltabox_fs.version import Stale, Version, check_unchanged, open_version
-from deltabox_fs.view import Edit, Put, Revert, Settle, ViewConfig
+from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw, ViewConfig
 
 _FEW = 100  # an update keeps this many bases as files, and the rest in a pack
 
@@ -59,6 +59,10 @@ class Planner:
                 continue
             if token != self.draft.token(path) or self.draft.is_being_written(path):
                 raise Stale(path)
+        for git, seen in (edit for edit in edits if isinstance(edit, Thaw)):
+            changed = self.draft.index.seen.differences(self.draft.now, git)
+            if seen not in (None, tokens(git, ((p, self.draft.token(p)) for p in changed))):
+                raise Stale(git)
 
     def apply(self, edits: Sequence[Edit]) -> None:
         for edit in edits:

@@ -13,7 +13,7 @@ from deltabox_fs.delta.records import META, Entry
 from deltabox_fs.delta.snapshot import xattrs_of
 from deltabox_fs.delta.tree import failure
 from deltabox_fs.version import TYPE_BITS, Kind, Stale, Version, check_unchanged, open_version
-from deltabox_fs.view import Edit, Put, Revert, Settle
+from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw
 
 if TYPE_CHECKING:
     from deltabox_fs.delta.delta import Delta
@@ -32,6 +32,7 @@ class Update:
         for edit in edits:
             paths.check(edit.path, self._delta.config.outside_roots)
         # Tokens describe the tree that the caller saw, so judge them before anything moves.
+        self._check_thaws(edits)
         current = [self._is_current(edit) for edit in edits]
         if baseline is not None:
             self._move(baseline)
@@ -47,6 +48,13 @@ class Update:
             else:
                 raise Stale(edit.path)
         self._rescue()
+
+    def _check_thaws(self, edits: Sequence[Edit]) -> None:
+        thaws = [edit for edit in edits if isinstance(edit, Thaw) and edit.tokens is not None]
+        changed = [(c.path, c.token) for c in self._delta.changed.all()] if thaws else []
+        for git, tokens in thaws:
+            if tokens != frozen.tokens(git, changed):
+                raise Stale(git)
 
     def _is_current(self, edit: Edit) -> bool:
         if not isinstance(edit, Put | Settle) or edit.token is None:

@@ -38,14 +38,16 @@ def pack_edits(edits: Sequence[Edit]) -> list[tuple[Any, ...]]:
     return [
         (_EDITS.index(type(edit)), edit.path, pack(edit[1]), edit.token)
         if isinstance(edit, Put | Settle)
-        else (_EDITS.index(type(edit)), edit.path)
+        else (_EDITS.index(type(edit)), *edit)
         for edit in edits
     ]
 
 
 def unpack_edits(packed: list[tuple[Any, ...]]) -> list[Edit]:
     return [
-        _EDITS[kind](path, unpack(rest[0]), rest[1]) if rest else _EDITS[kind](path)
+        _EDITS[kind](path, unpack(rest[0]), rest[1])
+        if _EDITS[kind] in (Put, Settle)
+        else _EDITS[kind](path, *rest)
         for kind, path, *rest in packed
     ]
 

@@ -1,5 +1,9 @@
 """Siblings' publications, outside edits, and frozen git directories."""
 
+import pytest
+
+from deltabox_fs.frozen import tokens
+from deltabox_fs.version import Stale
 from deltabox_fs.view import Revert, Thaw
 from tests.fs.rig import DIRECTORY, GIT
 from tests.support.trees import tree
@@ -144,6 +148,24 @@ def test_thaw_takes_the_projects_refs_and_keeps_the_sessions_objects(private):
     view.update([Thaw(b".git")])
     assert private.sh("cat .git/refs/heads/* .git/objects/aa/2 a") == "222"
     assert private.pending() == {".git/objects/aa/3": (None, "3")}
+
+
+@pytest.mark.parametrize("later", ["printf 44 >.git/refs/heads/main", ": >.git/objects/aa/4"])
+def test_a_thaw_whose_tokens_are_outdated_changes_nothing(private, later):
+    view = private.start(GIT)
+
+    def thaw():
+        return Thaw(b".git", tokens(b".git", ((c.path, c.token) for c in view.changes())))
+
+    private.sh("printf 3 >.git/refs/heads/main; printf 1 >a")
+    outdated = thaw()
+    private.sh(later)
+    before = private.pending()
+    with pytest.raises(Stale):
+        view.update([Revert(b"a"), outdated])
+    assert private.pending() == before
+    view.update([thaw()])
+    assert private.sh("cat .git/refs/heads/main") == "1"
 
 
 def test_an_outside_root_freezes_and_thaws_too(private):
