@@ -189,9 +189,13 @@ class RefMerge:
         if head is None or private + b"/index" not in writes:
             return
         writes.setdefault(private + b"/HEAD", head + b"\n")
-        branch = refs.target(head)
-        if branch and branch not in self._updates and (value := self._theirs.value(branch)):
+        if (branch := refs.target(head)) is None:
+            return
+        if branch not in self._updates and (value := self._theirs.value(branch)):
             writes[self._path(branch)] = value + b"\n"
+        if self._side.look(self._path(branch)) is None:  # then packed-refs has its old value
+            packed = self._path(b"packed-refs")
+            writes.setdefault(packed, self._side.read(packed) or b"")
 
     def _merge_index(self, private: bytes, checkout: Checkout) -> None:
         index = Index.read(self._side, private, self._delta.object_format)

@@ -206,6 +206,23 @@ def test_a_late_first_look_never_finds_an_old_index_under_a_new_head(repo):
     assert repo.sh("git diff --cached --name-only; git log --format=%s", "late") == "initial\n"
 
 
+@pytest.mark.parametrize(
+    "before",
+    ["git pack-refs --all", "git switch -qc in/folder", "git switch -q --orphan unborn"],
+    ids=["packed", "in a folder", "unborn"],
+)
+def test_a_late_first_look_keeps_the_old_branch_after_the_host_has_packed_refs(repo, before):
+    report = "git diff --cached --name-only; git for-each-ref; git branch --show-current"
+    expected = repo.host(f"{before}; git tag -am loose loose main; {report}")
+    repo.sh("true", "late")
+    repo.sh(edit_and_commit("a"), "S")
+    repo.run("commit", "S")
+    repo.host("git pack-refs --all")
+    assert repo.sh(report, "late") == expected
+    assert git_changes(repo, "late") == []
+    assert_sound(repo)
+
+
 def test_a_late_first_look_finds_the_objects_of_every_ref_that_it_sees(repo):
     repo.sh("true", "late")
     repo.sh("git branch t $(git commit-tree -p @ -m sibling @:)", "S")
@@ -230,6 +247,44 @@ def test_a_git_commit_made_while_deltabox_commits_is_not_dropped(repo):
     repo.run("commit", "S")
     assert subjects(repo, "--all --topo-order") == ["edit-b", "edit-a", "initial"]
     assert_sound(repo)
+
+
+@pytest.mark.parametrize(
+    ("verb", "point"), [("commit", "settle.update"), ("sync", "git.sync_merged")]
+)
+@pytest.mark.parametrize("earlier", [edit_and_commit("a"), "git log"], ids=["commit", "look"])
+def test_a_git_commit_made_just_before_git_is_thawed_is_not_dropped(repo, earlier, verb, point):
+    repo.sh(f"{earlier}; echo edit > c", "S")
+    script = "echo ready; read _; git commit -q --allow-empty -m last"
+    command = repo.spawn("exec", "S", "--", "sh", "-ec", script, stdin=subprocess.PIPE)
+    command.stdout.readline()
+    with Pause(point) as pause:
+        process = repo.spawn(verb, "S", env=pause.env)
+        pause.wait()
+        command.stdin.write("\n")
+        command.stdin.close()
+        assert command.wait() == 0
+    assert process.wait() == 0
+    repo.run("commit", "S")
+    assert subjects(repo, "--all --topo-order")[0] == "last"
+    assert repo.read("c") == "edit\n"
+    assert_sound(repo)
+
+
+def test_a_commit_made_in_a_new_repository_just_as_it_is_published_is_not_dropped(repo):
+    repo.sh(f"git init -q sub; cd sub; {edit_and_commit('a')}", "S")
+    script = "echo ready; read _; git -C sub commit -q --allow-empty -m last"
+    command = repo.spawn("exec", "S", "--", "sh", "-ec", script, stdin=subprocess.PIPE)
+    command.stdout.readline()
+    with Pause("settle.update") as pause:
+        process = repo.spawn("commit", "S", env=pause.env)
+        pause.wait()
+        command.stdin.write("\n")
+        command.stdin.close()
+        assert command.wait() == 0
+    assert process.wait() == 0
+    repo.run("commit", "S")
+    assert subjects(repo, "--all --topo-order", cwd=repo.project / "sub") == ["last", "edit-a"]
 
 
 @one_view
