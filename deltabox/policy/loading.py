@@ -28,7 +28,7 @@ def load_policy(
 
     `command` chooses an agent's profile by its name. Give it only when a person typed it.
     """
-    sources = standing_sources(project, environ, options.file)
+    sources = standing_sources(project, options, environ)
     sources += requested_sources(project, options, environ)
     toolchains = find_toolchains(project, environ)
     policy = combine(sources)._replace(

@@ -1,6 +1,7 @@
 """A policy, as it is fixed when a session starts."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any, NamedTuple
 
 from deltabox.state.files import damaged, load_json, save_json
@@ -22,14 +23,17 @@ class Origin(NamedTuple):
 
 
 class PolicyOptions(NamedTuple):
-    """What a caller asks for. Relative paths are relative to the current directory."""
+    """What a caller asks for. Relative paths are relative to the current directory.
 
-    file: str | None = None
+    One value may stand in for a list of one.
+    """
+
+    file: str | PathLike[str] | None = None
     network: str | None = None
     allow_hosts: Sequence[str] = ()
-    allow_read: Sequence[str] = ()
-    allow_write: Sequence[str] = ()
-    allow_sockets: Sequence[str] = ()
+    allow_read: Sequence[str | PathLike[str]] = ()
+    allow_write: Sequence[str | PathLike[str]] = ()
+    allow_sockets: Sequence[str | PathLike[str]] = ()
     publish: Sequence[str] = ()  # "HOST:GUEST" ports
     profiles: Sequence[str] = ()  # "none" keeps the command's name from choosing one
 

@@ -29,16 +29,17 @@ class Source(NamedTuple):
 
 
 def standing_sources(
-    project: ProjectPaths, environ: Mapping[str, str], named: str | None
+    project: ProjectPaths, options: PolicyOptions, environ: Mapping[str, str]
 ) -> list[Source]:
-    """The files that apply without being asked for. `named` is left to `requested_sources`."""
+    """The files that apply without being asked for. One that is asked for too is left out."""
+    named = _named_file(options, environ)
     context = Context(project, environ, project.root)
     own = f"{config_home(environ)}/deltabox/policy.toml"
     sources = []
     for path in (own, f"{project.root}/{PROJECT_FILE}"):
         if not os.path.lexists(path):
             continue
-        if named and os.path.realpath(expand_home(named, environ)) == os.path.realpath(path):
+        if named and os.path.realpath(named) == os.path.realpath(path):
             continue
         sources.append(_file(path, context, trusted=not leads_through(path, project.root)))
     return sources
@@ -48,13 +49,13 @@ def requested_sources(
     project: ProjectPaths, options: PolicyOptions, environ: Mapping[str, str]
 ) -> list[Source]:
     sources = []
-    if options.file is not None:
-        path = os.path.abspath(expand_home(options.file, environ))
+    if path := _named_file(options, environ):
         sources.append(_file(path, Context(project, environ, project.root), trusted=True))
     origins = []
     for field, flag, key in _FLAGS:
         given = getattr(options, field)
-        for value in [given] if isinstance(given, str) else given or ():
+        for item in [given] if isinstance(given, str | os.PathLike) else given or ():
+            value = os.fspath(item) if isinstance(item, os.PathLike) else item
             try:
                 checked = KEYS[key].check(value, Context(project, environ, os.getcwd()))
                 if key.startswith("filesystem.") and not os.path.lexists(str(checked)):
@@ -63,6 +64,12 @@ def requested_sources(
                 raise UsageError(f"{flag} cannot be {value!r:.120}: {error}") from None
             origins.append(Origin(key, checked, flag))
     return [*sources, Source("flags", origins)] if origins else sources
+
+
+def _named_file(options: PolicyOptions, environ: Mapping[str, str]) -> str | None:
+    if options.file is None:
+        return None
+    return os.path.abspath(expand_home(os.fspath(options.file), environ))
 
 
 def _file(path: str, context: Context, *, trusted: bool) -> Source:

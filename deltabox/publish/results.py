@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from deltabox.text import path_json
 
 if TYPE_CHECKING:
-    from deltabox.publish.git.report import GitChange, Parked
+    from deltabox.publish.git.report import GitChange, ParkedRef
 
 
 class Reason(StrEnum):
@@ -75,7 +75,7 @@ class CommitResult(NamedTuple):
     running: tuple[str, ...] = ()  # commands whose later writes stay pending
     notes: tuple[str, ...] = ()
     git: "tuple[GitChange, ...]" = ()  # what was published in git directories
-    parked: "tuple[Parked, ...]" = ()  # refs that the project had moved too
+    parked: "tuple[ParkedRef, ...]" = ()  # refs that the project had moved too
 
     def to_json(self) -> dict[str, Any]:
         return {

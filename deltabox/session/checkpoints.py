@@ -29,10 +29,6 @@ class Checkpoint(NamedTuple):
     reason: Reason  # asked for, or taken before a review scope, a command, an abort or a restore
     baseline: int
 
-    @property
-    def was_asked_for(self) -> bool:
-        return self.reason in ("manual", "review")
-
     def to_json(self) -> dict[str, Any]:
         return self._asdict()
 

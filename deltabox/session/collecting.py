@@ -21,6 +21,8 @@ _ABANDONED_SECONDS = 86400
 
 
 class GcResult(NamedTuple):
+    """What `gc` removed."""
+
     ended: tuple[str, ...] = ()  # sessions that had nothing pending, and had run their time
     checkpoints: int = 0  # dropped: the ways back from aborts and restores, and ended sessions'
     publications: int = 0  # that can no longer be undone

@@ -61,7 +61,7 @@ def end_if_spent(
     try:
         with holding(session, id=id, exclusive=True) as held:
             saved = checkpoints.listed(session)
-            if not decided and any(checkpoint.was_asked_for for checkpoint in saved):
+            if not decided and any(each.reason in ("manual", "review") for each in saved):
                 return False
             if running(session) or (left := remains(held)).pending:
                 return False

@@ -235,3 +235,13 @@ print(*{"tomllib", "pathspec", "subprocess", "hashlib"} & set(sys.modules))
 """
     result = subprocess.run([sys.executable, "-c", script], env=host.env, capture_output=True)
     assert (result.stdout, result.stderr) == (b"\n", b"")
+
+
+def test_options_take_path_objects_and_one_value_for_a_list(host):
+    host.at_home({"policy.toml": 'require = ["seccomp"]', "data/a": "", "out/a": ""})
+    data, out = host.home / "data", host.home / "out"
+    policy = host.load(
+        file=host.home / "policy.toml", allow_read=[data], allow_write=out, allow_hosts="a.example"
+    )
+    assert (policy.require, policy.allow_hosts) == (("seccomp",), ("a.example",))
+    assert (policy.read, policy.write) == ((str(data),), (str(out),))

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from deltabox.publish.git.report import Commit, GitChange
+from deltabox.publish.git.report import GitChange, GitCommit
 from deltabox.review.summary import name_status, stat
 from deltabox.review.terminal import harmless_patch, render
 from tests.support.pairs import diff_of_files
@@ -39,7 +39,7 @@ def test_nothing_in_names_content_or_commits_can_act_on_the_terminal(tmp_path, f
     (tmp_path / "new").mkdir()
     os.symlink(ATTACK, tmp_path / "new/link")
     git = [
-        GitChange(ATTACK, "ref", ATTACK, None, "ref: " + ATTACK, (Commit("0" * 40, ATTACK),)),
+        GitChange(ATTACK, "ref", ATTACK, None, "ref: " + ATTACK, (GitCommit("0" * 40, ATTACK),)),
         GitChange(".git", "config", ATTACK, None, ATTACK, held_back=ATTACK),
     ]
     before = {ATTACK + "old": "moved", "f": f"f{ATTACK}\n1\n2\n3\n4\n5\n"}

@@ -7,7 +7,7 @@ from deltabox.publish.git import refs
 from deltabox.publish.git.delta import REPLACEMENT, Delta, Hold
 from deltabox.publish.git.index import meaning
 from deltabox.publish.git.objects import Objects
-from deltabox.publish.git.report import Commit, GitChange
+from deltabox.publish.git.report import GitChange, GitCommit
 from deltabox.publish.git.sides import Unsupported
 from deltabox_fs.version import Version
 
@@ -93,7 +93,9 @@ def _is_branch(change: GitChange) -> bool:
     return change.kind == "ref" and (change.name == "HEAD" or change.name.startswith("refs/heads/"))
 
 
-def _reached(tip: str | None, graph: dict[bytes, tuple[Commit, list[bytes]]]) -> tuple[Commit, ...]:
+def _reached(
+    tip: str | None, graph: dict[bytes, tuple[GitCommit, list[bytes]]]
+) -> tuple[GitCommit, ...]:
     """`graph` lists every commit before its parents."""
     wanted, found = {(tip or "").encode()}, []
     for name, (commit, parents) in graph.items():

@@ -17,7 +17,7 @@ from deltabox.publish.git.index import Index, Stages, meaning
 from deltabox.publish.git.layout import OPERATIONS
 from deltabox.publish.git.outcome import Outcome
 from deltabox.publish.git.refs import STASH, Refs, Value
-from deltabox.publish.git.report import Parked
+from deltabox.publish.git.report import ParkedRef
 from deltabox.publish.git.sides import Side
 from deltabox.publish.paths import ancestors, parent
 from deltabox.text import printable
@@ -151,7 +151,7 @@ class RefMerge:
                     folder = b"refs/deltabox-%d/%s/" % (number, self._session)
         if self._final(kept_as) is None:
             self._updates[kept_as] = value
-        self._out.parked.append(Parked(*map(os.fsdecode, (self._common, name, kept_as, value))))
+        self._out.parked.append(ParkedRef(*map(os.fsdecode, (self._common, name, kept_as, value))))
         self._out.notes.append(
             f"{shown} was not moved, because {why}; "
             f"the session's commits are kept as {printable(kept_as)}"

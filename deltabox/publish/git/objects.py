@@ -15,7 +15,7 @@ from deltabox.publish.git import refs
 from deltabox.publish.git.config import Config
 from deltabox.publish.git.delta import Delta
 from deltabox.publish.git.refs import Refs
-from deltabox.publish.git.report import Commit
+from deltabox.publish.git.report import GitCommit
 from deltabox.publish.git.scratch import ScratchGit, lines
 from deltabox.publish.git.sides import Side, Unsupported
 from deltabox.publish.stage import Staging
@@ -34,7 +34,7 @@ class Objects:
         self.lost: set[bytes] = set()  # named by a reflog, and pruned since
         self.cut_at: set[bytes] = set(delta.shallow[1] - delta.shallow[0])
 
-    def new_commits(self, tips: set[bytes]) -> dict[bytes, tuple[Commit, list[bytes]]]:
+    def new_commits(self, tips: set[bytes]) -> dict[bytes, tuple[GitCommit, list[bytes]]]:
         """What these reach and the base's refs do not, newest first, each with its parents."""
         delta = self._delta
         heads = {checkout.old for checkout in delta.checkouts.values()}
@@ -47,7 +47,7 @@ class Objects:
         for header, line in zip(listing[::2], listing[1::2], strict=False):
             commit, (parents, _, subject) = header.split()[1], line.partition(b"\0")
             found[commit] = (
-                Commit(commit.decode(), subject.decode(errors="replace")),
+                GitCommit(commit.decode(), subject.decode(errors="replace")),
                 parents.split(),
             )
         return found

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from deltabox.publish.git.delta import Hold
-from deltabox.publish.git.report import Held, Parked
+from deltabox.publish.git.report import Held, ParkedRef
 from deltabox.publish.git.sides import Side, Unsupported
 from deltabox.publish.log import Step
 from deltabox.publish.paths import ancestors, parent
@@ -26,7 +26,7 @@ class Outcome:
         self.kept: dict[bytes, Content] = {}  # held back: it goes to the session either way
         self.kept_bases: dict[bytes, Version | None] = {}  # for those that the project changed too
         self.held_back: list[Held] = []
-        self.parked: list[Parked] = []
+        self.parked: list[ParkedRef] = []
         self.notes: list[str] = []
         self.declined: set[tuple[bytes, bytes]] = (
             set()

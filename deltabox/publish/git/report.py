@@ -6,7 +6,9 @@ from deltabox.publish.log import Step
 from deltabox.text import path_json
 
 
-class Commit(NamedTuple):
+class GitCommit(NamedTuple):
+    """A git commit that the session made."""
+
     id: str
     subject: str
 
@@ -29,7 +31,7 @@ class GitChange(NamedTuple):
     name: str
     before: str | None
     after: str | None
-    commits: tuple[Commit, ...] = ()  # those that the project lacked, newest first
+    commits: tuple[GitCommit, ...] = ()  # those that the project lacked, newest first
     held_back: str | None = None  # why a plain commit leaves this change pending
 
     def to_json(self) -> dict[str, Any]:
@@ -45,7 +47,7 @@ class Held(NamedTuple):
     detail: str
 
 
-class Parked(NamedTuple):
+class ParkedRef(NamedTuple):
     """A ref that the project moved too. The session's value is kept under another name."""
 
     repository: str
@@ -64,6 +66,6 @@ class GitPlan(NamedTuple):
     steps: tuple[Step, ...] = ()  # all internal, in the order in which they must be applied
     lock_files: tuple[bytes, ...] = ()
     held_back: tuple[Held, ...] = ()
-    parked: tuple[Parked, ...] = ()
+    parked: tuple[ParkedRef, ...] = ()
     notes: tuple[str, ...] = ()
     published: tuple[GitChange, ...] = ()
