@@ -29,6 +29,19 @@ def printable(text: str | bytes, *, keep: str = "") -> str:
     return _UNSAFE.sub(spell, text)
 
 
+def encoded(text: str | bytes) -> bytes:
+    """As UTF-8, in which a lone surrogate stands for a byte that was not."""
+    return text.encode(errors="surrogateescape") if isinstance(text, str) else text
+
+
+def is_text(value: object) -> bool:
+    """Whether a value from JSON is a string that `encoded` takes."""
+    try:
+        return isinstance(value, str) and encoded(value) is not None
+    except UnicodeError:
+        return False
+
+
 def path_json(path: str | bytes, key: str = "path") -> dict[str, str]:
     """`{key: path}`, with the exact bytes under `key_b64` if they are not UTF-8."""
     raw = os.fsencode(path)

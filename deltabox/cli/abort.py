@@ -23,6 +23,7 @@ def run(args: Namespace) -> int:
         emit_json(result.to_json())
     elif result.checkpoint is None:
         say("nothing to abort")
+        arguments.note_other_sessions(session)
     else:
         say(f"discarded {count(len(result.discarded), 'path') if result.discarded else 'changes'}")
         say(f"  to take that back: deltabox restore {session.name} {result.checkpoint}")

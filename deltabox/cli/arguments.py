@@ -3,7 +3,9 @@
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 
+from deltabox.cli.output import note
 from deltabox.errors import DeltaboxError, NotFoundError, UsageError
 from deltabox.policy.host import within
 from deltabox.sdk.project import Project
@@ -14,8 +16,12 @@ from deltabox.state.record import VIEW_KINDS
 from deltabox.text import parse_duration
 
 
-def add_session(parser: ArgumentParser, *, positional: bool = True) -> None:
-    meaning = "the session (default: $DELTABOX_SESSION, else 'default')"
+def add_session(
+    parser: ArgumentParser,
+    *,
+    positional: bool = True,
+    meaning: str = "the session (default: $DELTABOX_SESSION, else 'default')",
+) -> None:
     parser.set_defaults(session=None)
     if positional:
         parser.add_argument("session", nargs="?", metavar="SESSION", help=meaning)
@@ -93,6 +99,15 @@ def session_of(args: Namespace) -> Session:
             hint = f"Put '--' before it: -- {name}" if takes_paths else error.hint
             raise NotFoundError(f"{error.message}; that looks like a path", hint) from None
         raise
+
+
+def note_other_sessions(session: Session) -> None:
+    """After a verb found nothing in `default`: the work may be in a session that has a name."""
+    if session.name != DEFAULT:
+        return
+    with suppress(DeltaboxError):
+        if others := [each.name for each in session.project.sessions() if each.name != DEFAULT]:
+            note(f"that was session '{DEFAULT}'; the others are: {', '.join(others)}")
 
 
 def caller_directory(project: Project) -> str:

@@ -11,10 +11,12 @@ examples:
 """
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 
 from deltabox.cli import arguments, landing
 from deltabox.cli.outcomes import commit_lines, report
 from deltabox.errors import UsageError
+from deltabox.publish.results import CommitResult
 from deltabox.sdk.session import Session
 
 
@@ -40,34 +42,33 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     session = arguments.session_of(args)
-    if landing.wants_landing(args):
-        return _land(session, args)
-    return report(
-        lambda: session.commit(
+
+    def lines(result: CommitResult) -> Iterator[str]:
+        yield from commit_lines(result)
+        if not (result.committed or result.held_back):
+            arguments.note_other_sessions(session)
+
+    return report(lambda: _commit(session, args), lines, as_json=args.json)
+
+
+def _commit(session: Session, args: Namespace) -> CommitResult:
+    terms = {
+        "merge": not args.no_merge,
+        "durable": args.durable,
+        "allow_git_hooks": args.allow_git_hooks,
+    }
+    if not landing.wants_landing(args):
+        return session.commit(
             arguments.paths_of(session.project, args.rest),
             message=args.message,
             sync=args.sync,
             ours=args.ours,
-            merge=not args.no_merge,
             expect=args.expect,
-            durable=args.durable,
-            allow_git_hooks=args.allow_git_hooks,
-        ),
-        commit_lines,
-        as_json=args.json,
-    )
-
-
-def _land(session: Session, args: Namespace) -> int:
+            **terms,
+        )
     if args.rest or args.expect is not None:
         raise UsageError(
             "the landing loop takes neither PATHs nor --expect",
             "It syncs the whole session, and lands what the gate or the resolver saw.",
         )
-    terms = {
-        "merge": not args.no_merge,
-        "durable": args.durable,
-        "allow_git_hooks": args.allow_git_hooks,
-        "resolver_stdout": 2 if args.json else 1,
-    }
-    return report(lambda: landing.land(session, args, **terms), commit_lines, as_json=args.json)
+    return landing.land(session, args, **terms, resolver_stdout=2 if args.json else 1)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json, say, table
+from deltabox.errors import UsageError
 from deltabox.text import printable
 
 
@@ -22,6 +23,8 @@ def run(args: Namespace) -> int:
     from deltabox.sdk.diagnosis import diagnose
     from deltabox.sdk.selftest import self_test
 
+    if args.view and not args.self_test:
+        raise UsageError("--view needs --self-test", "Only that tries a view.")
     diagnosis = diagnose()
     steps = self_test(args.view) if args.self_test else []
     ok = diagnosis.usable and all(step.ok for step in steps)

@@ -26,8 +26,7 @@ _MOST_LISTED = 5
 
 def configure(parser: ArgumentParser) -> None:
     add, number = parser.add_argument, arguments.whole_number
-    add("session", nargs="?", metavar="SESSION", help="only this session's events")
-    add("-s", "--session", dest="session_flag", metavar="NAME", help="the same as SESSION")
+    arguments.add_session(parser, meaning="only this session's events")
     add("-n", "--limit", type=number, default=100, metavar="N", help="N events (default: 100)")
     add("--after", type=number, metavar="ID", help="the first events after this one, not the last")
     add("--before", type=number, metavar="ID", help="only events before this one")

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 
 from deltabox.cli import arguments
 from deltabox.cli.output import note
-from deltabox.cli.policy import add_policy_flags, policy_options
+from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import UnavailableError, UsageError
 from deltabox.sdk import preparing
 from deltabox.session.starting import Settings

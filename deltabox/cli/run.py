@@ -22,7 +22,7 @@ from contextlib import AbstractContextManager, nullcontext
 from deltabox.cli import arguments, landing, running
 from deltabox.cli.outcomes import commit_lines, verb_line
 from deltabox.cli.output import count, note
-from deltabox.cli.policy import add_policy_flags, policy_options
+from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.cli.running import Report
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.sdk import preparing

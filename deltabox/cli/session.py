@@ -11,7 +11,7 @@ from typing import Any
 
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json, note, say, table, when
-from deltabox.cli.policy import add_policy_flags, policy_options
+from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import DeltaboxError, UsageError
 from deltabox.sdk.failures import error_json
 from deltabox.sdk.preparing import by_name

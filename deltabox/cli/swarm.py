@@ -18,8 +18,8 @@ from deltabox.cli import arguments, running
 from deltabox.cli.landing import to_stderr
 from deltabox.cli.outcomes import commit_lines
 from deltabox.cli.output import emit_json, note, say
-from deltabox.cli.policy import add_policy_flags, policy_options
-from deltabox.errors import ConflictError, UsageError
+from deltabox.cli.policy_flags import add_policy_flags, policy_options
+from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.sdk import preparing
 from deltabox.sdk.failures import error_json
 from deltabox.sdk.process import Request
@@ -33,7 +33,6 @@ _LONGEST_LINE = 8192
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [SESSION] -n N [--gate SCRIPT] [--commit] [OPTIONS] -- CMD..."
-    parser.set_defaults(rest=())
     arguments.add_session(parser)
     add = parser.add_argument
     add("-n", type=arguments.whole_number, required=True, metavar="N", help="how many forks")
@@ -65,6 +64,7 @@ def run(args: Namespace) -> int:
     for attempt in result.attempts:
         note(f"[{attempt.number}] {_verdict(attempt, result)}")
     report: dict[str, Any] = {**result.to_json(), "commit": None, "error": None}
+    status = 0
     try:
         if result.winner is None:
             raise _no_winner(result, args)
@@ -80,14 +80,14 @@ def run(args: Namespace) -> int:
             note("\n".join(line.strip() for line in commit_lines(landed)))
         else:
             note(f"kept: see 'deltabox diff {result.winner}', then commit or abort it")
-    except ConflictError as error:
-        report["error"] = error_json(error)
+    except DeltaboxError as error:
+        report["error"], status = error_json(error), error.exit_status
         note(f"{error}\nSession '{result.winner}' is kept." if result.winner else str(error))
     if args.json:
         emit_json(report)
     elif result.winner and not report["commit"]:
         say(result.winner)
-    return ConflictError.exit_status if report["error"] else 0
+    return status
 
 
 def _swarm(source: Session, request: Request, args: Namespace) -> SwarmResult:

@@ -13,6 +13,7 @@ from deltabox.console.colouring import Colourist
 from deltabox.console.running import Runs
 from deltabox.console.shelf import Shelf
 from deltabox.errors import NotFoundError, UsageError
+from deltabox.text import is_text
 
 ACTOR = "console"
 MAX_OPEN_DIFFS = 16
@@ -91,13 +92,5 @@ def _fits(value: object, wanted: Any) -> bool:
     if type(value) is not wanted:
         return False
     if isinstance(value, str):
-        return _is_encodable(value)
+        return is_text(value)
     return not isinstance(value, int) or 0 <= value < 1 << 53
-
-
-def _is_encodable(text: str) -> bool:
-    try:
-        text.encode(errors="surrogateescape")
-    except UnicodeEncodeError:
-        return False
-    return True

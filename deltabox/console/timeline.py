@@ -2,6 +2,7 @@
 
 from deltabox import Event, Project, Session
 from deltabox.console.calls import Json
+from deltabox.sdk.preparing import by_name
 
 PAGE_EVENTS = 500
 
@@ -25,16 +26,17 @@ def recorded(project: Project, command: str, after: int) -> list[Json]:
     return [_described(event) for event in found]
 
 
-def checkpoints(session: Session) -> list[Json]:
-    return [each.to_json() for each in reversed(session.checkpoints())]
+def checkpoints(project: Project, session: str) -> list[Json]:
+    return [each.to_json() for each in reversed(by_name(project, session).checkpoints())]
 
 
 def checkpoint(session: Session, label: str | None) -> Json:
     return session.checkpoint(label).to_json()
 
 
-def restore(session: Session, checkpoint: str) -> Json:
-    return {"way_back": session.restore(checkpoint).id}
+def restore(project: Project, session: str, checkpoint: str) -> Json:
+    """By name, since the discard that this takes back may have ended the session."""
+    return {"way_back": by_name(project, session).restore(checkpoint).id}
 
 
 def _described(event: Event) -> Json:

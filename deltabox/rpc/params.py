@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from deltabox.errors import UsageError
+from deltabox.text import is_text
 
 
 class _Type(NamedTuple):
@@ -13,16 +14,8 @@ class _Type(NamedTuple):
     accepts: Callable[[Any], bool]
 
 
-def _is_text(value: Any) -> bool:
-    """Lone surrogates pass only where they stand for bytes that are not UTF-8."""
-    try:
-        return isinstance(value, str) and value.encode(errors="surrogateescape") is not None
-    except UnicodeError:
-        return False
-
-
 def _is_list(value: Any) -> bool:
-    return isinstance(value, list) and all(map(_is_text, value))
+    return isinstance(value, list) and all(map(is_text, value))
 
 
 def _is_map(value: Any) -> bool:
@@ -33,17 +26,17 @@ def _is_policy(value: Any) -> bool:
     from deltabox.policy.model import PolicyOptions
 
     defaults = PolicyOptions()._asdict()
-    return _is_text(value) or (
+    return is_text(value) or (
         isinstance(value, dict)
         and all(
-            key in defaults and (_is_text if defaults[key] is None else _is_list)(each)
+            key in defaults and (is_text if defaults[key] is None else _is_list)(each)
             for key, each in value.items()
         )
     )
 
 
 _NAMES = {
-    _Type("a string", _is_text): "project session name view path to source side expect message "
+    _Type("a string", is_text): "project session name view path to source side expect message "
     "label checkpoint since until cwd stdin content old new archive command_id",
     _Type("true or false", lambda value: isinstance(value, bool)): "force recursive replace_all "
     "sync ours merge durable allow_git_hooks patch stream",
@@ -53,7 +46,7 @@ _NAMES = {
         "a number of seconds", lambda v: type(v) in (int, float) and 0 <= v < 1e12
     ): "timeout ttl",
     _Type("a list of strings", _is_list): "paths",
-    _Type("a script or a list of words", lambda v: _is_text(v) or _is_list(v)): "command gate "
+    _Type("a script or a list of words", lambda v: is_text(v) or _is_list(v)): "command gate "
     "on_conflict",
     _Type("an object of strings", _is_map): "env",
     _Type("a file's name, or an object of policy options", _is_policy): "policy",

@@ -20,6 +20,7 @@ from deltabox.sdk.handle import AnyPath, Handle
 from deltabox.sdk.incoming import Incoming, pieces
 from deltabox.sdk.locating import absent, locate, require_writable, shown
 from deltabox.sdk.results import FileInfo, UploadResult, fingerprint
+from deltabox.text import encoded
 from deltabox_fs.content import digested
 from deltabox_fs.version import Kind, Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import Put
@@ -94,7 +95,7 @@ class Files:
         if mode is not None and not 0 <= mode <= 0o777:
             raise UsageError(f"{mode:#o} is not a file's mode", "Give one from 0 to 0o777.")
         with explaining(), Incoming(self._handle.paths.project) as incoming:
-            chunks = [_bytes(content)] if isinstance(content, bytes | str) else pieces(content)
+            chunks = [encoded(content)] if isinstance(content, bytes | str) else pieces(content)
             new = digested(incoming.add(chunks))
             with self._changing("file.write", path) as (workspace, entry):
                 where, old, token = self._to_replace(workspace, path, expect)
@@ -112,7 +113,7 @@ class Files:
         expect: str | None = None,
     ) -> FileInfo:
         """Replace `old`, which must occur exactly once unless `replace_all` is given."""
-        before, after = _bytes(old), _bytes(new)
+        before, after = encoded(old), encoded(new)
         if not before:
             raise UsageError("the text to replace is empty", "Use write to replace a whole file.")
         with self._changing("file.edit", path) as (workspace, entry):
@@ -258,10 +259,6 @@ def _whole(file: IO[bytes], path: AnyPath) -> bytes:
             "Open it and read it in pieces, or use a command.",
         )
     return file.read()
-
-
-def _bytes(text: bytes | str) -> bytes:
-    return text.encode(errors="surrogateescape") if isinstance(text, str) else text
 
 
 def _info(path: bytes, version: Version) -> FileInfo:

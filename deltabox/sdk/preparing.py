@@ -1,4 +1,4 @@
-"""Ways of getting and ending a session that only a command line needs. They are not public."""
+"""Ways of getting and ending a session that only deltabox's own front ends need."""
 
 import os
 from contextlib import suppress

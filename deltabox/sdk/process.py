@@ -18,6 +18,7 @@ from deltabox.sdk.results import CommandResult
 from deltabox.session.access import make_ready
 from deltabox.session.ending import note_use
 from deltabox.session.starting import require_settings
+from deltabox.text import encoded
 
 MAX_OUTPUT = 1 << 20
 _CHUNK = 1 << 16
@@ -64,6 +65,15 @@ def finish(handle: Handle, command: Command) -> CommandResult:
         handle.tidy()
 
 
+def _descriptor(file: IO[Any]) -> int:
+    try:
+        return file.fileno()
+    except ValueError:
+        raise UsageError(
+            "stdin is closed, or is a file with no descriptor", "Give its bytes instead."
+        ) from None
+
+
 class _Tail:
     """The end of a stream."""
 
@@ -99,15 +109,13 @@ class Piped:
         self._unsent = memoryview(b"")
         with explaining(), ExitStack() as theirs, ExitStack() as ours:
             if isinstance(stdin, bytes | str) or stdin is None:
-                self._unsent = memoryview(
-                    stdin.encode() if isinstance(stdin, str) else stdin or b""
-                )
+                self._unsent = memoryview(encoded(stdin or b""))
                 source, self._feed = os.pipe()
                 theirs.callback(os.close, source)
                 ours.callback(self._end_input)
                 os.set_blocking(self._feed, False)
             else:
-                source = stdin.fileno()
+                source = _descriptor(stdin)
             sinks = []
             for tail in _Tail("stdout", max_output), _Tail("stderr", max_output):
                 reader, writer = os.pipe()

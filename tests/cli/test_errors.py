@@ -68,6 +68,9 @@ def test_every_verb_has_help(call, verb):
         ("restore nothing", "no checkpoint"),
         ("undo", "nothing has been published"),
         ("log -n x", "whole number"),
+        ("doctor --view fuse", "needs --self-test"),
+        ("policy show a -s b", "two sessions"),
+        ("policy show ../../x", "no session named"),
         ("review keep", "no open review scope"),
     ],
 )
@@ -88,6 +91,14 @@ def test_with_json_an_error_is_json_too(box):
 
 def test_a_missing_command(box):
     one_message(box.run("run", "--", "no-such-program", status=127).stderr, "not found")
+
+
+@pytest.mark.parametrize("verb", ["commit", "abort"])
+def test_a_verb_that_finds_nothing_in_default_names_the_other_sessions(call, verb):
+    assert call(verb) == (0, f"nothing to {verb}\n", "")
+    call("session", "start", "--name", "agent")
+    one_message(call(verb)[2], "the others are: agent")
+    assert call(verb, "agent")[2] == ""
 
 
 def test_a_vanished_project_keeps_its_sessions(box):

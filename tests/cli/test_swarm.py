@@ -58,3 +58,11 @@ def test_bad_requests_leave_nothing(box):
     swarm(box, 2, "true", "--view", "direct", status=2)
     box.run("swarm", "-n", "2", status=2)
     assert sessions(box) == []
+
+
+def test_a_winner_that_cannot_be_committed_is_named(box):
+    full = {"DELTABOX_FAULT": "keep.file=ENOSPC"}
+    box.write({"out": "old\n"})
+    done = swarm(box, 1, "echo new > out", "--commit", env=full, status=1)
+    [kept] = sessions(box)
+    assert f"Session '{kept}' is kept" in done.stderr

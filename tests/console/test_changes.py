@@ -133,3 +133,12 @@ def test_a_side_that_moved_since_it_was_shown_is_not_overridden(box, contested, 
     shown = {side: sides[side]["digest"] for side in ("ours", "theirs")}
     refusal = console.call("settle", 409, session="ours", path="keep", side="ours", **shown)
     assert "has changed since" in refusal["error"]["message"]
+
+
+def test_a_discard_that_ended_its_session_can_be_taken_back(box, console):
+    box.run("run", "--commit", "--shell", "--", "echo work > new; false", status=1)
+    name = box.run("session", "list", "-q").stdout.strip()
+    checkpoint = console.call("discard", session=name)["checkpoint"]
+    assert box.json("session list") == {"sessions": []}
+    console.call("restore", session=name, checkpoint=checkpoint)
+    assert box.changes(name) == {"new": "added"}

@@ -1,3 +1,4 @@
+import io
 import os
 import signal
 import threading
@@ -34,6 +35,15 @@ def test_input_can_be_a_file(session, tmp_path):
     (tmp_path / "in").write_text("from a file")
     with open(tmp_path / "in", "rb") as file:
         assert session.exec(["cat"], stdin=file).text == "from a file"
+
+
+def test_text_input_can_stand_for_bytes_that_are_not_utf8(session):
+    assert session.exec(["cat"], stdin="caf\udce9").stdout == b"caf\xe9"
+
+
+def test_input_with_no_descriptor_is_explained(session):
+    with pytest.raises(deltabox.UsageError, match="no descriptor"):
+        session.exec(["cat"], stdin=io.BytesIO(b"x"))
 
 
 def test_the_cap_keeps_the_end_and_counts_the_rest_while_all_is_streamed(session):
