@@ -21,23 +21,23 @@ class Approval:
         self._workspace = workspace
         self._expect = None if expect is None else _PREFIX + _hex_of(expect)
         self._approved: dict[bytes, bytes] | None = None
-        self._fingerprint = b""
+        self._fingerprints: list[bytes] = []
         self._synced: set[bytes] = set()
 
     def check(self, changes: ChangeSet) -> None:
         if self._expect is None:
             return
         found = {change.path: identity(change.now) for change in changes.changes}
-        fingerprint = changes.git.fingerprint() if changes.whole else b""
+        fingerprints = changes.git.fingerprints()
         if self._approved is None:
             if changes.digest() != self._expect and not self._is_part_of_expected(changes):
                 raise _not_expected()
-            self._approved, self._fingerprint = found, fingerprint
+            self._approved, self._fingerprints = found, fingerprints
             return
         # A sync may empty a change, and may find that the project lacks a directory.
         implied = {c.path for c in changes.changes if c.base is None and is_directory(c.now)}
         if (
-            fingerprint != self._fingerprint
+            fingerprints != self._fingerprints
             or self._approved.keys() - found.keys() - self._synced
             or any(self._approved.get(path) != found[path] for path in found.keys() - implied)
         ):
@@ -55,8 +55,10 @@ class Approval:
             return False
         with collect(self._workspace) as whole:
             reviewed = {change.path: identity(change.now) for change in whole.changes}
-            return whole.digest() == self._expect and all(
-                reviewed.get(change.path) == identity(change.now) for change in changes.changes
+            return (
+                whole.digest() == self._expect
+                and all(reviewed.get(c.path) == identity(c.now) for c in changes.changes)
+                and set(changes.git.fingerprints()) <= set(whole.git.fingerprints())
             )
 
 

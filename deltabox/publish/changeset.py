@@ -36,7 +36,7 @@ class ChangeSet(NamedTuple):
     litter: tuple[Change, ...]  # disposable paths and sidecars, as the view gave them
     others: tuple[Change, ...]  # outside the paths that were asked for, as the view gave them
     git: GitWork
-    whole: bool  # False if paths limit it; then what is pending in git is no part of it
+    whole: bool  # False if paths limit it; then `git` has only the repositories below them
 
     def __enter__(self) -> "ChangeSet":
         self.git.__enter__()
@@ -47,7 +47,7 @@ class ChangeSet(NamedTuple):
 
     def digest(self) -> str:
         """Names the listed changes, their bases, and what is pending in git. Times do not count."""
-        return _digest(self.changes, self.git.fingerprint() if self.whole else b"")
+        return _digest(self.changes, b"".join(self.git.fingerprints()))
 
 
 def empty_digest() -> str:
@@ -77,7 +77,7 @@ def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | No
     unchanged: list[Change] = []
     litter: list[Change] = []
     disturbed = cache(lambda: Log(workspace.project).disturbed())
-    git = touched(workspace, seal=capture is not None)
+    git = touched(workspace, paths, seal=capture is not None)
     try:
         chosen, others = (git.files, []) if whole else select(git.files, paths)
         for change in track(chosen, "reading"):
@@ -94,12 +94,12 @@ def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | No
     return ChangeSet(tuple(changes), tuple(unchanged), tuple(litter), tuple(others), git, whole)
 
 
-def touched(workspace: Workspace, *, seal: bool = False) -> GitWork:
+def touched(workspace: Workspace, paths: Sequence[bytes] = (), *, seal: bool = False) -> GitWork:
     """Every touched path, unread: the `files`, and apart from them what is git's."""
     root = workspace.root
     view_roots = {b"" if real == root else real: alias for alias, real in workspace.aliases}
-    view = workspace.view
-    return retrying(lambda: GitWork(view, workspace.project, view.changes(seal=seal), view_roots))
+    view, project = workspace.view, workspace.project
+    return retrying(lambda: GitWork(view, project, view.changes(seal=seal), view_roots, paths))
 
 
 def retrying(attempt: Callable[[], T]) -> T:

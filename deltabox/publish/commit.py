@@ -15,7 +15,6 @@ from deltabox.publish.changeset import (
     require_matches,
     retrying,
 )
-from deltabox.publish.git.report import GitPlan
 from deltabox.publish.log import Publication, Step
 from deltabox.publish.paths import enclosing
 from deltabox.publish.refusal import conflict_of, refusal
@@ -88,11 +87,10 @@ class _Commit:
     def attempt(self) -> CommitResult:
         self._staged.clear()  # a failed attempt may have used some up
         with self._collect() as changes:
-            if changes.whole:
-                self._prepare_git(changes)
-            elif self._synced == CommitResult():
-                touched = (*changes.changes, *changes.unchanged, *changes.litter)
-                require_matches(self._paths, (change.path for change in touched), "pending")
+            if not changes.whole and self._synced == CommitResult():
+                touched = (c.path for c in (*changes.changes, *changes.unchanged, *changes.litter))
+                require_matches(self._paths, (*touched, *changes.git.directories()), "pending")
+            self._prepare_git(changes)
             point("commit.captured")
             with publishing(self._workspace.project) as held:
                 return self._under_lock(held, changes)
@@ -161,15 +159,13 @@ class _Commit:
         steps = self._steps(survey, held_back)
         kept_out = [os.fsencode(each.path) for each in held_back]
         extra = [*survey.sweepings, *_riders(surveyor, changes.unchanged, set(kept_out))]
-        plan = GitPlan()
-        if changes.whole:
-            plan = changes.git.plan(
-                held.tree,
-                self._staging,
-                session=workspace.paths.name,
-                allow_hooks=request.allow_git_hooks,
-                skip=kept_out,
-            )
+        plan = changes.git.plan(
+            held.tree,
+            self._staging,
+            session=workspace.paths.name,
+            allow_hooks=request.allow_git_hooks,
+            skip=kept_out,
+        )
         extra += plan.steps
         held_back += [HeldBack(os.fsdecode(path), *why) for path, *why in plan.held_back]
         listed = [step for step in steps.values() if not same(step.before, step.after)]
@@ -253,7 +249,7 @@ class _Commit:
             edits,
             pending=[change for change in changes.changes if change.path not in done],
             unresolved={},
-            git=changes.git.edits(running=bool(result.running)) if changes.whole else (),
+            git=changes.git.edits(running=bool(result.running)),
             optional=optional,
             own=entry,
         )

@@ -26,7 +26,7 @@ def commit(
 def _commit(
     workspace: Workspace, paths: Sequence[bytes], message: str, approval: Approval, durable: bool
 ) -> CommitResult:
-    session, view = workspace.paths, workspace.view
+    session = workspace.paths
     settling.finish_interrupted(workspace)
     with (
         collect(workspace, paths) as changes,
@@ -34,7 +34,8 @@ def _commit(
         publishing(workspace.project) as held,
     ):
         accepted = (*changes.changes, *changes.unchanged, *changes.litter)
-        require_matches(paths, (change.path for change in accepted), "pending")
+        repositories = changes.git.directories()
+        require_matches(paths, (*(change.path for change in accepted), *repositories), "pending")
         approval.check(changes)
         surveyor = Surveyor(workspace, held, Scratch(session))
         entry = None
@@ -49,7 +50,7 @@ def _commit(
                 durable=durable,
             )
         edits: list[Edit] = [Settle(c.path, c.now, c.token) for c in sorted(accepted)]
-        edits += map(Thaw, view.frozen() if changes.whole else ())
+        edits += map(Thaw, repositories)
         settled = changes._replace(unchanged=(), litter=())
         settling.advance(surveyor, settled, edits, pending=(), unresolved={}, own=entry)
         settling.clear_note(session)

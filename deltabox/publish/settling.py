@@ -3,11 +3,11 @@
 import os
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from deltabox.faults import point
 from deltabox.publish import ledger as ledgers
-from deltabox.publish.changeset import ChangeSet, collect, identity
+from deltabox.publish.changeset import ChangeSet, collect, identity, touched
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.log import Publication
@@ -99,8 +99,10 @@ def sync_git(
 ) -> CommitResult:
     """Have git's state follow a baseline that moved without publishing it. Adds to `result`."""
     running = bool(workspace.running())
-    plan = changes.git.sync(tree, session=workspace.paths.name, running=running)
-    return result._replace(notes=(*result.notes, *plan.notes), parked=plan.parked)
+    with nullcontext(changes.git) if changes.whole else touched(workspace) as git:
+        plan = git.sync(tree, session=workspace.paths.name, running=running)
+    notes, parked = (*result.notes, *plan.notes), (*result.parked, *plan.parked)
+    return result._replace(notes=notes, parked=parked)
 
 
 def repin(session: SessionPaths) -> None:
@@ -215,10 +217,10 @@ def _settle_late(surveyor: Surveyor, changes: ChangeSet, entry: Publication) -> 
     workspace, view = surveyor.workspace, surveyor.workspace.view
     if view.baseline >= entry.seq:
         return
-    touched = {change.path: change for change in (*changes.changes, *changes.unchanged)}
+    by_path = {change.path: change for change in (*changes.changes, *changes.unchanged)}
     edits: list[Edit] = []
     for path, _, after, _ in entry.changes:
-        change = touched.get(path)
+        change = by_path.get(path)
         if change is None and not workspace.direct and not same(now := view.look(path), after):
             # A command has taken the change back since, which is now a change of its own.
             edits.append(Put(path, now))

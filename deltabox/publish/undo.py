@@ -7,8 +7,9 @@ from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
 from deltabox.policy.model import Policy
 from deltabox.policy.rules import PathRules
 from deltabox.publish.git.locate import is_git_path
-from deltabox.publish.kinds import is_directory
+from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.log import Log, Publication, Step
+from deltabox.publish.paths import enclosing
 from deltabox.publish.results import CommitResult, Conflict, Reason
 from deltabox.publish.stage import Staging
 from deltabox.publish.transaction import Publishing, publishing
@@ -29,10 +30,15 @@ def undo(project: ProjectPaths, seq: int | None = None, *, durable: bool = False
                 f"publication {entry.seq} cannot be undone: what it replaced has been pruned",
                 "Nothing was changed. Only version control or a backup has those versions now.",
             )
-        moved_git = any(s.internal and is_git_path(s.path) for s in entry.steps)
-        notes = (_GIT_NOTE,) if moved_git else ()
+        # A repository goes with a directory that the publication made. Any other stays as it is.
+        made = {
+            s.path for s in entry.changes if is_directory(s.after) and not is_directory(s.before)
+        }
+        taken = [s for s in entry.steps if not s.internal or enclosing(s.path, made)]
+        left = (s.path for s in entry.steps if s.internal and not enclosing(s.path, made))
+        notes = (_GIT_NOTE,) if any(map(is_git_path, left)) else ()
         try:
-            steps = _reversed(held, entry)
+            steps = _reversed(held, entry, taken)
             if not steps:
                 return CommitResult(notes=notes)
             done = held.publish(
@@ -73,14 +79,16 @@ def _chosen(log: Log, seq: int | None) -> Publication:
     raise NotFoundError("there is no publication to undo", "`deltabox log` lists them.")
 
 
-def _reversed(held: Publishing, entry: Publication) -> list[Step]:
+def _reversed(held: Publishing, entry: Publication, taken: list[Step]) -> list[Step]:
     steps: dict[bytes, Step] = {}
     refused: dict[bytes, tuple[Reason, str]] = {}
-    for path, before, after, _ in entry.changes:
+    for path, before, after, _ in taken:
         now = held.tree.look(path, digest=True)
         if same(now, before):
             continue
-        if not same(now, after):
+        # `git status` rewrites an index. Anything new that it could hold would need an object.
+        is_refreshed = before is None and is_git_path(path) and path.endswith(b"/index")
+        if not same(now, after) and not (is_refreshed and is_file(now)):
             refused[path] = _reason(now, after)
         # The time is now's, so that make rebuilds. The digest is taken again from the kept file.
         steps[path] = Step(path, now, before and before._replace(mtime_ns=0, digest=None))
@@ -131,7 +139,7 @@ def _reason(now: Version | None, published: Version | None) -> tuple[Reason, str
 def _refusal(log: Log, entry: Publication, why: dict[bytes, tuple[Reason, str]]) -> ConflictError:
     authors: dict[bytes, dict[str, None]] = {path: {} for path in why}
     for later in log.entries(entry.seq):
-        for step in later.changes:
+        for step in later.steps:
             for path in (step.path, os.path.dirname(step.path)):
                 authors.get(path, {})[later.session] = None
     conflicts = tuple(

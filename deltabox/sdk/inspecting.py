@@ -99,7 +99,7 @@ def _diff_of(workspace: Workspace, found: ChangeSet) -> model.Diff:
     return compare(
         ((change.path, change.base, change.now) for change in found.changes),
         digest=found.digest(),
-        git=found.git.changes(commits=True) if found.whole else (),
+        git=found.git.changes(commits=True),
         ignored=_ignored(workspace),
         project=workspace.root,
     )

@@ -56,7 +56,7 @@ class Thaw(NamedTuple):
     """Drop the frozen copy of a git directory and the session's changes to what it held.
 
     The next look freezes it anew, so a `Put` later in the same update lands on the new copy.
-    Changes in its live parts (objects) stay.
+    Changes in its live parts (objects) stay. In `direct`, all that it holds becomes the base.
     """
 
     path: bytes

@@ -56,9 +56,9 @@ class Publisher:
         ]
         return tuple(found)
 
-    def fingerprint(self) -> bytes:
+    def fingerprints(self) -> list[bytes]:
         stuck = (repr(held).encode(errors="backslashreplace") for held in self._stuck())
-        return b"".join((*map(fingerprint, self._deltas), *stuck))
+        return [*filter(None, map(fingerprint, self._deltas)), *stuck]
 
     def prepare(self, staging: Staging) -> None:
         for delta in self._deltas:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from deltabox.faults import point
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.git.report import GitChange, GitPlan
-from deltabox.publish.paths import enclosing
+from deltabox.publish.paths import enclosing, parent
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.frozen import tokens
 from deltabox_fs.version import Stale
@@ -28,6 +28,7 @@ class GitWork:
     """A context manager. With no change in a git directory it reads and imports nothing.
 
     `view_roots` says where commands see each root, if that is not at the root's own path.
+    With `paths`, it deals only with the repositories whose work trees lie at or below them.
     Raises Stale if a running command rewrites a file that is being read.
     """
 
@@ -36,9 +37,11 @@ class GitWork:
         view: View,
         project: ProjectPaths,
         changes: Sequence[Change],
-        view_roots: Mapping[bytes, bytes] | None = None,
+        view_roots: Mapping[bytes, bytes],
+        paths: Sequence[bytes],
     ) -> None:
         self._view, self._project = view, project
+        self._scope = set(paths) or {b""}
         self._scratch: bytes | None = None
         self._names = 0
         self._publisher: Publisher | None = None
@@ -52,7 +55,7 @@ class GitWork:
             (self._changes if is_git_path(change.path) else self.files).append(change)
         if self._changes:
             try:
-                self._read(view_roots or {})
+                self._read(view_roots)
             except BaseException:
                 self.__exit__()
                 raise
@@ -74,8 +77,13 @@ class GitWork:
         """With `commits`, git is run to list the new commits of each branch that moved."""
         return self._publisher.changes(commits=commits) if self._publisher else ()
 
-    def fingerprint(self) -> bytes:
-        return self._publisher.fingerprint() if self._publisher else b""
+    def fingerprints(self) -> list[bytes]:
+        """One for each repository with something to publish or to hold back."""
+        return self._publisher.fingerprints() if self._publisher else []
+
+    def directories(self) -> list[bytes]:
+        """The git directories in which something was touched."""
+        return sorted(filter(self._covers, self._busy))
 
     def prepare(self, staging: "Staging") -> None:
         """Stage objects, before locking. Raises ConflictError in an unfinished merge or rebase."""
@@ -105,7 +113,7 @@ class GitWork:
         """
         if running and self._is_locked():
             return []
-        frozen = self._view.frozen()
+        frozen = list(filter(self._covers, self._view.frozen()))
         done = {path for path in self._removed if enclosing(path, self._skipped) is None}
         edits: list[Edit] = [Thaw(p) for p in frozen if p not in self._busy - done]
         if self._publisher:
@@ -139,12 +147,17 @@ class GitWork:
 
         places = Places(os.fsencode(self._project.root), view_roots)
         roots = Roots(self._view, places, self._changes, self._new_path)
-        self._publisher = Publisher(self._view, roots, self._new_path)
         self._removed = roots.removed
         self._busy = {root.path for root in roots.roots}
         self._busy.update(roots.removed, (held.path for held in roots.held_back))
+        roots.roots = [root for root in roots.roots if self._covers(root.path)]
+        roots.held_back = [held for held in roots.held_back if self._covers(held.path)]
+        self._publisher = Publisher(self._view, roots, self._new_path)
         if roots.files:
             self.files = sorted(self.files + roots.files, key=lambda change: change.path)
+
+    def _covers(self, git_directory: bytes) -> bool:
+        return enclosing(parent(git_directory), self._scope) is not None
 
     def _is_locked(self) -> bool:
         return any(change.now and change.path.endswith(b".lock") for change in self._changes)

@@ -197,11 +197,9 @@ class Planner:
         paths = set(draft.index.seen.differences(draft.now, git))
         if self.snapshot is not None:
             paths.update(self._origin.differences(self.snapshot.listing, git))
-        frozen = sorted(path for path in paths if frozen_by(path, roots))
-        if self.snapshot is not None:
-            self.take(frozen)
+            self.take(sorted(path for path in paths if frozen_by(path, roots)))
             return
-        for path in frozen:
+        for path in sorted(paths):  # objects too, or a revert would take them from under the refs
             now = draft.now.get(path)
             draft.rebase(path, now, clean=True)
             if now is not None:

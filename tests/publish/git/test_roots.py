@@ -11,6 +11,7 @@ from tests.support.repository import (
     status,
     subjects,
 )
+from tests.support.trees import tree
 
 ADD_SUBMODULE = "git -c protocol.file.allow=always submodule -q add"
 
@@ -90,6 +91,59 @@ def test_a_nested_repository_can_be_moved_removed_and_brought_back(repo):
     repo.run("undo")
     assert_sound(repo, cwd=repo.project / "two")
     assert (repo.project / "two/.git/HEAD").exists()
+
+
+def test_undo_removes_a_repository_with_its_new_directory_and_can_bring_it_back(repo):
+    sub = repo.project / "new/sub"
+    repo.sh(f"git init -q new/sub; cd new/sub; {edit_and_commit('a')}")
+    repo.run("commit")
+    assert status(repo, cwd=sub) == ""
+    assert repo.json("undo")["notes"] == []
+    assert not sub.parent.exists()
+    repo.run("undo", "2")
+    assert (subjects(repo, cwd=sub), status(repo, cwd=sub)) == (["edit-a"], "")
+    assert_sound(repo, cwd=sub)
+
+
+@pytest.mark.parametrize(
+    "later",
+    ["git commit -q --allow-empty -m precious", "git tag v1", "echo 1 > b; git add b; rm b"],
+)
+@one_view
+def test_undo_leaves_a_new_repository_that_has_been_worked_in(repo, later):
+    repo.sh(f"git init -q sub; cd sub; {edit_and_commit('a')}")
+    repo.run("commit")
+    repo.host(later, cwd=repo.project / "sub")
+    before = tree(repo.project, skip=())
+    assert "outside deltabox" in repo.run("undo", status=3).stderr
+    assert tree(repo.project, skip=()) == before
+
+
+def test_a_commit_by_path_takes_the_repositories_below_it_and_no_other(repo):
+    sub = repo.project / "sub"
+    repo.sh(f"{edit_and_commit('a')}; git init -q sub; cd sub; {edit_and_commit('b')}", "S")
+    diff = repo.json("diff", "S", "--", "sub")
+    assert {change["repository"] for change in diff["git"]} == {"sub/.git"}
+    repo.run("commit", "S", "--expect", diff["digest"], "--", "sub")
+    assert (subjects(repo, cwd=sub), status(repo, cwd=sub)) == (["edit-b"], "")
+    assert (subjects(repo), git_changes(repo, "S")) == (["initial"], [("ref", "refs/heads/main")])
+
+    reviewed = repo.json("diff", "S", "--", "sub")["digest"]
+    repo.sh("git -C sub commit -q --allow-empty -m empty", "S")
+    repo.run("commit", "S", "--expect", reviewed, "--", "sub", status=3)
+    repo.run("commit", "S", "--expect", repo.json("diff", "S")["digest"], "--", "sub")
+    assert (subjects(repo, cwd=sub), subjects(repo)) == (["empty", "edit-b"], ["initial"])
+    repo.run("commit", "S")
+    assert (subjects(repo), status(repo)) == (["edit-a", "initial"], "?? sub/\n")
+    assert_sound(repo, cwd=sub)
+
+
+def test_a_repository_whose_removal_was_committed_by_path_stays_gone(repo):
+    repo.host("git clone -q . sub")
+    repo.sh("git -C sub status; rm -rf sub; echo edit > a", "S")
+    repo.run("commit", "S", "--", "sub")
+    assert (repo.changes("S"), git_changes(repo, "S")) == ({"a": "modified"}, [])
+    assert repo.sh("git init -q sub; git -C sub for-each-ref", "S") == ""
 
 
 def test_a_session_can_remove_the_repository_that_it_has_just_published(repo):
@@ -206,6 +260,21 @@ def test_a_direct_session_keeps_or_takes_back_its_git_work(box, verb):
     assert subjects(box) == (["edit-a", "initial"] if verb == "commit" else ["initial"])
     assert status(box) == box.run("diff").stdout == ""
     assert_sound(box)
+
+
+@pytest.mark.parametrize("packing", ["", "git gc -q"])
+def test_an_abort_after_a_direct_commit_keeps_the_committed_git_work(box, packing):
+    box.view = "direct"
+    box.git_project({"a": "a\n"})
+    work = f"{edit_and_commit('a')}\n{packing}\n"
+    box.sh(f"{work}git init -q sub; cd sub; {work}", "S")
+    box.run("commit", "S")
+    assert git_changes(box, "S") == []
+    box.sh(f"{edit_and_commit('b')}; git gc -q", "S")
+    box.run("abort", "S")
+    for top in box.project, box.project / "sub":
+        assert subjects(box, cwd=top)[0] == "edit-a"
+        assert_sound(box, cwd=top)
 
 
 @one_view
