@@ -11,110 +11,77 @@ Every name is imported at its first use, so importing the package costs next to 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from deltabox._version import __version__ as __version__
-    from deltabox.errors import (
-        BusyError,
-        ConflictError,
-        DeltaboxError,
-        NotFoundError,
-        PolicyError,
-        StateError,
-        UnavailableError,
-        UsageError,
-    )
-    from deltabox.history.event import Event
-    from deltabox.policy.model import PolicyOptions
-    from deltabox.publish.git.report import GitChange
-    from deltabox.publish.results import AbortResult, CommitResult, Conflict, HeldBack
-    from deltabox.review.hunks import Hunk
-    from deltabox.sdk.diff import Diff, FileChange
-    from deltabox.sdk.files import Files
-    from deltabox.sdk.process import Process
-    from deltabox.sdk.project import Project, projects
-    from deltabox.sdk.results import (
-        Attempt,
-        CommandResult,
-        DetachedCommand,
-        FileInfo,
-        GateError,
-        LogEntry,
-        Status,
-        SwarmResult,
-        UploadResult,
-    )
-    from deltabox.sdk.scope import ReviewScope
-    from deltabox.sdk.session import Session
-    from deltabox.session.checkpoints import Checkpoint
-    from deltabox.session.collecting import GcResult
-
-_MODULES = {
-    "_version": "__version__",
-    "errors": "BusyError ConflictError DeltaboxError NotFoundError PolicyError StateError "
-    "UnavailableError UsageError",
-    "history.event": "Event",
-    "policy.model": "PolicyOptions",
-    "publish.git.report": "GitChange",
-    "publish.results": "AbortResult CommitResult Conflict HeldBack",
-    "review.hunks": "Hunk",
-    "sdk.diff": "Diff FileChange",
-    "sdk.files": "Files",
-    "sdk.process": "Process",
-    "sdk.project": "Project projects",
-    "sdk.results": "Attempt CommandResult DetachedCommand FileInfo GateError LogEntry Status "
-    "SwarmResult UploadResult",
-    "sdk.scope": "ReviewScope",
-    "sdk.session": "Session",
-    "session.checkpoints": "Checkpoint",
-    "session.collecting": "GcResult",
-}
-
-__all__ = [
-    "AbortResult",
-    "Attempt",
-    "BusyError",
-    "Checkpoint",
-    "CommandResult",
-    "CommitResult",
-    "Conflict",
-    "ConflictError",
-    "DeltaboxError",
-    "DetachedCommand",
-    "Diff",
-    "Event",
-    "FileChange",
-    "FileInfo",
-    "Files",
-    "GateError",
-    "GcResult",
-    "GitChange",
-    "HeldBack",
-    "Hunk",
-    "LogEntry",
-    "NotFoundError",
-    "PolicyError",
-    "PolicyOptions",
-    "Process",
-    "Project",
-    "ReviewScope",
-    "Session",
-    "StateError",
-    "Status",
-    "SwarmResult",
-    "UnavailableError",
-    "UploadResult",
-    "UsageError",
-    "projects",
-]
-
-if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these
+    from deltabox.errors import BusyError as BusyError
+    from deltabox.errors import ConflictError as ConflictError
+    from deltabox.errors import DeltaboxError as DeltaboxError
+    from deltabox.errors import NotFoundError as NotFoundError
+    from deltabox.errors import PolicyError as PolicyError
+    from deltabox.errors import StateError as StateError
+    from deltabox.errors import UnavailableError as UnavailableError
+    from deltabox.errors import UsageError as UsageError
+    from deltabox.history.event import Event as Event
+    from deltabox.policy.model import PolicyOptions as PolicyOptions
+    from deltabox.publish.git.report import GitChange as GitChange
+    from deltabox.publish.git.report import GitCommit as GitCommit
+    from deltabox.publish.git.report import ParkedRef as ParkedRef
+    from deltabox.publish.results import AbortResult as AbortResult
+    from deltabox.publish.results import CommitResult as CommitResult
+    from deltabox.publish.results import Conflict as Conflict
+    from deltabox.publish.results import HeldBack as HeldBack
+    from deltabox.review.hunks import Hunk as Hunk
+    from deltabox.sdk.diff import Diff as Diff
+    from deltabox.sdk.diff import FileChange as FileChange
+    from deltabox.sdk.diff import FileVersion as FileVersion
+    from deltabox.sdk.files import Files as Files
+    from deltabox.sdk.process import Process as Process
+    from deltabox.sdk.project import Project as Project
+    from deltabox.sdk.project import projects as projects
+    from deltabox.sdk.results import Attempt as Attempt
+    from deltabox.sdk.results import CommandResult as CommandResult
+    from deltabox.sdk.results import DetachedCommand as DetachedCommand
+    from deltabox.sdk.results import FileInfo as FileInfo
+    from deltabox.sdk.results import GateError as GateError
+    from deltabox.sdk.results import LogEntry as LogEntry
+    from deltabox.sdk.results import LoggedChange as LoggedChange
+    from deltabox.sdk.results import RunningCommand as RunningCommand
+    from deltabox.sdk.results import Status as Status
+    from deltabox.sdk.results import SwarmResult as SwarmResult
+    from deltabox.sdk.results import UploadResult as UploadResult
+    from deltabox.sdk.scope import ReviewScope as ReviewScope
+    from deltabox.sdk.session import Session as Session
+    from deltabox.session.checkpoints import Checkpoint as Checkpoint
+    from deltabox.session.collecting import GcResult as GcResult
+else:  # a type checker would take any misspelt name for one that `__getattr__` gives
+    _MODULES = {
+        "_version": "__version__",
+        "errors": "BusyError ConflictError DeltaboxError NotFoundError PolicyError StateError "
+        "UnavailableError UsageError",
+        "history.event": "Event",
+        "policy.model": "PolicyOptions",
+        "publish.git.report": "GitChange GitCommit ParkedRef",
+        "publish.results": "AbortResult CommitResult Conflict HeldBack",
+        "review.hunks": "Hunk",
+        "sdk.diff": "Diff FileChange FileVersion",
+        "sdk.files": "Files",
+        "sdk.process": "Process",
+        "sdk.project": "Project projects",
+        "sdk.results": "Attempt CommandResult DetachedCommand FileInfo GateError LogEntry "
+        "LoggedChange RunningCommand Status SwarmResult UploadResult",
+        "sdk.scope": "ReviewScope",
+        "sdk.session": "Session",
+        "session.checkpoints": "Checkpoint",
+        "session.collecting": "GcResult",
+    }
+    _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+    __all__ = sorted(_HOMES.keys() - {"__version__"})
 
     def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'deltabox' has no attribute {name!r}")
         from importlib import import_module
 
-        for module, names in _MODULES.items():
-            if name in names.split():
-                globals()[name] = getattr(import_module(f"deltabox.{module}"), name)
-                return globals()[name]
-        raise AttributeError(f"module 'deltabox' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"deltabox.{_HOMES[name]}"), name)
+        return globals()[name]
 
     def __dir__():
-        return [*__all__, "__version__"]
+        return [*_HOMES]

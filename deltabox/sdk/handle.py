@@ -18,8 +18,8 @@ from deltabox.session.names import DEFAULT, NoSessionError
 from deltabox.session.starting import Settings, start
 from deltabox.state.layout import SessionPaths
 
-AnyPath: TypeAlias = "str | os.PathLike[str]"
-Paths: TypeAlias = "AnyPath | Iterable[AnyPath]"
+AnyPath: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = AnyPath | Iterable[AnyPath]
 MAX_PATH_BYTES = 4095
 MAX_NAME_BYTES = 255
 
@@ -137,7 +137,7 @@ class Handle:
             )
         return inner
 
-    def inners(self, paths: "Paths | None") -> list[bytes]:
+    def inners(self, paths: Paths | None) -> list[bytes]:
         """Empty for None, which means everything. A filter that matched nothing must not."""
         if paths is None:
             return []

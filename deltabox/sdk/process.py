@@ -25,12 +25,12 @@ _CHUNK = 1 << 16
 
 Stream: TypeAlias = Literal["stdout", "stderr"]
 OnOutput: TypeAlias = Callable[[Stream, bytes], object]
-Input: TypeAlias = "bytes | str | IO[Any] | None"
+Input: TypeAlias = bytes | str | IO[Any] | None
 
 
 class Request(NamedTuple):
     command: str | Sequence[str]  # a string is a script for /bin/sh
-    cwd: "AnyPath | None" = None
+    cwd: AnyPath | None = None
     env: Mapping[str, str] | None = None
     timeout: float | None = None
 

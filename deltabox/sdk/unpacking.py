@@ -34,9 +34,7 @@ _UNREADABLE = (
 )
 
 
-def unpack(
-    source: "AnyPath | IO[bytes]", incoming: Incoming, max_bytes: int
-) -> dict[bytes, Version]:
+def unpack(source: AnyPath | IO[bytes], incoming: Incoming, max_bytes: int) -> dict[bytes, Version]:
     entries = _Entries(incoming, max_bytes)
     if not isinstance(source, str | os.PathLike):
         entries.add_archive(source)

@@ -104,6 +104,11 @@ def test_asyncios_own_timeout_ends_the_command(session):
     assert session.status().running == ()
 
 
+def test_each_form_leads_to_the_other(session):
+    assert aio.Session(session).blocking is session
+    assert aio.Session(session).project.blocking is session.project
+
+
 def test_many_long_commands_starve_no_other_call(session):
     async def main():
         twin, started = aio.Session(session), asyncio.Queue()
