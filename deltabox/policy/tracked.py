@@ -4,15 +4,12 @@ git would obey its config, which can name programs to run. The index is only dat
 """
 
 import os
-import struct
-from collections.abc import Iterator
+from contextlib import suppress
 
+from deltabox.git_index import ID_BYTES, STAT_BYTES, is_intent_to_add, read_index
 from deltabox.policy.host import read_regular
 
 _MAX_INDEX_BYTES = 1 << 30
-_STAT_BYTES = 40
-_EXTENDED = 0x4000
-_INTENT_TO_ADD = 0x2000
 
 
 class Indexes:
@@ -65,72 +62,15 @@ def _git_directory(top: bytes) -> bytes | None:
 
 def _load(git_directory: bytes, data: bytes) -> dict[bytes, bytes]:
     """An index that cannot be read tracks nothing, which keeps every secret hidden."""
-    for id_bytes in (20, 32):  # the file does not say which hash it uses; only one of them fits
-        try:
-            entries, end = _parse(data, id_bytes)
-            for name, body in _extensions(data, end, id_bytes):
-                if name == b"link" and any(body[:id_bytes]):
-                    shared = b"%b/sharedindex.%b" % (git_directory, body[:id_bytes].hex().encode())
-                    base, _ = _parse(read_regular(shared, _MAX_INDEX_BYTES) or b"", id_bytes)
-                    deleted = set(_set_bits(body[id_bytes:]))
-                    entries += [entry for at, entry in enumerate(base) if at not in deleted]
-            return {path: blob for path, blob in entries if blob}
-        except (ValueError, IndexError, struct.error):
-            continue
+
+    def beside(name: bytes) -> bytes | None:
+        return read_regular(os.path.join(git_directory, name), _MAX_INDEX_BYTES)
+
+    for width in ID_BYTES.values():  # the file does not say which hash it uses; only one fits
+        with suppress(ValueError):
+            return {
+                path: raw[STAT_BYTES : STAT_BYTES + width]
+                for path, raw in read_index(data, width, beside)[0]
+                if not is_intent_to_add(raw, width)
+            }
     return {}
-
-
-def _parse(data: bytes, id_bytes: int) -> tuple[list[tuple[bytes, bytes]], int]:
-    """The (path, object id) of each entry, and where the entries end."""
-    signature, version, count = struct.unpack_from(">4sII", data)
-    if signature != b"DIRC" or version not in (2, 3, 4):
-        raise ValueError("not an index")
-    entries = []
-    start, path = 12, b""
-    for _ in range(count):
-        at = start + _STAT_BYTES + id_bytes
-        blob = data[at - id_bytes : at]
-        flags = data[at] << 8 | data[at + 1]
-        at += 2
-        if flags & _EXTENDED:
-            if data[at] << 8 & _INTENT_TO_ADD:
-                blob = b""
-            at += 2
-        if version == 4:  # a path is the last one, less some bytes at its end, plus new ones
-            drop = data[at] & 0x7F
-            while data[at] & 0x80:
-                at += 1
-                drop = (drop + 1) << 7 | data[at] & 0x7F
-            end = data.index(0, at + 1)
-            path, start = path[: len(path) - drop] + data[at + 1 : end], end + 1
-        else:
-            end = data.index(0, at)
-            path, start = data[at:end], start + (end - start + 8 & ~7)
-        if flags & 0xFFF not in (len(path), 0xFFF):
-            raise ValueError("a path's length is wrong")
-        entries.append((path, blob))
-    return entries, start
-
-
-def _extensions(data: bytes, at: int, id_bytes: int) -> Iterator[tuple[bytes, bytes]]:
-    while at < len(data) - id_bytes:
-        name, size = struct.unpack_from(">4sI", data, at)
-        yield name, data[at + 8 : at + 8 + size]
-        at += 8 + size
-    if at != len(data) - id_bytes:
-        raise ValueError("the checksum is out of place")
-
-
-def _set_bits(bitmap: bytes) -> Iterator[int]:
-    """Decode an EWAH bitmap: each marker word gives a run, then a count of literal words."""
-    size, count = struct.unpack_from(">II", bitmap)
-    words = iter(struct.unpack_from(f">{count}Q", bitmap, 8))
-    position = 0
-    for marker in words:
-        run = 64 * (marker >> 1 & 0xFFFFFFFF)
-        if marker & 1:
-            yield from range(position, min(position + run, size))
-        position += run
-        for _, word in zip(range(marker >> 33), words, strict=False):
-            yield from (position + bit for bit in range(64) if word >> bit & 1)
-            position += 64

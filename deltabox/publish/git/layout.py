@@ -8,16 +8,11 @@ its work trees: the common one itself, and each `worktrees/NAME`.
 import re
 from enum import Enum, auto
 
-from deltabox.publish.git.locate import (
-    MAX_POINTER_BYTES,
-    git_root,
-    gitfile_target,
-    is_git_path,
-    within,
-)
+from deltabox.publish.git.locate import MAX_POINTER_BYTES, git_root, gitfile_target, is_git_path
 from deltabox.publish.git.pointers import Places
 from deltabox.publish.git.sides import Side
 from deltabox.publish.paths import ancestors, parent
+from deltabox_fs.delta.paths import within
 from deltabox_fs.version import Kind
 
 # While one of these is in a private directory, the operation that it names is unfinished.

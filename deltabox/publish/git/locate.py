@@ -4,6 +4,8 @@ import os
 import stat
 from typing import NamedTuple
 
+from deltabox_fs.delta.paths import within
+
 MAX_POINTER_BYTES = 8192
 # HFS+ skips these code points when it compares names, so they can disguise `.git`.
 _INVISIBLE = dict.fromkeys(
@@ -100,10 +102,6 @@ def git_root(path: bytes) -> bytes | None:
 def is_git_path(path: bytes) -> bool:
     """Whether a view's path is a `.git`, lies in one, or lies in an outside root."""
     return path.startswith(b"/") or git_root(path) is not None
-
-
-def within(path: bytes, directory: bytes) -> bool:
-    return path == directory or path.startswith(directory.rstrip(b"/") + b"/")
 
 
 def _read_pointer(path: bytes) -> bytes:

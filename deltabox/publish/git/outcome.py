@@ -28,9 +28,8 @@ class Outcome:
         self.held_back: list[Held] = []
         self.parked: list[ParkedRef] = []
         self.notes: list[str] = []
-        self.declined: set[tuple[bytes, bytes]] = (
-            set()
-        )  # (git directory, name) that stay the project's
+        # The git directory and the name of each thing that stays as the project has it.
+        self.declined: set[tuple[bytes, bytes]] = set()
         self.keeps_objects = False  # whether something held back may need the session's objects
 
     def write(self, path: bytes, content: Content, *, lock: bool = False) -> None:

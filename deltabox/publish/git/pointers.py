@@ -3,7 +3,8 @@
 import os
 from collections.abc import Mapping
 
-from deltabox.publish.git.locate import git_dirs, outside_roots, within
+from deltabox.publish.git.locate import git_dirs, outside_roots
+from deltabox_fs.delta.paths import within
 from deltabox_fs.version import Kind, Version
 from deltabox_fs.view import Edit, Put, View
 
