@@ -8,7 +8,7 @@ from contextlib import suppress
 from deltabox.errors import StateError
 from deltabox.policy.host import SYSTEM, within, within_any
 from deltabox.policy.model import Policy
-from deltabox.state.files import load_json, save_json
+from deltabox.state.files import load_json, names_in, save_json
 from deltabox.state.layout import SessionPaths
 
 MAX_SHOWN = 5  # of each kind
@@ -54,10 +54,9 @@ def _some(lines: list[str], what: str) -> list[str]:
 
 def _hidden(session: SessionPaths, since: float) -> Iterator[str]:
     records = []
-    with suppress(FileNotFoundError):
-        for name in os.listdir(session.file("denials")):
-            with suppress(FileNotFoundError, StateError):
-                records.append(load_json(session.file("denials", name)))
+    for name in names_in(session.file("denials")):
+        with suppress(FileNotFoundError, StateError):
+            records.append(load_json(session.file("denials", name)))
     for record in sorted(records, key=lambda record: record["time"]):
         path = record["path"]
         if record["time"] < since:

@@ -105,10 +105,7 @@ def forget(session: SessionPaths, ledger: Ledger, paths: Container[bytes]) -> No
 
 def saved_names(session: SessionPaths) -> list[str]:
     """The current ledger and each checkpoint's."""
-    try:
-        return [name for name in os.listdir(directory(session)) if name.endswith(".json")]
-    except FileNotFoundError:
-        return []
+    return [name for name in files.names_in(directory(session)) if name.endswith(".json")]
 
 
 def keep(session: SessionPaths, version: Version | None) -> Version | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from deltabox.faults import point
 from deltabox.publish.log import Log
 from deltabox.publish.stage import remove_flat
-from deltabox.state.files import save
+from deltabox.state.files import names_in, save
 from deltabox.state.layout import ProjectPaths, SessionPaths
 
 KEEP_SECONDS = 14 * 86400
@@ -39,10 +39,7 @@ def prune(
     Size alone never drops the last publication's, so that it can always be undone.
     """
     root = project.file("kept")
-    try:
-        found = sorted(((int(n.partition("-")[0]), n) for n in os.listdir(root)), reverse=True)
-    except FileNotFoundError:
-        return Pruned(0, 0)
+    found = sorted(((int(n.partition("-")[0]), n) for n in names_in(root)), reverse=True)
     log = Log(project)
     head, needed_above = log.head, _oldest_pin(project)
     point("prune.start")
@@ -74,12 +71,9 @@ def prune_if_due(project: ProjectPaths) -> None:
 
 
 def _oldest_pin(project: ProjectPaths) -> float:
-    oldest = float("inf")
-    for group in ("sessions", "retired"):
-        with suppress(FileNotFoundError):
-            for name in os.listdir(project.file(group)):
-                oldest = min(oldest, _pinned(project.file(group, name, "pin")))
-    return oldest
+    groups = project.file("sessions"), project.file("retired")
+    pins = (_pinned(f"{group}/{name}/pin") for group in groups for name in names_in(group))
+    return min(pins, default=float("inf"))
 
 
 def _pinned(path: str) -> int:

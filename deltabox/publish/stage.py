@@ -15,6 +15,7 @@ from typing import Self
 from deltabox.faults import point
 from deltabox.publish.log import Log
 from deltabox.publish.tree import DIRECTORY, STAGE_PREFIX, Tree
+from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.content import copy_to, copy_xattrs, digest_fd, digested
 from deltabox_fs.syscalls import same_mount
@@ -226,10 +227,7 @@ def in_use(project: ProjectPaths, staging_id: str) -> bool:
 
 
 def abandoned(project: ProjectPaths) -> list[str]:
-    try:
-        return [name for name in os.listdir(project.file("stage")) if not in_use(project, name)]
-    except FileNotFoundError:
-        return []
+    return [name for name in names_in(project.file("stage")) if not in_use(project, name)]
 
 
 def clear_abandoned(project: ProjectPaths) -> None:

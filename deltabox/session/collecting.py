@@ -14,6 +14,7 @@ from deltabox.session.admission import clear_if_abandoned
 from deltabox.session.ending import end_if_over
 from deltabox.session.retired import retired
 from deltabox.session.throwaway import remove_abandoned
+from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import admission_lock
 
@@ -55,11 +56,12 @@ def collect(project: ProjectPaths) -> GcResult:
     with admission_lock(project):
         for session in registry.session_directories(project):
             clear_if_abandoned(session)
+        _remove_dead_links(project)
         for session in retired(project):
             with suppress(DeltaboxError):
                 dropped += len(checkpoints.listed(session))
             trash.move_to_trash(project, session.directory)
-    for name in registry.names_in(project.file("incoming")):
+    for name in names_in(project.file("incoming")):
         with suppress(FileNotFoundError):
             if time.time() - os.stat(project.file("incoming", name)).st_mtime > _ABANDONED_SECONDS:
                 trash.move_to_trash(project, project.file("incoming", name))
@@ -75,6 +77,19 @@ def collect(project: ProjectPaths) -> GcResult:
         skipped.append(f"history: {error.message}")
     freed = max(size - trash.disk_usage(project.directory), 0)
     return GcResult(tuple(ended), dropped, pruned, freed, tuple(skipped), events)
+
+
+def _remove_dead_links(project: ProjectPaths) -> None:
+    """A killed helper may leave a link to its TMPDIR. Hold admission, or it may come into use."""
+    from deltabox_isolation.temporary import TMP
+
+    with suppress(OSError):
+        for link in (f"{TMP}/{name}" for name in os.listdir(TMP) if name.startswith("deltabox-")):
+            with suppress(OSError):
+                session = os.path.dirname(os.readlink(link))
+                is_ours = os.path.dirname(session) == project.file("sessions")
+                if is_ours and not os.path.lexists(session):
+                    os.unlink(link)
 
 
 def _drop_ways_back(session: SessionPaths) -> int:

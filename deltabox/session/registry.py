@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from deltabox.errors import StateError
-from deltabox.state.files import damaged, load_json, save, save_json
+from deltabox.state.files import damaged, load_json, names_in, save, save_json
 from deltabox.state.layout import ProjectPaths, SessionPaths
 
 FORMAT = 1
@@ -91,14 +91,6 @@ def exists(session: SessionPaths) -> bool:
 
 def live_sessions(project: ProjectPaths) -> list[SessionPaths]:
     return [session for session in session_directories(project) if exists(session)]
-
-
-def names_in(directory: str) -> list[str]:
-    """Without the likes of `.DS_Store`: no name of ours starts with a dot."""
-    try:
-        return sorted(name for name in os.listdir(directory) if not name.startswith("."))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
 
 
 def _recorded_root(directory: str) -> str | None:

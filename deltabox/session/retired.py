@@ -3,7 +3,7 @@
 import os
 
 from deltabox.session.access import Held
-from deltabox.session.registry import names_in
+from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 
 

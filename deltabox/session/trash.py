@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
-from deltabox.session.registry import names_in
+from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths
 from deltabox.state.locks import unranked_lock
 

@@ -1,4 +1,4 @@
-"""Saving and loading small state files."""
+"""Saving, loading and listing small state files."""
 
 import json
 import os
@@ -39,6 +39,14 @@ def load_json(path: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise damaged(path, "it does not hold a JSON object")
     return value
+
+
+def names_in(directory: str) -> list[str]:
+    """Without the likes of `.DS_Store`: no name of ours starts with a dot."""
+    try:
+        return sorted(name for name in os.listdir(directory) if not name.startswith("."))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def damaged(path: str, why: str) -> StateError:

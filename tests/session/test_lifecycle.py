@@ -1,10 +1,13 @@
 """Starting and ending sessions, through the command line, with crashes and races."""
 
 import json
+import os
 
 import pytest
 
+from tests.runtime.background import kill_helper
 from tests.support.faults import Pause, fault
+from tests.support.hosts import lacking
 
 
 def live(box):
@@ -200,3 +203,29 @@ def test_the_sessions_of_a_vanished_project_can_be_listed_and_stopped(box):
     box.run("session", "stop", "--project", box.project, status=1, **away)
     box.run("session", "stop", "--force", "--project", box.project, **away)
     assert box.json("session list", "--all", **away) == {"sessions": []}
+
+
+def test_gc_removes_the_link_that_a_killed_helper_left_once_its_session_has_ended():
+    with lacking(namespaces=True, ordinary_user=False, view="clone") as box:
+        links = {name: box.sh('echo "$TMPDIR"', name).strip() for name in ("ended", "live")}
+        for name in links:
+            kill_helper(box, name)
+        box.run("session", "stop", "ended")
+        assert all(map(os.path.islink, links.values()))
+        box.run("gc")
+        assert [os.path.lexists(link) for link in links.values()] == [False, True]
+        box.run("session", "stop", "live")
+        box.run("gc")
+        assert not os.path.lexists(links["live"])
+
+
+def test_what_a_file_browser_leaves_in_the_state_does_no_harm(box):
+    write(box, "default", "a")
+    box.run("commit")
+    box.run("session", "start", "--name", "s")
+    for directory in box.state.glob("projects/*/*/"):
+        (directory / ".DS_Store").touch()
+    write(box, "s", "b")
+    box.run("commit", "s")
+    assert box.json("gc")["skipped"] == []
+    assert (box.read("a"), box.read("b"), live(box)) == ("work", "work", ["s"])
