@@ -33,4 +33,6 @@ def run(args: Namespace) -> int:
     show_diff(diff, args, fold=not paths)
     if not diff and not args.json and sys.stdout.isatty():
         note(f"no changes{' there' if paths else ''} in session '{session.name}'")
+        if not paths:
+            arguments.note_other_sessions(session)
     return 0

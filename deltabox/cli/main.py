@@ -109,7 +109,13 @@ def _verb_first(argv: list[str]) -> list[str]:
 def _unknown_verb(word: str) -> UsageError:
     from difflib import get_close_matches
 
-    close = get_close_matches(word, VERBS, n=1)
+    meant = {
+        **{action: f"session {action}" for action in ("start", "list", "stop", "pause", "resume")},
+        "ls": "session list",
+        "init": "run",
+        "version": "--version",
+    }
+    close = [meant[word]] if word in meant else get_close_matches(word, VERBS, n=1)
     return UsageError(
         f"unknown {'option' if word.startswith('-') else 'command'} '{word}'",
         f"Did you mean '{close[0]}'?" if close else "See 'deltabox --help'.",

@@ -100,6 +100,8 @@ def _run(args: Namespace, report: Report) -> int:
             if fresh:
                 preparing.end_if_empty(session)
             raise
+        if status == 127 and " " in command[0] and sys.stderr.isatty():
+            note("to run that as a script, add --shell")
         if args.abort:
             _abort(session, throw_away=fresh and status == 0)
         elif args.commit and status == 0:

@@ -42,6 +42,8 @@ def test_every_verb_has_help(call, verb):
     ("line", "phrase"),
     [
         ("comit", "Did you mean 'commit'?"),
+        ("stop", "Did you mean 'session stop'?"),
+        ("version", "Did you mean '--version'?"),
         ("diff --stt", "Did you mean --stat?"),
         ("diff --stat --patch", "not allowed with"),
         ("diff nobody", "no session named 'nobody'"),

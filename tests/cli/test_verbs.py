@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 
 
-def on_terminal(box, *arguments, env=None):
+def on_terminal(box, *arguments, env=None, status=0):
     """What a verb shows on a terminal of the usual 24 lines."""
     master, slave = pty.openpty()
     process = box.spawn(*arguments, stdout=slave, stderr=subprocess.STDOUT, env=env)
@@ -16,8 +16,18 @@ def on_terminal(box, *arguments, env=None):
         while chunk := os.read(master, 65536):
             shown += chunk
     os.close(master)
-    assert process.wait() == 0, shown
+    assert process.wait() == status, shown
     return shown.decode()
+
+
+def test_a_script_given_as_one_word_is_pointed_to_the_shell_flag(box):
+    assert "add --shell" in on_terminal(box, "run", "--", "echo hi > x", status=127)
+    assert "--shell" not in on_terminal(box, "run", "--", "no-such-program", status=127)
+
+
+def test_an_empty_diff_of_default_names_the_other_sessions(box):
+    box.run("session", "start", "--name", "agent")
+    assert "the others are: agent" in on_terminal(box, "diff")
 
 
 def test_paths_are_relative_to_the_caller_and_reported_from_the_top(box):
