@@ -12,6 +12,10 @@
 
     PROJECT_URL="" # written by the release step
 
+    USAGE="usage: [DELTABOX_INSTALL_DIR=PREFIX] [DELTABOX_VERSION=1.2.3] sh install.sh [--uninstall]"
+    TO_BUILD="macOS: xcode-select --install; brew install python. Debian, Ubuntu:
+  sudo apt-get install build-essential pkg-config python3-dev python3-venv libfuse3-dev fuse3 git"
+
     fail() {
         printf 'install: %s\n' "$@" >&2
         exit 1
@@ -84,16 +88,22 @@
                 return
         done
         has uv && uv python install 3.12 && python=$(uv python find 3.12) && return
-        fail "building a checkout needs Python 3.11 or later, with venv" \
-            "Debian, Ubuntu: sudo apt-get install python3-venv. macOS: brew install python."
+        fail "building a checkout needs Python 3.11 or later, with venv" "$TO_BUILD"
     }
 
     build_checkout() {
         find_python
         echo "Building $1"
         "$python" -m venv "$new"
-        "$new/bin/pip" install --quiet "$1[console,mcp]" || fail "the build failed; nothing was changed" \
-            "Debian, Ubuntu: sudo apt-get install build-essential pkg-config python3-dev libfuse3-dev"
+        # A copy is built, since the checkout may be read-only or hold another user's build.
+        mkdir "$new/source"
+        tar -cf "$new/source/all.tar" -C "$1" --exclude build --exclude _native --exclude __pycache__ \
+            deltabox fs isolation native LICENSE MANIFEST.in README.md pyproject.toml setup.py
+        tar -xf "$new/source/all.tar" -C "$new/source" --no-same-owner
+        chmod -R u+w "$new/source"
+        "$new/bin/pip" install --quiet "$new/source[console,mcp]" ||
+            fail "the build failed; nothing was changed" "$TO_BUILD"
+        rm -rf "$new/source"
     }
 
     completion_file() {
@@ -166,6 +176,7 @@
     case "$*" in
     "") install ;;
     --uninstall) uninstall ;;
-    *) fail "usage: install.sh [--uninstall]" ;;
+    -h | --help) echo "$USAGE" ;;
+    *) fail "$USAGE" ;;
     esac
 }

@@ -28,6 +28,9 @@ def make():
 class BuildPackages(build_py):
     def run(self):
         make()
+        for package in () if self.editable_mode else ROOTS:
+            # A module that an earlier build left here would be installed with the rest.
+            shutil.rmtree(os.path.join(self.build_lib, package), ignore_errors=True)
         super().run()
         for package, root in () if self.editable_mode else ROOTS.items():
             if os.path.isdir(built := os.path.join(root, "_native")):

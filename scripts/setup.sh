@@ -18,6 +18,11 @@ fail() {
     exit 1
 }
 
+if [ -e .venv ] && [ ! -w .venv ]; then
+    fail "another user, such as root under sudo, has set this checkout up" \
+        "Take it back with: sudo chown -R $(id -u):$(id -g) '$PWD'"
+fi
+
 install_packages() {
     missing=
     for package in $packages; do

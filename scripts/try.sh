@@ -7,7 +7,8 @@ PATH="$PWD/.venv/bin:$PATH"
 
 sample=$(mktemp -d)
 export DELTABOX_STATE_DIR="$sample/state" PAGER=cat
-trap 'rm -rf "$sample"' EXIT
+# An ended session's files are deleted in the background, which rm can run into.
+trap 'rm -rf "$sample" 2>/dev/null || { sleep 1 && rm -rf "$sample"; }' EXIT
 mkdir "$sample/project"
 cd "$sample/project"
 echo 'print("hello")' >greet.py
@@ -22,4 +23,4 @@ show 'ls; cat greet.py    # the project is untouched'
 show 'deltabox diff'
 show 'deltabox commit'
 show 'ls; cat greet.py'
-printf '\nTo use it on your own projects, put %s on your PATH.\n' "$(command -v deltabox)"
+printf '\nTo use it on your own projects: sh install.sh\n'

@@ -105,6 +105,12 @@ def test_a_command_that_it_did_not_install_is_left_alone(box):
     assert command.read_text() == "someone else's"
 
 
+def test_a_checkout_that_another_user_set_up_is_explained(user_box):
+    user_box.write({"scripts/setup.sh": (CHECKOUT / "scripts/setup.sh").read_text()})
+    said = user_box.host("mkdir -m 555 .venv; sh scripts/setup.sh 2>&1", status=1)
+    assert "sudo chown -R" in said
+
+
 def test_under_rosetta_it_asks_for_the_arm64_bundle(box):
     for tool, body in {
         "uname": '[ "$1" = -s ] && echo Darwin || echo x86_64',
