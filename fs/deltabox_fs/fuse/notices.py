@@ -1,13 +1,29 @@
-"""Telling the kernel to drop what it has cached."""
+"""Telling the kernel to drop what it has cached.
 
+Writing a notice can wait, unkillably, for a lock that a command holds until its own request is
+answered. If the helper is killed then, only the closing of its FUSE descriptor ends that request,
+and a thread that cannot die keeps all of its descriptors open. So notices are written by a thread
+that has a descriptor table of its own, holding nothing but a second handle on the connection.
+"""
+
+import ctypes
+import fcntl
 import os
+import signal
 import struct
+import threading
+from contextlib import suppress
 
 import trio
 
 _INVAL_INODE, _INVAL_ENTRY = 2, 3
 _INODE = struct.Struct("<IiQQqq")
 _ENTRY = struct.Struct("<IiQQII")
+_CLONE_FILES = 0x400
+_FUSE_DEV_IOC_CLONE = 0x8004E500
+_SIGNALS = signal.valid_signals()
+
+_libc = ctypes.CDLL(None)
 
 
 class Notices:
@@ -32,23 +48,50 @@ class Notices:
         if not self.pending:
             return
         async with self._sending:
-            entries, self._entries = self._entries, set()
-            inodes, self._inodes = self._inodes, set()
-            # The kernel may wait here for a request that the event loop has yet to answer.
-            await trio.to_thread.run_sync(
-                _write, os.dup(fuse_fd), entries, inodes, abandon_on_cancel=True
-            )
+            if messages := self._take_messages():
+                # The kernel may wait here for a request that the event loop has yet to answer.
+                await trio.to_thread.run_sync(
+                    _write, os.dup(fuse_fd), messages, abandon_on_cancel=True
+                )
+
+    def _take_messages(self) -> list[bytes]:
+        messages = [
+            _ENTRY.pack(_ENTRY.size + len(name) + 1, _INVAL_ENTRY, 0, node, len(name), 0)
+            + name
+            + b"\0"
+            for node, name in self._entries
+        ]
+        messages += [_INODE.pack(_INODE.size, _INVAL_INODE, 0, node, 0, 0) for node in self._inodes]
+        self._entries, self._inodes = set(), set()
+        return messages
 
 
-def _write(fd: int, entries: set[tuple[int, bytes]], inodes: set[int]) -> None:
-    messages = [
-        _ENTRY.pack(_ENTRY.size + len(name) + 1, _INVAL_ENTRY, 0, node, len(name), 0) + name + b"\0"
-        for node, name in entries
-    ]
-    messages += [_INODE.pack(_INODE.size, _INVAL_INODE, 0, node, 0, 0) for node in inodes]
+def _write(fd: int, messages: list[bytes]) -> None:
+    thread = threading.Thread(target=_write_apart, args=[fd, messages], daemon=True)
+    try:
+        thread.start()
+        thread.join()
+    finally:
+        os.close(fd)
+
+
+def _write_apart(fd: int, messages: list[bytes]) -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # their handler writes to a descriptor
+    if _libc.unshare(_CLONE_FILES) == 0:
+        fd = _second_handle(fd)
+        os.closerange(0, fd)
+        os.closerange(fd + 1, max(map(int, os.listdir("/proc/thread-self/fd"))) + 1)
     for message in messages:
         try:  # noqa: SIM105
             os.write(fd, message)
         except OSError:  # the kernel has forgotten it already, or the mount is gone
             pass
-    os.close(fd)
+
+
+def _second_handle(fd: int) -> int:
+    """Or `fd` itself: older kernels give none to another user namespace than the mount's."""
+    with suppress(OSError):
+        other = os.open("/dev/fuse", os.O_RDWR)
+        fcntl.ioctl(other, _FUSE_DEV_IOC_CLONE, struct.pack("I", fd))
+        return other
+    return fd
