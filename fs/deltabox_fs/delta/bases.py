@@ -2,9 +2,13 @@
 
 import errno
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 from deltabox_fs.content import copy_fd, digest_fd
 from deltabox_fs.delta.packing import pack, unpack
+from deltabox_fs.delta.paths import ancestors
 from deltabox_fs.delta.records import Entry
 from deltabox_fs.delta.snapshot import Seen, Snapshot
 from deltabox_fs.delta.store import Store
@@ -17,11 +21,28 @@ class Bases:
     def __init__(self, store: Store, snapshot: Snapshot) -> None:
         self._store = store
         self._snapshot = snapshot
+        self._removed: tuple[int, set[bytes]] = (0, set())  # an epoch, and what went in it
 
-    def first_entry(self, seen: Seen | None) -> Entry:
+    def note_removal(self, path: bytes) -> None:
+        """An outside edit took away a file that the session had seen.
+
+        Nothing in the project says so afterwards, and only this process remembers it.
+        """
+        epoch, snapshot = self._store.tables.meta.epoch_ns, self._snapshot
+        if self._removed[0] != epoch:
+            self._removed = epoch, set()
+        # The news can be older than the epoch, and the directory's ctime tells.
+        for directory in ancestors(path, self._store.tables.roots):
+            with suppress(PermissionError):
+                if (st := snapshot.host.lstat(*snapshot.live_place(directory))) is not None:
+                    if st.st_ctime_ns >= epoch:
+                        self._removed[1].add(path)
+                    return
+
+    def first_entry(self, path: bytes, seen: Seen | None) -> Entry:
         """The entry of a path that the session is about to change for the first time."""
         if seen is None:
-            return Entry(0, False, 0)
+            return Entry(0, False, 0, base_gone=self.was_removed(path))
         version = seen.version
         # A directory's ctime moves with its entries, so it says nothing of the directory itself.
         gone = (
@@ -31,6 +52,10 @@ class Bases:
             and version.stamp.ctime_ns >= self._store.tables.meta.epoch_ns
         )
         return Entry(0, False, 0, pack(_without_source(version)), 0, gone)
+
+    def was_removed(self, path: bytes) -> bool:
+        epoch, paths = self._removed
+        return path in paths and epoch == self._store.tables.meta.epoch_ns
 
     def version(self, path: bytes, entry: Entry) -> Version | None:
         base = unpack(entry.base)
@@ -45,21 +70,29 @@ class Bases:
 
     def keep(self, path: bytes) -> None:
         """Keep the bytes and digest of a path's base, if the snapshot still has them."""
-        entry = self._store.tables.entries.get(path)
-        base = unpack(entry.base) if entry is not None and not entry.kept else None
-        if entry is None or base is None or base.kind is not Kind.FILE:
+        if opened := self._open_unkept(path):
+            file, base = opened
+            with file:
+                self._hold(path, base, file.fileno())
+
+    @contextmanager
+    def keeping(self, path: bytes) -> Iterator[None]:
+        """As `keep`, but a large base is digested on another processor while the body runs."""
+        if (opened := self._open_unkept(path)) is None:
+            yield
             return
-        if (base.digest and base.size > KEPT_BASE_BYTES) or self._snapshot.frozen_place(path):
-            return
-        try:
-            fd, now = self._snapshot.open(path)
-        except OSError as error:
-            if error.errno in (errno.ESTALE, errno.EACCES):
+        file, base = opened
+        with file:
+            if base.size <= KEPT_BASE_BYTES or base.digest:
+                self._hold(path, base, file.fileno())
+                yield
                 return
-            raise
-        with open(fd, "rb", buffering=0):
-            if _is_same_file(base, now):
-                self._store.set(path, self._holding(entry, now, fd))
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(1) as thread:
+                digest = thread.submit(digest_fd, file.fileno())
+                yield
+            self._hold(path, base._replace(digest=digest.result()), file.fileno())
 
     def keep_from(self, path: bytes, version: Version) -> None:
         """Keep a path's base from a version that is about to leave the snapshot."""
@@ -83,6 +116,28 @@ class Bases:
             except (Stale, PermissionError):
                 pass
         self._store.set(path, entry)
+
+    def _open_unkept(self, path: bytes) -> tuple[BinaryIO, Version] | None:
+        """A path's base as the snapshot has it, if there is more of it to keep."""
+        entry = self._store.tables.entries.get(path)
+        base = unpack(entry.base) if entry is not None and not entry.kept else None
+        if base is None or base.kind is not Kind.FILE:
+            return None
+        if (base.digest and base.size > KEPT_BASE_BYTES) or self._snapshot.frozen_place(path):
+            return None
+        try:
+            fd, now = self._snapshot.open(path)
+        except OSError as error:
+            if error.errno in (errno.ESTALE, errno.EACCES):
+                return None
+            raise
+        if _is_same_file(base, now):
+            return open(fd, "rb", buffering=0), now
+        os.close(fd)
+        return None
+
+    def _hold(self, path: bytes, base: Version, fd: int) -> None:
+        self._store.set(path, self._holding(self._store.tables.entries[path], base, fd))
 
     def _holding(self, entry: Entry, base: Version, fd: int) -> Entry:
         kept, copy = 0, fd

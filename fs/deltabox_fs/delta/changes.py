@@ -50,9 +50,8 @@ class Changes:
         source: bytes | None = store.data.empty
         hold, stamp, digest = Hold.STABLE, None, None
         if inode.origin is not None:
-            origin = self._tree.snapshot.version(inode.origin)
             source = None
-            if origin is not None and origin.kind is Kind.FILE:
+            if (origin := self._tree.lender(inode)) is not None:
                 source, stamp, digest = origin.source, origin.stamp, origin.digest
                 hold = Hold.LIVE if origin.hold is Hold.LIVE else Hold.STABLE
         elif inode.blob:

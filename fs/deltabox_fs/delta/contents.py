@@ -12,6 +12,9 @@ from deltabox_fs.delta.records import Inode
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tree import Item, Tree, failure
 
+_READ = os.O_RDONLY | os.O_NOFOLLOW
+_EMPTY = Inode(0, 0, 0, 0, 0, 0, 0, 0)
+
 
 class Contents:
     """The first write after `finish_writes` is journaled. Later ones only touch the data file."""
@@ -106,9 +109,11 @@ class Contents:
         with store.transaction():
             if inode.origin is not None:
                 self.reserve(inode.size if size is None else size)
-                for path in {inode.origin, *store.tables.names.get(inode_id, ())}:
+                for path in set(store.tables.names.get(inode_id, ())) - {inode.origin}:
                     self._bases.keep(path)
-            if inode.blob == 0 or inode.blob < store.sealed:
+                with self._bases.keeping(inode.origin):
+                    inode = self.unshare(inode_id, size)
+            elif inode.blob == 0 or inode.blob < store.sealed:
                 inode = self.unshare(inode_id, size)
             inode = inode._replace(writing=True, ctime_ns=time.time_ns())
             store.set(inode_id, inode)
@@ -126,7 +131,9 @@ class Contents:
             yield self._store.data.open(inode.blob)
             return
         if inode.pinned is not None or inode.origin is None:
-            fd = os.open(inode.pinned or self._store.data.empty, os.O_RDONLY | os.O_NOFOLLOW)
+            fd = os.open(inode.pinned or self._store.data.empty, _READ)
+        elif kept := self._tree.kept_origin(inode, self._store.tables.entries.get(inode.origin)):
+            fd = os.open(kept.source or b"", _READ)
         else:
             fd, version = self._tree.snapshot.open(inode.origin)
             if exact and version.stamp and inode.stamp and version.stamp.ino != inode.stamp[0]:
@@ -136,6 +143,3 @@ class Contents:
             yield fd
         finally:
             os.close(fd)
-
-
-_EMPTY = Inode(0, 0, 0, 0, 0, 0, 0, 0)

@@ -27,7 +27,7 @@ class Delta:
         self.config = config = config._replace(outside_roots=outermost, directory=directory)
         self.store = store = Store(directory, config.outside_roots)
         self.snapshot = Snapshot(config, store)
-        self.tree = Tree(store.tables, self.snapshot)
+        self.tree = Tree(store, self.snapshot)
         self.bases = Bases(store, self.snapshot)
         self.contents = Contents(store, self.tree, self.bases, config.max_storage_bytes)
         self.editor = Editor(store, self.tree, self.bases, self.contents)

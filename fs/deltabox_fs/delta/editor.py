@@ -41,7 +41,7 @@ class Editor:
         with self._store.transaction():
             xattrs = self._tree.snapshot.xattrs(path)
             self._store.set(inode_id, item.inode._replace(xattrs=xattrs))
-            entry = self._bases.first_entry(item.seen or self._tree.snapshot.look(path))
+            entry = self._bases.first_entry(path, item.seen or self._tree.snapshot.look(path))
             self._store.set(path, entry._replace(inode=inode_id, is_dir=item.is_dir))
             if item.seen and item.seen.frozen and item.inode.origin is not None:
                 self._contents.unshare(inode_id)  # a thaw would take the origin away
@@ -118,7 +118,9 @@ class Editor:
     def _name(self, path: bytes, inode_id: int, now: int) -> None:
         """Point a path at an inode, or with 0 at nothing."""
         tables = self._tables
-        entry = tables.entries.get(path) or self._bases.first_entry(self._tree.snapshot.look(path))
+        entry = tables.entries.get(path)
+        if entry is None:
+            entry = self._bases.first_entry(path, self._tree.snapshot.look(path))
         inode = tables.inodes[inode_id] if inode_id else None
         # If the snapshot has gained this name since, the entry stays: it records that the session
         # never started from that version.

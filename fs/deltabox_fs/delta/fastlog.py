@@ -72,7 +72,8 @@ class Absorber:
         else:
             if operation == _REMOVE_PROJECT_ENTRY and path not in self._tables.entries:
                 # Here the atime field holds the time of the removal.
-                self._store.set(path, self._bases.first_entry(self._removed(path, body, other)))
+                seen = self._removed(path, body, other)
+                self._store.set(path, self._bases.first_entry(path, seen))
                 when = body[4]
             self._name(path, 0, False, when)
 
@@ -94,7 +95,8 @@ class Absorber:
             if inode_id:
                 self._replacing.append(path)
         elif inode_id or (path not in self._new and self._tree.snapshot.look(path) is not None):
-            self._store.set(path, Entry(inode_id, is_dir, when))
+            gone = old.base_gone if old else self._bases.was_removed(path)
+            self._store.set(path, Entry(inode_id, is_dir, when, None, 0, gone))
             if old is None:
                 self._new.add(path)
         else:
@@ -109,19 +111,10 @@ class Absorber:
 
     def _store_inodes(self) -> None:
         owner = (self._tree.uid, self._tree.gid)
-        for inode_id, (
-            _,
-            blob,
-            size,
-            mtime,
-            atime,
-            ctime,
-            mode,
-            writing,
-            *_,
-        ) in self._states.items():
+        for inode_id, state in self._states.items():
             if inode_id not in self._tables.names:
                 continue
+            _, blob, size, mtime, atime, ctime, mode, writing, _, _ = state
             old = self._tables.inodes.get(inode_id)
             if old is None:
                 ino, target, xattrs = FIRST_INO + inode_id, self._targets.get(inode_id), _NO_XATTRS

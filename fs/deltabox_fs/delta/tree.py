@@ -5,10 +5,11 @@ import os
 import stat
 from typing import NamedTuple
 
+from deltabox_fs.delta.packing import unpack
 from deltabox_fs.delta.paths import ancestors, join
-from deltabox_fs.delta.records import FIRST_INO, Inode
+from deltabox_fs.delta.records import FIRST_INO, Entry, Inode
 from deltabox_fs.delta.snapshot import Seen, Snapshot
-from deltabox_fs.delta.tables import Tables
+from deltabox_fs.delta.store import Store
 from deltabox_fs.version import TYPE_BITS, Kind, Version
 
 
@@ -32,8 +33,9 @@ class Item(NamedTuple):
 
 
 class Tree:
-    def __init__(self, tables: Tables, snapshot: Snapshot) -> None:
-        self.tables = tables
+    def __init__(self, store: Store, snapshot: Snapshot) -> None:
+        self._data = store.data
+        self.tables = store.tables
         self.snapshot = snapshot
         self.uid, self.gid = os.geteuid(), os.getegid()
 
@@ -71,10 +73,27 @@ class Tree:
         """A file of the delta's. One that borrows its bytes follows edits to their origin."""
         inode = self.tables.inodes[inode_id]
         if inode.origin is not None and inode_id > 0:
-            origin = self.snapshot.version(inode.origin)
-            if origin is not None and origin.kind is Kind.FILE and origin.stamp != inode.stamp:
+            origin = self.lender(inode)
+            if origin is not None and origin.stamp != inode.stamp:
                 inode = inode._replace(size=origin.size, mtime_ns=origin.mtime_ns)
         return Item(inode_id, inode, len(self.tables.names.get(inode_id, ())))
+
+    def lender(self, inode: Inode) -> Version | None:
+        """The file whose bytes an inode borrows; None if it is lost."""
+        assert inode.origin is not None
+        kept = self.kept_origin(inode, self.tables.entries.get(inode.origin))
+        origin = kept or self.snapshot.version(inode.origin)
+        return origin if origin is not None and origin.kind is Kind.FILE else None
+
+    def kept_origin(self, inode: Inode, entry: Entry | None) -> Version | None:
+        """The base in its origin's entry, if only that still holds what the inode borrowed."""
+        base = unpack(entry.base) if entry is not None and entry.kept else None
+        if entry is None or base is None or inode.origin is None or base.stamp != inode.stamp:
+            return None
+        now = self.snapshot.version(inode.origin)
+        if now is not None and now.stamp == inode.stamp:
+            return None
+        return base._replace(source=self._data.path(entry.kept))
 
     def names(self, path: bytes) -> set[bytes]:
         names = self.snapshot.names(path)

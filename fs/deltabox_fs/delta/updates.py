@@ -34,6 +34,7 @@ class Update:
         # Tokens describe the tree that the caller saw, so judge them before anything moves.
         self._check_thaws(edits)
         current = [self._is_current(edit) for edit in edits]
+        lending = self._entries_of_origins()
         if baseline is not None:
             self._move(baseline)
         for edit, is_current in zip(edits, current, strict=True):
@@ -47,6 +48,7 @@ class Update:
                 self._put(edit.path, edit.version)
             else:
                 raise Stale(edit.path)
+        self._release_origins(lending)
         self._rescue()
 
     def _check_thaws(self, edits: Sequence[Edit]) -> None:
@@ -69,6 +71,32 @@ class Update:
         epoch = new_epoch(self._delta.config.directory)
         self._store.set(META, meta._replace(baseline=baseline, epoch_ns=epoch))
 
+    def _entries_of_origins(self) -> dict[int, Entry | None]:
+        inodes, entries = self._tables.inodes, self._tables.entries
+        borrowers = (inode_id for inode_id in self._tables.borrowers if inode_id > 0)
+        return {inode_id: entries.get(inodes[inode_id].origin or b"") for inode_id in borrowers}
+
+    def _release_origins(self, lending: dict[int, Entry | None]) -> None:
+        """Copy the borrowed bytes that could otherwise change with no conflict to say so.
+
+        That is once the origin has no entry, or the snapshot has lost them and a base may not stay.
+        """
+        for inode_id in lending.keys() & self._tables.borrowers:
+            inode = self._tables.inodes[inode_id]
+            if kept := self._delta.tree.kept_origin(inode, lending[inode_id]):
+                self._copy_into(inode_id, kept)
+            elif inode.origin not in self._tables.entries and inode.origin not in self._left:
+                try:
+                    self._delta.contents.unshare(inode_id)
+                except OSError as error:
+                    if error.errno not in (errno.ESTALE, errno.EACCES):
+                        raise
+
+    def _copy_into(self, inode_id: int, version: Version) -> None:
+        with open_version(version) as file:
+            inode = self._delta.contents.holding_copy(self._tables.inodes[inode_id], file.fileno())
+        self._store.set(inode_id, inode)
+
     def _rescue(self) -> None:
         """Copy what the remaining changes need of the versions that have left the snapshot."""
         for path, version in self._left.items():
@@ -82,9 +110,7 @@ class Update:
             if inode_id < 0:
                 self._store.set(inode_id, inode._replace(pinned=origin.source))
             elif self._was_borrowed_before_the_move(inode_id):
-                with open_version(origin) as file:
-                    copied = self._delta.contents.holding_copy(inode, file.fileno())
-                self._store.set(inode_id, copied)
+                self._copy_into(inode_id, origin)
 
     def _was_borrowed_before_the_move(self, inode_id: int) -> bool:
         inode = self._tables.inodes[inode_id]

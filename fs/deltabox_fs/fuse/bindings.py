@@ -114,12 +114,13 @@ class Bindings:
     def recheck(
         self,
         paths: Iterable[bytes],
-        former: Callable[[bytes], tuple[int, Inode | None]] = lambda path: (0, None),
+        former: Callable[[bytes], tuple[int, Inode | None]] | None = None,
         carried: frozenset[bytes] = frozenset(),
     ) -> None:
         """Bring nodes and the kernel's caches in line with paths that changed behind its back.
 
-        At a `carried` path the same file goes on under another inode number.
+        `former` gives what a `View` call replaced; with none, an outside edit did it. At a
+        `carried` path the same file goes on under another inode number.
         """
         for path in sorted(paths, reverse=True):  # a directory after what it holds
             if self._handover is not None:
@@ -137,7 +138,9 @@ class Bindings:
                 if self._survives(node_id, node, path, path in carried) or is_root:
                     self.notices.drop_inode(node_id)
                     continue
-                inode_id, inode = former(path)
+                if former is None and not stat.S_ISDIR(node.type_bits):
+                    self._delta.bases.note_removal(path)
+                inode_id, inode = former(path) if former else (0, None)
                 self.unnamed(path, inode, inode_id)
                 self._announce_move(node_id)
             if above:

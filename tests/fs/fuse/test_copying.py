@@ -1,10 +1,12 @@
 """When bytes are copied, and when they are not."""
 
 import os
+import threading
 
 import pytest
 
-from deltabox_fs.delta import bases
+from deltabox_fs.content import copy_fd, digest_fd
+from deltabox_fs.delta import bases, contents
 from deltabox_fs.version import Hold
 from deltabox_fs.view import Settle
 
@@ -40,6 +42,29 @@ def test_of_a_large_base_only_the_digest_is_kept(rig, monkeypatch):
     rig.host("printf host >a")
     base = rig.change(b"a").base
     assert (base.digest, base.source) == (digest, None)
+
+
+def test_a_large_base_is_digested_during_its_copy_and_an_edit_meanwhile_voids_it(rig, monkeypatch):
+    both = threading.Barrier(2, timeout=30)
+
+    def digest(fd):
+        both.wait()
+        return digest_fd(fd)
+
+    def copy(source, target):
+        both.wait()
+        copy_fd(source, target)
+        with open(rig.project / "a", "r+b") as file:
+            file.write(b"two")
+        os.utime(rig.project / "a", (5, 5))
+
+    monkeypatch.setattr(bases, "KEPT_BASE_BYTES", 2)
+    monkeypatch.setattr(bases, "digest_fd", digest)
+    monkeypatch.setattr(contents, "copy_fd", copy)
+    rig.start({"a": "one"}, "touch -d @5 a")
+    assert rig.sh("printf + >>a; cat a") == "one+"
+    base = rig.change(b"a").base
+    assert (base.digest, base.source) == (None, None)
 
 
 def test_only_data_that_nothing_else_needs_is_movable(rig):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from deltabox_fs.fuse import front, watches
+from deltabox_fs.fuse import front, server, watches
 from deltabox_fs.view import Put, Thaw
 from tests.fs.rig import GIT
 
@@ -118,3 +118,13 @@ def test_a_directorys_mtime_moves_with_its_names(rig):
         rig.sh(script)
         times.append(os.stat(rig.top / "d").st_mtime_ns)
     assert times == sorted(set(times))
+
+
+def test_a_removal_that_the_server_hears_of_only_after_a_sync_takes_no_base_away(rig, monkeypatch):
+    monkeypatch.setattr(server, "_EVENT_BATCH_SECONDS", 3600)
+    rig.start({"a": "one"})
+    rig.sh("cat a")
+    rig.host("rm a")
+    rig.sync()
+    rig.sh("printf two >a")
+    assert not rig.change(b"a").base_gone
