@@ -23,7 +23,7 @@ def rigged(request, monkeypatch):
     if kind == "fuse":
         require_root()
         require_view(kind)
-        from tests.fs.contract.mounted import MountedRig as make
+        from tests.fs.fuse.served import ServedRig as make
     if variant == "python":
         monkeypatch.setenv("DELTABOX_FAST_PATH", "0")
         monkeypatch.setenv("DELTABOX_NATIVE_TREE", "0")

@@ -1,5 +1,9 @@
-"""A mounted rig whose server a test can question, starve of watches and kill."""
+"""A rig for the `fuse` view, whose server a test can question and kill.
 
+The mount is private to the server's process, and goes with it.
+"""
+
+import ctypes
 import json
 import os
 import signal
@@ -10,8 +14,23 @@ from pathlib import Path
 import trio
 
 from deltabox_fs.fuse.server import Server
-from tests.fs.contract.mounted import mount_privately
 from tests.fs.rig import Rig
+
+CLONE_NEWNS = 0x20000
+MS_REC_PRIVATE = 0x4000 | 0x40000
+
+
+def _mount_privately(mountpoint):
+    libc = ctypes.CDLL(None, use_errno=True)
+    fd = os.open("/dev/fuse", os.O_RDWR)
+    options = f"fd={fd},rootmode=40000,user_id=0,group_id=0,default_permissions"
+    if (
+        libc.unshare(CLONE_NEWNS)
+        or libc.mount(None, b"/", None, ctypes.c_ulong(MS_REC_PRIVATE), None)
+        or libc.mount(b"deltabox", bytes(mountpoint), b"fuse", ctypes.c_ulong(0), options.encode())
+    ):
+        raise OSError(ctypes.get_errno(), "cannot mount")
+    return fd
 
 
 async def _serve(config, fd, channel):
@@ -39,7 +58,8 @@ class ServedRig(Rig):
 
     def trees(self):
         self.ask("refresh")
-        return [Path(f"/proc/{self.server}/root{self.root}/mount/0")]
+        top = Path(f"/proc/{self.server}/root{self.root}/mount")
+        return [top / str(n) for n in range(1 + len(self.config.outside_roots))]
 
     def ask(self, method):
         if self.server is None:
@@ -72,7 +92,7 @@ class ServedRig(Rig):
         if self.server == 0:
             try:
                 self._channel.close()
-                trio.run(_serve, self.config, mount_privately(self.root / "mount"), theirs)
+                trio.run(_serve, self.config, _mount_privately(self.root / "mount"), theirs)
             except BaseException:
                 traceback.print_exc()
             finally:
