@@ -1,20 +1,23 @@
 # Builds the C parts into the Python packages.
 #
-#   make              the launcher, and the other directories here that have a Makefile
+#   make              the launcher, the init, and the other directories here that have a Makefile
 #   make WERROR=1     warnings are errors
 #   make SANITIZE=1   with AddressSanitizer and UndefinedBehaviorSanitizer
 #   make launcher SYSTEM=Darwin CC="zig cc -target aarch64-macos" LAUNCHER=/tmp/deltabox
 
 SYSTEM ?= $(shell uname -s)
 LAUNCHER ?= ../deltabox/_native/deltabox
+INIT ?= ../isolation/deltabox_isolation/_native/init
 CFLAGS ?= -O2
 
 PARTS := $(patsubst %/Makefile,%,$(wildcard */Makefile))
-ifneq ($(SYSTEM),Linux)
+PROGRAMS := $(LAUNCHER)
+ifeq ($(SYSTEM),Linux)
+PROGRAMS += $(INIT)
+else
 PARTS := $(filter-out fastpath,$(PARTS))
 endif
 
-SOURCES := $(wildcard launcher/*.c)
 FLAGS := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -Wall -Wextra -Wshadow -Wformat=2 \
 	-Wstrict-prototypes -Wmissing-prototypes -fstack-protector-strong
 ifeq ($(WERROR),1)
@@ -30,15 +33,18 @@ endif
 COMPILE := $(CC) $(FLAGS) $(CPPFLAGS) $(CFLAGS)
 
 .PHONY: all launcher clean always $(PARTS)
-all: launcher $(PARTS)
+all: $(PROGRAMS) $(PARTS)
 launcher: $(LAUNCHER)
 
-# The rename lets a launcher that is running be replaced.
-$(LAUNCHER): $(SOURCES) $(wildcard launcher/*.h) $(LAUNCHER).flags
-	$(COMPILE) -o $@.tmp $(SOURCES) $(LDFLAGS)
+$(LAUNCHER): $(wildcard launcher/*.[ch])
+$(INIT): $(wildcard init/*.[ch])
+
+# The rename lets a program that is running be replaced.
+$(PROGRAMS): %: %.flags
+	$(COMPILE) -o $@.tmp $(filter %.c,$^) $(LDFLAGS)
 	mv -f $@.tmp $@
 
-$(LAUNCHER).flags: always
+$(PROGRAMS:=.flags): always
 	@mkdir -p $(@D)
 	@echo '$(COMPILE)' | cmp -s - $@ || echo '$(COMPILE)' > $@
 
@@ -46,5 +52,5 @@ $(PARTS):
 	$(MAKE) -C $@
 
 clean:
-	rm -f $(LAUNCHER) $(LAUNCHER).flags
+	rm -f $(PROGRAMS) $(PROGRAMS:=.flags)
 	for part in $(PARTS); do $(MAKE) -C $$part clean; done

@@ -6,6 +6,7 @@ This is the only step that looks at the disk. The renderers work from its result
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from deltabox_isolation.confinement import Bind, Confinement
@@ -97,6 +98,9 @@ def lay_out(
         for found in map(resolve, paths):
             if access in ("deny", "secret"):
                 if found.mode is None and not deny_missing:
+                    # A command may have shut the way there, to open it again in the next sandbox.
+                    if shut := _shut_directory_above(found.path, resolve):
+                        grants[shut] = Grant(shut, "deny")
                     continue
             elif found.mode is None or found.crosses_link_in(writable):
                 # A command may have made such a link, to lead the next sandbox anywhere.
@@ -118,6 +122,15 @@ def lay_out(
         _parents_first(grant for grant in grants.values() if grant.bind or shows(grant.path)),
         tuple(link for link in links.items() if shows(link[0])),
     )
+
+
+def _shut_directory_above(path: str, resolve: Callable[[str], "_Found"]) -> str | None:
+    """A directory of our own that we cannot search, if that is why `path` was not found."""
+    last = next(found for found in map(resolve, ancestors(path)) if found.mode is not None)
+    with suppress(OSError):
+        if stat.S_ISDIR(last.mode or 0) and not os.access(last.path, os.X_OK):
+            return last.path if os.lstat(last.path).st_uid == os.geteuid() else None
+    return None
 
 
 def _bind_grant(bind: Bind, confinement: Confinement, resolve: Callable[[str], "_Found"]) -> Grant:

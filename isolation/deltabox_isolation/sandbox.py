@@ -9,7 +9,7 @@ __all__ = ["Sandbox", "open_sandbox", "warm"]
 
 if sys.platform == "linux":
     from deltabox_isolation.linux.bpf import Filter, compile_filter
-    from deltabox_isolation.linux.channel import NamespacesRefusedError
+    from deltabox_isolation.linux.init import NamespacesRefusedError
     from deltabox_isolation.linux.ruleset import kernel_abi
     from deltabox_isolation.linux.sandboxes import InPlaceSandbox, NamespaceSandbox
 
@@ -20,7 +20,7 @@ if sys.platform == "linux":
             compile_filter(Filter(in_place))
 
     def open_sandbox(confinement: Confinement) -> Sandbox:
-        """The first phase. It forks, so call it before other threads are at work."""
+        """The first phase."""
         try:
             return NamespaceSandbox(confinement, kernel_abi()).open()
         except NamespacesRefusedError as refusal:

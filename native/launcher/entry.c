@@ -97,9 +97,11 @@ static struct obstacle join(const struct entry *entry, bool before_fork)
 
 static bool drop_capabilities(void)
 {
-    /* Without CAP_SETPCAP the bounding set stays, and no_new_privs makes it moot. */
-    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0; capability++)
-        ;
+    /* no_new_privs makes the bounding set moot. It is emptied as well for root, whose every exec
+     * asks for all of it. That takes a twentieth of a short command's time. */
+    if (geteuid() == 0)
+        for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0; capability++)
+            ;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     return syscall(SYS_capset, &header, none) == 0;

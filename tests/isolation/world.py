@@ -29,6 +29,7 @@ from tests.support.facilities import require, require_root
 from tests.support.trees import remove_tree, write_files
 
 _libc = ctypes.CDLL(None, use_errno=True)
+_CAPABILITY_VERSION = 0x20080522
 
 
 class Route(NamedTuple):
@@ -205,7 +206,8 @@ class Entered:
         os.chdir(self.project)
         for kind, value in entry.rlimits:
             resource.setrlimit(kind, (value, value))
-        syscalls.drop_capabilities()
+        syscalls.prctl(syscalls.PR_SET_NO_NEW_PRIVS, 1)
+        assert _libc.capset(struct.pack("II", _CAPABILITY_VERSION, 0), bytes(24)) == 0
         if entry.ruleset is not None:
             for fd, rights in enumerate(
                 (entry.stream_read, entry.stream_write, entry.stream_write)

@@ -1,4 +1,4 @@
-"""Two ways to a FUSE descriptor: mount it in our own namespace, or ask fusermount3."""
+"""FUSE mounts that the host sees, made by fusermount3. With namespaces, the init mounts instead."""
 
 import fcntl
 import os
@@ -7,7 +7,6 @@ import time
 
 from deltabox_isolation.confinement import FuseMount
 from deltabox_isolation.errors import FuseUnavailableError
-from deltabox_isolation.linux import syscalls
 
 GET_DEVICE = "Load the fuse module; give a container `--device /dev/fuse`. Or use `--view clone`."
 GET_FUSERMOUNT = "Install fuse3, or allow unprivileged user namespaces. Or use `--view clone`."
@@ -24,19 +23,6 @@ def open_device() -> int:
         return os.open("/dev/fuse", os.O_RDWR)
     except OSError as error:
         raise FuseUnavailableError(f"cannot open /dev/fuse: {error.strerror}", GET_DEVICE) from None
-
-
-def mount_here(wish: FuseMount) -> int:
-    """The kernel wants the device opened in the user namespace that mounts it."""
-    device = open_device()
-    identity = (f"user_id={os.geteuid()}", f"group_id={os.getegid()}")
-    options = ",".join((f"fd={device}", "rootmode=40000", *identity, *wish.options))
-    flags = syscalls.MS_NOSUID | syscalls.MS_NODEV | syscalls.MS_NOATIME
-    try:
-        syscalls.mount("deltabox", wish.mountpoint, "fuse.deltabox", flags, options)
-    except OSError as error:
-        raise FuseUnavailableError(f"cannot mount FUSE: {error.strerror}", GET_DEVICE) from None
-    return device
 
 
 def clear_mountpoint(mountpoint: str) -> None:

@@ -1,176 +1,234 @@
-"""PID 1 of a session. It builds the sandbox, then keeps it alive and reaps its orphans.
-
-It sends two messages: the namespaces, FUSE device and listeners as soon as they exist, and the
-Landlock ruleset once the root is built, which waits for FUSE to be served. It ends when the
-helper's end of the channel closes, and the kernel then kills every process of the session.
-"""
+"""The helper's hold on a session's PID 1, which is native/init/main.c."""
 
 import contextlib
+import enum
 import errno
-import fcntl
-import gc
 import os
+import select
 import signal
 import socket
 import struct
 import sys
-from typing import NoReturn
+from array import array
+from collections.abc import Iterable
+from itertools import chain
+from typing import NamedTuple
 
 from deltabox_isolation import system
 from deltabox_isolation.confinement import Confinement
-from deltabox_isolation.errors import IsolationError
+from deltabox_isolation.errors import FuseUnavailableError, IsolationError
 from deltabox_isolation.layout import lay_out
-from deltabox_isolation.linux import channel, fuse, mounting, ruleset, syscalls
-from deltabox_isolation.linux.channel import NamespacesRefusedError
+from deltabox_isolation.linux import ruleset
+from deltabox_isolation.linux.fuse import GET_DEVICE
+from deltabox_isolation.linux.mounting import render_steps
 from deltabox_isolation.linux.tree import render_tree
-from deltabox_isolation.network.ports import open_listeners
 
 assert sys.platform == "linux"
 
-_NAMESPACES = {
-    "user": syscalls.CLONE_NEWUSER,
-    "mnt": syscalls.CLONE_NEWNS,
-    "ipc": syscalls.CLONE_NEWIPC,
-    "pid": syscalls.CLONE_NEWPID,
-}
-_ALL_SIGNALS = range(1, 32)
-_SIOCSIFFLAGS = 0x8914
-_IFF_UP = 0x1
+PROGRAM = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_native", "init")
+
+_ANSWER = struct.Struct("=iii")
+_CONTROL_BYTES = socket.CMSG_SPACE(8 * array("i").itemsize)
+_SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+# How long `close` waits to reap the init. Its exit waits in turn for the session's commands to be
+# reaped by their own parents, which are not ours to hurry.
+_REAP_PATIENCE_MS = 50
 
 
-def namespaces_for(confinement: Confinement) -> dict[str, int]:
-    if confinement.network.mode == "open":
-        return _NAMESPACES
-    return {**_NAMESPACES, "net": syscalls.CLONE_NEWNET}
+class NamespacesRefusedError(IsolationError):
+    """This host gives us no usable namespaces. A sandbox can do without."""
 
 
-def start_init(confinement: Confinement, abi: int, seccomp: bytes) -> tuple[int, socket.socket]:
-    """The init's process id, and the helper's end of the channel."""
-    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    user, group = os.geteuid(), os.getegid()
-    with theirs:
+class _Stage(enum.IntEnum):
+    CREATING = 1
+    CLAIMING = 2
+    OPENING_FUSE = 3
+    MOUNTING_FUSE = 4
+    PLACING = 5
+    BUILDING = 6
+    SOCKET = 7
+
+
+class Handles(NamedTuple):
+    """The receiver's to close."""
+
+    namespaces: tuple[int, ...]
+    fuse: int | None
+
+
+class Init:
+    """Call `handles` first. Each `ask_` is followed by the call that takes its answer.
+
+    Those calls block until the init has answered, which makes this object readable.
+    """
+
+    def __init__(self, confinement: Confinement, abi: int) -> None:
+        self._confinement = confinement
+        self._pidfd: int | None = None
+        self._paths = ["/"]
+        arguments = ["deltabox-init", "host" if confinement.network.mode == "open" else "own"]
+        if wish := confinement.fuse:
+            arguments += [wish.mountpoint, ",".join(wish.options)]
+        self._channel, theirs = socket.socketpair()
+        self._channel.setblocking(True)
         try:
-            pid = syscalls.clone(sum(namespaces_for(confinement).values()))
-        except OSError as error:
-            ours.close()
-            raise _refusal(error, "cannot create them") from None
-        if pid == 0:
+            with theirs:
+                theirs.setblocking(True)
+                starter = _spawn(arguments, theirs)
             try:
-                _live(_leave_helper(theirs), confinement, (user, group), abi, seccomp)
+                self._paths, self._plan = _plan(confinement, abi)  # while it starts
             finally:
-                os._exit(1)
-    return pid, ours
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(starter, 0)  # it exits as soon as it has made the init our child
+        except BaseException:
+            self.close()
+            raise
+
+    def fileno(self) -> int:
+        """Also readable once the init has ended."""
+        return self._channel.fileno()
+
+    def handles(self) -> Handles:
+        fds = self._answer()
+        fuse = fds.pop() if self._confinement.fuse else None
+        return Handles(tuple(fds), fuse)
+
+    @property
+    def pidfd(self) -> int:
+        assert self._pidfd is not None
+        return self._pidfd
+
+    def ask_to_build(self) -> None:
+        self._ask(self._plan)
+
+    def built(self) -> int | None:
+        """The Landlock ruleset, if any. It does not come until the FUSE mount is being served."""
+        return next(iter(self._answer()), None)
+
+    def ask_for_socket(self, family: int) -> None:
+        self._ask(_request(("socket", family)))
+
+    def new_socket(self) -> socket.socket:
+        """A TCP socket of the session's network. Raises OSError as making one here would."""
+        return socket.socket(fileno=self._answer()[0])
+
+    def close(self) -> None:
+        """This kills every process in the sandbox."""
+        with self._channel:
+            if self._pidfd is None:  # its first answer, which holds that, is unread
+                with contextlib.suppress(IsolationError, OSError):
+                    self._channel.shutdown(socket.SHUT_WR)
+                    _close_all(self._answer())
+        if self._pidfd is not None:
+            _end_process(self._pidfd)
+
+    def _ask(self, request: bytes) -> None:
+        with contextlib.suppress(ConnectionError):  # the lack of an answer will tell
+            self._channel.sendall(request, socket.MSG_NOSIGNAL)
+
+    def _answer(self) -> list[int]:
+        try:
+            data, control, flags, _ = self._channel.recvmsg(
+                _ANSWER.size, _CONTROL_BYTES, socket.MSG_CMSG_CLOEXEC
+            )
+        except ConnectionError:
+            data, control, flags = b"", [], 0
+        fds = [fd for _, _, packed in control for fd in array("i", packed)]
+        if fds and self._pidfd is None:
+            self._pidfd = fds.pop(0)
+        try:
+            if flags & socket.MSG_CTRUNC:
+                raise IsolationError("too many open files", "Raise the limit with `ulimit -n`.")
+            if not data:
+                raise IsolationError("the sandbox's init has ended", "Run the command again.")
+            stage, step, code = _ANSWER.unpack(data)
+            if stage:
+                raise _failure(_Stage(stage), code, self._paths[step])
+        except BaseException:
+            _close_all(fds)
+            raise
+        return fds
 
 
-def _refusal(error: OSError, what: str) -> IsolationError:
-    """A passing shortage is an error. It must not give a session the weaker sandbox."""
-    if error.errno in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE):
-        hint = "This host is short of processes, memory or descriptors. Free some, and try again."
-        return IsolationError(f"cannot start the sandbox: {error.strerror}", hint)
-    cause = (
-        "the limit on their number is reached" if error.errno == errno.ENOSPC else error.strerror
-    )
-    return NamespacesRefusedError(f"{what}: {cause}")
-
-
-def _leave_helper(helper: socket.socket) -> socket.socket:
-    """Let go of the helper's locks, sockets and terminal. The channel becomes descriptor 0."""
-    gc.disable()  # a finalizer would close a descriptor whose number has been reused
-    signal.pthread_sigmask(signal.SIG_BLOCK, _ALL_SIGNALS)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then reaps orphans for us
-    os.setsid()
-    os.dup2(helper.fileno(), 0)
-    os.set_inheritable(0, True)
-    null = os.open("/dev/null", os.O_WRONLY)
-    for fd in (1, 2):
-        os.dup2(null, fd)
-    os.closerange(3, 2**31 - 1)
-    return socket.socket(fileno=0)
-
-
-def _live(
-    helper: socket.socket,
-    confinement: Confinement,
-    identity: tuple[int, int],
-    abi: int,
-    seccomp: bytes,
-) -> NoReturn:
+def _spawn(arguments: list[str], channel: socket.socket) -> int:
+    streams = [
+        (os.POSIX_SPAWN_DUP2, channel.fileno(), 0),
+        (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+        (os.POSIX_SPAWN_DUP2, 1, 2),
+    ]
     try:
-        proc = _claim_namespaces(*identity)
-        _send(helper, _open_handles(confinement))
-        _send(helper, _build(confinement, proc, abi))
-        syscalls.drop_capabilities()
-        if seccomp:
-            syscalls.seccomp(seccomp)
-    except IsolationError as error:
-        channel.send_error(helper, error)
-    except Exception as error:
-        message = f"cannot build the sandbox: {error}"
-        channel.send_error(helper, IsolationError(message, "`deltabox doctor` tests this host."))
-    else:
-        _wait(helper, makes_sockets=bool(confinement.network.publish))
-    os._exit(0)
+        return os.posix_spawn(PROGRAM, arguments, {}, file_actions=streams)
+    except OSError as error:
+        if error.errno in _SHORTAGES:
+            raise _failure(_Stage.CREATING, error.errno, "") from None
+        raise IsolationError(
+            f"deltabox's init, {PROGRAM}, cannot be run: {error.strerror}",
+            "Install deltabox again. In a checkout, run `make -C native`.",
+        ) from None
 
 
-def _send(helper: socket.socket, fds: list[int]) -> None:
-    channel.send(helper, fds)
+def _plan(confinement: Confinement, abi: int) -> tuple[list[str], bytes]:
+    """The path of each step, and the request to build the root."""
+    layout = lay_out(confinement, system.LINUX_READ, system.linux_secrets())
+    memory = confinement.limits.max_memory_bytes
+    operations = render_tree(layout, as_root=os.geteuid() == 0, shm_bytes=memory)
+    steps = render_steps(operations)
+    words: list[str | int] = ["build", len(steps), *chain.from_iterable(steps.values())]
+    if abi:
+        # Each command is a Landlock domain of its own, so a scope also parts it from the session's
+        # other commands. Scopes are therefore used only where no namespace does their work.
+        scopes = ruleset.SCOPE_ABSTRACT_UNIX_SOCKET if confinement.network.mode == "open" else 0
+        words += ruleset.handled_rights(abi), ruleset.known_scopes(abi, scopes), ruleset.FILE_RIGHTS
+        words += chain.from_iterable(ruleset.rules_for_tree(operations, layout))
+    return list(steps), _request(words)
+
+
+def _request(words: Iterable[str | int]) -> bytes:
+    body = os.fsencode("".join([f"{w}\0" if isinstance(w, str) else f"{w:d}\0" for w in words]))
+    return struct.pack("=I", len(body)) + body
+
+
+def _failure(stage: _Stage, code: int, path: str) -> Exception:
+    cause = os.strerror(code)
+    match stage:
+        case _Stage.CREATING | _Stage.CLAIMING if code in _SHORTAGES:
+            # A passing shortage must not give a session the weaker sandbox.
+            return IsolationError(
+                f"cannot start the sandbox: {cause}",
+                "This host is short of processes, memory or descriptors. Free some, and try again.",
+            )
+        case _Stage.CREATING | _Stage.CLAIMING:
+            what = "cannot create them" if stage == _Stage.CREATING else "they come with no rights"
+            limit = "the limit on their number is reached"
+            return NamespacesRefusedError(f"{what}: {limit if code == errno.ENOSPC else cause}")
+        case _Stage.OPENING_FUSE:
+            return FuseUnavailableError(f"cannot open /dev/fuse: {cause}", GET_DEVICE)
+        case _Stage.MOUNTING_FUSE:
+            return FuseUnavailableError(f"cannot mount FUSE: {cause}", GET_DEVICE)
+        case _Stage.PLACING if code == errno.ESTALE:
+            return IsolationError(f"{path!r} changed while the sandbox was built", "Try again.")
+        case _Stage.PLACING:
+            return IsolationError(
+                f"cannot put {path!r} into the sandbox: {cause}",
+                "Check that path, or take it out of the policy. `deltabox doctor` tests this host.",
+            )
+        case _Stage.SOCKET:
+            return OSError(code, cause)
+    return IsolationError(
+        f"cannot build the sandbox: {cause}", "`deltabox doctor` tests this host."
+    )
+
+
+def _close_all(fds: Iterable[int]) -> None:
     for fd in fds:
         os.close(fd)
 
 
-def _claim_namespaces(user: int, group: int) -> int:
-    """Some hosts create namespaces but grant no rights in them. That shows here."""
-    maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
-    try:
-        syscalls.prctl(syscalls.PR_SET_DUMPABLE, 1)  # or the files below belong to root
-        for name, text in maps.items():
-            fd = os.open(f"/proc/self/{name}", os.O_WRONLY)
-            os.write(fd, text.encode())
-            os.close(fd)
-        # Private: a mount that the host made later would arrive here writable.
-        syscalls.mount("", "/", "", syscalls.MS_REC | syscalls.MS_PRIVATE)
-        proc = mounting.new_proc()
-        syscalls.mount_setattr(proc, syscalls.MOUNT_ATTR_NOSUID, recursive=False)
-    except OSError as error:
-        raise _refusal(error, "they come with no rights") from None
-    return proc
-
-
-def _open_handles(confinement: Confinement) -> list[int]:
-    fds = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in namespaces_for(confinement)]
-    if confinement.fuse:
-        fds.append(fuse.mount_here(confinement.fuse))
-    if confinement.network.mode != "open":
-        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
-            fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
-        fds += (listener.detach() for listener in open_listeners(confinement.network))
-    return fds
-
-
-def _build(confinement: Confinement, proc: int, abi: int) -> list[int]:
-    layout = lay_out(confinement, system.LINUX_READ, system.linux_secrets())
-    memory = confinement.limits.max_memory_bytes
-    operations = render_tree(layout, as_root=os.geteuid() == 0, shm_bytes=memory)
-    os.umask(0o022)
-    mounting.become_root(operations, proc)
-    # Until it executes another program, this process holds a copy of the helper's memory.
-    syscalls.prctl(syscalls.PR_SET_DUMPABLE, 0)
-    if not abi:
-        return []
-    # Each command is a Landlock domain of its own, so a scope also parts it from the session's
-    # other commands. Scopes are therefore used only where no namespace does their work.
-    scopes = ruleset.SCOPE_ABSTRACT_UNIX_SOCKET if confinement.network.mode == "open" else 0
-    return [ruleset.create_ruleset(abi, ruleset.rules_for_tree(operations, layout), scopes)]
-
-
-def _wait(helper: socket.socket, makes_sockets: bool) -> None:
-    if not makes_sockets:
-        # All that is left is to wait for the end of input, which `cat` does in far less memory.
-        with contextlib.suppress(OSError):
-            os.execve("/bin/cat", ["cat"], {})
-    # Only a process in the network namespace can make a socket that belongs to it.
-    while family := helper.recv(1):
-        try:
-            _send(helper, [socket.socket(family[0]).detach()])
-        except OSError:
-            _send(helper, [])
+def _end_process(pidfd: int) -> None:
+    with contextlib.suppress(ProcessLookupError, ChildProcessError):
+        signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+        ended = select.poll()
+        ended.register(pidfd)
+        ended.poll(_REAP_PATIENCE_MS)
+        os.waitid(os.P_PIDFD, pidfd, os.WEXITED | os.WNOHANG)
+    os.close(pidfd)

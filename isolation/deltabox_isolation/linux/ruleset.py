@@ -45,7 +45,7 @@ DEVICE = READ | STREAM_WRITE
 _MAKE_DEVICES = int(FSAccess.MAKE_CHAR | FSAccess.MAKE_BLOCK)
 # With RESOLVE_UNIX, or a command could not connect to a socket that another one bound there.
 WRITE = (_FIRST_RIGHTS | DEVICE | int(FSAccess.REFER) | RESOLVE_UNIX) & ~_MAKE_DEVICES
-_FILE_RIGHTS = DEVICE & ~LIST | RESOLVE_UNIX
+FILE_RIGHTS = DEVICE & ~LIST | RESOLVE_UNIX
 
 
 class Rule(NamedTuple):
@@ -65,6 +65,10 @@ def kernel_abi() -> int:
 
 def handled_rights(abi: int) -> int:
     return _FIRST_RIGHTS | sum(right for since, right in _LATER_RIGHTS.items() if abi >= since)
+
+
+def known_scopes(abi: int, scopes: int) -> int:
+    return scopes if abi >= ABI_SCOPES else 0
 
 
 def rules_for_tree(operations: Iterable[Operation], layout: Layout) -> list[Rule]:
@@ -129,7 +133,7 @@ def create_ruleset(
     handled = handled_rights(abi)
     network = 0 if ports is None else _NET_BIND_TCP | _NET_CONNECT_TCP
     # Older kernels accept the longer structure as long as the fields they lack are zero.
-    attributes = struct.pack("QQQ", handled, network, scopes if abi >= ABI_SCOPES else 0)
+    attributes = struct.pack("QQQ", handled, network, known_scopes(abi, scopes))
     ruleset = syscalls.syscall("landlock_create_ruleset", attributes, len(attributes), 0)
     try:
         for rule in rules:
@@ -151,7 +155,7 @@ def _add_path(ruleset: int, path: str, rights: int) -> None:
     try:
         mode = os.fstat(fd).st_mode
         if not stat.S_ISDIR(mode):
-            rights &= _FILE_RIGHTS
+            rights &= FILE_RIGHTS
         if rights and not stat.S_ISLNK(mode):
             ctypes.set_errno(0)
             beneath = PathBeneathAttr(rights, fd)

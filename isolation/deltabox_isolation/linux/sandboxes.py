@@ -1,10 +1,7 @@
 """The two Linux sandboxes: in namespaces, and in the host's own tree where those are refused."""
 
-import contextlib
 import os
 import resource
-import select
-import signal
 import socket
 import sys
 
@@ -16,7 +13,7 @@ from deltabox_isolation.confinement import Confinement
 from deltabox_isolation.entry import Entry
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.layout import in_place, lay_out
-from deltabox_isolation.linux import bpf, channel, fuse, init, ruleset
+from deltabox_isolation.linux import bpf, fuse, ruleset
 from deltabox_isolation.linux.furnishing import furnished
 from deltabox_isolation.linux.host import (
     ABI_REFER,
@@ -29,13 +26,10 @@ from deltabox_isolation.linux.host import (
     find_gaps,
     process_limit_obstacle,
 )
-from deltabox_isolation.network.ports import forwarded_ports, open_proxy_listener
+from deltabox_isolation.linux.init import Init
+from deltabox_isolation.network.ports import forwarded_ports, open_listeners, open_proxy_listener
 
 assert sys.platform == "linux"
-
-# How long `close` waits to reap the init. Its exit waits in turn for the session's commands to be
-# reaped by their own parents, which are not ours to hurry.
-_REAP_PATIENCE_MS = 50
 
 
 class _LinuxSandbox(Sandbox):
@@ -89,34 +83,35 @@ class NamespaceSandbox(_LinuxSandbox):
         confinement = furnished(self.confinement)
         if confinement.fuse:
             fuse.clear_mountpoint(confinement.fuse.mountpoint)
-        pid, self._init = init.start_init(confinement, self._host.landlock, self._seccomp)
-        self._cleanup.enter_context(self._init)
-        self._pidfd = os.pidfd_open(pid)
-        self._cleanup.callback(_end_process, self._pidfd)
-        fds = channel.receive(self._init)
-        self._namespaces = tuple(self._own(fds.pop(0)) for _ in init.namespaces_for(confinement))
-        if confinement.fuse:
-            self.fuse_fd = fds.pop(0)
-        self._adopt_listeners([socket.socket(fileno=fd) for fd in fds])
+        self._init = init = Init(confinement, self._host.landlock)
+        self._cleanup.callback(init.close)
+        namespaces, self.fuse_fd = init.handles()
+        self._namespaces = tuple(map(self._own, namespaces))
+        self._adopt_listeners(open_listeners(confinement.network, self._socket_now))
+        init.ask_to_build()
+
+    def _socket_now(self, family: int) -> socket.socket:
+        self._init.ask_for_socket(family)
+        return self._init.new_socket()
 
     async def _build(self) -> Entry:
         await trio.lowlevel.wait_readable(self._init)
-        fds = channel.receive(self._init)
-        return self._entry_with(self._namespaces, self._own(fds[0]) if fds else None)
+        rules = self._init.built()
+        return self._entry_with(self._namespaces, None if rules is None else self._own(rules))
 
     async def _watch(self) -> None:
         """No process can start in a PID namespace whose init has died."""
-        await trio.lowlevel.wait_readable(self._pidfd)
+        await trio.lowlevel.wait_readable(self._init.pidfd)
         raise IsolationError("the sandbox's init was killed", "Run the command again.")
 
     async def _guest_socket(self, family: int) -> socket.socket:
         async with self._asking:
             with trio.CancelScope(shield=True):  # an answer left unread would go to the next asker
-                self._init.send(bytes([family]))
+                self._init.ask_for_socket(family)
                 await trio.lowlevel.wait_readable(self._init)
             try:
-                return socket.socket(fileno=channel.receive(self._init)[0])
-            except (IsolationError, IndexError):
+                return self._init.new_socket()
+            except IsolationError:
                 raise ConnectionError("the sandbox made no socket") from None
 
 
@@ -182,13 +177,3 @@ def _names(directory: str) -> list[str]:
 def _kernel_version() -> tuple[int, ...]:
     numbers = os.uname().release.replace("-", ".").split(".")[:2]
     return tuple(int(number) for number in numbers if number.isdigit())
-
-
-def _end_process(pidfd: int) -> None:
-    with contextlib.suppress(ProcessLookupError, ChildProcessError):
-        signal.pidfd_send_signal(pidfd, signal.SIGKILL)
-        ended = select.poll()
-        ended.register(pidfd)
-        ended.poll(_REAP_PATIENCE_MS)
-        os.waitid(os.P_PIDFD, pidfd, os.WEXITED | os.WNOHANG)
-    os.close(pidfd)

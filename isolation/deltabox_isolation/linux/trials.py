@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import socket
 import sys
 import tempfile
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from collections.abc import Callable
 from deltabox_isolation.confinement import Confinement, FuseMount
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.facility import Facility
-from deltabox_isolation.linux import bpf, channel, init, ruleset, syscalls
+from deltabox_isolation.linux import bpf, init, ruleset, syscalls
 from deltabox_isolation.linux.fuse import HostMount, open_device
 from deltabox_isolation.linux.host import ABI_REFER, ABI_SCOPES, GET_LANDLOCK, GET_SECCOMP
 
@@ -21,8 +20,9 @@ _SWITCHES = (
     (
         "kernel/apparmor_restrict_unprivileged_userns",
         "1",
-        "AppArmor restricts them (Ubuntu 23.10 and later). Give deltabox's Python a profile with "
-        "`userns,`, or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`.",
+        "AppArmor restricts them (Ubuntu 23.10 and later). Give "
+        f"{init.PROGRAM} a profile with `userns,`, "
+        "or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`.",
     ),
     (
         "kernel/unprivileged_userns_clone",
@@ -39,7 +39,7 @@ _IN_A_CONTAINER = (
 
 def namespaces() -> Facility:
     try:
-        _start_sandbox(Confinement("/"), phases=2)
+        _start_init(Confinement("/"), build=True)
     except IsolationError as error:
         return Facility("namespaces", False, error.message, _namespace_remedy())
     return Facility("namespaces", True, "built a private root in user, mount, PID and IPC ones")
@@ -51,8 +51,8 @@ def fuse() -> Facility:
         os.mkdir(wish.mountpoint)
         try:
             os.close(open_device())
-            with contextlib.suppress(channel.NamespacesRefusedError):
-                _start_sandbox(Confinement(scratch, fuse=wish), phases=1)
+            with contextlib.suppress(init.NamespacesRefusedError):
+                _start_init(Confinement(scratch, fuse=wish), build=False)
                 return Facility("fuse", True, "mounted in a private namespace")
             mount = HostMount(wish, os.path.join(scratch, "lock"))
         except IsolationError as error:
@@ -87,61 +87,35 @@ def seccomp() -> Facility:
     return Facility("seccomp", True, f"a filter of {len(program) // 8} instructions held")
 
 
-def _in_child(work: Callable[[], None]) -> None:
-    """Raises what `work` raises. The child has one thread, whatever our caller has."""
-    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    with ours:
-        with theirs:
-            if (pid := os.fork()) == 0:
-                try:
-                    work()
-                    channel.send(theirs, [])
-                except IsolationError as error:
-                    channel.send_error(theirs, error)
-                except OSError as error:
-                    channel.send_error(theirs, IsolationError(str(error)))
-                finally:
-                    os._exit(0)
-        try:
-            channel.receive(ours)
-        finally:
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(pid, 0)
-
-
-def _start_sandbox(confinement: Confinement, phases: int) -> None:
-    def start() -> None:
-        pid, link = init.start_init(confinement, 0, b"")
-        try:
-            with link:
-                for _ in range(phases):
-                    for fd in channel.receive(link):
-                        os.close(fd)
-        finally:
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(pid, 0)
-
-    _in_child(start)
+def _start_init(confinement: Confinement, *, build: bool) -> None:
+    with contextlib.closing(init.Init(confinement, 0)) as started:
+        handles = started.handles()
+        for fd in (*handles.namespaces, handles.fuse):
+            if fd is not None:
+                os.close(fd)
+        if build:
+            started.ask_to_build()
+            started.built()
 
 
 def _is_refused(confine: Callable[[], None], act: Callable[[], object], code: int) -> bool:
     """Whether `act` fails with `code` in a child process, once that is confined."""
-
-    def attempt() -> None:
-        syscalls.prctl(syscalls.PR_SET_NO_NEW_PRIVS, 1)
-        confine()
-        try:
-            act()
-        except OSError as error:
-            if error.errno == code:
-                return
-        raise IsolationError("it was not refused")
-
-    try:
-        _in_child(attempt)
-    except IsolationError:
-        return False
-    return True
+    reading, writing = os.pipe()  # our caller may ignore SIGCHLD, which discards exit statuses
+    with open(reading, "rb") as told:
+        with open(writing, "wb", buffering=0) as telling:
+            if (pid := os.fork()) == 0:
+                try:
+                    syscalls.prctl(syscalls.PR_SET_NO_NEW_PRIVS, 1)
+                    confine()
+                    try:
+                        act()
+                    except OSError as error:
+                        telling.write(b"%d" % (error.errno or 0))
+                finally:
+                    os._exit(0)
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(pid, 0)
+        return told.read() == b"%d" % code
 
 
 def _namespace_remedy() -> str:

@@ -2,6 +2,7 @@
 
 import errno
 import socket
+from collections.abc import Callable
 
 from deltabox_isolation.confinement import Network
 from deltabox_isolation.errors import IsolationError
@@ -10,6 +11,8 @@ from deltabox_isolation.network.rules import Allowlist
 MAX_FORWARDED_PORTS = 200
 
 _BACKLOG = 512
+
+NewSocket = Callable[[int], socket.socket]  # takes the address family
 
 
 def forwarded_ports(network: Network) -> list[tuple[str, int]]:
@@ -32,27 +35,27 @@ def forwarded_ports(network: Network) -> list[tuple[str, int]]:
     return sorted(found)
 
 
-def open_listeners(network: Network) -> list[socket.socket]:
+def open_listeners(network: Network, new: NewSocket) -> list[socket.socket]:
     """In the session's own network: the proxy's socket, then one for each forwarded port."""
     if network.mode != "allowlist":
         return []
     forwarded = []
     for address, port in forwarded_ports(network):
         try:
-            forwarded.append(_listen(address, port))
+            forwarded.append(_listen(address, port, new))
         except OSError as error:
             if error.errno not in (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL):  # no IPv6 here
                 raise
-    return [open_proxy_listener(), *forwarded]  # last to bind, so it takes none of their ports
+    return [open_proxy_listener(new), *forwarded]  # last to bind, so it takes none of their ports
 
 
-def open_proxy_listener() -> socket.socket:
-    return _listen("127.0.0.1", 0)
+def open_proxy_listener(new: NewSocket = socket.socket) -> socket.socket:
+    return _listen("127.0.0.1", 0, new)
 
 
 def open_published(port: int) -> socket.socket:
     try:
-        return _listen("127.0.0.1", port)
+        return _listen("127.0.0.1", port, socket.socket)
     except OSError as error:
         raise IsolationError(
             f"cannot publish on 127.0.0.1:{port}: {error.strerror}",
@@ -60,8 +63,8 @@ def open_published(port: int) -> socket.socket:
         ) from None
 
 
-def _listen(address: str, port: int) -> socket.socket:
-    listener = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+def _listen(address: str, port: int, new: NewSocket) -> socket.socket:
+    listener = new(socket.AF_INET6 if ":" in address else socket.AF_INET)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind((address, port))

@@ -178,6 +178,16 @@ def test_renaming_a_parent_does_not_carry_a_denied_path_out(world):
         assert box.can(WRITE, out / "a/beside/file")
 
 
+def test_shutting_a_parent_does_not_hide_a_denied_path_from_the_next_sandbox(world):
+    world.write({"out/a/secret": "text", "out/beside/file": ""})
+    out = world.root / "out"
+    (out / "a").chmod(0)
+    with world.sandbox(write=[out], deny=[out / "a/secret"]) as box:
+        box.can('chmod 700 "$1"', out / "a")
+        assert not box.can(READ, out / "a/secret")
+        assert box.can(WRITE, out / "beside/file")
+
+
 def test_root_cannot_read_a_secret_of_the_system(make_world, monkeypatch):
     for namespaces in (True, False):
         world = make_world(root=True, namespaces=namespaces)

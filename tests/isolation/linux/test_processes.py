@@ -13,6 +13,7 @@ import pytest
 from deltabox_isolation.confinement import Limits, Network
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.linux import bpf
+from tests.support.facilities import require_root
 
 CONNECT = "socket.socket(socket.AF_UNIX).connect(sys.argv[1].replace('@', chr(0)))"
 WAIT = ("sh", "-c", "echo $$; read _")
@@ -80,7 +81,14 @@ def test_the_init_survives_signals_and_holds_no_capability_or_descriptor(namespa
     with namespaced.sandbox() as box:
         box.sh("for s in INT TERM HUP KILL; do kill -s $s 1; done")
         assert "CapPrm:\t0000000000000000" in box.sh("cat /proc/1/status")
+        assert box.error_of("open('/proc/1/mem')") == "EACCES"
+        require_root()
         assert sorted(os.listdir(f"/proc/{init_of(box)}/fd")) == ["0", "1", "2"]
+
+
+def test_the_init_cannot_be_traced_even_without_landlock(make_world):
+    with make_world(abi=1).sandbox() as box:
+        assert box.error_of("open('/proc/1/mem')") == "EACCES"
 
 
 def test_orphans_are_reaped(namespaced):
