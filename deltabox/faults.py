@@ -22,6 +22,11 @@ def point(name: str) -> None:
             _apply(rule, name)
 
 
+def is_armed() -> bool:
+    """Passes are counted for a process, so one that has had rules must take no other work."""
+    return bool(os.environ.get("DELTABOX_FAULT"))
+
+
 def _apply(rule: str, name: str) -> None:
     from fnmatch import fnmatchcase
 

@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
@@ -85,11 +85,12 @@ class CommandRecorder:
         self._chores: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._token = 0
+        self._presence = ExitStack()
         self._walker: Walker | None = None
         self._unwalked: dict[str, int] = {}  # when each began
         self._looked = 0
         with _harmless():
-            self._token = presence.announce(session.project)
+            self._token = self._presence.enter_context(presence.announced(session.project))
             if enclosure.record.view != "fuse":
                 root = session.project.root
                 trees = {
@@ -158,6 +159,7 @@ class CommandRecorder:
         if self._thread is not None:
             self._chores.put(None)
             self._thread.join(_PARTING_SECONDS)
+        self._presence.close()
 
     def _share_out_touched(self) -> None:
         """A change cannot be traced to one of several commands, so each of them gets it."""

@@ -6,15 +6,21 @@ Closing the file would too, so a helper never calls `is_present`.
 
 import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from deltabox.state.layout import ProjectPaths
 
 
-def announce(project: ProjectPaths) -> int:
-    """Returns the token that stands for this process for as long as it lives."""
-    token = int.from_bytes(os.urandom(6))
-    fcntl.lockf(_open(project), fcntl.LOCK_EX | fcntl.LOCK_NB, 1, token)
-    return token
+@contextmanager
+def announced(project: ProjectPaths) -> Iterator[int]:
+    """Yields the token that stands for this helper."""
+    token, fd = int.from_bytes(os.urandom(6)), _open(project)
+    try:
+        fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, token)
+        yield token
+    finally:
+        os.close(fd)
 
 
 def is_present(project: ProjectPaths, token: int) -> bool:

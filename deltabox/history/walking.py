@@ -9,8 +9,6 @@ import sys
 import time
 from collections.abc import Mapping
 
-from deltabox_fs.watch import watcher
-
 # Linux stamps files from CLOCK_REALTIME_COARSE, which lags the true time by up to a tick.
 _FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
 
@@ -24,6 +22,8 @@ class Walker:
     """For one thread at a time. `trees` maps each root, `b""` for the project, to its directory."""
 
     def __init__(self, trees: Mapping[bytes, bytes], memory: bytes) -> None:
+        from deltabox_fs.watch import watcher
+
         self._trees = trees
         self._watcher = watcher(trees, memory)
         self._changed: dict[bytes, int] = {}

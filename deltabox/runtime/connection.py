@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 
 from deltabox import errors
@@ -14,6 +15,15 @@ from deltabox.state.layout import SessionPaths
 _ATTEMPTS = 3
 _LOG_TAIL_BYTES = 2000
 _MAX_LOG_BYTES = 1 << 20
+_LOAD_SECONDS = 20.0
+
+_helper_server: str | None = None
+
+
+def use_helper_server(path: str) -> None:
+    """For a warm worker, which knows the server for callers such as its own."""
+    global _helper_server
+    _helper_server = path
 
 
 def ask_helper(session: SessionPaths, *request: wire.Field) -> tuple[socket.socket, wire.Message]:
@@ -66,8 +76,10 @@ def _start_helper(session: SessionPaths) -> socket.socket:
     try:
         if os.fstat(log).st_size > _MAX_LOG_BYTES:
             os.ftruncate(log, 0)
-        arguments = ("--internal-helper", sys.executable, project.state, project.root, session.name)
-        run_launcher(*arguments, stdin=theirs, stderr=log, own_session=True).wait()
+        arguments = project.state, project.root, session.name
+        if not _offer_to_server(arguments, theirs, log):
+            launch = ("--internal-helper", sys.executable, *arguments)
+            run_launcher(*launch, stdin=theirs, stderr=log, own_session=True).wait()
     except BaseException:
         ours.close()
         raise
@@ -75,6 +87,25 @@ def _start_helper(session: SessionPaths) -> socket.socket:
         theirs.close()
         os.close(log)
     return ours
+
+
+def _offer_to_server(arguments: Sequence[str], first: socket.socket, log: int) -> bool:
+    """Do as the launcher would (native/launcher/worker.c), and so spare starting it."""
+    server = None if _helper_server is None else sockets.connect(_helper_server)
+    if server is None:
+        return False
+    lifeline = os.pipe()
+    nothing, top = os.open(os.devnull, os.O_WRONLY), os.open("/", os.O_RDONLY)
+    try:
+        server.settimeout(_LOAD_SECONDS)
+        job = "job", wire.join(arguments), wire.join_environment(os.environ), 0o077
+        wire.send(server, *job, fds=[first.fileno(), nothing, log, top, lifeline[0]])
+        return [wire.receive(server).kind for _ in range(2)] == ["taken", "exit"]
+    except (ConnectionError, TimeoutError):
+        return False
+    finally:
+        server.close()
+        wire.close_all([*lifeline, nothing, top])
 
 
 def _lost(session: SessionPaths) -> DeltaboxError:

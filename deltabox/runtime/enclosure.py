@@ -31,8 +31,6 @@ class _ViewServer(Protocol):
 
 
 class Enclosure:
-    """Creating one forks, so it comes before the event loop and its threads."""
-
     def __init__(self, session: SessionPaths, record: SessionRecord, policy: Policy) -> None:
         self.session, self.record, self.policy = session, record, policy
         self.home = home_directory(session.project, policy)
@@ -56,8 +54,14 @@ class Enclosure:
         try:
             facts.save_facts(session, facts.Facts(gaps, self._roots))
         except BaseException:
-            self.sandbox.close()
+            self.close()
             raise
+
+    def close(self) -> None:
+        fuse_fd, self.sandbox.fuse_fd = self.sandbox.fuse_fd, None
+        if fuse_fd is not None:
+            os.close(fuse_fd)
+        self.sandbox.close()
 
     def _find_trees(self, fuse: FuseMount | None) -> dict[str, str]:
         root = self.session.project.root

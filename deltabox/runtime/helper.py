@@ -15,13 +15,12 @@ import sys
 import time
 import traceback
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import NoReturn
+from contextlib import ExitStack, suppress
 
 import trio
 
 from deltabox.errors import DeltaboxError, UnavailableError
-from deltabox.faults import point
+from deltabox.faults import is_armed, point
 from deltabox.history.commands import CommandRecorder
 from deltabox.policy.model import session_policy
 from deltabox.policy.profiles import agent_named
@@ -39,32 +38,38 @@ from deltabox.state.record import load_record
 
 
 class Helper:
-    def __init__(self, session: SessionPaths) -> None:
+    """All that it opens is closed with `resources`, so that its process can serve again."""
+
+    def __init__(self, session: SessionPaths, resources: ExitStack) -> None:
         self._session = session
         self._path = facts.socket_path(session)
-        self._listener = sockets.listen(self._path)
+        self._listener = resources.enter_context(sockets.listen(self._path))
         self._listener.setblocking(False)
         self._identities = _identity(self._path), _identity(session.project.root)
         self._premises = _premises(session)
+        self._awaiting_stop: list[Peer] = []
         self._enclosure = Enclosure(session, load_record(session), session_policy(session))
+        resources.callback(self._enclosure.close)
+        resources.callback(self._confirm_stop)
         self._observers: list[Observer] = [CommandRecorder(self._enclosure)]
+        for observer in self._observers:
+            resources.callback(observer.close)
         self._last_use = time.monotonic()
         self._leaving = trio.Event()
-        self._awaiting_stop: list[Peer] = []
+        self._unwanted = False
 
-    def run(self, first: socket.socket) -> None:
-        sandbox = self._enclosure.sandbox
-        try:
-            trio.run(self._serve, first)
-        finally:
-            for observer in self._observers:
-                observer.close()
-            # Namespaces take the kernel milliseconds to undo, and nobody outside can see them.
-            if not sandbox.namespaced:
-                sandbox.close()
-            for peer in self._awaiting_stop:
-                peer.tell("stopped")
-            sandbox.close()
+    def run(self, first: socket.socket) -> bool:
+        """Returns whether it was asked to stop, as when its session ends."""
+        trio.run(self._serve, first)
+        return bool(self._awaiting_stop) and not self._unwanted
+
+    def _confirm_stop(self) -> None:
+        # Namespaces take the kernel milliseconds to undo, and nobody outside can see them.
+        if not self._enclosure.sandbox.namespaced:
+            self._enclosure.close()
+        for peer in self._awaiting_stop:
+            peer.tell("stopped")
+            peer.socket.close()
 
     async def _serve(self, first: socket.socket) -> None:
         async with trio.open_nursery() as nursery:
@@ -95,6 +100,7 @@ class Helper:
                     idle and not self._roster.running
                 ):
                     break
+            self._unwanted = True
             self._leave()
 
     async def _accept(self, nursery: trio.Nursery) -> None:
@@ -205,7 +211,8 @@ def _refusal(failure: BaseException) -> tuple[str, ...]:
     return "refused", type(error).__name__, error.message, error.hint or ""
 
 
-def main(arguments: Sequence[str]) -> NoReturn:
+def serve(arguments: Sequence[str]) -> bool:
+    """Returns whether this process is fit to be another session's helper."""
     state, root, name = arguments
     session = ProjectPaths.of(root, state).session(name)
     first = socket.socket(fileno=os.dup(0))
@@ -214,22 +221,24 @@ def main(arguments: Sequence[str]) -> NoReturn:
     with suppress(ValueError, OSError):  # macOS refuses its own hard limit
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    gc.freeze()
     try:
-        # A record lock, unlike flock's, is not inherited by the sandbox's processes.
-        lock = os.open(facts.lock_path(session), os.O_RDWR | os.O_CREAT, 0o600)
-        fcntl.lockf(lock, fcntl.LOCK_EX)
-        Helper(session).run(first)
+        with ExitStack() as resources:
+            lock = os.open(facts.lock_path(session), os.O_RDWR | os.O_CREAT, 0o600)
+            resources.callback(os.close, lock)
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+            return Helper(session, resources).run(first) and not is_armed()
     except BaseException as failure:
         refusal = _refusal(failure)
         if first.fileno() < 0:  # it had started, so only the log is left to tell
             print(refusal[2], file=sys.stderr)
         else:
             Peer(first).tell(*refusal)
+        return False
     finally:
         sys.stderr.flush()
-        os._exit(0)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    gc.freeze()
+    serve(sys.argv[1:])
+    os._exit(0)

@@ -66,14 +66,8 @@ class Job:
         """Hand back the status, and let go of all that was the caller's."""
         for number in spawn.FORWARDED_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(OSError, ValueError):
-                stream.flush()
-        nothing = os.open(os.devnull, os.O_RDWR)
-        for fd in range(3):
-            os.dup2(nothing, fd)
-        wire.close_all([nothing, self._lifeline])
-        os.chdir("/")
+        let_go()
+        os.close(self._lifeline)
         with self._launcher:
             wire.send(self._launcher, "exit", status)
             # Until it has gone it may pass on a signal, which must not reach the next job.
@@ -87,9 +81,22 @@ class Job:
     def release_caller(self) -> None:
         """Let the launcher exit, and carry on without it."""
         os.close(self._lifeline)
-        os.setsid()
+        if os.getsid(0) != os.getpid():
+            os.setsid()
         with self._launcher:
             wire.send(self._launcher, "exit", 0)
+
+
+def let_go() -> None:
+    """Of the caller's streams and directory."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for fd in range(3):
+        os.dup2(nothing, fd)
+    os.close(nothing)
+    os.chdir("/")
 
 
 def _reopen_streams() -> None:

@@ -23,37 +23,46 @@ from deltabox.runtime.sources import Sources
 assert sys.platform == "linux"
 
 _LISTENER_FD = 3
+_QUIET_SECONDS = 0.1
 _SWEEP_ABOVE = 8  # files
 _KEPT_WORKERS = 2  # after a burst: one for the next job, and one so that it causes no fork
 
 
 class _Role(NamedTuple):
     work: Callable[[job.Job], bool]
-    reuses_workers: bool
-    afterwards: Callable[[], None] = lambda: None  # once the first worker is forked
+    afterwards: Callable[[], None] = lambda: None  # at the first quiet moment
 
 
-def _load_verbs() -> _Role:
+def _load_verbs(path: str) -> _Role:
     from deltabox.cli.main import main, warm
+    from deltabox.runtime.connection import use_helper_server
     from deltabox.session.trash import deferring
 
     def run_verb(taken: job.Job) -> bool:
         with deferring():  # an ended session is deleted once the caller has its answer
             return taken.run(main)
 
+    directory, name = os.path.split(path)
+    use_helper_server(os.path.join(directory, name.replace("verbs", "helpers")))
     warm()
-    return _Role(run_verb, reuses_workers=True)
+    return _Role(run_verb)
 
 
-def _load_helpers() -> _Role:
+def _load_helpers(path: str) -> _Role:
+    from deltabox.runtime.imports import import_sparingly
+
+    import_sparingly()
     from deltabox.runtime import helper, rehearsal
 
     def become_helper(taken: job.Job) -> bool:
         taken.release_caller()
-        helper.main(taken.arguments)
+        fit = helper.serve(taken.arguments)
+        job.let_go()
+        gc.collect()  # a session's garbage may be of any age
+        return fit
 
     rehearsal.load_essentials()
-    return _Role(become_helper, reuses_workers=False, afterwards=rehearsal.rehearse)
+    return _Role(become_helper, afterwards=rehearsal.rehearse)
 
 
 class Server:
@@ -69,7 +78,7 @@ class Server:
         self._events = select.poll()
         sources = Sources()
         try:
-            self._role = {"verbs": _load_verbs, "helpers": _load_helpers}[role]()
+            self._role = {"verbs": _load_verbs, "helpers": _load_helpers}[role](path)
         except BaseException:
             self._withdraw()
             raise
@@ -78,22 +87,26 @@ class Server:
 
     def serve(self) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-        last_use, patience = time.monotonic(), idle_seconds()
+        last_use, patience, rehearsed = time.monotonic(), idle_seconds(), False
         try:
             self._fork()
-            self._role.afterwards()
-            self._duties.sources.note_imports()
             self._sweep()
             while self._is_current() and time.monotonic() - last_use < patience:
                 if not self._idle:
                     self._fork()
-                events = self._events.poll(1000 * min(CHECK_SECONDS, patience))
+                wait = min(CHECK_SECONDS if rehearsed else _QUIET_SECONDS, patience)
+                events = self._events.poll(1000 * wait)
+                if not events and not rehearsed:
+                    self._role.afterwards()
+                    self._duties.sources.note_imports()
+                    rehearsed = True
+                elif not events:
+                    for fd in self._idle[_KEPT_WORKERS:]:
+                        self._dismiss(fd)
                 for fd, _ in events:
                     last_use = time.monotonic()
                     if not self._hear(fd):
                         return
-                while not events and len(self._idle) > _KEPT_WORKERS:
-                    self._dismiss(self._idle[-1])
         finally:
             self._withdraw()
 
@@ -126,7 +139,7 @@ class Server:
             news = "gone"
         if news == "idle":
             self._put_to_wait(fd)
-        elif news == "busy" and self._role.reuses_workers:
+        elif news == "busy":
             self._idle.remove(fd)
         else:
             self._dismiss(fd)

@@ -24,6 +24,7 @@ assert sys.platform == "linux"
 
 _MAX_GROWTH_KIB = 24 << 10
 _REQUEST_SECONDS = 2.0  # a launcher that is stopped before it asks must not hold a worker
+_THREAD_SECONDS = 0.2
 
 
 class Duties(NamedTuple):
@@ -37,7 +38,7 @@ def stand_by(server: socket.socket, duties: Duties) -> NoReturn:
         descriptors, size = _descriptors(), _size()
         while (
             _do_one_job(server, duties)
-            and threading.active_count() == 1
+            and _threads_end()
             and _descriptors() == descriptors
             and _size() - size < _MAX_GROWTH_KIB
         ):
@@ -88,6 +89,16 @@ def _next_request(
                     return launcher, request
             launcher.close()
     raise ConnectionAbortedError
+
+
+def _threads_end() -> bool:
+    """trio keeps idle threads for a while, under a name that they shed when they are at work."""
+    for thread in threading.enumerate():
+        if thread is not threading.current_thread() and not thread.name.startswith("Trio thread"):
+            thread.join(_THREAD_SECONDS)
+            if thread.is_alive():
+                return False
+    return True
 
 
 def _descriptors() -> int:

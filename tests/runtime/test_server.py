@@ -1,6 +1,8 @@
 """The warm servers make deltabox quicker, and must change nothing else."""
 
+import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -13,7 +15,7 @@ import deltabox_fs
 import deltabox_isolation
 from deltabox.runtime import sockets
 from deltabox.runtime.spawn import LAUNCHER
-from tests.runtime.background import PATIENCE, kill, server_pids, wait_for_exit
+from tests.runtime.background import PATIENCE, helper_pid, kill, server_pids, wait_for_exit
 from tests.support.box import ORDINARY_ID, Box
 from tests.support.facilities import linux_only, require_root
 
@@ -182,3 +184,32 @@ def test_the_interpreter_is_the_one_that_the_installer_recorded(box):
     assert "cannot find the Python" in box.host("! ../deltabox --version 2>&1")
     (box.root / "deltabox-python").write_text(f"#!{sys.executable}\n")
     assert box.host("../deltabox --version").startswith("deltabox ")
+
+
+def _helper_of_a_session(box, name, script, **env):
+    box.run("run", "-s", name, "--", "sh", "-ec", script, env=env)
+    pid = helper_pid(box, name)
+    box.run("session", "stop", name, "--force")
+    return pid
+
+
+def test_a_helper_serves_a_later_session_with_nothing_of_the_earlier(warm, view):
+    warm.view = view
+    script = 'test ! -e mine -a ! -e /tmp/mine; test "$LANG" = "$DELTABOX_SESSION"; touch /tmp/mine'
+    script += "" if view == "direct" else " mine"
+    warm.run("session", "stop", "s")
+    seen = set()
+    for name in (f"s{number}" for number in range(30)):
+        pid = _helper_of_a_session(warm, name, script, LANG=name)
+        if pid in seen:
+            return
+        seen.add(pid)
+    pytest.fail("no helper was used twice, so each left a thread or a descriptor behind")
+
+
+def test_a_helper_that_is_told_to_terminate_does_not_serve_again(warm):
+    warm.sh("true", "s")
+    pid = helper_pid(warm, "s")
+    os.kill(pid, signal.SIGTERM)
+    wait_for_exit(pid)
+    assert warm.sh("echo again", "s") == "again\n"

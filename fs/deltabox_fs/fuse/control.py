@@ -2,6 +2,7 @@
 
 import marshal
 import os
+import socket
 import traceback
 from contextlib import suppress
 from typing import Any
@@ -14,20 +15,20 @@ from deltabox_fs.version import Stale
 from deltabox_fs.view import Settle
 
 
-async def listen(directory_fd: int) -> trio.socket.SocketType:
+def listen(directory_fd: int) -> trio.socket.SocketType:
     with suppress(FileNotFoundError):
         os.unlink(b"control", dir_fd=directory_fd)
-    listener = trio.socket.socket(trio.socket.AF_UNIX)
-    await listener.bind(protocol.socket_address(directory_fd))
+    listener = socket.socket(socket.AF_UNIX)  # trio's would start a thread to bind
+    listener.bind(protocol.socket_address(directory_fd))
     listener.listen(128)
-    return listener
+    return trio.socket.from_stdlib_socket(listener)
 
 
 class Connection:
-    def __init__(self, mount: Mount, fuse_fd: int, socket: trio.socket.SocketType) -> None:
+    def __init__(self, mount: Mount, fuse_fd: int, peer: trio.socket.SocketType) -> None:
         self._mount = mount
         self._fuse_fd = fuse_fd
-        self._socket = socket
+        self._socket = peer
         self._has_sealed = False
 
     async def serve(self) -> None:

@@ -50,7 +50,7 @@ class Server:
             lock = protocol.open_lock(self._config.directory)
             stack.callback(os.close, lock)
             await _acquire(lock)
-            listener = stack.enter_context(await control.listen(lock))
+            listener = stack.enter_context(control.listen(lock))
             self._fuse_fd = os.dup(fuse_fd)
             stack.callback(os.close, self._fuse_fd)
             mount, front = self._load(stack)
