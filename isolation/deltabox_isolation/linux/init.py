@@ -179,7 +179,8 @@ def _plan(confinement: Confinement, abi: int) -> tuple[list[str], bytes]:
         # other commands. Scopes are therefore used only where no namespace does their work.
         scopes = ruleset.SCOPE_ABSTRACT_UNIX_SOCKET if confinement.network.mode == "open" else 0
         words += ruleset.handled_rights(abi), ruleset.known_scopes(abi, scopes), ruleset.FILE_RIGHTS
-        words += chain.from_iterable(ruleset.rules_for_tree(operations, layout))
+        for path, rights in ruleset.rules_for_tree(operations, layout):
+            words += path, rights
     return list(steps), _request(words)
 
 
