@@ -15,6 +15,7 @@ from argparse import ArgumentParser, Namespace
 from deltabox.cli import arguments
 from deltabox.cli.output import note
 from deltabox.cli.showing import add_diff_forms, show_diff
+from deltabox.sdk import preparing
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,7 +30,10 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     session = arguments.session_of(args)
     paths = arguments.paths_of(session.project, args.rest)
-    diff = session.diff(paths, since=args.since, until=args.until)
+    if args.json or sys.stdout.isatty() or args.since is not None or args.until is not None:
+        diff = session.diff(paths, since=args.since, until=args.until)
+    else:
+        diff = preparing.diff_unfolded(session, paths)
     show_diff(diff, args, fold=not paths)
     if not diff and not args.json and sys.stdout.isatty():
         note(f"no changes{' there' if paths else ''} in session '{session.name}'")

@@ -12,19 +12,19 @@ from deltabox_fs.version import Version, same
 
 _ORDINARY_DIRECTORY_MODES = (0o755, 0o775, 0o700, 0o750)  # what the usual umasks give
 
+# Gives the git-ignored directory, if any, at or above a directory.
+Ignored = Callable[[bytes], bytes | None]
+
 
 def compare(
     pairs: Iterable[tuple[bytes, Version | None, Version | None]],
     *,
     digest: str | None = None,
     git: Sequence[GitChange] = (),
-    ignored: Callable[[bytes], bytes | None] | None = None,
+    ignored: Ignored | None = None,
     project: str | bytes | None = None,
 ) -> Diff:
-    """`ignored` gives the git-ignored directory, if any, at or above a directory.
-
-    A directory is listed only where the paths in it do not tell the whole story.
-    """
+    """A directory is listed only where the paths in it do not tell the whole story."""
     listed: list[Pair] = []
     repositories: list[GitChange] = []
     parents: set[bytes] = set()

@@ -1,7 +1,7 @@
 """A session's status, and the diffs between its states."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from deltabox.publish.changeset import (
@@ -17,7 +17,7 @@ from deltabox.publish.log import Log
 from deltabox.publish.paths import enclosing
 from deltabox.publish.workspace import Workspace
 from deltabox.review import model
-from deltabox.review.compare import compare
+from deltabox.review.compare import Ignored, compare
 from deltabox.sdk.diff import Diff
 from deltabox.sdk.handle import Handle
 from deltabox.sdk.results import RunningCommand, State, Status
@@ -74,18 +74,20 @@ def status(handle: Handle) -> Status:
     return Status(paths.name, paths.project.root, baseline=head)
 
 
-def pending_diff(handle: Handle, paths: Sequence[bytes]) -> Diff:
+def pending_diff(handle: Handle, paths: Sequence[bytes], *, finds_ignored: bool = True) -> Diff:
+    """`finds_ignored` costs a look at each directory's rules, and gives `ignored_directory`."""
     try:
         with handle.reading() as workspace, collect(workspace, paths) as found:
+            ignored = _ignored(workspace) if finds_ignored else None
             if not (found.changes and workspace.running()):
-                return Diff(_diff_of(workspace, found))
+                return Diff(_diff_of(workspace, found, ignored))
             from deltabox.sdk.incoming import Incoming
             from deltabox.sdk.steady import SteadyDiff, steadied
 
             with ExitStack() as on_failure:
                 copies = on_failure.enter_context(Incoming(workspace.project))
                 diff = SteadyDiff(
-                    _diff_of(workspace, steadied(found, copies)), workspace.root, copies
+                    _diff_of(workspace, steadied(found, copies), ignored), workspace.root, copies
                 )
                 on_failure.pop_all()
                 return Diff(diff)
@@ -95,12 +97,12 @@ def pending_diff(handle: Handle, paths: Sequence[bytes]) -> Diff:
     return Diff(model.Diff(digest=empty_digest()))
 
 
-def _diff_of(workspace: Workspace, found: ChangeSet) -> model.Diff:
+def _diff_of(workspace: Workspace, found: ChangeSet, ignored: Ignored | None) -> model.Diff:
     return compare(
         ((change.path, change.base, change.now) for change in found.changes),
         digest=found.digest(),
         git=found.git.changes(commits=True),
-        ignored=_ignored(workspace),
+        ignored=ignored,
         project=workspace.root,
     )
 
@@ -179,14 +181,14 @@ def _published_between(
     }
 
 
-def _ignored(workspace: Workspace) -> Callable[[bytes], bytes | None]:
+def _ignored(workspace: Workspace) -> Ignored:
     """Reads git's ignore rules only once a change lies in a directory."""
     from functools import cache
 
     @cache
-    def finder() -> Callable[[bytes], bytes | None]:
+    def finder() -> Ignored:
         from deltabox.publish.git.ignore import IgnoredDirectories
 
-        return IgnoredDirectories(workspace.view, workspace.root).of
+        return IgnoredDirectories(workspace.view, workspace.root).of_directory
 
     return lambda directory: finder()(directory)

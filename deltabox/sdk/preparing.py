@@ -1,4 +1,4 @@
-"""Ways of getting and ending a session that only deltabox's own front ends need."""
+"""Ways of getting, reading and ending a session that only deltabox's own front ends need."""
 
 import os
 from contextlib import suppress
@@ -6,8 +6,9 @@ from contextlib import suppress
 from deltabox.errors import BusyError, NotFoundError
 from deltabox.policy.model import PolicyOptions, save_policy
 from deltabox.runtime.control import running, stop_helper
+from deltabox.sdk.diff import Diff
 from deltabox.sdk.failures import explaining
-from deltabox.sdk.handle import Handle
+from deltabox.sdk.handle import Handle, Paths
 from deltabox.sdk.project import Project
 from deltabox.sdk.scope import ReviewScope, take_checkpoint
 from deltabox.sdk.session import Session
@@ -56,6 +57,13 @@ def has_pending(session: Session) -> bool:
     with suppress(names.NoSessionError), session._handle.held() as held:
         return remains(held).pending
     return False
+
+
+def diff_unfolded(session: Session, paths: Paths | None) -> Diff:
+    """Quicker than `session.diff`, for output in which no `ignored_directory` shows."""
+    from deltabox.sdk.inspecting import pending_diff
+
+    return pending_diff(session._handle, session._handle.inners(paths), finds_ignored=False)
 
 
 def end_if_empty(session: Session) -> None:

@@ -57,12 +57,16 @@ class IgnoredDirectories:
 
     def of(self, path: bytes) -> bytes | None:
         """The outermost ignored directory at or above `path`."""
-        if path.startswith(b"/") or not path:
-            return None
-        if path not in self._scopes:
+        if path and not path.startswith(b"/") and path not in self._scopes:
             version = self._view.look(path) or self._view.look(path, base=True)
             if version is not None and version.kind != "directory":
                 path = parent(path)
+        return self.of_directory(path)
+
+    def of_directory(self, path: bytes) -> bytes | None:
+        """The same for what the caller knows to be a directory, or to have been one."""
+        if path.startswith(b"/") or not path:
+            return None
         for directory in reversed([path, *ancestors(path), b""]):
             if directory not in self._scopes:
                 self._scopes[directory] = self._enter(directory)
