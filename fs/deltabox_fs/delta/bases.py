@@ -2,9 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from contextlib import suppress
 
 from deltabox_fs.content import copy_fd, digest_fd
 from deltabox_fs.delta.packing import pack, unpack
@@ -63,36 +61,36 @@ class Bases:
             return base
         if entry.kept:
             return base._replace(source=self._store.data.path(entry.kept))
-        now = self._snapshot.version(path)
-        if now is None or not _is_same_file(base, now):
+        if (seen := self._snapshot.look(path)) is None:
+            return base
+        now = seen.version
+        # A frozen copy is never written, but its inode numbers change if the state is copied.
+        is_frozen = seen.frozen and (now.size, now.mtime_ns) == (base.size, base.mtime_ns)
+        if not is_frozen and not _is_same_file(base, now):
             return base
         return now._replace(mode=base.mode, digest=base.digest or now.digest)
 
-    def keep(self, path: bytes) -> None:
-        """Keep the bytes and digest of a path's base, if the snapshot still has them."""
-        if opened := self._open_unkept(path):
-            file, base = opened
-            with file:
-                self._hold(path, base, file.fileno())
+    def keep(self, path: bytes, digest: str | None = None) -> None:
+        """Keep the bytes and digest of a path's base, if the snapshot still has them.
 
-    @contextmanager
-    def keeping(self, path: bytes) -> Iterator[None]:
-        """As `keep`, but a large base is digested on another processor while the body runs."""
-        if (opened := self._open_unkept(path)) is None:
-            yield
+        `digest` is that of the snapshot's file, read since the path got its entry.
+        """
+        entry = self._store.tables.entries.get(path)
+        base = unpack(entry.base) if entry is not None and not entry.kept else None
+        if entry is None or base is None or base.kind is not Kind.FILE:
             return
-        file, base = opened
-        with file:
-            if base.size <= KEPT_BASE_BYTES or base.digest:
-                self._hold(path, base, file.fileno())
-                yield
+        if (base.digest and base.size > KEPT_BASE_BYTES) or self._snapshot.frozen_place(path):
+            return
+        try:
+            fd, now = self._snapshot.open(path)
+        except OSError as error:
+            if error.errno in (errno.ESTALE, errno.EACCES):
                 return
-            from concurrent.futures import ThreadPoolExecutor
-
-            with ThreadPoolExecutor(1) as thread:
-                digest = thread.submit(digest_fd, file.fileno())
-                yield
-            self._hold(path, base._replace(digest=digest.result()), file.fileno())
+            raise
+        with open(fd, "rb", buffering=0):
+            if _is_same_file(base, now):
+                now = now._replace(digest=now.digest or digest)
+                self._store.set(path, self._holding(entry, now, fd))
 
     def keep_from(self, path: bytes, version: Version) -> None:
         """Keep a path's base from a version that is about to leave the snapshot."""
@@ -116,28 +114,6 @@ class Bases:
             except (Stale, PermissionError):
                 pass
         self._store.set(path, entry)
-
-    def _open_unkept(self, path: bytes) -> tuple[BinaryIO, Version] | None:
-        """A path's base as the snapshot has it, if there is more of it to keep."""
-        entry = self._store.tables.entries.get(path)
-        base = unpack(entry.base) if entry is not None and not entry.kept else None
-        if base is None or base.kind is not Kind.FILE:
-            return None
-        if (base.digest and base.size > KEPT_BASE_BYTES) or self._snapshot.frozen_place(path):
-            return None
-        try:
-            fd, now = self._snapshot.open(path)
-        except OSError as error:
-            if error.errno in (errno.ESTALE, errno.EACCES):
-                return None
-            raise
-        if _is_same_file(base, now):
-            return open(fd, "rb", buffering=0), now
-        os.close(fd)
-        return None
-
-    def _hold(self, path: bytes, base: Version, fd: int) -> None:
-        self._store.set(path, self._holding(self._store.tables.entries[path], base, fd))
 
     def _holding(self, entry: Entry, base: Version, fd: int) -> Entry:
         kept, copy = 0, fd
