@@ -8,6 +8,7 @@ from deltabox_fs.version import Hold, Kind, Version, check_unchanged, open_versi
 
 CHUNK = 1 << 20
 _WINDOW = 16 * CHUNK
+_QUEUED_CHUNKS = 2
 _FICLONE = 0x40049409
 _CANNOT = {errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTTY, errno.EPERM}
 
@@ -69,7 +70,7 @@ def copy_fd(source: int, target: int) -> None:
     if reflink(source, target):
         return
     st = os.fstat(source)
-    if st.st_blocks * 512 >= st.st_size:
+    if not _has_holes(st):
         _copy_range(source, target, 0, st.st_size)
         return
     end = 0
@@ -83,6 +84,32 @@ def copy_fd(source: int, target: int) -> None:
         end = os.lseek(source, start, os.SEEK_HOLE)
         _copy_range(source, target, start, end)
     os.ftruncate(target, st.st_size)
+
+
+def copy_and_digest(source: int, target: int) -> str:
+    """As `copy_fd`, with another processor digesting the bytes on their way."""
+    st = os.fstat(source)
+    if _has_holes(st):
+        copy_fd(source, target)
+        return digest_fd(source)
+    if reflink(source, target):
+        return digest_fd(source)
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    from blake3 import blake3
+
+    from deltabox_fs.syscalls import preallocate
+
+    preallocate(target, st.st_size)
+    hasher, offset = blake3(), 0
+    queued: list[Future[blake3]] = []
+    with ThreadPoolExecutor(1) as thread, open(target, "wb", closefd=False) as copy:
+        while chunk := os.pread(source, min(CHUNK, st.st_size - offset), offset):
+            queued.append(thread.submit(hasher.update, chunk))
+            offset += copy.write(chunk)
+            if len(queued) > _QUEUED_CHUNKS:
+                queued.pop(0).result()
+    return hasher.hexdigest()
 
 
 def copy_to(source: int, path: bytes) -> int:
@@ -100,6 +127,10 @@ def copy_to(source: int, path: bytes) -> int:
         os.close(fd)
         raise
     return fd
+
+
+def _has_holes(st: os.stat_result) -> bool:
+    return st.st_blocks * 512 < st.st_size
 
 
 def _copy_range(source: int, target: int, offset: int, end: int) -> None:

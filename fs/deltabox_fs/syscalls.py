@@ -1,4 +1,4 @@
-"""Renames and syncs that `os` lacks, the same on Linux and macOS.
+"""Renames, syncs and preallocation that `os` lacks, the same on Linux and macOS.
 
 Some filesystems (NFS, 9p, many FUSE ones) take no rename flags. There `exchange` returns False,
 and `rename_noreplace` looks first, which leaves a short race.
@@ -11,6 +11,7 @@ import sys
 from functools import cache
 
 _EXCHANGE = 0x2
+_KEEP_SIZE = 0x1
 _NO_FLAGS = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 
 if sys.platform == "darwin":
@@ -69,6 +70,12 @@ def same_mount(a_dir: int, b_dir: int) -> bool:
     except OSError as error:
         return error.errno != errno.EXDEV
     return True
+
+
+def preallocate(fd: int, size: int) -> None:
+    """A hint that makes filling a file quicker. `posix_fallocate` may write every block instead."""
+    if sys.platform == "linux" and sys.maxsize >> 32:
+        _libc().fallocate(fd, _KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(size))
 
 
 def flush_drive(fd: int) -> None:

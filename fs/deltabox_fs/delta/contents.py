@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from deltabox_fs.content import CHUNK, copy_fd
-from deltabox_fs.delta.bases import Bases
+from deltabox_fs.content import CHUNK, copy_and_digest, copy_fd
+from deltabox_fs.delta.bases import KEPT_BASE_BYTES, Bases
 from deltabox_fs.delta.records import Inode
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tree import Item, Tree, failure
@@ -92,8 +92,7 @@ class Contents:
                 raise failure(errno.ENOSPC)
         else:
             copy_fd(source, fd)
-        size = os.fstat(fd).st_size
-        return inode._replace(blob=blob, size=size, origin=None, stamp=None, pinned=None)
+        return _holding(inode, blob, fd)
 
     def unshare(self, inode_id: int, size: int | None = None) -> Inode:
         """Give an inode a copy of the bytes that it borrows or shares."""
@@ -111,13 +110,27 @@ class Contents:
                 self.reserve(inode.size if size is None else size)
                 for path in set(store.tables.names.get(inode_id, ())) - {inode.origin}:
                     self._bases.keep(path)
-                with self._bases.keeping(inode.origin):
-                    inode = self.unshare(inode_id, size)
+                inode = self._copy_up(inode_id, inode.origin, size)
             elif inode.blob == 0 or inode.blob < store.sealed:
                 inode = self.unshare(inode_id, size)
             inode = inode._replace(writing=True, ctime_ns=time.time_ns())
             store.set(inode_id, inode)
         self._writing.add(inode_id)
+        return inode
+
+    def _copy_up(self, inode_id: int, origin: bytes, size: int | None) -> Inode:
+        """Copy borrowed bytes, and keep them as their origin's base. Large ones are read once."""
+        inode = self._tree.own(inode_id).inode
+        is_large = inode.size > KEPT_BASE_BYTES and (size is None or size > CHUNK)
+        if not is_large or inode_id < 0:  # an orphan's bytes may not be its origin's any more
+            self._bases.keep(origin)
+            return self.unshare(inode_id, size)
+        blob = self._store.new_id()
+        with self._opened(inode, exact=False) as source:
+            fd = self._store.data.create(blob)
+            digest = copy_and_digest(source, fd)
+        inode = _holding(inode, blob, fd)
+        self._bases.keep(origin, digest)
         return inode
 
     def _wrote(self, inode_id: int, inode: Inode, size: int) -> None:
@@ -143,3 +156,8 @@ class Contents:
             yield fd
         finally:
             os.close(fd)
+
+
+def _holding(inode: Inode, blob: int, fd: int) -> Inode:
+    size = os.fstat(fd).st_size
+    return inode._replace(blob=blob, size=size, origin=None, stamp=None, pinned=None)

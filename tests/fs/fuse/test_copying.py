@@ -1,11 +1,10 @@
 """When bytes are copied, and when they are not."""
 
 import os
-import threading
 
 import pytest
 
-from deltabox_fs.content import copy_fd, digest_fd
+from deltabox_fs.content import copy_and_digest
 from deltabox_fs.delta import bases, contents
 from deltabox_fs.version import Hold
 from deltabox_fs.view import Settle
@@ -34,9 +33,8 @@ def test_a_base_is_kept_when_a_new_file_takes_a_removed_ones_name(rig):
     assert rig.pending() == {"a": ("one", "two")}
 
 
-def test_of_a_large_base_only_the_digest_is_kept(rig, monkeypatch):
-    monkeypatch.setattr(bases, "KEPT_BASE_BYTES", 2)
-    rig.start({"a": "one"})
+def test_of_a_large_base_only_the_digest_is_kept(rig):
+    rig.start(script=f"head -c {bases.KEPT_BASE_BYTES + 1} /dev/urandom >a")
     digest = rig.in_project(b"a").digest
     rig.sh("printf two >>a")
     rig.host("printf host >a")
@@ -44,25 +42,17 @@ def test_of_a_large_base_only_the_digest_is_kept(rig, monkeypatch):
     assert (base.digest, base.source) == (digest, None)
 
 
-def test_a_large_base_is_digested_during_its_copy_and_an_edit_meanwhile_voids_it(rig, monkeypatch):
-    both = threading.Barrier(2, timeout=30)
-
-    def digest(fd):
-        both.wait()
-        return digest_fd(fd)
-
-    def copy(source, target):
-        both.wait()
-        copy_fd(source, target)
+def test_an_edit_during_a_large_files_copy_leaves_its_base_with_no_digest(rig, monkeypatch):
+    def overtaken(source, target):
         with open(rig.project / "a", "r+b") as file:
             file.write(b"two")
         os.utime(rig.project / "a", (5, 5))
+        return copy_and_digest(source, target)
 
-    monkeypatch.setattr(bases, "KEPT_BASE_BYTES", 2)
-    monkeypatch.setattr(bases, "digest_fd", digest)
-    monkeypatch.setattr(contents, "copy_fd", copy)
+    monkeypatch.setattr(contents, "KEPT_BASE_BYTES", 2)
+    monkeypatch.setattr(contents, "copy_and_digest", overtaken)
     rig.start({"a": "one"}, "touch -d @5 a")
-    assert rig.sh("printf + >>a; cat a") == "one+"
+    assert rig.sh("printf + >>a; cat a") == "two+"
     base = rig.change(b"a").base
     assert (base.digest, base.source) == (None, None)
 
