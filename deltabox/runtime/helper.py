@@ -24,7 +24,6 @@ from deltabox.faults import is_armed, point
 from deltabox.history.commands import CommandRecorder
 from deltabox.policy.model import session_policy
 from deltabox.policy.profiles import agent_named
-from deltabox.publish.recovery import needs_recovery
 from deltabox.runtime import facts, sockets, wire
 from deltabox.runtime.enclosure import Enclosure
 from deltabox.runtime.failures import EXPLAINABLE, explained
@@ -168,6 +167,7 @@ class Helper:
 
     def _takes_python(self, request: Request) -> bool:
         """Whether the command line would have done more for this command than the launcher has."""
+        from deltabox.publish.recovery import needs_recovery
         from deltabox.publish.settling import was_interrupted
 
         session = self._session

@@ -28,6 +28,8 @@ def load_essentials() -> None:
 
 def rehearse() -> None:
     """What makes later helpers quicker, and can wait until the first is on its way."""
+    import deltabox.publish.recovery
+    import deltabox.publish.settling  # noqa: F401
     import deltabox_fs.watch  # noqa: F401
 
     command_environment(Policy(), os.environ, home="/", tmp="/", session="")

@@ -14,6 +14,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from deltabox.runtime import job, sockets, wire, worker
@@ -36,11 +37,16 @@ class _Role(NamedTuple):
 def _load_verbs(path: str) -> _Role:
     from deltabox.cli.main import main, warm
     from deltabox.runtime.connection import use_helper_server
-    from deltabox.session.trash import deferring
+    from deltabox.session.trash import deferring, get_rid_of
 
     def run_verb(taken: job.Job) -> bool:
-        with deferring():  # an ended session is deleted once the caller has its answer
-            return taken.run(main)
+        ended: list[str] = []
+        try:
+            with deferring(ended):
+                return taken.run(main)
+        finally:
+            for directory in ended:
+                worker.put_off(partial(get_rid_of, directory))
 
     directory, name = os.path.split(path)
     use_helper_server(os.path.join(directory, name.replace("verbs", "helpers")))
@@ -58,7 +64,6 @@ def _load_helpers(path: str) -> _Role:
         taken.release_caller()
         fit = helper.serve(taken.arguments)
         job.let_go()
-        gc.collect()  # a session's garbage may be of any age
         return fit
 
     rehearsal.load_essentials()

@@ -25,6 +25,10 @@ assert sys.platform == "linux"
 _MAX_GROWTH_KIB = 24 << 10
 _REQUEST_SECONDS = 2.0  # a launcher that is stopped before it asks must not hold a worker
 _THREAD_SECONDS = 0.2
+_LULL_SECONDS = 0.1
+_MAX_CHORES = 16
+
+_chores: list[Callable[[], object]] = []
 
 
 class Duties(NamedTuple):
@@ -33,13 +37,20 @@ class Duties(NamedTuple):
     withdraw: Callable[[], None]  # ends the server's service
 
 
+def put_off(chore: Callable[[], object]) -> None:
+    """Have it done when no job has come for a moment, and at the latest as the worker leaves."""
+    _chores.append(chore)
+    if len(_chores) > _MAX_CHORES:
+        _chores.pop(0)()
+
+
 def stand_by(server: socket.socket, duties: Duties) -> NoReturn:
     try:
         descriptors, size = _descriptors(), _size()
         while (
             _do_one_job(server, duties)
             and _threads_end()
-            and _descriptors() == descriptors
+            and _has_only(descriptors)
             and _size() - size < _MAX_GROWTH_KIB
         ):
             duties.sources.note_imports()
@@ -49,7 +60,11 @@ def stand_by(server: socket.socket, duties: Duties) -> NoReturn:
     except BaseException:
         traceback.print_exc()
     finally:
-        os._exit(0)
+        try:
+            while _chores:
+                _chores.pop()()
+        finally:
+            os._exit(0)
 
 
 def _do_one_job(server: socket.socket, duties: Duties) -> bool:
@@ -63,7 +78,8 @@ def _do_one_job(server: socket.socket, duties: Duties) -> bool:
         wire.send(server, "busy")
     gc.enable()
     fit = duties.work(job.Job(launcher, request))
-    gc.collect(1)
+    if gc.collect not in _chores:
+        put_off(gc.collect)
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
@@ -76,7 +92,12 @@ def _next_request(
     with select.epoll() as waiting:
         waiting.register(listener, select.EPOLLIN | select.EPOLLEXCLUSIVE)
         waiting.register(server, select.EPOLLIN)
-        while server.fileno() not in dict(waiting.poll()):
+        lull = _LULL_SECONDS
+        while server.fileno() not in (ready := dict(waiting.poll(lull if _chores else None))):
+            if not ready and _chores:
+                _chores.pop()()
+                lull = 0
+                continue
             try:
                 launcher = listener.accept()[0]
             except BlockingIOError:  # another worker has it
@@ -98,6 +119,13 @@ def _threads_end() -> bool:
             thread.join(_THREAD_SECONDS)
             if thread.is_alive():
                 return False
+    return True
+
+
+def _has_only(descriptors: int) -> bool:
+    if _descriptors() != descriptors:
+        gc.collect()  # garbage may hold the rest
+        return _descriptors() == descriptors
     return True
 
 

@@ -34,23 +34,20 @@ def dispose(project: ProjectPaths, directory: str) -> None:
     if (later := _later.get()) is not None:
         later.append(target)
     else:
-        _get_rid_of(target)
+        get_rid_of(target)
 
 
 @contextmanager
-def deferring() -> Iterator[None]:
-    """Put off all deletion to the end of the block, for a process that answers its caller first."""
-    later: list[str] = []
+def deferring(later: list[str]) -> Iterator[None]:
+    """Delete nothing in the block. The caller gives each of `later` to `get_rid_of` in its time."""
     token = _later.set(later)
     try:
         yield
     finally:
         _later.reset(token)
-        for target in later:
-            _get_rid_of(target)
 
 
-def _get_rid_of(target: str) -> None:
+def get_rid_of(target: str) -> None:
     with suppress(OSError):
         if _is_small(target):
             _remove(target)

@@ -213,3 +213,14 @@ def test_a_helper_that_is_told_to_terminate_does_not_serve_again(warm):
     os.kill(pid, signal.SIGTERM)
     wait_for_exit(pid)
     assert warm.sh("echo again", "s") == "again\n"
+
+
+def test_a_worker_deletes_the_sessions_that_it_ended_before_it_leaves(warm):
+    for _ in range(3):
+        warm.run("run", "--abort", "--", "touch", "file")
+    pids = server_pids(warm)
+    warm.stop_helpers()
+    for pid in pids:
+        wait_for_exit(pid)
+    (trash,) = warm.state.glob("projects/*/trash")
+    assert list(trash.iterdir()) == []

@@ -4,12 +4,14 @@ The result may match more names than the patterns do, never fewer: a match only 
 Python. Each pattern is a count and that many 32-byte sets of bytes; an empty set is a `*`.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import lru_cache
 
 _STAR = 0
 
 
-def compile_patterns(patterns: Iterable[bytes]) -> bytes:
+@lru_cache(maxsize=4)
+def compile_patterns(patterns: tuple[bytes, ...]) -> bytes:
     compiled = []
     for pattern in patterns:
         sets = list(_sets(pattern))

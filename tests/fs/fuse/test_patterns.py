@@ -10,7 +10,7 @@ from deltabox_fs.fuse.patterns import compile_patterns
 
 def matches(pattern, name):
     """What the fast path makes of a compiled pattern."""
-    compiled, parts = compile_patterns([os.fsencode(pattern)]), []
+    compiled, parts = compile_patterns((os.fsencode(pattern),)), []
     for start in range(1, len(compiled), 32):
         members = int.from_bytes(compiled[start : start + 32], "little")
         inside = b"".join(b"\\x%02x" % byte for byte in range(256) if members >> byte & 1)
