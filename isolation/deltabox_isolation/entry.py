@@ -10,7 +10,7 @@ class Entry(NamedTuple):
        namespace. The child takes a process group of its own, or `kill(0)` would reach the caller.
     2. `chdir` to the working directory, by path.
     3. Set each of `rlimits`, soft and hard, but never above the present hard limit.
-    4. Set `no_new_privs`; empty the bounding set where allowed, then all other capability sets.
+    4. Set `no_new_privs`; empty root's bounding set where allowed, then the other capability sets.
     5. Add a rule to `ruleset` for each of descriptors 0 to 2 that is a regular file or a device,
        with `stream_read` and `stream_write` as it was opened, so that /dev/stdout can be opened
        again. Failure here is harmless. Then `landlock_restrict_self(ruleset, 0)`.

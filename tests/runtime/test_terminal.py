@@ -1,10 +1,17 @@
 """Job control, seen from an interactive shell."""
 
+import os
+import signal
 import termios
+import time
+from pathlib import Path
 
 import pytest
 
+from tests.runtime.background import PATIENCE, wait_for_exit
 from tests.runtime.shell import PROMPT, Shell
+from tests.runtime.ways import Way
+from tests.support.facilities import linux_only
 
 
 @pytest.fixture
@@ -88,6 +95,40 @@ def test_ctrl_z_stops_a_whole_pipeline(way, shell):
     shell.expect(PROMPT)
     shell.enter("set -b; kill %1")
     shell.expect("Terminated")
+
+
+def _await_state(pid, letter):
+    deadline = time.monotonic() + PATIENCE
+    while Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != letter:
+        assert time.monotonic() < deadline, f"process {pid} never reached state {letter}"
+
+
+def _child_of(pid):
+    (child,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return int(child)
+
+
+@linux_only
+@pytest.mark.parametrize("name", ["worker", "python"])
+def test_a_runner_leaves_stopping_to_the_process_that_the_shell_watches(live, name):
+    """The shell may continue the job as soon as that one stops, and a later stop would last."""
+    way = Way(live, name)
+    with Shell(live, way.env) as shell:
+        shell.enter(f"{way.line} -- sh -c 'echo up; exec sleep 100' | cat")
+        shell.expect("up")
+        runner = _child_of(os.tcgetpgrp(shell.fd))
+        supervisor = _child_of(runner)
+        command = _child_of(supervisor)
+        shell.type("\x1a")
+        shell.expect("Stopped")
+        _await_state(command, "T")
+        _await_state(supervisor, "S")  # so the runner hears of the stop before the end
+        os.kill(command, signal.SIGKILL)
+        try:
+            wait_for_exit(runner)
+        finally:
+            shell.enter("fg")
+            shell.status()
 
 
 def test_the_terminal_is_restored_after_a_crash_in_raw_mode(way, shell):
