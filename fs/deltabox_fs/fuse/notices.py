@@ -80,7 +80,8 @@ def _write_apart(fd: int, messages: list[bytes]) -> None:
     if _libc.unshare(_CLONE_FILES) == 0:
         fd = _second_handle(fd)
         os.closerange(0, fd)
-        os.closerange(fd + 1, max(map(int, os.listdir("/proc/thread-self/fd"))) + 1)
+        with suppress(OSError):
+            os.closerange(fd + 1, max(map(int, os.listdir("/proc/thread-self/fd"))) + 1)
     for message in messages:
         try:  # noqa: SIM105
             os.write(fd, message)
