@@ -42,7 +42,7 @@ def eight_sessions(site: Site) -> Iterator[Result]:
             return (time.perf_counter() - began) * 1000
 
         starts = {"one start": partial(start, 1), SUBJECT: partial(start, CROWD)}
-        yield compare("eight starts at once", starts, site.rounds(9), Target("one start", 5))
+        yield compare("eight starts at once", starts, site.rounds(21), Target("one start", 5))
 
         sessions = [stack.enter_context(site.session(project)) for _ in range(CROWD)]
         trees = [stack.enter_context(site.scratch()) for _ in range(CROWD)]

@@ -118,13 +118,13 @@ def large_files(site: Site) -> Iterator[Result]:
                 return elapsed
 
             new = {"cp": partial(_copy_time, project, "seed"), SUBJECT: commit_new}
-            yield compare("commit a new 64 MiB file", new, site.rounds(7), Target("cp", 1))
+            yield compare("commit a new 64 MiB file", new, site.rounds(15), Target("cp", 1))
             patched = {
                 "cp": partial(_copy_time, project, "big"),
                 SUBJECT: partial(_patch_and_commit, site, project, session),
             }
             work = "write 4 KiB into 256 MiB and commit"
-            yield compare(work, patched, site.rounds(5), Target("cp", 1.5))
+            yield compare(work, patched, site.rounds(15), Target("cp", 1.5))
     result = Result(f"{work}: space taken on XFS", [Target(None, 1)], unit="MiB")
     if site.xfs:
         result.samples[SUBJECT] = [_space_for_a_patch(site, site.xfs)]
