@@ -11,7 +11,6 @@ import struct
 import sys
 from array import array
 from collections.abc import Iterable
-from itertools import chain
 from typing import NamedTuple
 
 from deltabox_isolation import system
@@ -173,14 +172,16 @@ def _plan(confinement: Confinement, abi: int) -> tuple[list[str], bytes]:
     memory = confinement.limits.max_memory_bytes
     operations = render_tree(layout, as_root=os.geteuid() == 0, shm_bytes=memory)
     steps = render_steps(operations)
-    words: list[str | int] = ["build", len(steps), *chain.from_iterable(steps.values())]
+    words: list[str | int] = ["build", len(steps)]
+    for step in steps.values():
+        words += step
     if abi:
         # Each command is a Landlock domain of its own, so a scope also parts it from the session's
         # other commands. Scopes are therefore used only where no namespace does their work.
         scopes = ruleset.SCOPE_ABSTRACT_UNIX_SOCKET if confinement.network.mode == "open" else 0
         words += ruleset.handled_rights(abi), ruleset.known_scopes(abi, scopes), ruleset.FILE_RIGHTS
-        for path, rights in ruleset.rules_for_tree(operations, layout):
-            words += path, rights
+        for rule in ruleset.rules_for_tree(operations, layout):
+            words += rule
     return list(steps), _request(words)
 
 

@@ -13,7 +13,7 @@ from deltabox_isolation.confinement import Confinement
 from deltabox_isolation.entry import Entry
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.layout import in_place, lay_out
-from deltabox_isolation.linux import bpf, fuse, ruleset
+from deltabox_isolation.linux import bpf, fuse, init, ruleset
 from deltabox_isolation.linux.furnishing import furnished
 from deltabox_isolation.linux.host import (
     ABI_REFER,
@@ -26,7 +26,6 @@ from deltabox_isolation.linux.host import (
     find_gaps,
     process_limit_obstacle,
 )
-from deltabox_isolation.linux.init import Init
 from deltabox_isolation.network.ports import forwarded_ports, open_listeners, open_proxy_listener
 
 assert sys.platform == "linux"
@@ -83,12 +82,12 @@ class NamespaceSandbox(_LinuxSandbox):
         confinement = furnished(self.confinement)
         if confinement.fuse:
             fuse.clear_mountpoint(confinement.fuse.mountpoint)
-        self._init = init = Init(confinement, self._host.landlock)
-        self._cleanup.callback(init.close)
-        namespaces, self.fuse_fd = init.handles()
+        self._init = init.Init(confinement, self._host.landlock)
+        self._cleanup.callback(self._init.close)
+        namespaces, self.fuse_fd = self._init.handles()
         self._namespaces = tuple(map(self._own, namespaces))
         self._adopt_listeners(open_listeners(confinement.network, self._socket_now))
-        init.ask_to_build()
+        self._init.ask_to_build()
 
     def _socket_now(self, family: int) -> socket.socket:
         self._init.ask_for_socket(family)
