@@ -32,9 +32,11 @@ def _mebibytes() -> float:
 
 def memory(site: Site) -> Iterator[Result]:
     def result(work: str, mebibytes: float, limit: float) -> Result:
+        check(mebibytes > 0, "memory to grow")
         return Result(work, [Target(None, limit)], {SUBJECT: [mebibytes]}, unit="MiB")
 
     project = site.project_of(100_000)
+    site.go_cold()  # or the spare workers of an earlier workload would leave meanwhile
     with site.session(project) as session:
         before = _mebibytes()
         visited = site.inside(project, session, "find [0-9] -type f -size +0 | wc -l")[1]

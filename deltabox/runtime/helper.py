@@ -103,6 +103,7 @@ class Helper:
             self._leave()
 
     async def _accept(self, nursery: trio.Nursery) -> None:
+        """Hands the listener on and keeps the caller, whom that spares a turn of the loop."""
         while True:
             await trio.lowlevel.wait_readable(self._listener)
             try:
@@ -111,9 +112,10 @@ class Helper:
                 await trio.sleep(0.01)
                 continue
             if sockets.is_trusted(connection):
-                nursery.start_soon(self._converse, connection)
-            else:
-                connection.close()
+                break
+            connection.close()
+        nursery.start_soon(self._accept, nursery)
+        await self._converse(connection)
 
     async def _converse(self, connection: socket.socket) -> None:
         peer = Peer(connection)

@@ -13,6 +13,7 @@ import socket
 import sys
 import termios
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from deltabox_isolation.linux.syscalls import CLONE_NEWUSER
@@ -44,6 +45,7 @@ _OTHER_ARCHITECTURES = {"x86_64": ("X86",), "aarch64": ("ARM",)}
 
 _INT = 0xFFFFFFFF  # the kernel ignores the upper half of an int argument, so a rule must too
 _SOCK_TYPE_MASK = 0xF
+_BINARY_TREE = 2
 
 
 class Filter(NamedTuple):
@@ -135,6 +137,9 @@ def compile_filter(wanted: Filter) -> bytes:
         return b""
     program = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
     program.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.KILL_PROCESS)
+    # Each command waits while the kernel loads the filter, and a tree loads in under half the time.
+    with suppress(OSError):  # before libseccomp 2.5
+        program.set_attr(pyseccomp.Attr.CTL_OPTIMIZE, _BINARY_TREE)
     # 32-bit x86 can pass a socket call's arguments in memory, where no filter sees them. So
     # 32-bit programs run only where the network does not rest on this filter.
     if wanted.internet == "any" and wanted.unix_sockets:
