@@ -22,6 +22,7 @@ from deltabox.runtime.sources import Sources
 
 assert sys.platform == "linux"
 
+_EPOLLEXCLUSIVE = 1 << 28
 _MAX_GROWTH_KIB = 24 << 10
 _REQUEST_SECONDS = 2.0  # a launcher that is stopped before it asks must not hold a worker
 _THREAD_SECONDS = 0.2
@@ -90,7 +91,7 @@ def _next_request(
     listener: socket.socket, server: socket.socket
 ) -> tuple[socket.socket, wire.Message]:
     with select.epoll() as waiting:
-        waiting.register(listener, select.EPOLLIN | select.EPOLLEXCLUSIVE)
+        waiting.register(listener, select.EPOLLIN | _EPOLLEXCLUSIVE)
         waiting.register(server, select.EPOLLIN)
         lull = _LULL_SECONDS
         while server.fileno() not in (ready := dict(waiting.poll(lull if _chores else None))):

@@ -134,16 +134,16 @@ def _has_holes(st: os.stat_result) -> bool:
 
 
 def _copy_range(source: int, target: int, offset: int, end: int) -> None:
-    if sys.platform == "linux":
-        try:
-            while offset < end:
-                copied = os.copy_file_range(source, target, end - offset, offset, offset)
-                if not copied:
-                    return
-                offset += copied
-        except OSError as error:
-            if error.errno not in _CANNOT:
-                raise
+    from deltabox_fs.syscalls import copy_in_kernel
+
+    try:
+        while offset < end:
+            if not (copied := copy_in_kernel(source, target, offset, end - offset)):
+                return
+            offset += copied
+    except OSError as error:
+        if error.errno not in _CANNOT:
+            raise
     while chunk := os.pread(source, min(CHUNK, end - offset), offset):
         offset += os.pwrite(target, chunk, offset)
 

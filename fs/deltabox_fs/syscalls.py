@@ -1,4 +1,4 @@
-"""Renames, syncs and preallocation that `os` lacks, the same on Linux and macOS.
+"""Renames, copies, syncs and preallocation that `os` lacks, or lacks in some builds of Python.
 
 Some filesystems (NFS, 9p, many FUSE ones) take no rename flags. There `exchange` returns False,
 and `rename_noreplace` looks first, which leaves a short race.
@@ -76,6 +76,21 @@ def preallocate(fd: int, size: int) -> None:
     """A hint that makes filling a file quicker. `posix_fallocate` may write every block instead."""
     if sys.platform == "linux" and sys.maxsize >> 32:
         _libc().fallocate(fd, _KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(size))
+
+
+def copy_in_kernel(source: int, target: int, offset: int, size: int) -> int:
+    """`copy_file_range` to the same offset. Raises ENOSYS where there is no such call."""
+    call = None
+    if sys.platform == "linux":
+        call = getattr(_libc(), "copy_file_range", None)
+    if call is None:
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+    at, to = (ctypes.byref(ctypes.c_int64(offset)) for _ in range(2))
+    most = ctypes.c_size_t(min(size, 1 << 30))  # so that the result fits an int
+    while (copied := call(source, at, target, to, most, 0)) < 0:
+        if (number := ctypes.get_errno()) != errno.EINTR:
+            raise OSError(number, os.strerror(number))
+    return int(copied)
 
 
 def flush_drive(fd: int) -> None:

@@ -1,13 +1,16 @@
 """A look at the processes that deltabox leaves in the background."""
 
+import ctypes
 import os
 import select
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from deltabox.runtime import sockets
 
 PATIENCE = 60
+_PIDFD_OPEN = 434
 
 
 def session_directory(box, name):
@@ -39,8 +42,11 @@ def server_pids(box):
 def wait_for_exit(pid):
     """Wait for a process that is not our child."""
     try:
-        if hasattr(os, "pidfd_open"):
-            fd = os.pidfd_open(pid)
+        if sys.platform == "linux":
+            fd = ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)
+            if fd < 0:
+                assert not os.path.exists(f"/proc/{pid}")
+                return
             ended = select.select([fd], [], [], PATIENCE)[0]
             os.close(fd)
         else:

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
-from deltabox_isolation.linux.syscalls import CLONE_NEWUSER
+from deltabox_isolation.linux.syscalls import CLONE_NEWUSER, memfd_create
 
 assert sys.platform == "linux"
 
@@ -154,7 +154,7 @@ def compile_filter(wanted: Filter) -> bytes:
             for test in refusal.when
         )
         program.add_rule(pyseccomp.ERRNO(refusal.error), number, *tests)
-    with open(os.memfd_create("filter"), "w+b") as file:
+    with open(memfd_create(b"filter"), "w+b") as file:
         program.export_bpf(file)
         file.seek(0)
         return file.read()

@@ -17,7 +17,7 @@ from deltabox_isolation import system
 from deltabox_isolation.confinement import Confinement
 from deltabox_isolation.errors import FuseUnavailableError, IsolationError
 from deltabox_isolation.layout import lay_out
-from deltabox_isolation.linux import ruleset
+from deltabox_isolation.linux import ruleset, syscalls
 from deltabox_isolation.linux.fuse import GET_DEVICE
 from deltabox_isolation.linux.mounting import render_steps
 from deltabox_isolation.linux.tree import render_tree
@@ -228,9 +228,9 @@ def _close_all(fds: Iterable[int]) -> None:
 
 def _end_process(pidfd: int) -> None:
     with contextlib.suppress(ProcessLookupError, ChildProcessError):
-        signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+        syscalls.syscall("pidfd_send_signal", pidfd, signal.SIGKILL, None, 0)
         ended = select.poll()
         ended.register(pidfd)
         ended.poll(_REAP_PATIENCE_MS)
-        os.waitid(os.P_PIDFD, pidfd, os.WEXITED | os.WNOHANG)
+        os.waitid(syscalls.P_PIDFD, pidfd, os.WEXITED | os.WNOHANG)
     os.close(pidfd)

@@ -1,7 +1,7 @@
-"""System calls that Python lacks.
+"""System calls that Python lacks, or lacks in some builds.
 
-Landlock's have one number on every architecture that we run on, and glibc does not wrap them, so
-they go through `syscall`. That is variadic: pass numbers as C longs.
+Those added since Linux 5.1 have one number on every architecture that we run on, and glibc may not
+wrap them, so they go through `syscall`. That is variadic: pass numbers as C longs.
 """
 
 import ctypes
@@ -9,10 +9,17 @@ import os
 
 CLONE_NEWUSER = 0x10000000
 PR_SET_NO_NEW_PRIVS = 38
+P_PIDFD = 3
 
 _PR_SET_SECCOMP = 22
 _SECCOMP_MODE_FILTER = 2
-_NUMBERS = {"landlock_create_ruleset": 444, "landlock_add_rule": 445, "landlock_restrict_self": 446}
+_MFD_CLOEXEC = 1
+_NUMBERS = {
+    "pidfd_send_signal": 424,
+    "landlock_create_ruleset": 444,
+    "landlock_add_rule": 445,
+    "landlock_restrict_self": 446,
+}
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -27,6 +34,10 @@ def _checked(result: int, name: str) -> int:
 def syscall(name: str, *args: object) -> int:
     words = [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in (_NUMBERS[name], *args)]
     return _checked(_libc.syscall(*words), name)
+
+
+def memfd_create(name: bytes) -> int:
+    return _checked(_libc.memfd_create(name, _MFD_CLOEXEC), "memfd_create")
 
 
 def prctl(option: int, value: int, address: int = 0) -> None:

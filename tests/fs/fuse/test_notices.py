@@ -88,5 +88,4 @@ def test_a_server_killed_while_a_notice_waits_frees_the_view_and_leaves_nothing_
         assert rig.text(b"d/new") == "two"
         command.kill()
         command.wait(20)
-        with open(os.pidfd_open(rig.server)) as exited:
-            assert select.select([exited], [], [], 20)[0]
+        wait_for_exit(rig.server)
