@@ -166,6 +166,22 @@ def test_a_server_with_stale_code_is_dropped(box, installed):
     assert len(_sockets(box)) == 2
 
 
+def test_a_python_built_against_old_headers_works(box, installed):
+    """conda's is one."""
+    lacking = {
+        "os": ["copy_file_range", "memfd_create", "pidfd_open", "P_PIDFD"],
+        "select": ["EPOLLEXCLUSIVE"],
+        "signal": ["pidfd_send_signal"],
+    }
+    removals = [f"vars({m}).pop({name!r}, None)" for m, names in lacking.items() for name in names]
+    (packages,) = box.root.glob("other prefix/lib/*/site-packages")
+    (packages / "old.pth").write_text(f"import os, select, signal; {'; '.join(removals)}\n")
+    box.write({"file": "one\n"})
+    box.host("../deltabox run --commit -- sh -c 'echo two >> file'")
+    assert box.read("file") == "one\ntwo\n"
+    assert not any(log.read_text() for log in box.state.glob("servers/*.log"))
+
+
 def test_plain_python_takes_over_from_a_server_that_cannot_load(box, installed):
     (installed / "runtime/server.py").write_text("raise SystemExit(1)\n")
     assert box.host("../deltabox --version").startswith("deltabox ")

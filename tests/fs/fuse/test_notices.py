@@ -12,6 +12,7 @@ import pytest
 
 from deltabox_fs.fuse import notices
 from deltabox_fs.fuse.operations import Handlers
+from tests.runtime.background import wait_for_exit
 
 MNT_FORCE = 1
 

@@ -85,6 +85,7 @@ def net(request):
     world.close()
 
 
+MPTCP = 262
 CLIENTS = {
     "curl": ('curl -fsSv "$1/hello"', "hello"),
     "git": ('git clone -q "$1/repo/.git" clone && cat clone/file', "cloned"),
@@ -147,7 +148,7 @@ def test_in_place_an_allowlist_leaves_no_other_protocol(make_world):
         make_world(namespaces=False).sandbox(network=Network("allowlist")) as box,
     ):
         assert box.gaps >= {"loopback", "network-addresses"}
-        for arguments in ("socket.AF_INET, socket.SOCK_DGRAM", "proto=socket.IPPROTO_MPTCP"):
+        for arguments in ("socket.AF_INET, socket.SOCK_DGRAM", f"proto={MPTCP}"):
             assert box.error_of(f"socket.socket({arguments})") == "EACCES"
         fast_open = f"socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('127.0.0.1', {port}))"
         assert box.error_of(fast_open) in ("EOPNOTSUPP", "ENOTSUP")
