@@ -130,6 +130,7 @@ class Helper:
                 connection.close()
 
     async def _answer(self, peer: Peer, message: wire.Message) -> None:
+        await self._roster.catch_up()
         if message.kind == "begin":
             await self._begin(peer, message.fields)
         elif message.kind == "running":

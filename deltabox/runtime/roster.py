@@ -44,6 +44,12 @@ class Roster:
     def running(self) -> list[RunningCommand]:
         return [row.command for row in self._rows]
 
+    async def catch_up(self) -> None:
+        """Take in every end that has been sent by now: a success does not wait to be heard."""
+        if self._rows:
+            await trio.lowlevel.checkpoint()  # the loop polls, and wakes their tasks along with us
+            await trio.lowlevel.checkpoint()  # they have run
+
     async def attend(self, peer: Peer, request: Request) -> None:
         """Grant the command, and return when it has ended."""
         await self._enclosure.refresh()

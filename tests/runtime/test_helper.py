@@ -3,6 +3,7 @@
 import os
 import resource
 import shutil
+import signal
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -133,6 +134,26 @@ def test_commands_past_the_limit_are_refused_until_one_ends(box):
         assert "limit" in box.run("exec", "s", "--", "true", status=125).stderr
         peer.close()
         box.run("exec", "s", "--", "true")
+
+
+def test_a_request_is_answered_after_the_ends_that_were_sent_before_it(live):
+    """A launcher does not wait for the helper to hear of a success."""
+    path, root = str(session_directory(live, "s") / "run/helper.sock"), str(live.project)
+    live.sh("true", "s")
+    pid = helper_pid(live, "s")
+    for _ in range(20):  # trio shuffles the tasks that wake together
+        with sockets.connect(path) as command:
+            wire.send(command, "begin", wire.PROTOCOL, root, "background", "", root, "x\0", "", "")
+            wire.close_all(wire.receive(command).fds)
+            os.kill(pid, signal.SIGSTOP)
+            try:
+                wire.send(command, "end", 0, 0)
+                asker = sockets.connect(path)
+                wire.send(asker, "running")
+            finally:
+                os.kill(pid, signal.SIGCONT)
+            with asker:
+                assert wire.receive(asker).fields == [b"[]"]
 
 
 def test_a_failed_command_is_told_what_was_hidden_from_it(box):
