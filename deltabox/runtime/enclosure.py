@@ -54,14 +54,8 @@ class Enclosure:
         try:
             facts.save_facts(session, facts.Facts(gaps, self._roots))
         except BaseException:
-            self.close()
+            self.sandbox.close()
             raise
-
-    def close(self) -> None:
-        fuse_fd, self.sandbox.fuse_fd = self.sandbox.fuse_fd, None
-        if fuse_fd is not None:
-            os.close(fuse_fd)
-        self.sandbox.close()
 
     def _find_trees(self, fuse: FuseMount | None) -> dict[str, str]:
         root = self.session.project.root

@@ -48,7 +48,7 @@ class Helper:
         self._premises = _premises(session)
         self._awaiting_stop: list[Peer] = []
         self._enclosure = Enclosure(session, load_record(session), session_policy(session))
-        resources.callback(self._enclosure.close)
+        resources.callback(self._enclosure.sandbox.close)
         resources.callback(self._confirm_stop)
         self._observers: list[Observer] = [CommandRecorder(self._enclosure)]
         for observer in self._observers:
@@ -65,7 +65,7 @@ class Helper:
     def _confirm_stop(self) -> None:
         # Namespaces take the kernel milliseconds to undo, and nobody outside can see them.
         if not self._enclosure.sandbox.namespaced:
-            self._enclosure.close()
+            self._enclosure.sandbox.close()
         for peer in self._awaiting_stop:
             peer.tell("stopped")
             peer.socket.close()

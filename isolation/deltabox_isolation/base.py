@@ -39,7 +39,7 @@ class Sandbox(abc.ABC):
             binds.append(clients.install_node_hook(confinement.directory))
         self.confinement = confinement._replace(binds=tuple(binds))
         self._places = {bind.target: bind.source for bind in binds}
-        self.fuse_fd: int | None = None  # the caller's to close
+        self.fuse_fd: int | None = None
         self.traffic = Traffic(confinement.directory)
         self._cleanup = contextlib.ExitStack()
         self._listeners: list[socket.socket] = []  # the proxy's, then one for each forwarded port
@@ -52,8 +52,6 @@ class Sandbox(abc.ABC):
             self._publish()
             self._shorten_tmp()
         except BaseException:
-            if self.fuse_fd is not None:
-                os.close(self.fuse_fd)
             self.close()
             raise
         return self
@@ -91,6 +89,9 @@ class Sandbox(abc.ABC):
 
     def close(self) -> None:
         """With namespaces, this also kills every process in the sandbox."""
+        fuse_fd, self.fuse_fd = self.fuse_fd, None
+        if fuse_fd is not None:
+            os.close(fuse_fd)
         self._cleanup.close()
 
     @abc.abstractmethod
