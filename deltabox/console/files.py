@@ -10,8 +10,8 @@ from deltabox import Session
 from deltabox.console import content as contents
 from deltabox.console.calls import Context, Json
 from deltabox.errors import ConflictError, NotFoundError
-from deltabox.publish.blobs import MAX_TEXT_BYTES
-from deltabox.sdk.files import Side, is_binary
+from deltabox.publish.blobs import MAX_TEXT_BYTES, is_binary
+from deltabox.sdk.files import Side
 
 MAX_EDIT_BYTES = 1 << 20
 

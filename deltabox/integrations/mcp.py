@@ -17,7 +17,7 @@ from deltabox import aio
 from deltabox._version import __version__
 from deltabox.aio._bridge import Call
 from deltabox.integrations._transcript import MAX_BYTES, Transcript
-from deltabox.sdk.files import is_binary
+from deltabox.publish.blobs import is_binary
 
 __all__ = ["create_server"]
 

@@ -21,6 +21,11 @@ def is_lost(version: Version | None) -> bool:
     return version is not None and version.size > 0 and version.source is None
 
 
+def is_binary(content: bytes) -> bool:
+    """By its start alone."""
+    return content.find(b"\0", 0, SNIFFED_BYTES) >= 0
+
+
 def text_of(version: Version | None) -> bytes | None:
     """A file's bytes or a symlink's target; empty for anything else; None if binary."""
     if version is None:
@@ -31,7 +36,7 @@ def text_of(version: Version | None) -> bytes | None:
         return None
     parts: list[bytes] = []
     for chunk in chunks(version):
-        if not parts and chunk.find(b"\0", 0, SNIFFED_BYTES) >= 0:
+        if not parts and is_binary(chunk):
             return None
         parts.append(chunk)
     return b"".join(parts)

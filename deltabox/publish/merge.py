@@ -7,7 +7,7 @@ minimal long before it turns quadratic.
 import os
 from typing import NamedTuple, TypeVar
 
-from deltabox.publish.blobs import SNIFFED_BYTES
+from deltabox.publish.blobs import SNIFFED_BYTES, is_binary
 from deltabox.publish.scratch import Scratch
 from deltabox_fs.content import digested
 from deltabox_fs.version import Kind, Version, open_version
@@ -47,7 +47,7 @@ def merge(
 
 def is_text(version: Version) -> bool:
     with open_version(version) as file:
-        return b"\0" not in file.read(SNIFFED_BYTES)
+        return not is_binary(file.read(SNIFFED_BYTES))
 
 
 def _pick(base: T, ours: T, theirs: T) -> T | None:

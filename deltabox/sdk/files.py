@@ -11,7 +11,6 @@ from typing import IO, BinaryIO, Literal, cast
 
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.history.writing import Entry
-from deltabox.publish.blobs import SNIFFED_BYTES
 from deltabox.publish.kinds import is_directory
 from deltabox.publish.paths import child
 from deltabox.publish.workspace import Workspace
@@ -223,11 +222,6 @@ class Files:
         if expect is not None and fingerprint(version and digested(version)) != expect:
             raise _changed(where)
         return where, version, tokens.get(where, 0) if guarded else None
-
-
-def is_binary(content: bytes) -> bool:
-    """As a diff and a merge judge it."""
-    return b"\0" in content[:SNIFFED_BYTES]
 
 
 def _put(

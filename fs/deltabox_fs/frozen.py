@@ -6,6 +6,8 @@ stores are large and only ever grow, so they stay live. The functions here judge
 
 from collections.abc import Iterable, Sequence
 
+from deltabox_fs.delta.paths import within
+
 GIT = b".git"
 _STORES = (b"objects", b"lfs")
 _REF_TREES = (b"refs", b"logs")
@@ -55,5 +57,5 @@ def tokens(git: bytes, changed: Iterable[tuple[bytes, int]]) -> dict[bytes, int]
     return {
         path: 0 if is_live(path[len(git) + 1 :]) else token
         for path, token in changed
-        if path == git or path.startswith(git + b"/")
+        if within(path, git)
     }
