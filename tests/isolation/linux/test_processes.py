@@ -135,10 +135,9 @@ def test_each_refused_system_call_fails_with_its_error(make_world):
         assert not box.can("unshare --user true")
 
 
-def test_the_filter_does_not_switch_on_speculation_mitigations(make_world):
+def test_the_filter_does_not_switch_on_speculation_mitigations(box):
     script = "grep -i speculation /proc/self/status || :"
-    with make_world().sandbox() as box:
-        assert box.sh(script) == subprocess.check_output(script, shell=True, text=True)
+    assert box.sh(script) == subprocess.check_output(script, shell=True, text=True)
 
 
 def test_the_open_file_and_memory_limits_hold_and_leave_room_for_work(world):

@@ -231,18 +231,23 @@ def test_a_late_first_look_finds_the_objects_of_every_ref_that_it_sees(repo):
     repo.sh("git fsck --no-progress; git log", "late")
 
 
-def test_a_git_commit_made_while_deltabox_commits_is_not_dropped(repo):
-    repo.sh(edit_and_commit("a"), "S")
-    script = f"echo ready; read _; {edit_and_commit('b')}"
+def run_during(repo, verb, point, script):
+    """Run a script in session S, from start to end while the verb waits at the point."""
+    script = f"echo ready; read _; {script}"
     command = repo.spawn("exec", "S", "--", "sh", "-ec", script, stdin=subprocess.PIPE)
     command.stdout.readline()
-    with Pause("git.planned") as pause:
-        commit = repo.spawn("commit", "S", env=pause.env)
+    with Pause(point) as pause:
+        process = repo.spawn(verb, "S", env=pause.env)
         pause.wait()
         command.stdin.write("\n")
         command.stdin.close()
         assert command.wait() == 0
-    assert commit.wait() == 0
+    assert process.wait() == 0
+
+
+def test_a_git_commit_made_while_deltabox_commits_is_not_dropped(repo):
+    repo.sh(edit_and_commit("a"), "S")
+    run_during(repo, "commit", "git.planned", edit_and_commit("b"))
     assert subjects(repo) == ["edit-a", "initial"]
     repo.run("commit", "S")
     assert subjects(repo, "--all --topo-order") == ["edit-b", "edit-a", "initial"]
@@ -255,16 +260,7 @@ def test_a_git_commit_made_while_deltabox_commits_is_not_dropped(repo):
 @pytest.mark.parametrize("earlier", [edit_and_commit("a"), "git log"], ids=["commit", "look"])
 def test_a_git_commit_made_just_before_git_is_thawed_is_not_dropped(repo, earlier, verb, point):
     repo.sh(f"{earlier}; echo edit > c", "S")
-    script = "echo ready; read _; git commit -q --allow-empty -m last"
-    command = repo.spawn("exec", "S", "--", "sh", "-ec", script, stdin=subprocess.PIPE)
-    command.stdout.readline()
-    with Pause(point) as pause:
-        process = repo.spawn(verb, "S", env=pause.env)
-        pause.wait()
-        command.stdin.write("\n")
-        command.stdin.close()
-        assert command.wait() == 0
-    assert process.wait() == 0
+    run_during(repo, verb, point, "git commit -q --allow-empty -m last")
     repo.run("commit", "S")
     assert subjects(repo, "--all --topo-order")[0] == "last"
     assert repo.read("c") == "edit\n"
@@ -273,16 +269,7 @@ def test_a_git_commit_made_just_before_git_is_thawed_is_not_dropped(repo, earlie
 
 def test_a_commit_made_in_a_new_repository_just_as_it_is_published_is_not_dropped(repo):
     repo.sh(f"git init -q sub; cd sub; {edit_and_commit('a')}", "S")
-    script = "echo ready; read _; git -C sub commit -q --allow-empty -m last"
-    command = repo.spawn("exec", "S", "--", "sh", "-ec", script, stdin=subprocess.PIPE)
-    command.stdout.readline()
-    with Pause("settle.update") as pause:
-        process = repo.spawn("commit", "S", env=pause.env)
-        pause.wait()
-        command.stdin.write("\n")
-        command.stdin.close()
-        assert command.wait() == 0
-    assert process.wait() == 0
+    run_during(repo, "commit", "settle.update", "git -C sub commit -q --allow-empty -m last")
     repo.run("commit", "S")
     assert subjects(repo, "--all --topo-order", cwd=repo.project / "sub") == ["last", "edit-a"]
 
