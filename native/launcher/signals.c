@@ -45,6 +45,7 @@ int signals_watch(const int *numbers, size_t count)
     sigemptyset(&caught);
 
     struct sigaction action = {.sa_sigaction = record, .sa_flags = SA_SIGINFO | SA_RESTART};
+    sigfillset(&action.sa_mask); /* or a SIGCONT could be recorded before the stop that it ends */
     for (size_t i = 0; i < count; i++) {
         struct sigaction before;
         sigaction(numbers[i], &action, &before);

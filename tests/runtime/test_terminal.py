@@ -1,9 +1,11 @@
 """Job control, seen from an interactive shell."""
 
+import ctypes
 import os
 import signal
 import termios
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -129,6 +131,40 @@ def test_a_runner_leaves_stopping_to_the_process_that_the_shell_watches(live, na
         finally:
             shell.enter("fg")
             shell.status()
+
+
+@contextmanager
+def _held_at_its_handler(pid, cause):
+    """Call `cause`, and hold the process at the first instruction of that signal's handler."""
+    seize, step, detach = 0x4206, 9, 17
+
+    def trace(request, number=0):
+        assert ctypes.CDLL(None).ptrace(request, pid, None, ctypes.c_void_p(number)) == 0
+
+    trace(seize)
+    cause()
+    trace(step, os.WSTOPSIG(os.waitpid(pid, 0)[1]))
+    assert os.WSTOPSIG(os.waitpid(pid, 0)[1]) == signal.SIGTRAP
+    try:
+        yield
+    finally:
+        trace(detach)
+
+
+@linux_only
+@pytest.mark.parametrize("name", ["worker", "python"])
+def test_a_continue_does_not_overtake_the_stop_before_it(live, name):
+    way = Way(live, name)
+    with Shell(live, way.env) as shell:
+        shell.enter(f"{way.line} -- sh -c 'trap exit TERM; sleep 100 & echo up; wait' | cat")
+        shell.expect("up")
+        runner = _child_of(os.tcgetpgrp(shell.fd))
+        with _held_at_its_handler(runner, lambda: shell.type("\x1a")):
+            shell.expect("Stopped")
+            shell.expect(PROMPT)
+            shell.enter("kill %1")
+            shell.expect(PROMPT)
+        wait_for_exit(runner)
 
 
 def test_the_terminal_is_restored_after_a_crash_in_raw_mode(way, shell):
