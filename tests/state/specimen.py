@@ -5,7 +5,7 @@ are stored as the values that they hold, and framed again here, by code that is 
 Three things differ between machines, and are put right on the way: the top directory, the stamps
 of the files that the state describes, and the time of a `fuse` session's last sync.
 
-`python -m tests.state.specimen` prints a new one. A released format's specimen never changes.
+`python -m tests.state.specimen [direct]` prints a new one. A released format's never change.
 """
 
 import ast
@@ -15,6 +15,7 @@ import re
 import sqlite3
 import stat
 import struct
+import sys
 import time
 import zlib
 from contextlib import closing
@@ -194,9 +195,25 @@ def _work(box):
     claim.write_bytes(held)
 
 
+def _work_directly(box):
+    """A `direct` session allows no siblings, so it has a specimen of its own."""
+    box.env["PATH"] = os.defpath
+    box.write({name: f"{name}\n" for name in ("edited", "deleted", "moved")})
+    box.host("git init -q --template=; git add .; git commit -qm initial; echo A=1 > .env")
+    box.sh("echo 1 > first", "direct", "--view", "direct")
+    box.run("commit", "direct", "-m", "first")
+    script = (
+        "git commit -q --allow-empty -m inside; echo ours > edited; rm deleted; mv moved renamed"
+    )
+    box.sh(script, "direct")
+    box.run("checkpoint", "direct", "--label", "saved")
+    box.sh("echo 1 > last", "direct")
+    box.stop_helpers()
+
+
 if __name__ == "__main__":
     with Box(own_servers=True) as box:
-        _work(box)
+        (_work_directly if sys.argv[1:] == ["direct"] else _work)(box)
         print(
             "{", *(f"{path!r}: {it!r}," for path, it in _capture(box.root).items()), "}", sep="\n"
         )
