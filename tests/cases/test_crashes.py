@@ -25,10 +25,12 @@ def state(box):
 def test_a_commit_is_all_or_nothing_and_the_work_is_never_lost(box, view, action):
     box.view = view
     box.git_project(FILES)
+    # With one hash for every round's commit, each round makes the same directories for objects.
+    dates = "export GIT_AUTHOR_DATE='@1000000000 +0000' GIT_COMMITTER_DATE='@1000000000 +0000'"
     old, empty = state(box), box.json("diff")
 
     def work():
-        box.sh(WORK, "s")
+        box.sh(dates + WORK, "s")
 
     def reset(point=None):
         assert box.json("diff", "s") == empty, point
