@@ -9,12 +9,12 @@ recovery needs.
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from deltabox.errors import StateError
-from deltabox.state.files import damaged, save
+from deltabox.state.files import damaged, names_in, save
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.version import Kind, Stamp, Version
 from deltabox_fs.view import Replaced
@@ -58,6 +58,7 @@ class Log:
         self.directory = project.file("log")
         self.attempts = os.path.join(self.directory, "attempts")
         self._intent = os.path.join(self.directory, "intent")
+        self._found: dict[Stamp, Mapping[bytes, Version | None]] = {}  # by each attempt's file
 
     @property
     def head(self) -> int:
@@ -144,14 +145,23 @@ class Log:
         Keeping a file and putting it back both change its ctime, so a base that is known only by
         its stamp would otherwise pass for an outside edit.
         """
-        found = {}
-        with suppress(FileNotFoundError):
-            for name in os.listdir(self.attempts):
-                with suppress(FileNotFoundError, StateError):  # it has landed, or is being written
-                    for _, before, _, _ in self._read(os.path.join(self.attempts, name))[0].steps:
-                        if before and before.stamp and before.digest:
-                            found[before.stamp] = before.digest
-        return found
+        versions = (version for found in self._unlanded(0) for version in found.values())
+        return {v.stamp: v.digest for v in versions if v and v.stamp and v.digest}
+
+    def attempted(self, path: bytes, since_ns: int) -> list[Version]:
+        return [version for found in self._unlanded(since_ns) if (version := found.get(path))]
+
+    def _unlanded(self, since_ns: int) -> list[Mapping[bytes, Version | None]]:
+        """What each attempt found. The intent is read last, as an attempt may just become it."""
+        files = [os.path.join(self.attempts, name) for name in names_in(self.attempts)]
+        known, self._found = self._found, {}
+        for file in (*files, self._intent):
+            with suppress(FileNotFoundError, StateError):  # it has moved on, or is being written
+                stamp = Stamp.of(os.stat(file))
+                if stamp.mtime_ns >= since_ns:
+                    found = known.get(stamp) or _replaced(self._read(file)[0], done=False).before
+                    self._found[stamp] = found
+        return list(self._found.values())
 
     def _path(self, seq: int) -> str:
         return f"{self.directory}/{seq}"

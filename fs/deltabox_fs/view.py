@@ -82,12 +82,19 @@ class Publications(Protocol):
     def counter(self) -> bytes:
         """Path of an 8-byte file, fit for mmap, whose value changes whenever `since` would.
 
-        It changes before a publication touches the project. So a look at the project is part
+        It changes before a publication alters the project. So a look at the project is part
         of the snapshot if the counter is unchanged after the look.
         """
 
     def since(self, seq: int) -> list[Replaced]:
         """The publications numbered above `seq`, oldest first."""
+
+    def attempted(self, path: bytes, since_ns: int) -> list[Version]:
+        """What was found at `path` by each publication begun since then that has not landed.
+
+        Keeping a file moves its ctime. That comes before the counter changes, and no roll-back
+        can undo it.
+        """
 
 
 class Rules(Protocol):

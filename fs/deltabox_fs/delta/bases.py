@@ -10,7 +10,7 @@ from deltabox_fs.delta.paths import ancestors
 from deltabox_fs.delta.records import Entry
 from deltabox_fs.delta.snapshot import Seen, Snapshot
 from deltabox_fs.delta.store import Store
-from deltabox_fs.version import Hold, Kind, Stale, Stamp, Version, open_version
+from deltabox_fs.version import Hold, Kind, Stale, Stamp, Version, open_version, same
 
 KEPT_BASE_BYTES = 8 << 20  # of a larger base only the digest is kept
 
@@ -49,7 +49,32 @@ class Bases:
             and version.stamp is not None
             and version.stamp.ctime_ns >= self._store.tables.meta.epoch_ns
         )
+        if gone and (unchanged := self._only_disturbed(path, version)):
+            version, gone = unchanged, False
         return Entry(0, False, 0, pack(_without_source(version)), 0, gone)
+
+    def _only_disturbed(self, path: bytes, version: Version) -> Version | None:
+        """The version with its digest, if a sibling's commit found it so, and moved its ctime."""
+        snapshot, epoch = self._snapshot, self._store.tables.meta.epoch_ns
+        attempted = snapshot.config.publications.attempted(path, epoch)
+        snapshot.catch_up()  # after the attempts, since one may land meanwhile
+        found = [
+            each
+            for each in (*attempted, snapshot.published.replaced.get(path))
+            if each and each.stamp and each.stamp.ctime_ns < epoch and each[:4] == version[:4]
+        ]
+        if found and version.kind is Kind.FILE and (opened := self._open(path)):
+            with open(opened[0], "rb", buffering=0):
+                version = version._replace(digest=digest_fd(opened[0]))
+        return version if any(same(each, version) for each in found) else None
+
+    def _open(self, path: bytes) -> tuple[int, Version] | None:
+        try:
+            return self._snapshot.open(path)
+        except OSError as error:
+            if error.errno in (errno.ESTALE, errno.EACCES):
+                return None
+            raise
 
     def was_removed(self, path: bytes) -> bool:
         epoch, paths = self._removed
@@ -81,12 +106,9 @@ class Bases:
             return
         if (base.digest and base.size > KEPT_BASE_BYTES) or self._snapshot.frozen_place(path):
             return
-        try:
-            fd, now = self._snapshot.open(path)
-        except OSError as error:
-            if error.errno in (errno.ESTALE, errno.EACCES):
-                return
-            raise
+        if (opened := self._open(path)) is None:
+            return
+        fd, now = opened
         with open(fd, "rb", buffering=0):
             if _is_same_file(base, now):
                 now = now._replace(digest=now.digest or digest)
