@@ -1,7 +1,6 @@
 """A made-up home, project and state directory, driven through the installed command."""
 
 import atexit
-import contextlib
 import functools
 import json
 import os
@@ -9,6 +8,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 from tests.support.facilities import require_program
@@ -16,6 +16,7 @@ from tests.support.trees import remove_tree, tree, write_files
 
 COMMAND = os.path.join(os.path.dirname(sys.executable), "deltabox")
 ORDINARY_ID = 54321
+_SHARING = threading.RLock()  # several threads may bring a box's first command
 _PASSED_ON = (
     "DELTABOX_FAST_PATH",
     "DELTABOX_SERVER",
@@ -155,7 +156,8 @@ class Box:
         verb = 1 if words[:1] == ["run"] else 2 if words[:2] == ["session", "start"] else 0
         if verb and self.view and "--view" not in words:
             words[verb:verb] = ["--view", self.view]
-        self._share_servers()
+        with _SHARING:
+            self._share_servers()
         return [COMMAND, *words]
 
     def _share_servers(self):
@@ -165,8 +167,7 @@ class Box:
         if not self.state.exists():
             self.state.mkdir(0o700)
             (self.state / "format").write_bytes((_warm_servers().parent / "format").read_bytes())
-        with contextlib.suppress(FileExistsError):  # another thread's command came first
-            servers.symlink_to(_warm_servers())
+        servers.symlink_to(_warm_servers())
 
     def _become_ordinary(self):
         hold = [require_program("unshare"), "-m", "sh", "-ec", _HOLD_NAMESPACE, self.root / "fuse"]
