@@ -64,6 +64,11 @@ def hundred_files(site: Site) -> Iterator[Result]:
             check(output.count("+# more") == 100, "100 added lines")
             return elapsed
 
+        def diff_as_json() -> float:
+            elapsed, output = site.deltabox(project, "diff", session, "--json")
+            check(output.count('"modified"') == 100, "100 modified files")
+            return elapsed
+
         def git_commit() -> float:
             sh(plain, edit)
             return sh(plain, GIT)[0]
@@ -82,6 +87,8 @@ def hundred_files(site: Site) -> Iterator[Result]:
             SUBJECT: partial(diff, project, "deltabox", "diff", session),
         }
         yield compare("diff, 100 files", diffs, site.rounds(15), Target("git", 1))
+        diffs[SUBJECT] = diff_as_json
+        yield compare("diff --json, 100 files", diffs, site.rounds(15), Target("git", 1))
         commits = {"git": git_commit, SUBJECT: commit}
         yield compare("commit, 100 files", commits, site.rounds(11), Target("git", 1))
 

@@ -78,7 +78,7 @@ def pending_diff(handle: Handle, paths: Sequence[bytes], *, finds_ignored: bool 
     """`finds_ignored` costs a look at each directory's rules, and gives `ignored_directory`."""
     try:
         with handle.reading() as workspace, collect(workspace, paths) as found:
-            ignored = _ignored(workspace) if finds_ignored else None
+            ignored = _ignored(workspace, found) if finds_ignored else None
             if not (found.changes and workspace.running()):
                 return Diff(_diff_of(workspace, found, ignored))
             from deltabox.sdk.incoming import Incoming
@@ -181,7 +181,7 @@ def _published_between(
     }
 
 
-def _ignored(workspace: Workspace) -> Ignored:
+def _ignored(workspace: Workspace, found: ChangeSet | None = None) -> Ignored:
     """Reads git's ignore rules only once a change lies in a directory."""
     from functools import cache
 
@@ -189,6 +189,7 @@ def _ignored(workspace: Workspace) -> Ignored:
     def finder() -> Ignored:
         from deltabox.publish.git.ignore import IgnoredDirectories
 
-        return IgnoredDirectories(workspace.view, workspace.root).of_directory
+        touched = found and {change.path for change in found.git.files}
+        return IgnoredDirectories(workspace.view, workspace.root, touched).of_directory
 
     return lambda directory: finder()(directory)

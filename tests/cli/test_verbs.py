@@ -128,6 +128,19 @@ def test_an_ignored_directory_folds_on_a_terminal_unless_it_is_named(box):
     assert "build/one" in box.run("diff").stdout
 
 
+def test_ignore_rules_count_as_the_session_has_left_them(box, view):
+    box.view = view
+    box.git_project({"kept/.gitignore": "out\n", "removed/.gitignore": "out\n", "added/x": ""})
+    box.sh("rm removed/.gitignore; echo out > added/.gitignore")
+    box.sh("for d in kept removed added; do mkdir $d/out; : > $d/out/f; done")
+    changes = box.json("diff", "--", "kept/out", "removed/out", "added/out")["changes"]
+    assert {change["path"]: change.get("ignored_directory") for change in changes} == {
+        "added/out/f": "added/out",
+        "kept/out/f": "kept/out",
+        "removed/out/f": None,
+    }
+
+
 def test_on_a_terminal_run_points_to_what_is_pending(box):
     assert "changes are pending" in on_terminal(box, "run", "--", "touch", "x")
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cache
 from typing import NamedTuple
 
@@ -47,10 +47,13 @@ class IgnoredDirectories:
     A directory with a tracked file in it never counts, so a session cannot hide its edits from
     review by ignoring them. With no repository to say what is tracked, only the project's own
     `.gitignore` files count.
+
+    Given the session's `touched` paths, the view is asked only for a `.gitignore` that is one of
+    them or that the project has, as each question costs a trip to the helper.
     """
 
-    def __init__(self, view: View, project: bytes) -> None:
-        self._view, self._project = view, project
+    def __init__(self, view: View, project: bytes, touched: Container[bytes] | None = None) -> None:
+        self._view, self._project, self._touched = view, project, touched
         self._host = Side(_on_host, lambda _: ())
         self._scopes: dict[bytes, _Scope] = {}
         self._tracked: dict[GitDirs, set[bytes] | None] = {}
@@ -77,7 +80,9 @@ class IgnoredDirectories:
         if scope.ignored:
             return scope
         path = child(directory, b".gitignore")
-        own = self._rules(directory, self._session_or_base(scope, directory), path)
+        own = _Rules(directory, [])
+        if self._may_exist(path):
+            own = self._rules(directory, self._session_or_base(scope, directory), path)
         verdicts = (rules.verdict(directory) for rules in scope.rules)
         ignored = next((verdict for verdict in verdicts if verdict is not None), False)
         # Tools mark their own output, as venv does, with a file that ignores everything.
@@ -90,6 +95,11 @@ class IgnoredDirectories:
             excludes = tuple(self._rules(directory, self._host, file) for file in files)
             scope = _Scope(None, directory, dirs, excludes)
         return scope._replace(rules=(own, *scope.rules))
+
+    def _may_exist(self, path: bytes) -> bool:
+        if self._touched is None or path in self._touched:
+            return True
+        return os.access(child(self._project, path), os.F_OK)
 
     def _session_or_base(self, scope: _Scope, path: bytes) -> Side:
         tracked = scope.dirs or git_dirs(os.path.join(self._project, path))
