@@ -74,7 +74,11 @@ class Site:
         try:
             yield name
         finally:
-            self.deltabox(project, "session", "stop", name, "--force", **env)
+            self.stop(project, name, **env)
+
+    def stop(self, project: Path, session: str, **env: str) -> None:
+        self.deltabox(project, "session", "stop", session, "--force", **env)
+        self.deltabox(project, "gc", **env)  # or its deletion would run beside the next sample
 
     def inside(self, project: Path, session: str, script: str, **env: str) -> tuple[float, str]:
         return self.deltabox(project, "exec", session, "--", "sh", "-ec", script, **env)

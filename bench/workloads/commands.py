@@ -129,7 +129,7 @@ def npm_ci(site: Site) -> Iterator[Result]:
         sh(project, f"npm install {flags} && rm -r node_modules")
         samplers = _fresh(site, project, f"npm ci {flags} && ls node_modules | wc -l", "300")
         targets = Target(NATIVE, 1.8, SUBJECT), CLONE_AS_NATIVE
-        yield compare("npm ci, 300 packages", samplers, site.rounds(3), *targets, warm=False)
+        yield compare("npm ci, 300 packages", samplers, site.rounds(15), *targets, warm=False)
 
 
 def _write_package(path: Path, name: str) -> None:

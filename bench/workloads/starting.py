@@ -46,8 +46,7 @@ def clone_view(site: Site) -> Iterator[Result]:
     def start() -> float:
         elapsed, name = site.deltabox(project, "session", "start", "--view", "clone")
         site.inside(project, name.strip(), "test -f tests/runtests.py")
-        site.deltabox(project, "session", "stop", name.strip())
-        site.deltabox(project, "gc")  # or its deletion would run beside the next sample
+        site.stop(project, name.strip())
         return elapsed
 
     contenders = {"cp -a": copy, CLONE: start}
