@@ -5,7 +5,7 @@ are stored as the values that they hold, and framed again here, by code that is 
 Three things differ between machines, and are put right on the way: the top directory, the stamps
 of the files that the state describes, and the time of a `fuse` session's last sync.
 
-`python -m tests.state.specimen [direct]` prints a new one. A released format's never change.
+`python -m tests.state.specimen [direct]` prints a new one. Never replace a released format's.
 """
 
 import ast

@@ -61,7 +61,8 @@ class Bases:
         found = [
             each
             for each in (*attempted, snapshot.published.replaced.get(path))
-            if each and each.stamp and each.stamp.ctime_ns < epoch and each[:4] == version[:4]
+            if each and each.stamp and each.stamp.ctime_ns < epoch
+            if each[:4] == version[:4]  # kind, mode, size and mtime
         ]
         if found and version.kind is Kind.FILE and (opened := self._open(path)):
             with open(opened[0], "rb", buffering=0):
