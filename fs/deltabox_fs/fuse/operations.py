@@ -213,12 +213,12 @@ class Handlers:
             place, name = listing[index]
             path = join(node.path, name)
             if (item := self._tree.find(path)) is not None:
-                bound = self._bindings.bind(path, item)
+                bound = self._held(path, item)
                 if not pyfuse3.readdir_reply(
                     token, pyfuse3.FileNameT(name), self._shown(bound), place
                 ):
+                    self._nodes.forget(bound.node_id, 1)
                     return
-                self._nodes.hold(bound.node_id)
 
     def statfs(self, ctx: RequestContext) -> pyfuse3.StatvfsData:
         host, answer = os.statvfs(self._delta.config.directory), pyfuse3.StatvfsData()
@@ -317,10 +317,13 @@ class Handlers:
         self._listings[node_id] = sorted((cookie(name), name) for name in self._tree.names(path))
 
     def _entry(self, path: bytes, item: Item) -> EntryAttributes:
+        return self._shown(self._held(path, item))
+
+    def _held(self, path: bytes, item: Item) -> Bound:
+        """Count the lookup at once: a new lease of the directory frees the nodes that have none."""
         bound = self._bindings.bind(path, item)
-        attributes = self._shown(bound)
         self._nodes.hold(bound.node_id)
-        return attributes
+        return bound
 
     def _shown(self, bound: Bound) -> EntryAttributes:
         self._hand_over(bound)

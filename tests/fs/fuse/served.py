@@ -38,6 +38,11 @@ async def _serve(config, fd, channel):
     async with trio.open_nursery() as nursery:
         await nursery.start(server.serve, fd)
         while method := (await requests.recv(64)).decode():
+            if method.startswith("evict "):
+                directory, _, name = method.removeprefix("evict ").encode().rpartition(b"/")
+                bindings = server._mount.bindings
+                bindings.notices.drop_entry(bindings.nodes.find(directory), name)
+                method = "refresh"
             result = await server.refresh() if method == "refresh" else getattr(server, method)()
             await requests.send(json.dumps(result, default=os.fsdecode).encode())
         os._exit(0)

@@ -111,3 +111,16 @@ def test_a_removed_file_counts_against_the_limit_while_it_is_open(rig):
     fill = "head -c 200000 /dev/zero 2>&1"
     assert "No space left" in rig.sh(f"{fill} >a; exec 3<a; rm a; {fill} >b || true")
     rig.sh(f"{fill} >b")
+
+
+def test_a_lookup_that_renews_its_directorys_lease_gives_a_live_node(fast):
+    fast.start(TREE)
+    fast.sh("ls; mkdir new; printf one >new/f")
+    fast.ask("evict new/f")  # as the kernel may at any time
+    os.setxattr(fast.top / "new", "user.ends-the-lease", b"")
+    fd = os.open(fast.top / "new/f", os.O_WRONLY)
+    try:
+        os.pwrite(fd, b"two", 0)
+    finally:
+        os.close(fd)
+    assert fast.sh("cat new/f") == "two"
