@@ -12,7 +12,6 @@ import pytest
 
 from tests.runtime.background import PATIENCE, wait_for_exit
 from tests.runtime.shell import PROMPT, Shell
-from tests.runtime.ways import Way
 from tests.support.facilities import linux_only
 
 
@@ -111,26 +110,24 @@ def _child_of(pid):
 
 
 @linux_only
-@pytest.mark.parametrize("name", ["worker", "python"])
-def test_a_runner_leaves_stopping_to_the_process_that_the_shell_watches(live, name):
+@pytest.mark.parametrize("way", ["worker", "python"], indirect=True)
+def test_a_runner_leaves_stopping_to_the_process_that_the_shell_watches(way, shell):
     """The shell may continue the job as soon as that one stops, and a later stop would last."""
-    way = Way(live, name)
-    with Shell(live, way.env) as shell:
-        shell.enter(f"{way.line} -- sh -c 'echo up; exec sleep 100' | cat")
-        shell.expect("up")
-        runner = _child_of(os.tcgetpgrp(shell.fd))
-        supervisor = _child_of(runner)
-        command = _child_of(supervisor)
-        shell.type("\x1a")
-        shell.expect("Stopped")
-        _await_state(command, "T")
-        _await_state(supervisor, "S")  # so the runner hears of the stop before the end
-        os.kill(command, signal.SIGKILL)
-        try:
-            wait_for_exit(runner)
-        finally:
-            shell.enter("fg")
-            shell.status()
+    shell.enter(f"{way.line} -- sh -c 'echo up; exec sleep 100' | cat")
+    shell.expect("up")
+    runner = _child_of(os.tcgetpgrp(shell.fd))
+    supervisor = _child_of(runner)
+    command = _child_of(supervisor)
+    shell.type("\x1a")
+    shell.expect("Stopped")
+    _await_state(command, "T")
+    _await_state(supervisor, "S")  # so the runner hears of the stop before the end
+    os.kill(command, signal.SIGKILL)
+    try:
+        wait_for_exit(runner)
+    finally:
+        shell.enter("fg")
+        shell.status()
 
 
 @contextmanager
@@ -152,19 +149,17 @@ def _held_at_its_handler(pid, cause):
 
 
 @linux_only
-@pytest.mark.parametrize("name", ["worker", "python"])
-def test_a_continue_does_not_overtake_the_stop_before_it(live, name):
-    way = Way(live, name)
-    with Shell(live, way.env) as shell:
-        shell.enter(f"{way.line} -- sh -c 'trap exit TERM; sleep 100 & echo up; wait' | cat")
-        shell.expect("up")
-        runner = _child_of(os.tcgetpgrp(shell.fd))
-        with _held_at_its_handler(runner, lambda: shell.type("\x1a")):
-            shell.expect("Stopped")
-            shell.expect(PROMPT)
-            shell.enter("kill %1")
-            shell.expect(PROMPT)
-        wait_for_exit(runner)
+@pytest.mark.parametrize("way", ["worker", "python"], indirect=True)
+def test_a_continue_does_not_overtake_the_stop_before_it(way, shell):
+    shell.enter(f"{way.line} -- sh -c 'trap exit TERM; sleep 100 & echo up; wait' | cat")
+    shell.expect("up")
+    runner = _child_of(os.tcgetpgrp(shell.fd))
+    with _held_at_its_handler(runner, lambda: shell.type("\x1a")):
+        shell.expect("Stopped")
+        shell.expect(PROMPT)
+        shell.enter("kill %1")
+        shell.expect(PROMPT)
+    wait_for_exit(runner)
 
 
 def test_the_terminal_is_restored_after_a_crash_in_raw_mode(way, shell):
