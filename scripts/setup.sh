@@ -8,7 +8,7 @@ packages="build-essential pkg-config python3-dev python3-venv git fuse3 libfuse3
 target=.
 if [ "${1:-}" = test ]; then
     packages="$packages acl attr chromium chromium-driver curl fish ruby shellcheck sqlite3"
-    packages="$packages openssl procps util-linux xfsprogs zsh"
+    packages="$packages ntfs-3g openssl procps util-linux xfsprogs zsh"
     command -v npm >/dev/null || packages="$packages nodejs npm"
     target='.[test,lint]'
 fi

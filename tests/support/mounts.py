@@ -10,10 +10,10 @@ from tests.support.facilities import require_program, require_root
 
 
 @contextmanager
-def _mounted(*arguments):
+def _mounted(*arguments, program="mount"):
     path = tempfile.mkdtemp(prefix="mount-")
     try:
-        subprocess.run(["mount", *arguments, path], check=True)
+        subprocess.run([program, *arguments, path], check=True)
         try:
             os.chmod(path, 0o1777)
             yield Path(path)
@@ -39,4 +39,17 @@ def xfs(mebibytes=320):
         image.truncate(mebibytes << 20)
         subprocess.run([require_program("mkfs.xfs"), "-q", image.name], check=True)
         with _mounted("-o", "loop", image.name) as path:
+            yield path
+
+
+@contextmanager
+def ignoring_case(mebibytes=64):
+    """NTFS that ignores case but not normalisation, and lists every name in lower case."""
+    require_root()
+    with tempfile.NamedTemporaryFile(prefix="ntfs-") as image:
+        image.truncate(mebibytes << 20)
+        make = [require_program("mkntfs"), "-FQq", image.name]
+        subprocess.run(make, check=True, capture_output=True)
+        driver = require_program("lowntfs-3g")
+        with _mounted("-o", "ignore_case,permissions", image.name, program=driver) as path:
             yield path

@@ -11,8 +11,8 @@ from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
-from deltabox_fs.darwin.folding import fold
 from deltabox_fs.delta.paths import join, parent
+from deltabox_fs.folding import fold
 from deltabox_fs.version import Version, open_version
 from deltabox_fs.view import Rules, ViewConfig
 
