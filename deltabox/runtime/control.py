@@ -7,11 +7,13 @@ import signal
 import socket
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from deltabox.errors import BusyError, UnavailableError
 from deltabox.runtime import facts, sockets, wire
+from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 
 # Longer than a supervisor takes to give up on a process that cannot be killed.
@@ -76,7 +78,7 @@ def stop_helper(session: SessionPaths, only_if_idle: bool = False) -> bool:
     itself, and the view's files are closed.
     """
     deadline = time.monotonic() + ANSWER_SECONDS
-    while _has_helper(session):
+    while has_helper(session):
         if connection := sockets.connect(facts.socket_path(session), any_owner=True):
             when = "idle" if only_if_idle else "now"
             if answer := _stop(connection, when, may_kill=not only_if_idle):
@@ -100,9 +102,16 @@ def stop_all(state: str) -> None:
         _, key, _, name, _ = path.split("/")
         # The project's own path is not needed, and its record may be damaged.
         stop_helper(ProjectPaths("", state, os.path.join(state, "projects", key)).session(name))
-    for path in glob("servers/*.sock", root_dir=state):
-        if connection := sockets.connect(os.path.join(state, path), any_owner=True):
-            _stop(connection, "now", may_kill=False)  # the socket's peer is the server's starter
+    for connection in warm_servers(state):
+        _stop(connection, "now", may_kill=False)  # the socket's peer is the server's starter
+
+
+def warm_servers(state: str) -> Iterator[socket.socket]:
+    """A connection to each that is running, for the caller to close."""
+    for name in names_in(directory := os.path.join(state, "servers")):
+        path = os.path.join(directory, name)
+        if name.endswith(".sock") and (connection := sockets.connect(path, any_owner=True)):
+            yield connection
 
 
 def refuse_inside_session() -> None:
@@ -126,7 +135,7 @@ def _stop(connection: socket.socket, when: str, *, may_kill: bool) -> str | None
     return answer.kind if answer else None
 
 
-def _has_helper(session: SessionPaths) -> bool:
+def has_helper(session: SessionPaths) -> bool:
     """True also while one is starting or leaving, and so not listening."""
     try:
         fd = os.open(facts.lock_path(session), os.O_RDONLY)

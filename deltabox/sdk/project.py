@@ -215,6 +215,13 @@ def projects(*, state_dir: AnyPath | None = None, actor: str = "sdk") -> list[Pr
     return [Project(root, state_dir=state, actor=actor) for root in roots]
 
 
+def migrate(*, state_dir: AnyPath | None = None) -> bool:
+    """End an older release's processes and migrate its state. False if there was no need."""
+    state = state_directory() if state_dir is None else _real(state_dir)
+    with explaining():
+        return registry.end_older_release(state) and registry.check_format(state)
+
+
 def _real(path: AnyPath) -> str:
     text = os.path.expanduser(path)
     if not text or "\0" in text:

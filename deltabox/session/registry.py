@@ -5,20 +5,41 @@ from collections.abc import Iterator
 
 from deltabox.errors import StateError
 from deltabox.state.files import damaged, load_json, names_in, save, save_json
-from deltabox.state.layout import ProjectPaths, SessionPaths
+from deltabox.state.layout import MIGRATION_MARKER, ProjectPaths, SessionPaths
 
-FORMAT = 1
+FORMAT = 2  # also in native/launcher/state.c
 
 
 def check_format(state: str) -> bool:
-    """Whether there is any state yet. Raises StateError unless this release can use it."""
+    """Whether there is any state yet, migrated if need be. Raises unless it can be used."""
+    if _needs_migration(state, found := _stored_format(state)):
+        from deltabox.session.migration import migrate
+
+        migrate(state)
+    return found is not None
+
+
+def end_older_release(state: str) -> bool:
+    """End the processes that keep the state from being migrated. False if it needs no migration."""
+    from deltabox.runtime.control import stop_all
+
+    if needed := _needs_migration(state, _stored_format(state)):
+        stop_all(state)
+    return needed
+
+
+def _needs_migration(state: str, found: int | None) -> bool:
+    return found == 1 or os.access(os.path.join(state, MIGRATION_MARKER), os.F_OK)
+
+
+def _stored_format(state: str) -> int | None:
     path = os.path.join(state, "format")
     try:
         with open(path, "rb") as file:
             text = file.read(64).strip()
             owner = os.fstat(file.fileno()).st_uid
     except FileNotFoundError:
-        return False
+        return None
     if owner != os.geteuid():
         raise StateError(
             f"the state directory {state} belongs to another user",
@@ -26,12 +47,12 @@ def check_format(state: str) -> bool:
         )
     if not text.isdigit():
         raise damaged(path, "it does not hold a number")
-    if int(text) != FORMAT:
+    if not 1 <= int(text) <= FORMAT:
         raise StateError(
             f"the state in {state} has format {int(text)}, and this release knows format {FORMAT}",
             "Nothing was changed. Upgrade deltabox, or set DELTABOX_STATE_DIR to a new directory.",
         )
-    return True
+    return int(text)
 
 
 def has_state(project: ProjectPaths) -> bool:

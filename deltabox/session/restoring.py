@@ -2,7 +2,7 @@
 
 from deltabox.errors import BusyError
 from deltabox.runtime.control import running, stop_helper
-from deltabox.session import checkpoints, names
+from deltabox.session import checkpoints, names, registry
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import readmit
 from deltabox.session.checkpoints import Checkpoint
@@ -14,6 +14,7 @@ from deltabox.state.record import load_record
 
 def restorable(session: SessionPaths) -> dict[Checkpoint, SessionPaths]:
     """The checkpoints under this name, oldest first, and where each one's session lies."""
+    registry.check_format(session.project.state)
     holders = [session, *retired(session.project, session.name)]
     found = [(each, holder) for holder in holders for each in checkpoints.listed(holder)]
     return dict(sorted(found, key=lambda pair: pair[0].time))

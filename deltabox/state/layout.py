@@ -4,6 +4,8 @@ import os
 import sys
 from typing import NamedTuple
 
+MIGRATION_MARKER = "migrating"  # beside `format`, while some files may have an older one
+
 
 def state_directory() -> str:
     if chosen := os.environ.get("DELTABOX_STATE_DIR"):

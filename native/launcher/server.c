@@ -69,10 +69,7 @@ static struct place locate(const char *python, const char *role)
 {
     const char *wanted = getenv("DELTABOX_SERVER");
     char *state = state_directory();
-    struct stat status;
-    /* Only Python creates the state directory, and only after it has checked the place. */
-    if ((wanted && strcmp(wanted, "0") == 0) || !state ||
-        stat(format("%s/format", state), &status) < 0 || status.st_uid != geteuid())
+    if ((wanted && strcmp(wanted, "0") == 0) || !state)
         return (struct place){0};
     static uint64_t key;
     if (!key)

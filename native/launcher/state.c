@@ -7,12 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "process.h"
 
-char *state_directory(void)
+#define FORMAT "2\n" /* as in deltabox/session/registry.py */
+
+static char *chosen_directory(void)
 {
     const char *chosen = getenv("DELTABOX_STATE_DIR");
     const char *parent = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
@@ -27,6 +30,19 @@ char *state_directory(void)
 #else
     return format("%s/.local/state/deltabox", home);
 #endif
+}
+
+char *state_directory(void)
+{
+    char *state = chosen_directory(), text[sizeof FORMAT] = "";
+    int fd = state ? open(format("%s/format", state), O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return NULL;
+    struct stat status;
+    bool usable = fstat(fd, &status) == 0 && status.st_uid == geteuid() &&
+                  read(fd, text, sizeof text) > 0 && memcmp(text, FORMAT, sizeof text) == 0;
+    close(fd);
+    return usable ? state : NULL;
 }
 
 uint64_t fnv1a(uint64_t hash, const void *bytes, size_t size)

@@ -4,7 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* NULL if it takes more than the environment to tell. */
+/* NULL if it takes more than the environment to tell, or unless it is this user's and has this
+ * release's format. Python creates and migrates it, after it has checked the place. */
 char *state_directory(void);
 
 #define FNV_START UINT64_C(0xcbf29ce484222325)

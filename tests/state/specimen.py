@@ -1,7 +1,7 @@
 """A stored project with its state, as text that can be laid out again anywhere.
 
-A specimen maps each path to `(mode, mtime, stamp, form, content)`. The files that `marshal` wrote
-are stored as the values that they hold, and framed again here, by code that is not the product's.
+A specimen maps each path to `(mode, mtime, stamp, form, content)`. The views' binary files are
+stored as the values that they hold, and framed again here, by code that is not the product's.
 Three things differ between machines, and are put right on the way: the top directory, the stamps
 of the files that the state describes, and the time of a `fuse` session's last sync.
 
@@ -19,6 +19,9 @@ import sys
 import time
 import zlib
 from contextlib import closing
+from pathlib import Path
+
+import msgpack
 
 from tests.runtime.background import kill_helper
 from tests.support.box import Box
@@ -26,9 +29,14 @@ from tests.support.crew import lines
 
 TOP, KEY = "@TOP@", "@KEY@"
 _FRAME, _STAMP = struct.Struct("<III"), struct.Struct("<Qqqq")
-_INDEX = b"deltabox index\n"
+_INDEX, _JOURNAL = b"deltabox index 2\n", b"deltabox journal 2\n"
 _DESCRIBED = re.compile(r"project/|.*/view/trees/")
 _PASSING = re.compile(r"state/servers|.*/(sandbox|tmp/)|.*\.lock$")
+
+
+def stored(suffix=""):
+    """The specimens of every format: `format-1.txt`, or with a suffix `format-1-direct.txt`."""
+    return sorted(Path(__file__).parent.glob(f"format-?{suffix}.txt"))
 
 
 def lay_out(specimen, top):
@@ -57,28 +65,50 @@ def _write(where, form, content):
     elif form == "sqlite":
         with closing(sqlite3.connect(where)) as database:
             database.executescript(content)
-    elif form == "journal":
-        where.write_bytes(_journal([_synced_now(*frame) for frame in content]))
-    elif form == "index":
-        where.write_bytes(_index(content))
+    elif form in _JOURNALS:
+        where.write_bytes(_JOURNALS[form]([_synced_now(*frame) for frame in content]))
+    elif form in _INDEXES:
+        where.write_bytes(_INDEXES[form](content))
     else:
         where.write_bytes(content.encode() if form == "text" else content)
 
 
-def _journal(frames):
-    bodies = [marshal.dumps(frame, 2) for frame in frames]
+def _framed(bodies):
     return b"".join(_FRAME.pack(len(b), len(b) ^ 0xFFFFFFFF, zlib.crc32(b)) + b for b in bodies)
 
 
+def _checked(magic, body):
+    return magic + zlib.crc32(body).to_bytes(4) + body
+
+
+def _journal(frames):
+    framed = _framed(map(msgpack.packb, frames))
+    end = len(_JOURNAL) + 16 + len(framed)
+    return _JOURNAL + struct.pack("<QQ", end, end ^ 2**64 - 1) + framed
+
+
 def _index(value):
-    body = marshal.dumps(value, 2)
-    return _INDEX + zlib.crc32(body).to_bytes(4) + body
+    return _checked(_INDEX, msgpack.packb(value))
+
+
+def _unpacked(body):
+    return msgpack.unpackb(body, use_list=False, strict_map_key=False)
+
+
+_JOURNALS = {
+    "journal": lambda frames: _framed(marshal.dumps(frame, 2) for frame in frames),
+    "journal 2": _journal,
+}
+_INDEXES = {
+    "index": lambda value: _checked(b"deltabox index\n", marshal.dumps(value, 2)),
+    "index 2": _index,
+}
 
 
 def _synced_now(counters, rows, mark):
     """Or every file of the project, being new, would read as an outside edit."""
     now = time.time_ns()
-    return counters, [(k, (row[0], now, row[2]) if k == "meta" else row) for k, row in rows], mark
+    return counters, [(k, (row[0], now, *row[2:]) if k == "meta" else row) for k, row in rows], mark
 
 
 def _changed(value, names, stamps):
@@ -139,15 +169,15 @@ def _read(where):
             (version,) = database.execute("PRAGMA user_version").fetchone()
             return "sqlite", "\n".join([f"PRAGMA user_version = {version};", *database.iterdump()])
     if data.startswith(_INDEX):
-        value = marshal.loads(data[len(_INDEX) + 4 :])
+        value = _unpacked(data[len(_INDEX) + 4 :])
         assert _index(value) == data
-        return "index", value
+        return "index 2", value
     if where.name == "journal":
         frames = []
         while rest := data[len(_journal(frames)) :]:
-            frames.append(marshal.loads(rest[_FRAME.size :]))
+            frames.append(_unpacked(rest[_FRAME.size :][: _FRAME.unpack_from(rest)[0]]))
         assert _journal(frames) == data
-        return "journal", frames
+        return "journal 2", frames
     if where.name == "fast.log":  # it is made at its full size, and its tail is unused
         return "bytes", data[: len(data.rstrip(b"\0")) + 8]
     is_text = re.fullmatch(rb"[\t\n -~]*", data)

@@ -1,11 +1,10 @@
-"""State that the first release stored opens whole. `specimen.py` says what it holds."""
+"""State that a release stored opens whole. `specimen.py` says what it holds."""
 
 import fcntl
-from pathlib import Path
 
 import pytest
 
-from tests.state.specimen import lay_out
+from tests.state.specimen import lay_out, stored
 from tests.support.crew import lines
 from tests.support.repository import git_changes, status, subjects
 
@@ -21,9 +20,9 @@ PENDING = {
 }
 
 
-@pytest.fixture
-def old(box):
-    lay_out(Path(__file__).with_name("format-1.txt"), box.root)
+@pytest.fixture(params=stored(), ids=lambda specimen: specimen.stem)
+def old(box, request):
+    lay_out(request.param, box.root)
     return box
 
 

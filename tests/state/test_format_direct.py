@@ -1,18 +1,16 @@
-"""A `direct` session that the first release stored keeps its way back."""
-
-from pathlib import Path
+"""A `direct` session that a release stored keeps its way back."""
 
 import pytest
 
-from tests.state.specimen import lay_out
+from tests.state.specimen import lay_out, stored
 from tests.support.repository import status, subjects
 
 PENDING = {"deleted": "deleted", "edited": "modified", "last": "added", "renamed": "renamed"}
 
 
-@pytest.fixture
-def old(box):
-    lay_out(Path(__file__).with_name("format-1-direct.txt"), box.root)
+@pytest.fixture(params=stored("-direct"), ids=lambda specimen: specimen.stem)
+def old(box, request):
+    lay_out(request.param, box.root)
     return box
 
 

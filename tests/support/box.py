@@ -164,9 +164,12 @@ class Box:
         servers = self.state / "servers"
         if self._own_servers or self.prefix or os.path.lexists(servers):
             return
+        number, current = self.state / "format", (_warm_servers().parent / "format").read_bytes()
         if not self.state.exists():
             self.state.mkdir(0o700)
-            (self.state / "format").write_bytes((_warm_servers().parent / "format").read_bytes())
+            number.write_bytes(current)
+        elif number.exists() and number.read_bytes() != current:
+            return  # they would pass for an older release's
         servers.symlink_to(_warm_servers())
 
     def _become_ordinary(self):

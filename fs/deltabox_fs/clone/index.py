@@ -1,16 +1,16 @@
 """The stat index: for each path, its base, and what the tree's copy of that base looks like."""
 
-import errno
-import marshal
 import os
 import zlib
 from typing import Any
 
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
+from deltabox_fs.damage import damaged
+from deltabox_fs.encoding import decode, encode
 
 # In `seen`, for a path that differs from its base whatever stat says. No real entry equals it.
 DIFFERS = Entry(0)
-_MAGIC = b"deltabox index\n"
+_MAGIC = b"deltabox index 2\n"
 
 
 class Index:
@@ -61,12 +61,15 @@ class Index:
         return Index(baseline, Listing(origin), Listing(seen), digests, left_out)
 
 
+def image(value: Any) -> bytes:
+    data = encode(value)
+    return _MAGIC + zlib.crc32(data).to_bytes(4) + data
+
+
 def save(file: bytes, value: Any) -> None:
     """Replace a file of the view's own with plain data, in one step. Hold the view's lock."""
-    data = marshal.dumps(value, 2)
     with open(file + b".new", "wb") as new:
-        new.write(_MAGIC + zlib.crc32(data).to_bytes(4))
-        new.write(data)
+        new.write(image(value))
     os.rename(file + b".new", file)
 
 
@@ -75,10 +78,9 @@ def load(file: bytes) -> Any:
         content = saved.read()
     start = len(_MAGIC) + 4
     data = memoryview(content)[start:]
-    if content[:start] != _MAGIC + zlib.crc32(data).to_bytes(4):
-        message = "the session's index is damaged; its files are intact in the same directory"
-        raise OSError(errno.EBADMSG, message, os.fsdecode(file))
-    return marshal.loads(data)
+    if not data or content[:start] != _MAGIC + zlib.crc32(data).to_bytes(4):
+        raise damaged(file, "it fails its checksum" if content else "it is empty")
+    return decode(data)
 
 
 def plain(entry: Entry | None) -> tuple[Any, ...] | None:

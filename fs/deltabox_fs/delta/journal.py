@@ -1,27 +1,46 @@
-"""An append-only file of checksummed frames. Appending a frame is the delta's commit point."""
+"""An append-only file of checksummed frames. Appending a frame is the delta's commit point.
 
-import errno
-import marshal
+The file starts with an end mark, which is moved after each append. So a crash can tear only what
+lies beyond the mark, and a fault before it, or a file that does not reach it, is damage.
+"""
+
 import os
 import struct
 from binascii import crc32
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-_HEADER = struct.Struct("<III")  # length, its complement, CRC-32 of the body
-_MARSHAL_FORMAT = 2  # pinned, so that one Python can read what another wrote
+from deltabox_fs.damage import damaged
+from deltabox_fs.encoding import decode, encode
+
+MAGIC = b"deltabox journal 2\n"
+_MARK = struct.Struct("<QQ")  # the end of the last frame, and its complement
+_START = len(MAGIC) + _MARK.size
+_HEADER = struct.Struct("<III")  # of a frame: length, its complement, CRC-32 of the body
 
 
-def _frame(value: Any) -> bytes:
-    body = marshal.dumps(value, _MARSHAL_FORMAT)
-    return _HEADER.pack(len(body), len(body) ^ 0xFFFFFFFF, crc32(body)) + body
+class Scan(NamedTuple):
+    bodies: list[bytes]  # of the frames up to the first that is not whole
+    end: int
 
 
-def _write_all(fd: int, data: bytes, offset: int) -> None:
-    rest = memoryview(data)
-    while rest:
-        written = os.pwrite(fd, rest, offset)
-        rest, offset = rest[written:], offset + written
+def scan(data: bytes, offset: int = _START) -> Scan:
+    bodies = []
+    while offset + _HEADER.size <= len(data):
+        length, complement, checksum = _HEADER.unpack_from(data, offset)
+        body = data[offset + _HEADER.size : offset + _HEADER.size + length]
+        if length ^ complement != 0xFFFFFFFF or len(body) < length or crc32(body) != checksum:
+            break
+        bodies.append(body)
+        offset += _HEADER.size + length
+    return Scan(bodies, offset)
+
+
+def image(values: Iterable[Any], rest: bytes = b"") -> bytes:
+    """The bytes of a journal that holds these frames."""
+    frames = b"".join(map(_frame, values)) + rest
+    return _head(_START + len(frames)) + frames
 
 
 def replace(path: bytes, value: Any, *, durable: bool) -> None:
@@ -29,7 +48,7 @@ def replace(path: bytes, value: Any, *, durable: bool) -> None:
     temporary = path + b".new"
     fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     try:
-        _write_all(fd, _frame(value), 0)
+        _write_all(fd, image([value]), 0)
         if durable:
             os.fsync(fd)
         os.rename(temporary, path)
@@ -44,35 +63,27 @@ def replace(path: bytes, value: Any, *, durable: bool) -> None:
 class Journal:
     def __init__(self, path: bytes) -> None:
         self._path = path
-        self._fd = os.open(path, os.O_RDWR)
+        try:
+            self._fd = os.open(path, os.O_RDWR)
+        except FileNotFoundError:
+            raise damaged(path, "it is missing") from None
         self.size = 0
 
     def read(self) -> list[Any]:
-        """Every frame. A torn last frame is cut off; damage anywhere else raises EUCLEAN."""
+        """Every frame. A torn one beyond the end mark is cut off."""
         with open(self._fd, "rb", closefd=False) as file:
             data = file.read()
-        frames, offset = [], 0
-        while offset + _HEADER.size <= len(data):
-            length, complement, checksum = _HEADER.unpack_from(data, offset)
-            start = offset + _HEADER.size
-            if length ^ complement != 0xFFFFFFFF:
-                # After a power cut a file can be longer than what was written, and end in zeros.
-                if data[start:].strip(b"\0"):
-                    raise self._damaged(offset)
-                break
-            body = data[start : start + length]
-            if len(body) < length or crc32(body) != checksum:
-                if data[start + length :].strip(b"\0"):
-                    raise self._damaged(offset)
-                break
-            frames.append(marshal.loads(body))
-            offset = start + length
-        if not frames:
-            raise self._damaged(0)
-        if offset < len(data):
-            os.ftruncate(self._fd, offset)
-        self.size = offset
-        return frames
+        mark = int.from_bytes(data[len(MAGIC) : len(MAGIC) + 8], "little")
+        if not data.startswith(_head(mark)):
+            raise damaged(self._path, "its header is unreadable" if data else "it is empty")
+        if len(data) < mark:
+            raise damaged(self._path, f"it is cut short, to {len(data)} of {mark} bytes")
+        bodies, self.size = scan(data)
+        if self.size < mark or not bodies:
+            raise damaged(self._path, f"the record at byte {self.size} fails its checksum")
+        if self.size < len(data):
+            os.ftruncate(self._fd, self.size)
+        return list(map(decode, bodies))
 
     def append(self, value: Any) -> None:
         frame = _frame(value)
@@ -82,6 +93,8 @@ class Journal:
             os.ftruncate(self._fd, self.size)
             raise
         self.size += len(frame)
+        with suppress(OSError):  # a whole frame counts, also beyond the mark
+            os.pwrite(self._fd, _head(self.size), 0)
 
     def compact(self, value: Any) -> None:
         replace(self._path, value, durable=True)
@@ -100,6 +113,18 @@ class Journal:
     def close(self) -> None:
         os.close(self._fd)
 
-    def _damaged(self, offset: int) -> OSError:
-        why = f"the session's journal is damaged at byte {offset}"
-        return OSError(getattr(errno, "EUCLEAN", errno.EIO), why, os.fsdecode(self._path))
+
+def _head(end: int) -> bytes:
+    return MAGIC + _MARK.pack(end, end ^ 0xFFFFFFFFFFFFFFFF)
+
+
+def _frame(value: Any) -> bytes:
+    body = encode(value)
+    return _HEADER.pack(len(body), len(body) ^ 0xFFFFFFFF, crc32(body)) + body
+
+
+def _write_all(fd: int, data: bytes, offset: int) -> None:
+    rest = memoryview(data)
+    while rest:
+        written = os.pwrite(fd, rest, offset)
+        rest, offset = rest[written:], offset + written

@@ -1,4 +1,4 @@
-"""Versions as plain tuples, which `marshal` can store and send."""
+"""Versions as plain tuples, which can be stored and sent."""
 
 from typing import Any
 

@@ -114,7 +114,7 @@ def test_a_damaged_index_is_named_and_never_read_as_no_changes(rig):
     view = rig.start({"a": "one"})
     index = rig.directory / "index"
     index.write_bytes(index.read_bytes()[:-3])
-    with pytest.raises(OSError, match="index is damaged"):
+    with pytest.raises(OSError, match="fails its checksum"):
         view.changes()
 
 

@@ -14,13 +14,14 @@ def put(rig, **texts):
     rig.view.update([Put(name.encode(), rig.file(text)) for name, text in texts.items()])
 
 
-def test_an_update_cut_off_at_any_byte_is_dropped_whole(rig):
+def test_an_update_that_a_crash_cut_off_at_any_byte_is_dropped_whole(rig):
     rig.start()
     journal = rig.directory / "journal"
     put(rig, a="1")
-    start = journal.stat().st_size
+    before = journal.read_bytes()
+    start = len(before)
     put(rig, b="2", c="3")
-    whole = journal.read_bytes()
+    whole = before + journal.read_bytes()[start:]  # the end mark has not moved yet
     for end in range(start, len(whole), 7):
         for padding in (b"", bytes(len(whole))):
             journal.write_bytes(whole[:end] + padding)
@@ -40,9 +41,23 @@ def test_damage_before_the_end_is_reported_and_nothing_is_cut(rig, offset):
     damaged = bytearray(journal.read_bytes())
     damaged[start + offset] ^= 0x40
     journal.write_bytes(damaged)
-    with pytest.raises(OSError, match="journal is damaged"):
+    with pytest.raises(OSError, match="fails its checksum"):
         rig.reopen().changes()
     assert journal.read_bytes() == damaged
+
+
+def test_no_cut_and_no_flipped_byte_passes_for_a_crash(rig):
+    rig.start()
+    journal = rig.directory / "journal"
+    put(rig, a="1")
+    put(rig, b="2")
+    whole = journal.read_bytes()
+    for at in range(len(whole)):
+        for damaged in whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]:
+            journal.write_bytes(damaged)
+            with pytest.raises(OSError) as raised:
+                store.Store(bytes(rig.directory), ())
+            assert (raised.value.errno, journal.read_bytes()) == (errno.EBADMSG, damaged)
 
 
 def test_compaction_bounds_the_journal_and_keeps_every_checkpoint(rig, monkeypatch):
