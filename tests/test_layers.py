@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    {"_version", "errors", "faults", "git_index", "progress", "text", "state"},
+    {"_version", "errors", "faults", "progress", "text", "state"},
     {"policy", "claims"},
     {"publish"},
     {"review"},

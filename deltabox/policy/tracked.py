@@ -6,8 +6,8 @@ git would obey its config, which can name programs to run. The index is only dat
 import os
 from contextlib import suppress
 
-from deltabox.git_index import ID_BYTES, STAT_BYTES, is_intent_to_add, read_index
 from deltabox.policy.host import read_regular
+from deltabox_fs.git.index import ID_BYTES, STAT_BYTES, is_intent_to_add, read_index
 
 _MAX_INDEX_BYTES = 1 << 30
 

@@ -5,11 +5,11 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from deltabox.git_index import ID_BYTES, STAGE, STAT_BYTES, is_intent_to_add, read_index
 from deltabox.publish.git.locate import is_dot_git
 from deltabox.publish.git.sides import Side, Unsupported
 from deltabox.publish.paths import ancestors, child
 from deltabox.text import printable
+from deltabox_fs.git.index import ID_BYTES, STAGE, STAT_BYTES, is_intent_to_add, read_index
 
 _MODE = slice(24, 28)
 _DIRECTORY, _GITLINK = 0o40000, 0o160000

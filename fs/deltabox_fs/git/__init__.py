@@ -1,0 +1,1 @@
+"""git's own formats and layout, for the views and for publishing."""
