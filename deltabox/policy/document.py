@@ -1,15 +1,13 @@
 """Reading a policy file into checked values, each with its line."""
 
 import re
-import tomllib
 from collections.abc import Iterator
 from typing import Any
 
 from deltabox.errors import PolicyError
 from deltabox.policy.model import Origin
 from deltabox.policy.schema import KEYS, Context, nearest
-
-MAX_FILE_BYTES = 64 << 10
+from deltabox.policy.syntax import decode, parse_toml
 
 _TABLES = tuple(dict.fromkeys(key.partition(".")[0] for key in KEYS if "." in key))
 _HEADER = re.compile(r"\s*\[+([\w\s.\"'-]+)\]+\s*(#.*)?$")
@@ -18,11 +16,8 @@ _ASSIGNMENT = re.compile(r"([\w\s.\"'-]+)=")
 
 def parse_policy(data: bytes, name: str, context: Context, *, trusted: bool = True) -> list[Origin]:
     """A file's values in order. If it is not trusted, a key that widens is left unchecked."""
-    text = _decoded(data, name)
-    try:
-        document = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise _not_toml(name, error) from None
+    text = decode(data, name)
+    document = parse_toml(text, name)
     lines = _Lines(text)
     origins = []
     for key, value in _keys(document, name, lines):
@@ -38,28 +33,6 @@ def parse_policy(data: bytes, name: str, context: Context, *, trusted: bool = Tr
                 raise PolicyError(f"{source}: {key} cannot be {shown!r:.120}: {error}") from None
             origins.append(Origin(key, checked, source))
     return origins
-
-
-def _decoded(data: bytes, name: str) -> str:
-    if len(data) > MAX_FILE_BYTES:
-        raise PolicyError(
-            f"{name} is larger than {MAX_FILE_BYTES >> 10} KiB", "Shorten it with patterns."
-        )
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise PolicyError(f"{name}:{line}: this is not UTF-8", "Save the file as UTF-8.") from None
-
-
-def _not_toml(name: str, error: Exception) -> PolicyError:
-    place = re.search(r" \(at line (\d+), column \d+\)", str(error))
-    where = f"{name}:{place[1]}" if place else name
-    why = str(error).replace(place[0], "") if place else str(error)
-    return PolicyError(
-        f"{where}: this is not TOML: {why}",
-        'Write key = "text" or key = ["one", "two"], with straight quotes, also around a size.',
-    )
 
 
 def _keys(document: dict[str, Any], name: str, lines: "_Lines") -> Iterator[tuple[str, Any]]:
@@ -115,10 +88,11 @@ class _Lines:
     """tomllib keeps no positions, so they are found again here. They serve messages only."""
 
     def __init__(self, text: str) -> None:
-        self._lines = text.split("\n")
+        lines = text.split("\n")
+        self._words = [_words(line.strip()) for line in lines]
         self._keys: dict[str, int] = {}
         table: list[str] = []
-        for number, line in enumerate(self._lines, 1):
+        for number, line in enumerate(lines, 1):
             if header := _HEADER.match(line):
                 parts = table = _dotted(header[1])
             elif assignment := _ASSIGNMENT.match(line):
@@ -133,16 +107,16 @@ class _Lines:
 
     def of_item(self, text: str, start: int) -> int:
         """The line of a list's item: it is not far below that of the item before."""
-        for number, line in enumerate(self._lines[start - 1 : start + 20], start):
-            line = line.strip()
-            quoted = f'"{text}"' in line or f"'{text}'" in line
-            if (
-                text
-                and not line.startswith("#")
-                and (quoted or _dotted(line.split("=")[0]) == [text])
-            ):
-                return number
-        return start
+        below = enumerate(self._words[start - 1 : start + 20], start)
+        return next((number for number, words in below if text and text in words), start)
+
+
+def _words(line: str) -> set[str]:
+    """What a line has in quotes, and the key that it assigns."""
+    if line.startswith("#"):
+        return set()
+    key = _dotted(line.partition("=")[0])
+    return {*line.split('"')[1:-1], *line.split("'")[1:-1], *(key if len(key) == 1 else ())}
 
 
 def _dotted(key: str) -> list[str]:

@@ -89,7 +89,8 @@ def combine(sources: Sequence[Source]) -> Policy:
             for origin in source.origins
             if source.trusted or _tightens(origin, single.get(origin.key), ceiling)
         ]
-        if ignored := dict.fromkeys(o.key for o in source.origins if o not in kept):
+        dropped = set(source.origins).difference(kept)
+        if ignored := dict.fromkeys(o.key for o in source.origins if o in dropped):
             notices.append(
                 f"{source.name} lies in the project, so it may only tighten the policy. "
                 f"Ignored: {', '.join(ignored)}. If you trust it, name it with --policy."

@@ -100,13 +100,35 @@ def test_every_key_is_read_and_survives_being_saved(host, saved):
         ("[filesystem]\ndeny = ['" + "*a" * 9 + "']", ["wildcards"]),
         ("require = []".encode("utf-16"), ["UTF-8"]),
         pytest.param("#" * 70_000, ["64 KiB"], id="large"),
-        pytest.param("a = " + "[" * 9000, ["not TOML"], id="deep"),
+        pytest.param("a = " + "[" * 9000, ["at most 8 deep"], id="deep"),
+        pytest.param("#\n" + "a." * 30_000 + "a = 1", [":2:", "at most 8 deep"], id="dotted"),
+        pytest.param("[" + "'a' . " * 9000 + "a]", [":1:", "at most 8 deep"], id="quoted"),
+        pytest.param("limits.max_processes = 0x" + "f" * 9000, ["256 characters"], id="number"),
+        ("[network]\nmode\xa0= 'none'", [":2:", "no-break space", "plain space"]),
+        ("[network]\n\u200bmode = 'none'", [":2:", "zero width space"]),
+        ("[network]\nmode = \u201cnone\u201d", [":2:", "straight quotes"]),
+        ("[network]\nmode = none # \xa0", [":2:", 'key = "text"']),
+        ("[network]\rmode = 'none'\r", ["(CR)", "LF"]),
+        ("# note\r[network]\rmode = 'none'\r", ["(CR)", "LF"]),
+        ("```toml\nrequire = []\n```\n", [":1:", "Markdown code fence"]),
+        ("require = []\n```", [":2:", "Markdown code fence"]),
+        ("require = []\nrequire = []\n", [":2:", "once"]),
+        ('filesystem.deny = ["a\\.b"]', [":1:", "single quotes"]),
+        ("require = []".encode("utf-16-le"), ["UTF-8"]),
     ],
 )
 def test_a_mistake_names_its_line_and_the_fix(host, text, said):
     with pytest.raises(PolicyError) as caught:
         host.load(text)
     assert all(part in str(caught.value) for part in said), caught.value
+
+
+def test_dots_and_brackets_in_strings_and_comments_are_not_nesting(host):
+    text = "[{." * 20
+    quoted = [f'"\\"{text}"', f"'{text}'", f'"""\n""{text}"""', f"'''\n''{text}'''"]
+    lines = [f"V{number} = {value} # {text}" for number, value in enumerate(quoted)]
+    values = [value for _, value in host.load("\n".join(["[env.set]", *lines])).env_set]
+    assert values == [f'"{text}', text, f'""{text}', f"''{text}"]
 
 
 @given(
