@@ -1,8 +1,26 @@
 """A command's output for a model: both streams in the order they came, and of a bounded size."""
 
+from codecs import utf_8_decode
+
 from deltabox.sdk.results import CommandResult
 
 MAX_BYTES = 60_000
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+_NOT_UTF8 = (
+    "\n[deltabox: this is not UTF-8. Each byte that does not decode is shown as \\xNN, so writing "
+    "this text to a file would damage it. Edit the text around such bytes, or use a command.]"
+)
+
+
+def spelled(data: bytes) -> str:
+    """Bytes as text. If writing that back would not give the same bytes, it says so."""
+    text = data.decode(errors="backslashreplace")
+    return text if text.encode() == data else text + _NOT_UTF8
+
+
+def whole_characters(start: bytes) -> bytes:
+    """Without the part of a character that a cut has left at the end."""
+    return start[: utf_8_decode(start, "ignore", False)[1]]
 
 
 class Transcript:
@@ -20,8 +38,11 @@ class Transcript:
         self.dropped += len(tail) - len(self._tail)
 
     def text(self, result: CommandResult | None = None) -> str:
-        gap = f"\n[{self.dropped:,} bytes left out]\n".encode() if self.dropped else b""
-        text = (self._head + gap + self._tail).decode(errors="replace")
+        head, tail = self._head, self._tail
+        if self.dropped:
+            head = whole_characters(head) + f"\n[{self.dropped:,} bytes left out]\n".encode()
+            tail = tail[:3].lstrip(_CONTINUATION_BYTES) + tail[3:]
+        text = spelled(head + tail)
         if result is None:
             return text
         remarks = [*result.denials, result.failure, "timed out" if result.timed_out else None]

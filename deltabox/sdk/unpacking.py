@@ -10,6 +10,7 @@ import tarfile
 import time
 import zipfile
 import zlib
+from contextlib import suppress
 from typing import IO
 
 from deltabox.errors import DeltaboxError, NotFoundError, UsageError
@@ -23,6 +24,8 @@ from deltabox_fs.version import Kind, Version
 MAX_ENTRIES = 200_000
 _MAX_HEADER_BYTES = 1 << 20
 _EXTENDED_HEADERS = b"LKxXg"
+_ZIP_UTF8_FLAG = 0x800
+_ZIP_FROM_DOS = 0
 _UNREADABLE = (
     tarfile.TarError,
     zipfile.BadZipFile,
@@ -35,6 +38,8 @@ _UNREADABLE = (
 
 
 def unpack(source: AnyPath | IO[bytes], incoming: Incoming, max_bytes: int) -> dict[bytes, Version]:
+    if not max_bytes >= 0:
+        raise UsageError(f"max_bytes cannot be {max_bytes}", "Give the most bytes to unpack.")
     entries = _Entries(incoming, max_bytes)
     if not isinstance(source, str | os.PathLike):
         entries.add_archive(source)
@@ -107,10 +112,10 @@ class _Entries:
     def _add_zip(self, file: IO[bytes]) -> None:
         with zipfile.ZipFile(file) as archive:
             for member in archive.infolist():
-                path = self._admit(member.orig_filename.encode(), member.file_size)
+                path = self._admit(name := _zip_name(member), member.file_size)
                 mode = member.external_attr >> 16
                 kind = Kind.of(mode) if stat.S_IFMT(mode) else Kind.FILE
-                if member.orig_filename.endswith("/"):
+                if name.endswith(b"/"):
                     version = Version(Kind.DIRECTORY, stat.S_IMODE(mode) or 0o755)
                 elif kind is Kind.FILE:
                     with archive.open(member) as content:  # it stops at the stated size
@@ -177,6 +182,15 @@ class _StrictHeader(tarfile.TarInfo):
         if self.type in _EXTENDED_HEADERS and self.size > _MAX_HEADER_BYTES:
             raise tarfile.ReadError(f"a header is over {format_size(_MAX_HEADER_BYTES)}")
         return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
+
+
+def _zip_name(member: zipfile.ZipInfo) -> bytes:
+    """Info-ZIP and macOS write UTF-8 without its flag, and PowerShell writes `dir\\file`."""
+    name = member.orig_filename
+    if not member.flag_bits & _ZIP_UTF8_FLAG:
+        with suppress(UnicodeError):  # else it is the format's own code page
+            name = name.encode("cp437").decode()
+    return (name.replace("\\", "/") if member.create_system == _ZIP_FROM_DOS else name).encode()
 
 
 def _starts_with(file: IO[bytes], *marks: bytes) -> bool:

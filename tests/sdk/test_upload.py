@@ -43,6 +43,24 @@ def test_a_tar_archive_keeps_links_and_modes_but_no_set_id_bit(session):
     assert session.files.stat("d/f").mode == 0o755
 
 
+@pytest.mark.parametrize(
+    ("stored", "system", "name"),
+    [
+        ("caf\xe9/\u65e5".encode(), 3, "caf\xe9/\u65e5"),
+        ("caf\xe9".encode("cp437"), 0, "caf\xe9"),
+        (b"dir\\file", 0, "dir/file"),
+        (b"odd\\name", 3, "odd\\name"),
+    ],
+)
+def test_a_zip_name_with_no_utf8_flag_is_read_as_it_was_meant(session, stored, system, name):
+    member = zipfile.ZipInfo("#" * len(stored))
+    member.create_system = system
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr(member, "zipped")
+    data = buffer.getvalue().replace(member.filename.encode(), stored)
+    assert session.files.upload(io.BytesIO(data)).written == (name,)
+
+
 def test_a_zip_archive_is_held_to_the_same_rules(box, session):
     def zipped(name):
         with zipfile.ZipFile(box.root / "upload.zip", "w") as archive:
