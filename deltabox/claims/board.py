@@ -62,6 +62,8 @@ def claim_paths(
     Waiters are served in the order they came. Raises BusyError after `wait` seconds, or at once if
     waiting would close a cycle of owners. `on_wait` is told once whom this is waiting for.
     """
+    if wait is not None and not wait >= 0:
+        raise UsageError(f"cannot wait {wait} seconds for a claim", "Give 0 not to wait at all.")
     claim = _asked(project, patterns, owner, ttl)
     directory = project.file("claims")
     os.makedirs(directory, 0o700, exist_ok=True)
@@ -124,7 +126,10 @@ def _asked(
             f"a claim takes 1 to {MAX_PATTERNS} patterns", "Claim directories, such as 'src/**'."
         )
     if ttl is not None and not 0 < ttl < math.inf:
-        raise UsageError("a claim's time to live must be above 0", "Give one such as 30m.")
+        raise UsageError(
+            f"a claim's time to live must be above 0 and finite, not {ttl:g}",
+            "Give one such as 30m, or none for no limit.",
+        )
     if owner and len(owner) > MAX_OWNER_LENGTH:
         raise UsageError(f"an owner's name has at most {MAX_OWNER_LENGTH} characters")
     thread = threading.get_native_id()

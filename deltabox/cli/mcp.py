@@ -17,7 +17,7 @@ from deltabox.cli.output import note
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import UnavailableError, UsageError
 from deltabox.sdk import preparing
-from deltabox.session.starting import Settings
+from deltabox.session.starting import Settings, require_forkable
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -34,6 +34,8 @@ def run(args: Namespace) -> int:
     if args.gate is not None and not args.allow_commit:
         raise UsageError("--gate needs --allow-commit", "See 'deltabox mcp --help'.")
     require_command(args.gate, "gate")
+    if args.gate:
+        require_forkable(args.view, "a gate")
     if find_spec("mcp") is None:
         raise UnavailableError(
             "the MCP server needs the package 'mcp'", "Install deltabox with its 'mcp' extra."

@@ -13,7 +13,7 @@ deltabox.publish.abort deltabox.publish.checkpoints deltabox.publish.commit delt
 deltabox.publish.settling deltabox.publish.sync deltabox.publish.git.ignore
 deltabox.review.patch deltabox.review.summary deltabox.review.terminal
 deltabox.runtime.views deltabox_fs.clone deltabox_fs.fuse.client deltabox_fs.delta.delta
-deltabox_isolation.probe deltabox.publish.git.publisher
+deltabox.runtime.fuse_library deltabox_isolation.probe deltabox.publish.git.publisher
 """
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 from contextlib import suppress
 
 from deltabox.errors import UsageError
@@ -20,7 +21,10 @@ class ResultFile:
             if os.path.exists(path) and (path.startswith("/dev/") or not os.path.isfile(path)):
                 self._fd = os.open(path, os.O_WRONLY | os.O_APPEND)
                 return
-            directory, self._name = os.path.split(os.path.realpath(path))
+            directory, self._name = os.path.split(real := os.path.realpath(path))
+            with suppress(FileNotFoundError):  # a name that is too long raises here
+                if stat.S_ISDIR(os.stat(real).st_mode):
+                    raise IsADirectoryError(0, "Is a directory" if path else "The name is empty")
             self._fd = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
             if not os.access(directory, os.W_OK):
                 os.close(self._fd)

@@ -28,7 +28,7 @@ from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.sdk import preparing
 from deltabox.sdk.project import Project
 from deltabox.sdk.session import Session
-from deltabox.session.starting import Settings
+from deltabox.session.starting import Settings, require_forkable
 
 _NEEDS = {
     "sync": "commit",
@@ -88,6 +88,8 @@ def _run(args: Namespace, report: Report) -> int:
             name = arguments.session_name(args)
             session = preparing.start_or_join(project, name, settings, _note_lost_hooks)
         report["session"] = session.name
+        if args.gate:
+            require_forkable(preparing.view_of(session), "a gate")
         for notice in session.notices:
             note(notice)
         if args.checkpoint:
@@ -121,12 +123,16 @@ def _check(args: Namespace) -> None:
         )
     args.rest = args.rest or tuple(args.words)
     for flag, needed in _NEEDS.items():
-        if getattr(args, flag) not in (None, False) and not getattr(args, needed):
+        if _is_given(getattr(args, flag)) and not _is_given(getattr(args, needed)):
             message = f"--{flag} needs --{needed}".replace("_", "-")
             raise UsageError(message, "See 'deltabox run --help'.")
     running.environment_of(args)
-    if landing.wants_landing(args) and args.gate and args.view == "direct":
-        raise UsageError("--gate needs a fork, which a direct session lacks", "Use another view.")
+    if landing.wants_landing(args) and args.gate:
+        require_forkable(args.view, "a gate")
+
+
+def _is_given(value: object) -> bool:
+    return value is not None and value is not False  # 0 equals False
 
 
 def _claim(project: Project, args: Namespace) -> AbstractContextManager[object]:

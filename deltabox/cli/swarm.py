@@ -25,7 +25,7 @@ from deltabox.sdk.failures import error_json
 from deltabox.sdk.process import Request
 from deltabox.sdk.results import Attempt, SwarmResult
 from deltabox.sdk.session import Session
-from deltabox.session.starting import Settings
+from deltabox.session.starting import Settings, require_forkable
 from deltabox.text import printable
 
 _LONGEST_LINE = 8192
@@ -52,6 +52,7 @@ def run(args: Namespace) -> int:
         raise UsageError("no command was given", "Write: deltabox swarm -n 3 -- CMD...")
     if args.message is not None and not args.commit:
         raise UsageError("--message needs --commit", "See 'deltabox swarm --help'.")
+    require_forkable(args.view, "a swarm")
     project, env = arguments.project_of(args), running.environment_of(args)
     command = running.command_of(args)
     settings = Settings(args.view, policy_options(args), command=command)

@@ -38,6 +38,7 @@ from deepagents.backends.utils import (
 import deltabox
 from deltabox import aio
 from deltabox.integrations._transcript import Transcript
+from deltabox.runtime.command import require_timeout
 
 __all__ = ["DeltaboxBackend"]
 
@@ -57,6 +58,7 @@ class DeltaboxBackend(SandboxBackendProtocol):
     """
 
     def __init__(self, session: deltabox.Session, *, timeout: float | None = 120) -> None:
+        require_timeout(timeout)
         self._session, self._files, self._timeout = session, session.files, timeout
         directory = tempfile.mkdtemp(prefix="deltabox-notes-")
         weakref.finalize(self, shutil.rmtree, directory, ignore_errors=True)
@@ -233,7 +235,8 @@ class DeltaboxBackend(SandboxBackendProtocol):
         result = self._session.exec(argv, timeout=_SEARCH_SECONDS, on_output=keep, max_output=1000)
         if result.status > 1 and not (kept or result.timed_out):
             raise deltabox.DeltaboxError(result.failure or result.stderr.decode(errors="replace"))
-        return kept.decode(errors="replace"), result.timed_out or len(kept) > _SEARCH_BYTES
+        cut = result.timed_out or len(kept) > _SEARCH_BYTES
+        return kept.decode(errors="backslashreplace"), cut
 
 
 def _is_note(path: str) -> bool:
@@ -245,7 +248,7 @@ def _below(name: str, top: str) -> str:
 
 
 def _outer(path: str) -> str:
-    return "/" + os.fsencode(path.removeprefix("./")).decode(errors="replace")
+    return "/" + os.fsencode(path.removeprefix("./")).decode(errors="backslashreplace")
 
 
 def _entry(info: deltabox.FileInfo) -> FileInfo:

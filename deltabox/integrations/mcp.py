@@ -16,8 +16,11 @@ import deltabox
 from deltabox import aio
 from deltabox._version import __version__
 from deltabox.aio._bridge import Call
-from deltabox.integrations._transcript import MAX_BYTES, Transcript
+from deltabox.integrations._transcript import MAX_BYTES, Transcript, spelled, whole_characters
 from deltabox.publish.blobs import is_binary
+from deltabox.sdk.landing import require_command
+from deltabox.sdk.preparing import view_of
+from deltabox.session.starting import require_forkable
 
 __all__ = ["create_server"]
 
@@ -49,6 +52,9 @@ def create_server(
     gate: str | Sequence[str] | None = None,
 ) -> MCPServer:
     """With `allow_commit` there is a commit tool, which lands only what passes `gate`, if given."""
+    require_command(gate, "gate")
+    if allow_commit and gate is not None:
+        require_forkable(view_of(session), "a gate")
     who = "you call commit" if allow_commit else "a person has reviewed the diff and committed it"
     instructions = _INSTRUCTIONS.format(root=_valid(session.project.root), who=who)
     server = MCPServer(
@@ -104,13 +110,14 @@ class _Tools:
         for line in lines[offset : offset + limit]:
             if shown and size + len(line) > MAX_BYTES:
                 break
+            is_long = len(line) > MAX_BYTES
             shown.append(
-                line if len(line) <= MAX_BYTES else line[:MAX_BYTES] + b"[line cut short]\n"
+                whole_characters(line[:MAX_BYTES]) + b"[line cut short]\n" if is_long else line
             )
             size += len(line)
         end = offset + len(shown)
         more = f"\n[{len(lines) - end:,} more lines: read on with offset {end}]"
-        return b"".join(shown).decode(errors="replace") + (more if end < len(lines) else "")
+        return spelled(b"".join(shown)) + (more if end < len(lines) else "")
 
     async def list_files(self, path: str = ".") -> str:
         """List a directory. The names of directories end in a slash."""
@@ -202,4 +209,4 @@ def _listing(lines: Sequence[str]) -> str:
 
 def _valid(text: str) -> str:
     """A name that is not UTF-8 cannot be sent as it is."""
-    return os.fsencode(text).decode(errors="replace")
+    return os.fsencode(text).decode(errors="backslashreplace")

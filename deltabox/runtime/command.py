@@ -176,12 +176,16 @@ def start_command(session: SessionPaths, spec: CommandSpec) -> Command:
         return Command(wire.Message("run", terms, [*streams, helper.fileno()]), grant, log)
 
 
+def require_timeout(timeout: float | None) -> None:
+    if timeout is not None and not timeout > 0:
+        raise UsageError(
+            f"a timeout must be above zero, not {timeout:g}", "Leave it out for no limit."
+        )
+
+
 def _milliseconds(timeout: float | None) -> int:
-    if timeout is None:
-        return 0
-    if not timeout > 0:
-        raise UsageError(f"a timeout must be above zero, not {timeout}")
-    return math.ceil(min(timeout * 1000, _MAX_TIMEOUT_MS))
+    require_timeout(timeout)
+    return 0 if timeout is None else math.ceil(min(timeout * 1000, _MAX_TIMEOUT_MS))
 
 
 def _checked_lists(spec: CommandSpec) -> tuple[bytes, bytes, bytes]:

@@ -8,12 +8,13 @@ from typing import Protocol
 
 import trio
 
+from deltabox.errors import UnavailableError
 from deltabox.policy.confine import confinement
 from deltabox.policy.home import home_directory
 from deltabox.policy.model import Policy
 from deltabox.publish.git.locate import borrowed_stores
 from deltabox.publish.git.pointers import has_pointers, redirect
-from deltabox.runtime import facts
+from deltabox.runtime import facts, fuse_library
 from deltabox.runtime.views import open_view, view_config
 from deltabox.state.layout import SessionPaths
 from deltabox.state.locks import operation_lock
@@ -32,6 +33,11 @@ class _ViewServer(Protocol):
 
 class Enclosure:
     def __init__(self, session: SessionPaths, record: SessionRecord, policy: Policy) -> None:
+        if record.view == "fuse" and (obstacle := fuse_library.import_server()):
+            raise UnavailableError(
+                f"session '{session.name}' has the fuse view, and {obstacle}",
+                f"No work is lost: diff, commit and abort work without it. {fuse_library.REMEDY}",
+            )
         self.session, self.record, self.policy = session, record, policy
         self.home = home_directory(session.project, policy)
         self._config = view_config(session, record, policy)

@@ -23,7 +23,7 @@ def import_sparingly() -> None:
         ctypes.util.find_library = find_library
     unknown = {"version": _no_version, "PackageNotFoundError": LookupError}
     # A session that needs FUSE will say what is missing.
-    with suppress(ImportError, OSError), _standing_in("importlib.metadata", **unknown):
+    with suppress(Exception), _standing_in("importlib.metadata", **unknown):
         import_module("pyfuse3")
 
 

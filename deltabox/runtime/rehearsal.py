@@ -20,7 +20,7 @@ _ROUNDS = 10
 def load_essentials() -> None:
     """What the first helper would otherwise do itself."""
     sandbox.warm()
-    with suppress(ImportError, OSError):  # a session that needs FUSE will say so
+    with suppress(Exception):  # a session that needs FUSE will say so
         from deltabox_fs.fuse import server
 
         server.warm()

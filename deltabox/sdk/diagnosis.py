@@ -4,11 +4,11 @@ import os
 import platform
 import shutil
 import subprocess
-import sys
 import tempfile
 from typing import Any, NamedTuple
 
 from deltabox._version import __version__
+from deltabox.runtime import fuse_library
 from deltabox.sdk.failures import EXPLAINABLE, explained
 from deltabox.session.registry import check_format
 from deltabox.state.layout import state_directory
@@ -49,13 +49,10 @@ def diagnose() -> Diagnosis:
 
 
 def _with_its_library(facility: Facility) -> Facility:
-    if facility.id == "fuse" and facility.available and sys.platform == "linux":
-        try:
-            import pyfuse3  # noqa: F401
-        except ImportError as error:
-            remedy = "Install libfuse3 (package fuse3), then reinstall deltabox."
-            return Facility("fuse", False, f"pyfuse3 does not load: {error}", remedy)
-    return facility
+    if facility.id != "fuse" or not facility.available:
+        return facility
+    obstacle = fuse_library.library_obstacle(state_directory(), cached=False)
+    return facility if obstacle is None else Facility("fuse", False, obstacle, fuse_library.REMEDY)
 
 
 def _launcher() -> Facility:

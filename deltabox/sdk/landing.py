@@ -14,6 +14,7 @@ from deltabox.faults import point
 from deltabox.publish.changeset import empty_digest
 from deltabox.publish.log import Log
 from deltabox.publish.results import CommitResult, Conflict, Reason
+from deltabox.runtime.command import require_timeout
 from deltabox.sdk import cancellation, gating, process
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.process import MAX_OUTPUT, OnOutput, Piped, Request
@@ -44,18 +45,21 @@ class Terms(NamedTuple):
     resolver_stdout: int | None = None
 
     def check(self) -> None:
-        if not 1 <= self.rounds <= MAX_ROUNDS:
+        if self.rounds not in range(1, MAX_ROUNDS + 1):
             raise UsageError(f"there can be 1 to {MAX_ROUNDS} rounds", "The default is 3.")
-        if self.timeout is not None and not self.timeout > 0:
-            raise UsageError("a timeout must be above zero", "Leave it out for no limit.")
+        require_timeout(self.timeout)
         require_command(self.gate, "gate")
         require_command(self.on_conflict, "resolver")
 
 
 def require_command(command: str | Sequence[str] | None, what: str) -> None:
     """An unset shell variable must not become a gate that everything passes."""
-    if command is not None and not "".join(command).strip():
+    if command is None:
+        return
+    if not (text := "".join(command)).strip():
         raise UsageError(f"the {what} is empty", "Give a command, or leave it out.")
+    if "\0" in text:
+        raise UsageError(f"the {what} holds a NUL character", "No command can. Take it out.")
 
 
 def how_it_failed(result: CommandResult) -> str:

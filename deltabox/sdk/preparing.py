@@ -18,6 +18,7 @@ from deltabox.session.checkpoints import Checkpoint
 from deltabox.session.ending import OnLoss
 from deltabox.session.remains import remains
 from deltabox.session.starting import Settings, require_settings
+from deltabox.state.record import ViewKind
 
 # How long a fresh session that was kept stays, if it has nothing pending.
 FRESH_TTL_SECONDS = 3600.0
@@ -59,6 +60,13 @@ def has_pending(session: Session) -> bool:
     return False
 
 
+def view_of(session: Session) -> ViewKind | None:
+    """For a `default` that is not live, the view that it was asked to start with."""
+    with suppress(names.NoSessionError), session._handle.held() as held:
+        return held.record.view
+    return session._handle.settings.view
+
+
 def diff_unfolded(session: Session, paths: Paths | None) -> Diff:
     """Quicker than `session.diff`, for output in which no `ignored_directory` shows."""
     from deltabox.sdk.inspecting import pending_diff
@@ -72,8 +80,7 @@ def end_if_empty(session: Session) -> None:
 
 def throw_away(session: Session) -> bool:
     """End a session with no way back, unless its changes lie in the project itself."""
-    with session._handle.held() as held:
-        direct = held.record.view == "direct"
+    direct = view_of(session) == "direct"
     if not direct:
         session.stop(force=True)
     return not direct

@@ -1,5 +1,6 @@
 """Commands in a session, with their input and output in this process."""
 
+import math
 import os
 import selectors
 import threading
@@ -84,7 +85,7 @@ class _Tail:
 
     def add(self, data: bytes) -> None:
         self.kept += data
-        excess = max(len(self.kept) - self._limit, 0)
+        excess = int(max(len(self.kept) - self._limit, 0))  # a caller may write 1e6
         del self.kept[:excess]
         self.dropped += excess
 
@@ -100,8 +101,11 @@ class Piped:
         on_output: OnOutput | None,
         max_output: int,
     ) -> None:
-        if max_output < 0:
-            raise UsageError("max_output cannot be negative", "Give 0 to keep no output.")
+        if not max_output >= 0:
+            raise UsageError(
+                f"max_output cannot be negative or nan, and is {max_output}",
+                "Give 0 to keep no output.",
+            )
         spec = request.spec(handle)
         self._handle, self._on_output = handle, on_output
         self._tails: dict[int, _Tail] = {}
@@ -222,11 +226,13 @@ class Process:
 
     def wait(self, timeout: float | None = None) -> CommandResult:
         """Raises TimeoutError if the command still runs after `timeout` seconds, and lets it."""
+        if timeout is not None and math.isnan(timeout):
+            raise UsageError("a timeout cannot be nan", "Leave it out for no limit.")
         woken = threading.Event()
         self._waiters.append(woken)
         with cancellation.on_cancel(woken.set):
             if not self._ended.is_set():
-                woken.wait(timeout)
+                woken.wait(timeout and min(timeout, threading.TIMEOUT_MAX))
         self._waiters.remove(woken)
         cancellation.check()
         if (result := self.poll()) is None:

@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, TypeAlias
 
 from deltabox.errors import DeltaboxError, UsageError
+from deltabox.runtime.command import require_timeout
 from deltabox.sdk import cancellation, gating
 from deltabox.sdk.cancellation import Cancellation, Cancelled
 from deltabox.sdk.failures import explaining
@@ -40,9 +41,10 @@ class Swarm:
         gate: str | Sequence[str] | None,
         on_output: OnForkOutput | None,
     ) -> None:
-        if not 1 <= n <= MAX_FORKS:
+        if n not in range(1, MAX_FORKS + 1):
             raise UsageError(f"a swarm has 1 to {MAX_FORKS} forks, not {n}", "Try 3.")
         require_command(gate, "gate")
+        require_timeout(request.timeout)
         self._source, self._n, self._request, self._gate = source, n, request, gate
         self._on_output = on_output
         self._printing = threading.Lock()

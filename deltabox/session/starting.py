@@ -41,7 +41,7 @@ def start(session: SessionPaths, settings: Settings) -> Started:
 
     project = session.project
     require_suitable(project.root, project.state)
-    view, why = choose_view(settings.view)
+    view, why = choose_view(settings.view, project.state)
     policy = load_policy(project, settings.policy, command=settings.command)
     record = SessionRecord(
         id=_new_id(),
@@ -78,15 +78,20 @@ def require_settings(held: Held, settings: Settings) -> None:
         reconcile(held.paths, settings.policy)
 
 
+def require_forkable(view: ViewKind | None, needed_by: str | None = None) -> None:
+    if view == "direct":
+        need = f"{needed_by} needs a fork, and " if needed_by else ""
+        raise UsageError(
+            f"{need}a direct session cannot be forked: it works in the project itself",
+            "Start the session with another view.",
+        )
+
+
 def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> SessionRecord:
     from deltabox.publish import checkpoints
 
     with holding(source, id=source_id) as held:
-        if held.record.view == "direct":
-            raise UsageError(
-                "a direct session cannot be forked: it works in the project itself",
-                "Start the session with another view.",
-            )
+        require_forkable(held.record.view)
     with admitted(target, held.record.view), holding(source, id=held.record.id) as held:
         record = held.record._replace(
             id=_new_id(),
@@ -105,7 +110,7 @@ def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> S
     return record
 
 
-def choose_view(wanted: str | None) -> tuple[ViewKind, tuple[str, ...]]:
+def choose_view(wanted: str | None, state: str) -> tuple[ViewKind, tuple[str, ...]]:
     """The view to use, and a line saying why if that is not this platform's usual one."""
     if wanted is not None and wanted not in VIEW_KINDS:
         raise UsageError(f"there is no '{wanted}' view", f"Choose from {', '.join(VIEW_KINDS)}.")
@@ -114,9 +119,10 @@ def choose_view(wanted: str | None) -> tuple[ViewKind, tuple[str, ...]]:
     if wanted == "clone" or (wanted is None and sys.platform != "linux"):
         return "clone", ()
 
+    from deltabox.runtime.fuse_library import library_obstacle
     from deltabox_isolation.probe import fuse_obstacle
 
-    obstacle = fuse_obstacle()
+    obstacle = fuse_obstacle() or library_obstacle(state)
     if obstacle is None:
         return "fuse", ()
     if wanted == "fuse":

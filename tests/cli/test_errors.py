@@ -56,6 +56,13 @@ def test_every_verb_has_help(call, verb):
         ("run a -- ls", "-s a"),
         ("run --sync -- true", "--sync needs --commit"),
         ("run --lock-wait 1s -- true", "--lock-wait needs --lock-paths"),
+        ("run --lock-ttl 0 -- true", "--lock-ttl needs --lock-paths"),
+        ("run --lock-paths src --lock-ttl 0 -- true", "above 0"),
+        ("run --lock-paths src --lock-ttl inf -- true", "not a duration"),
+        ("run --result= -- true", "empty"),
+        pytest.param(f"run --result {'r' * 300} -- true", "too long", id="long result"),
+        ("swarm -n 2 --view direct -- true", "a swarm needs a fork"),
+        ("mcp --view direct --allow-commit --gate true", "a gate needs a fork"),
         ("run --commit --abort -- true", "not allowed with"),
         ("run --timeout soon -- true", "not a duration"),
         ("run --timeout 0 -- true", "more than zero"),
@@ -149,7 +156,7 @@ def test_a_full_disk_keeps_the_work(box):
         (small / "filler").unlink()
         box.run("commit")
         box.stop_helpers()
-        shutil.rmtree(small / "state")
+        shutil.rmtree(small / "state", ignore_errors=True)  # the trash remover may be at work
     assert box.read("x") == "work"
 
 

@@ -199,3 +199,9 @@ def test_bad_flags_are_refused_before_anything_runs(box):
     ):
         assert box.run("run", *flags, "--", "echo", "ran", status=2).stdout == ""
     box.run("commit", "--gate", "true", "--", "lib.sh", status=2)
+
+
+def test_a_gate_is_refused_before_the_command_runs_in_a_session_that_is_direct_already(box):
+    box.run("session", "start", "--name", "d", "--view", "direct")
+    refused = box.run("run", "-s", "d", "--commit", *GATE, "--", "touch", "ran", status=2)
+    assert "a gate needs a fork" in refused.stderr and not (box.project / "ran").exists()

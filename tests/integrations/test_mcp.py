@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from deltabox import UsageError
 from tests.support.facilities import require
 
 
@@ -75,6 +76,37 @@ def test_a_client_edits_the_project_and_sees_the_diff_but_cannot_publish(box, ru
     events = box.json("history")["events"]
     assert {event["actor"] for event in events} == {"mcp"}
     assert events[-1]["status"] == "cancelled"
+
+
+def test_bytes_that_are_not_utf8_are_pointed_out_and_survive_an_edit(box, run):
+    box.write({"old.txt": b"caf\xe9\nprice\n", "long.txt": "x" + "\xe9" * 70_000 + "x"})
+
+    async def main():
+        async with connected(box, "-s", "agent") as (call, _):
+            for text in (
+                await call("read_file", path="old.txt"),
+                await call("exec", command="cat old.txt"),
+            ):
+                assert text.startswith("caf\\xe9\nprice\n") and "not UTF-8" in text
+            for text in (
+                await call("read_file", path="long.txt"),
+                await call("exec", command="cat long.txt"),
+            ):
+                assert "\\x" not in text  # a cut leaves no half of a character
+            await call("edit_file", path="old.txt", old="price", new="cost")
+
+    run(main)
+    box.run("commit", "agent")
+    assert (box.project / "old.txt").read_bytes() == b"caf\xe9\ncost\n"
+
+
+def test_a_server_is_not_made_with_a_gate_that_could_never_judge(project, run):
+    from deltabox.integrations.mcp import create_server
+
+    session = project.create(view="direct")
+    for gate, why in (("true", "needs a fork"), (" ", "empty")):
+        with pytest.raises(UsageError, match=why):
+            create_server(session, allow_commit=True, gate=gate)
 
 
 def test_the_commit_tool_lands_only_through_the_gate(box, run):

@@ -23,11 +23,12 @@ def _node_id_offset() -> int:
     probe, marker = pyfuse3.EntryAttributes(), 0x1122334455667788
     probe.st_ino = pyfuse3.InodeT(marker)
     words = (ctypes.c_uint64 * (type(probe).__basicsize__ // 8)).from_address(id(probe))
-    offset = list(words).index(marker)
-    words[offset] = 0
-    if probe.st_ino not in (0, marker) or list(words).count(marker) != 1:
-        raise ImportError("this version of pyfuse3 lays out EntryAttributes in an unknown way")
-    return offset * 8
+    if list(words).count(marker) == 2:
+        offset = list(words).index(marker)
+        words[offset] = 0
+        if probe.st_ino in (0, marker):
+            return offset * 8
+    raise ImportError("this version of pyfuse3 lays out EntryAttributes in an unknown way")
 
 
 _NODE_ID_OFFSET = _node_id_offset()
