@@ -3,10 +3,13 @@
 Packing refs, refreshing the index and repacking objects change many files and no value.
 """
 
+import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from deltabox.publish.blobs import chunks
 from deltabox.publish.git import refs
 from deltabox.publish.git.config import Config, Values, is_harmless
 from deltabox.publish.git.index import Entry, Index, Stages, check_entry, same_tree
@@ -25,6 +28,7 @@ class Hold(NamedTuple):
     reason: str  # for programs
     detail: str | None  # for people; None if the change is deltabox's own, and is not reported
     allowable: bool = False  # whether --allow-git-hooks lets it through
+    is_data: bool = False  # the session may have the only copy, and so lives on
 
 
 _ALLOW = "; commit with --allow-git-hooks if you trust it"
@@ -32,8 +36,11 @@ HOOK = Hold("git_hook", "it can make git run a program" + _ALLOW, True)
 RISKY_CONFIG = Hold("git_config", "this setting may make git run a program" + _ALLOW, True)
 REPLACEMENT = Hold("git_hook", "it makes git show one object in place of another" + _ALLOW, True)
 FIXED_CONFIG = Hold("git_config", "it would change where or how git stores the repository")
-UNKNOWN = Hold("git_file", "deltabox does not know what git makes of this file")
-ELSEWHERE = Hold("git_file", "it belongs to a work tree outside the project")
+TOOL = Hold(
+    "git_file", "it is another program's data, and stays in the session" + _ALLOW, True, True
+)
+UNKNOWN = Hold("git_file", "deltabox does not know what git makes of this file", is_data=True)
+ELSEWHERE = Hold("git_file", "it belongs to a work tree outside the project", is_data=True)
 QUIET = Hold("git_file", None)
 
 
@@ -67,6 +74,7 @@ class Delta:
         self.files: list[tuple[Change, Hold | None]] = []
         self.links: dict[bytes, bytes] = {}
         self.objects: list[Change] = []
+        self.large_files: list[Change] = []  # those of `objects` that are new to Git LFS
         self.stash_changed = False
         self.unfinished: str | None = None
         self._format: str | None = None
@@ -78,10 +86,16 @@ class Delta:
         settings = (setting for file in self.settings.values() for setting in file.values())
         return (
             bool(self.refs or self.checkouts or self.links or self.stash_changed or self.unfinished)
+            or bool(self.large_files)
             or any(setting.hold is None for setting in settings)
             or any(hold is None for _, hold in self.files)
             or self.shallow[0] > self.shallow[1]
         )
+
+    @property
+    def holds_data(self) -> bool:
+        """Whether a plain commit holds back something other than hooks, config and removals."""
+        return any(hold and hold.is_data and change.now for change, hold in self.files)
 
     @property
     def object_format(self) -> str:
@@ -113,6 +127,11 @@ class Delta:
             role, owner = self.layout.role(self.common, change.path)
             (private[owner] if owner else shared)[role].append(change)
         self.objects = [change for change in shared[Role.OBJECT] if change.now]
+        self.large_files = [
+            change
+            for change in self.objects
+            if change.base is None and change.path.startswith(self.common + b"/lfs/")
+        ]
         self._read_refs(shared)
         self.shallow: tuple[frozenset[bytes], ...] = (frozenset(), frozenset())
         if shared[Role.SHALLOW]:
@@ -203,6 +222,11 @@ class Delta:
         for change in roles[Role.DATA]:
             plain = change.now is None or change.now.kind is Kind.FILE
             self._add_file(change, None if plain else UNKNOWN)
+        for change in roles[Role.ANNEXED]:
+            self._add_file(change, None if _is_new_annexed(change) else TOOL)
+        for change in roles[Role.TOOL]:
+            plain = change.now is None or change.now.kind is Kind.FILE
+            self._add_file(change, TOOL if plain else UNKNOWN)
         for change in roles[Role.HOOK]:
             special = change.now and change.now.kind not in (Kind.FILE, Kind.SYMLINK)
             self._add_file(change, UNKNOWN if special else HOOK)
@@ -241,6 +265,20 @@ class Delta:
         elif key.startswith(b"extensions.") and hold:
             hold = None if key == b"extensions.objectformat" and self.is_new else FIXED_CONFIG
         return Setting(old, new, hold)
+
+
+def _is_new_annexed(change: Change) -> bool:
+    """Whether this adds a file that holds what its name says."""
+    if change.base or not change.now or change.now.kind is not Kind.FILE:
+        return False
+    return os.path.basename(change.path).partition(b"--")[2][:64] == sha256_of(change.now)
+
+
+def sha256_of(version: Version) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in chunks(version):
+        digest.update(chunk)
+    return digest.hexdigest().encode()
 
 
 def _digested(version: Version | None) -> Version | None:

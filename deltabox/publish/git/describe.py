@@ -38,7 +38,8 @@ def fingerprint(delta: Delta) -> bytes:
         for path, (_, new) in checkout.staged.items()
     ]
     stash = refs.reflog(delta.ours, delta.common + b"/logs/" + refs.STASH) * delta.stash_changed
-    facts = [*_changes(delta), *staged, *stash, *delta.links.items()]
+    large = [change.path for change in delta.large_files]
+    facts = [*_changes(delta), *staged, *stash, *large, *delta.links.items()]
     return repr(facts).encode(errors="backslashreplace") if facts else b""
 
 
@@ -62,6 +63,8 @@ def _changes(delta: Delta) -> Iterator[GitChange]:
         yield change(common, "ref", name, values, REPLACEMENT)
     if delta.stash_changed and refs.STASH not in delta.refs:
         yield change(common, "file", b"stash list", (b"old", b"new"), None)
+    if delta.large_files:
+        yield change(common, "file", b"lfs/objects", (None, b"new"), None)
     if delta.shallow[0] > delta.shallow[1]:
         yield change(common, "file", b"shallow", (b"old", b"new"), None)
     for private, checkout in delta.checkouts.items():

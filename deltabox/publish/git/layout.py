@@ -40,6 +40,8 @@ class Role(Enum):
     SHALLOW = auto()
     CONFIG = auto()
     DATA = auto()  # git only reads it as text
+    ANNEXED = auto()  # git-annex's copy of a file, named by its SHA-256
+    TOOL = auto()  # another program's, such as git-crypt's keys: git does not read it
     HOOK = auto()  # can make git run a program
     UNKNOWN = auto()
 
@@ -65,6 +67,13 @@ _COMMON = [
     (Role.OBJECT, rb"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[^/]+\.(pack|idx))"),
     (Role.OBJECT, rb"lfs/objects/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{64}"),
     (Role.UNKNOWN, rb"objects/info/(http-)?alternates"),
+    (Role.DATA, rb"rr-cache/[0-9a-f]+/(pre|post)image(\.\d+)?"),
+    (Role.ANNEXED, rb"annex/objects/\w+/\w+/(SHA256E?-s\d+--[0-9a-f]{64}[^/]*)/\1"),
+    (
+        Role.PASSING,  # git-annex makes these again from its branch and the index
+        rb"annex/(.*\.lck|index|sentinal(\.cache)?|(merged|ignored)refs|(smudge|restage)\.log"
+        rb"|keysdb(\.cache|\.tmp)?(/.*)?|(fsck|transfer)/.*)",
+    ),
     (Role.PASSING, rb"(objects|lfs|rr-cache)/.*|info/refs|gc\.(log|pid)|packed-refs\.new"),
     (Role.REF, rb"refs/.*"),
     (Role.PACKED_REFS, rb"packed-refs"),
@@ -75,6 +84,13 @@ _COMMON = [
     (Role.HOOK, rb"hooks/.*|info/attributes"),
 ]
 _LINKED = [(Role.LINK, rb"commondir|gitdir"), (Role.DATA, rb"locked")]
+# A name that no filesystem takes for one of git's own.
+_TOOLS = re.compile(
+    rb"(?!(objects|refs|logs|hooks|info|modules|worktrees|remotes|branches|reftable|packed-refs"
+    rb"|config(\.worktree)?|commondir|gitdir|shallow|index|\w*HEAD|rebase-\w+|sequencer)(/|\Z))"
+    rb"[\w.-]*[\w-](/.*)?",
+    re.IGNORECASE | re.DOTALL,
+)
 _MODULES = re.compile(rb"(worktrees/[^/]+/)?modules/")
 
 
@@ -112,7 +128,8 @@ class Layout:
             for role, pattern in table:
                 if re.fullmatch(pattern, inner, re.DOTALL):
                     return role, None if table is _COMMON else private
-        return Role.UNKNOWN, None if rest is _COMMON else private
+        role = Role.TOOL if _TOOLS.fullmatch(inner) else Role.UNKNOWN
+        return role, None if rest is _COMMON else private
 
     def is_ours(self, private: bytes) -> bool:
         """Whether the work tree of this private directory lies in the project."""

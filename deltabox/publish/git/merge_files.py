@@ -1,7 +1,7 @@
 """Merging a repository's config, hooks and other plain files. The project wins a conflict."""
 
 from deltabox.publish.git.config import Config, Values
-from deltabox.publish.git.delta import ELSEWHERE, Delta, Hold
+from deltabox.publish.git.delta import Delta, Hold
 from deltabox.publish.git.outcome import DIRECTORY, Outcome
 from deltabox.publish.git.scratch import lines
 from deltabox.publish.git.sides import Unsupported
@@ -32,6 +32,7 @@ def merge_files(delta: Delta, out: Outcome, cut_at: set[bytes], *, allow_hooks: 
         if same(now, change.now):
             continue
         contested = not same(now, change.base)
+        is_data = hold is not None and hold.is_data
         hold = holds(hold) or (Hold("git_file", _CONTESTED) if contested else None)
         plain = change.now and change.now._replace(mode=change.now.mode & 0o777, link=0, xattrs=())
         if hold is None:
@@ -39,8 +40,8 @@ def merge_files(delta: Delta, out: Outcome, cut_at: set[bytes], *, allow_hooks: 
             continue
         out.report(change.path, hold)
         out.declined.add((delta.common, change.path[len(delta.common) + 1 :]))
-        out.keeps_objects |= hold is ELSEWHERE
-        if hold.detail != _CONTESTED:
+        out.keeps_objects |= is_data
+        if is_data or hold.detail != _CONTESTED:
             out.kept[change.path] = plain
             if contested:
                 out.kept_bases[change.path] = change.base

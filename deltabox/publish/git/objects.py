@@ -5,15 +5,13 @@ old commit holds. git packs what is needed and unpacks it again, which names eac
 content, and then checks that nothing is missing. So a repack in the session publishes nothing.
 """
 
-import hashlib
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from deltabox.publish.blobs import chunks
 from deltabox.publish.git import refs
 from deltabox.publish.git.config import Config
-from deltabox.publish.git.delta import Delta
+from deltabox.publish.git.delta import Delta, sha256_of
 from deltabox.publish.git.refs import Refs
 from deltabox.publish.git.report import GitCommit
 from deltabox.publish.git.scratch import ScratchGit, lines
@@ -55,6 +53,7 @@ class Objects:
     def stage(self, staging: Staging, project: Side) -> None:
         """Raises Unsupported if something that the session's refs need is missing or damaged."""
         delta = self._delta
+        self._stage_large_files(staging)
         needed, commits, logged = self._wanted()
         deepened = set(delta.shallow[0] - delta.shallow[1])
         if not needed and not deepened:
@@ -81,7 +80,6 @@ class Objects:
             version = Version.of(os.stat(source), source)._replace(mode=0o444, hold=Hold.MOVABLE)
             self.staged[b"%s/objects/%s" % (delta.common, name)] = staging.add(version)
             os.unlink(source)  # it may share the staged file's inode, whose ctime must then rest
-        self._stage_large_files(staging)
 
     def _wanted(self) -> tuple[set[bytes], set[bytes], set[bytes]]:
         """The objects that must exist, those of them that must be commits, and those in reflogs."""
@@ -127,13 +125,10 @@ class Objects:
 
     def _stage_large_files(self, staging: Staging) -> None:
         """Git LFS names each file by its SHA-256."""
-        for path, _, now, _, _ in self._delta.objects:
-            if now and now.kind is Kind.FILE and path.startswith(self._delta.common + b"/lfs/"):
+        for path, _, now, _, _ in self._delta.large_files:
+            if now and now.kind is Kind.FILE:
                 staged = staging.add(now._replace(mode=0o644, link=0, xattrs=()))
-                digest = hashlib.sha256()
-                for chunk in chunks(staged):
-                    digest.update(chunk)
-                if digest.hexdigest().encode() != os.path.basename(path):
+                if sha256_of(staged) != os.path.basename(path):
                     raise Unsupported(f"{printable(path)} does not hold what its name says")
                 self.staged[path] = staged
 

@@ -41,8 +41,8 @@ class Publisher:
 
     @property
     def pending(self) -> bool:
-        stuck = any(root.problem for root in self._roots.roots)
-        return stuck or any(delta.pending for delta in self._deltas)
+        stuck = self._roots.holds_data or any(root.problem for root in self._roots.roots)
+        return stuck or any(delta.pending or delta.holds_data for delta in self._deltas)
 
     def changes(self, *, commits: bool) -> tuple[GitChange, ...]:
         found = [
@@ -82,10 +82,14 @@ class Publisher:
         skipped = set(skip)
         roots = [root for root in self._roots.roots if enclosing(root.path, skipped) is None]
         plan = self._merge(roots, tree, session, allow_hooks)
-        outcomes = self._outcomes.values()
-        steps = tuple(step for out in outcomes if out.writes for step in out.steps(staging))
-        locks = tuple(path for out in outcomes if out.writes for path in out.lock_files())
-        published = (c for root, out in self._outcomes.items() for c in _published(root, out))
+        outcomes = {
+            root: out
+            for root, out in self._outcomes.items()
+            if out.writes or any(delta.large_files for delta in root.deltas)
+        }
+        steps = tuple(step for out in outcomes.values() for step in out.steps(staging))
+        locks = tuple(path for out in outcomes.values() for path in out.lock_files())
+        published = (c for root, out in outcomes.items() for c in _published(root, out))
         point("git.planned")
         return plan._replace(steps=steps, lock_files=locks, published=tuple(published))
 
@@ -192,8 +196,6 @@ class Publisher:
 
 
 def _published(root: Root, out: Outcome) -> Iterator[GitChange]:
-    if not out.writes:
-        return
     for change in (change for delta in root.deltas for change in describe(delta)):
         if (os.fsencode(change.repository), change.name.encode()) not in out.declined:
             yield change._replace(held_back=None)

@@ -41,11 +41,15 @@ class Roots:
         self.files: list[Change] = []
         self.removed: list[bytes] = []  # the roots among `files`
         self.held_back: list[Held] = []  # for good: nothing will ever publish these
+        self.holds_data = False  # whether the session has written files below one of those
         grouped: defaultdict[bytes, list[Change]] = defaultdict(list)
         for change in changes:
             grouped[self._layout.root_of(change.path) or change.path].append(change)
         for path, group in grouped.items():
             self._sort(path, group)
+        if held := {each.path for each in self.held_back}:
+            written = (c.path for c in changes if c.now and c.now.kind is Kind.FILE)
+            self.holds_data = any(enclosing(parent(path), held) for path in written)
 
     def _sort(self, path: bytes, changes: list[Change]) -> None:
         base, ours = self._layout.base, self._layout.ours
