@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Container
 from functools import cache
 from typing import NamedTuple
@@ -112,9 +113,10 @@ class IgnoredDirectories:
             content = side.read(path) if version and version.size <= MAX_RULES_BYTES else None
         except (Unsupported, Stale, OSError):
             content = None
+        lines = re.split(rb"\r?\n", (content or b"").removeprefix(BOM_UTF8))  # as git reads them
         patterns = [
             (line, max(_NOT_LITERAL.split(line), key=len))
-            for line in (content or b"").splitlines()
+            for line in lines
             if line.strip() and len(line) <= _MAX_PATTERN_BYTES and not line.startswith(b"#")
             if len(re.findall(rb"\*+", line)) <= _MAX_WILDCARDS
         ]

@@ -27,8 +27,10 @@ def ignored(box):
         yield IgnoredDirectories(Unchanged(tree), bytes(box.project)).of
 
 
-def test_directories_are_ignored_as_git_ignores_them(box, ignored):
-    box.git_project({".gitignore": RULES, "a/.gitignore": "own\n"})
+@pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n"), ("", "\r")])
+def test_directories_are_ignored_as_git_ignores_them(box, ignored, start, end):
+    rules = (start + RULES.replace("\n", end)).encode()
+    box.git_project({".gitignore": rules, "a/.gitignore": "own\n"})
     box.write({".git/info/exclude": "excluded\n"} | {f"{d}/.f": "" for d in DIRECTORIES})
     expected = box.host(f"git check-ignore {' '.join(DIRECTORIES)}").split()
     assert [d for d in DIRECTORIES if ignored(d.encode())] == expected
