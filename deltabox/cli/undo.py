@@ -21,12 +21,18 @@ def configure(parser: ArgumentParser) -> None:
         help="its number in 'deltabox log' (default: the last one not yet undone)",
     )
     parser.add_argument("--durable", action="store_true", help="also survive a power loss")
+    parser.add_argument(
+        "--allow-git-hooks",
+        action="store_true",
+        help="also bring back a session's version of a file that git runs or reads as config",
+    )
     arguments.add_json(parser)
 
 
 def run(args: Namespace) -> int:
     project = arguments.project_of(args)
-    return report(lambda: project.undo(args.seq, durable=args.durable), _lines, as_json=args.json)
+    terms = {"durable": args.durable, "allow_git_hooks": args.allow_git_hooks}
+    return report(lambda: project.undo(args.seq, **terms), _lines, as_json=args.json)
 
 
 def _lines(result: CommitResult) -> Iterator[str]:

@@ -48,11 +48,12 @@ class Colourist:
 
     def _ask(self, question: bytes) -> Colours:
         with suppress(OSError, ValueError):
-            # -P keeps the current directory, which may be a project, off the import path.
+            # -E and -P keep PYTHONPATH and the current directory off the import path.
             worker = self._worker = self._worker or subprocess.Popen(
-                [sys.executable, "-P", os.path.join(os.path.dirname(__file__), "lexing.py")],
+                [sys.executable, "-EP", os.path.join(os.path.dirname(__file__), "lexing.py")],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                cwd="/",
                 start_new_session=True,
             )
             assert worker.stdin and worker.stdout

@@ -61,6 +61,20 @@ def leads_through(path: str, *directories: str) -> bool:
     return False
 
 
+def git_program(project: str | bytes, environ: Mapping[str, str] | None = None) -> str:
+    """The first git on PATH that no commit can have put there, for running outside any session.
+
+    An activated `.venv/bin` and a relative entry of PATH both lead into the project. With no other
+    git, the result is a path at which there is none, so that running it fails as usual.
+    """
+    for directory in filter(os.path.isabs, os.get_exec_path(environ)):
+        program = os.path.join(directory, "git")
+        is_program = os.access(program, os.X_OK) and os.path.isfile(program)
+        if is_program and not leads_through(program, os.fsdecode(project)):
+            return program
+    return "/nonexistent/git"
+
+
 def read_regular(path: str | bytes, limit: int, *, dir_fd: int | None = None) -> bytes | None:
     """Up to `limit` bytes of a regular file. None for a link, a FIFO or anything unreadable."""
     try:

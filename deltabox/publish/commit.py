@@ -15,6 +15,7 @@ from deltabox.publish.changeset import (
     require_matches,
     retrying,
 )
+from deltabox.publish.git import guard
 from deltabox.publish.log import Publication, Step
 from deltabox.publish.paths import enclosing
 from deltabox.publish.refusal import conflict_of, refusal
@@ -123,13 +124,13 @@ class _Commit:
                 CommitResult(),
             )
         surveyor = Surveyor(workspace, held, self._scratch)
-        survey = surveyor.survey(changes.changes)
+        survey = self._survey(surveyor, changes)
         if survey.contests and request.strategy:
             self._sync(held, Reconciler(surveyor, request.strategy), changes, survey)
             with self._collect() as merged:
                 changes = merged._replace(git=changes.git)
             surveyor = Surveyor(workspace, held, self._scratch)
-            survey = surveyor.survey(changes.changes)
+            survey = self._survey(surveyor, changes)
             if survey.contests:
                 raise Stale(survey.contests[0].change.path)
         if survey.contests:
@@ -137,6 +138,16 @@ class _Commit:
             result = CommitResult(conflicts=conflicts, held_back=tuple(survey.held_back))
             raise refusal(workspace.paths.name, "nothing was committed", result)
         return self._land(held, surveyor, changes, survey)
+
+    def _survey(self, surveyor: Surveyor, changes: ChangeSet) -> Survey:
+        """What git would run is judged under the lock, so no sibling can change its config."""
+        root = self._workspace.root
+        guarded = {} if self._request.allow_git_hooks else guard.held_back(root, changes)
+        survey = surveyor.survey(guard.without(changes.changes, guarded))
+        survey.held_back.extend(
+            HeldBack(os.fsdecode(path), *why) for path, *why in guarded.values()
+        )
+        return survey
 
     def _sync(
         self, held: Publishing, reconciler: Reconciler, changes: ChangeSet, survey: Survey
@@ -254,7 +265,8 @@ class _Commit:
             own=entry,
         )
         settling.clear_note(self._workspace.paths)
-        if not changes.whole:
+        waiting = {os.fsencode(each.path) for each in survey.held_back}
+        if not changes.whole or not waiting.isdisjoint(changes.git.directories()):
             result = settling.sync_git(self._workspace, changes, surveyor.tree, result)
         return result._replace(fast_forwarded=names(forwarded))
 

@@ -7,6 +7,7 @@ minimal long before it turns quadratic.
 import os
 from typing import NamedTuple, TypeVar
 
+from deltabox.policy.host import git_program
 from deltabox.publish.blobs import SNIFFED_BYTES, is_binary
 from deltabox.publish.scratch import Scratch
 from deltabox_fs.content import digested
@@ -68,19 +69,20 @@ def _merge_text(
         raise Unmergeable("it is binary")
     inputs = [scratch.hold_still(side) for side in sides]
     output = scratch.name()
-    overrode = not _merge_file(inputs, output)
-    if overrode and not (prefer_ours and _merge_file(inputs, output, b"--ours")):
+    git = git_program(scratch.project.root)
+    overrode = not _merge_file(git, inputs, output)
+    if overrode and not (prefer_ours and _merge_file(git, inputs, output, b"--ours")):
         raise Unmergeable("the edits overlap")
     return digested(scratch.version(output, like=ours)), overrode
 
 
-def _merge_file(inputs: list[bytes], output: bytes, *options: bytes) -> bool:
+def _merge_file(program: str, inputs: list[bytes], output: bytes, *options: bytes) -> bool:
     """Whether the merge was clean."""
     import subprocess
 
     # No repository and no configuration, so nothing that a session wrote can steer git.
     environment = {
-        "PATH": os.pathsep.join(filter(os.path.isabs, os.get_exec_path())),
+        "PATH": os.defpath,
         "GIT_DIR": os.devnull,
         "GIT_CONFIG_GLOBAL": os.devnull,
         "GIT_CONFIG_NOSYSTEM": "1",
@@ -88,7 +90,7 @@ def _merge_file(inputs: list[bytes], output: bytes, *options: bytes) -> bool:
     with open(output, "wb") as merged:
         try:
             git = subprocess.run(
-                [b"git", b"merge-file", b"--stdout", *options, *inputs],
+                [os.fsencode(program), b"merge-file", b"--stdout", *options, *inputs],
                 stdin=subprocess.DEVNULL,
                 stdout=merged,
                 stderr=subprocess.PIPE,

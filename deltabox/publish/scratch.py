@@ -13,6 +13,7 @@ class Scratch:
 
     def __init__(self, session: SessionPaths) -> None:
         self._directory = os.fsencode(session.file("scratch"))
+        self.project = session.project
         self._names = 0
         self._made = False
 

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
 from deltabox.policy.model import Policy
 from deltabox.policy.rules import PathRules
+from deltabox.publish.git.guard import Guard
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.log import Log, Publication, Step
 from deltabox.publish.paths import enclosing
-from deltabox.publish.results import CommitResult, Conflict, Reason
+from deltabox.publish.results import CommitResult, Conflict, HeldBack, Reason
 from deltabox.publish.stage import Staging
 from deltabox.publish.transaction import Publishing, publishing
 from deltabox.state.layout import ProjectPaths
@@ -21,7 +22,13 @@ SESSION = "(undo)"
 _GIT_NOTE = "git's branches and commits were left as they are; `git reflog` shows where they were."
 
 
-def undo(project: ProjectPaths, seq: int | None = None, *, durable: bool = False) -> CommitResult:
+def undo(
+    project: ProjectPaths,
+    seq: int | None = None,
+    *,
+    durable: bool = False,
+    allow_git_hooks: bool = False,
+) -> CommitResult:
     """Bring back what publication `seq` replaced; by default, the last one not yet undone."""
     with Staging(project) as staging, publishing(project) as held:
         entry = _chosen(held.log, seq)
@@ -41,6 +48,8 @@ def undo(project: ProjectPaths, seq: int | None = None, *, durable: bool = False
             steps = _reversed(held, entry, taken)
             if not steps:
                 return CommitResult(notes=notes)
+            if not allow_git_hooks:
+                _refuse_what_git_would_run(held, entry, steps)
             done = held.publish(
                 steps,
                 staging,
@@ -58,6 +67,30 @@ def undo(project: ProjectPaths, seq: int | None = None, *, durable: bool = False
             ) from None
     published = tuple(os.fsdecode(step.path) for step in done.changes)
     return CommitResult(committed=True, seq=done.seq, published=published, notes=notes)
+
+
+def _refuse_what_git_would_run(held: Publishing, entry: Publication, steps: list[Step]) -> None:
+    """A person's own version may always come back. A session's needs their leave again."""
+    guarded = Guard(held.tree.root, {step.path: step.after for step in steps}).held()
+    restored = {s.path: s.before for s in entry.steps if s.before and s.path in guarded}
+    found = {
+        step.path: earlier.session
+        for earlier in (held.log.entries(0) if restored else ())
+        if earlier.seq < entry.seq and earlier.undoes is None
+        for step in earlier.changes
+        if step.path in restored and same(step.after, restored[step.path])
+    }
+    if found:
+        kept_out = tuple(HeldBack(os.fsdecode(path), *guarded[path]) for path in sorted(found))
+        lines = (
+            f"  {printable(path)}: session {found[path]} wrote it, and {guarded[path].detail}"
+            for path in sorted(found)
+        )
+        raise ConflictError(
+            "\n".join([f"publication {entry.seq} was not undone:", *lines]),
+            "Nothing was changed. Undo with --allow-git-hooks if you trust it.",
+            CommitResult(held_back=kept_out),
+        )
 
 
 def _chosen(log: Log, seq: int | None) -> Publication:

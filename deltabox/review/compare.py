@@ -1,7 +1,7 @@
 """From before/after pairs to a diff."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from deltabox.publish.git.locate import git_root, is_git_path
 from deltabox.publish.git.report import GitChange
@@ -22,9 +22,14 @@ def compare(
     digest: str | None = None,
     git: Sequence[GitChange] = (),
     ignored: Ignored | None = None,
+    held: Mapping[bytes, str] | None = None,
     project: str | bytes | None = None,
 ) -> Diff:
-    """A directory is listed only where the paths in it do not tell the whole story."""
+    """A directory is listed only where the paths in it do not tell the whole story.
+
+    `held` has the paths that git would run, which never fold, and what to say of each.
+    """
+    held = held or {}
     listed: list[Pair] = []
     repositories: list[GitChange] = []
     parents: set[bytes] = set()
@@ -62,9 +67,11 @@ def compare(
             # Moving a file into an ignored directory must not fold its removal away.
             if folded(rename.old, before) != directory:
                 directory = None
-        where = os.fsdecode(directory) if directory else None
+        why = held.get(path, held.get(rename.old) if rename else None)
+        where = os.fsdecode(directory) if directory and why is None else None
         name = os.fsdecode(path or b".")
-        changes.append(FileChange(name, kind, before, after, old_path, similarity, where))
+        change = FileChange(name, kind, before, after, old_path, similarity, where, why or None)
+        changes.append(change)
     return Diff(tuple(changes), (*git, *repositories), digest, project)
 
 

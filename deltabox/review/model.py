@@ -49,6 +49,7 @@ class FileChange(NamedTuple):
     old_path: str | None = None  # of a renamed file
     similarity: int | None = None  # of a renamed file, in percent
     ignored_directory: str | None = None  # the git-ignored directory that holds the path
+    held_back: str | None = None  # why a plain commit leaves it pending: git would run it
 
     @property
     def content_changed(self) -> bool:
@@ -95,6 +96,8 @@ class FileChange(NamedTuple):
                 entry |= path_json(path, key)
         if self.similarity is not None:
             entry["similarity"] = self.similarity
+        if self.held_back is not None:
+            entry["held_back"] = self.held_back
         return entry | {"old": _version_json(self.before), "new": _version_json(self.after)}
 
 

@@ -43,6 +43,9 @@ def stat(diff: Diff, *, width: int = 80, color: bool = False, fold: bool = False
             f" {plural(len(diff.changes), 'file')} changed, "
             f"{plural(added, 'insertion')}(+), {plural(removed, 'deletion')}(-)\n"
         )
+    for change in diff.changes:
+        if change.held_back:
+            yield f"{name_of(change)} {paint.yellow}[held back: {change.held_back}]{paint.reset}\n"
     yield from git_lines(diff.git, paint, commits=False)
 
 

@@ -46,6 +46,8 @@ def _file(change: FileChange, paint: Palette) -> str:
     title = f"{paint.bold}{change.kind} {name_of(change)}{paint.reset}"
     if remarks:
         title += f" ({'; '.join(remarks)})"
+    if change.held_back:
+        title += f" {paint.yellow}[held back: {printable(change.held_back)}]{paint.reset}"
     body = b"".join(hunk.header() + hunk.body() for hunk in hunks or ())
     if any(side and side.target for side in (change.before, change.after)):
         body = body.replace(b"\n\\ No newline at end of file", b"")

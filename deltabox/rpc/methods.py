@@ -177,7 +177,7 @@ METHODS = {
     "review.discard": _of_session(lambda session: preparing.innermost_scope(session).discard()),
     "log": _of_project(Project.log, "after before limit"),
     "log.diff": _of_project(_publication, "seq! patch"),
-    "undo": _of_project(Project.undo, "seq durable"),
+    "undo": _of_project(Project.undo, "seq durable allow_git_hooks"),
     "history": _method(_history, "session after before limit command_id"),
     "history.follow": _method(_follow, "session after"),
     "gc": _of_project(Project.gc),

@@ -67,6 +67,11 @@ class FileChange:
         return self._found.ignored_directory
 
     @property
+    def held_back(self) -> str | None:
+        """Why a commit without `allow_git_hooks` leaves it pending."""
+        return self._found.held_back
+
+    @property
     def base_lost(self) -> bool:
         """Whether an outside edit took the old bytes. The new ones then all show as added."""
         return self._found.base_lost and self._found.content_changed

@@ -98,11 +98,23 @@ def pending_diff(handle: Handle, paths: Sequence[bytes], *, finds_ignored: bool 
 
 
 def _diff_of(workspace: Workspace, found: ChangeSet, ignored: Ignored | None) -> model.Diff:
+    from deltabox.publish.git import guard
+    from deltabox.publish.git.report import GitChange
+
+    held = {path: why.detail for path, why in guard.held_back(workspace.root, found).items()}
+    if workspace.direct:  # they are in the project already
+        held = dict.fromkeys(held, "")
+    waiting = (
+        GitChange(os.fsdecode(path), "repository", ".git", "old", "new", (), held[path])
+        for path in found.git.directories()
+        if held.get(path)
+    )
     return compare(
         ((change.path, change.base, change.now) for change in found.changes),
         digest=found.digest(),
-        git=found.git.changes(commits=True),
+        git=(*found.git.changes(commits=True), *waiting),
         ignored=ignored,
+        held=held,
         project=workspace.root,
     )
 
@@ -111,6 +123,8 @@ def diff_between(
     handle: Handle, paths: Sequence[bytes], since: str | None, until: str | None
 ) -> Diff:
     """From a checkpoint (None: the bases of `until`'s changes) to another (None: now)."""
+    from deltabox.publish.git.guard import Guard
+
     with handle.reading(start_default=True) as workspace:
         new = _State(workspace, until, paths)
         if since is None:
@@ -122,7 +136,10 @@ def diff_between(
                 Change(path, old.look(path, new), new.look(path, old), 0) for path in touched
             ]
         pairs = [with_digests(workspace, each)[:3] for each in changes if each.base != each.now]
-        return Diff(compare(pairs, ignored=_ignored(workspace), project=workspace.root))
+        held = dict.fromkeys(
+            Guard(workspace.root, {path: new for path, _, new in pairs}).held(), ""
+        )
+        return Diff(compare(pairs, ignored=_ignored(workspace), held=held, project=workspace.root))
 
 
 class _State:

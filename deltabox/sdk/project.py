@@ -141,7 +141,9 @@ class Project:
             steps = Kept(self._paths).readable_steps(self._publication(seq))
             return Diff(compare((step[:3] for step in steps), project=os.fsencode(self.root)))
 
-    def undo(self, seq: int | None = None, *, durable: bool = False) -> CommitResult:
+    def undo(
+        self, seq: int | None = None, *, durable: bool = False, allow_git_hooks: bool = False
+    ) -> CommitResult:
         """Reverse a publication (default: the last not yet undone), or raise ConflictError."""
         from deltabox.publish.undo import undo
 
@@ -149,7 +151,8 @@ class Project:
             discovery.require_directory(self.root)
             self._publication(seq)
             with Entry(self._paths, "", self._actor, "undo") as entry:
-                result = entry.published(undo(self._paths, seq, durable=durable))
+                undone = undo(self._paths, seq, durable=durable, allow_git_hooks=allow_git_hooks)
+                result = entry.published(undone)
                 made = Log(self._paths).entry(result.seq) if result.seq else None
                 entry.summary = made.message if made else None
                 return result

@@ -105,7 +105,7 @@ def _remove_in_background(directory: str) -> None:
     """The shell exits at once, so the remover is nobody's child here and leaves no zombie."""
     import subprocess
 
-    remover = [sys.executable, "-P", "-m", __spec__.name, directory]
+    remover = [sys.executable, "-E", "-P", "-m", __spec__.name, directory]
     subprocess.run(
         ["/bin/sh", "-c", '"$@" &', "sh", *remover],
         stdin=subprocess.DEVNULL,

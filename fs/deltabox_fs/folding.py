@@ -6,6 +6,7 @@ ext4, f2fs and tmpfs ignore both, in the directories that have the casefold flag
 
 import fcntl
 import os
+import re
 import struct
 import sys
 from collections.abc import Callable
@@ -20,6 +21,7 @@ _IGNORED = dict.fromkeys(
 _PC_CASE_SENSITIVE = 11
 _FS_IOC_GETFLAGS = 0x80006601 | struct.calcsize("l") << 16
 _FS_CASEFOLD_FL = 0x40000000
+_WINDOWS_ALIAS = re.compile(rb"~\d|[. ](/|\Z)")
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
 
 
@@ -71,6 +73,25 @@ def folding_of(path: str | bytes, dir_fd: int | None = None) -> Folding:
         return Folding(True, bool(_finds_respelled(fd, _renormalised)))
     finally:
         os.close(fd)
+
+
+def listed_path(root: bytes, path: bytes) -> bytes:
+    """`path`, below `root`, with each name that only Windows' disks would find made the listed one.
+
+    Those are short names such as `SECRET~1`, and names with dots or spaces at the end.
+    """
+    if not _WINDOWS_ALIAS.search(path):
+        return path
+    names = path.split(b"/")
+    for depth, name in enumerate(names):
+        directory = os.path.join(root, *names[:depth])
+        with suppress(OSError):
+            if _WINDOWS_ALIAS.search(name):
+                inode = os.lstat(os.path.join(directory, name)).st_ino
+                if name not in (listed := os.listdir(directory)):
+                    found = (n for n in listed if os.lstat(directory + b"/" + n).st_ino == inode)
+                    names[depth] = next(found, name)
+    return b"/".join(names)
 
 
 def _has_casefold_flag(fd: int) -> bool:

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator
 
 from deltabox.policy.credentials import without_credentials
-from deltabox.policy.host import config_home, expand_home
+from deltabox.policy.host import config_home, expand_home, git_program
 from deltabox.policy.settings.seeds import Seeds
 
 _SECTIONS = frozenset(
@@ -50,10 +50,11 @@ def _settings(seeds: Seeds, file: str, project: str) -> Iterator[tuple[str, str]
     if not seeds.watch(file):
         return
     try:
+        git = git_program(project, seeds.environ)
         listing = subprocess.run(
-            ["git", "config", "--file", file, "--includes", "--list", "--show-origin", "-z"],
+            [git, "config", "--file", file, "--includes", "--list", "--show-origin", "-z"],
             cwd=project,
-            env={"HOME": seeds.real_home, "PATH": seeds.environ.get("PATH", os.defpath)},
+            env={"HOME": seeds.real_home},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=10,

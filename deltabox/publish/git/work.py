@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
@@ -17,6 +17,7 @@ from deltabox_fs.view import Change, Edit, Thaw, View
 
 if TYPE_CHECKING:
     from deltabox.publish.git.publisher import Publisher
+    from deltabox.publish.git.roots import Root
     from deltabox.publish.stage import Staging
     from deltabox.publish.tree import Tree
 
@@ -45,6 +46,7 @@ class GitWork:
         self._scratch: bytes | None = None
         self._names = 0
         self._publisher: Publisher | None = None
+        self._roots: list[Root] = []
         self._busy: set[bytes] = set()  # the roots with changes that this class handles
         self._removed: list[bytes] = []
         self._skipped: set[bytes] = set()
@@ -84,6 +86,13 @@ class GitWork:
     def directories(self) -> list[bytes]:
         """The git directories in which something was touched."""
         return sorted(filter(self._covers, self._busy))
+
+    def staged(self) -> Iterator[tuple[bytes, bytes, Iterable[bytes]]]:
+        """For each changed index: its root, its private directory and the paths that differ."""
+        for root in self._roots:
+            for delta in root.deltas:
+                for private, checkout in delta.checkouts.items():
+                    yield root.path, private, checkout.staged
 
     def prepare(self, staging: "Staging") -> None:
         """Stage objects, before locking. Raises ConflictError in an unfinished merge or rebase."""
@@ -150,7 +159,7 @@ class GitWork:
         self._removed = roots.removed
         self._busy = {root.path for root in roots.roots}
         self._busy.update(roots.removed, (held.path for held in roots.held_back))
-        roots.roots = [root for root in roots.roots if self._covers(root.path)]
+        self._roots = roots.roots = [root for root in roots.roots if self._covers(root.path)]
         roots.held_back = [held for held in roots.held_back if self._covers(held.path)]
         self._publisher = Publisher(self._view, roots, self._new_path)
         if roots.files:
