@@ -2,19 +2,25 @@
 
 import os
 import re
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from fnmatch import translate
 from functools import cached_property
+from unicodedata import normalize
 
 from deltabox.policy.denials import record_hidden
 from deltabox.policy.host import within
 from deltabox.policy.model import PatternLists, Policy
-from deltabox.policy.secrets import SECRET_NAMES, Secrets, folded, is_secret, named_like_secret
+from deltabox.policy.secrets import SECRET_NAMES, Secrets, is_secret, named_like_secret
 from deltabox.state.layout import ProjectPaths, SessionPaths
+from deltabox_fs.folding import Folding, folding_of, listed_path
 
 DISPOSABLE = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
 _DISPOSABLE = frozenset(name.encode() for name in DISPOSABLE)
 _STAGE = b".deltabox-stage-"
+_EXACT = Folding()
+_REMEMBERED_DIRECTORIES = 4096
 
 
 class Patterns:
@@ -25,22 +31,30 @@ class Patterns:
 
     def __init__(self, lists: PatternLists) -> None:
         self._lists = lists
+        self._compiled: dict[Folding, list[list[tuple[re.Pattern[str], bool]]]] = {}
 
-    @cached_property
-    def _compiled(self) -> list[list[tuple[re.Pattern[str], bool]]]:
-        return [[compile_pattern(line) for line in reversed(lines)] for lines in self._lists]
-
-    def match(self, path: bytes, is_dir: bool) -> bool:
+    def match(self, path: bytes, is_dir: bool, folding: Folding = _EXACT) -> bool:
         if not self._lists or not path or path.startswith(b"/"):
             return False
+        if folding not in self._compiled:
+            self._compiled[folding] = [
+                [compile_pattern(_text(os.fsencode(line), folding)) for line in reversed(lines)]
+                for lines in self._lists
+            ]
         # The expressions' `.` stops at a newline, which is a character like any other in a name.
-        text = os.fsdecode(folded(path)).replace("\n", "\0") + ("/" if is_dir else "")
+        text = _text(path, folding).replace("\n", "\0") + ("/" if is_dir else "")
         lineage = {text, *(text[: slash.end()] for slash in re.finditer("/", text))}
-        for patterns in self._compiled:
+        for patterns in self._compiled[folding]:
             verdicts = (verdict for regex, verdict in patterns if any(map(regex.search, lineage)))
             if next(verdicts, False):
                 return True
         return False
+
+
+def _text(path: bytes, folding: Folding) -> str:
+    """A letter and its accent stay one character, which is what `?` and `[]` match."""
+    text = os.fsdecode(folding.key(path))
+    return normalize("NFC", text) if folding.normalisation else text
 
 
 def compile_pattern(line: str) -> tuple[re.Pattern[str], bool]:
@@ -48,7 +62,6 @@ def compile_pattern(line: str) -> tuple[re.Pattern[str], bool]:
     import pathspec
 
     syntax = "gitignore" if hasattr(pathspec.patterns, "gitignore") else "gitwildmatch"
-    line = os.fsdecode(folded(os.fsencode(line)))
     lines = [line] if line.strip("!/ ") else []
     for pattern in pathspec.PathSpec.from_lines(syntax, lines).patterns:
         if isinstance(pattern, pathspec.RegexPattern) and pattern.regex is not None:
@@ -57,28 +70,33 @@ def compile_pattern(line: str) -> tuple[re.Pattern[str], bool]:
 
 
 class PathRules:
-    """Paths are relative to the project. No rule applies to an absolute one."""
+    """Paths are relative to the project. No rule applies to an absolute one.
+
+    A rule holds under every spelling that the project's disk takes for the same name.
+    """
 
     def __init__(
         self, policy: Policy, project: ProjectPaths, session: SessionPaths | None = None
     ) -> None:
         self._policy, self._session = policy, session
         self._root = os.fsencode(project.root)
+        self._foldings: dict[bytes, Folding] = {}
         self._secrets = Secrets(project)
         self._deny = Patterns(policy.deny)
         self._read_only = Patterns(policy.read_only)
         self._disposable = Patterns(policy.disposable)
         self._shown = tuple(
-            folded(os.fsencode(path[len(project.root) + 1 :] + "/").lstrip(b"/"))
+            os.fsencode(path[len(project.root) + 1 :] + "/").lstrip(b"/")
             for path in policy.read
             if within(path, project.root)
         )
-        self._denied_names = tuple(
-            _last_part(line) for lines in policy.deny for line in lines if not line.startswith("!")
-        )
+        denied = {_last_part(line) for lines in policy.deny for line in lines if line[:1] != "!"}
+        self._denied_names = tuple(sorted(denied | set(map(bytes.lower, denied))))
 
     @property
     def names(self) -> Sequence[bytes]:
+        if sys.platform != "darwin" and self._folding(b""):
+            return (b"*",)  # a lookup goes to the disk, and no pattern lists all of its aliases
         return (_STAGE + b"*", *SECRET_NAMES, *self._denied_names)
 
     @property
@@ -87,22 +105,26 @@ class PathRules:
 
     def hidden(self, path: bytes, is_dir: bool) -> bool:
         """Whether the project's entry is absent from the view. Its parents are not judged."""
-        if path.startswith(_STAGE, path.rfind(b"/") + 1):
+        if path.startswith(b"/"):
+            return path.startswith(_STAGE, path.rfind(b"/") + 1)
+        path, folding = self._on_disk(path)
+        key = folding.key(path)
+        if key.startswith(_STAGE, key.rfind(b"/") + 1):
             return True
         if self._denied_names and self.denied(path, is_dir):
             return True
         return (
             not is_dir
-            and named_like_secret(path)
-            and not path.startswith(b"/")
-            and not folded(path + b"/").startswith(self._shown)
-            and self._secrets.untracked(path)
+            and named_like_secret(key)
+            and not (key + b"/").startswith(tuple(map(folding.key, self._shown)))
+            and self._secrets.untracked(path, folding)
         )
 
     def denied(self, path: bytes, is_dir: bool) -> bool:
         """Whether `filesystem.deny` names the entry itself."""
-        name = folded(os.path.basename(path))
-        return bool(self._denied_name.match(name)) and self._deny.match(path, is_dir)
+        path, folding = self._on_disk(path)
+        named = self._denied_name.match(folding.key(os.path.basename(path)).lower())
+        return bool(named) and self._deny.match(path, is_dir, folding)
 
     def absent(self, path: bytes, is_dir: bool) -> bool:
         """Whether the entry is hidden, or lies in a hidden directory."""
@@ -114,15 +136,17 @@ class PathRules:
 
     def looks_secret(self, path: bytes, content: bytes | None = None) -> bool:
         """Whether a file from elsewhere would count as a secret. With no content, by its name."""
-        return is_secret(path, content)
+        return is_secret(self._on_disk(path)[1].key(path), content)
 
     def read_only(self, path: bytes, is_dir: bool) -> bool:
         """git's directory and tools' caches stay writable, so that `*` does not stop work."""
-        if not self._read_only.match(path, is_dir):
+        if not self.restricts_writes:
             return False
-        parts = folded(path).split(b"/")
-        if b".git" in parts:
-            return self._read_only_git.match(path, is_dir)
+        path, folding = self._on_disk(path)
+        if not self._read_only.match(path, is_dir, folding):
+            return False
+        if b".git" in folding.key(path).split(b"/"):
+            return self._read_only_git.match(path, is_dir, folding)
         return _DISPOSABLE.isdisjoint(path.split(b"/"))
 
     def disposable(self, path: bytes, is_dir: bool) -> bool:
@@ -136,6 +160,24 @@ class PathRules:
         if self._session is not None and _STAGE not in path:
             is_dir = os.path.isdir(os.path.join(self._root, path))
             record_hidden(self._session, path, by_policy=self.denied(path, is_dir))
+
+    def _on_disk(self, path: bytes) -> tuple[bytes, Folding]:
+        """The path without Windows' aliases, and how the directories on its way compare names."""
+        folding = _EXACT if path.startswith(b"/") else self._folding(os.path.dirname(path))
+        return listed_path(self._root, path) if folding else path, folding
+
+    def _folding(self, directory: bytes) -> Folding:
+        if len(self._foldings) > _REMEMBERED_DIRECTORIES:
+            self._foldings.clear()
+        folding, above = _EXACT, b""
+        for name in (b"", *directory.split(b"/")) if directory else (b"",):
+            above = os.path.join(above, name)
+            if above not in self._foldings:
+                with suppress(OSError):  # one that the session has made is as its parent
+                    folding = folding or folding_of(os.path.join(self._root, above))
+                self._foldings[above] = folding
+            folding = self._foldings.get(above, folding)
+        return folding
 
     @cached_property
     def _denied_name(self) -> re.Pattern[bytes]:
@@ -154,7 +196,8 @@ class PathRules:
 
 def _last_part(line: str) -> bytes:
     """An fnmatch pattern for every name that a gitignore pattern can end at, and maybe more."""
-    name = folded(os.fsencode(line.rstrip(" ").rstrip("/").rpartition("/")[2]))
+    name = os.fsencode(line.rstrip(" ").rstrip("/").rpartition("/")[2])
     if b"\\" in name or b"[" in name:  # the two syntaxes differ here
         return b"*"
-    return name.replace(b"?", b"*").replace(b"**", b"*")  # one character may be several bytes
+    # One character may be several bytes, and one beyond ASCII has spellings with other letters.
+    return re.sub(rb"([*?]|[A-Za-z]?[\x80-\xff])+", b"*", name)

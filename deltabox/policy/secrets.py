@@ -1,12 +1,12 @@
 """Which of the project's files are secrets that git does not track."""
 
 import os
-import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from deltabox.policy.host import read_regular
 from deltabox.state.layout import ProjectPaths
+from deltabox_fs.folding import Folding
 
 if TYPE_CHECKING:
     from deltabox.policy.tracked import Indexes
@@ -29,13 +29,8 @@ SECRET_NAMES = (
 )
 
 
-def folded(path: bytes) -> bytes:
-    """A path as names are compared: `.ENV` opens `.env` on macOS."""
-    return path.lower() if sys.platform == "darwin" else path
-
-
 def named_like_secret(path: bytes) -> bool:
-    path = folded(path)
+    """Here and in `is_secret`, a path is spelled as `Folding.key` gives it."""
     name = path[path.rfind(b"/") + 1 :]
     if name.startswith(b".env."):
         if name.endswith(b".deltabox-theirs") or not _EXAMPLES.isdisjoint(name.split(b".")):
@@ -49,14 +44,14 @@ def is_secret(path: bytes, content: bytes | None) -> bool:
     """Judge a file by its name and, where that leaves a doubt, by its content if known."""
     if not named_like_secret(path):
         return False
-    return content is None or not folded(path).endswith(_KEY_OR_NOT) or _holds_key(path, content)
+    return content is None or not path.endswith(_KEY_OR_NOT) or _holds_key(path, content)
 
 
 def _holds_key(path: bytes, content: bytes) -> bool:
     if b"PRIVATE KEY" in content:
         return True
     # A `.key` with no armour is raw key material, such as Rails' `master.key`, if it is small.
-    return folded(path).endswith(b".key") and b"-----BEGIN" not in content and len(content) < 8192
+    return path.endswith(b".key") and b"-----BEGIN" not in content and len(content) < 8192
 
 
 class Secrets:
@@ -71,18 +66,18 @@ class Secrets:
         self._remembered = project.file("secrets")
         self._indexes: Indexes | None = None
 
-    def untracked(self, path: bytes) -> bool:
+    def untracked(self, path: bytes, folding: Folding) -> bool:
         import hashlib
 
-        file = os.path.join(self._root, path)
-        mark = f"{self._remembered}/{hashlib.sha256(folded(path)).hexdigest()[:32]}"
+        file, key = os.path.join(self._root, path), folding.key(path)
+        mark = f"{self._remembered}/{hashlib.sha256(key).hexdigest()[:32]}"
         marked = os.path.exists(mark)
         if not os.path.lexists(file):
             return marked  # an editor may be in the middle of saving it
         content = read_regular(os.path.realpath(file), _MAX_SECRET_BYTES)
-        if os.path.isdir(file) or not is_secret(path, content):
+        if os.path.isdir(file) or not is_secret(key, content):
             return False
-        if self._tracked(file, marked):
+        if self._tracked(file, marked, folding):
             if marked:
                 with suppress(OSError):
                     os.unlink(mark)
@@ -93,11 +88,11 @@ class Secrets:
                 os.close(os.open(mark, os.O_WRONLY | os.O_CREAT, 0o600))
         return True
 
-    def _tracked(self, file: bytes, same_bytes: bool) -> bool:
+    def _tracked(self, file: bytes, same_bytes: bool, folding: Folding) -> bool:
         from deltabox.policy.tracked import Indexes, is_blob_of
 
         self._indexes = self._indexes or Indexes()
-        blob = self._indexes.blob(file)
+        blob = self._indexes.blob(file, folding)
         if blob is None or not same_bytes:
             return blob is not None
         link = os.path.islink(file)

@@ -7,6 +7,7 @@ import os
 from contextlib import suppress
 
 from deltabox.policy.host import read_regular
+from deltabox_fs.folding import Folding
 from deltabox_fs.git.index import ID_BYTES, STAT_BYTES, is_intent_to_add, read_index
 
 _MAX_INDEX_BYTES = 1 << 30
@@ -18,16 +19,16 @@ class Indexes:
     def __init__(self) -> None:
         self._read: dict[bytes, tuple[tuple[int, int], dict[bytes, bytes]]] = {}
 
-    def blob(self, path: bytes) -> bytes | None:
+    def blob(self, path: bytes, folding: Folding) -> bytes | None:
         """The object id that the nearest repository has staged for an absolute path."""
         top = path
         while top != b"/":
             top = os.path.dirname(top)
             if git_directory := _git_directory(top):
-                return self._look_up(git_directory, os.path.relpath(path, top))
+                return self._look_up(git_directory, os.path.relpath(path, top), folding)
         return None
 
-    def _look_up(self, git_directory: bytes, path: bytes) -> bytes | None:
+    def _look_up(self, git_directory: bytes, path: bytes, folding: Folding) -> bytes | None:
         try:
             status = os.stat(git_directory + b"/index")
             split = any(name.startswith(b"sharedindex.") for name in os.listdir(git_directory))
@@ -37,10 +38,14 @@ class Indexes:
         if git_directory not in self._read or self._read[git_directory][0] != stamp:
             data = read_regular(git_directory + b"/index", _MAX_INDEX_BYTES) or b""
             # Before version 4 each path is spelled out, so the usual answer needs no parsing.
-            if not split and data[7:8] != b"\4" and path + b"\0" not in data:
+            if not (split or folding) and data[7:8] != b"\4" and path + b"\0" not in data:
                 return None
             self._read[git_directory] = (stamp, _load(git_directory, data))
-        return self._read[git_directory][1].get(path)
+        blobs = self._read[git_directory][1]
+        if path in blobs or not folding:
+            return blobs.get(path)
+        key = folding.key(path)
+        return next((blob for name, blob in blobs.items() if folding.key(name) == key), None)
 
 
 def is_blob_of(blob: bytes, content: bytes) -> bool:

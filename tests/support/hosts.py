@@ -24,13 +24,13 @@ mount --rbind . /dev
 
 
 @contextmanager
-def lacking(*, namespaces=False, fuse=False, ordinary_user=True, view=None):
+def lacking(*, namespaces=False, fuse=False, ordinary_user=True, view=None, under=None):
     """A `Box` on a host that refuses user namespaces, or has no /dev/fuse, or both."""
     require_root()
     holding = [require_program("unshare"), "--user", "--mount", "sh", "-c", "echo; read _"]
     with (
         subprocess.Popen(holding, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder,
-        Box(ordinary_user=ordinary_user, view=view) as box,
+        Box(under, ordinary_user=ordinary_user, view=view) as box,
     ):
         assert holder.stdout.readline(), "could not make the test's namespaces"
         for name in ("uid_map", "gid_map"):

@@ -1,6 +1,7 @@
 """Finding a project's git directories, without running git."""
 
 import os
+import re
 
 from deltabox_fs.delta.paths import within
 from deltabox_fs.git.directories import MAX_POINTER_BYTES as MAX_POINTER_BYTES
@@ -13,6 +14,10 @@ from deltabox_fs.git.directories import hash_name, object_stores
 _INVISIBLE = dict.fromkeys(
     [*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF]
 )
+# git takes a name to end where its UTF-8 is malformed.
+_ON_HFS = re.compile(r"\.git(\Z|[\udc80-\udcff\ufffe\uffff])", re.IGNORECASE | re.ASCII)
+# NTFS has a short name for it, drops dots and spaces at the end, and reads `:` as a stream's name.
+_ON_NTFS = re.compile(rb"(\A|\\)(\.git|git~1)[. ]*(\Z|[\\:])", re.IGNORECASE)
 
 
 def top_level(start: str) -> str | None:
@@ -47,15 +52,16 @@ def object_format(project: bytes) -> str:
 
 
 def is_dot_git(name: bytes) -> bool:
-    """Whether some filesystem takes this name for `.git`."""
-    if not name.isascii():
-        name = os.fsencode(os.fsdecode(name).translate(_INVISIBLE))
-    return name.lower() == b".git"
+    """Whether some filesystem takes this name for `.git`, by the rules that git has for them."""
+    if _ON_NTFS.search(name):
+        return True
+    text = "" if name.isascii() else name.decode(errors="surrogateescape").translate(_INVISIBLE)
+    return bool(_ON_HFS.match(text))
 
 
 def git_root(path: bytes) -> bytes | None:
     """The first `.git` on a project path: `a/.git` for `a/.git/HEAD`."""
-    if path.isascii() and b".git" not in path.lower():
+    if path.isascii() and b"git" not in path.lower():
         return None
     parts = path.split(b"/")
     for depth, part in enumerate(parts, 1):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 
 def matcher(patterns: tuple[bytes, ...]) -> Callable[[bytes], bool]:
+    """A name matches if it does as it is spelled, or in lower case."""
     exact = set(filter(_is_literal, patterns))
     starts = {p for p in patterns if p.endswith(b"*") and _is_literal(p[:-1])}
     ends = {p for p in patterns if p.startswith(b"*") and _is_literal(p[1:])}
@@ -16,7 +17,7 @@ def matcher(patterns: tuple[bytes, ...]) -> Callable[[bytes], bool]:
             return True
         return bool(others) and any(_fnmatch(name, pattern) for pattern in others)
 
-    return matches
+    return lambda name: matches(name) or ((lower := name.lower()) != name and matches(lower))
 
 
 def _is_literal(pattern: bytes) -> bool:

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 _STAR = 0
+_LOWER_CASE = (1 << 26) - 1 << ord("a")
 
 
 @lru_cache(maxsize=4)
 def compile_patterns(patterns: tuple[bytes, ...]) -> bytes:
     compiled = []
     for pattern in patterns:
-        sets = list(_sets(pattern))
+        sets = [each | (each & _LOWER_CASE) >> 32 for each in _sets(pattern)]  # and the capitals
         if len(sets) > 255:
             sets[254:] = [_STAR]
         compiled.append(bytes([len(sets)]) + b"".join(s.to_bytes(32, "little") for s in sets))

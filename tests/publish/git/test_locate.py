@@ -4,6 +4,7 @@ import pytest
 
 from deltabox.publish.git.locate import (
     borrowed_stores,
+    git_root,
     is_git_path,
     object_format,
     outside_roots,
@@ -47,3 +48,21 @@ def test_the_object_format_comes_from_the_config(box, name):
 def test_every_spelling_that_a_disk_may_take_for_dot_git_counts():
     assert all(map(is_git_path, [b".git", b"a/.GIT/x", os.fsencode(".g\u200cit/x"), b"/outside"]))
     assert not any(map(is_git_path, [b".github/x", b"a.git/x", b".gitignore", b"\xff"]))
+
+
+def test_the_names_taken_for_dot_git_are_those_that_git_refuses(box):
+    starts = [b"", b"a", b"a\\", b"\xe2\x80\x8c"]
+    stems = [b".git", b".GiT", b"GIT~1", b"git~2", b"git", b".g\xe2\x80\x8dit", b".g\xc4\xb1t"]
+    ends = [b"", b".", b" . ", b"::$INDEX_ALLOCATION", b". :x", b"\\hooks", b"x", b".x", b"\n"]
+    ends += [b"\xef\xbb\xbf", b"\xe2\x80\x8b", b"\xff", b"\xc3\xa9"]
+    names = [start + stem + end for start in starts for stem in stems for end in ends]
+    box.host("git init -q")
+    blob = box.host("git hash-object -w /dev/null").strip().encode()
+    entries = b"".join(b"100644 %s\t%s\0" % (blob, name) for name in names)
+    strict = "git -c core.protectNTFS=true -c core.protectHFS=true"
+    listed = box.host(
+        f"{strict} update-index -z --index-info; git ls-files -z", input=entries, text=False
+    )
+    refused = set(names) - set(listed.split(b"\0"))
+    assert 0 < len(refused) < len(names)
+    assert {name for name in names if git_root(name + b"/config") == name} == refused
