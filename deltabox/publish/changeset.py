@@ -1,6 +1,7 @@
 """The change set: what a view's touched paths amount to, and the digest that names it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from functools import cache
 from typing import NamedTuple, TypeVar
 
@@ -10,6 +11,8 @@ from deltabox.publish.git.work import GitWork
 from deltabox.publish.kinds import is_directory, is_hollow
 from deltabox.publish.log import Log
 from deltabox.publish.paths import ancestors, enclosing, is_sidecar
+from deltabox.publish.spelling import Spelling
+from deltabox.publish.tree import Tree
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
 from deltabox_fs.content import digested
@@ -79,7 +82,7 @@ def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | No
     disturbed = cache(lambda: Log(workspace.project).disturbed())
     git = touched(workspace, paths, seal=capture is not None)
     try:
-        chosen, others = (git.files, []) if whole else select(git.files, paths)
+        chosen, others = (git.files, []) if whole else select(workspace, git.files, paths)
         for change in track(chosen, "reading"):
             if is_only_litter(workspace, change):
                 litter.append(change)
@@ -115,12 +118,23 @@ def retrying(attempt: Callable[[], T]) -> T:
     )
 
 
-def select(changes: list[Change], paths: Sequence[bytes]) -> tuple[list[Change], list[Change]]:
-    """The changes at and below `paths` with the new directories that they need, and the rest."""
+def select(
+    workspace: Workspace, changes: list[Change], paths: Sequence[bytes]
+) -> tuple[list[Change], list[Change]]:
+    """The changes at and below `paths` with those that cannot land apart from them, and the rest.
+
+    Those are the new directories that they need, and all of a rename to another spelling.
+    """
+    with closing(Tree(workspace.project.root)) as tree:
+        twins = Spelling(tree).twins(change.path for change in changes)
     roots = set(paths)
-    wanted = {change.path for change in changes if enclosing(change.path, roots) is not None}
-    needed = {up for c in changes if c.now and c.path in wanted for up in ancestors(c.path)}
-    wanted |= {c.path for c in changes if c.path in needed and not is_directory(c.base)}
+    while True:
+        wanted = {change.path for change in changes if enclosing(change.path, roots) is not None}
+        needed = {up for c in changes if c.now and c.path in wanted for up in ancestors(c.path)}
+        wanted |= {c.path for c in changes if c.path in needed and not is_directory(c.base)}
+        if not (more := {twin for path in wanted for twin in twins.get(path, ())} - wanted):
+            break
+        roots |= more
     return [c for c in changes if c.path in wanted], [c for c in changes if c.path not in wanted]
 
 

@@ -16,6 +16,7 @@ from deltabox.faults import point
 from deltabox.progress import track
 from deltabox.publish.kinds import is_directory, is_leaf
 from deltabox.publish.log import Step, as_bytes, as_text
+from deltabox.publish.spelling import Spelling
 from deltabox.publish.stage import copy_version
 from deltabox.publish.tree import DIRECTORY, Tree, version_at
 from deltabox_fs.content import copy_xattrs
@@ -197,10 +198,12 @@ class Mover:
         lost = {area for area in areas if not os.path.isdir(area)}
         for area in lost:
             os.makedirs(area, 0o700)
+        twins = Spelling(self._tree).twins(move.step.path for move in self._by_path if lost)
         for (path, before, after, _), slot, _ in self._by_path:
             if not (slot and before and is_leaf(before) and os.path.dirname(slot) in lost):
                 continue
-            now = self._tree.look(path, digest=True)
+            # What a renamed file's old spelling finds may be the new entry, which is about to go.
+            now = None if path in twins else self._tree.look(path, digest=True)
             if same(now, before) or not (same(now, after) or (now is None and is_directory(after))):
                 continue
             if before.target is not None:

@@ -11,6 +11,7 @@ from deltabox.progress import track
 from deltabox.publish.kinds import is_directory, is_leaf
 from deltabox.publish.log import Step
 from deltabox.publish.moves import Move, Plan
+from deltabox.publish.spelling import Spelling
 from deltabox.publish.stage import Staging, sync_path
 from deltabox.publish.tree import Tree
 from deltabox_fs.version import Kind, Stale, Stamp, Version, same
@@ -23,8 +24,9 @@ def prepare(tree: Tree, staging: Staging, steps: Sequence[Step], *, durable: boo
     steps = _with_missing_parents(tree, steps)
     homes: dict[bytes, tuple[bytes, os.stat_result]] = {}
     plan = Plan([], {})
+    vacated = Spelling(tree).vacated({step.path: step.after for step in steps})
     for path, before, after, internal in track(steps, "checking"):
-        st = tree.lstat(path)
+        st = None if before is None and path in vacated else tree.lstat(path)
         guard = before == after
         before = _validated(tree, path, before, st)
         if guard:

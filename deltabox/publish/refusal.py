@@ -10,6 +10,7 @@ from deltabox.publish.paths import SIDECAR_SUFFIX
 from deltabox.publish.results import CommitResult, Conflict, Reason
 from deltabox.publish.survey import Contest, Surveyor
 from deltabox.text import printable
+from deltabox_fs.folding import fold
 from deltabox_fs.version import same
 
 MAX_LISTED = 50
@@ -27,6 +28,11 @@ _DETAILS = {
 def descent_of(surveyor: Surveyor, contest: Contest) -> Descent:
     """Who made the project's side of a contest."""
     lineage, change = surveyor.lineage, contest.change
+    if contest.twin:
+        key = surveyor.spelling.key
+        alike = (path for path in lineage.steps if fold(path) == fold(change.path))
+        steps = [lineage.steps[path][-1] for path in alike if key(path) == key(change.path)]
+        return Descent(tuple(entry.session for entry, step in steps if step.after), unbroken=True)
     if contest.reason is Reason.HIDDEN:
         return Descent((), unbroken=True)
     if contest.reason is Reason.DIRECTORY_GONE:
@@ -51,6 +57,9 @@ def detail_of(contest: Contest) -> str:
     named = ", ".join(map(printable, contest.others[:_NAMED_ENTRIES]))
     if (more := len(contest.others) - _NAMED_ENTRIES) > 0:
         named += f" and {more} more"
+    if contest.twin:
+        twin = printable(contest.twin)
+        return f"the project's disk treats it and {twin} as one name, so rename or abort it"
     if is_hollow(ours):
         return "moved or given a new mode here, but the project has since removed its content"
     if contest.reason is Reason.DIRECTORY_IN_USE:

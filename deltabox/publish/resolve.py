@@ -94,6 +94,12 @@ def _take_ours(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
     change, theirs = contest.change, contest.theirs
     if contest.reason is Reason.HIDDEN:
         raise _hidden(change.path, change.path)
+    if contest.twin:
+        raise UsageError(
+            f"the project's disk cannot hold both {printable(change.path)} and "
+            f"{printable(contest.twin)}",
+            "Nothing was changed. Rename or remove one in the session, or use --theirs.",
+        )
     if is_hollow(change.now):
         raise UsageError(
             f"the session has no content of its own for {printable(change.path)}",
@@ -154,7 +160,7 @@ def _take_theirs(
 
     # That shows the baseline's version, which is an older one if there has been no sync.
     newer: list[Edit] = []
-    for path in sorted(dropped):
+    for path in sorted(dropped - {c.change.path for c in chosen if c.twin}):
         theirs, shown = surveyor.look(path, None), view.look(path)
         if (
             not (is_directory(theirs) or is_directory(shown) or surveyor.is_hidden(path, theirs))

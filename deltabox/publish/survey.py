@@ -13,6 +13,7 @@ from deltabox.publish.log import Step
 from deltabox.publish.paths import SIDECAR_SUFFIX, ancestors, child, enclosing, parent
 from deltabox.publish.results import HeldBack, Reason
 from deltabox.publish.scratch import Scratch
+from deltabox.publish.spelling import Spelling
 from deltabox.publish.transaction import Reading
 from deltabox.publish.workspace import Workspace
 from deltabox.state.record import load_record
@@ -32,6 +33,7 @@ class Contest(NamedTuple):
     ancestor: Version | None = None  # what both sides came from, as far as anyone can tell
     others: tuple[bytes, ...] = ()  # the entries, or the directory, that the reason speaks of
     unresolved: bool = False  # an earlier sync has given up on it
+    twin: bytes | None = None  # another path, which the project's disk treats as this one
 
 
 class Survey(NamedTuple):
@@ -48,6 +50,7 @@ class Surveyor:
     def __init__(self, workspace: Workspace, held: Reading, scratch: Scratch) -> None:
         self.workspace = workspace
         self.tree = held.tree
+        self.spelling = Spelling(held.tree)
         self.log = held.log
         self.scratch = scratch
         self.baseline = workspace.view.baseline
@@ -99,15 +102,22 @@ class Surveyor:
         listed = {change.path for change in changes}
         directories = {b"", *(change.path for change in changes if is_directory(change.now))}
         absent: set[bytes] = set()  # new directories, in which there is nothing to look for
+        results = {change.path: change.now for change in changes}
+        twins = self.spelling.twins(results)
+        vacated = self.spelling.vacated({path: results[path] for path in twins})
         for change in track(changes, "checking"):
             record = self.record_of(change) if self.ledger.unresolved else None
             if record and is_settled_by_edit(self.workspace, change, record):
                 change, record = change._replace(base=record.theirs, base_gone=False), None
-            theirs = None if parent(change.path) in absent else self.look(change.path, change.base)
+            is_free = parent(change.path) in absent or (change.path in vacated and not change.base)
+            theirs = None if is_free else self.look(change.path, change.base)
+            rivals = [path for path in twins.get(change.path, ()) if results[path]]
             if theirs is None and is_directory(change.now):
                 absent.add(change.path)
             if self.is_hidden(change.path, theirs):
                 survey.contests.append(Contest(change, None, Reason.HIDDEN))
+            elif change.now and (twin := rivals[0] if rivals else self._taken_by(change, theirs)):
+                survey.contests.append(Contest(change, theirs, Reason.BOTH_ADDED, twin=twin))
             elif same(theirs, change.now):
                 survey.agreed.append((change, theirs))
             elif is_hollow(change.now):
@@ -124,6 +134,18 @@ class Surveyor:
                 survey.landing.append((change, theirs))
         _contest_what_is_in_the_way(survey)
         return survey
+
+    def _taken_by(self, change: Change, theirs: Version | None) -> bytes | None:
+        """The project's entry that an addition finds, if that is spelled otherwise."""
+        if (
+            change.base
+            or not theirs
+            or (listed := self.spelling.listed(change.path)) == change.path
+        ):
+            return None
+        # Some disks list a name otherwise than it was written, and the log knows how it was.
+        steps = self.lineage.steps.get(change.path)
+        return None if steps and steps[-1][1].after else listed
 
     def _on_own_path(self, change: Change, theirs: Version | None) -> Contest | None:
         path, base, now = change[:3]

@@ -144,7 +144,7 @@ class Reconciler:
 
     def _decide(self, contest: Contest) -> None:
         change, theirs = contest.change, contest.theirs
-        if contest.reason is Reason.HIDDEN:
+        if contest.reason is Reason.HIDDEN or contest.twin:
             self._conflicts.append(conflict_of(self._surveyor, contest))
             return
         prefer_ours = self._may_prefer_ours(contest)

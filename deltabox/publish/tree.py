@@ -14,7 +14,10 @@ _NOT_THERE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP}
 
 
 class Tree:
-    """The project as it is now. An absolute path is one under an outside root."""
+    """The project as it is now. An absolute path is one under an outside root.
+
+    A path finds what the disk takes it for, under any spelling: see `Spelling`.
+    """
 
     def __init__(self, root: str) -> None:
         self.root = os.fsencode(root)
@@ -54,12 +57,9 @@ class Tree:
     def lstat(self, path: bytes) -> os.stat_result | None:
         try:
             directory, name = self.parent(path)
-            st = os.lstat(name, dir_fd=directory)
+            return os.lstat(name, dir_fd=directory)
         except FileNotFoundError:
             return None
-        if sys.platform == "darwin" and path and not _spelled_so(directory, name):
-            return None
-        return st
 
     def look(self, path: bytes, *, digest: bool = False) -> Version | None:
         """The live version of a path. A file that may not be read gets no digest."""
@@ -119,14 +119,3 @@ def version_at(
     finally:
         os.close(fd)
     return version
-
-
-def _spelled_so(directory: int, name: bytes) -> bool:
-    """On a disk that ignores case, `README` is absent if the entry is spelled `readme`."""
-    from unicodedata import normalize
-
-    other = name.swapcase()
-    if other == name or not os.access(other, os.F_OK, dir_fd=directory, follow_symlinks=False):
-        return True
-    wanted = normalize("NFC", os.fsdecode(name))
-    return any(normalize("NFC", entry) == wanted for entry in os.listdir(directory))

@@ -12,6 +12,7 @@ from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.log import Log, Publication, Step
 from deltabox.publish.paths import enclosing
 from deltabox.publish.results import CommitResult, Conflict, HeldBack, Reason
+from deltabox.publish.spelling import Spelling
 from deltabox.publish.stage import Staging
 from deltabox.publish.transaction import Publishing, publishing
 from deltabox.state.layout import ProjectPaths
@@ -115,8 +116,10 @@ def _chosen(log: Log, seq: int | None) -> Publication:
 def _reversed(held: Publishing, entry: Publication, taken: list[Step]) -> list[Step]:
     steps: dict[bytes, Step] = {}
     refused: dict[bytes, tuple[Reason, str]] = {}
+    spelling = Spelling(held.tree)
+    vacated = spelling.vacated({step.path: step.before for step in taken})
     for path, before, after, _ in taken:
-        now = held.tree.look(path, digest=True)
+        now = None if after is None and path in vacated else held.tree.look(path, digest=True)
         if same(now, before):
             continue
         # `git status` rewrites an index. Anything new that it could hold would need an object.
@@ -127,9 +130,10 @@ def _reversed(held: Publishing, entry: Publication, taken: list[Step]) -> list[S
         steps[path] = Step(path, now, before and before._replace(mtime_ns=0, digest=None))
     rules = PathRules(Policy(), held.project)
     litter: list[Step] = []
+    dealt_with = set(map(spelling.key, steps))
     for path, now, wanted, _ in steps.values():
         if is_directory(now) and not is_directory(wanted):
-            for other, found in _others(held, steps, path):
+            for other, found in _others(held, spelling, dealt_with, path):
                 if found.kind is not Kind.SOCKET and not rules.disposable(
                     other, is_directory(found)
                 ):
@@ -144,14 +148,14 @@ def _reversed(held: Publishing, entry: Publication, taken: list[Step]) -> list[S
 
 
 def _others(
-    held: Publishing, steps: dict[bytes, Step], directory: bytes
+    held: Publishing, spelling: Spelling, dealt_with: set[bytes], directory: bytes
 ) -> Iterator[tuple[bytes, Version]]:
     """What lies in a directory, at any depth, that no step deals with."""
     for path in [os.path.join(directory, name) for name in held.tree.names(directory)]:
-        if path not in steps and (found := held.tree.look(path)):
+        if spelling.key(path) not in dealt_with and (found := held.tree.look(path)):
             yield path, found
             if is_directory(found):
-                yield from _others(held, steps, path)
+                yield from _others(held, spelling, dealt_with, path)
 
 
 def _has_place(held: Publishing, steps: dict[bytes, Step], path: bytes) -> bool:

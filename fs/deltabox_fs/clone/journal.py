@@ -18,6 +18,7 @@ from deltabox_fs.clone.index import Index, plain, revived
 from deltabox_fs.clone.listing import Entry, is_directory
 from deltabox_fs.clone.tree import FILE, GONE, Tree, chmod_at, entry_at
 from deltabox_fs.delta.paths import parent
+from deltabox_fs.folding import fold
 
 STAGE_PREFIX = b".deltabox-stage-"
 _OVERTAKEN = (*GONE, errno.ENOTEMPTY, errno.EEXIST, errno.EISDIR)
@@ -83,8 +84,9 @@ class Journal:
         moving = [step for step in steps if step.found != step.wanted]
         self._each([step for step in reversed(moving) if step.clears], clearing=True)
         self._each([step for step in moving if step.wanted], clearing=False)
+        placed = {fold(step.path) for step in moving if step.wanted}
         for step in steps:
-            self._record(index, step)
+            self._record(index, step, placed)
         index.baseline = baseline
         index.save(self._index)
         with suppress(FileNotFoundError):
@@ -151,11 +153,15 @@ class Journal:
             (os.rmdir if is_directory(left) else os.unlink)(name, dir_fd=at)
         return name
 
-    def _record(self, index: Index, step: Step) -> None:
+    def _record(self, index: Index, step: Step, placed: set[bytes]) -> None:
         """An overtaken step keeps its old base: the path's content never came from the new."""
         seen = step.wanted
         if step.found != step.wanted:
             there = self._tree.entry(step.path)
+            if there and step.wanted is None and fold(step.path) in placed:
+                # On a disk that ignores case, that may be the entry under its new spelling.
+                is_listed = os.path.basename(step.path) in self._tree.names(parent(step.path))
+                there = there if is_listed and _alike(there, step.found) else None
             if step.staged is not None and step.wanted is not None:
                 if os.path.lexists(self.stage + b"/" + step.staged):
                     return

@@ -1,5 +1,6 @@
 """The `clone` view: how one is made, and what sets it apart from `direct`."""
 
+import errno
 import os
 
 from deltabox_fs.clone.bases import Bases
@@ -16,6 +17,7 @@ from deltabox_fs.clone.store import Store, worth_keeping
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
 from deltabox_fs.delta.paths import join
+from deltabox_fs.folding import folding_of
 from deltabox_fs.frozen import frozen_by
 from deltabox_fs.view import Thaw, ViewConfig
 
@@ -75,6 +77,7 @@ def create(config: ViewConfig, baseline: int, progress: Progress | None = None) 
     with _Making(config) as tree:
         snapshot = Snapshot(config, baseline, Listing())
         origin = snapshot.listing
+        _require_names_to_fit(config, origin)
         Copier(snapshot.tree, tree, origin, Keeper(Store(config.directory), policy)).run(progress)
         # A live file may have been copied in place of the version that a publication replaced.
         for path in snapshot.replaced:
@@ -84,6 +87,29 @@ def create(config: ViewConfig, baseline: int, progress: Progress | None = None) 
         if snapshot.replaced or not snapshot.intact:
             view = CloneView(config)
             view.update([Thaw(git) for git in view.frozen()], baseline=baseline)
+
+
+def _require_names_to_fit(config: ViewConfig, origin: Listing) -> None:
+    """Refuse a state directory whose disk would merge or respell some of the project's names.
+
+    In the copy they would read as deleted, and a commit would delete them.
+    """
+    if not (folding := folding_of(config.directory)):
+        return
+    os.mkdir(probe := config.directory + b"/Case")
+    keeps_case = b"Case" in os.listdir(config.directory)
+    os.rmdir(probe)
+    for directory in origin.packed():
+        keys: set[bytes] = set()
+        for name in origin.entries(directory):
+            if (key := folding.key(name)) in keys or not (keeps_case or key == name):
+                raise OSError(
+                    errno.ENOTSUP,
+                    "the state directory's disk ignores case, and cannot hold this name as the "
+                    "project has it. Set DELTABOX_STATE_DIR to a directory on the project's disk",
+                    os.fsdecode(join(directory, name)),
+                )
+            keys.add(key)
 
 
 def _describe_copy(tree: Tree, originals: Listing) -> Listing:

@@ -3,6 +3,9 @@
 import errno
 import os
 import sys
+from contextlib import suppress
+
+from deltabox_fs.folding import Folding, folding_of
 
 _STEP = os.O_DIRECTORY | os.O_NOFOLLOW
 if sys.platform == "linux":
@@ -14,8 +17,14 @@ ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 class Host:
     """Paths come as a trusted absolute `root` and an `inner` path, which is walked step by step."""
 
-    def __init__(self) -> None:
+    def __init__(self, project: bytes) -> None:
+        """In `project`, a name finds an entry only as it is listed, even if the disk is lax."""
+        self.folding = Folding()
+        with suppress(OSError):
+            self.folding = folding_of(project)
+        self._lax_root = project if self.folding else None
         self._open: dict[tuple[bytes, bytes], int] = {}
+        self._listings: dict[tuple[int, int], frozenset[str]] = {}  # by inode and ctime
 
     def locate(self, root: bytes, inner: bytes) -> tuple[int, bytes]:
         """A descriptor of the entry's directory, good until the next call, and its name there."""
@@ -27,8 +36,12 @@ class Host:
         if fd is None:
             fd = self._remember(root, b"", os.open(root, _STEP))
         for directory in reversed(missing):
-            step = os.open(directory.rpartition(b"/")[2], _STEP, dir_fd=fd)
-            fd = self._remember(root, directory, step)
+            step = directory.rpartition(b"/")[2]
+            if root == self._lax_root:
+                self._require_listed(fd, step)
+            fd = self._remember(root, directory, os.open(step, _STEP, dir_fd=fd))
+        if name and root == self._lax_root:
+            self._require_listed(fd, name)
         return fd, name or b"."
 
     def lstat(self, root: bytes, inner: bytes) -> os.stat_result | None:
@@ -64,6 +77,18 @@ class Host:
         """Close the directories, which someone may move. Call it between operations."""
         while self._open:
             os.close(self._open.popitem()[1])
+
+    def _require_listed(self, directory: int, name: bytes) -> None:
+        os.lstat(name, dir_fd=directory)
+        st = os.fstat(directory)
+        key = st.st_ino, st.st_ctime_ns
+        if os.fsdecode(name) in self._listings.get(key, ()):
+            return
+        if len(self._listings) >= _OPEN_DIRECTORIES:
+            self._listings.clear()
+        self._listings[key] = frozenset(os.listdir(f"/proc/self/fd/{directory}"))
+        if os.fsdecode(name) not in self._listings[key]:
+            raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), name)
 
     def _remember(self, root: bytes, directory: bytes, fd: int) -> int:
         if len(self._open) >= _OPEN_DIRECTORIES:

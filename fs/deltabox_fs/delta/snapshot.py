@@ -27,7 +27,7 @@ class Seen(NamedTuple):
 class Snapshot:
     def __init__(self, config: ViewConfig, store: Store) -> None:
         self.config = config
-        self.host = Host()
+        self.host = Host(config.project)
         self.published = Published(config.publications, store.tables.roots)
         self.may_be_hidden = matcher(tuple(config.rules.names))
         self._store = store

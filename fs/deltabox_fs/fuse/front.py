@@ -9,6 +9,7 @@ from typing import Any
 
 from deltabox_fs.delta.fastlog import log_path
 from deltabox_fs.delta.paths import split_root
+from deltabox_fs.folding import folding_of
 from deltabox_fs.fuse import watches
 from deltabox_fs.fuse.nodes import MOUNT_ROOT, Node
 from deltabox_fs.fuse.patterns import compile_patterns
@@ -141,9 +142,9 @@ class Front:
     def load(
         config: ViewConfig, roots: tuple[bytes, ...], inotify_fd: int, *, real_owners: bool
     ) -> "Front | None":
-        """None if it is turned off, is not built, or cannot work on this kernel."""
+        """None if it is turned off, is not built, or cannot work on this kernel or disk."""
         functions = load_library() if is_available() else None
-        if functions is None:
+        if functions is None or folding_of(config.project):  # it knows a name by its bytes
             return None
         patterns = compile_patterns((b".git", *config.rules.names))
         settings = Settings(
