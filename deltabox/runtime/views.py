@@ -23,7 +23,15 @@ def view_config(
         publications=Log(session.project),
         rules=PathRules(policy, session.project, session),
         max_storage_bytes=policy.max_storage_bytes,
+        ignored=lambda view: _ignored(view, os.fsencode(session.project.root)),
     )
+
+
+def _ignored(view: View, project: bytes) -> Callable[[bytes], bool]:
+    from deltabox.publish.git.ignore import IgnoredDirectories
+
+    directories = IgnoredDirectories(view, project)
+    return lambda directory: directories.of_directory(directory) is not None
 
 
 def create_view(

@@ -5,7 +5,7 @@ publication after the session's baseline replaced shows the version that publica
 Changes are flat, one per path. A renamed directory is a deletion and an addition of each entry.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from deltabox_fs.version import Version
@@ -124,6 +124,8 @@ class ViewConfig(NamedTuple):
     publications: Publications
     rules: Rules
     max_storage_bytes: int | None = None
+    # Makes a test of whether git ignores a directory of the view as a whole.
+    ignored: "Callable[[View], Callable[[bytes], bool]] | None" = None
 
 
 class View(Protocol):

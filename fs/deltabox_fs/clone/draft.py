@@ -4,7 +4,7 @@ import errno
 import os
 from typing import BinaryIO
 
-from deltabox_fs.clone.files import Xattrs, copy_file, has_writer, make_special, same_bytes
+from deltabox_fs.clone.files import Writers, Xattrs, copy_file, make_special, same_bytes
 from deltabox_fs.clone.gitindex import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import Step
@@ -30,6 +30,7 @@ class Draft:
         self._staged: dict[bytes, bytes] = {}
         self._links: dict[int, bytes] = {}
         self._count = 0
+        self._writers = Writers()
 
     def changed(self, path: bytes) -> bool:
         return self.now.get(path) != self.index.seen.get(path)
@@ -70,7 +71,7 @@ class Draft:
         if now is None or not now.is_file or (file := self.open(path)) is None:
             return False
         with file:
-            return has_writer(file.fileno())
+            return self._writers.of(file.fileno())
 
     def holds(self, path: bytes, entry: Entry, source: BinaryIO | None) -> bool:
         """Whether the path has the type, mode and content of `entry` already."""
@@ -93,6 +94,16 @@ class Draft:
                 self._set(inner, None)
         if path not in self._tree.roots:
             self._set(path, None)
+
+    def discard(self, path: bytes) -> bool:
+        """Remove a path, or only empty a file that is open for writing. Whether it is gone."""
+        now = self.now.get(path)
+        if now is None or now.linked or not self.is_being_written(path):
+            self.remove(path)
+            return True
+        with open(os.devnull, "rb") as nothing:
+            self.place(path, now, nothing, ())
+        return False
 
     def place(
         self, path: bytes, entry: Entry, source: BinaryIO | None, xattrs: Xattrs | None = None

@@ -48,21 +48,45 @@ def make_special(at: int | None, name: bytes, entry: Entry) -> bool:
     return True
 
 
-def has_writer(fd: int) -> bool:
-    """Whether some process has the file open or mapped for writing. Only Linux can tell."""
-    if sys.platform != "linux":
-        return False
-    import fcntl
-    import signal
+class Writers:
+    """Tells whether a file is open for writing. macOS is asked once, and tells of no mapping."""
 
+    def __init__(self) -> None:
+        self._files: set[tuple[int, int]] | None = None
+
+    def of(self, fd: int) -> bool:
+        if sys.platform == "linux":
+            import fcntl
+            import signal
+
+            try:
+                # An open during the lease is announced by a signal; the usual one would kill us.
+                fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
+                fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            except OSError as error:
+                return isinstance(error, BlockingIOError)
+            fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+            return False
+        else:
+            from deltabox_fs.darwin.libproc import files_being_written
+
+            if self._files is None:
+                self._files = files_being_written()
+            st = os.fstat(fd)
+            return (st.st_dev, st.st_ino) in self._files
+
+
+def overwrite(source: int, at: int, name: bytes, entry: Entry) -> None:
+    """Make an existing file a copy of `source`, so that those who have it open see that."""
+    chmod_at(at, name, 0o600)
+    fd = os.open(name, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_TRUNC, dir_fd=at)
     try:
-        # An open during the lease is announced by a signal, and the usual one would kill us.
-        fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    return False
+        copy_fd(source, fd)
+        copy_xattrs(source, fd)
+        os.fchmod(fd, stat.S_IMODE(entry.mode))
+        os.utime(fd, ns=(entry.mtime_ns, entry.mtime_ns))
+    finally:
+        os.close(fd)
 
 
 def same_bytes(one: int, other: int) -> bool:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from deltabox_fs.clone import index as indexes
 from deltabox_fs.clone.clock import wait_out
-from deltabox_fs.clone.files import copy_file, discard, make_special
+from deltabox_fs.clone.files import Writers, copy_file, discard, make_special, overwrite
 from deltabox_fs.clone.index import Index, plain, revived
 from deltabox_fs.clone.listing import Entry, is_directory
 from deltabox_fs.clone.tree import FILE, GONE, Tree, chmod_at, entry_at
@@ -21,6 +21,7 @@ from deltabox_fs.delta.paths import parent
 from deltabox_fs.folding import fold
 
 STAGE_PREFIX = b".deltabox-stage-"
+_IN_PLACE = b".in-place"  # beside a staged file, once it is being copied over an open one
 _OVERTAKEN = (*GONE, errno.ENOTEMPTY, errno.EEXIST, errno.EISDIR)
 
 
@@ -54,6 +55,7 @@ class Journal:
         self._index = directory + b"/index"
         self.stage = directory + b"/stage"
         self._tree = tree
+        self._writers = Writers()
 
     @property
     def pending(self) -> bool:
@@ -81,6 +83,7 @@ class Journal:
         self._finish(Index.load(self._index), baseline, steps)
 
     def _finish(self, index: Index, baseline: int, steps: list[Step]) -> None:
+        self._writers = Writers()
         moving = [step for step in steps if step.found != step.wanted]
         self._each([step for step in reversed(moving) if step.clears], clearing=True)
         self._each([step for step in moving if step.wanted], clearing=False)
@@ -110,11 +113,36 @@ class Journal:
             if clearing:
                 if _alike(there, step.found):
                     (os.rmdir if is_directory(there) else os.unlink)(name, dir_fd=at)
+            elif self._overwrites(at, name, step, there):
+                self._overwrite(at, name, step)
             elif _alike(there, None if step.clears else step.found):
                 self._place(at, name, step, there)
         except OSError as error:
             if not _gives_way(error):
                 raise
+
+    def _overwrites(self, at: int, name: bytes, step: Step, there: Entry | None) -> bool:
+        """A file that is open for writing keeps its inode, or later writes would be lost."""
+        found, wanted = step.found, step.wanted
+        if not (there and found and wanted and step.staged and there.is_file and wanted.is_file):
+            return False
+        staged = self.stage + b"/" + step.staged
+        if there.ino != found.ino or there.linked or not os.path.lexists(staged):
+            return False
+        if not _alike(there, found):
+            return os.path.lexists(staged + _IN_PLACE)
+        with suppress(PermissionError), open(self._tree.open_at(at, name), "rb") as file:
+            return self._writers.of(file.fileno())
+        return False
+
+    def _overwrite(self, at: int, name: bytes, step: Step) -> None:
+        assert step.staged is not None and step.wanted is not None
+        staged = self.stage + b"/" + step.staged
+        os.close(os.open(staged + _IN_PLACE, os.O_WRONLY | os.O_CREAT, 0o600))
+        os.chmod(staged, 0o600)
+        with open(os.open(staged, FILE), "rb") as source:
+            overwrite(source.fileno(), at, name, step.wanted)
+        os.unlink(staged)
 
     def _place(self, at: int, name: bytes, step: Step, there: Entry | None) -> None:
         assert step.wanted is not None
@@ -168,6 +196,8 @@ class Journal:
                 seen = (
                     there if there and _alike(there._replace(ino=step.wanted.ino), seen) else None
                 )
+                if os.path.lexists(self.stage + b"/" + step.staged + _IN_PLACE):
+                    seen = None  # a write through a mapping need not move any timestamp
                 if seen is not None:
                     wait_out(seen.ctime_ns)
             elif there != step.wanted and not (step.wanted is None and is_directory(there)):

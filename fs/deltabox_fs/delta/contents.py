@@ -102,6 +102,15 @@ class Contents:
         self._store.set(inode_id, inode)
         return inode
 
+    def own(self, inode_id: int, origin: bytes) -> None:
+        """Stop borrowing, and keep the origin's base, unless its bytes are lost or unreadable."""
+        self.reserve(self._store.tables.inodes[inode_id].size)
+        try:
+            self._store.set(inode_id, self._copy_up(inode_id, origin, None))
+        except OSError as error:
+            if error.errno not in (errno.ESTALE, errno.EACCES):
+                raise
+
     def _start_writing(self, inode_id: int, size: int | None) -> Inode:
         store = self._store
         inode = store.tables.inodes[inode_id]

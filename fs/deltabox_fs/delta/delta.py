@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from deltabox_fs.delta import fastlog, paths
 from deltabox_fs.delta.bases import Bases
+from deltabox_fs.delta.borrowing import Borrowing
 from deltabox_fs.delta.changes import Changes
 from deltabox_fs.delta.contents import Contents
 from deltabox_fs.delta.editor import Editor
@@ -30,7 +31,8 @@ class Delta:
         self.tree = Tree(store, self.snapshot)
         self.bases = Bases(store, self.snapshot)
         self.contents = Contents(store, self.tree, self.bases, config.max_storage_bytes)
-        self.editor = Editor(store, self.tree, self.bases, self.contents)
+        self.borrowing = Borrowing(config, self)
+        self.editor = Editor(store, self.tree, self.bases, self.contents, self.borrowing)
         self.changed = Changes(store, self.tree, self.bases)
         if log := fastlog.read_log(directory):
             self.absorb(log)

@@ -1,10 +1,12 @@
-"""Changes to names and attributes. Each method is one transaction, and copies no project data."""
+"""Changes to names and attributes. Each method is one transaction."""
 
 import errno
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from deltabox_fs.delta.bases import Bases
+from deltabox_fs.delta.borrowing import Borrowing
 from deltabox_fs.delta.contents import Contents
 from deltabox_fs.delta.paths import parent
 from deltabox_fs.delta.records import FIRST_INO, Inode
@@ -13,12 +15,15 @@ from deltabox_fs.delta.tree import Item, Tree, failure
 
 
 class Editor:
-    def __init__(self, store: Store, tree: Tree, bases: Bases, contents: Contents) -> None:
+    def __init__(
+        self, store: Store, tree: Tree, bases: Bases, contents: Contents, borrowing: Borrowing
+    ) -> None:
         self._store = store
         self._tables = store.tables
         self._tree = tree
         self._bases = bases
         self._contents = contents
+        self._borrowing = borrowing
 
     def new_inode(self, mode: int, **fields: Any) -> tuple[int, Inode]:
         inode_id, now = self._store.new_id(), time.time_ns()
@@ -57,6 +62,7 @@ class Editor:
             self._store.set(
                 inode_id, inode._replace(ctime_ns=time.time_ns(), writing=False, **fields)
             )
+            self._own([inode_id])
 
     def link(self, path: bytes, item: Item, new: bytes) -> None:
         with self._store.transaction():
@@ -64,6 +70,7 @@ class Editor:
             now = time.time_ns()
             self._name(new, inode_id, now)
             self._touch(inode_id, now)
+            self._own([inode_id])
 
     def remove(self, path: bytes, item: Item) -> None:
         """Remove a file or an empty directory."""
@@ -96,6 +103,7 @@ class Editor:
                 self._name(destination, inode_id, now if destination in (old, new) else 0)
             for top in (new, old) if exchange else (new,):
                 self._touch(self._tables.entries[top].inode, now)
+            self._own(inodes)
 
     def drop(self, path: bytes) -> None:
         """Forget the session's change to one path."""
@@ -103,6 +111,15 @@ class Editor:
         self._store.set(path, None)
         if entry.inode and entry.inode not in self._tables.names:
             self._store.set(entry.inode, None)
+
+    def _own(self, inode_ids: Iterable[int]) -> None:
+        """Copy borrowed bytes within the request, so that it holds however the command ends."""
+        for inode_id in inode_ids:
+            origin = self._tables.inodes[inode_id].origin
+            if origin is None or inode_id < 0:
+                continue
+            if not self._borrowing.allows(origin, self._tables.names[inode_id]):
+                self._contents.own(inode_id, origin)
 
     def _moves(self, old: bytes, new: bytes) -> list[tuple[bytes, bytes, int]]:
         moves = []

@@ -7,9 +7,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.delta.paths import join
+from deltabox_fs.delta.paths import ancestors, join
 from deltabox_fs.delta.records import Inode
 from deltabox_fs.delta.tree import Item, failure
+from deltabox_fs.fuse.displaced import Displaced, Former
 from deltabox_fs.fuse.nodes import Node, Nodes
 from deltabox_fs.fuse.notices import Notices
 from deltabox_fs.fuse.watches import Watches
@@ -31,6 +32,7 @@ class Bindings:
     ) -> None:
         self.nodes = nodes
         self.notices = Notices()
+        self.displaced = Displaced(delta)
         self._delta = delta
         self._tree = delta.tree
         self._tables = delta.store.tables
@@ -114,7 +116,7 @@ class Bindings:
     def recheck(
         self,
         paths: Iterable[bytes],
-        former: Callable[[bytes], tuple[int, Inode | None]] | None = None,
+        former: Callable[[bytes], Former] | None = None,
         carried: frozenset[bytes] = frozenset(),
     ) -> None:
         """Bring nodes and the kernel's caches in line with paths that changed behind its back.
@@ -135,13 +137,15 @@ class Bindings:
             node_id = self.nodes.find(path)
             node = self.nodes.get(node_id) if node_id else None
             if node is not None and node.type_bits:
-                if self._survives(node_id, node, path, path in carried) or is_root:
+                was = former(path) if former and not stat.S_ISDIR(node.type_bits) else Former()
+                if self._survives(node_id, node, path, was.inode, path in carried) or is_root:
                     self.notices.drop_inode(node_id)
                     continue
                 if former is None and not stat.S_ISDIR(node.type_bits):
                     self._delta.bases.note_removal(path)
-                inode_id, inode = former(path) if former else (0, None)
-                self.unnamed(path, inode, inode_id)
+                self.unnamed(path, was.inode, was.entry.inode if was.entry else 0)
+                if node_id in self._orphans:
+                    self.displaced.add(node_id, path, was)
                 self._announce_move(node_id)
             if above:
                 self.notices.drop_entry(above, name)
@@ -186,8 +190,18 @@ class Bindings:
         """Let go of the data of orphans that the kernel has forgotten."""
         for node_id in self._orphans.intersection(self._orphans if among is None else among):
             if self.nodes.get(node_id) is None:
-                self._orphans.remove(node_id)
-                self._delta.store.set(-node_id, None)
+                self._release(node_id)
+
+    def named_again(self, node_id: int, path: bytes) -> None:
+        """An orphan's file is at `path`, in directories that the kernel may think absent."""
+        self.recheck(ancestors(path, self._tables.roots))
+        self.nodes.move(node_id, path)
+        self._release(node_id)
+
+    def _release(self, node_id: int) -> None:
+        self._orphans.remove(node_id)
+        self.displaced.forget(node_id)
+        self._delta.store.set(-node_id, None)
 
     def _announce_move(self, node_id: int) -> None:
         """If a node has moved to another of its file's names, the kernel may think that absent."""
@@ -201,7 +215,9 @@ class Bindings:
         self._orphans.add(node_id)
         self._delta.store.set(-node_id, inode._replace(writing=False))
 
-    def _survives(self, node_id: int, node: Node, path: bytes, carried: bool) -> bool:
+    def _survives(
+        self, node_id: int, node: Node, path: bytes, was: Inode | None, carried: bool
+    ) -> bool:
         if stat.S_ISDIR(node.type_bits):
             self._watches.watch(path)
         try:
@@ -211,7 +227,10 @@ class Bindings:
         if item is not None and carried and stat.S_IFMT(item.inode.mode) == node.type_bits:
             self.nodes.identify(node_id, item.inode.ino, node.type_bits)
             return True
-        return item is not None and _stands_for(node, item)
+        if item is None or not _stands_for(node, item):
+            return False
+        # The kernel appends at the size that it knew, so other bytes need another node.
+        return was is None or (was.size, was.mtime_ns) == (item.inode.size, item.inode.mtime_ns)
 
     def _known(self, path: bytes) -> bool:
         node = self.nodes.get(self.nodes.find(path))

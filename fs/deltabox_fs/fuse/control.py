@@ -12,7 +12,7 @@ import trio
 from deltabox_fs.fuse import protocol
 from deltabox_fs.fuse.mount import Mount
 from deltabox_fs.version import Stale
-from deltabox_fs.view import Settle
+from deltabox_fs.view import Edit
 
 
 def listen(directory_fd: int) -> trio.socket.SocketType:
@@ -51,17 +51,16 @@ class Connection:
         if arguments.get("seal") and not self._has_sealed:
             self._has_sealed = True
             mount.sealers += 1
-        carried: frozenset[bytes] = frozenset()
+        edits: list[Edit] = []
         if method == "update":
             edits = arguments["edits"] = protocol.unpack_edits(arguments["edits"])
-            carried = frozenset(edit.path for edit in edits if isinstance(edit, Settle))
 
         def work() -> Any:
             with mount.delta.store.once(call) as needed:
                 return protocol.invoke(mount.delta, method, arguments) if needed else None
 
         try:
-            return True, protocol.pack_result(method, mount.control(work, carried))
+            return True, protocol.pack_result(method, mount.control(work, edits))
         except Exception as error:
             if not isinstance(error, OSError | Stale | KeyError | ValueError):
                 traceback.print_exc()

@@ -1,21 +1,25 @@
 """One mounted delta: its nodes, its watches, and whose turn it is to touch it."""
 
 import errno
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import trio
 
 from deltabox_fs import frozen
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.delta.paths import within
+from deltabox_fs.delta.paths import join, within
 from deltabox_fs.delta.records import Entry, Inode, Rows
-from deltabox_fs.delta.snapshot import Seen
+from deltabox_fs.delta.snapshot import Seen, xattrs_of
 from deltabox_fs.fuse.bindings import Bindings
+from deltabox_fs.fuse.displaced import Former
 from deltabox_fs.fuse.front import Front
 from deltabox_fs.fuse.handover import Handover
 from deltabox_fs.fuse.nodes import Nodes, PythonNodes
 from deltabox_fs.fuse.watches import Watches
+from deltabox_fs.version import Version
+from deltabox_fs.view import Edit, Put, Revert, Settle
 
 T = TypeVar("T")
 
@@ -49,9 +53,24 @@ class Mount:
         self.reap(None)  # removed files may still take up the room
         return self._turn(work)
 
-    def control(self, work: Callable[[], T], carried: frozenset[bytes] = frozenset()) -> T:
+    def control(self, work: Callable[[], T], edits: Sequence[Edit] = ()) -> T:
         """Run a `View` call, and queue the notices that make the kernel see its effect."""
-        return self.turn(lambda: self._control(work, carried))
+        put, settled, reverted = (
+            frozenset(edit.path for edit in edits if isinstance(edit, kind))
+            for kind in (Put, Settle, Revert)
+        )
+        result = self.turn(lambda: self._control(work, carried=settled - put - reverted))
+        self.bindings.displaced.note_changes(put - settled - reverted)
+        return result
+
+    def put_back(self, node_id: int) -> None:
+        """Name a displaced file again, because a command is writing it. Call it in a turn."""
+        bindings = self.bindings
+        node = bindings.nodes.get(node_id)
+        assert node is not None
+        path = self._control(lambda: bindings.displaced.put_back(node_id, node.ino), frozenset())
+        bindings.displaced.note_changes([path])
+        bindings.named_again(node_id, path)
 
     def touched(self) -> list[bytes]:
         self.turn(self.delta.contents.finish_writes)
@@ -93,6 +112,7 @@ class Mount:
             self._superseded = before | self._superseded
         else:
             self._touched.update(paths)
+            self.bindings.displaced.note_changes(paths)
         if self.handover is not None and not self.handover.absorbing:
             for path in paths:
                 self.handover.doubt(path)
@@ -126,18 +146,26 @@ class Mount:
             paths = {path for path in paths if not within(path, git)} | {git}
             self.bindings.thawed(git)
 
-        def former(path: bytes) -> tuple[int, Inode | None]:
-            entry = before.get(path)
-            if isinstance(entry, Entry) and entry.inode:
-                inode = before.get(entry.inode) or tables.inodes.get(entry.inode)
-                return entry.inode, inode if isinstance(inode, Inode) else None
-            if (version := replaced.get(path)) is not None:
-                pinned = version.source
-                return 0, delta.tree.borrow(path, Seen(version, None))._replace(pinned=pinned)
-            return 0, None
-
-        self.bindings.recheck(paths, former, carried)
+        self.bindings.recheck(paths, lambda path: self._former(path, before, replaced), carried)
         return result
+
+    def _former(self, path: bytes, before: Rows, replaced: dict[bytes, Version | None]) -> Former:
+        """What a path held when the rows were `before`, and the snapshot had `replaced`."""
+        tables, snapshot = self.delta.store.tables, self.delta.snapshot
+        entry = before.get(path, tables.entries.get(path))
+        if isinstance(entry, Entry):
+            inode = before.get(entry.inode) or tables.inodes.get(entry.inode)
+            return Former(inode, entry) if isinstance(inode, Inode) else Former()
+        version = replaced.get(path)
+        if path not in replaced and not frozen.git_directory(path, snapshot.config.outside_roots):
+            with suppress(PermissionError):
+                st = snapshot.host.lstat(*snapshot.live_place(path))
+                version = st and Version.of(st, join(snapshot.config.project, path))
+        if version is None:
+            return Former()
+        inode = self.delta.tree.borrow(path, Seen(version, None))
+        pinned = version.source if path in replaced else None
+        return Former(inode._replace(pinned=pinned, xattrs=xattrs_of(version)), version=version)
 
     def _outside_edits(self, data: bytes, poll: bool) -> None:
         bindings = self.bindings

@@ -41,6 +41,7 @@ class Handlers:
     def __init__(self, mount: Mount, *, real_owners: bool) -> None:
         self._delta = delta = mount.delta
         self._tree, self._editor, self._contents = delta.tree, delta.editor, delta.contents
+        self._mount = mount
         self._bindings = mount.bindings
         self._nodes = mount.bindings.nodes
         self._handover = mount.handover
@@ -303,6 +304,9 @@ class Handlers:
 
     def _writable(self, node_id: int, uid: int | None) -> int:
         """The id of the inode behind a node whose bytes are about to change."""
+        if (lost := self._bindings.displaced.path(node_id)) is not None:
+            self._access.check_file(lost, self._bindings.resolve(node_id).item)
+            self._mount.put_back(node_id)
         _, path, item, _ = self._bindings.resolve(node_id)
         self._access.check_file(path, item)
         mode = _without_privileges(item.inode.mode)

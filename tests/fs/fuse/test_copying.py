@@ -10,10 +10,11 @@ from deltabox_fs.version import Hold
 from deltabox_fs.view import Settle
 
 
-def test_opening_renaming_linking_and_chmod_copy_no_data(rig):
-    rig.start({"d/a": "one", "b": "two"})
-    rig.sh(": <>b; chmod 600 b; touch b; ln b c; mv d e")
-    assert rig.pending()["e/a"] == (None, "one")
+def test_opening_copies_no_data_nor_does_renaming_linking_or_chmod_in_an_ignored_directory(rig):
+    rig.overrides = {"ignored": lambda view: lambda directory: directory.startswith(b"out")}
+    rig.start({"out/d/a": "one", "out/b": "two", "top": ""})
+    rig.sh(": <>top; cd out; chmod 600 b; touch b; ln b c; mv d e")
+    assert rig.pending()["out/e/a"] == (None, "one")
     assert os.listdir(rig.directory / "data") == []
 
 

@@ -78,10 +78,11 @@ def test_storage_past_the_limit_is_refused_until_some_is_freed(rig):
     rig.overrides = {"max_storage_bytes": 300_000}
     rig.start({"big": "x" * 400_000})
     full = "No space left"
-    rig.sh("head -c 200000 /dev/zero >a; mv big moved")
+    rig.sh("head -c 200000 /dev/zero >a")
+    assert full in rig.sh("mv big moved 2>&1 || true")
     assert full in rig.sh("head -c 200000 /dev/zero 2>&1 >b || true")
     assert full in rig.sh("truncate -s 1G a 2>&1 || true")
-    assert full in rig.sh("echo more | tee -a moved 2>&1 || true")
+    assert full in rig.sh("echo more | tee -a big 2>&1 || true")
     rig.sh("rm a b; head -c 250000 /dev/zero >c")
 
 

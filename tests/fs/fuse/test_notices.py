@@ -74,6 +74,7 @@ def test_a_server_killed_while_a_notice_waits_frees_the_view_and_leaves_nothing_
         notice, request = Gate(stack), Gate(stack)
         monkeypatch.setattr(notices, "_write", notice.before(notices._write))
         monkeypatch.setattr(Handlers, handler, request.before(getattr(Handlers, handler)))
+        rig.overrides = {"ignored": lambda view: lambda directory: True}
         rig.start({"d/a": "one", "d/old": ""})
         rig.sh("printf two >d/new; chmod 600 d/a; ls d")  # the fast path reads no borrowed file
         top = rig.top

@@ -17,18 +17,25 @@ def conflicts(box, *flags):
     return {c["path"]: c["reason"] for c in box.json("commit", *flags, status=3)["conflicts"]}
 
 
-@pytest.mark.parametrize(("script", "path"), [("mv a b", "b"), ("chmod 700 a", "a")])
-def test_a_file_whose_borrowed_bytes_are_removed_is_a_conflict(box, script, path):
-    box.write({"a": "one"})
-    box.sh(script)
-    box.host("rm a")
-    for flags in ((), ("--", path), ("--ours",), ()):
-        assert conflicts(box, *flags) == {path: "base_gone"}
-    assert box.tree() == {}
+@pytest.mark.parametrize(("script", "path"), [("mv a b", "out/b"), ("chmod 700 a", "out/a")])
+def test_an_ignored_file_whose_borrowed_bytes_are_removed_is_held_back(box, script, path):
+    box.git_project({".gitignore": "out\n", "out/a": "one"})
+    box.sh(f"cd out; {script}")
+    box.host("rm out/a")
+    assert [each["path"] for each in box.json("commit")["held_back"]] == ["out"]
+    assert box.host("ls out") == ""
     box.sh(f"printf two >{path}")
     box.run("resolve", "--ours", "--", path, status=None)
     box.run("commit")
     assert box.read(path) == "two"
+
+
+@pytest.mark.parametrize(("old", "new"), [("out/a", "d/a"), ("d/b", "out/b")])
+def test_a_file_that_enters_or_leaves_an_ignored_directory_is_copied(box, old, new):
+    box.git_project({".gitignore": "out\n", "out/a": "one", "d/b": "one"})
+    box.sh(f"mv {old} {new}")
+    box.host(f"rm {old}")
+    assert box.sh(f"cat {new}") == "one"
 
 
 def test_replacing_the_original_of_a_renamed_file_is_a_conflict(box):
