@@ -8,6 +8,8 @@ import tempfile
 from typing import Any, NamedTuple
 
 from deltabox._version import __version__
+from deltabox.policy.host import git_program
+from deltabox.publish.git.locate import top_level
 from deltabox.runtime import fuse_library
 from deltabox.sdk.failures import EXPLAINABLE, explained
 from deltabox.session.registry import check_format
@@ -80,7 +82,8 @@ def _state() -> Facility:
 
 def _git() -> Facility:
     try:
-        found = subprocess.run(["git", "--version"], capture_output=True, text=True, check=True)
+        git = git_program(top_level(os.getcwd()) or os.devnull)
+        found = subprocess.run([git, "--version"], capture_output=True, text=True, check=True)
     except (OSError, subprocess.CalledProcessError):
         return Facility("git", False, "not on PATH", "Install git, to work in git repositories.")
     return Facility("git", True, found.stdout.strip())

@@ -13,14 +13,15 @@ _STORES = (b"objects", b"lfs")
 _REF_TREES = (b"refs", b"logs")
 
 
-def git_directory(path: bytes, outside_roots: Sequence[bytes] = ()) -> bytes | None:
-    """The outermost git directory at or above `path`.
+def git_directory(path: bytes, roots: Sequence[bytes] = ()) -> bytes | None:
+    """The outermost git directory at or above `path`. `roots` are those not named `.git`.
 
     A linked worktree or a submodule has a *file* named `.git`: the caller checks the type.
     """
+    if roots and (above := [root for root in roots if within(path, root)]):
+        return min(above, key=len)
     if path.startswith(b"/"):
-        roots = (root for root in outside_roots if (path + b"/").startswith(root + b"/"))
-        return min(roots, key=len, default=None)
+        return None
     start = (b"/" + path + b"/").find(b"/.git/")
     return None if start < 0 else path[: start + len(GIT)]
 
@@ -41,9 +42,9 @@ def is_live(inner: bytes) -> bool:
     return False
 
 
-def frozen_by(path: bytes, outside_roots: Sequence[bytes] = ()) -> bytes | None:
+def frozen_by(path: bytes, roots: Sequence[bytes] = ()) -> bytes | None:
     """The git directory whose frozen copy holds `path`, or None if the path never freezes."""
-    directory = git_directory(path, outside_roots)
+    directory = git_directory(path, roots)
     if directory is None or is_live(path[len(directory) + 1 :]):
         return None
     return directory

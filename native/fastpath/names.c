@@ -10,7 +10,10 @@
 /* What is absent here may be present after the next thaw, and Python cannot list absences. */
 static bool is_git_directory(const struct node *directory)
 {
-    return directory->parent ? !strcmp(directory->name, ".git") : *directory->name != '\0';
+    if (!directory->parent)
+        return *directory->name != '\0';
+    return !strcmp(directory->name, ".git") ||
+           directory->lease_flags & ~directory->parent->lease_flags & FROZEN;
 }
 
 int on_lookup(struct front *f, const struct request *r)

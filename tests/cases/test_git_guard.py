@@ -191,3 +191,12 @@ def test_undo_brings_back_a_sessions_hook_only_if_allowed(box):
     assert not ran(box, COMMIT)
     box.run("undo", "2", "--allow-git-hooks")
     assert ran(box, COMMIT)
+
+
+@one_view
+def test_a_repository_that_is_removed_takes_its_hooks_along(box):
+    box.host(HOOK_FUNCTION + "git init -q --bare store; git init -q in; hook in/h/pre-commit")
+    box.host("git -C in config core.hooksPath h")
+    box.sh("rm -r store in")
+    assert held_back(box.json("commit")) == []
+    assert sorted(box.tree()) == ["a", "b", "c"]

@@ -64,7 +64,7 @@ class Guard:
         repositories: Collection[bytes] = (),
     ) -> None:
         self._project, self._after = project, after
-        self._uses = Uses(project)
+        self.uses = Uses(project)
         parents = {path if is_directory(new) else parent(path) for path, new in after.items()}
         self._directories = {b""}.union(parents, *map(ancestors, parents))
         self._held: dict[bytes, Use] = {}
@@ -77,7 +77,7 @@ class Guard:
 
     def use_of(self, path: bytes) -> Use | None:
         """What git does with a file at this path."""
-        uses, key = self._uses, fold(listed_path(self._project, path))
+        uses, key = self.uses, fold(listed_path(self._project, path))
         if use := uses.files.get(key) or uses.ways.get(key):
             return use
         directory = enclosing(key, uses.directories) if uses.directories else None
@@ -85,12 +85,16 @@ class Guard:
 
     def held(self) -> dict[bytes, Use]:
         held = dict(self._held)
+        tops = (os.path.relpath(top, self._project) for top in self.tops.values())
+        removed = {top for top in tops if top in self._after and self._after[top] is None}
         for path, version in self._after.items():
             if not (use := self.use_of(path)) or is_git_path(path):
                 continue
+            if version is None and enclosing(path, removed) is not None:
+                continue  # its repository goes too
             # A directory runs nothing, and a file may go if only its place was of interest.
             was_link = os.path.islink(self._host(path))
-            on_the_way = fold(path) in self._uses.ways and not was_link
+            on_the_way = fold(path) in self.uses.ways and not was_link
             if was_link or not (is_directory(version) or (on_the_way and version is None)):
                 held[path] = use
         return held
@@ -109,12 +113,13 @@ class Guard:
             seen.add(top)
             dirs = git_dirs(top) if os.path.lexists(top + b"/.git") else None
             if dirs or top == self._project:
-                self._uses.add_repository(top, dirs)
+                self.uses.add_repository(top, dirs)
             if dirs:
                 self.tops[dirs.private] = top
                 todo += _related_work_trees(dirs)
             elif os.path.lexists(top + b"/HEAD") and os.path.isdir(top + b"/objects"):
-                self._uses.add_repository(top, GitDirs(top, top))
+                self.uses.add_repository(top, GitDirs(top, top))
+                self.tops.setdefault(top, top)
 
     def _near_the_top(self) -> list[bytes]:
         """The directories of the first two levels: a repository can name files beside itself."""
@@ -123,10 +128,10 @@ class Guard:
 
     def _add_new_repository(self, path: bytes) -> None:
         """The shared config holds in it, and in a linked work tree so does the project's."""
-        top, known = self._host(parent(path)), set(self._uses.existing)
-        self._uses.add_repository(top, git_dirs(self._project) if path in self._after else None)
+        top, known = self._host(parent(path)), set(self.uses.existing)
+        self.uses.add_repository(top, git_dirs(self._project) if path in self._after else None)
         self.tops[self._host(path)] = top
-        if any(not is_git_path(each) for each in self._uses.existing - known):
+        if any(not is_git_path(each) for each in self.uses.existing - known):
             self._held[path] = _AWAKENS
 
     def _add_bare_repositories(self) -> None:

@@ -161,6 +161,7 @@ class Uses:
         return not known
 
     def _absolute(self, start: bytes, written: bytes) -> bytes:
+        written = written.removeprefix(b":(optional)")
         if written.startswith(b"~/"):
             return self._home + written[1:]
         return os.path.join(start, os.path.expanduser(written))
