@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from deltabox.errors import BusyError, NotFoundError
 from deltabox.progress import track
+from deltabox.publish.databases import with_journals
 from deltabox.publish.git.work import GitWork
 from deltabox.publish.kinds import is_directory, is_hollow
 from deltabox.publish.log import Log
@@ -16,6 +17,7 @@ from deltabox.publish.tree import Tree
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
 from deltabox_fs.content import digested
+from deltabox_fs.databases import database_of, holds_rows, may_be_database
 from deltabox_fs.version import Hold, Kind, Stale, Version, same
 from deltabox_fs.view import Change
 
@@ -123,11 +125,12 @@ def select(
 ) -> tuple[list[Change], list[Change]]:
     """The changes at and below `paths` with those that cannot land apart from them, and the rest.
 
-    Those are the new directories that they need, and all of a rename to another spelling.
+    Those are the new directories that they need, a database's other files, and all of a rename to
+    another spelling.
     """
     with closing(Tree(workspace.project.root)) as tree:
         twins = Spelling(tree).twins(change.path for change in changes)
-    roots = set(paths)
+    roots = with_journals(workspace.view, paths)
     while True:
         wanted = {change.path for change in changes if enclosing(change.path, roots) is not None}
         needed = {up for c in changes if c.now and c.path in wanted for up in ancestors(c.path)}
@@ -157,8 +160,25 @@ def is_litter(workspace: Workspace, path: bytes, version: Version | None) -> boo
     return (
         version.kind in _NEVER_PUBLISHED
         or (is_sidecar(path) and version.kind is not Kind.DIRECTORY)
-        or workspace.rules.disposable(path, version.kind is Kind.DIRECTORY)
+        or _is_disposable(workspace, path, version)
     )
+
+
+def _is_disposable(workspace: Workspace, path: bytes, version: Version) -> bool:
+    """A journal with rows in it fares as its database does, whatever the policy says of it."""
+    rules, database = workspace.rules, database_of(path)
+    own = rules.disposable(path, version.kind is Kind.DIRECTORY)
+    if (
+        database == path
+        or version.kind is not Kind.FILE
+        or own == rules.disposable(database, False)
+    ):
+        return own
+    if not may_be_database(
+        workspace.view.look(database) or workspace.view.look(database, base=True)
+    ):
+        return own
+    return not own or not holds_rows(path, version)
 
 
 def is_only_litter(workspace: Workspace, change: Change) -> bool:

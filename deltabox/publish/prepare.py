@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from deltabox.faults import point
 from deltabox.progress import track
+from deltabox.publish.databases import refuse_if_open
 from deltabox.publish.kinds import is_directory, is_leaf
 from deltabox.publish.log import Step
 from deltabox.publish.moves import Move, Plan
@@ -21,6 +22,7 @@ _ACL = "system.posix_acl_access"
 
 def prepare(tree: Tree, staging: Staging, steps: Sequence[Step], *, durable: bool) -> Plan:
     """Raises Stale if a step's `before` is not what the project holds. Changes nothing there."""
+    refuse_if_open(tree, steps)
     steps = _with_missing_parents(tree, steps)
     homes: dict[bytes, tuple[bytes, os.stat_result]] = {}
     plan = Plan([], {})

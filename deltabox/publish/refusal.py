@@ -60,6 +60,9 @@ def detail_of(contest: Contest) -> str:
     if contest.twin:
         twin = printable(contest.twin)
         return f"the project's disk treats it and {twin} as one name, so rename or abort it"
+    if contest.database and contest.reason is not Reason.HIDDEN:
+        name = printable(contest.database)
+        return f"both sides changed the database {name}, which is one unit with its journal files"
     if is_hollow(ours):
         return "moved or given a new mode here, but the project has since removed its content"
     if contest.reason is Reason.DIRECTORY_IN_USE:

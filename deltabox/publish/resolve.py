@@ -7,15 +7,18 @@ from deltabox.publish import ledger as ledgers
 from deltabox.publish import settling
 from deltabox.publish.abort import reverting
 from deltabox.publish.changeset import collect, is_litter, require_matches, retrying
+from deltabox.publish.databases import with_journals
 from deltabox.publish.kinds import is_directory, is_file, is_hollow
 from deltabox.publish.paths import ancestors, enclosing, parent
 from deltabox.publish.refusal import conflict_of
 from deltabox.publish.results import CommitResult, Reason, names
 from deltabox.publish.scratch import Scratch, copy_out
 from deltabox.publish.survey import Contest, Surveyor
+from deltabox.publish.sync import keeping_ours
 from deltabox.publish.transaction import reading
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
+from deltabox_fs.databases import members
 from deltabox_fs.version import Hold, Version, same
 from deltabox_fs.view import Edit, Put, Settle
 
@@ -58,11 +61,12 @@ def _resolve(
     ours: bool,
     checkpoint: Callable[[], str] | None,
 ) -> CommitResult:
-    workspace, roots = surveyor.workspace, set(paths)
+    workspace, roots = surveyor.workspace, with_journals(surveyor.workspace.view, paths)
     chosen = [c for c in contests if enclosing(c.change.path, roots) is not None]
     recorded = {path for path in surveyor.ledger.unresolved if enclosing(path, roots) is not None}
     settled = {contest.change.path for contest in chosen}
-    require_matches(paths, settled | recorded, "in conflict")
+    named = [path for c in chosen if c.database for path in members(c.database)]
+    require_matches(paths, {*settled, *recorded, *named}, "in conflict")
     remaining = tuple(conflict_of(surveyor, c) for c in contests if c.change.path not in settled)
     edits = settling.remove_sidecars(workspace, recorded)
     notes: tuple[str, ...] = ()
@@ -110,6 +114,9 @@ def _take_ours(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
         # The choice is against the version that was shown. A newer one is for the next sync.
         yield Settle(change.path, record.theirs)
         return
+    if contest.database:
+        yield from keeping_ours(contest)
+        return
     if is_directory(change.now):  # it may be listed only because the project has lost it
         yield Put(change.path, change.now)
     yield Settle(change.path, theirs)
@@ -154,6 +161,7 @@ def _take_theirs(
     view = surveyor.workspace.view
     modes = [c for c in chosen if is_directory(c.change.now) and is_directory(c.theirs)]
     dropped = ({c.change.path for c in chosen} | edited) - {c.change.path for c in modes}
+    dropped.update(path for c in chosen if c.database for path in members(c.database))
     for change, theirs, *_ in modes:  # what the session has in the directory stays
         edits += [Put(change.path, theirs, change.token), Settle(change.path, theirs)]
     view.update([*edits, *reverting(surveyor.workspace, dropped)])

@@ -8,6 +8,7 @@ from contextlib import nullcontext, suppress
 from deltabox.faults import point
 from deltabox.publish import ledger as ledgers
 from deltabox.publish.changeset import ChangeSet, collect, identity, touched
+from deltabox.publish.databases import differ_in_rows
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.log import Publication
@@ -20,6 +21,7 @@ from deltabox.publish.transaction import reading
 from deltabox.publish.tree import Tree
 from deltabox.publish.workspace import Workspace
 from deltabox.state.layout import SessionPaths
+from deltabox_fs.databases import database_of
 from deltabox_fs.version import Stale, Version, same
 from deltabox_fs.view import Change, Edit, Put, Revert, Settle
 
@@ -137,7 +139,12 @@ def _release(surveyor: Surveyor, changes: ChangeSet, behind: Collection[bytes]) 
     """Drop the paths that were touched but not changed, so that they fast-forward too."""
     in_use = {up for path in behind for up in ancestors(path)} if changes.unchanged else set()
     in_use |= {up for c in changes.changes if changes.unchanged for up in ancestors(c.path)}
+    # A database with pending rows keeps all of its files as they are.
+    pending = (c for c in (*changes.changes, *changes.others) if c.path in behind)
+    held = {database_of(c.path) for c in pending if differ_in_rows(c.path, c.base, c.now)}
     for change in reversed(changes.unchanged):
+        if database_of(change.path) in held:
+            continue
         if is_directory(change.now) and change.path in in_use:
             if is_directory(theirs := surveyor.tree.look(change.path)) and same(theirs, change.now):
                 yield Settle(change.path, theirs, change.token)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from deltabox.progress import track
 from deltabox.publish import ledger as ledgers
 from deltabox.publish.changeset import identity, is_litter
+from deltabox.publish.databases import databases_in, differ_in_rows
 from deltabox.publish.kinds import is_directory, is_file, is_hollow
 from deltabox.publish.lineage import Lineage
 from deltabox.publish.log import Step
@@ -18,6 +19,8 @@ from deltabox.publish.transaction import Reading
 from deltabox.publish.workspace import Workspace
 from deltabox.state.record import load_record
 from deltabox.text import printable
+from deltabox_fs.content import digested
+from deltabox_fs.databases import holds_rows, members
 from deltabox_fs.version import Hold, Kind, Version, same
 from deltabox_fs.view import Change
 
@@ -34,6 +37,7 @@ class Contest(NamedTuple):
     others: tuple[bytes, ...] = ()  # the entries, or the directory, that the reason speaks of
     unresolved: bool = False  # an earlier sync has given up on it
     twin: bytes | None = None  # another path, which the project's disk treats as this one
+    database: bytes | None = None  # the database that it is part of, if that has a journal
 
 
 class Survey(NamedTuple):
@@ -132,8 +136,48 @@ class Surveyor:
                 survey.contests.append(contest._replace(unresolved=record is not None))
             else:
                 survey.landing.append((change, theirs))
+        self._contest_databases(changes, survey)
         _contest_what_is_in_the_way(survey)
         return survey
+
+    def _contest_databases(self, changes: Sequence[Change], survey: Survey) -> None:
+        """A database that both sides changed, in whichever files, is contested as a whole."""
+        databases = databases_in(changes, self.workspace.view.look)
+        agreed = {change.path for change, _ in survey.agreed} if databases else set()
+        pending = {c.path: c for c in changes if c.path not in agreed} if databases else {}
+        contests = {contest.change.path: contest for contest in survey.contests}
+        joined: dict[bytes, Contest] = {}
+        for database in databases:
+            paths = members(database)
+            ours = [pending[path] for path in paths if path in pending]
+            if not ours or not any(path in pending or self.tree.lstat(path) for path in paths[1:]):
+                continue  # with no journal on either side, it is a file like any other
+            has_rows = any(differ_in_rows(c.path, c.base, c.now) for c in ours)
+            others = [path for path in paths if path not in pending and path not in agreed]
+            moved = [change for path in others if has_rows and (change := self._if_moved(path))]
+            if moved or any(path in contests for path in paths):
+                for change in (*ours, *moved):
+                    joined[change.path] = self._as_member(change, database, contests)
+        if joined:
+            survey.landing[:] = [pair for pair in survey.landing if pair[0].path not in joined]
+            survey.contests[:] = (contests | joined).values()
+
+    def _if_moved(self, path: bytes) -> Change | None:
+        """A database's file that the session has not changed, if the project has."""
+        shown = self.workspace.view.look(path)
+        theirs = self.look(path, None)
+        if not holds_rows(path, shown) and not holds_rows(path, theirs):
+            return None
+        shown = shown and digested(shown)
+        return Change(path, shown, shown, 0) if differ_in_rows(path, shown, theirs) else None
+
+    def _as_member(self, change: Change, database: bytes, own: dict[bytes, Contest]) -> Contest:
+        if (contest := own.get(change.path)) is None:
+            theirs, known = self.look(change.path, None), self.record_of(change) is not None
+            contest = Contest(change, theirs, Reason.BOTH_MODIFIED, change.base, unresolved=known)
+            if self.is_hidden(change.path, theirs):
+                contest = Contest(change, None, Reason.HIDDEN)
+        return contest._replace(database=database)
 
     def _taken_by(self, change: Change, theirs: Version | None) -> bytes | None:
         """The project's entry that an addition finds, if that is spelled otherwise."""

@@ -67,6 +67,14 @@ def agreement(survey: Survey) -> tuple[str, ...]:
     )
 
 
+def keeping_ours(contest: Contest) -> list[Edit]:
+    """Make what the session has of a database's file a change from what the project has."""
+    path, theirs = contest.change.path, contest.theirs
+    if contest.change.now is None and theirs:  # the view needs to see it go
+        return [Put(path, theirs), Settle(path, theirs), Put(path, None)]
+    return [Settle(path, theirs)]
+
+
 class Reconciler:
     """Turns each contest into a new base for the session's change, or into an unresolved path."""
 
@@ -92,8 +100,14 @@ class Reconciler:
             if change.base_gone or change.path in surveyor.ledger.unresolved
         ]
         contests = self._follow_renames(survey)
+        databases: dict[bytes, list[Contest]] = {}
         for contest in contests:
-            self._decide(contest)
+            if contest.database:
+                databases.setdefault(contest.database, []).append(contest)
+            else:
+                self._decide(contest)
+        for files in databases.values():
+            self._decide_database(files)
         decided = {change.path for change, _ in (*survey.agreed, *survey.landing)}
         decided |= {contest.change.path for contest in survey.contests}
         decided -= {os.fsencode(conflict.path) for conflict in self._conflicts}
@@ -120,7 +134,7 @@ class Reconciler:
         candidates = [
             c
             for c in survey.contests
-            if is_file(c.theirs) != is_file(c.change.now) and not c.unresolved
+            if is_file(c.theirs) != is_file(c.change.now) and not c.unresolved and not c.database
             if c.reason in (Reason.DELETED_IN_SESSION, Reason.DELETED_IN_PROJECT, Reason.BASE_GONE)
         ]
         if not candidates or not self._strategy.merge:
@@ -170,6 +184,24 @@ class Reconciler:
         else:
             self._leave_unresolved(contest, why)
 
+    def _decide_database(self, files: list[Contest]) -> None:
+        """Nothing merges, and the session's side wins in all of its files or in none."""
+        if all(not c.twin and self._may_override_member(c) for c in files):
+            self.edits += [edit for c in files for edit in keeping_ours(c)]
+            self._overridden += [c.change.path for c in files]
+            return
+        for contest in files:
+            if contest.reason is Reason.HIDDEN:
+                self._conflicts.append(conflict_of(self._surveyor, contest))
+            else:
+                self._leave_unresolved(contest, "")
+
+    def _may_override_member(self, contest: Contest) -> bool:
+        """A journal comes and goes with use, so its removal is an edit like any other."""
+        if contest.reason is Reason.DELETED_IN_PROJECT and contest.change.path != contest.database:
+            contest = contest._replace(reason=Reason.BOTH_MODIFIED)
+        return self._may_prefer_ours(contest)
+
     def _merge(self, base: Version | None, ours: Version, theirs: Version, prefer: bool) -> Merged:
         return merge(base, ours, theirs, self._surveyor.scratch, prefer_ours=prefer)
 
@@ -196,7 +228,9 @@ class Reconciler:
         conflict = conflict_of(surveyor, contest)
         detail = f"{detail_of(contest)}, and {why}" if why else conflict.detail
         theirs = ledgers.keep(self._workspace.paths, contest.theirs)
-        sidecar = path + SIDECAR_SUFFIX if self._has_room_for_sidecar(path, theirs) else None
+        # No edit to one file can settle a database.
+        has_sidecar = not contest.database and self._has_room_for_sidecar(path, theirs)
+        sidecar = path + SIDECAR_SUFFIX if has_sidecar else None
         # An edit answers only the version that the sidecar showed when it was made.
         shown = earlier if earlier and contest.unresolved and same(earlier.theirs, theirs) else None
         if sidecar is None:

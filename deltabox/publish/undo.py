@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
 from deltabox.policy.model import Policy
 from deltabox.policy.rules import PathRules
+from deltabox.publish.databases import databases_in, differ_in_rows
 from deltabox.publish.git.guard import Guard
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.kinds import is_directory, is_file
@@ -17,7 +18,9 @@ from deltabox.publish.stage import Staging
 from deltabox.publish.transaction import Publishing, publishing
 from deltabox.state.layout import ProjectPaths
 from deltabox.text import printable
+from deltabox_fs.databases import holds_rows, members
 from deltabox_fs.version import Kind, Stale, Version, same
+from deltabox_fs.view import Change
 
 SESSION = "(undo)"
 _GIT_NOTE = "git's branches and commits were left as they are; `git reflog` shows where they were."
@@ -128,6 +131,8 @@ def _reversed(held: Publishing, entry: Publication, taken: list[Step]) -> list[S
             refused[path] = _reason(now, after)
         # The time is now's, so that make rebuilds. The digest is taken again from the kept file.
         steps[path] = Step(path, now, before and before._replace(mtime_ns=0, digest=None))
+    for path in _changed_members(held, entry, steps):
+        refused[path] = Reason.BOTH_MODIFIED, "it is part of a database, and has changed since"
     rules = PathRules(Policy(), held.project)
     litter: list[Step] = []
     dealt_with = set(map(spelling.key, steps))
@@ -145,6 +150,24 @@ def _reversed(held: Publishing, entry: Publication, taken: list[Step]) -> list[S
     if refused:
         raise _refusal(held.log, entry, refused)
     return [*steps.values(), *litter]
+
+
+def _changed_members(
+    held: Publishing, entry: Publication, steps: dict[bytes, Step]
+) -> Iterator[bytes]:
+    """The files that have moved on in each database that the steps would take back in part."""
+    changes = [Change(path, now, wanted, 0) for path, now, wanted, _ in steps.values()]
+    databases = databases_in(changes, held.tree.look)
+    others = {path for database in databases for path in members(database)} - steps.keys()
+    then: dict[bytes, Version | None] = {}
+    for later in held.log.entries(entry.seq) if others else ():
+        then = {step.path: step.before for step in later.steps if step.path in others} | then
+    for path in others:
+        now = held.tree.look(path, digest=path in then)
+        old = then.get(path, now)
+        is_newer = old is not None and old.mtime_ns > entry.time * 1e9
+        if differ_in_rows(path, old, now) or (is_newer and holds_rows(path, old)):
+            yield path
 
 
 def _others(

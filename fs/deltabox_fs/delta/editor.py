@@ -3,15 +3,19 @@
 import errno
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
+from deltabox_fs.databases import HEADER, database_of, may_be_database, members
 from deltabox_fs.delta.bases import Bases
 from deltabox_fs.delta.borrowing import Borrowing
 from deltabox_fs.delta.contents import Contents
+from deltabox_fs.delta.packing import unpack
 from deltabox_fs.delta.paths import parent
-from deltabox_fs.delta.records import FIRST_INO, Inode
+from deltabox_fs.delta.records import FIRST_INO, Entry, Inode
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tree import Item, Tree, failure
+from deltabox_fs.frozen import git_directory
 
 
 class Editor:
@@ -37,11 +41,18 @@ class Editor:
         with self._store.transaction():
             self._store.set(inode_id, inode)
             self._name(path, inode_id, inode.ctime_ns)
+            self._hold_database(path)
 
     def adopt(self, path: bytes, item: Item) -> int:
         """The id of the delta's inode for `item`, which it gets now if it has none."""
         if item.inode_id:
             return item.inode_id
+        with self._store.transaction():
+            inode_id = self._adopt(path, item)
+            self._hold_database(path)
+        return inode_id
+
+    def _adopt(self, path: bytes, item: Item) -> int:
         inode_id = self._store.new_id()
         with self._store.transaction():
             xattrs = self._tree.snapshot.xattrs(path)
@@ -104,6 +115,7 @@ class Editor:
             for top in (new, old) if exchange else (new,):
                 self._touch(self._tables.entries[top].inode, now)
             self._own(inodes)
+            self._hold_database(new)
 
     def drop(self, path: bytes) -> None:
         """Forget the session's change to one path."""
@@ -111,6 +123,26 @@ class Editor:
         self._store.set(path, None)
         if entry.inode and entry.inode not in self._tables.names:
             self._store.set(entry.inode, None)
+
+    def _hold_database(self, path: bytes) -> None:
+        """Once the session touches one of a database's files, none follows the project's."""
+        database, entries = database_of(path), self._tables.entries
+        entry = entries.get(database)
+        base = unpack(entry.base) if entry else self._tree.snapshot.version(database)
+        if not (base and base.size and may_be_database(base)) or git_directory(database):
+            return
+        if database == path and not self._has_header(database):
+            return
+        for member in (member for member in members(database) if member not in entries):
+            if (item := self._tree.find(member)) is None:
+                self._store.set(member, Entry(0, False, 0))
+            elif item.inode.origin is not None:
+                self._contents.own(self._adopt(member, item), member)
+
+    def _has_header(self, path: bytes) -> bool:
+        with suppress(OSError), open(self._tree.snapshot.open(path)[0], "rb", buffering=0) as file:
+            return file.read(len(HEADER)) == HEADER
+        return False
 
     def _own(self, inode_ids: Iterable[int]) -> None:
         """Copy borrowed bytes within the request, so that it holds however the command ends."""
@@ -141,7 +173,10 @@ class Editor:
         inode = tables.inodes[inode_id] if inode_id else None
         # If the snapshot has gained this name since, the entry stays: it records that the session
         # never started from that version.
-        if inode is None and entry.base is None and self._tree.snapshot.look(path) is None:
+        # So does a journal's, so that one made in the project is not taken for the session's.
+        database = tables.entries.get(database_of(path)) if database_of(path) != path else None
+        is_held = database is not None and database.base is not None
+        if not (inode or entry.base or is_held) and self._tree.snapshot.look(path) is None:
             self._store.set(path, None)
         else:
             is_dir = inode is not None and inode.mode & 0o170000 == 0o040000
