@@ -37,7 +37,7 @@ def held_back(project: bytes, changes: ChangeSet) -> dict[bytes, Held]:
     for root, private, staged in changes.git.staged():
         if (top := guard.tops.get(os.path.join(project, private))) is not None:
             paths = (os.path.relpath(os.path.join(top, name), project) for name in staged)
-            for path, use in ((path, guard.use_of(path)) for path in paths):
+            for path, use in ((path, uses.get(path) or guard.use_of(path)) for path in paths):
                 if use:
                     detail = f"its commits or its index change {printable(path)}, and {use.detail}"
                     uses.setdefault(root, Use(use.reason, detail))
@@ -78,7 +78,7 @@ class Guard:
     def use_of(self, path: bytes) -> Use | None:
         """What git does with a file at this path."""
         uses, key = self.uses, fold(listed_path(self._project, path))
-        if use := uses.files.get(key) or uses.ways.get(key):
+        if use := uses.files.get(key):
             return use
         directory = enclosing(key, uses.directories) if uses.directories else None
         return None if directory is None else uses.directories[directory]
@@ -88,14 +88,14 @@ class Guard:
         tops = (os.path.relpath(top, self._project) for top in self.tops.values())
         removed = {top for top in tops if top in self._after and self._after[top] is None}
         for path, version in self._after.items():
-            if not (use := self.use_of(path)) or is_git_path(path):
+            use = self.use_of(path)
+            if version and not use:  # it may take the place of a directory on the way
+                use = self.uses.ways.get(fold(listed_path(self._project, path)))
+            if not use or is_git_path(path):
                 continue
             if version is None and enclosing(path, removed) is not None:
                 continue  # its repository goes too
-            # A directory runs nothing, and a file may go if only its place was of interest.
-            was_link = os.path.islink(self._host(path))
-            on_the_way = fold(path) in self.uses.ways and not was_link
-            if was_link or not (is_directory(version) or (on_the_way and version is None)):
+            if not is_directory(version) or os.path.islink(self._host(path)):
                 held[path] = use
         return held
 
