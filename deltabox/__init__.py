@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from deltabox.sdk.session import Session as Session
     from deltabox.session.checkpoints import Checkpoint as Checkpoint
     from deltabox.session.collecting import GcResult as GcResult
+    from deltabox.session.repair import RepairResult as RepairResult
 else:  # a type checker would take any misspelt name for one that `__getattr__` gives
     _MODULES = {
         "_version": "__version__",
@@ -71,6 +72,7 @@ else:  # a type checker would take any misspelt name for one that `__getattr__` 
         "sdk.session": "Session",
         "session.checkpoints": "Checkpoint",
         "session.collecting": "GcResult",
+        "session.repair": "RepairResult",
     }
     _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
     __all__ = sorted(_HOMES.keys() - {"__version__"})

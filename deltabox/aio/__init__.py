@@ -207,6 +207,8 @@ class Project(_Twin[deltabox.Project]):
     undo = _awaitable(deltabox.Project.undo)
     history = _awaitable(deltabox.Project.history)
     gc = _awaitable(deltabox.Project.gc)
+    repair = _awaitable(deltabox.Project.repair)
+    sessions_left_behind = _awaitable(deltabox.Project.sessions_left_behind)
 
     @property
     def root(self) -> str:

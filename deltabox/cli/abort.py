@@ -21,6 +21,9 @@ def run(args: Namespace) -> int:
     result = session.abort(arguments.paths_of(session.project, args.rest))
     if args.json:
         emit_json(result.to_json())
+    elif result.checkpoint is None and result.discarded:
+        say(f"discarded {count(len(result.discarded), 'path')}")
+        say("  that cannot be taken back: the disk had no room for a checkpoint")
     elif result.checkpoint is None:
         say("nothing to abort")
         arguments.note_other_sessions(session)

@@ -108,6 +108,12 @@ def note_other_sessions(session: Session) -> None:
     with suppress(DeltaboxError):
         if others := [each.name for each in session.project.sessions() if each.name != DEFAULT]:
             note(f"that was session '{DEFAULT}'; the others are: {', '.join(others)}")
+    note_sessions_left_behind(session.project)
+
+
+def note_sessions_left_behind(project: Project) -> None:
+    if moved := project.sessions_left_behind():
+        note(moved)
 
 
 def caller_directory(project: Project) -> str:

@@ -40,6 +40,7 @@ COMMANDS: dict[str, dict[str, str]] = {
         "policy": "show or check a policy",
         "doctor": "check what this host supports",
         "gc": "free the space that nothing needs",
+        "repair": "make damaged state usable again, with all that is sound",
         "migrate": "end an older release's processes, and take over its state",
         "completion": "print a shell's completion script",
     },

@@ -16,6 +16,7 @@ from deltabox.cli import arguments
 from deltabox.cli.output import note
 from deltabox.cli.showing import add_diff_forms, show_diff
 from deltabox.sdk import preparing
+from deltabox.session.names import DEFAULT
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -39,4 +40,6 @@ def run(args: Namespace) -> int:
         note(f"no changes{' there' if paths else ''} in session '{session.name}'")
         if not paths:
             arguments.note_other_sessions(session)
+    elif not diff and session.name == DEFAULT:
+        arguments.note_sessions_left_behind(session.project)
     return 0

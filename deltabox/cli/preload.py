@@ -9,7 +9,7 @@ from deltabox.cli.parsing import parser_for
 _LAZY = """
 blake3 deltabox.progress deltabox.sdk.inspecting deltabox.sdk.files
 deltabox.policy.existing deltabox.policy.home deltabox.policy.loading deltabox.policy.rules
-deltabox.publish.abort deltabox.publish.checkpoints deltabox.publish.commit deltabox.publish.pending
+deltabox.session.abort deltabox.publish.checkpoints deltabox.publish.commit deltabox.publish.pending
 deltabox.publish.settling deltabox.publish.sync deltabox.publish.git.ignore
 deltabox.review.patch deltabox.review.summary deltabox.review.terminal
 deltabox.runtime.views deltabox_fs.clone deltabox_fs.fuse.client deltabox_fs.delta.delta

@@ -77,6 +77,8 @@ def _start(args: Namespace) -> None:
 def _list(args: Namespace) -> None:
     chosen = projects() if args.all else [arguments.project_of(args)]
     sessions = [session for project in chosen for session in project.sessions()]
+    if not args.all:
+        arguments.note_sessions_left_behind(chosen[0])
     if args.quiet and not args.json:
         for session in sessions:
             say(printable(session.name))
@@ -103,6 +105,8 @@ def _list(args: Namespace) -> None:
     for each in found:
         if "error" in each:
             note(f"{each['name']}: {each['error']['message']}")
+            if hint := each["error"]["hint"]:
+                note(hint)
 
 
 def _row(status: dict[str, Any]) -> tuple[str, ...]:

@@ -19,6 +19,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     session = arguments.session_of(args)
     status = session.status()
+    if status.state == "empty":
+        arguments.note_sessions_left_behind(session.project)
     if args.json:
         emit_json(status.to_json())
         return 0

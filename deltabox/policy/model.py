@@ -1,7 +1,7 @@
 """A policy, as it is fixed when a session starts."""
 
+import os
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from typing import Any, NamedTuple
 
 from deltabox.state.files import damaged, load_json, save_json
@@ -28,12 +28,12 @@ class PolicyOptions(NamedTuple):
     One value may stand in for a list of one.
     """
 
-    file: str | PathLike[str] | None = None
+    file: str | os.PathLike[str] | None = None
     network: str | None = None
     allow_hosts: Sequence[str] = ()
-    allow_read: Sequence[str | PathLike[str]] = ()
-    allow_write: Sequence[str | PathLike[str]] = ()
-    allow_sockets: Sequence[str | PathLike[str]] = ()
+    allow_read: Sequence[str | os.PathLike[str]] = ()
+    allow_write: Sequence[str | os.PathLike[str]] = ()
+    allow_sockets: Sequence[str | os.PathLike[str]] = ()
     publish: Sequence[str] = ()  # "HOST:GUEST" ports
     profiles: Sequence[str] = ()  # "none" keeps the command's name from choosing one
 
@@ -98,6 +98,10 @@ def session_policy(session: SessionPaths) -> Policy:
     path = session.file("policy.json")
     try:
         return Policy.from_json(load_json(path))
+    except FileNotFoundError:
+        if not os.path.isdir(session.directory):
+            raise
+        raise damaged(path, "it is missing") from None
     except TypeError as error:
         raise damaged(path, str(error)) from None
 

@@ -10,14 +10,16 @@ from deltabox.publish import ledger as ledgers
 from deltabox.publish import settling
 from deltabox.publish.changeset import require_matches, touched
 from deltabox.publish.git.locate import is_git_path
-from deltabox.publish.kinds import is_directory
+from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.paths import ancestors, enclosing
 from deltabox.publish.pending import differs
 from deltabox.publish.results import AbortResult, names
 from deltabox.publish.transaction import publishing
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
-from deltabox_fs.view import Edit, Put, Revert, Thaw
+from deltabox_fs.view import Change, Edit, Put, Revert, Thaw
+
+_BATCH = 500
 
 
 def abort(
@@ -25,6 +27,7 @@ def abort(
     paths: Sequence[bytes] = (),
     *,
     checkpoint: Callable[[], str] | None = None,
+    disk_is_full: bool = False,
 ) -> AbortResult:
     """Drop all of the session's changes, or those at and below `paths`. The baseline stays.
 
@@ -59,12 +62,22 @@ def abort(
     way_back = None
     if checkpoint is not None and (discarded or lost_git or workspace.running()):
         way_back = checkpoint()
+    if disk_is_full and not workspace.direct:
+        _make_room(workspace, chosen)
     point("abort.revert")
     with publishing(workspace.project) if workspace.direct else nullcontext():
         view.update(edits)
     if settled:
         ledgers.forget(workspace.paths, ledger, settled)
     return AbortResult(names(discarded), way_back)
+
+
+def _make_room(workspace: Workspace, doomed: Sequence[Change]) -> None:
+    """Remove files that are about to be reverted, largest first, in steps that need little room."""
+    sizes = {c.path: c.now.size for c in doomed if c.now and is_file(c.now)}
+    paths = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    for at in range(0, len(paths), _BATCH):
+        workspace.view.update([Put(path, None) for path in paths[at : at + _BATCH]])
 
 
 def reverting(workspace: Workspace, paths: Collection[bytes]) -> list[Edit]:

@@ -1,14 +1,17 @@
 """Checkpoints and forks of a view, together with what the session remembers of its syncs."""
 
 import os
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 from deltabox.publish import ledger as ledgers
 from deltabox.publish.settling import finish_interrupted, repin
 from deltabox.publish.transaction import publishing
 from deltabox.publish.workspace import Workspace
+from deltabox.state.files import damaged
 from deltabox.state.layout import SessionPaths
 from deltabox.state.record import load_record
+from deltabox_fs.view import Change
 
 
 def take(workspace: Workspace, name: str) -> None:
@@ -24,12 +27,29 @@ def restore(workspace: Workspace, name: str) -> None:
     # Neither side's records may meet the other's files, which would read as edits that settle.
     ledgers.save(session, saved._replace(unresolved={}, baseline=0))
     try:
-        with publishing(workspace.project) if workspace.direct else nullcontext():
+        lock = publishing(workspace.project) if workspace.direct else nullcontext()
+        with lock, _listed(workspace, name):
             workspace.view.restore(name)
     except Exception:
         ledgers.save(session, current)
         raise
     ledgers.save(session, saved)
+
+
+def changes_at(workspace: Workspace, name: str) -> list[Change]:
+    with _listed(workspace, name):
+        return workspace.view.changes_at(name)
+
+
+@contextmanager
+def _listed(workspace: Workspace, name: str) -> Iterator[None]:
+    """A checkpoint is listed only while the view has it."""
+    try:
+        yield
+    except KeyError as error:
+        if error.args != (name,):
+            raise
+        raise damaged(workspace.paths.file("view"), f"it lacks the checkpoint {name}") from None
 
 
 def drop(workspace: Workspace, name: str) -> None:

@@ -5,14 +5,16 @@ typical publication's diff after a person has edited its files.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from deltabox.faults import point
 from deltabox.progress import track
 from deltabox.publish.log import Log, Publication, Step, kept_directory
 from deltabox.publish.stage import copy_version, sync_path, try_link
 from deltabox.publish.tree import Tree
+from deltabox.state.files import damaged
 from deltabox.state.layout import ProjectPaths
+from deltabox_fs.content import CHUNK
 from deltabox_fs.version import Kind, Stale, Version, same
 
 MAX_AFTER_FILES = 16
@@ -65,6 +67,19 @@ class Kept:
         """Whether the versions that `entry` replaced are still kept."""
         return os.path.isdir(kept_directory(self._project, entry.seq, entry.transaction))
 
+    def require_sound(self, steps: Iterable[Step]) -> None:
+        """Raise StateError unless each replaced file is as it was, or has only been appended to.
+
+        A program that held it open may have gone on writing, which an undo should bring back.
+        """
+        for path, before, _, _ in steps:
+            if before and before.source and not _starts_as(before.source, before):
+                raise damaged(
+                    os.fsdecode(before.source),
+                    f"it is not the {os.fsdecode(path)} that was replaced, "
+                    "unless a program that held that open has written to it since",
+                )
+
     def readable_steps(self, entry: Publication) -> list[Step]:
         """The entry's listed steps, each file with a source if its bytes can still be found."""
         directory = kept_directory(self._project, entry.seq, entry.transaction)
@@ -91,6 +106,24 @@ class Kept:
         finally:
             tree.close()
         return list(steps.values())
+
+
+def _starts_as(file: bytes, version: Version) -> bool:
+    from blake3 import blake3
+
+    hasher, left = blake3(), version.size
+    try:
+        if version.digest is None:
+            return os.path.getsize(file) >= version.size
+        with open(file, "rb", buffering=0) as kept:
+            while chunk := kept.read(min(left, CHUNK)):
+                hasher.update(chunk)
+                left -= len(chunk)
+    except FileNotFoundError:
+        return False
+    except PermissionError:  # it has kept a mode that shuts its owner out
+        return True
+    return hasher.hexdigest() == version.digest
 
 
 def _if_there(version: Version) -> Version:

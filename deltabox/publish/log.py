@@ -3,12 +3,14 @@
 `log/intent` is the publication being applied. Renaming it to its number is the commit point.
 `log/attempts/` holds it before that, and for good if it fails.
 Reading takes no lock. A file holds three JSON lines: a header, the steps, and the notes that
-recovery needs.
+recovery needs, with a checksum of the two before. An empty file, as a power cut or `repair` leaves,
+stands for a publication whose record is lost.
 """
 
 import json
 import os
 import re
+from binascii import crc32
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -19,6 +21,7 @@ from deltabox.state.layout import ProjectPaths
 from deltabox_fs.version import Kind, Stamp, Version
 from deltabox_fs.view import Replaced
 
+LOST = "(lost)"  # the session of a publication whose record is lost
 _GIT_OBJECT = re.compile(rb"/objects/([0-9a-f]{2}|pack)(/[^/]+)?$")
 
 
@@ -69,12 +72,33 @@ class Log:
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (middle, high) if os.path.exists(self._path(middle)) else (low, middle)
-        return low - 1 if low and self._torn(low) else low
+        self._require_no_gap(low + 1)
+        return low
+
+    def highest(self) -> int:
+        """As `head`, by listing the log, which a missing entry does not mislead."""
+        return max((int(name) for name in names_in(self.directory) if name.isdigit()), default=0)
 
     def entry(self, seq: int) -> Publication | None:
-        if not os.path.exists(self._path(seq)) or self._torn(seq):
-            return None
-        return self._read(self._path(seq))[0]
+        if os.path.exists(self._path(seq)):
+            return self.require(seq)
+        self._require_no_gap(seq)
+        return None
+
+    def require(self, seq: int) -> Publication:
+        """An entry that must be there. Raises StateError if it is damaged."""
+        path = self._path(seq)
+        try:
+            st = os.stat(path)
+        except FileNotFoundError:
+            raise damaged(path, "it is missing") from None
+        if st.st_size:
+            return self._read(path)[0]
+        return Publication(seq, LOST, "", st.st_mtime, "its record is lost", (), "")
+
+    def mark_lost(self, seq: int) -> None:
+        save(self._path(seq), b"", durable=True)
+        self.announce()
 
     def entries(self, since: int = 0) -> Iterator[Publication]:
         """The publications numbered above `since`, oldest first."""
@@ -92,7 +116,7 @@ class Log:
     @property
     def counter(self) -> bytes:
         path = os.path.join(self.directory, "counter")
-        if not os.path.exists(path) or not os.path.getsize(path):
+        if not os.path.exists(path) or os.path.getsize(path) < 8:
             os.makedirs(self.directory, 0o700, exist_ok=True)
             self._write_counter(path)
         return os.fsencode(path)
@@ -166,26 +190,27 @@ class Log:
     def _path(self, seq: int) -> str:
         return f"{self.directory}/{seq}"
 
-    def _torn(self, seq: int) -> bool:
-        """Whether this is the last entry and power loss cut it short. The next one replaces it."""
-        if os.path.exists(self._path(seq + 1)):
-            return False
-        with open(self._path(seq), "rb", buffering=0) as file:
-            size = file.seek(0, os.SEEK_END)
-            return os.pread(file.fileno(), 2, max(size - 2, 0)) != b"}\n"
+    def _require_no_gap(self, absent: int) -> None:
+        # Looking again, since two publications may have come meanwhile.
+        path = self._path(absent)
+        if absent > 0 and os.path.exists(self._path(absent + 1)) and not os.path.exists(path):
+            raise damaged(path, "it is missing")
 
     def _read(self, path: str) -> tuple[Publication, dict[str, Any]]:
         with open(path, "rb") as file:
             lines = file.readlines()
         try:
             header, rows, notes = map(json.loads, lines)
+            expected = crc32(lines[0] + lines[1])
+            if notes.pop("checksum", expected) != expected:  # format 1 has none
+                raise ValueError("it fails its checksum")
             kept = kept_directory(self._project, header["seq"], header["transaction"])
             steps = tuple(
                 Step(as_bytes(name), _unpack(old, b"%s/%d" % (kept, n)), _unpack(new), internal)
                 for n, (name, old, new, internal) in enumerate(rows)
             )
             return Publication(steps=steps, **header), notes
-        except (ValueError, TypeError, KeyError) as error:
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise damaged(path, str(error)) from None
 
     @staticmethod
@@ -220,8 +245,12 @@ def _encode(entry: Publication, notes: dict[str, Any]) -> bytes:
     header = entry._asdict()
     del header["steps"]
     steps = [[as_text(s.path), _pack(s.before), _pack(s.after), s.internal] for s in entry.steps]
-    lines = (json.dumps(part, separators=(",", ":")) + "\n" for part in (header, steps, notes))
-    return "".join(lines).encode()
+    start = _line(header) + _line(steps)
+    return start + _line({**notes, "checksum": crc32(start)})
+
+
+def _line(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode() + b"\n"
 
 
 def _pack(v: Version | None) -> list[Any] | None:

@@ -72,13 +72,13 @@ def prune_if_due(project: ProjectPaths) -> None:
 
 def _oldest_pin(project: ProjectPaths) -> float:
     groups = project.file("sessions"), project.file("retired")
-    pins = (_pinned(f"{group}/{name}/pin") for group in groups for name in names_in(group))
+    pins = (pinned(f"{group}/{name}") for group in groups for name in names_in(group))
     return min(pins, default=float("inf"))
 
 
-def _pinned(path: str) -> int:
+def pinned(session_directory: str) -> int:
     try:
-        with open(path, "rb") as file:
+        with open(f"{session_directory}/pin", "rb") as file:
             return int(file.read())
     except (OSError, ValueError):
         return 0

@@ -18,6 +18,7 @@ from deltabox.publish.tree import DIRECTORY, STAGE_PREFIX, Tree
 from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.content import copy_to, copy_xattrs, digest_fd, digested
+from deltabox_fs.damage import damaged
 from deltabox_fs.syscalls import same_mount
 from deltabox_fs.version import Hold, Kind, Stale, Version, check_unchanged, open_version
 
@@ -180,7 +181,9 @@ def copy_version(version: Version, to: bytes) -> tuple[str, int]:
             check_unchanged(version, source.fileno())
             digest = digest_fd(fd)
             if version.digest not in (None, digest):
-                raise Stale(version.source)
+                if version.hold is Hold.LIVE:
+                    raise Stale(version.source)
+                raise damaged(version.source or b"", "it does not match its digest")
             return digest, os.fstat(fd).st_size
         finally:
             os.close(fd)

@@ -10,7 +10,7 @@ from deltabox.publish.databases import databases_in, differ_in_rows
 from deltabox.publish.git.guard import Guard
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.kinds import is_directory, is_file
-from deltabox.publish.log import Log, Publication, Step
+from deltabox.publish.log import LOST, Log, Publication, Step
 from deltabox.publish.paths import enclosing
 from deltabox.publish.results import CommitResult, Conflict, HeldBack, Reason
 from deltabox.publish.spelling import Spelling
@@ -37,8 +37,9 @@ def undo(
     with Staging(project) as staging, publishing(project) as held:
         entry = _chosen(held.log, seq)
         if not held.kept.has(entry):
+            why = entry.message if entry.session == LOST else "what it replaced has been pruned"
             raise DeltaboxError(
-                f"publication {entry.seq} cannot be undone: what it replaced has been pruned",
+                f"publication {entry.seq} cannot be undone: {why}",
                 "Nothing was changed. Only version control or a backup has those versions now.",
             )
         # A repository goes with a directory that the publication made. Any other stays as it is.
@@ -52,6 +53,8 @@ def undo(
             steps = _reversed(held, entry, taken)
             if not steps:
                 return CommitResult(notes=notes)
+            restored = {step.path for step in steps}
+            held.kept.require_sound(step for step in taken if step.path in restored)
             if not allow_git_hooks:
                 _refuse_what_git_would_run(held, entry, steps)
             done = held.publish(

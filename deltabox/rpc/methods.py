@@ -181,6 +181,7 @@ METHODS = {
     "history": _method(_history, "session after before limit command_id"),
     "history.follow": _method(_follow, "session after"),
     "gc": _of_project(Project.gc),
+    "repair": _of_project(Project.repair, "force"),
 }
 
 

@@ -2,13 +2,17 @@
 
 import errno
 import os
+import re
 
 from deltabox.errors import BusyError, DeltaboxError, UnavailableError
+from deltabox.state.files import damaged
+from deltabox_fs.damage import is_damage
 from deltabox_fs.version import Stale
 from deltabox_isolation.errors import IsolationError
 
 EXPLAINABLE = (DeltaboxError, IsolationError, OSError, Stale)
 
+_KEPT = rb"^/.*/kept/\d+-\w+/\d+$"  # what a publication replaced; no session reads a pruned one
 _NO_ROOM = "Pending work is kept. Free some space ('deltabox gc' may help), then try again."
 _NO_ACCESS = "Check who owns it and its permissions, then try again."
 _HINTS = {
@@ -28,9 +32,14 @@ def explained(failure: Exception) -> DeltaboxError:
         return UnavailableError(failure.message, failure.hint)
     if isinstance(failure, OSError):
         cause = failure.strerror or str(failure)
+        if is_damage(failure) and failure.filename:
+            return damaged(os.fsdecode(failure.filename), cause)
         if isinstance(failure.filename, str | bytes):
             cause = f"{os.fsdecode(failure.filename)}: {cause}"
         return DeltaboxError(cause, _HINTS.get(failure.errno or 0))
+    source = failure.args[0] if failure.args else None
+    if isinstance(source, bytes) and re.search(_KEPT, source) and not os.path.lexists(source):
+        return damaged(os.fsdecode(source), "it is missing")
     return BusyError(
         "a file changed while deltabox was reading it",
         "Try again, or stop the command that is writing it.",

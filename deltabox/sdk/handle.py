@@ -14,6 +14,7 @@ from deltabox.session import registry
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import ExcludedError, NameTakenError
 from deltabox.session.ending import OnLoss, end_if_over, end_if_spent, note_use
+from deltabox.session.moved import left_behind
 from deltabox.session.names import DEFAULT, NoSessionError
 from deltabox.session.starting import Settings, start
 from deltabox.state.layout import SessionPaths
@@ -87,12 +88,22 @@ class Handle:
         finally:
             self.tidy(decided=decided)
 
+    @contextmanager
+    def flushed_afterwards(self) -> Iterator[None]:
+        """For a durable commit: the sessions, too, must be whole after a power cut."""
+        from deltabox_fs.syscalls import sync_filesystem
+
+        yield
+        with explaining():
+            sync_filesystem(self.paths.project.state)
+
     def recorded(self, kind: str, summary: str | None = None) -> Entry:
         """Enter it inside `changing`, so that the history has the order of the locks."""
         return Entry(self.paths.project, self.paths.name, self.actor, kind, summary)
 
     def start(self) -> None:
         with explaining():
+            is_first = not os.path.exists(self.paths.project.directory)
             try:
                 started = start(self.paths, self.settings)
             except ExcludedError as excluded:
@@ -100,6 +111,8 @@ class Handle:
                     raise
                 started = start(self.paths, self.settings)
         self.notices, self.agreed_with = started.notices, started.record.id
+        if is_first and (moved := left_behind(self.paths.project, likely_only=True)):
+            self.notices += (moved,)
         self.id = None if self.is_default else started.record.id
 
     def start_if_absent(self) -> bool:

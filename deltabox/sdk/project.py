@@ -17,8 +17,9 @@ from deltabox.sdk.handle import AnyPath, Handle
 from deltabox.sdk.results import LogEntry, LoggedChange, fingerprint
 from deltabox.sdk.session import Session
 from deltabox.session import discovery, names, registry
-from deltabox.session.access import id_if_readable, record_if_any
+from deltabox.session.access import id_if_readable
 from deltabox.session.ending import end_if_expired
+from deltabox.session.moved import left_behind
 from deltabox.session.starting import Settings
 from deltabox.state.layout import ProjectPaths, state_directory
 from deltabox.state.record import ViewKind
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from deltabox.publish.results import CommitResult
     from deltabox.sdk.diff import Diff
     from deltabox.session.collecting import GcResult
+    from deltabox.session.repair import RepairResult
 
 
 class Project:
@@ -73,10 +75,11 @@ class Project:
         """An existing session. `default` is always there: it starts when it is first needed."""
         paths = self._paths.session(name)
         with explaining():
-            record = record_if_any(paths) if self._has_state() and names.is_valid(name) else None
-        if record is None and name != names.DEFAULT:
-            raise names.unknown(self._paths, name)
-        return Session(self, Handle(paths, record and record.id, self._actor))
+            is_live = self._has_state() and names.is_valid(name) and registry.exists(paths)
+            if not is_live and name != names.DEFAULT:
+                raise names.unknown(self._paths, name)
+            id = id_if_readable(paths) if is_live else None
+        return Session(self, Handle(paths, id, self._actor))
 
     def sessions(self) -> list[Session]:
         """The live sessions, by name."""
@@ -187,6 +190,17 @@ class Project:
 
         with explaining():
             return collect(self._paths)
+
+    def repair(self, *, force: bool = False) -> RepairResult:
+        """Make damaged state usable again. `force` ends commands, so that their sessions can be."""
+        from deltabox.session.repair import repair
+
+        with explaining():
+            return repair(self._paths, force=force)
+
+    def sessions_left_behind(self) -> str | None:
+        """If the project may have been moved: a sentence that names its old path's sessions."""
+        return left_behind(self._paths, likely_only=bool(registry.live_sessions(self._paths)))
 
     def __repr__(self) -> str:
         return f"<Project {self.root!r}>"

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
-from deltabox.errors import BusyError, UsageError
+from deltabox.errors import BusyError, NotFoundError, StateError, UsageError
 from deltabox.publish.results import AbortResult, CommitResult
 from deltabox.runtime import control
 from deltabox.sdk import process
@@ -17,6 +17,7 @@ from deltabox.sdk.results import CommandResult, DetachedCommand, Status, SwarmRe
 from deltabox.sdk.scope import ReviewScope, take_checkpoint
 from deltabox.session import checkpoints, ending, names, registry, restoring, starting
 from deltabox.session.checkpoints import Checkpoint
+from deltabox.state.reserve import with_room
 
 if TYPE_CHECKING:
     from deltabox.history.event import Event
@@ -222,15 +223,21 @@ class Session:
             )
 
     def abort(self, paths: Paths | None = None) -> AbortResult:
-        """Discard pending changes. Until `gc`, the result's checkpoint brings them back."""
-        from deltabox.publish.abort import abort
+        """Discard pending changes. Until `gc`, the result's checkpoint brings them back.
 
-        chosen = self._handle.inners(paths)
-        changing = self._handle.changing(start_default=bool(chosen), decides=True)
-        with self._or_empty(), changing as workspace, self._handle.recorded("abort") as entry:
-            result = abort(workspace, chosen, checkpoint=_way_back(workspace))
-            entry.paths, entry.details["checkpoint"] = result.discarded, result.checkpoint
-            return result
+        On a full disk there is no checkpoint. A damaged session is repaired first.
+        """
+        chosen, where = self._handle.inners(paths), self._handle.paths
+        try:
+            return with_room(where.project.state, lambda: self._abort(chosen))
+        except StateError:
+            from deltabox.session.repair import repair_aloud
+
+            with explaining():
+                if not repair_aloud(where):
+                    raise
+        with suppress(NotFoundError):  # the repair may have dropped these very paths
+            return self._abort(chosen)
         return AbortResult()
 
     def checkpoint(self, label: str | None = None) -> Checkpoint:
@@ -294,8 +301,9 @@ class Session:
     def stop(self, *, force: bool = False) -> None:
         """End the session and its commands. Raises BusyError if work is pending, unless forced."""
         with self._or_empty(), explaining():
-            registry.check_format(self._handle.paths.project.state)
-            ending.stop(self._handle.paths, self._handle.id, force=force)
+            where = self._handle.paths
+            registry.check_format(where.project.state)
+            with_room(where.project.state, lambda: ending.stop(where, self._handle.id, force=force))
             with self._handle.recorded("stop") as entry:
                 entry.details["force"] = force
 
@@ -317,6 +325,16 @@ class Session:
     def __repr__(self) -> str:
         return f"<Session {self.name!r} of {self._project.root!r}>"
 
+    def _abort(self, paths: list[bytes]) -> AbortResult:
+        from deltabox.session.abort import abort_with_way_back
+
+        changing = self._handle.changing(start_default=bool(paths), decides=True)
+        with self._or_empty(), changing as workspace, self._handle.recorded("abort") as entry:
+            result = abort_with_way_back(workspace, paths)
+            entry.paths, entry.details["checkpoint"] = result.discarded, result.checkpoint
+            return result
+        return AbortResult()
+
     def _sync(self, **options: bool) -> CommitResult:
         from deltabox.publish.sync import sync
 
@@ -333,6 +351,7 @@ class Session:
         must_look = bool(chosen) or options.get("expect") is not None
         with (
             self._or_empty(),
+            handle.flushed_afterwards() if options.get("durable") else nullcontext(),
             handle.changing(start_default=must_look, decides=True) as workspace,
             handle.recorded("commit", options.get("message")) as entry,
         ):

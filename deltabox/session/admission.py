@@ -10,6 +10,7 @@ from deltabox.session import registry
 from deltabox.session.discovery import require_suitable
 from deltabox.session.names import require_valid
 from deltabox.session.trash import dispose
+from deltabox.state import reserve
 from deltabox.state.files import save
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import admission_lock, registry_lock, session_lock, unranked_lock
@@ -41,6 +42,7 @@ def admitted(session: SessionPaths, view: ViewKind) -> Iterator[None]:
     project = session.project
     require_suitable(project.root, project.state)
     registry.register(project)
+    reserve.replenish(project.state)
     with ExitStack() as held:
         with admission_lock(project):
             with _room_for(session, view):

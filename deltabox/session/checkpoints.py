@@ -5,7 +5,7 @@ A checkpoint is listed only once the view has it, and is unlisted before the vie
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
 from deltabox.errors import NotFoundError, UsageError
@@ -44,12 +44,18 @@ def listed(session: SessionPaths) -> list[Checkpoint]:
         raise damaged(path, f"it is not a list of checkpoints ({error})") from None
 
 
-def take(workspace: Workspace, reason: Reason, label: str | None = None) -> Checkpoint:
+def new_id() -> str:
+    return os.urandom(4).hex()
+
+
+def take(
+    workspace: Workspace, reason: Reason, label: str | None = None, *, id: str | None = None
+) -> Checkpoint:
     if label is not None and not 0 < len(label) <= MAX_LABEL_LENGTH:
         raise UsageError(
             f"a label has 1 to {MAX_LABEL_LENGTH} characters", "Choose another, or give none."
         )
-    taken = Checkpoint(os.urandom(4).hex(), label, time.time(), reason, workspace.view.baseline)
+    taken = Checkpoint(id or new_id(), label, time.time(), reason, workspace.view.baseline)
     storage.take(workspace, taken.id)
     _save(workspace.paths, [*listed(workspace.paths), taken])
     return taken
@@ -64,7 +70,11 @@ def go_back(workspace: Workspace, target: Checkpoint) -> Checkpoint:
 
 
 def drop(workspace: Workspace, unwanted: Sequence[Checkpoint]) -> None:
-    ids = {checkpoint.id for checkpoint in unwanted}
+    drop_ids(workspace, {checkpoint.id for checkpoint in unwanted})
+
+
+def drop_ids(workspace: Workspace, ids: Collection[str]) -> None:
+    """Also what is left of one that could not be taken."""
     _save(workspace.paths, [each for each in listed(workspace.paths) if each.id not in ids])
     for id in ids:
         storage.drop(workspace, id)

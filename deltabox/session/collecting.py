@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from deltabox.errors import DeltaboxError
 from deltabox.publish.retention import prune
 from deltabox.publish.transaction import publishing
+from deltabox.runtime.failures import explained
 from deltabox.session import checkpoints, names, registry, trash
 from deltabox.session.access import holding, working
 from deltabox.session.admission import clear_if_abandoned
@@ -17,6 +18,7 @@ from deltabox.session.throwaway import remove_abandoned
 from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import admission_lock
+from deltabox.state.reserve import is_full, with_room
 
 _ABANDONED_SECONDS = 86400
 
@@ -36,11 +38,15 @@ class GcResult(NamedTuple):
 
 
 def collect(project: ProjectPaths) -> GcResult:
-    from deltabox.history.reading import enforce_retention
-
     if not registry.has_state(project):
         return GcResult()
     size = trash.disk_usage(project.directory)
+    return with_room(project.state, lambda: _collect(project, size))
+
+
+def _collect(project: ProjectPaths, size: int) -> GcResult:
+    from deltabox.history.reading import enforce_retention
+
     trash.empty_trash(project)  # first, as it needs no free space and the rest may
     ended, skipped, dropped, pruned, events = [], [], 0, 0, 0
     ended += remove_abandoned(project)
@@ -51,8 +57,10 @@ def collect(project: ProjectPaths) -> GcResult:
                 ended.append(session.name)
         except names.NoSessionError:
             continue
-        except DeltaboxError as error:
-            skipped.append(f"session '{session.name}': {error.message}")
+        except (DeltaboxError, OSError) as error:
+            if is_full(error):
+                raise
+            skipped.append(f"session '{session.name}': {explained(error).message}")
     with admission_lock(project):
         for session in registry.session_directories(project):
             clear_if_abandoned(session)

@@ -81,7 +81,7 @@ def end_if_spent(
 
 def end_if_expired(session: SessionPaths) -> bool:
     """End a session that has been idle for its time-to-live, unless it has pending work."""
-    with suppress(DeltaboxError, FileNotFoundError):  # whoever uses it next hears of the trouble
+    with suppress(DeltaboxError, OSError):  # whoever uses it next hears of the trouble
         record = record_if_any(session)
         if record is not None and record.ttl is not None:
             used = max(os.stat(session.file("session.json")).st_mtime, last_active(session) or 0)

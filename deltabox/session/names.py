@@ -3,6 +3,7 @@
 import os
 
 from deltabox.errors import NotFoundError, UsageError
+from deltabox.session.moved import left_behind
 from deltabox.session.registry import live_sessions
 from deltabox.state.layout import ProjectPaths
 
@@ -49,4 +50,6 @@ def unknown(project: ProjectPaths, name: str) -> NoSessionError:
         hint = f"This project's sessions: {', '.join(known[:8])}{', ...' if known[8:] else ''}."
     else:
         hint = f"{project.root} has no sessions. Start one with 'deltabox run -s NAME'."
+    if name != DEFAULT and (moved := left_behind(project, likely_only=bool(known))):
+        hint += f" But {moved}."
     return NoSessionError(f"there is no session named '{name}'", hint)

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 
 from deltabox.errors import StateError
 from deltabox.state.files import damaged, load_json, names_in, save, save_json
-from deltabox.state.layout import MIGRATION_MARKER, ProjectPaths, SessionPaths
+from deltabox.state.layout import MIGRATION_MARKER, ProjectPaths, SessionPaths, project_key
+from deltabox.state.record import was_used
 
 FORMAT = 2  # also in native/launcher/state.c
 
@@ -28,6 +30,19 @@ def end_older_release(state: str) -> bool:
     return needed
 
 
+def mend_format(state: str) -> bool:
+    """Write the format's number anew if it is lost. Returns whether it was."""
+    path = os.path.join(state, "format")
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        if file.read(64).strip().isdigit():
+            return False
+    if not names_in(os.path.join(state, "projects")) and not os.path.exists(path):
+        return False
+    save(os.path.join(state, MIGRATION_MARKER), b"", durable=True)  # it may have been an older one
+    save(path, b"%d\n" % FORMAT, durable=True)
+    return True
+
+
 def _needs_migration(state: str, found: int | None) -> bool:
     return found == 1 or os.access(os.path.join(state, MIGRATION_MARKER), os.F_OK)
 
@@ -39,7 +54,7 @@ def _stored_format(state: str) -> int | None:
             text = file.read(64).strip()
             owner = os.fstat(file.fileno()).st_uid
     except FileNotFoundError:
-        return None
+        return FORMAT if mend_format(state) else None
     if owner != os.geteuid():
         raise StateError(
             f"the state directory {state} belongs to another user",
@@ -57,10 +72,16 @@ def _stored_format(state: str) -> int | None:
 
 def has_state(project: ProjectPaths) -> bool:
     """Raises StateError unless this release can use what there is."""
-    return _is_registered(project) or os.path.isdir(project.file("sessions"))
+    if _is_registered(project):
+        return True
+    if found := os.path.isdir(project.file("sessions")):
+        with suppress(OSError):
+            register(project)
+    return found
 
 
 def _is_registered(project: ProjectPaths) -> bool:
+    """False too if the record is damaged: all that it holds can be written anew."""
     if not check_format(project.state):
         return False
     root = _recorded_root(project.directory)
@@ -81,11 +102,17 @@ def register(project: ProjectPaths) -> None:
         os.chmod(project.state, 0o700)
         save(os.path.join(project.state, "format"), b"%d\n" % FORMAT, durable=True)
     os.makedirs(project.file("sessions"), 0o700, exist_ok=True)
-    save_json(project.file("project.json"), {"root": project.root})
+    record = {"root": project.root, "inode": os.stat(project.root).st_ino}
+    save_json(project.file("project.json"), record, durable=True)
+
+
+def recorded_inode(project: ProjectPaths) -> object:
+    """That of the project's directory when it was registered. Format 1 has none."""
+    return load_json(project.file("project.json")).get("inode")
 
 
 def projects(state: str, *, with_sessions: bool = False) -> Iterator[ProjectPaths]:
-    """The registered projects. One whose record is damaged says so when it is itself used."""
+    """The registered projects. One whose record is damaged is listed again once it is used."""
     if not check_format(state):
         return
     parent = os.path.join(state, "projects")
@@ -93,11 +120,7 @@ def projects(state: str, *, with_sessions: bool = False) -> Iterator[ProjectPath
         directory = os.path.join(parent, key)
         if with_sessions and not names_in(os.path.join(directory, "sessions")):
             continue
-        try:
-            root = _recorded_root(directory)
-        except StateError:
-            continue
-        if root is not None:
+        if (root := _recorded_root(directory)) is not None:
             yield ProjectPaths(root, state, directory)
 
 
@@ -107,7 +130,7 @@ def session_directories(project: ProjectPaths) -> list[SessionPaths]:
 
 
 def exists(session: SessionPaths) -> bool:
-    return os.path.exists(session.file("session.json"))
+    return os.path.exists(session.file("session.json")) or was_used(session)
 
 
 def live_sessions(project: ProjectPaths) -> list[SessionPaths]:
@@ -115,11 +138,9 @@ def live_sessions(project: ProjectPaths) -> list[SessionPaths]:
 
 
 def _recorded_root(directory: str) -> str | None:
-    path = os.path.join(directory, "project.json")
     try:
-        root = load_json(path).get("root")
-    except (FileNotFoundError, NotADirectoryError):
+        root = load_json(os.path.join(directory, "project.json")).get("root")
+    except (FileNotFoundError, NotADirectoryError, StateError):
         return None
-    if not isinstance(root, str):
-        raise damaged(path, "it does not name a project")
-    return root
+    is_sound = isinstance(root, str) and project_key(root) == os.path.basename(directory)
+    return root if is_sound else None

@@ -52,5 +52,5 @@ def names_in(directory: str) -> list[str]:
 def damaged(path: str, why: str) -> StateError:
     return StateError(
         f"the state file {path} is damaged: {why}",
-        "Nothing was changed. Restore it from a backup, or move the directory that holds it aside.",
+        "Nothing was changed. 'deltabox repair' keeps all that is sound, and names what is lost.",
     )

@@ -1,5 +1,6 @@
 """session.json: what is fixed about a session when it starts. Its presence makes the session."""
 
+import os
 from typing import Literal, NamedTuple, get_args
 
 from deltabox.state.files import damaged, load_json, save_json
@@ -34,10 +35,20 @@ def save_record(session: SessionPaths, record: SessionRecord) -> None:
     save_json(session.file("session.json"), record._asdict())
 
 
+def was_used(session: SessionPaths) -> bool:
+    """Tells a session that has lost its record from a start that was killed before it had one."""
+    return any(os.path.exists(session.file(name)) for name in ("run", "operation.lock"))
+
+
 def load_record(session: SessionPaths) -> SessionRecord:
     """Raises FileNotFoundError if there is no such session, StateError if the file is damaged."""
     path = session.file("session.json")
-    data = load_json(path)
+    try:
+        data = load_json(path)
+    except FileNotFoundError:
+        if was_used(session) and not os.path.exists(path):  # or it has started just now
+            raise damaged(path, "it is missing") from None
+        raise
     for name, types in _FIELD_TYPES.items():
         if not isinstance(data.get(name), types):
             raise damaged(path, f"`{name}` is missing or has the wrong type")

@@ -93,6 +93,17 @@ def copy_in_kernel(source: int, target: int, offset: int, size: int) -> int:
     return int(copied)
 
 
+def sync_filesystem(path: str) -> None:
+    """Make all that has been written to the filesystem of `path` outlast a power cut."""
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        if sys.platform != "linux" or _libc().syncfs(fd):
+            os.sync()
+        flush_drive(fd)
+    finally:
+        os.close(fd)
+
+
 def flush_drive(fd: int) -> None:
     """Sync `fd`, and make sure that all synced before it has left the drive's cache."""
     _flush(fd)

@@ -129,7 +129,6 @@ def test_a_vanished_current_directory(box):
     [
         ("format", "99\n", "Upgrade"),
         ("format", "?", "damaged"),
-        ("projects/*/project.json", "{", "damaged"),
         ("projects/*/sessions/*/session.json", "[]", "damaged"),
         ("projects/*/sessions/*/policy.json", "", "damaged"),
     ],

@@ -300,12 +300,12 @@ def test_a_replaced_file_keeps_its_group_and_leaves_its_other_names_alone(scene,
         assert kept.read() == "old"
 
 
-def test_numbers_have_no_gap_and_a_torn_tail_is_dropped(scene):
+def test_numbers_have_no_gap_and_an_empty_entry_is_a_lost_one(scene):
     for n in range(1, 12):
         assert scene.change({"a": str(n)}).seq == n == scene.log.head
-    os.truncate(os.path.join(scene.log.directory, "11"), 40)
-    assert [entry.seq for entry in scene.log.entries(8)] == [9, 10]
-    assert scene.change({"a": "again"}).seq == 11
+    os.truncate(os.path.join(scene.log.directory, "11"), 0)
+    assert [entry.session == "(lost)" for entry in scene.log.entries(9)] == [False, True]
+    assert scene.change({"a": "again"}).seq == 12
 
 
 def test_a_damaged_entry_in_the_middle_is_named(scene):

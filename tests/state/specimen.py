@@ -30,8 +30,9 @@ from tests.support.crew import lines
 TOP, KEY = "@TOP@", "@KEY@"
 _FRAME, _STAMP = struct.Struct("<III"), struct.Struct("<Qqqq")
 _INDEX, _JOURNAL = b"deltabox index 2\n", b"deltabox journal 2\n"
+_CHECKSUM = r'"checksum":\d+'
 _DESCRIBED = re.compile(r"project/|.*/view/trees/")
-_PASSING = re.compile(r"state/servers|.*/(sandbox|tmp/)|.*\.lock$")
+_PASSING = re.compile(r"state/(servers|reserve)|.*/(sandbox|tmp/)|.*\.lock$")
 
 
 def stored(suffix=""):
@@ -40,13 +41,13 @@ def stored(suffix=""):
 
 
 def lay_out(specimen, top):
-    """Write a specimen's `project` and `state` under `top`."""
+    """Write the `project` and `state` of a specimen or its file. Returns each path's place."""
     names = {TOP: str(top), KEY: _key(top / "project")}
-    stamps = {}
-    entries = ast.literal_eval(specimen.read_text())
+    stamps, places = {}, {}
+    entries = specimen if isinstance(specimen, dict) else ast.literal_eval(specimen.read_text())
     for path in sorted(entries, key=lambda path: (not _DESCRIBED.match(path), path)):
         mode, mtime, stamp, form, content = entries[path]
-        where = top / _changed(path, names, stamps)
+        where = places[path] = top / _changed(path, names, stamps)
         where.parent.mkdir(parents=True, exist_ok=True)
         _write(where, form, _changed(content, names, stamps))
         if form != "symlink":
@@ -55,6 +56,7 @@ def lay_out(specimen, top):
             os.utime(where, ns=(mtime, mtime), follow_symlinks=False)
         if stamp:
             stamps[stamp] = _stamp(where.lstat())
+    return places
 
 
 def _write(where, form, content):
@@ -69,6 +71,10 @@ def _write(where, form, content):
         where.write_bytes(_JOURNALS[form]([_synced_now(*frame) for frame in content]))
     elif form in _INDEXES:
         where.write_bytes(_INDEXES[form](content))
+    elif where.parent.name == "log" and '"checksum":' in str(content):
+        start, notes = content.rstrip("\n").rsplit("\n", 1)
+        checksum = f'"checksum":{zlib.crc32(start.encode() + bytes([10]))}'
+        where.write_text(f"{start}\n{re.sub(_CHECKSUM, checksum, notes)}\n")
     else:
         where.write_bytes(content.encode() if form == "text" else content)
 
@@ -146,7 +152,7 @@ def _stamp(st):
     return st.st_ino, st.st_size, st.st_mtime_ns, st.st_ctime_ns
 
 
-def _capture(top):
+def capture(top):
     entries = {}
     for where in sorted([*top.glob("project/**/*"), *top.glob("state/**/*")]):
         path, st = str(where.relative_to(top)), where.lstat()
@@ -244,6 +250,4 @@ def _work_directly(box):
 if __name__ == "__main__":
     with Box(own_servers=True) as box:
         (_work_directly if sys.argv[1:] == ["direct"] else _work)(box)
-        print(
-            "{", *(f"{path!r}: {it!r}," for path, it in _capture(box.root).items()), "}", sep="\n"
-        )
+        print("{", *(f"{path!r}: {it!r}," for path, it in capture(box.root).items()), "}", sep="\n")

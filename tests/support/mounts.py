@@ -1,12 +1,17 @@
 """Filesystems of the test's own. They need root, and are unmounted on the way out."""
 
+import fcntl
 import os
+import shutil
+import struct
 import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.facilities import require_program, require_root
+
+_SHUTDOWN, _FLUSHING_THE_JOURNAL = 0x8004587D, 1
 
 
 @contextmanager
@@ -40,6 +45,29 @@ def xfs(mebibytes=320):
         subprocess.run([require_program("mkfs.xfs"), "-q", image.name], check=True)
         with _mounted("-o", "loop", image.name) as path:
             yield path
+
+
+@contextmanager
+def ext4(mebibytes=32):
+    """Yields its path, and a function that cuts its power and mounts it again."""
+    require_root()
+    with tempfile.NamedTemporaryFile(prefix="ext4-") as image:
+        image.truncate(mebibytes << 20)
+        subprocess.run([require_program("mkfs.ext4"), "-qm0", "-b4096", image.name], check=True)
+        with _mounted("-o", "loop", image.name) as path:
+
+            def cut_power(stop_users):
+                """Names and sizes reach the disk, as they do every 5 s. Unsynced bytes do not."""
+                fd = os.open(path, os.O_RDONLY)
+                fcntl.ioctl(fd, _SHUTDOWN, struct.pack("I", _FLUSHING_THE_JOURNAL))
+                os.close(fd)
+                stop_users()
+                subprocess.run(["umount", "--lazy", path], check=True)
+                shutil.copyfile(image.name, again.name)  # a process may still hold the first
+                subprocess.run(["mount", "-o", "loop", again.name, path], check=True)
+
+            with tempfile.NamedTemporaryFile(prefix="ext4-") as again:
+                yield path, cut_power
 
 
 @contextmanager

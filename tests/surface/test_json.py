@@ -70,5 +70,6 @@ def test_the_json_is_as_promised(pinned, box):
     note("run", json.loads(box.run("run", "--json", "--", "true").stderr.splitlines()[-1]))
     call("history")
     call("gc")
+    call("repair")
     note("any failure", box.json("diff", "nobody", status=2))
     pinned("json.txt", (f"{place}: {' '.join(sorted(seen[place]))}" for place in sorted(seen)))

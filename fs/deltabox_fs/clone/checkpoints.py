@@ -10,6 +10,7 @@ from deltabox_fs.clone.index import plain, revived
 from deltabox_fs.clone.listing import Entry, Listing
 from deltabox_fs.clone.planner import Planner
 from deltabox_fs.clone.store import Store
+from deltabox_fs.damage import damaged
 from deltabox_fs.delta.paths import parent
 from deltabox_fs.version import Version
 
@@ -62,7 +63,9 @@ class Checkpoints:
 def stored_version(store: Store, entry: Entry) -> Version:
     if not entry.is_file:
         return entry.version()
-    return entry.version()._replace(source=store.find(entry), link=entry.ino * entry.linked)
+    if (source := store.find(entry)) is None:
+        raise damaged(store.directory, "a version that a checkpoint needs is missing from it")
+    return entry.version()._replace(source=source, link=entry.ino * entry.linked)
 
 
 def plan_restore(

@@ -52,8 +52,12 @@ class Index:
     @staticmethod
     def fingerprint(file: bytes) -> bytes:
         """Differs whenever the saved index does."""
-        with open(file, "rb", buffering=0) as saved:
-            return b"%d %s" % (os.fstat(saved.fileno()).st_ctime_ns, saved.read(len(_MAGIC) + 4))
+        try:
+            with open(file, "rb", buffering=0) as saved:
+                ctime_ns = os.fstat(saved.fileno()).st_ctime_ns
+                return b"%d %s" % (ctime_ns, saved.read(len(_MAGIC) + 4))
+        except FileNotFoundError:
+            raise damaged(file, "it is missing") from None
 
     @staticmethod
     def load(file: bytes) -> "Index":

@@ -58,7 +58,7 @@ class IndexedView(ABC):
         fd = os.open(self.config.directory + b"/lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(fd, fcntl.LOCK_EX)
-            self.store.packs.expire()
+            self.store.expire()
             if self._journal.pending:
                 self._journal.recover()
             yield self._index()

@@ -11,6 +11,7 @@ from deltabox_fs.clone.packs import SMALL_BYTES
 from deltabox_fs.clone.snapshot import Snapshot
 from deltabox_fs.clone.store import Store, worth_keeping
 from deltabox_fs.content import digest_fd
+from deltabox_fs.damage import damaged
 from deltabox_fs.delta.paths import parent
 from deltabox_fs.frozen import frozen_by, git_directory, tokens
 from deltabox_fs.version import Stale, Version, check_unchanged, open_version
@@ -133,6 +134,8 @@ class Planner:
         if not pinned and self.snapshot is not None:
             return self.snapshot.open(path, goal)
         file = self._store.find(goal)
+        if file is None and self.snapshot is None:
+            raise damaged(self._store.directory, f"it lacks the original of {os.fsdecode(path)}")
         return None if file is None else (open(file, "rb", buffering=0), goal)
 
     def _keep_from_draft(self, path: bytes, base: Entry) -> None:

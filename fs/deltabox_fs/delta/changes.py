@@ -1,8 +1,12 @@
 """The delta as versions and changes."""
 
+import os
 import stat
 
+from deltabox_fs.damage import damaged
+from deltabox_fs.delta import checksums
 from deltabox_fs.delta.bases import Bases
+from deltabox_fs.delta.packing import unpack
 from deltabox_fs.delta.records import Entry
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tree import Item, Tree
@@ -24,6 +28,9 @@ class Changes:
         for path, entry in list(tables.entries.items()):
             item = self._tree.find(path)
             base = self._bases.version(path, entry)
+            if entry.kept and not self.has_base(entry):
+                why = f"it holds the original of {os.fsdecode(path)}, and is missing or cut short"
+                raise damaged(self._store.data.path(entry.kept), why)
             now = item and self.version(item, movable=movable)
             if path not in tables.roots or not (base and now and base.mode == now.mode):
                 changes.append(Change(path, base, now, self._token(entry, item), entry.base_gone))
@@ -59,18 +66,36 @@ class Changes:
             # A commit sets the mode on the file that it links, and this view must still read it.
             movable = movable and mode & 0o400 != 0 and store.is_exclusive(item.inode_id)
             source = store.data.path(inode.blob)
-            if movable or not is_sealed:
-                if (st := store.data.stat(inode.blob)) is None:
-                    source = None
-                elif not is_sealed:
-                    hold, stamp = Hold.LIVE, Stamp.of(st)
-                elif st.st_nlink == 1:
-                    hold = Hold.MOVABLE
+            st = store.data.stat(inode.blob)
+            if flaw := self.flaw(item.inode_id, st):
+                path = os.fsdecode(min(store.tables.names[item.inode_id]))
+                raise damaged(source, f"it holds the session's {path}, and {flaw}")
+            assert st is not None
+            if not is_sealed:
+                hold, stamp = Hold.LIVE, Stamp.of(st)
+            elif movable and st.st_nlink == 1:
+                hold = Hold.MOVABLE
         link = item.inode_id if item.nlink > 1 else 0
         size, mtime = inode.size, inode.mtime_ns
         return Version(
             kind, mode, size, mtime, digest, None, source, hold, stamp, link, inode.xattrs
         )
+
+    def has_base(self, entry: Entry) -> bool:
+        """By size alone: other damage differs from both sides, so no merge takes it in."""
+        st, base = self._store.data.stat(entry.kept), unpack(entry.base)
+        return st is not None and base is not None and st.st_size == base.size
+
+    def flaw(self, inode_id: int, st: os.stat_result | None) -> str | None:
+        """What is wrong with an inode's data file, whose stat is `st`."""
+        flaw = checksums.flaw(self._store, self._store.tables.inodes[inode_id], st)
+        # A commit that died may have linked it into the project, where its owner can edit it.
+        snapshot = self._tree.snapshot
+        for path in self._store.tables.names.get(inode_id, ()) if flaw and st else ():
+            there = snapshot.host.lstat(*snapshot.live_place(path))
+            if st and there and os.path.samestat(st, there):
+                return None
+        return flaw
 
     def _token(self, entry: Entry, item: Item | None) -> int:
         state: tuple[int, ...] = (entry.inode, entry.named_ns)

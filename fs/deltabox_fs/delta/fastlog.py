@@ -9,6 +9,7 @@ import stat
 import struct
 from contextlib import suppress
 
+from deltabox_fs.damage import damaged
 from deltabox_fs.delta.bases import Bases
 from deltabox_fs.delta.records import FIRST_INO, Entry, Inode
 from deltabox_fs.delta.snapshot import Seen
@@ -132,12 +133,23 @@ def log_path(directory: bytes) -> bytes:
 
 
 def read_log(directory: bytes) -> bytes:
-    """The records that a dead helper left, up to the first that is not whole."""
+    """The records that a dead helper left."""
+    records, is_whole = sound_part(directory)
+    if not is_whole:
+        raise damaged(log_path(directory), f"the record at byte {len(records)} is not whole")
+    return records
+
+
+def sound_part(directory: bytes) -> tuple[bytes, bool]:
+    """The records up to the first that is not whole, and whether the log's end mark comes next.
+
+    That is a word of zeros, which a record overwrites last, so a kill tears none.
+    """
     try:
         with open(log_path(directory), "rb") as file:
             log = file.read()
     except FileNotFoundError:
-        return b""
+        return b"", True
     end = last = 0
     while end + _HEAD.size <= len(log):
         length, _, checksum, sequence = _HEAD.unpack_from(log, end)
@@ -147,7 +159,7 @@ def read_log(directory: bytes) -> bytes:
         if sequence <= last or sum(record[8:].cast("I")) & 0xFFFFFFFF != checksum:
             break
         end, last = end + length, sequence
-    return log[:end]
+    return log[:end], not log or log[end : end + 8] == bytes(8)
 
 
 def discard_log(directory: bytes) -> None:

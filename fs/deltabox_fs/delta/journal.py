@@ -7,7 +7,7 @@ lies beyond the mark, and a fault before it, or a file that does not reach it, i
 import os
 import struct
 from binascii import crc32
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -29,12 +29,24 @@ def scan(data: bytes, offset: int = _START) -> Scan:
     bodies = []
     while offset + _HEADER.size <= len(data):
         length, complement, checksum = _HEADER.unpack_from(data, offset)
+        if length ^ complement != 0xFFFFFFFF:
+            break
         body = data[offset + _HEADER.size : offset + _HEADER.size + length]
-        if length ^ complement != 0xFFFFFFFF or len(body) < length or crc32(body) != checksum:
+        if len(body) < length or crc32(body) != checksum:
             break
         bodies.append(body)
         offset += _HEADER.size + length
     return Scan(bodies, offset)
+
+
+def sound_frames(path: bytes) -> Iterator[Any]:
+    """Each whole frame of a damaged journal, also those that follow the damage."""
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        data, offset = file.read(), _START
+        while offset < len(data):
+            bodies, end = scan(data, offset)
+            yield from map(decode, filter(None, bodies))
+            offset = end + 1
 
 
 def image(values: Iterable[Any], rest: bytes = b"") -> bytes:

@@ -6,6 +6,7 @@ has changed since.
 """
 
 import errno
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -36,6 +37,9 @@ class Store:
         self.absorbed = 0  # the last fast-log record that the journal covers
         self.last_call = 0  # lets a client whose helper died tell whether its call took effect
         self.on_commit: Callable[[Rows], None] | None = None  # given the rows as they were
+        self.checksums: dict[int, tuple[int, int]] = {}  # by data file: its inode's ctime, a CRC
+        self.unchecked: set[int] = set()  # the inodes that may lack one
+        self.verified: dict[int, int] = {}  # by data file: its own ctime when it last matched
         self._checkpoints: list[tuple[str, Rows]] = []  # oldest first
         self._before: Rows | None = None
         self._rows_written = 0
@@ -48,6 +52,8 @@ class Store:
             self.journal.close()
             raise
         self.data.dead.clear()
+        if not os.path.exists(self.data.empty):
+            self.data.initialise()
         self._saved = self._counters()
 
     @property
@@ -67,6 +73,8 @@ class Store:
             assert self._before is not None, "no transaction"
             if key not in self._before:
                 self._before[key] = self.tables.get(key)
+            if isinstance(key, int) and data_of(row):
+                self.unchecked.add(key)
         self.tables.put(key, row)
 
     def amend(self, inode_id: int, inode: Inode) -> None:
@@ -121,6 +129,10 @@ class Store:
         """Record, with the next frame, that the current call has taken effect."""
         self.last_call = self._call or self.last_call
 
+    def save_checksums(self, rows: list[tuple[int, int, int]]) -> None:
+        self._append((), ("checksums", rows))
+        self._add_checksums(rows)
+
     def checkpoint(self, name: str) -> None:
         self.sealed = self.next_id
         self._append((), ("add", name))
@@ -163,7 +175,7 @@ class Store:
         for data_id in {data_id for row in rows.values() for data_id in data_of(row)}:
             data.claim(data_id)
             self.data.share(data_id, data)
-        frame = ((self.next_id, self.next_id, 0, 0), encode(rows), None)
+        frame = ((self.next_id, self.next_id, 0, 0), encode(rows), ("checksums", self._checksums()))
         journal.replace(directory + b"/journal", frame, durable=False)
 
     def close(self) -> None:
@@ -192,12 +204,21 @@ class Store:
                 self._add_checkpoint(name)
             case ("drop", name):
                 self._drop_checkpoint(name)
+            case ("checksums", checksums):
+                self._add_checksums(checksums)
             case ("all", checkpoints):
                 self._checkpoints = [(name, decode(undo)) for name, undo in checkpoints]
                 for _, undo in self._checkpoints:
                     self._rows_written += len(undo) + 1
                     for row in undo.values():
                         self.data.retain(data_of(row))
+
+    def _add_checksums(self, rows: Iterable[tuple[int, int, int]]) -> None:
+        self.checksums.update((blob, (ctime_ns, value)) for blob, ctime_ns, value in rows)
+
+    def _checksums(self) -> list[tuple[int, int, int]]:
+        """Those of the data files that are still needed."""
+        return [(b, *row) for b, row in self.checksums.items() if b in self.data.references]
 
     def _put_all(self, rows: Rows) -> None:
         for key, row in rows.items():
@@ -249,4 +270,6 @@ class Store:
         frame = (self._counters(), encode(self.tables.stored_rows()), ("all", checkpoints))
         with suppress(OSError):  # on a full disk the long journal serves just as well
             self.journal.compact(frame)
+            checksums, self.checksums, self.verified = self._checksums(), {}, {}
+            self.save_checksums(checksums)
         self._rows_written = current

@@ -3,10 +3,12 @@
 import errno
 import os
 import time
+from collections.abc import Iterator
 
 from deltabox_fs.clone.bases import Bases
 from deltabox_fs.clone.checkpoints import Checkpoint
 from deltabox_fs.clone.copier import Copier, Keeper, Progress
+from deltabox_fs.clone.draft import token_of
 from deltabox_fs.clone.files import copy_file, discard, make_special
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.indexed import IndexedView
@@ -18,7 +20,7 @@ from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
 from deltabox_fs.delta.paths import join, within
-from deltabox_fs.view import ViewConfig
+from deltabox_fs.view import Settle, ViewConfig
 
 
 class DirectView(IndexedView):
@@ -60,7 +62,25 @@ class DirectView(IndexedView):
                 make_special(None, saved, found)
             elif file := self.tree.open(path):
                 with file:
-                    copy_file(file.fileno(), None, saved, found.mode | 0o400, found.mtime_ns)
+                    try:
+                        copy_file(file.fileno(), None, saved, found.mode | 0o400, found.mtime_ns)
+                    except OSError as error:
+                        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                            raise
+                        os.unlink(saved)
+                        os.link(self.tree.host(path), saved)  # the project is about to let go of it
+
+    def replace_lost_bases(self) -> Iterator[str]:
+        """Make the present version the base wherever the store has lost one. Yields the changed."""
+        with self._locked() as index:
+            changed = self._changed(index)
+            files = (each for top in self.tree.roots for each in index.origin.below(top))
+            lost = [path for path, entry in files if entry.is_file and not self.store.holds(entry)]
+        if lost:
+            tokens = {path: token_of(self.tree.entry(path)) for path in lost}
+            self.update([Settle(path, self.look(path), tokens[path]) for path in lost])
+        for path in sorted(changed.keys() & set(lost)):
+            yield f"the original of {os.fsdecode(path)} is lost, so its change stays in the project"
 
     def fork(self, directory: bytes) -> None:
         raise OSError(errno.ENOTSUP, "a direct session has the only tree, so it cannot be forked")

@@ -73,9 +73,16 @@ class Client:
             with suppress(OSError):  # the directory may have been moved or removed already
                 if self._try_lock() and self._is_loaded():
                     self._delta.store.data.reap()
+                    self._record_checksums()
             self._delta.close()
         os.close(self._lock)
         self._lock = -1
+
+    def _record_checksums(self) -> None:
+        from deltabox_fs.delta import checksums
+
+        while self._delta is not None and checksums.record(self._delta.store):
+            pass
 
     def _call(self, method: str, **arguments: Any) -> Any:
         call = int.from_bytes(os.urandom(7)) if method == "update" else 0

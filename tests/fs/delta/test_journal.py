@@ -38,6 +38,7 @@ def test_damage_before_the_end_is_reported_and_nothing_is_cut(rig, offset):
     start = journal.stat().st_size
     put(rig, a="1")
     put(rig, b="2")
+    rig.reopen()
     damaged = bytearray(journal.read_bytes())
     damaged[start + offset] ^= 0x40
     journal.write_bytes(damaged)

@@ -5,7 +5,10 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import pytest
+
 from deltabox_fs.delta.fastlog import discard_log, log_path
+from deltabox_fs.delta.salvage import salvage
 from deltabox_fs.view import Put
 from tests.support import mounts
 from tests.support.trees import tree
@@ -43,7 +46,7 @@ def test_a_kill_in_the_middle_of_work_loses_no_acknowledged_write(rig):
         assert rig.text(b"d/f%d" % i) == str(i)
 
 
-def test_a_damaged_end_of_the_fast_log_is_dropped(fast):
+def test_a_damaged_end_of_the_fast_log_is_named_and_the_rest_is_saved(fast):
     fast.start()
     fast.sh("mkdir first")
     top = fast.top
@@ -54,6 +57,10 @@ def test_a_damaged_end_of_the_fast_log_is_dropped(fast):
         data = log.read()
         log.seek(0)
         log.write(data.replace(b"third", b"thXrd"))
+    if b"third" in data:  # else the helper had a quiet moment, and the journal has it
+        with pytest.raises(OSError, match=r"fast\.log"):
+            fast.pending()
+        assert len(list(salvage(fast.config, 0, bytes(fast.directory / "rescued")))) == 1
     assert {"first", "second"} <= set(fast.pending()) <= {"first", "second", "third"}
 
 

@@ -1,0 +1,31 @@
+"""Check the project's state for damage, and make it usable again.
+
+What is sound stays. What cannot be trusted is named, and moved to a directory under rescued/ in
+the state, which gc leaves alone. The project itself is not changed. Review a repaired session's
+diff before you commit it.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from deltabox.cli import arguments
+from deltabox.cli.output import emit_json, note, say
+from deltabox.session.repair import report
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="end commands that are running")
+    arguments.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    result = arguments.project_of(args).repair(force=args.force)
+    if args.json:
+        emit_json(result.to_json())
+    else:
+        for line in report(result):
+            say(line)
+        if not result.repaired and not result.skipped:
+            say("found no damage")
+        for name in result.skipped:
+            note(f"skipped session '{name}', where commands are running; --force ends them")
+    return 1 if result.skipped else 0

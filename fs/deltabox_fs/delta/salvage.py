@@ -1,0 +1,99 @@
+"""Making a damaged delta usable again, with all of it that is sound."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+
+from deltabox_fs.damage import is_damage, set_aside
+from deltabox_fs.delta import fastlog, journal
+from deltabox_fs.delta.data import Data
+from deltabox_fs.delta.delta import Delta
+from deltabox_fs.delta.paths import ancestors
+from deltabox_fs.delta.records import META, Entry, Inode, Meta, Rows, decode, encode
+from deltabox_fs.delta.store import Store
+from deltabox_fs.view import Revert, ViewConfig
+
+
+def salvage(config: ViewConfig, baseline: int, rescued: bytes) -> Iterator[str]:
+    """Mend the delta, and yield each thing that was wrong. Nobody else may have it open.
+
+    What cannot be trusted goes to the directory `rescued`. `baseline` stands in for a lost one.
+    """
+    directory = config.directory
+    Data(directory).initialise()
+    lost_records = False
+    try:
+        Store(directory, config.outside_roots).close()
+    except OSError as error:
+        if not is_damage(error):
+            raise
+        _rebuild_journal(config, baseline, rescued)
+        lost_records = True
+        yield f"its journal was damaged ({error.strerror}), so changes may be missing or older"
+    sound, is_whole = fastlog.sound_part(directory)
+    if not is_whole:
+        with open(fastlog.log_path(directory), "wb") as log:
+            log.write(sound + bytes(8))
+        lost_records = True
+        yield "the log of its last command was damaged, so that command's changes may be missing"
+    with closing(Delta(config)) as delta:
+        data, tables = delta.store.data, delta.store.tables
+        if lost_records:
+            for name in os.listdir(data.directory):
+                if name.isdigit() and int(name) not in data.references:
+                    set_aside(data.path(int(name)), rescued + b"/unnamed/" + name)
+        for path, entry in list(tables.entries.items()):
+            if entry.kept and not delta.changed.has_base(entry):
+                with delta.store.transaction():
+                    delta.store.set(path, entry._replace(kept=0))
+                yield f"its copy of the original {os.fsdecode(path)} was damaged; its change stays"
+        for inode_id, inode in list(tables.inodes.items()):
+            if inode.blob and (flaw := delta.changed.flaw(inode_id, data.stat(inode.blob))):
+                paths = sorted(tables.names.get(inode_id, ()))
+                for path in paths[:1]:
+                    set_aside(data.path(inode.blob), rescued + b"/files/" + path.lstrip(b"/"))
+                delta.update([Revert(path) for path in paths])
+                for path in paths:
+                    yield f"its change to {os.fsdecode(path)} was dropped: the stored file {flaw}"
+
+
+def _rebuild_journal(config: ViewConfig, baseline: int, rescued: bytes) -> None:
+    """Each row is whole in itself, so the records after a damaged one still count."""
+    path, data = config.directory + b"/journal", Data(config.directory)
+    # With an epoch of 0, every file counts as edited outside, which can only cause conflicts.
+    rows: Rows = {META: Meta(baseline, 0)}
+    next_id, absorbed, checksums = 1, 0, []
+    for (next_id, _, absorbed, _), plain, mark in journal.sound_frames(path):  # noqa: B007
+        rows.update(decode(plain))
+        if mark and mark[0] == "checksums":
+            checksums += mark[1]
+    ids = [int(name) for name in os.listdir(data.directory) if name.isdigit()]
+    next_id = max(next_id, max(ids, default=0) + 1)
+    meta = rows[META]
+    assert isinstance(meta, Meta)
+    rows[META] = meta._replace(frozen=tuple(each for each in meta.frozen if each[1] in ids))
+    kept = _consistent(rows, (b"", *config.outside_roots))
+    if os.path.exists(path):
+        os.makedirs(rescued, 0o700, exist_ok=True)
+        with open(path, "rb") as old, open(rescued + b"/journal", "wb") as copy:
+            copy.write(old.read())
+    frame = ((next_id, next_id, absorbed, 0), encode(kept), ("checksums", checksums))
+    journal.replace(path, frame, durable=True)
+
+
+def _consistent(rows: Rows, roots: tuple[bytes, ...]) -> Rows:
+    """Without the entries that lack their inode or their directory, and the nameless inodes."""
+    entries = {
+        path: row
+        for path, row in rows.items()
+        if isinstance(path, bytes) and isinstance(row, Entry)
+        if not row.inode or isinstance(rows.get(row.inode), Inode)
+    }
+    kept: Rows = {META: rows[META]}
+    for path, entry in entries.items():
+        above = (entries[up] for up in ancestors(path, roots) if up in entries)
+        if not entry.inode:
+            kept[path] = entry
+        elif all(each.is_dir for each in above):
+            kept[path], kept[entry.inode] = entry, rows[entry.inode]
+    return kept
