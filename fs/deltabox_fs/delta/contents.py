@@ -74,8 +74,7 @@ class Contents:
             if inode.writing:
                 st = self._store.data.stat(inode.blob)
                 if st is None:
-                    st = os.fstat(self._store.data.create(inode.blob))
-                    self._store.data.dead.discard(inode.blob)
+                    continue  # whoever asks for it hears of the damage
                 when = max(inode.ctime_ns, st.st_mtime_ns)
                 inode = inode._replace(size=st.st_size, mtime_ns=when, ctime_ns=when)
                 self._store.amend(inode_id, inode)
