@@ -9,6 +9,7 @@ from deltabox.faults import point
 from deltabox.publish import ledger as ledgers
 from deltabox.publish import settling
 from deltabox.publish.changeset import require_matches, touched
+from deltabox.publish.databases import with_journals
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.paths import ancestors, enclosing
@@ -17,6 +18,7 @@ from deltabox.publish.results import AbortResult, names
 from deltabox.publish.transaction import publishing
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
+from deltabox_fs.databases import database_of, members
 from deltabox_fs.view import Change, Edit, Put, Revert, Thaw
 
 _BATCH = 500
@@ -36,7 +38,7 @@ def abort(
     settling.finish_interrupted(workspace)
     view = workspace.view
     whole = not paths or b"" in paths
-    roots = {b""} if whole else set(paths)
+    roots = {b""} if whole else with_journals(view, paths)
     with touched(workspace) as git:
         chosen = [change for change in git.files if enclosing(change.path, roots) is not None]
         discarded = [change.path for change in chosen if differs(workspace, change)]
@@ -49,7 +51,8 @@ def abort(
         edits += map(Thaw, view.frozen())
     else:
         _refuse_git_paths(paths)
-        require_matches(paths, [*(change.path for change in chosen), *lost_git], "pending")
+        named = (path for change in chosen for path in members(database_of(change.path)))
+        require_matches(paths, [*named, *(change.path for change in chosen), *lost_git], "pending")
         edits = reverting(workspace, roots)
         # A repository below a reverted directory goes back as a whole.
         edits += [Thaw(git_dir) for git_dir in view.frozen() if enclosing(git_dir, roots)]

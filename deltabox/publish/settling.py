@@ -64,7 +64,7 @@ def advance(
     try:
         if orphans := list(_orphans(surveyor.tree, changes, behind)):
             view.update(orphans)  # first, so that the move finds their directories empty
-        released = _release(surveyor, changes, behind)
+        released = _release(surveyor, changes, behind, landed=own is not None)
         outside = view.update([*edits, *git, *optional, *released], baseline=head)
     except (Stale, PermissionError):
         try:
@@ -74,7 +74,8 @@ def advance(
 
     point("settle.ledger")
     published = {step.path for entry in siblings for step in entry.steps}
-    lagging = any(not published.isdisjoint((path, *ancestors(path))) for path in behind) or any(
+    waiting = (*behind, *unresolved)
+    lagging = any(not published.isdisjoint((path, *ancestors(path))) for path in waiting) or any(
         record.reason is Reason.DIRECTORY_IN_USE for record in unresolved.values()
     )
     baseless = any(c.base_gone or (c.base and is_file(c.base)) for c in behind.values())
@@ -135,12 +136,14 @@ def as_landed(tree: Tree, path: bytes, after: Version | None) -> Version | None:
     return after._replace(source=None, stamp=None)
 
 
-def _release(surveyor: Surveyor, changes: ChangeSet, behind: Collection[bytes]) -> Iterator[Edit]:
+def _release(
+    surveyor: Surveyor, changes: ChangeSet, behind: Collection[bytes], *, landed: bool
+) -> Iterator[Edit]:
     """Drop the paths that were touched but not changed, so that they fast-forward too."""
     in_use = {up for path in behind for up in ancestors(path)} if changes.unchanged else set()
     in_use |= {up for c in changes.changes if changes.unchanged for up in ancestors(c.path)}
     # A database with pending rows keeps all of its files as they are.
-    pending = (c for c in (*changes.changes, *changes.others) if c.path in behind)
+    pending = (c for c in (*changes.changes, *changes.others) if c.path in behind or not landed)
     held = {database_of(c.path) for c in pending if differ_in_rows(c.path, c.base, c.now)}
     for change in reversed(changes.unchanged):
         if database_of(change.path) in held:

@@ -38,6 +38,19 @@ static bool is_mutable(const struct front *f, const struct node *directory)
            !f->restricts_writes;
 }
 
+/* Python keeps an SQLite database and its journals together: see `deltabox_fs/databases.py`. */
+static bool is_journal(const char *name)
+{
+    const char *suffix = strrchr(name, '-');
+    return suffix &&
+           (!strcmp(suffix, "-wal") || !strcmp(suffix, "-shm") || !strcmp(suffix, "-journal"));
+}
+
+static bool may_be_database(const struct stat *st)
+{
+    return S_ISREG(st->st_mode) && st->st_size && st->st_size % 512 == 0;
+}
+
 static void stir(struct node *directory, int64_t now, int subdirectories)
 {
     directory->facts.mtime = directory->facts.ctime = now;
@@ -66,6 +79,8 @@ static int create(struct front *f, const struct request *r, const char *name, ui
     struct stat st;
     uint32_t inherited = directory->facts.mode & S_ISGID;
     if (!is_mutable(f, directory) || resolve(f, directory, name, &old, &st) != ABSENT)
+        return FORWARD;
+    if (S_ISREG(mode) && is_journal(name))
         return FORWARD;
     if (directory->state == ASK && (S_ISDIR(mode) || f->real_owners))
         return FORWARD; /* its mode is not known here */
@@ -161,6 +176,8 @@ int on_remove(struct front *f, const struct request *r)
     if (!is_mutable(f, directory) || resolve(f, directory, r->body, &node, &st) != FOUND)
         return FORWARD;
     if (S_ISDIR(node->type_bits) != is_dir || !has_one_name(node))
+        return FORWARD;
+    if (is_journal(r->body) || (node->state == LOWER && may_be_database(&st)))
         return FORWARD;
     enum found entry = is_dir ? any_entry(f, node) : ABSENT;
     if (entry != ABSENT)

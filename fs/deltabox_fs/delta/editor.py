@@ -89,6 +89,7 @@ class Editor:
             raise failure(errno.ENOTEMPTY, path)
         with self._store.transaction():
             self._name(path, 0, time.time_ns())
+            self._hold_database(path)
 
     def remove_tree(self, top: bytes) -> None:
         with self._store.transaction():
