@@ -11,6 +11,8 @@ from deltabox_fs.clone.journal import Step
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.delta.paths import parent
+from deltabox_fs.frozen import git_directory
+from deltabox_fs.mtimes import renewed
 from deltabox_fs.version import Version, check_unchanged, open_version
 
 _NEW_DIRECTORY = Entry(0o40755)
@@ -138,6 +140,22 @@ class Draft:
                 check_unchanged(version, source.fileno())
             if version.link:
                 self._links[version.link] = self._stage + b"/" + self._staged[path]
+
+    def renew_arrivals(self, outside_roots: tuple[bytes, ...]) -> None:
+        """Give the staged files new mtimes, unless all are only added, as a command would."""
+        paths = [path for path in self._staged if git_directory(path, outside_roots) is None]
+        if all(self._found.get(path) is None and self.changed(path) for path in paths):
+            return
+        staged = {path: self._stage + b"/" + self._staged[path] for path in paths}
+        old = {path: entry for path in paths if (entry := self.now.get(path))}
+        new = renewed((entry.mtime_ns for entry in old.values()), self._tree.roots[b""])
+        for path, entry in old.items():
+            os.utime(staged[path], ns=(new[entry.mtime_ns],) * 2, follow_symlinks=False)
+        for path, entry in old.items():
+            now = Entry.of(os.lstat(staged[path]), entry.target)
+            if not self.changed(path):
+                self.index.seen.set(path, now)
+            self.now.set(path, now)
 
     def carry_git_indexes_over(self, outside_roots: tuple[bytes, ...]) -> None:
         """Adapt each git index that was just taken from the project to the files of this tree."""

@@ -4,7 +4,7 @@ import fcntl
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from deltabox_fs.clone.bases import Bases
@@ -19,6 +19,7 @@ from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.delta.paths import parent
 from deltabox_fs.frozen import GIT, git_directory
+from deltabox_fs.mtimes import renewed
 from deltabox_fs.version import Hold, Version
 from deltabox_fs.view import Change, Edit, Revert, Settle, Thaw, ViewConfig
 
@@ -192,6 +193,21 @@ class IndexedView(ABC):
             self._change(index, new, plan, any(isinstance(edit, Revert) for edit in edits))
         return sorted(set(moved) - self._published(old, new)) if moved else []
 
+    def renew(self, paths: Sequence[bytes]) -> None:
+        with self._locked():
+            old = {path: entry.mtime_ns for path in paths if (entry := self.tree.entry(path))}
+            new = renewed(old.values(), self.tree.roots[b""])
+            for path, mtime_ns in old.items():
+                with suppress(OSError), self.tree.directory(parent(path)) as at:
+                    times = (new[mtime_ns],) * 2
+                    os.utime(os.path.basename(path), ns=times, dir_fd=at, follow_symlinks=False)
+            wait_out(max(new.values(), default=1))
+
+    def renewed(self) -> list[bytes]:
+        with self._locked() as index:
+            pairs = ((p, index.seen.get(p), base) for p, base in index.origin.below(b""))
+            return sorted(p for p, seen, base in pairs if seen and seen.mtime_ns > base.mtime_ns)
+
     def _published(self, one: int, other: int) -> set[bytes]:
         """The paths that the publications between two baselines changed."""
         later = self.config.publications.since(min(one, other)) if one != other else []
@@ -229,6 +245,7 @@ class IndexedView(ABC):
             draft = Draft(self.tree, self._walk(index), index, self._journal.stage)
             snapshot = self._snapshot(baseline, index)
             plan(Planner(self.config, draft, self.store, snapshot))
+            draft.renew_arrivals(self.config.outside_roots)
             if snapshot is None:
                 return draft
             if snapshot.intact:

@@ -12,6 +12,7 @@ from deltabox_fs.clone.snapshot import Snapshot
 from deltabox_fs.clone.store import Store, worth_keeping
 from deltabox_fs.content import digest_fd
 from deltabox_fs.damage import damaged
+from deltabox_fs.databases import database_of, holds_rows, may_be_database, members
 from deltabox_fs.delta.paths import parent
 from deltabox_fs.frozen import frozen_by, git_directory, tokens
 from deltabox_fs.version import Stale, Version, check_unchanged, open_version
@@ -51,8 +52,25 @@ class Planner:
             return self.pinned(path) and (git.startswith(b"/") or is_directory(theirs.get(git)))
 
         free = [path for path in paths if not self.draft.changed(path) and not stays_frozen(path)]
+        free = [path for path in free if not self._is_in_busy_database(path)]
         # A command's later writes to a file that was replaced under it would be lost.
         return self.take([path for path in free if not self.draft.is_being_written(path)])
+
+    def _database_files(self, path: bytes) -> list[bytes]:
+        """All the files of the database that `path` is part of, if it may be part of one."""
+        database = database_of(path)
+        entry = self.draft.now.get(database) or self._origin.get(database)
+        return members(database) if entry and may_be_database(entry.version()) else []
+
+    def _is_in_busy_database(self, path: bytes) -> bool:
+        """Whether another file of its database has pending rows, or is open."""
+        draft = self.draft
+        for other in (other for other in self._database_files(path) if other != path):
+            entries = (draft.now.get(other), self._origin.get(other))
+            has_rows = any(holds_rows(other, entry and entry.version()) for entry in entries)
+            if has_rows and (draft.changed(other) or draft.is_being_written(other)):
+                return True
+        return False
 
     def check_tokens(self, edits: Sequence[Edit]) -> None:
         for path, _, token in (edit for edit in edits if isinstance(edit, Put)):
@@ -123,7 +141,9 @@ class Planner:
                 digest = draft.index.digests.get(path)
                 if old is not None and goal.is_file:
                     self._store.alias(goal, old)
-            in_place = equal and now is not None and now.mtime_ns == goal.mtime_ns
+            # An unchanged copy may have a time of its own, from when it arrived.
+            dated = now if draft.changed(path) else old
+            in_place = equal and dated is not None and dated.mtime_ns == goal.mtime_ns
             if not in_place and not draft.place(path, goal, source):
                 return False
         draft.rebase(path, goal, digest, clean=True)
@@ -163,6 +183,8 @@ class Planner:
         if not paths and draft.now.get(top) is not None and not draft.is_directory(top):
             return
         paths.update(self._held_up(top))
+        files = {file for path in paths for file in self._database_files(path)}
+        paths.update(f for f in files if self._goal(f, self.pinned(f)) != self._origin.get(f))
         if top and not draft.is_directory(parent(top)) and self._goal(top, self.pinned(top)):
             paths.add(top)
             above = parent(top)
