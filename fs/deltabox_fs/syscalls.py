@@ -7,11 +7,13 @@ and `rename_noreplace` looks first, which leaves a short race.
 import ctypes
 import errno
 import os
+import struct
 import sys
 from functools import cache
 
 _EXCHANGE = 0x2
 _KEEP_SIZE = 0x1
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
 _NO_FLAGS = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 
 if sys.platform == "darwin":
@@ -102,6 +104,18 @@ def sync_filesystem(path: str) -> None:
         flush_drive(fd)
     finally:
         os.close(fd)
+
+
+def birth_time_ns(path: bytes) -> int | None:
+    """When a file was made, by `statx`. None if it is gone, or no such time is kept."""
+    call = None
+    if sys.platform == "linux":
+        call = getattr(_libc(), "statx", None)
+    answer = ctypes.create_string_buffer(256)
+    if call is None or call(_AT_FDCWD, path, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, answer):
+        return None
+    mask, seconds, nanoseconds = struct.unpack_from("=I76xqI", answer)
+    return int(seconds * 10**9 + nanoseconds) if mask & _STATX_BTIME else None
 
 
 def flush_drive(fd: int) -> None:

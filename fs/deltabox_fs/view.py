@@ -1,7 +1,8 @@
 """The contract of a view: what changed, from what, and show this tree.
 
 A view lays a session's changes over a *snapshot*: the live project, except that a path which a
-publication after the session's baseline replaced shows the version that publication found.
+publication after the session's baseline replaced shows the version that publication found, and
+one that the person's git has moved since shows what git had there.
 Changes are flat, one per path. A renamed directory is a deletion and an addition of each entry.
 """
 
@@ -19,7 +20,8 @@ class Change(NamedTuple):
     now: Version | None
     token: int  # differs whenever the session's version of this path may have changed
     # An outside edit came after the last start, sync or commit and before the session's first
-    # write. `base` is then only what that write found, not what the change started from.
+    # write, and its result is not the only version that the session has read. `base` is then only
+    # what that write found, not what the change started from.
     base_gone: bool = False
 
 

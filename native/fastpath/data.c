@@ -24,6 +24,19 @@ int data_file(struct front *f, struct node *node, bool writable)
                            writable);
 }
 
+static void note_read(struct front *f, struct node *node, int64_t ctime)
+{
+    if (node->read_ns == ctime)
+        return;
+    char number[24];
+    size_t length = (size_t)snprintf(number, sizeof number, "%" PRId64 " ", ctime);
+    buffer_append(&f->reads, number, length);
+    if (!node_path(f, node, &f->reads))
+        f->reads.size -= length;
+    f->shared.reads_size = f->reads.size;
+    node->read_ns = ctime;
+}
+
 static int project_file(struct front *f, struct node *node)
 {
     int fd = descriptor_get(f, node, false), directory;
@@ -31,10 +44,15 @@ static int project_file(struct front *f, struct node *node)
         return fd;
     struct stat st;
     fd = openat(directory, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd >= 0 && (fstat(fd, &st) || !S_ISREG(st.st_mode) || st.st_ino != node->ino)) {
+    if (fd < 0)
+        return -1;
+    /* The file that git puts in another's place often gets the same inode number. */
+    if (fstat(fd, &st) || !S_ISREG(st.st_mode) || st.st_ino != node->ino ||
+        !is_vouched_for(f, node->parent, &st)) {
         close(fd);
         return -1;
     }
+    note_read(f, node, nanoseconds(st.st_ctim));
     return descriptor_keep(f, node, fd, false);
 }
 

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define FRONT_ABI 1
+#define FRONT_ABI 2
 
 /* Who answers for a name. */
 enum state {
@@ -24,6 +24,7 @@ enum state {
 enum lease_flags {
     MUTABLE = 1, /* names may be made and removed here */
     FROZEN = 2,  /* part of a git directory, where Python tells which subdirectories are live */
+    UNTRACKED = 4, /* git has moved nothing below, so its vouching extends to subdirectories */
 };
 
 struct settings {
@@ -40,8 +41,10 @@ struct shared {
     uint64_t next_id;
     uint64_t sealed;  /* a data file with a lower id must not be written */
     uint64_t counter; /* the value of the publish log's counter that the leases account for */
+    int64_t pinned_ns; /* the person's git may have moved what has this ctime or a later one */
     int64_t room;     /* bytes that the session may still add */
     uint64_t log_size;
+    uint64_t reads_size; /* of what front_take_reads would return */
     uint64_t rewinds; /* how many listings have been started */
     uint64_t answered, forwarded;
     uint64_t ended; /* set, before a last signal on the quiet descriptor, once unmounted */
@@ -90,6 +93,8 @@ void front_leave(struct front *f);
 
 const char *front_log(struct front *f);
 void front_clear_log(struct front *f);
+/* The project files read since the last call, as records of deltabox_fs/delta/sightings.py. */
+const char *front_take_reads(struct front *f, size_t *size);
 
 int front_describe(struct front *f, uint64_t id, struct description *out);
 uint64_t front_find(struct front *f, uint64_t root, const char *path, int create);
@@ -104,6 +109,8 @@ const char *front_orphan_blobs(struct front *f, size_t *size);
 void front_doubt(struct front *f, uint64_t root, const char *path);
 /* Makes every name in a directory LOWER. `host` is NULL if the snapshot has no such directory. */
 void front_lease(struct front *f, uint64_t id, const char *host, uint32_t flags);
+/* Says that a leased directory's marks cover all that git moved in it before that time. */
+void front_vouch(struct front *f, uint64_t id, int64_t until_ns, int untracked);
 /* Sets the state of names, each ended by a NUL. */
 void front_mark(struct front *f, uint64_t id, const char *names, size_t size, uint32_t state);
 void front_teach(struct front *f, uint64_t id, uint32_t state, const struct facts *facts,

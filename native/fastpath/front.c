@@ -64,7 +64,7 @@ void front_destroy(struct front *f)
         free(f->listings[i].entries.bytes);
         free(f->listings[i].names.bytes);
     }
-    struct buffer *buffers[] = {&f->scratch, &f->path, &f->watches, &f->taken_watches,
+    struct buffer *buffers[] = {&f->scratch, &f->path, &f->reads, &f->watches, &f->taken_watches,
                                 &f->patterns};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++)
         free(buffers[i]->bytes);
@@ -116,6 +116,13 @@ const char *front_log(struct front *f)
 void front_clear_log(struct front *f)
 {
     log_clear(f);
+}
+
+const char *front_take_reads(struct front *f, size_t *size)
+{
+    *size = f->reads.size;
+    f->shared.reads_size = f->reads.size = 0;
+    return f->reads.bytes;
 }
 
 int front_describe(struct front *f, uint64_t id, struct description *out)
@@ -254,10 +261,21 @@ void front_lease(struct front *f, uint64_t id, const char *host, uint32_t flags)
     directory->leased = directory->taught = true;
     directory->host = duplicate(host);
     directory->lease_flags = (uint8_t)flags;
+    directory->vouched_ns = 0;
     for (struct node *node = directory->first_child, *next; node; node = next) {
         next = node->next_sibling;
         set_state(f, node, LOWER);
     }
+}
+
+void front_vouch(struct front *f, uint64_t id, int64_t until_ns, int untracked)
+{
+    struct node *directory = node_get(f, id);
+    if (!directory)
+        return;
+    directory->vouched_ns = until_ns;
+    directory->lease_flags &= (uint8_t)~UNTRACKED;
+    directory->lease_flags |= untracked ? UNTRACKED : 0;
 }
 
 void front_mark(struct front *f, uint64_t id, const char *names, size_t size, uint32_t state)

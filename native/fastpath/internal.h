@@ -28,6 +28,8 @@ struct node {
     char *target; /* as in struct description */
     uint64_t ino, shown_ino;
     int64_t lookups;
+    int64_t vouched_ns; /* of a leased directory: see front_vouch */
+    int64_t read_ns;    /* of a project file: its ctime when a read was last noted */
     struct facts facts;
     uint16_t type_bits;
     int16_t slot; /* in `open_files`, or -1 */
@@ -79,7 +81,7 @@ struct front {
     struct open_file open_files[OPEN_FILES];
     unsigned next_slot, next_listing;
     struct listing listings[LISTINGS];
-    struct buffer scratch, path, watches, taken_watches;
+    struct buffer scratch, path, reads, watches, taken_watches;
 
     /* Constant once started. */
     const _Atomic uint64_t *counter;
@@ -143,6 +145,7 @@ void descriptor_close_all(struct front *f);
 enum found { FOUND, ABSENT, UNSURE };
 int open_without_links(const char *path);
 bool snapshot_holds(const struct front *f);
+bool is_vouched_for(struct front *f, struct node *directory, const struct stat *entry);
 int project_directory(struct front *f, struct node *directory);
 int project_parent(struct front *f, const struct node *node);
 enum found project_stat(struct front *f, struct node *node, struct stat *st);

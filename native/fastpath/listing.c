@@ -53,7 +53,7 @@ static bool add_project_names(struct front *f, struct node *directory, struct li
                 add(listing, name);
         }
     }
-    return size == 0;
+    return size == 0 && is_vouched_for(f, directory, NULL);
 }
 
 /* Every name that may be in the directory, unsorted. */

@@ -34,6 +34,19 @@ int project_directory(struct front *f, struct node *directory)
     return fd >= 0 ? fd : descriptor_keep(f, directory, open_without_links(directory->host), false);
 }
 
+/* Whether an entry that was just seen, or with NULL an absence or a listing, cannot be the work of
+ * a git move that Python has yet to hear of. git creates or removes each file that it moves. */
+bool is_vouched_for(struct front *f, struct node *directory, const struct stat *entry)
+{
+    int64_t until = directory->vouched_ns;
+    if (until < f->shared.pinned_ns)
+        until = f->shared.pinned_ns;
+    if (until == INT64_MAX || (entry && nanoseconds(entry->st_ctim) < until))
+        return true;
+    struct stat st;
+    return !fstat(project_directory(f, directory), &st) && nanoseconds(st.st_ctim) < until;
+}
+
 /* The host directory that holds a LOWER node, or -1. */
 int project_parent(struct front *f, const struct node *node)
 {
@@ -99,6 +112,8 @@ static enum found look(struct front *f, struct node *directory, const char *name
     int error = fstatat(fd, name, st, AT_SYMLINK_NOFOLLOW) ? errno : 0;
     if (!snapshot_holds(f) || (error && error != ENOENT))
         return UNSURE;
+    if (!is_vouched_for(f, directory, error ? NULL : st))
+        return UNSURE;
     if (error)
         return ABSENT;
     return S_ISDIR(st->st_mode) && directory->lease_flags & FROZEN ? UNSURE : FOUND;
@@ -136,6 +151,8 @@ static enum found lease_untouched(struct front *f, struct node *node, struct sta
     buffer_append(&f->watches, node->host, size);
     node->leased = true;
     node->lease_flags = st->st_uid == f->uid || f->uid == 0 ? MUTABLE : 0;
+    node->lease_flags |= node->parent->lease_flags & UNTRACKED;
+    node->vouched_ns = node->lease_flags & UNTRACKED ? node->parent->vouched_ns : 0;
     return project_stat(f, node, st);
 }
 

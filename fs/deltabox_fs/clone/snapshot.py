@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 from fnmatch import translate
 from functools import cached_property
 from typing import BinaryIO
@@ -13,8 +14,12 @@ from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
 from deltabox_fs.delta.paths import join, parent
 from deltabox_fs.folding import fold
+from deltabox_fs.git.directories import work_trees
+from deltabox_fs.git.state import busy_since, checkout_state
 from deltabox_fs.version import Version, open_version
 from deltabox_fs.view import Rules, ViewConfig
+
+_GIT_PATIENCE_NS = 10 * 10**9  # a lock that is older may be one that a dead git left
 
 
 def project_tree(config: ViewConfig, *, own: bool = False) -> Tree:
@@ -45,6 +50,7 @@ class Snapshot:
         self._config, self._baseline, self._known = config, baseline, known
         self.tree = project_tree(config)
         self._counter: bytes | None = None
+        self._checkouts: list[object] | None = None
 
     def _read_counter(self) -> bytes:
         try:
@@ -55,7 +61,19 @@ class Snapshot:
 
     @property
     def intact(self) -> bool:
+        """False if a publication, or the person's git, has changed the project since the looks."""
+        if self._checkouts is not None and self._checkouts != self._read_checkouts():
+            return False
         return self._counter is None or self._counter == self._read_counter()
+
+    def _read_checkouts(self) -> list[object]:
+        """What each work tree has checked out, once no git is in the middle of moving it."""
+        states: list[object] = []
+        for dirs in work_trees(self._config.project).values():
+            while time.time_ns() - (busy_since(dirs.private) or 0) in range(_GIT_PATIENCE_NS):
+                time.sleep(0.005)
+            states.append(checkout_state(dirs))
+        return states
 
     @cached_property
     def replaced(self) -> dict[bytes, Version | None]:
@@ -67,6 +85,7 @@ class Snapshot:
 
     @cached_property
     def listing(self) -> Listing:
+        self._checkouts = self._read_checkouts()
         replaced = self.replaced
         listing = walk(self.tree)
         for path, version in sorted(replaced.items()):

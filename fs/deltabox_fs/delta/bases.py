@@ -49,6 +49,9 @@ class Bases:
             and version.stamp is not None
             and version.stamp.ctime_ns >= self._store.tables.meta.epoch_ns
         )
+        if gone and version.kind is Kind.FILE and version.stamp is not None:
+            sightings, ctime = self._snapshot.sightings, version.stamp.ctime_ns
+            gone = not sightings.is_only_version(path, ctime, empty=not version.size)
         if gone and (unchanged := self._only_disturbed(path, version)):
             version, gone = unchanged, False
         return Entry(0, False, 0, pack(_without_source(version)), 0, gone)
@@ -78,8 +81,10 @@ class Bases:
             raise
 
     def was_removed(self, path: bytes) -> bool:
+        """Whether an outside edit took away a file that the session had seen, or git tracks."""
         epoch, paths = self._removed
-        return path in paths and epoch == self._store.tables.meta.epoch_ns
+        was_seen = path in paths and epoch == self._store.tables.meta.epoch_ns
+        return was_seen or self._snapshot.moves.was_removed(path)
 
     def version(self, path: bytes, entry: Entry) -> Version | None:
         base = unpack(entry.base)

@@ -41,7 +41,7 @@ class Data:
 
     def claim(self, data_id: int) -> None:
         # A crash can leave a file whose id the journal never heard of.
-        _remove(self.path(data_id))
+        remove(self.path(data_id))
         self.dead.add(data_id)
 
     def open(self, data_id: int, access: int = os.O_RDONLY, flags: int = 0) -> int:
@@ -97,7 +97,7 @@ class Data:
         for access in (os.O_RDONLY, os.O_RDWR):
             if (fd := self._open.pop((data_id, access), None)) is not None:
                 os.close(fd)
-        _remove(self.path(data_id))
+        remove(self.path(data_id))
         self.dead.remove(data_id)
 
     def close(self) -> None:
@@ -105,14 +105,15 @@ class Data:
             os.close(self._open.popitem()[1])
 
 
-def _remove(path: bytes) -> None:
+def remove(path: bytes) -> None:
+    """Remove a file or a tree, if there is one."""
     try:
         os.unlink(path)
     except FileNotFoundError:
         pass
     except IsADirectoryError:
         for name in os.listdir(path):
-            _remove(path + b"/" + name)
+            remove(path + b"/" + name)
         os.rmdir(path)
 
 

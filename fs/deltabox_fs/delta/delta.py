@@ -66,6 +66,10 @@ class Delta:
         entry = self.store.tables.entries.get(path)
         return self.snapshot.version(path) if entry is None else self.bases.version(path, entry)
 
+    def note_read(self, path: bytes, ctime_ns: int) -> None:
+        self.snapshot.sightings.note(path, ctime_ns)
+        self.snapshot.sightings.save()
+
     def names(self, path: bytes, *, base: bool = False) -> list[bytes]:
         self._begin(path)
         if not base:
@@ -82,6 +86,7 @@ class Delta:
 
     def update(self, edits: Sequence[Edit], *, baseline: int | None = None) -> list[bytes]:
         self._begin()
+        held = sorted(self.snapshot.moves.held) if baseline is not None else []
         with self.store.transaction():
             Update(self).apply(edits, baseline)
             self.store.mark_call()
@@ -91,7 +96,8 @@ class Delta:
             with suppress(OSError), self.store.transaction():
                 epoch = new_epoch(self.config.directory)
                 self.store.set(META, self.store.tables.meta._replace(epoch_ns=epoch))
-        return []  # outside edits show through by themselves
+        self.snapshot.sightings.save()
+        return held  # other outside edits show through by themselves
 
     def checkpoint(self, name: str) -> None:
         self._begin()
@@ -116,6 +122,7 @@ class Delta:
         self._begin()
         self._seal()
         self.store.fork(directory)
+        self.snapshot.sightings.fork(directory)
 
     def close(self) -> None:
         self.snapshot.close()

@@ -41,10 +41,25 @@ class Entry(NamedTuple):
     base_gone: bool = False
 
 
+class Pin(NamedTuple):
+    """What one work tree had checked out when the baseline was taken."""
+
+    top: bytes
+    private: bytes  # the host's git directory with its HEAD and index
+    common: bytes  # the one with its refs and objects
+    copy: int  # the data directory that holds HEAD, the index, and files fetched from git
+    since_ns: int  # the epoch, or earlier if git was at work then
+    branch: bytes | None  # None: HEAD is detached
+    commit: bytes | None  # None: the branch has no commit yet
+    logged: int  # the size of HEAD's reflog
+    stash: bytes | None
+
+
 class Meta(NamedTuple):
     baseline: int
     epoch_ns: int  # a project file with this ctime or a later one has had an outside edit
     frozen: tuple[tuple[bytes, int], ...] = ()  # each git directory, and the id of its copy
+    pins: tuple[Pin, ...] = ()
 
 
 META = "meta"
@@ -59,7 +74,11 @@ def encode(rows: Rows) -> list[tuple[Key, Packed | None]]:
 
 def decode(plain: list[tuple[Key, Packed | None]]) -> Rows:
     types: dict[type, type[Row]] = {bytes: Entry, int: Inode, str: Meta}
-    return {key: row and tuple.__new__(types[type(key)], row) for key, row in plain}  # type: ignore[misc]
+    rows: Rows = {key: row and tuple.__new__(types[type(key)], row) for key, row in plain}  # type: ignore[misc]
+    if isinstance(stored := rows.get(META), Meta):
+        meta = Meta(*stored)  # format 1 has no pins
+        rows[META] = meta._replace(pins=tuple(Pin(*pin) for pin in meta.pins))
+    return rows
 
 
 def data_of(row: Row | None) -> tuple[int, ...]:
@@ -68,4 +87,8 @@ def data_of(row: Row | None) -> tuple[int, ...]:
         return (row.blob,) if row.blob else ()
     if isinstance(row, Entry):
         return (row.kept,) if row.kept else ()
-    return tuple(copy for _, copy in row.frozen) if row else ()
+    return (*(copy for _, copy in row.frozen), *(pin.copy for pin in row.pins)) if row else ()
+
+
+def made_up_ino(path: bytes) -> int:
+    return FIRST_INO + (FIRST_INO >> 1) + int.from_bytes(path) % 1_000_000_000_039

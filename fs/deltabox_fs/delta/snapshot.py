@@ -1,4 +1,7 @@
-"""The tree under the changes: the project as of the baseline, with git directories frozen."""
+"""The tree under the changes: the project as of the baseline, with git directories frozen.
+
+Over the live project lies what later publications replaced, and over that what git has moved.
+"""
 
 import errno
 import os
@@ -6,11 +9,14 @@ import stat
 from typing import NamedTuple
 
 from deltabox_fs import frozen
+from deltabox_fs.delta.gitmoves import GitMoves
 from deltabox_fs.delta.host import ABSENT, Host, read_xattrs
 from deltabox_fs.delta.matching import matcher
 from deltabox_fs.delta.paths import join, split_root
+from deltabox_fs.delta.pins import apply_pin
 from deltabox_fs.delta.published import Published
 from deltabox_fs.delta.records import META
+from deltabox_fs.delta.sightings import Sightings
 from deltabox_fs.delta.store import Store
 from deltabox_fs.version import Hold, Kind, Stamp, Version
 from deltabox_fs.view import ViewConfig
@@ -20,7 +26,7 @@ _REMEMBERED_DIRECTORIES = 4096
 
 class Seen(NamedTuple):
     version: Version
-    st: os.stat_result | None  # None for a version that a publication replaced
+    st: os.stat_result | None  # None for a version that a publication or git replaced
     frozen: bool = False
 
 
@@ -29,6 +35,10 @@ class Snapshot:
         self.config = config
         self.host = Host(config.project)
         self.published = Published(config.publications, store.tables.roots)
+        self.sightings = Sightings(config.directory)
+        self.moves = GitMoves(
+            config.project, store, self.host, self.sightings, self._unmoved, self._unmoved_names
+        )
         self.may_be_hidden = matcher(tuple(config.rules.names))
         self._store = store
         self._visible: dict[bytes, bool] = {}  # directories that no rule or publication takes away
@@ -69,8 +79,13 @@ class Snapshot:
             if self.published.is_current():
                 break
         unsure = {name for name in names if self.may_be_hidden(name)}
-        unsure.update(self.published.below.get(path, ()))
+        unsure.update(self.published.below.get(path, ()), self.held_names(path))
         return (names - unsure) | {name for name in unsure if self.look(join(path, name))}
+
+    def held_names(self, directory: bytes) -> set[bytes]:
+        """The names in a directory at which something else shows than what git has put there."""
+        paths = {name: join(directory, name) for name in self.moves.suspects(directory)}
+        return {name for name, path in paths.items() if self.moves.holds(path, self._unmoved(path))}
 
     def open(self, path: bytes) -> tuple[int, Version]:
         """Open a regular file, and say which version it is. Raises ESTALE if there is none."""
@@ -101,6 +116,13 @@ class Snapshot:
             return xattrs_of(seen.version)
         fd, name = self.host.locate(*self.live_place(path))
         return read_xattrs(b"/proc/self/fd/%d/%s" % (fd, name))
+
+    def note_settled(self, path: bytes, base: Version | None) -> None:
+        """The session knows this base of a path without having read it."""
+        if base is not None:
+            self.sightings.note(path, 0)
+        elif self._store.tables.meta.pins:
+            self.sightings.note(path, 1 - self.moves.since_ns)
 
     def host_directory(self, path: bytes) -> bytes | None:
         """Where on the host a directory's entries come from, if from anywhere."""
@@ -138,11 +160,13 @@ class Snapshot:
         return version is not None and version.kind is Kind.DIRECTORY
 
     def catch_up(self) -> None:
+        self.moves.catch_up()
         if self.published.catch_up(self._store.tables.meta.baseline):
             self._visible.clear()
             self.host.forget()
 
     def close(self) -> None:
+        self.sightings.save()
         self.host.forget()
         self.published.close()
 
@@ -155,6 +179,8 @@ class Snapshot:
         return path in self._store.tables.roots or self._is_visible(path.rpartition(b"/")[0])
 
     def _is_visible(self, directory: bytes) -> bool:
+        if self.moves.held and self.moves.buries(directory):
+            return False
         unknown = []
         while directory not in self._visible and directory not in self._store.tables.roots:
             unknown.append(directory)
@@ -170,6 +196,20 @@ class Snapshot:
         return visible
 
     def _look_unfiltered(self, path: bytes) -> Seen | None:
+        seen = self._look_unmoved(path)
+        if self.moves.holds(path, seen and seen.version):
+            version = self.moves.held[path]
+            return version and Seen(version, None)
+        return seen
+
+    def _unmoved(self, path: bytes) -> Version | None:
+        seen = self._look_unmoved(path)
+        return seen and seen.version
+
+    def _unmoved_names(self, directory: bytes) -> set[bytes]:
+        return set(self.host.names(*self.live_place(directory)))
+
+    def _look_unmoved(self, path: bytes) -> Seen | None:
         if path in self.published.replaced:
             version = self.published.replaced[path]
             return version and Seen(version, None)
@@ -204,12 +244,18 @@ class Snapshot:
             if version is None or version.kind is not Kind.DIRECTORY:
                 return None
             copy = copy_git_directory(self, git, store)
+            self._apply_pins(git, copy)
         finally:
             self._freezing = False
         with store.transaction():
             meta = store.tables.meta
             store.set(META, meta._replace(frozen=(*meta.frozen, (git, copy))))
         return copy
+
+    def _apply_pins(self, git: bytes, copy: int) -> None:
+        project, data = self.config.project, self._store.data
+        for pin in self._store.tables.meta.pins:
+            apply_pin(pin, data.path(pin.copy), os.path.join(project, git), data.path(copy))
 
 
 def xattrs_of(version: Version) -> tuple[tuple[bytes, bytes], ...]:

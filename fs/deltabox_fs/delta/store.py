@@ -9,21 +9,26 @@ import errno
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from typing import Any
 
-from deltabox_fs.delta import journal
+from deltabox_fs.delta import journal, sightings
 from deltabox_fs.delta.data import Data
 from deltabox_fs.delta.epoch import new_epoch
+from deltabox_fs.delta.pins import take_pins
 from deltabox_fs.delta.records import META, Inode, Key, Meta, Row, Rows, data_of, decode, encode
 from deltabox_fs.delta.tables import Tables
 
 COMPACT_AFTER_ROWS = 2000  # of superseded rows, and only once they outnumber the current ones
 
 
-def create(directory: bytes, baseline: int) -> None:
-    Data(directory).initialise()
-    meta = Meta(baseline, new_epoch(directory))
-    frame = ((1, 0, 0, 0), encode({META: meta}), None)
+def create(directory: bytes, baseline: int, project: bytes) -> None:
+    data, ids = Data(directory), count(1)
+    data.initialise()
+    sightings.create(directory)
+    epoch = new_epoch(directory)
+    meta = Meta(baseline, epoch, pins=take_pins(project, epoch, data, ids.__next__))
+    frame = ((next(ids), 0, 0, 0), encode({META: meta}), None)
     journal.replace(directory + b"/journal", frame, durable=False)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from deltabox_fs.delta.packing import unpack
 from deltabox_fs.delta.paths import ancestors, join
-from deltabox_fs.delta.records import FIRST_INO, Entry, Inode
+from deltabox_fs.delta.records import Entry, Inode, made_up_ino
 from deltabox_fs.delta.snapshot import Seen, Snapshot
 from deltabox_fs.delta.store import Store
 from deltabox_fs.version import TYPE_BITS, Kind, Version
@@ -130,7 +130,7 @@ class Tree:
         is_file = version.kind is Kind.FILE
         return Inode(
             st.st_mode if st else TYPE_BITS[version.kind] | version.mode,
-            stamp.ino if stamp else _made_up_ino(path),
+            stamp.ino if stamp else made_up_ino(path),
             st.st_size if st else _size_of(version),
             version.mtime_ns,
             st.st_atime_ns if st else version.mtime_ns,
@@ -146,7 +146,7 @@ class Tree:
     def _lost_directory(self, path: bytes) -> Inode:
         when = self.tables.meta.epoch_ns
         mode = stat.S_IFDIR | 0o755
-        return Inode(mode, _made_up_ino(path), 4096, when, when, when, self.uid, self.gid)
+        return Inode(mode, made_up_ino(path), 4096, when, when, when, self.uid, self.gid)
 
     def _with_entries_counted(self, path: bytes, item: Item, under: Seen | None) -> Item:
         """A directory's times and link count follow its entries, and are not stored."""
@@ -170,7 +170,3 @@ class Tree:
 
 def _size_of(version: Version) -> int:
     return version.size if version.target is None else len(version.target)
-
-
-def _made_up_ino(path: bytes) -> int:
-    return FIRST_INO + (FIRST_INO >> 1) + int.from_bytes(path) % 1_000_000_000_039

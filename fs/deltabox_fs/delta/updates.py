@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from deltabox_fs import frozen
 from deltabox_fs.delta import paths
 from deltabox_fs.delta.epoch import new_epoch
-from deltabox_fs.delta.records import META, Entry
+from deltabox_fs.delta.pins import has_moved, take_pins
+from deltabox_fs.delta.records import META, Entry, Pin
 from deltabox_fs.delta.snapshot import xattrs_of
 from deltabox_fs.delta.tree import failure
 from deltabox_fs.version import TYPE_BITS, Kind, Stale, Version, check_unchanged, open_version
@@ -35,6 +36,8 @@ class Update:
         self._check_thaws(edits)
         current = [self._is_current(edit) for edit in edits]
         lending = self._entries_of_origins()
+        if baseline is None and self._thaws_a_moved_head(edits):
+            baseline = self._tables.meta.baseline  # the files go with HEAD
         if baseline is not None:
             self._move(baseline)
         for edit, is_current in zip(edits, current, strict=True):
@@ -58,6 +61,17 @@ class Update:
             if tokens != frozen.tokens(git, changed):
                 raise Stale(git)
 
+    def _thaws_a_moved_head(self, edits: Sequence[Edit]) -> bool:
+        meta, project = self._tables.meta, self._delta.config.project
+        gits = [os.path.join(project, edit.path) for edit in edits if isinstance(edit, Thaw)]
+        thawed = (pin for pin in meta.pins if any(paths.within(pin.private, git) for git in gits))
+        return any(map(has_moved, thawed)) and not self._has_git_publications(meta.baseline)
+
+    def _has_git_publications(self, after: int) -> bool:
+        config = self._delta.config
+        later = (path for each in config.publications.since(after) for path in each.before)
+        return any(frozen.frozen_by(path, config.outside_roots) for path in later)
+
     def _is_current(self, edit: Edit) -> bool:
         if not isinstance(edit, Put | Settle) or edit.token is None:
             return False
@@ -68,8 +82,19 @@ class Update:
         snapshot.catch_up()
         if baseline != meta.baseline:
             self._left = dict(snapshot.published.replaced)
-        epoch = new_epoch(self._delta.config.directory)
-        self._store.set(META, meta._replace(baseline=baseline, epoch_ns=epoch))
+        published = [path for path, version in self._left.items() if version is not None]
+        self._left |= snapshot.moves.held
+        config, store = self._delta.config, self._store
+        epoch = new_epoch(config.directory)
+        pins: tuple[Pin, ...] = ()
+        # A commit that is settled late stops short of the log's head, which is what git is at.
+        if not self._has_git_publications(baseline):
+            pins = take_pins(config.project, epoch, store.data, store.new_id)
+        store.set(META, meta._replace(baseline=baseline, epoch_ns=epoch, pins=pins))
+        snapshot.catch_up()
+        for path in published if pins else ():
+            if not os.path.lexists(os.path.join(config.project, path)):
+                snapshot.note_settled(path, None)
 
     def _entries_of_origins(self) -> dict[int, Entry | None]:
         inodes, entries = self._tables.inodes, self._tables.entries
@@ -119,6 +144,7 @@ class Update:
 
     def _settle(self, edit: Settle, is_current: bool) -> None:
         path, delta = edit.path, self._delta
+        delta.snapshot.note_settled(path, edit.base)
         entry = self._tables.entries.get(path)
         if entry is None:
             if edit.base is not None and self._is_missed_deletion(edit, is_current):

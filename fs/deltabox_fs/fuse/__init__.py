@@ -7,7 +7,7 @@ def create(config: ViewConfig, baseline: int) -> None:
     """Make an empty view. The project is neither scanned nor copied."""
     from deltabox_fs.delta import store
 
-    store.create(config.directory, baseline)
+    store.create(config.directory, baseline, config.project)
 
 
 def open_view(config: ViewConfig) -> View:

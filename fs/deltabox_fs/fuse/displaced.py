@@ -30,6 +30,7 @@ class Former(NamedTuple):
     inode: Inode | None = None
     entry: Entry | None = None  # if the session had touched it
     version: Version | None = None  # otherwise, the snapshot's
+    pins: tuple[int, ...] = ()  # the data directories in which that version's bytes may lie
 
 
 class Displaced:
@@ -43,7 +44,7 @@ class Displaced:
 
     def add(self, node_id: int, path: bytes, former: Former) -> None:
         if former.inode is not None and stat.S_ISREG(former.inode.mode):
-            self._delta.store.data.retain(data_of(former.entry))
+            self._delta.store.data.retain((*data_of(former.entry), *former.pins))
             self._nodes[node_id] = path, former
             self._vacant.setdefault(path, set()).add(node_id)
 
@@ -55,7 +56,7 @@ class Displaced:
     def forget(self, node_id: int) -> None:
         if node_id in self._nodes:
             path, former = self._nodes.pop(node_id)
-            self._delta.store.data.release(data_of(former.entry))
+            self._delta.store.data.release((*data_of(former.entry), *former.pins))
             self._vacant.get(path, set()).discard(node_id)
             if not self._vacant.get(path):
                 self._vacant.pop(path, None)

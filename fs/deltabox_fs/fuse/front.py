@@ -16,7 +16,7 @@ from deltabox_fs.fuse.patterns import compile_patterns
 from deltabox_fs.view import ViewConfig
 
 LIBRARY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_native", "libfastpath.so")
-_ABI = 1
+_ABI = 2
 _MESSAGE_BYTES = 1 << 18  # room on the socket for the largest request, and for the largest answer
 
 
@@ -39,8 +39,10 @@ class Shared(ctypes.Structure):
         ("next_id", c_uint64),
         ("sealed", c_uint64),
         ("counter", c_uint64),
+        ("pinned_ns", c_int64),
         ("room", c_int64),
         ("log_size", c_uint64),
+        ("reads_size", c_uint64),
         ("rewinds", c_uint64),
         ("answered", c_uint64),
         ("forwarded", c_uint64),
@@ -90,6 +92,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "leave": (None, c_void_p),
     "log": (c_void_p, c_void_p),
     "clear_log": (None, c_void_p),
+    "take_reads": (c_void_p, c_void_p, c_void_p),
     "describe": (c_int, c_void_p, c_uint64, c_void_p),
     "find": (c_uint64, c_void_p, c_uint64, c_char_p, c_int),
     "identify": (None, c_void_p, c_uint64, c_uint64, c_uint32),
@@ -100,6 +103,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "take_watches": (c_void_p, c_void_p, c_void_p),
     "doubt": (None, c_void_p, c_uint64, c_char_p),
     "lease": (None, c_void_p, c_uint64, c_char_p, c_uint32),
+    "vouch": (None, c_void_p, c_uint64, c_int64, c_int),
     "mark": (None, c_void_p, c_uint64, c_char_p, c_size_t, c_uint32),
     "teach": (None, c_void_p, c_uint64, c_uint32, c_void_p, c_char_p),
 }

@@ -9,9 +9,11 @@ import ctypes
 import stat
 import struct
 import sys
+import time
 
 from deltabox_fs import frozen
 from deltabox_fs.delta.delta import Delta
+from deltabox_fs.delta.gitmoves import NEVER
 from deltabox_fs.delta.paths import join
 from deltabox_fs.delta.records import Inode
 from deltabox_fs.delta.tree import Item
@@ -21,6 +23,7 @@ from deltabox_fs.fuse.watches import Watches
 ASK, LOWER, OWN, GONE = range(4)
 _MUTABLE, _FROZEN = 1, 2  # flags of a lease
 _UNLIMITED = (1 << 63) - 1
+_CLOCK_LAG_NS = 20_000_000  # a change that is made now can get a ctime this much earlier
 _WATCH = struct.Struct("iI")
 
 
@@ -33,6 +36,8 @@ class Handover:
         self._nodes = front.nodes
         self._watches = watches
         self._moved = delta.snapshot.published.moved = set()
+        self._vouched: dict[bytes, int] = {}
+        delta.snapshot.moves.catch_up()
         self._front.call("enter")
         self.leave()
 
@@ -41,7 +46,10 @@ class Handover:
         front, store = self._front, self._delta.store
         front.call("enter")
         store.next_id = front.shared.next_id
+        if front.shared.reads_size:
+            self._delta.snapshot.sightings.extend(front.fetch("take_reads"))
         if front.shared.log_size:
+            self._delta.snapshot.moves.catch_up()
             self.absorbing = True
             try:
                 self._delta.absorb(ctypes.string_at(front.call("log"), front.shared.log_size))
@@ -62,6 +70,8 @@ class Handover:
             self._spare_orphans()
             shared, room = front.shared, delta.contents.room
             shared.counter = int.from_bytes(delta.snapshot.published.seen, sys.byteorder)
+            delta.snapshot.moves.catch_up()
+            shared.pinned_ns = delta.snapshot.moves.since_ns
             shared.room = _UNLIMITED if room is None else min(room, _UNLIMITED)
         finally:
             front.shared.next_id, front.shared.sealed = delta.store.next_id, delta.store.sealed
@@ -92,8 +102,27 @@ class Handover:
         gone = {n for n in names if (e := entries.get(join(path, n))) is not None and not e.inode}
         asked = (names | snapshot.published.below.get(path, set())) - gone
         for state, marked in ((ASK, asked), (GONE, gone)):
-            packed = b"".join(name + b"\0" for name in marked)
-            self._front.call("mark", node_id, packed, len(packed), state)
+            self._mark(node_id, marked, state)
+        self._vouched.pop(path, None)
+        if not snapshot.moves.covers(path):
+            self._front.call(
+                "vouch", node_id, NEVER if snapshot.moves.since_ns < NEVER else 0, True
+            )
+        elif snapshot.moves.changed_ns(path) >= snapshot.moves.since_ns:
+            self._vouch(node_id, path)
+
+    def _vouch(self, node_id: int, directory: bytes) -> None:
+        """Mark what git has moved in a directory. C leaves one that has changed since to Python."""
+        snapshot = self._delta.snapshot
+        until = self._vouched[directory] = time.time_ns() - _CLOCK_LAG_NS
+        is_untracked = snapshot.moves.is_untracked(directory)
+        own = self._tables.below.get(directory, set())
+        self._mark(node_id, snapshot.held_names(directory) - own, ASK)
+        self._front.call("vouch", node_id, until, is_untracked)
+
+    def _mark(self, node_id: int, names: set[bytes], state: int) -> None:
+        packed = b"".join(name + b"\0" for name in names)
+        self._front.call("mark", node_id, packed, len(packed), state)
 
     def teach(self, node_id: int, path: bytes, item: Item) -> None:
         inode, tables = item.inode, self._tables
@@ -132,9 +161,8 @@ class Handover:
         elif path in self._delta.snapshot.published.replaced or path in self._tables.below:
             return
         else:
-            state = LOWER
-        name = path.rpartition(b"/")[2] + b"\0"
-        self._front.call("mark", directory, name, len(name), state)
+            state = ASK if path in self._delta.snapshot.moves.held else LOWER
+        self._mark(directory, {path.rpartition(b"/")[2]}, state)
 
     def orphan(self, node_id: int) -> Inode | None:
         """The inode of a node whose last name the fast path removed."""
@@ -173,6 +201,10 @@ class Handover:
         it = self._nodes.describe(node_id)
         if it is not None and not it.leased:
             self.lease(node_id, directory)
+        elif it is not None and (moves := self._delta.snapshot.moves).covers(directory):
+            vouched = max(moves.since_ns, self._vouched.get(directory, 0))
+            if vouched <= moves.changed_ns(directory) < time.time_ns() - _CLOCK_LAG_NS:
+                self._vouch(node_id, directory)
 
     def _is_untouched(self, directory: bytes) -> bool:
         snapshot = self._delta.snapshot

@@ -74,6 +74,7 @@ class Mount:
 
     def touched(self) -> list[bytes]:
         self.turn(self.delta.contents.finish_writes)
+        self.delta.snapshot.sightings.save()
         touched, self._touched = self._touched, set()
         return sorted(touched)
 
@@ -85,6 +86,8 @@ class Mount:
         if self._events or (poll and self.watches.blind):
             self.turn(lambda: self._outside_edits(self._events, poll))
             self._events = b""
+        if self.delta.snapshot.moves.provisional:
+            self.turn(lambda: self.bindings.recheck(self.delta.snapshot.moves.finished()))
 
     def reap(self, most: int | None) -> int:
         store = self.delta.store
@@ -103,7 +106,7 @@ class Mount:
                 handover.leave()
             delta.snapshot.host.forget()
             has_dead = delta.store.data.dead and self.reap(_REAP_AT_ONCE) == _REAP_AT_ONCE
-            if has_dead or self.bindings.notices.pending:
+            if has_dead or self.bindings.notices.pending or delta.snapshot.moves.provisional:
                 self.has_chores.set()
 
     def _on_commit(self, before: Rows) -> None:
@@ -129,6 +132,8 @@ class Mount:
         delta.contents.finish_writes()
         delta.snapshot.catch_up()
         meta, replaced = tables.meta, delta.snapshot.published.replaced
+        moves = delta.snapshot.moves
+        held = moves.held
         self._superseded = {}
         try:
             result = work()
@@ -138,6 +143,12 @@ class Mount:
         if tables.meta.baseline != meta.baseline:
             delta.snapshot.catch_up()
             paths.update(replaced, delta.snapshot.published.replaced)
+        if tables.meta.pins != meta.pins:
+            moves.catch_up()
+            paths.update(held)
+            replaced = replaced | held
+            if tables.meta.epoch_ns < meta.epoch_ns:  # a restore has gone back to earlier pins
+                paths.update(moves.differences())
         thawed = {git for git, _ in set(meta.frozen) - set(tables.meta.frozen)}
         # One that is not frozen yet cannot be rechecked name by name: the look would freeze it.
         gits = {frozen.git_directory(path, delta.config.outside_roots) for path in paths}
@@ -146,7 +157,11 @@ class Mount:
             paths = {path for path in paths if not within(path, git)} | {git}
             self.bindings.thawed(git)
 
-        self.bindings.recheck(paths, lambda path: self._former(path, before, replaced), carried)
+        def former(path: bytes) -> Former:
+            pins = tuple(pin.copy for pin in meta.pins) if path in held else ()
+            return self._former(path, before, replaced)._replace(pins=pins)
+
+        self.bindings.recheck(paths, former, carried)
         return result
 
     def _former(self, path: bytes, before: Rows, replaced: dict[bytes, Version | None]) -> Former:

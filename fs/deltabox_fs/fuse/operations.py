@@ -166,6 +166,8 @@ class Handlers:
     def read(self, node_id: int, offset: int, size: int) -> bytes:
         bound = self._bindings.resolve(node_id)
         self._hand_over(bound)
+        if bound.item.seen is not None and bound.path is not None:
+            self._tree.snapshot.sightings.note(bound.path, bound.item.inode.ctime_ns)
         return self._contents.read(bound.item, offset, size)
 
     def write(self, node_id: int, offset: int, data: bytes) -> int:

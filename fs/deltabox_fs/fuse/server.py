@@ -17,6 +17,7 @@ from deltabox_fs.view import ViewConfig
 
 _EVENT_BATCH_SECONDS = 0.02  # a busy host must not cost one turn per event
 _REAP_PER_STEP = 100
+_GIT_POLL_SECONDS = 0.1
 
 
 def warm() -> None:
@@ -135,6 +136,10 @@ class Server:
             await mount.bindings.notices.send(self._fuse_fd)
             while mount.reap(_REAP_PER_STEP):
                 await trio.lowlevel.checkpoint()
+            if mount.delta.snapshot.moves.provisional:  # no event says when git has finished
+                await trio.sleep(_GIT_POLL_SECONDS)
+                with suppress(OSError):
+                    mount.take_in_outside_edits(poll=False)
 
     async def _absorb_when_quiet(
         self, mount: Mount, front: Front, serving: trio.CancelScope

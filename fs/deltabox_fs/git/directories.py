@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 from typing import NamedTuple
 
 MAX_POINTER_BYTES = 8192
@@ -63,3 +64,44 @@ def read_pointer(path: bytes) -> bytes:
         return os.read(fd, MAX_POINTER_BYTES) if stat.S_ISREG(os.fstat(fd).st_mode) else b""
     finally:
         os.close(fd)
+
+
+def work_trees(project: bytes) -> dict[bytes, GitDirs]:
+    """The project's work tree, as `b""`, and the submodules and linked work trees inside it."""
+    dirs = git_dirs(project)
+    if dirs is None:
+        return {}
+    found = {b"": dirs}
+    pending = [dirs.private + b"/modules", dirs.common + b"/worktrees"]
+    while pending:
+        directory = pending.pop()
+        if not os.path.lexists(directory + b"/HEAD"):  # a submodule's name can hold slashes
+            with suppress(OSError), os.scandir(directory) as entries:
+                pending += (each.path for each in entries if each.is_dir(follow_symlinks=False))
+            continue
+        written = os.path.dirname(read_pointer(directory + b"/gitdir"))
+        written = written or read_pointer(directory + b"/config").partition(b"worktree = ")[2]
+        top = os.path.realpath(os.path.join(directory, written.partition(b"\n")[0].strip(b'"')))
+        inner = git_dirs(top) if top.startswith(project + b"/") else None
+        if inner is not None and inner.private == directory:
+            found[top[len(project) + 1 :]] = inner
+            pending.append(directory + b"/modules")
+    return found
+
+
+def head_branch(private: bytes) -> bytes | None:
+    """The ref that HEAD names; None if it is detached."""
+    kind, _, name = read_pointer(private + b"/HEAD").strip().partition(b" ")
+    is_ref = kind == b"ref:" and name.startswith(b"refs/") and b".." not in name
+    return name if is_ref and b"\0" not in name else None
+
+
+def ref_value(common: bytes, name: bytes) -> bytes | None:
+    """A ref's value, loose or packed."""
+    if loose := read_pointer(common + b"/" + name).strip():
+        return loose
+    with suppress(OSError), open(common + b"/packed-refs", "rb") as file:
+        packed = file.read()
+        if (end := packed.find(b" %s\n" % name)) > 0:
+            return packed[packed.rfind(b"\n", 0, end) + 1 : end]
+    return None

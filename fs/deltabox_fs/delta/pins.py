@@ -1,0 +1,122 @@
+"""Pins: what each work tree had checked out when the baseline was taken.
+
+A pin holds HEAD, its branch, the index and any unfinished operation. A git directory is frozen only
+at the session's first look, and its copy then gets these in place of what git has made of them.
+"""
+
+import os
+import stat
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from deltabox_fs.content import copy_to
+from deltabox_fs.delta.data import Data, remove
+from deltabox_fs.delta.paths import within
+from deltabox_fs.delta.records import Pin
+from deltabox_fs.git.directories import GitDirs, ref_value, work_trees
+from deltabox_fs.git.state import busy_since, checkout_state
+
+OPERATIONS = (b"MERGE_HEAD", b"CHERRY_PICK_HEAD", b"REVERT_HEAD", b"rebase-merge", b"rebase-apply")
+_PINNED = (b"HEAD", b"index", *OPERATIONS, b"MERGE_MSG", b"MERGE_MODE", b"sequencer", b"BISECT_LOG")
+# A hard link moves the ctime of the person's file, so it is kept for where a copy would be felt.
+_LINK_FROM_BYTES = 1 << 20
+
+
+def take_pins(
+    project: bytes, epoch_ns: int, data: Data, new_id: Callable[[], int]
+) -> tuple[Pin, ...]:
+    """Call it after taking the epoch, so that no move falls between the two."""
+    pins = []
+    for top, dirs in work_trees(project).items():
+        with suppress(PermissionError):
+            if not os.path.isdir(dirs.common + b"/reftable"):
+                pins.append(_take(top, dirs, epoch_ns, data, new_id()))
+    return tuple(pins)
+
+
+def _take(top: bytes, dirs: GitDirs, epoch_ns: int, data: Data, copy: int) -> Pin:
+    while True:
+        # What a git that is at work now has written so far is part of its move.
+        since = min(epoch_ns, busy_since(dirs.private) or epoch_ns)
+        before = checkout_state(dirs)
+        data.claim(copy)
+        os.mkdir(data.path(copy), 0o700)
+        for name in set(os.listdir(dirs.private)).intersection(_PINNED):
+            _copy(dirs.private + b"/" + name, data.path(copy) + b"/" + name)
+        branch, commit = before[:2]
+        logged = _size(dirs.private + b"/logs/HEAD")
+        stash = ref_value(dirs.common, b"refs/stash") if _size(stash_log(dirs.common)) else None
+        if checkout_state(dirs) == before or time.time_ns() > epoch_ns + 10**9:
+            return Pin(top, *dirs, copy, since, branch, commit, logged, stash)
+
+
+def has_moved(pin: Pin) -> bool:
+    """Whether HEAD names another branch or commit by now."""
+    return checkout_state(GitDirs(pin.private, pin.common))[:2] != (pin.branch, pin.commit)
+
+
+def stash_log(common: bytes) -> bytes:
+    return common + b"/logs/refs/stash"
+
+
+def apply_pin(pin: Pin, pinned: bytes, git: bytes, copy: bytes) -> None:
+    """Put a pin, whose files are in `pinned`, into `copy`, a fresh copy of the directory `git`."""
+    private, common = (copy + path[len(git) :] for path in (pin.private, pin.common))
+    if within(pin.private, git) and os.path.isdir(private):
+        for name in _PINNED:
+            remove(private + b"/" + name)
+            _copy(pinned + b"/" + name, private + b"/" + name)
+        log = private + b"/logs/HEAD"
+        if not os.path.islink(log) and _size(log) > pin.logged:
+            os.truncate(log, pin.logged)
+    if pin.branch and within(pin.common, git) and ref_value(common, pin.branch) != pin.commit:
+        _set_ref(common, pin.branch, pin.commit)
+
+
+def _set_ref(common: bytes, name: bytes, value: bytes | None) -> None:
+    path = common
+    for part in name.split(b"/")[:-1]:
+        path += b"/" + part
+        if os.path.islink(path) or not os.path.isdir(path):
+            remove(path)
+            os.mkdir(path)
+    remove(common + b"/" + name)
+    if value is not None:
+        with open(common + b"/" + name, "xb") as file:
+            file.write(value + b"\n")
+    elif ref_value(common, name):  # the branch had no commit yet, and has been packed since
+        with open(common + b"/packed-refs", "rb") as packed:
+            lines = [line for line in packed if not line.endswith(b" %s\n" % name)]
+        remove(common + b"/packed-refs")
+        with open(common + b"/packed-refs", "xb") as file:
+            file.writelines(lines)
+
+
+def _copy(source: bytes, target: bytes) -> None:
+    """git replaces an index by renaming, so a hard link to one stays as it is."""
+    with suppress(FileNotFoundError):
+        st = os.lstat(source)
+        if stat.S_ISDIR(st.st_mode):
+            os.mkdir(target)
+            for name in os.listdir(source):
+                _copy(source + b"/" + name, target + b"/" + name)
+        elif stat.S_ISLNK(st.st_mode):
+            os.symlink(os.readlink(source), target)
+        elif stat.S_ISREG(st.st_mode):
+            if st.st_size >= _LINK_FROM_BYTES and source.endswith(b"/index"):
+                with suppress(OSError):
+                    return os.link(source, target)
+            with open(source, "rb", buffering=0) as file:
+                st = os.fstat(file.fileno())
+                os.close(copy_to(file.fileno(), target))
+            os.chmod(target, st.st_mode & 0o777 | 0o400)
+            # git compares the index's mtime with its entries' to know which it may trust.
+            os.utime(target, ns=(st.st_mtime_ns, st.st_mtime_ns))
+
+
+def _size(path: bytes) -> int:
+    try:
+        return os.stat(path).st_size
+    except OSError:
+        return 0

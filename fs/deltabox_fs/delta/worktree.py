@@ -1,0 +1,304 @@
+"""One pinned work tree: what its index had, what it has, and who wrote a file since.
+
+git leaves no list of the files that it writes, so `written_by_git` weighs what it does leave. git
+never writes in place, it holds the index's lock meanwhile, and it writes only blobs that it already
+has, whereas `git add` stores a blob after the file was saved.
+"""
+
+import os
+import stat
+import struct
+import subprocess
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from deltabox_fs.content import digested
+from deltabox_fs.delta.data import remove
+from deltabox_fs.delta.paths import ancestors
+from deltabox_fs.delta.pins import OPERATIONS, has_moved, stash_log
+from deltabox_fs.delta.records import Pin, made_up_ino
+from deltabox_fs.git.checkout import check_out
+from deltabox_fs.git.directories import hash_name, object_stores
+from deltabox_fs.git.index import ID_BYTES, STAGE, STAT_BYTES, is_intent_to_add, read_index
+from deltabox_fs.git.objects import blob_id, is_packed, loose_object
+from deltabox_fs.git.state import busy_since, index_stamp
+from deltabox_fs.syscalls import birth_time_ns
+from deltabox_fs.version import Kind, Stale, Stamp, Version, open_version
+
+_GITLINK = 0o160000
+_SKIP_WORKTREE = 0x40  # in the first byte of the extended flags
+_HASHED_BYTES = 32 << 20
+_SEARCHES = 128  # of an index's bytes; after that many, parsing it is cheaper
+_SECOND = 10**9
+
+
+class Tracked(NamedTuple):
+    """An index entry whose file belongs in the work tree."""
+
+    mode: int
+    id: bytes  # empty while the path is unmerged
+    stamp: Stamp  # cut to 32 bits a field; all zero if git has yet to look at the file
+
+
+class Index:
+    """An index, parsed only when a search of its bytes cannot answer."""
+
+    def __init__(self, path: bytes, pin: Pin) -> None:
+        self._path = path
+        self._pin = pin
+        self._searches = _SEARCHES
+
+    @cached_property
+    def data(self) -> bytes:
+        return _read(self._path)
+
+    def get(self, path: bytes) -> Tracked | None:
+        raw = self.rows.get(path) if self._may_hold(path + b"\0") else None
+        if raw is None:
+            return None
+        ctime, c_ns, mtime, m_ns, _, ino, mode, _, _, size = struct.unpack_from(">10I", raw)
+        end = STAT_BYTES + self._width
+        stamp = Stamp(ino, size, mtime * _SECOND + m_ns, ctime * _SECOND + c_ns)
+        return Tracked(mode, b"" if raw[end] & STAGE else raw[STAT_BYTES:end], stamp)
+
+    def names(self, directory: bytes) -> set[bytes]:
+        """The names in a directory that are tracked, or lead to what is."""
+        if directory and not self._may_hold(directory + b"/"):
+            return set()
+        return self._below.get(directory, set())
+
+    def may_track(self, directory: bytes) -> bool:
+        """False only if nothing below a directory is tracked. It avoids parsing where it can."""
+        if self._searches > 0 and self._spells_out_names:
+            return self._may_hold(directory + b"/")
+        return directory in self._below
+
+    def differences(self, other: "Index") -> set[bytes]:
+        rows, others = self.rows, other.rows
+        paths = {path for path, _ in rows.items() ^ others.items()}
+        return {path for path in paths if _meaning(self.get(path)) != _meaning(other.get(path))}
+
+    @cached_property
+    def rows(self) -> dict[bytes, bytes]:
+        self._searches, width = 0, self._width
+        try:
+            rows, _ = read_index(self.data, width, lambda n: _read(self._pin.private + b"/" + n))
+        except ValueError:
+            return {}
+        more = STAT_BYTES + width + 2
+        return {
+            path: raw
+            for path, raw in rows
+            if len(raw) == more or not (raw[more] & _SKIP_WORKTREE or is_intent_to_add(raw, width))
+        }
+
+    @cached_property
+    def paths_by_id(self) -> dict[bytes, list[bytes]]:
+        paths: dict[bytes, list[bytes]] = {}
+        for path, raw in self.rows.items():
+            paths.setdefault(raw[STAT_BYTES : STAT_BYTES + self._width], []).append(path)
+        return paths
+
+    @cached_property
+    def _width(self) -> int:
+        return ID_BYTES[hash_name(self._pin.common)]
+
+    @cached_property
+    def _below(self) -> dict[bytes, set[bytes]]:
+        below: dict[bytes, set[bytes]] = {}
+        for path in self.rows:
+            for directory in ancestors(path, ()):
+                is_known = directory in below
+                below.setdefault(directory, set()).add(path.rpartition(b"/")[2])
+                if is_known:
+                    break
+                path = directory
+        return below
+
+    @cached_property
+    def _spells_out_names(self) -> bool:
+        """Version 4 abbreviates them, and a split index has most of them in another file."""
+        return self.data[4:8] != b"\0\0\0\4" and b"link\0\0" not in self.data
+
+    def _may_hold(self, text: bytes) -> bool:
+        self._searches -= 1
+        return self._searches < 0 or not self._spells_out_names or text in self.data
+
+
+class WorkTree:
+    """Paths are relative to its top."""
+
+    def __init__(self, pin: Pin, pinned: bytes, project: bytes) -> None:
+        self.pin = pin
+        self._pinned = pinned  # the pin's directory
+        self._project = project
+        self._live: tuple[object, Index] | None = None
+        self._tried: set[bytes] = set()
+
+    @cached_property
+    def old(self) -> Index:
+        return Index(self._pinned + b"/index", self.pin)
+
+    @property
+    def new(self) -> Index:
+        stamp = index_stamp(self.pin.private)
+        if self._live is None or self._live[0] != stamp:
+            pinned = index_stamp(self._pinned)
+            is_same = stamp and pinned and stamp[1:] == pinned[1:] and stamp[2] < self.pin.since_ns
+            index = self.old if is_same else Index(self.pin.private + b"/index", self.pin)
+            self._live = stamp, index
+        return self._live[1]
+
+    def is_at_rest(self) -> bool:
+        """Whether git has left no trace. It can still have restored a file, but removed none."""
+        is_idle = not busy_since(self.pin.private)
+        return is_idle and self.new is self.old and not self.has_lost_its_stash()
+
+    def differences(self) -> set[bytes]:
+        """The paths that the index has staged otherwise since."""
+        new = self.new
+        return set() if new is self.old else self.old.differences(new)
+
+    def written_by_git(self, path: bytes, version: Version) -> bool:
+        """Whether an idle git, rather than a person, has made this new file or symlink."""
+        old, new = self.old.get(path), self.new.get(path)
+        if _meaning(old) == _meaning(new):
+            return self._is_restored(version, old)
+        moved = self._head_moved_ns()
+        if moved is not None and version.mtime_ns >= moved:
+            return True
+        return new is not None and not (new.id and self._was_added(new.id, version.mtime_ns))
+
+    def pinned_version(self, path: bytes, live: Version | None, *, busy: bool) -> Version | None:
+        """A tracked file as it was at the pin; None if git cannot give it."""
+        old = self.old.get(path)
+        if old is None or not old.id or old.mode == _GITLINK:
+            return None
+        source = self._file(path)
+        if not os.path.lexists(source) and path not in self._tried:
+            # One run of git fetches all that the move is likely to have taken.
+            directory = path[: path.rfind(b"/") + 1]
+            near = {directory + name for name in self.old.names(directory[:-1])} if busy else set()
+            self._fetch({path, *near, *self.differences()})
+        try:
+            st = os.lstat(source)
+        except FileNotFoundError:
+            return None
+        stamp = old.stamp._replace(size=st.st_size)
+        if not 0 < stamp.ctime_ns < self.pin.since_ns:
+            when = self.pin.since_ns - 1
+            stamp = Stamp(made_up_ino(self.pin.top + b"/" + path), st.st_size, when, when)
+        if stat.S_ISLNK(st.st_mode):
+            target = os.readlink(source)
+            return Version(Kind.SYMLINK, 0o777, 0, stamp.mtime_ns, target=target, stamp=stamp)
+        # git records no more of a mode than the owner's x bit. Its umask gives the rest.
+        mode = self.directory_mode & (0o777 if old.mode & 0o100 else 0o666)
+        if live is not None and live.kind is Kind.FILE and live.mode & 0o100 == mode & 0o100:
+            mode = live.mode
+        version = Version(Kind.FILE, mode, st.st_size, stamp.mtime_ns, source=source, stamp=stamp)
+        return digested(version._replace(xattrs=()))
+
+    @cached_property
+    def directory_mode(self) -> int:
+        mode = os.lstat(self._pinned + b"/HEAD").st_mode & 0o666 | 0o600
+        return mode | (mode & 0o444) >> 2
+
+    def has_lost_its_stash(self) -> bool:
+        """Whether the stash that was on top has been popped or dropped."""
+        stash = self.pin.stash
+        return stash is not None and stash not in _read(stash_log(self.pin.common))
+
+    def former_names(self, path: bytes) -> list[bytes]:
+        """The pinned paths of the blob that is staged here now."""
+        new = self.new.get(path)
+        return self.old.paths_by_id.get(new.id, []) if new else []
+
+    def _is_restored(self, version: Version, old: Tracked | None) -> bool:
+        """Whether a file holds a blob from before the pin, as after `stash pop` or `restore -s`."""
+        popped = self.has_lost_its_stash()
+        if (old is None and not popped) or version.size > _HASHED_BYTES:
+            return False
+        content = version.target
+        with suppress(Stale, PermissionError), open_version(version) as file:
+            content = file.read()
+        if not content:
+            return False
+        name = hash_name(self.pin.common)
+        ids = {blob_id(each, name) for each in {content, content.replace(b"\r\n", b"\n")}}
+        if old is not None and old.id in ids:
+            return False
+        for object_id in ids:
+            if loose := loose_object(self._stores, object_id):
+                return popped or _born_ns(loose) < self.pin.since_ns  # a pop can merge
+            if is_packed(self._stores, object_id):
+                return True
+        return False
+
+    def _was_added(self, object_id: bytes, saved_ns: int) -> bool:
+        """Whether `git add` made this blob of a file that was saved at that time."""
+        loose = loose_object(self._stores, object_id)
+        born = _born_ns(loose) if loose else 0
+        # A merge makes a blob and then its file, which a coarse clock cannot tell apart.
+        return born > saved_ns or (
+            born == saved_ns and _born_ns(self.pin.private + b"/AUTO_MERGE") < saved_ns
+        )
+
+    def _head_moved_ns(self) -> int | None:
+        """The earliest that git can have begun to move HEAD, other than by committing."""
+        pin = self.pin
+        if any(os.path.lexists(pin.private + b"/" + name) for name in OPERATIONS):
+            return 0
+        lines = _read(pin.private + b"/logs/HEAD", pin.logged).splitlines()
+        for line in lines:
+            head, _, message = line.partition(b"\t")
+            words = head.split()
+            if len(words) > 3 and words[0] != words[1] and not message.startswith(b"commit"):
+                return (int(words[-2]) - 2) * _SECOND if words[-2].isdigit() else 0
+        return 0 if not lines and has_moved(pin) else None
+
+    @cached_property
+    def _stores(self) -> list[bytes]:
+        return object_stores(self.pin.common)
+
+    def _file(self, path: bytes) -> bytes:
+        return b"%s/file-%s" % (self._pinned, blob_id(path, "sha256").hex().encode())
+
+    def _fetch(self, paths: set[bytes]) -> None:
+        wanted = [
+            path
+            for path in paths - self._tried
+            if (old := self.old.get(path)) and old.mode != _GITLINK
+            if not os.path.lexists(self._file(path))
+        ]
+        scratch = self._pinned + b"/checkout"
+        remove(scratch)
+        os.mkdir(scratch, 0o700)
+        with suppress(subprocess.TimeoutExpired):
+            check_out(self._project, self.pin.private, self._pinned + b"/index", wanted, scratch)
+            for path in wanted:
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    os.rename(scratch + b"/" + path, self._file(path))
+        remove(scratch)
+        self._tried.update(wanted)
+
+
+def _meaning(entry: Tracked | None) -> tuple[int, bytes] | None:
+    return entry and (entry.mode, entry.id)
+
+
+def _born_ns(path: bytes) -> int:
+    """0 if there is no such file."""
+    try:
+        return birth_time_ns(path) or os.lstat(path).st_mtime_ns
+    except OSError:
+        return 0
+
+
+def _read(path: bytes, offset: int = 0) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            return file.read()
+    except OSError:
+        return b""

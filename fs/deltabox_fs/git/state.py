@@ -1,0 +1,40 @@
+"""What a work tree has checked out, and whether git is changing that right now."""
+
+import os
+import time
+
+from deltabox_fs.git.directories import GitDirs, head_branch, ref_value
+from deltabox_fs.syscalls import birth_time_ns
+
+_ABANDONED_LOCK_NS = 600 * 10**9
+_WRITTEN_LOCK_NS = 10**9
+
+
+def checkout_state(dirs: GitDirs) -> tuple[bytes | None, bytes | None, object]:
+    """HEAD's branch, its commit, and a value that changes when the index is replaced."""
+    branch = head_branch(dirs.private)
+    commit = ref_value(dirs.common, branch) if branch else ref_value(dirs.private, b"HEAD")
+    return branch, commit, index_stamp(dirs.private)
+
+
+def index_stamp(private: bytes) -> tuple[int, int, int] | None:
+    try:
+        st = os.stat(private + b"/index")
+    except OSError:
+        return None
+    return st.st_ino, st.st_size, st.st_mtime_ns
+
+
+def busy_since(private: bytes) -> int | None:
+    """When a git that may be writing the work tree right now took the index's lock.
+
+    git fills the lock file after the work tree. One that stays filled waits for an editor.
+    """
+    lock = private + b"/index.lock"
+    try:
+        st = os.lstat(lock)
+    except OSError:
+        return None
+    if time.time_ns() - st.st_mtime_ns > (_WRITTEN_LOCK_NS if st.st_size else _ABANDONED_LOCK_NS):
+        return None
+    return birth_time_ns(lock) or st.st_mtime_ns
