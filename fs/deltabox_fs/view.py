@@ -126,6 +126,13 @@ class ViewConfig(NamedTuple):
     publications: Publications
     rules: Rules
     max_storage_bytes: int | None = None
+    inside_roots: tuple[bytes, ...] = ()  # git directories in the project, not named `.git`
+
+    @property
+    def git_roots(self) -> tuple[bytes, ...]:
+        """The git directories that their names do not give away."""
+        return self.outside_roots + self.inside_roots
+
     # Makes a test of whether git ignores a directory of the view as a whole.
     ignored: "Callable[[View], Callable[[bytes], bool]] | None" = None
 
@@ -135,7 +142,7 @@ class View(Protocol):
 
     Callers serialise the calls that change something. Each of those is atomic across a crash.
 
-    A git directory (one named `.git`, or an outside root) is *frozen* at the session's first look:
+    A git directory (named `.git`, or one of `git_roots`) is *frozen* at the session's first look:
     all but its object stores is copied from the snapshot, and stands in for it until a `Thaw`.
     """
 

@@ -146,7 +146,7 @@ class IndexedView(ABC):
                 entry = changed.get(path, index.origin.get(path))
                 if not entry or not is_directory(index.origin.get(path)):
                     continue
-                if git_directory(path, self.config.outside_roots) or snapshot.has_directory(path):
+                if git_directory(path, self.config.git_roots) or snapshot.has_directory(path):
                     break
                 lost[path] = entry
         return lost if snapshot and snapshot.intact else {}
@@ -173,7 +173,7 @@ class IndexedView(ABC):
         with self._locked() as index:
             named = (key for key in index.origin.packed() if key.endswith(GIT))
             found = {key for key in named if git_directory(key) == key}
-            return sorted(found.union(self.config.outside_roots))
+            return sorted(found.union(self.config.git_roots))
 
     def update(self, edits: Sequence[Edit], *, baseline: int | None = None) -> list[bytes]:
         moved: list[bytes] = []
@@ -249,7 +249,7 @@ class IndexedView(ABC):
             if snapshot is None:
                 return draft
             if snapshot.intact:
-                draft.carry_git_indexes_over(self.config.outside_roots)
+                draft.carry_git_indexes_over(self.config.git_roots)
                 return draft
 
     def _sweep(self, index: Index) -> None:

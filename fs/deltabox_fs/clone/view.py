@@ -41,7 +41,7 @@ class CloneView(IndexedView):
         return Bases(self.config, self.store, baseline, live=True)
 
     def _pinned_part(self, origin: Listing) -> Listing:
-        roots = self.config.outside_roots
+        roots = self.config.git_roots
         part = Listing(
             {key: rows for key, rows in origin.packed().items() if frozen_by(key, roots)}
         )
@@ -59,7 +59,7 @@ class CloneView(IndexedView):
             Copier(self.tree, tree, copied).run()
             self.store.share_with(Store(directory))
             forked = index.copy()
-            forked.seen = _describe_copy(tree, copied)
+            forked.seen = _describe_copy(config, tree, copied)
             for path in index.seen.differences(copied):
                 forked.rebase(path, index.origin.get(path), None, index.digests.get(path))
             forked.save(directory + b"/index")
@@ -67,7 +67,7 @@ class CloneView(IndexedView):
 
 def create(config: ViewConfig, baseline: int, progress: Progress | None = None) -> None:
     """Copy the snapshot at `baseline`. Publications may go on meanwhile."""
-    roots = config.outside_roots
+    roots = config.git_roots
 
     def policy(directory: bytes) -> Keep:
         if frozen_by(directory, roots):
@@ -83,7 +83,9 @@ def create(config: ViewConfig, baseline: int, progress: Progress | None = None) 
         for path in snapshot.replaced:
             if (entry := origin.get(path)) and entry.is_file:
                 origin.set(path, entry._replace(ino=0))
-        Index(baseline, origin, _describe_copy(tree, origin)).save(config.directory + b"/index")
+        Index(baseline, origin, _describe_copy(config, tree, origin)).save(
+            config.directory + b"/index"
+        )
         if snapshot.replaced or not snapshot.intact:
             view = CloneView(config)
             view.update([Thaw(git) for git in view.frozen()], baseline=baseline)
@@ -112,12 +114,11 @@ def _require_names_to_fit(config: ViewConfig, origin: Listing) -> None:
             keys.add(key)
 
 
-def _describe_copy(tree: Tree, originals: Listing) -> Listing:
+def _describe_copy(config: ViewConfig, tree: Tree, originals: Listing) -> Listing:
     """List a tree that was just made, and return once any write to it would show."""
     listing = walk(tree)
-    outside_roots = tuple(filter(None, tree.roots))
     named = (join(key, b"index") for key, rows in listing.packed().items() if b"index" in rows)
-    indexes = [path for path in named if is_index(path, listing.get(path), outside_roots)]
+    indexes = [path for path in named if is_index(path, listing.get(path), config.git_roots)]
     copied = copies(originals, listing) if indexes else {}
     for path in indexes:
         if rewrite(tree.host(path), copied):

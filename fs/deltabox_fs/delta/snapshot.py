@@ -141,9 +141,9 @@ class Snapshot:
 
     def frozen_place(self, path: bytes, *, inside: bool = False) -> tuple[bytes, bytes] | None:
         """Where a frozen copy holds `path`, or with `inside` its entries. Looking freezes."""
-        if self._freezing or not (frozen.GIT in path or path.startswith(b"/")):
+        if self._freezing or not (frozen.GIT in path or self.config.git_roots):
             return None
-        git = frozen.frozen_by(path, self.config.outside_roots)
+        git = frozen.frozen_by(path, self.config.git_roots)
         if git is None or (git == path and not inside):
             return None
         copy = dict(self._store.tables.meta.frozen).get(git) or self._freeze(git)
@@ -151,9 +151,9 @@ class Snapshot:
 
     def would_freeze(self, directory: bytes) -> bool:
         """Whether a look inside this directory would be the first at its git directory."""
-        if frozen.GIT not in directory and not directory.startswith(b"/"):
+        if frozen.GIT not in directory and not self.config.git_roots:
             return False
-        git = frozen.frozen_by(directory, self.config.outside_roots)
+        git = frozen.frozen_by(directory, self.config.git_roots)
         if git is None or git in dict(self._store.tables.meta.frozen):
             return False
         version = self.version(git)

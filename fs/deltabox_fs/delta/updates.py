@@ -70,7 +70,7 @@ class Update:
     def _has_git_publications(self, after: int) -> bool:
         config = self._delta.config
         later = (path for each in config.publications.since(after) for path in each.before)
-        return any(frozen.frozen_by(path, config.outside_roots) for path in later)
+        return any(frozen.frozen_by(path, config.git_roots) for path in later)
 
     def _is_current(self, edit: Edit) -> bool:
         if not isinstance(edit, Put | Settle) or edit.token is None:
@@ -186,7 +186,7 @@ class Update:
             self._tables.stirred[paths.parent(path)] = now
 
     def _thaw(self, git: bytes) -> None:
-        roots = self._delta.config.outside_roots
+        roots = self._delta.config.git_roots
         for path in list(self._tables.entries_under(git)):
             if frozen.frozen_by(path, roots) == git:
                 self._delta.editor.drop(path)

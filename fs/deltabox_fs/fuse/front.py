@@ -150,7 +150,8 @@ class Front:
         functions = load_library() if is_available() else None
         if functions is None or folding_of(config.project):  # it knows a name by its bytes
             return None
-        patterns = compile_patterns((b".git", *config.rules.names))
+        gits = (os.path.basename(root).replace(b"[", b"?") for root in config.inside_roots)
+        patterns = compile_patterns((b".git", *gits, *config.rules.names))
         settings = Settings(
             config.directory + b"/data",
             log_path(config.directory),

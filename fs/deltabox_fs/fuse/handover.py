@@ -183,8 +183,8 @@ class Handover:
 
     def _is_in_place(self, path: bytes) -> bool:
         """False where a path's entry does not come from its parent's host directory."""
-        roots = self._delta.config.outside_roots
-        if frozen.GIT not in path and not path.startswith(b"/"):
+        roots = self._delta.config.git_roots
+        if frozen.GIT not in path and not roots:
             return True
         above = frozen.frozen_by(path.rpartition(b"/")[0], roots)
         return above is None or frozen.frozen_by(path, roots) is not None

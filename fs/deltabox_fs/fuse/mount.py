@@ -151,7 +151,7 @@ class Mount:
                 paths.update(moves.differences())
         thawed = {git for git, _ in set(meta.frozen) - set(tables.meta.frozen)}
         # One that is not frozen yet cannot be rechecked name by name: the look would freeze it.
-        gits = {frozen.git_directory(path, delta.config.outside_roots) for path in paths}
+        gits = {frozen.git_directory(path, delta.config.git_roots) for path in paths}
         thawed.update(git for git in gits if git and delta.snapshot.would_freeze(git))
         for git in thawed:
             paths = {path for path in paths if not within(path, git)} | {git}
@@ -172,7 +172,7 @@ class Mount:
             inode = before.get(entry.inode) or tables.inodes.get(entry.inode)
             return Former(inode, entry) if isinstance(inode, Inode) else Former()
         version = replaced.get(path)
-        if path not in replaced and not frozen.git_directory(path, snapshot.config.outside_roots):
+        if path not in replaced and not frozen.git_directory(path, snapshot.config.git_roots):
             with suppress(PermissionError):
                 st = snapshot.host.lstat(*snapshot.live_place(path))
                 version = st and Version.of(st, join(snapshot.config.project, path))
@@ -194,7 +194,7 @@ class Mount:
 
     def _shows_through(self, path: bytes) -> bool:
         tables = self.delta.store.tables
-        if frozen.frozen_by(path, self.delta.config.outside_roots) not in (None, path):
+        if frozen.frozen_by(path, self.delta.config.git_roots) not in (None, path):
             return False
         entry = tables.entries.get(path)
         if entry is None or entry.is_dir:
