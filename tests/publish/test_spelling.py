@@ -120,3 +120,10 @@ def test_a_clone_is_refused_where_its_disk_cannot_hold_the_names(disk, tmp_path,
         box.write(dict.fromkeys(names, "x"))
         assert "DELTABOX_STATE_DIR" in box.run("run", "--", "true", status=125).stderr
         assert sorted(os.listdir(tmp_path)) == sorted(names)
+
+
+@apart
+def test_the_fuse_view_ignores_case_as_the_disk_does(box):
+    script = "cat README; echo x >> DOCS/A; echo 1 > n; echo 2 > N; cat n; rm Readme; ! cat readme"
+    assert box.sh(script, "s", "--view", "fuse") == "r2\n"
+    assert box.changes("s") == {"docs/a": "modified", "n": "added", "readme": "deleted"}

@@ -35,8 +35,10 @@ _NODE_ID_OFFSET = _node_id_offset()
 
 
 class Attributes:
-    def __init__(self, data: Data, *, real_owners: bool) -> None:
+    def __init__(self, data: Data, *, real_owners: bool, folds: bool) -> None:
+        """If the view `folds` names, the kernel keeps none: it cannot tell which are one."""
         self._data = data
+        self._name_seconds = 0 if folds else CACHE_SECONDS
         self._owner = None if real_owners else (os.geteuid(), os.getegid())
 
     def of(self, node_id: int, shown_ino: int, item: Item) -> pyfuse3.EntryAttributes:
@@ -53,7 +55,7 @@ class Attributes:
         entry.st_atime_ns = max(0, inode.atime_ns)
         entry.st_mtime_ns = inode.mtime_ns
         entry.st_ctime_ns = inode.ctime_ns
-        entry.entry_timeout = CACHE_SECONDS
+        entry.entry_timeout = self._name_seconds
         is_borrowed = item.inode_id > 0 and inode.origin is not None
         entry.attr_timeout = BORROWED_SECONDS if is_borrowed else CACHE_SECONDS
         return entry
@@ -61,7 +63,7 @@ class Attributes:
     def absent(self, seconds: int = CACHE_SECONDS) -> pyfuse3.EntryAttributes:
         entry = pyfuse3.EntryAttributes()
         entry.st_ino = pyfuse3.InodeT(0)
-        entry.entry_timeout = seconds
+        entry.entry_timeout = min(seconds, self._name_seconds)
         return entry
 
     def _blocks(self, item: Item) -> int:

@@ -46,7 +46,8 @@ class Handlers:
         self._nodes = mount.bindings.nodes
         self._handover = mount.handover
         self._access = Access(delta)
-        self._attributes = Attributes(delta.store.data, real_owners=real_owners)
+        folds = bool(delta.snapshot.host.folding)
+        self._attributes = Attributes(delta.store.data, real_owners=real_owners, folds=folds)
         self._real_owners = real_owners
         self._roots = {b"%d" % i: root for i, root in enumerate(mount.roots)}
         self._listings: dict[int, list[tuple[int, bytes]]] = {}
@@ -270,7 +271,11 @@ class Handlers:
             raise failure(errno.ENAMETOOLONG)
         if directory == MOUNT_ROOT and name in self._roots:
             return self._roots[name]
-        return join(self._bindings.directory(directory), name)
+        above = self._bindings.directory(directory)
+        if (folding := self._tree.snapshot.host.folding) and not self._tree.find(join(above, name)):
+            key = folding.key(name)  # the view takes for one name what the project's disk does
+            name = min((n for n in self._tree.names(above) if folding.key(n) == key), default=name)
+        return join(above, name)
 
     def _free_path(self, directory: int, name: bytes, is_dir: bool) -> bytes:
         path = self._path(directory, name)
