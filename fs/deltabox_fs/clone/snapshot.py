@@ -31,7 +31,7 @@ def hidden_paths(listing: Listing, directories: list[bytes], rules: Rules) -> li
     if not rules.names or not directories:
         return []
     patterns = (translate(pattern.decode("latin-1")) for pattern in rules.names)
-    suspect = re.compile("|".join(patterns).encode("latin-1")).match
+    suspect = re.compile("|".join(patterns).encode("latin-1"), re.IGNORECASE).match
     folds = sys.platform == "darwin"
     return [
         join(directory, name)

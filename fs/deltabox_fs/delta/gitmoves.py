@@ -34,6 +34,7 @@ class GitMoves:
     def __init__(
         self,
         project: bytes,
+        git_roots: tuple[bytes, ...],
         store: Store,
         host: Host,
         sightings: Sightings,
@@ -43,6 +44,7 @@ class GitMoves:
         self.held: dict[bytes, Version | None] = {}
         self.provisional: set[bytes] = set()  # held only because git was at work
         self.since_ns = NEVER  # of the oldest pin
+        self._git_roots = git_roots
         self._project, self._store, self._host, self._sightings = project, store, host, sightings
         self._look, self._names = look, names
         self._pins: tuple[Pin, ...] = ()
@@ -79,8 +81,7 @@ class GitMoves:
 
     def covers(self, directory: bytes) -> bool:
         """Whether a directory lies in a pinned work tree."""
-        is_gits = directory.startswith(b"/") or frozen.git_directory(directory) is not None
-        return bool(self._pins) and not is_gits
+        return bool(self._pins) and frozen.git_directory(directory, self._git_roots) is None
 
     def buries(self, directory: bytes) -> bool:
         """Whether something other than a directory is held at or above this path."""
@@ -231,7 +232,7 @@ class GitMoves:
     def _tree_of(self, path: bytes) -> tuple["WorkTree", bytes] | None:
         """The innermost work tree that a path lies below, and the path inside it."""
         around = [pin for pin in self._pins if path != pin.top and within(path, pin.top)]
-        if not around or frozen.git_directory(path) is not None:
+        if not around or frozen.git_directory(path, self._git_roots) is not None:
             return None
         pin = max(around, key=lambda pin: len(pin.top))
         return self._tree(pin), path[len(pin.top) :].lstrip(b"/")

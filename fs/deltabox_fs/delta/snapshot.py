@@ -37,7 +37,13 @@ class Snapshot:
         self.published = Published(config.publications, store.tables.roots)
         self.sightings = Sightings(config.directory)
         self.moves = GitMoves(
-            config.project, store, self.host, self.sightings, self._unmoved, self._unmoved_names
+            config.project,
+            config.git_roots,
+            store,
+            self.host,
+            self.sightings,
+            self._unmoved,
+            self._unmoved_names,
         )
         self.may_be_hidden = matcher(tuple(config.rules.names))
         self._store = store
