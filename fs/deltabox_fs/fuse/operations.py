@@ -64,7 +64,7 @@ class Handlers:
             self._delta.config.rules.asked_for(path)
             return self._attributes.absent(0)
         self._gone(path)
-        is_git = frozen.git_directory(path, self._delta.config.outside_roots) == parent(path)
+        is_git = frozen.git_directory(path, self._delta.config.git_roots) == parent(path)
         return self._attributes.absent(0) if is_git else self._attributes.absent()
 
     def forget(self, forgotten: Sequence[tuple[int, int]]) -> None:
