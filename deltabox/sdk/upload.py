@@ -5,9 +5,9 @@ import os
 from deltabox.errors import DeltaboxError
 from deltabox.policy.model import session_policy
 from deltabox.policy.rules import PathRules
-from deltabox.publish.git.locate import git_root
+from deltabox.publish.git.locate import git_root, inside_roots
 from deltabox.publish.kinds import is_directory
-from deltabox.publish.paths import ancestors, child
+from deltabox.publish.paths import ancestors, child, enclosing
 from deltabox.publish.workspace import Workspace
 from deltabox.sdk.locating import Look, locate, require_writable
 from deltabox.sdk.results import UploadResult
@@ -21,11 +21,12 @@ _SNIFFED_BYTES = 64 * 1024
 def place(workspace: Workspace, top: bytes, entries: dict[bytes, Version]) -> UploadResult:
     """`entries` are relative to `top`, a path in the session with no symlink in it."""
     rules = PathRules(session_policy(workspace.paths), workspace.project)
+    inside = inside_roots(workspace.root)
     left_out: dict[bytes, None] = {}
     wanted: dict[bytes, Version] = {}
     for name, version in sorted(entries.items()):
         path = child(top, name)
-        if repository := git_root(path):
+        if repository := git_root(path) or enclosing(path, inside):
             left_out[repository] = None
         elif _is_withheld(rules, path, version):
             left_out[path] = None

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 
 from deltabox_fs.delta.paths import within
 from deltabox_fs.git.directories import MAX_POINTER_BYTES as MAX_POINTER_BYTES
@@ -39,6 +40,19 @@ def outside_roots(project: bytes) -> tuple[bytes, ...]:
     return tuple(root for root in roots if not within(root, project) and not within(project, root))
 
 
+def inside_roots(project: bytes, top: bytes = b"") -> tuple[bytes, ...]:
+    """The git directories of the work tree `top` that lie in the project under another name.
+
+    They are relative to the project, and none lies in another.
+    """
+    dirs = git_dirs(os.path.join(project, top))
+    if dirs is None:
+        return ()
+    roots = [dirs.common] if within(dirs.private, dirs.common) else [dirs.common, dirs.private]
+    inside = (root[len(project) + 1 :] for root in roots if within(root, project))
+    return tuple(root for root in inside if root and git_root(root) is None)
+
+
 def borrowed_stores(project: bytes) -> tuple[bytes, ...]:
     """The other object stores that git must be able to read for the project's repository."""
     dirs = git_dirs(project)
@@ -70,6 +84,8 @@ def git_root(path: bytes) -> bytes | None:
     return None
 
 
-def is_git_path(path: bytes) -> bool:
-    """Whether a view's path is a `.git`, lies in one, or lies in an outside root."""
-    return path.startswith(b"/") or git_root(path) is not None
+def is_git_path(path: bytes, inside: Collection[bytes] = ()) -> bool:
+    """Whether a view's path is or lies in a `.git`, an outside root or an `inside` one."""
+    if path.startswith(b"/") or git_root(path) is not None:
+        return True
+    return bool(inside) and any(within(path, root) for root in inside)
