@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from deltabox.publish.results import CommitResult as CommitResult
     from deltabox.publish.results import Conflict as Conflict
     from deltabox.publish.results import HeldBack as HeldBack
+    from deltabox.review.committed import CommittedFile as CommittedFile
     from deltabox.review.hunks import Hunk as Hunk
     from deltabox.sdk.diff import Diff as Diff
     from deltabox.sdk.diff import FileChange as FileChange
@@ -61,6 +62,7 @@ else:  # a type checker would take any misspelt name for one that `__getattr__` 
         "policy.model": "PolicyOptions",
         "publish.git.report": "GitChange GitCommit ParkedRef",
         "publish.results": "AbortResult CommitResult Conflict HeldBack",
+        "review.committed": "CommittedFile",
         "review.hunks": "Hunk",
         "sdk.diff": "Diff FileChange FileVersion",
         "sdk.files": "Files",

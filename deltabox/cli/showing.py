@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from itertools import chain
 
-from deltabox.cli.output import emit_json, wants_colour
+from deltabox.cli.output import emit_json, note, wants_colour
 from deltabox.cli.paging import add_display_flags, page, terminal_size
 from deltabox.sdk.diff import Diff
 
@@ -31,6 +31,8 @@ def show_diff(shown: Diff, args: Namespace, *, fold: bool = True) -> None:
 
     on_terminal, colour = sys.stdout.isatty(), wants_colour(args.color)
     fold = fold and on_terminal
+    if args.patch and diff.committed:
+        note("the session's commits hold more than this patch: see the diff without --patch")
     if args.stat:
         page(summary.stat(diff, width=terminal_size().columns, color=colour, fold=fold), args)
     elif args.name_status:

@@ -31,6 +31,7 @@ def listing(context: Context, diff: Diff) -> Json:
         "files": unfold(diff, None),
         "folds": [{"path": path, "count": n} for path, n in folds.items() if path is not None],
         "git": [change.to_json() for change in diff.git],
+        "committed": [file.to_json() for file in diff.committed],
     }
 
 

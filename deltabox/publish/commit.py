@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from deltabox.errors import ConflictError, DeltaboxError
 from deltabox.faults import point
-from deltabox.publish import settling
+from deltabox.publish import other_branch, settling
 from deltabox.publish.approval import Approval
 from deltabox.publish.changeset import (
     OUTDATED,
@@ -14,8 +15,12 @@ from deltabox.publish.changeset import (
     collect,
     require_matches,
     retrying,
+    touched,
 )
-from deltabox.publish.git import guard
+from deltabox.publish.git import filters, guard
+from deltabox.publish.git.branches import Branches
+from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.git.work import GitWork
 from deltabox.publish.log import Publication, Step
 from deltabox.publish.paths import enclosing
 from deltabox.publish.refusal import conflict_of, refusal
@@ -23,7 +28,7 @@ from deltabox.publish.results import CommitResult, Conflict, HeldBack, Reason, n
 from deltabox.publish.scratch import Scratch
 from deltabox.publish.stage import Staging
 from deltabox.publish.survey import Survey, Surveyor
-from deltabox.publish.sync import Reconciler, Strategy, agreement
+from deltabox.publish.sync import Reconciler, Strategy, agreement, catch_up
 from deltabox.publish.transaction import Publishing, publishing
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
@@ -89,12 +94,13 @@ class _Commit:
         self._staged.clear()  # a failed attempt may have used some up
         with self._collect() as changes:
             if not changes.whole and self._synced == CommitResult():
-                touched = (c.path for c in (*changes.changes, *changes.unchanged, *changes.litter))
-                require_matches(self._paths, (*touched, *changes.git.directories()), "pending")
+                pending = (c.path for c in (*changes.changes, *changes.unchanged, *changes.litter))
+                require_matches(self._paths, (*pending, *changes.git.directories()), "pending")
             self._prepare_git(changes)
             point("commit.captured")
-            with publishing(self._workspace.project) as held:
-                return self._under_lock(held, changes)
+            whole = nullcontext(changes.git) if changes.whole else touched(self._workspace)
+            with whole as git, publishing(self._workspace.project) as held:
+                return self._under_lock(held, changes, git)
 
     def _prepare_git(self, changes: ChangeSet) -> None:
         try:
@@ -115,7 +121,7 @@ class _Commit:
             self._staged[key] = self._staging.add(now)
         return self._staged[key]
 
-    def _under_lock(self, held: Publishing, changes: ChangeSet) -> CommitResult:
+    def _under_lock(self, held: Publishing, changes: ChangeSet, git: GitWork) -> CommitResult:
         workspace, request = self._workspace, self._request
         if request.if_head is not None and held.log.head != request.if_head:
             raise ConflictError(
@@ -124,29 +130,38 @@ class _Commit:
                 CommitResult(),
             )
         surveyor = Surveyor(workspace, held, self._scratch)
-        survey = self._survey(surveyor, changes)
-        if survey.contests and request.strategy:
+        branches = other_branch.branches_of(surveyor, changes, git)
+        if branches.apart:
+            git.set_apart(branches, publishing=True)
+            changes = changes._replace(changes=tuple(branches.free), unchanged=())
+        survey = self._survey(surveyor, changes, git)
+        if survey.contests and request.strategy and not branches.apart:
             self._sync(held, Reconciler(surveyor, request.strategy), changes, survey)
             with self._collect() as merged:
                 changes = merged._replace(git=changes.git)
             surveyor = Surveyor(workspace, held, self._scratch)
-            survey = self._survey(surveyor, changes)
+            survey = self._survey(surveyor, changes, git)
             if survey.contests:
                 raise Stale(survey.contests[0].change.path)
         if survey.contests:
             conflicts = tuple(conflict_of(surveyor, contest) for contest in survey.contests)
             result = CommitResult(conflicts=conflicts, held_back=tuple(survey.held_back))
             raise refusal(workspace.paths.name, "nothing was committed", result)
-        return self._land(held, surveyor, changes, survey)
+        return self._land(held, surveyor, changes, survey, branches)
 
-    def _survey(self, surveyor: Surveyor, changes: ChangeSet) -> Survey:
+    def _survey(self, surveyor: Surveyor, changes: ChangeSet, git: GitWork) -> Survey:
         """What git would run is judged under the lock, so no sibling can change its config."""
-        root = self._workspace.root
-        guarded = {} if self._request.allow_git_hooks else guard.held_back(root, changes)
-        survey = surveyor.survey(guard.without(changes.changes, guarded))
-        survey.held_back.extend(
-            HeldBack(os.fsdecode(path), *why) for path, *why in guarded.values()
-        )
+        if self._request.allow_git_hooks:
+            return surveyor.survey(changes.changes)
+        workspace = self._workspace
+        guarded = guard.held_back(workspace.root, changes)
+        held = {path: HeldBack(os.fsdecode(path), *why) for path, *why in guarded.values()}
+        for each in filters.held_back(
+            workspace, surveyor.tree, git, changes.changes, self._scratch.name
+        ):
+            held.setdefault(os.fsencode(each.path), each)
+        survey = surveyor.survey(guard.without(changes.changes, held))
+        survey.held_back.extend(held.values())
         return survey
 
     def _sync(
@@ -163,12 +178,19 @@ class _Commit:
         point("commit.synced")
 
     def _land(
-        self, held: Publishing, surveyor: Surveyor, changes: ChangeSet, survey: Survey
+        self,
+        held: Publishing,
+        surveyor: Surveyor,
+        changes: ChangeSet,
+        survey: Survey,
+        branches: Branches,
     ) -> CommitResult:
         workspace, request = self._workspace, self._request
-        held_back = list(survey.held_back)
+        held_back = [*survey.held_back, *branches.held_back(branches.uncommitted)]
         steps = self._steps(survey, held_back)
         kept_out = [os.fsencode(each.path) for each in held_back]
+        if not changes.whole:
+            kept_out += [each.top for each in branches.apart]
         extra = [*survey.sweepings, *_riders(surveyor, changes.unchanged, set(kept_out))]
         plan = changes.git.plan(
             held.tree,
@@ -181,7 +203,9 @@ class _Commit:
         held_back += [HeldBack(os.fsdecode(path), *why) for path, *why in plan.held_back]
         listed = [step for step in steps.values() if not same(step.before, step.after)]
         running = tuple(workspace.running())
-        entry = self._publish(held, [*listed, *extra], plan.lock_files) if listed or extra else None
+        entry = None
+        if listed or extra:
+            entry = self._publish(held, [*listed, *extra], plan.lock_files, bool(branches.apart))
 
         committed = entry is not None and bool(listed or plan.published)
         result = CommitResult(
@@ -191,12 +215,15 @@ class _Commit:
             held_back=tuple(held_back),
             rewritten=names(c.path for c, _ in survey.landing if _is_rewritten(c, steps)),
             running=running,
-            notes=(*agreement(survey), *plan.notes),
+            notes=(*agreement(survey), *plan.notes, *branches.crossings([s.path for s in listed])),
             git=plan.published,
             parked=plan.parked,
         )
         try:
-            result = self._settle(surveyor, changes, survey, steps, entry, result)
+            if branches.apart:
+                result = self._settle_apart(held, surveyor, changes, branches, steps, result)
+            else:
+                result = self._settle(surveyor, changes, survey, steps, entry, result)
         except (OSError, Stale, DeltaboxError) as error:
             if entry is None:
                 raise
@@ -214,10 +241,11 @@ class _Commit:
         return steps
 
     def _publish(
-        self, held: Publishing, steps: list[Step], lock_files: Sequence[bytes]
+        self, held: Publishing, steps: list[Step], lock_files: Sequence[bytes], is_apart: bool
     ) -> Publication:
         workspace = self._workspace
-        settling.note_commit(workspace.paths, held.log.head + 1)
+        if not is_apart:  # or recovery would move the session to the project's branch
+            settling.note_commit(workspace.paths, held.log.head + 1)
         try:
             return held.publish(
                 steps,
@@ -231,6 +259,46 @@ class _Commit:
         except Stale:
             settling.clear_note(workspace.paths)
             raise
+
+    def _settle_apart(
+        self,
+        held: Publishing,
+        surveyor: Surveyor,
+        changes: ChangeSet,
+        branches: Branches,
+        steps: dict[bytes, Step],
+        result: CommitResult,
+    ) -> CommitResult:
+        """The session joins the project's branch, unless it has more to do on its own."""
+        point("commit.published")
+        workspace, git = self._workspace, changes.git
+        notes = [f"{each.describe()}, so its checkout is untouched" for each in branches.apart]
+        is_merged = changes.whole and git.has_merged(branches)
+        files_wait = any(not is_git_path(os.fsencode(each.path)) for each in result.held_back)
+        if is_merged and not (files_wait or branches.waiting or result.running):
+            with collect(workspace) as left:
+                synced = catch_up(Surveyor(workspace, held, self._scratch), left, Strategy())
+            result = result._replace(fast_forwarded=synced.fast_forwarded)
+            notes.append("the session's commits are in git, and it now shows the project's branch")
+        else:
+            bases = {
+                path: base
+                for path, step in steps.items()
+                if (base := settling.as_landed(surveyor.tree, path, step.after))
+            }
+            if is_merged:
+                bases |= other_branch.committed_bases(surveyor, branches)
+            else:
+                result = result._replace(
+                    held_back=(*result.held_back, *branches.held_back(branches.committed))
+                )
+            edits = [Settle(path, base) for path, base in sorted(bases.items())]
+            workspace.view.update([*edits, *git.settled()])
+            notes.append(
+                "the session stays on its own branch: switch the project to that and commit again, "
+                f"or carry the rest over with 'deltabox sync {workspace.paths.name}'"
+            )
+        return result._replace(notes=(*result.notes, *notes))
 
     def _settle(
         self,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from deltabox.faults import point
 from deltabox.publish import ledger as ledgers
+from deltabox.publish import other_branch
 from deltabox.publish.changeset import ChangeSet, collect, identity, retrying
 from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.merge import Merged, Unmergeable, merge
@@ -32,14 +33,20 @@ _ABOUT_ONE_FILE = {
 class Strategy(NamedTuple):
     merge: bool = True
     ours: bool = False
+    keep_branch: bool = False
 
 
-def sync(workspace: Workspace, *, merge: bool = True, ours: bool = False) -> CommitResult:
-    """Raises ConflictError if a path stays unresolved. The rest of the sync is kept even so."""
+def sync(
+    workspace: Workspace, *, merge: bool = True, ours: bool = False, keep_branch: bool = False
+) -> CommitResult:
+    """Raises ConflictError if a path stays unresolved. The rest of the sync is kept even so.
+
+    With `keep_branch`, a session whose commits are for another branch than the project's stays.
+    """
     finish_interrupted(workspace)
     if workspace.direct:
         return CommitResult()
-    result = retrying(lambda: _sync(workspace, Strategy(merge, ours)))
+    result = retrying(lambda: _sync(workspace, Strategy(merge, ours, keep_branch)))
     if result.conflicts:
         raise refusal(workspace.paths.name, "synced, but not everything merged", result)
     return result
@@ -51,9 +58,27 @@ def _sync(workspace: Workspace, strategy: Strategy) -> CommitResult:
         collect(workspace) as changes,
         reading(workspace.project) as held,
     ):
-        surveyor = Surveyor(workspace, held, scratch)
-        result = Reconciler(surveyor, strategy).run(changes, surveyor.survey(changes.changes))
-        return sync_git(workspace, changes, held.tree, result)
+        return catch_up(Surveyor(workspace, held, scratch), changes, strategy)
+
+
+def catch_up(surveyor: Surveyor, changes: ChangeSet, strategy: Strategy) -> CommitResult:
+    """Sync the whole session, under the publish lock."""
+    reconciler = Reconciler(surveyor, strategy)
+    branches = other_branch.branches_of(surveyor, changes, changes.git)
+    notes = [*branches.crossings([change.path for change in changes.changes])]
+    if branches.apart:
+        if strategy.keep_branch:
+            return CommitResult()
+        changes.git.set_apart(branches, publishing=False)
+        changes, reconciler.edits = other_branch.leaving(surveyor, branches, changes)
+        notes += [
+            f"{each.describe()}: the session has followed it with its uncommitted changes, "
+            "and its commits stay in git"
+            for each in branches.apart
+        ]
+    result = reconciler.run(changes, surveyor.survey(changes.changes))
+    result = result._replace(notes=(*result.notes, *notes))
+    return sync_git(surveyor.workspace, changes, surveyor.tree, result)
 
 
 def agreement(survey: Survey) -> tuple[str, ...]:

@@ -30,6 +30,7 @@ class Workspace(NamedTuple):
     aliases: tuple[tuple[bytes, bytes], ...] = ()
     direct: bool = False  # commands change the project itself
     running: Callable[[], Sequence[str]] = tuple  # describes the commands that are running now
+    home: str = ""  # the private HOME
 
     @property
     def project(self) -> ProjectPaths:

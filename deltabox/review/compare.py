@@ -7,6 +7,7 @@ from deltabox.publish.git.locate import git_root, is_git_path
 from deltabox.publish.git.report import GitChange
 from deltabox.publish.kinds import is_directory
 from deltabox.publish.renames import find_renames
+from deltabox.review.committed import CommittedFile
 from deltabox.review.model import ChangeKind, Diff, FileChange, Pair
 from deltabox_fs.version import Version, same
 
@@ -24,6 +25,7 @@ def compare(
     ignored: Ignored | None = None,
     held: Mapping[bytes, str] | None = None,
     project: str | bytes | None = None,
+    committed: Iterable[CommittedFile] = (),
 ) -> Diff:
     """A directory is listed only where the paths in it do not tell the whole story.
 
@@ -72,7 +74,7 @@ def compare(
         name = os.fsdecode(path or b".")
         change = FileChange(name, kind, before, after, old_path, similarity, where, why or None)
         changes.append(change)
-    return Diff(tuple(changes), (*git, *repositories), digest, project)
+    return Diff(tuple(changes), (*git, *repositories), digest, project, tuple(committed))
 
 
 def _without_implied(pair: Pair) -> Pair:

@@ -10,6 +10,7 @@ from deltabox.publish.blobs import is_lost, text_of
 from deltabox.publish.git.locate import object_format
 from deltabox.publish.git.report import GitChange
 from deltabox.review import hunks
+from deltabox.review.committed import CommittedFile
 from deltabox.text import path_json, printable
 from deltabox_fs.version import Stale, Version
 
@@ -104,7 +105,7 @@ class FileChange(NamedTuple):
 class Diff:
     """Changed paths in order, and what is pending in git. False if there is neither."""
 
-    __slots__ = ("_changes", "_digest", "_git", "_project")
+    __slots__ = ("_changes", "_committed", "_digest", "_git", "_project")
 
     def __init__(
         self,
@@ -112,8 +113,9 @@ class Diff:
         git: tuple[GitChange, ...] = (),
         digest: str | None = None,
         project: str | bytes | None = None,
+        committed: tuple[CommittedFile, ...] = (),
     ) -> None:
-        self._project = project
+        self._project, self._committed = project, committed
         self._changes, self._git, self._digest = changes, git, digest
 
     @property
@@ -123,6 +125,10 @@ class Diff:
     @property
     def git(self) -> tuple[GitChange, ...]:
         return self._git
+
+    @property
+    def committed(self) -> tuple[CommittedFile, ...]:
+        return self._committed
 
     @property
     def digest(self) -> str | None:
@@ -150,6 +156,7 @@ class Diff:
             "digest": self._digest,
             "changes": [change.to_json() for change in self._changes],
             "git": [change.to_json() for change in self._git],
+            "committed": [file.to_json() for file in self._committed],
         }
 
     def patch(self) -> bytes:

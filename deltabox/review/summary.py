@@ -1,8 +1,10 @@
 """The short forms of a diff: `--name-status` and `--stat`."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from deltabox.publish.blobs import size_of
+from deltabox.review.committed import title_of
 from deltabox.review.model import Diff, FileChange
 from deltabox.review.style import Fold, Palette, folded, git_lines, name_of, plural
 from deltabox.text import printable
@@ -20,6 +22,8 @@ def name_status(diff: Diff) -> Iterator[str]:
             yield f"{change.kind[0].upper()}\t{name_of(change)}\n"
     for line in git_lines(diff.git, Palette(), commits=False):
         yield f"G\t{line}"
+    for file in diff.committed:
+        yield f"G\t{title_of(file)}\n"
 
 
 def stat(diff: Diff, *, width: int = 80, color: bool = False, fold: bool = False) -> Iterator[str]:
@@ -47,6 +51,9 @@ def stat(diff: Diff, *, width: int = 80, color: bool = False, fold: bool = False
         if change.held_back:
             yield f"{name_of(change)} {paint.yellow}[held back: {change.held_back}]{paint.reset}\n"
     yield from git_lines(diff.git, paint, commits=False)
+    for file in diff.committed:
+        signs = Counter(line[:1] for hunk in file.hunks or () for line in hunk.lines)
+        yield f" {title_of(file)}" + (f" | +{signs[b'+']} -{signs[b'-']}\n" if signs else "\n")
 
 
 def _row(item: FileChange | Fold) -> tuple[str, tuple[int, int] | str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from deltabox.publish.blobs import MAX_TEXT_BYTES, size_of
+from deltabox.review.committed import title_of
 from deltabox.review.model import Diff, FileChange
 from deltabox.review.style import Fold, Palette, folded, git_lines, name_of
 from deltabox.text import printable
@@ -25,6 +26,9 @@ def render(diff: Diff, *, color: bool = False, fold: bool = False) -> Iterator[s
         else:
             yield gap + _file(item, paint)
         gap = "\n"
+    for file in diff.committed:
+        body = b"".join(hunk.header() + hunk.body() for hunk in file.hunks or ())
+        yield f"\n{paint.bold}{title_of(file)}{paint.reset}\n{_painted(body, paint)}"
 
 
 def harmless_patch(

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 from deltabox.errors import NotFoundError, UsageError
 from deltabox.publish.git.report import GitChange
 from deltabox.review import model
+from deltabox.review.committed import CommittedFile
 from deltabox.review.hunks import CONTEXT, Hunk
 from deltabox.sdk.failures import explaining
 from deltabox_fs.version import Kind, Version, open_version
@@ -119,6 +120,11 @@ class Diff:
     @property
     def git(self) -> tuple[GitChange, ...]:
         return self._found.git
+
+    @property
+    def committed(self) -> tuple[CommittedFile, ...]:
+        """What the session's commits, stashes and index hold beyond `changes`, oldest first."""
+        return self._found.committed
 
     @property
     def digest(self) -> str | None:

@@ -17,6 +17,7 @@ from deltabox.publish.log import Log
 from deltabox.publish.paths import enclosing
 from deltabox.publish.workspace import Workspace
 from deltabox.review import model
+from deltabox.review.committed import committed_files
 from deltabox.review.compare import Ignored, compare
 from deltabox.sdk.diff import Diff
 from deltabox.sdk.handle import Handle
@@ -109,6 +110,14 @@ def _diff_of(workspace: Workspace, found: ChangeSet, ignored: Ignored | None) ->
         for path in found.git.directories()
         if held.get(path)
     )
+    by_path = {change.path: change for change in found.changes}
+
+    def shown(path: bytes) -> Change | None:
+        """A file that folds away is not."""
+        directory = path.rpartition(b"/")[0]
+        is_folded = path in by_path and directory and ignored and ignored(directory)
+        return None if is_folded else by_path.get(path)
+
     return compare(
         ((change.path, change.base, change.now) for change in found.changes),
         digest=found.digest(),
@@ -116,6 +125,7 @@ def _diff_of(workspace: Workspace, found: ChangeSet, ignored: Ignored | None) ->
         ignored=ignored,
         held=held,
         project=workspace.root,
+        committed=committed_files(found.git.beyond_files(shown)),
     )
 
 

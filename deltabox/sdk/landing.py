@@ -99,23 +99,26 @@ class Landing:
         with self._handle.held():
             outside = gating.OutsideEdits(self._handle.paths)
         with closing(outside):
+            head = Log(self._handle.paths.project).head
             self._sync()
             passed = self._pass_gate(terms.gate)
             point("land.passed")
             self._turn.take()
-            if Log(self._handle.paths.project).head != passed.baseline:
+            head = max(head, passed.baseline)  # a session on a branch of its own has not moved
+            if Log(self._handle.paths.project).head != head:
                 return self._go_again("another publication came first")
             if edited := outside.found():
                 return self._go_again(f"{os.fsdecode(edited[0])} was edited in the project")
         try:
-            return self._commit(expect=passed.digest, if_head=passed.baseline)
+            return self._commit(expect=passed.digest, if_head=head)
         except ConflictError as error:
             if any(conflict.reason is Reason.GIT for conflict in error.conflicts):
                 raise
             return self._go_again("the session or the project changed")
 
     def _sync(self) -> None:
-        synced = self._session._sync(merge=self._terms.merge, ours=self._terms.ours)
+        terms = self._terms
+        synced = self._session._sync(merge=terms.merge, ours=terms.ours, keep_branch=True)
         self._synced.append(synced)
         if held := [each.path for each in synced.held_back if each.reason == "conflict"]:
             raise ConflictError(

@@ -22,7 +22,7 @@ class SteadyDiff(Diff):
     """A diff whose copies are removed once nothing refers to it."""
 
     def __init__(self, diff: Diff, project: bytes, copies: Incoming) -> None:
-        super().__init__(diff.changes, diff.git, diff.digest, project)
+        super().__init__(diff.changes, diff.git, diff.digest, project, diff.committed)
         finalize(self, copies.close)
 
 

@@ -26,6 +26,7 @@ class Entry(NamedTuple):
     id: bytes  # in hex
     stage: int
     intent_to_add: bool
+    mtime_ns: int
 
     @staticmethod
     def of(raw: bytes, object_format: str) -> "Entry":
@@ -37,6 +38,7 @@ class Entry(NamedTuple):
             raw[STAT_BYTES : STAT_BYTES + width].hex().encode(),
             (raw[STAT_BYTES + width] & STAGE) >> 4,
             is_intent_to_add(raw, width),
+            words[2] * 10**9 + words[3],
         )
 
     @property

@@ -8,6 +8,7 @@ its work trees: the common one itself, and each `worktrees/NAME`.
 import re
 from enum import Enum, auto
 
+from deltabox.publish.git.config import Config
 from deltabox.publish.git.locate import MAX_POINTER_BYTES, git_root, gitfile_target, is_git_path
 from deltabox.publish.git.pointers import Places
 from deltabox.publish.git.sides import Side
@@ -139,6 +140,21 @@ class Layout:
             return self.is_ours(self._holders[private])
         sides = [side for side in (self.base, self.ours) if side.look(private + b"/gitdir")]
         return bool(sides) and all(self.gitfile_of(private, side) for side in sides)
+
+    def top_of(self, common: bytes, private: bytes) -> bytes | None:
+        """The work tree of a private directory, if that lies in the project."""
+        if private == self.places.own:
+            return b""
+        if not self.is_ours(private):
+            return None
+        if private != common:
+            gitfile = self.gitfile_of(private, self.ours)
+            return gitfile and parent(gitfile)
+        if git_root(private) == private:
+            return parent(private)
+        written = Config(self.ours.read(common + b"/config")).last(b"core.worktree")
+        top = self.places.follow(common, written)
+        return None if top is None or top.startswith(b"/") else top
 
     def is_foreign(self, common: bytes) -> bool:
         """Whether this is a submodule of a work tree other than the project."""

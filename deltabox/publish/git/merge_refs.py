@@ -7,6 +7,7 @@ would make the next `git commit` there revert the session's work.
 
 import os
 import re
+from collections.abc import Collection
 from functools import cached_property
 from itertools import count
 
@@ -40,7 +41,18 @@ class RefMerge:
         self._updates: dict[bytes, Value] = {}
         self._refused: dict[bytes, str] = {}
 
-    def merge(self, *, allow_hooks: bool) -> None:
+    def decide(self, wanted: dict[bytes, tuple[Value, Value]]) -> set[bytes]:
+        """Choose the refs that move. Returns the work trees that follow, by private directory."""
+        for name, (old, new) in wanted.items():
+            now = self._theirs.value(name)
+            if now == old:
+                self._updates[name] = new
+            elif now != new:
+                self._refused[name] = _MOVED
+        return self._settle() if wanted or self._delta.checkouts else set()
+
+    def merge(self, *, allow_hooks: bool, apart: Collection[bytes] = ()) -> None:
+        """The work trees that are `apart` get none of the session's files: the caller says so."""
         delta = self._delta
         wanted = delta.refs | (delta.replacements if allow_hooks else {})
         if not allow_hooks:
@@ -48,13 +60,7 @@ class RefMerge:
         if delta.stash_changed:
             wanted.pop(STASH, None)
             self._merge_stash()
-        for name, (old, new) in wanted.items():
-            now = self._theirs.value(name)
-            if now == old:
-                self._updates[name] = new
-            elif now != new:
-                self._refused[name] = _MOVED
-        following = self._settle() if wanted or delta.checkouts else set()
+        following = self.decide(wanted)
         for name, why in self._refused.items():
             self._out.declined.add((self._common, name))
             self._park(name, wanted[name][1], why)
@@ -66,7 +72,7 @@ class RefMerge:
                 commit = delta.new_refs.resolve(checkout.new)
                 self._follow(private, checkout._replace(new=commit or checkout.new))
             else:
-                self._stay(private, checkout)
+                self._stay(private, checkout, gets_files=private not in apart)
         self._write_refs()
         for private in delta.checkouts:
             self._log_together(private)
@@ -157,14 +163,15 @@ class RefMerge:
             f"the session's commits are kept as {printable(kept_as)}"
         )
 
-    def _stay(self, private: bytes, checkout: Checkout) -> None:
+    def _stay(self, private: bytes, checkout: Checkout, *, gets_files: bool) -> None:
         self._out.declined |= {(private, b"HEAD"), (private, b"index")}
         if checkout.new != checkout.old and refs.is_id(checkout.new):
             self._park(b"HEAD", checkout.new, _MOVED)
-        self._out.notes.append(
-            f"the project's HEAD and index{self._where} stay as they are, and the session adopts "
-            "them: its files are uncommitted changes there"
-        )
+        if gets_files:
+            self._out.notes.append(
+                f"the project's HEAD and index{self._where} stay as they are, and the session "
+                "adopts them: its files are uncommitted changes there"
+            )
 
     def _follow(self, private: bytes, checkout: Checkout) -> None:
         assert checkout.new is not None

@@ -5,10 +5,14 @@ old commit holds. git packs what is needed and unpacks it again, which names eac
 content, and then checks that nothing is missing. So a repack in the session publishes nothing.
 """
 
+import hashlib
 import os
-from collections.abc import Callable, Iterator
+import stat
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
+from deltabox.publish.blobs import MAX_TEXT_BYTES, chunks, is_blob, is_lost, size_of
 from deltabox.publish.git import refs
 from deltabox.publish.git.config import Config
 from deltabox.publish.git.delta import Delta, sha256_of
@@ -23,6 +27,32 @@ from deltabox_fs.version import Hold, Kind, Version
 UNPACK_LIMIT = 100  # as in `git fetch`, fewer objects than this are stored loose
 
 
+class Blob(NamedTuple):
+    """What a tree has at a path."""
+
+    mode: int
+    id: bytes
+
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.mode)
+
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == 0o160000
+
+
+def blob_of(version: Version | None, object_format: str) -> Blob | None:
+    """What git would store for a version, with no filter. Raises Stale if it moves."""
+    if version is None or not is_blob(version) or is_lost(version):
+        return None
+    digest = hashlib.new(object_format, b"blob %d\0" % size_of(version), usedforsecurity=False)
+    for chunk in chunks(version):
+        digest.update(chunk)
+    mode = 0o100755 if version.mode & 0o100 else 0o100644
+    return Blob(0o120000 if version.target else mode, digest.hexdigest().encode())
+
+
 class Objects:
     """`new_directory` gives a fresh scratch path at each call."""
 
@@ -33,10 +63,16 @@ class Objects:
         self.cut_at: set[bytes] = set(delta.shallow[1] - delta.shallow[0])
 
     def new_commits(self, tips: set[bytes]) -> dict[bytes, tuple[GitCommit, list[bytes]]]:
-        """What these reach and the base's refs do not, newest first, each with its parents."""
+        """What these reach and the base's refs do not, newest first, each with its parents.
+
+        In a new clone, what came from the remote is not new.
+        """
         delta = self._delta
         heads = {checkout.old for checkout in delta.checkouts.values()}
         known = delta.old_refs.tips() | {head for head in heads if head and refs.is_id(head)}
+        if delta.is_new:
+            fetched = (name for name in delta.refs if name.startswith(b"refs/remotes/"))
+            known |= {new for name in fetched if (new := delta.refs[name][1]) and refs.is_id(new)}
         listing = self._session.run(
             *("rev-list", "--stdin", "--ignore-missing", "--topo-order", "--format=%P%x00%s"),
             text=_range(tips, known),
@@ -49,6 +85,50 @@ class Objects:
                 parents.split(),
             )
         return found
+
+    def tree(self, commit: bytes) -> dict[bytes, Blob]:
+        """Every file of a commit."""
+        rows = (row.split(b"\t", 1) for row in self._fields("ls-tree", "-r", "-z", commit))
+        return {path: Blob(int(row[:6], 8), row.split()[2]) for row, path in rows}
+
+    def changes(
+        self, commits: Sequence[Sequence[bytes]]
+    ) -> Iterator[tuple[bytes, bytes, Blob | None, Blob | None]]:
+        """The commit, path, old and new blob of each change. Each commit comes with one parent."""
+        if not commits:
+            return
+        asked = lines(map(b" ".join, commits))
+        fields = iter(self._fields("diff-tree", "--stdin", "-r", "-z", "--root", text=asked))
+        for field in fields:
+            if not field.startswith(b":"):
+                commit = field
+                continue
+            words = field[1:].split()
+            old, new = (Blob(int(words[n], 8), words[n + 2]) for n in (0, 1))
+            yield commit, next(fields), old if old.mode else None, new if new.mode else None
+
+    def contents(self, ids: Iterable[bytes], room: int) -> dict[bytes, bytes]:
+        """The bytes of as many of these blobs as fit in `room`, but of no large one."""
+        if not (asked := lines(dict.fromkeys(ids))):
+            return {}
+        sizes = {}
+        for row in self._session.run("cat-file", "--batch-check", text=asked).splitlines():
+            name, _, *size = row.split()
+            if size and int(size[0]) <= min(room, MAX_TEXT_BYTES):
+                sizes[name] = int(size[0])
+                room -= sizes[name]
+        answer, at, found = self._session.run("cat-file", "--batch", text=lines(sizes)), 0, {}
+        for name, length in sizes.items():
+            at = answer.index(b"\n", at) + 1
+            found[name] = answer[at : at + length]
+            at += length + 1
+        return found
+
+    def copy_out(self, blob: bytes, target: bytes) -> None:
+        self._session.run("cat-file", "blob", blob, into=target)
+
+    def _fields(self, *arguments: str | bytes, text: bytes = b"") -> list[bytes]:
+        return self._session.run(*arguments, text=text).split(b"\0")[:-1]
 
     def stage(self, staging: Staging, project: Side) -> None:
         """Raises Unsupported if something that the session's refs need is missing or damaged."""

@@ -1,13 +1,17 @@
 """Turning a session's git work into the steps of a commit, or the edits of a sync."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 
 from deltabox.errors import ConflictError
 from deltabox.faults import point
+from deltabox.publish.git.branches import WorkTree
 from deltabox.publish.git.config import Config
+from deltabox.publish.git.contents import Shown, Stored, beyond_files
 from deltabox.publish.git.delta import Delta
 from deltabox.publish.git.describe import describe, fingerprint
+from deltabox.publish.git.layout import Role
 from deltabox.publish.git.merge_files import merge_files
 from deltabox.publish.git.merge_refs import RefMerge
 from deltabox.publish.git.objects import Objects
@@ -25,6 +29,7 @@ from deltabox_fs.frozen import frozen_by
 from deltabox_fs.version import Hold, Kind, Version
 from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw, View
 
+_STATE = {Role.HEAD, Role.INDEX, Role.REF, Role.PACKED_REFS, Role.REFLOG}
 _HOW_TO_FINISH = {
     "conflict resolution": "Resolve the unmerged paths and `git add` them, or run `git reset`",
     "bisect": "End it with `git bisect reset`",
@@ -34,10 +39,13 @@ _HOW_TO_FINISH = {
 class Publisher:
     def __init__(self, view: View, roots: Roots, new_path: Callable[[], bytes]) -> None:
         self._view, self._roots, self._new_path = view, roots, new_path
+        self.own = roots.layout.places.own
         self._deltas = [delta for root in roots.roots for delta in root.deltas]
         self._objects = {delta: Objects(delta, new_path) for delta in self._deltas}
         self._unstaged: dict[Root, str] = {}  # why its objects cannot be published
         self._outcomes: dict[Root, Outcome] = {}
+        self.apart: set[bytes] = set()  # the private directories of work trees on another branch
+        self.waiting: set[Delta] = set()  # repositories inside those, which stay pending
 
     @property
     def pending(self) -> bool:
@@ -55,6 +63,43 @@ class Publisher:
             for held in self._stuck()
         ]
         return tuple(found)
+
+    def beyond_files(self, shown: Shown) -> list[Stored]:
+        return [each for pair in self._objects.items() for each in beyond_files(*pair, shown)]
+
+    def work_trees(self, tree: Tree, others: Iterable[bytes]) -> Iterator[WorkTree]:
+        """Those of the touched repositories, and those of the private directories in `others`."""
+        layout, project = self._roots.layout, Side.of_project(tree)
+        deltas = {delta.common: delta for delta in self._deltas}
+        commons = {p: d.common for d in self._deltas for p in (d.common, *d.checkouts)}
+        for private in others:
+            if root := layout.root_of(private):
+                commons[private] = layout.common_of(root, private + b"/HEAD")
+        for private, common in commons.items():
+            with suppress(Unsupported):
+                delta = deltas[common] = deltas.get(common) or Delta(layout, common, ())
+                if (top := layout.top_of(common, private)) is not None:
+                    objects = self._objects.get(delta) or Objects(delta, self._new_path)
+                    yield WorkTree(top, private, delta, objects, project)
+
+    def has_merged(self, delta: Delta) -> bool:
+        """Whether the last plan left nothing of this repository waiting."""
+        merged = (each for root in self._outcomes for each in root.deltas)
+        stuck = (root.path for root in self._roots.roots if root.problem)
+        if delta not in self._objects:
+            return enclosing(delta.common, set(stuck)) is None
+        return delta not in self.waiting and delta in merged
+
+    def settled(self) -> Iterator[Edit]:
+        """Make the session's own refs, HEAD and index its base, without taking in the project's."""
+        layout = self._roots.layout
+        for root, out in self._outcomes.items():
+            commons = {delta.common for delta in root.deltas if delta not in self.waiting}
+            for path, _, now, _, _ in root.changes:
+                common = layout.common_of(root.path, path)
+                is_state = common in commons and layout.role(common, path)[0] in _STATE
+                if now and is_state and path not in out.kept:
+                    yield Settle(path, self._detached(now))
 
     def fingerprints(self) -> list[bytes]:
         stuck = (repr(held).encode(errors="backslashreplace") for held in self._stuck())
@@ -89,7 +134,9 @@ class Publisher:
         }
         steps = tuple(step for out in outcomes.values() for step in out.steps(staging))
         locks = tuple(path for out in outcomes.values() for path in out.lock_files())
-        published = (c for root, out in outcomes.items() for c in _published(root, out))
+        published = (
+            c for root, out in outcomes.items() for c in _published(self._ready(root), out)
+        )
         point("git.planned")
         return plan._replace(steps=steps, lock_files=locks, published=tuple(published))
 
@@ -146,7 +193,7 @@ class Publisher:
             try:
                 if problem := root.problem or self._unstaged.get(root):
                     raise Unsupported(problem)
-                for delta in root.deltas:
+                for delta in self._ready(root):
                     self._merge_repository(delta, out, session, allow_hooks)
                 out.check()
             except Unsupported as problem:
@@ -160,6 +207,9 @@ class Publisher:
             notes=tuple(note for out in outcomes for note in out.notes),
         )
 
+    def _ready(self, root: Root) -> list[Delta]:
+        return [delta for delta in root.deltas if delta not in self.waiting]
+
     def _merge_repository(self, delta: Delta, out: Outcome, session: str, allow: bool) -> None:
         if not fingerprint(delta) and not delta.settings and not delta.files:
             return
@@ -169,7 +219,7 @@ class Publisher:
         if delta.is_new and config and Config(config).object_format != delta.object_format:
             raise Unsupported("the project has since got a repository with another object format")
         objects = self._objects[delta]
-        RefMerge(delta, out, session, objects.lost).merge(allow_hooks=allow)
+        RefMerge(delta, out, session, objects.lost).merge(allow_hooks=allow, apart=self.apart)
         merge_files(delta, out, objects.cut_at, allow_hooks=allow)
         out.objects |= objects.staged
 
@@ -195,8 +245,8 @@ class Publisher:
         return content._replace(source=copy, hold=Hold.STABLE, stamp=None)
 
 
-def _published(root: Root, out: Outcome) -> Iterator[GitChange]:
-    for change in (change for delta in root.deltas for change in describe(delta)):
+def _published(deltas: list[Delta], out: Outcome) -> Iterator[GitChange]:
+    for change in (change for delta in deltas for change in describe(delta)):
         if (os.fsencode(change.repository), change.name.encode()) not in out.declined:
             yield change._replace(held_back=None)
     for parked in out.parked:

@@ -35,7 +35,7 @@ class Roots:
         self, view: View, places: Places, changes: Sequence[Change], new_path: Callable[[], bytes]
     ) -> None:
         base = Side.of_base(view, changes)
-        self._layout = Layout(places, base, Side.of_session(base, changes))
+        self.layout = Layout(places, base, Side.of_session(base, changes))
         self._new_path = new_path
         self.roots: list[Root] = []
         self.files: list[Change] = []
@@ -44,7 +44,7 @@ class Roots:
         self.holds_data = False  # whether the session has written files below one of those
         grouped: defaultdict[bytes, list[Change]] = defaultdict(list)
         for change in changes:
-            grouped[self._layout.root_of(change.path) or change.path].append(change)
+            grouped[self.layout.root_of(change.path) or change.path].append(change)
         for path, group in grouped.items():
             self._sort(path, group)
         if held := {each.path for each in self.held_back}:
@@ -52,15 +52,15 @@ class Roots:
             self.holds_data = any(enclosing(parent(path), held) for path in written)
 
     def _sort(self, path: bytes, changes: list[Change]) -> None:
-        base, ours = self._layout.base, self._layout.ours
-        own = path.startswith(b"/") or (path == b".git" and self._layout.places.own is not None)
+        base, ours = self.layout.base, self.layout.ours
+        own = path.startswith(b"/") or (path == b".git" and self.layout.places.own is not None)
         if ours.look(path) is None and not own:
             self.files += changes
             self.removed.append(path)
         elif not own and os.path.basename(path) != b".git":
             self._hold(path, "some filesystems take this name for .git")
         elif own and not (base.is_directory(path) and ours.is_directory(path)):
-            if self._layout.leads_to(path, ours) != self._layout.places.own:
+            if self.layout.leads_to(path, ours) != self.layout.places.own:
                 self._hold(path, "a commit never removes or replaces the project's own repository")
         elif not ours.is_directory(path):
             self._sort_gitfile(path, changes)
@@ -76,7 +76,7 @@ class Roots:
             self.files += root.removals
 
     def _read(self, root: Root) -> None:
-        layout = self._layout
+        layout = self.layout
         if layout.base.look(root.path) and not layout.base.is_directory(root.path):
             raise Unsupported("it took the place of a .git file")
         gone = {c.path for c in root.changes if c.now is None and self._is_removal(root, c)}
@@ -95,7 +95,7 @@ class Roots:
 
     def _is_removal(self, root: Root, change: Change) -> bool:
         """Whether this deletes the git directory of a submodule or a work tree in the project."""
-        layout, path = self._layout, change.path
+        layout, path = self.layout, change.path
         if change.base is None or change.base.kind is not Kind.DIRECTORY:
             return False
         common = layout.common_of(root.path, path)
@@ -107,7 +107,7 @@ class Roots:
         return gitfile is not None and layout.ours.look(gitfile) is None
 
     def _sort_gitfile(self, path: bytes, changes: list[Change]) -> None:
-        layout = self._layout
+        layout = self.layout
         version, target = layout.ours.look(path), layout.leads_to(path, layout.ours)
         if target is not None and target == layout.leads_to(path, layout.base):
             return  # only its spelling changed, as `redirect` changes it
@@ -122,7 +122,7 @@ class Roots:
         # What gets published is the copy that was vetted, whatever a running command does next.
         copy = written_version(self._new_path(), content)
         self.files += [c._replace(now=copy) if c.path == path else c for c in changes]
-        if self._layout.base.is_directory(path):
+        if self.layout.base.is_directory(path):
             self.removed.append(path)
 
     def _hold(self, path: bytes, why: str) -> None:

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Self
 from deltabox.faults import point
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.git.report import GitChange, GitPlan
-from deltabox.publish.paths import enclosing, parent
+from deltabox.publish.paths import ancestors, enclosing, parent
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.frozen import tokens
 from deltabox_fs.version import Stale
 from deltabox_fs.view import Change, Edit, Thaw, View
 
 if TYPE_CHECKING:
+    from deltabox.publish.git.branches import Branches, WorkTree
+    from deltabox.publish.git.contents import Shown, Stored
     from deltabox.publish.git.publisher import Publisher
     from deltabox.publish.git.roots import Root
     from deltabox.publish.stage import Staging
@@ -41,7 +43,7 @@ class GitWork:
         view_roots: Mapping[bytes, bytes],
         paths: Sequence[bytes],
     ) -> None:
-        self._view, self._project = view, project
+        self._view, self._project, self._view_roots = view, project, view_roots
         self._scope = set(paths) or {b""}
         self._scratch: bytes | None = None
         self._names = 0
@@ -57,7 +59,7 @@ class GitWork:
             (self._changes if is_git_path(change.path) else self.files).append(change)
         if self._changes:
             try:
-                self._read(view_roots)
+                self._read()
             except BaseException:
                 self.__exit__()
                 raise
@@ -78,6 +80,43 @@ class GitWork:
     def changes(self, *, commits: bool = False) -> tuple[GitChange, ...]:
         """With `commits`, git is run to list the new commits of each branch that moved."""
         return self._publisher.changes(commits=commits) if self._publisher else ()
+
+    def beyond_files(self, shown: "Shown") -> "list[Stored]":
+        """What new commits, stashes and the index hold, other than the changes that are `shown`."""
+        return self._publisher.beyond_files(shown) if self._publisher else []
+
+    def work_trees(
+        self, tree: "Tree", changes: Sequence[Change], *, with_own: bool = False
+    ) -> "list[WorkTree]":
+        """Those in which the session has used git, or has looked at it and changed a file.
+
+        `with_own` adds the project's own in any case.
+        """
+        frozen = self._view.frozen()
+        if not (self._publisher or with_own or (frozen and changes)):
+            return []
+        publisher = self._publisher or self._read()
+        folders = {parent(change.path) for change in changes}
+        folders = folders.union(*map(ancestors, folders))
+        others = [git for git in frozen if parent(git) in folders and not git.startswith(b"/")]
+        if (own := publisher.own) and (with_own or enclosing(own, set(frozen))):
+            others.append(own)
+        return list(publisher.work_trees(tree, others))
+
+    def set_apart(self, branches: "Branches", *, publishing: bool) -> None:
+        """Tell the next plan or sync which work trees get none of the session's files."""
+        if self._publisher:
+            self._publisher.apart = {each.private for each in branches.apart}
+            self._publisher.waiting = branches.waiting if publishing else set()
+
+    def has_merged(self, branches: "Branches") -> bool:
+        """Whether the last plan published the refs of the work trees that are apart."""
+        publisher = self._publisher
+        return publisher is not None and all(publisher.has_merged(t.delta) for t in branches.apart)
+
+    def settled(self) -> list[Edit]:
+        """What the view needs in place of `edits`, to stay on a branch of its own."""
+        return list(self._publisher.settled()) if self._publisher else []
 
     def fingerprints(self) -> list[bytes]:
         """One for each repository with something to publish or to hold back."""
@@ -149,12 +188,12 @@ class GitWork:
             return _NOT_SYNCED
         return plan
 
-    def _read(self, view_roots: Mapping[bytes, bytes]) -> None:
+    def _read(self) -> "Publisher":
         from deltabox.publish.git.pointers import Places
         from deltabox.publish.git.publisher import Publisher
         from deltabox.publish.git.roots import Roots
 
-        places = Places(os.fsencode(self._project.root), view_roots)
+        places = Places(os.fsencode(self._project.root), self._view_roots)
         roots = Roots(self._view, places, self._changes, self._new_path)
         self._removed = roots.removed
         self._busy = {root.path for root in roots.roots}
@@ -164,6 +203,7 @@ class GitWork:
         self._publisher = Publisher(self._view, roots, self._new_path)
         if roots.files:
             self.files = sorted(self.files + roots.files, key=lambda change: change.path)
+        return self._publisher
 
     def _covers(self, git_directory: bytes) -> bool:
         return enclosing(parent(git_directory), self._scope) is not None

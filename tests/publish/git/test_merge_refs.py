@@ -72,7 +72,7 @@ def test_the_persons_switch_to_another_branch_stands(repo):
     assert repo.host("git branch --show-current") == "other\n"
     assert subjects(repo, "main") == ["edit-a", "initial"]
     assert subjects(repo, "refs/deltabox/default/HEAD") == ["edit-b", "edit-a", "initial"]
-    assert status(repo) == " M a\n M b\n"
+    assert status(repo) == ""
 
 
 @one_view

@@ -84,6 +84,39 @@ export function showComparison(pane, diff, file, reload, whole = false) {
   return load(pane, build, reload);
 }
 
+function hunkRows({ old_start, old_count, new_start, new_count, lines }) {
+  const header = `@@ -${old_start},${old_count} +${new_start},${new_count} @@`;
+  let [old, now] = [old_start, new_start];
+  const row = ([sign], text) => ({
+    sign,
+    old: sign === "+" ? 0 : old++,
+    new: sign === "-" ? 0 : now++,
+    spans: [[text, ""]],
+  });
+  return [
+    { sign: "@", spans: [[header, ""]] },
+    ...lines.map((line) => row(line, line.slice(1).replace(/\n$/, ""))),
+  ];
+}
+
+/** A change that the session's commits or its index hold, and its files do not. */
+export function committedFile({ path, kind, commit, old_mode, new_mode, hunks }) {
+  const where = commit ? `commit ${commit.id.slice(0, 8)} (${oneLine(commit.subject)})` : "the index";
+  const rows = hunks?.flatMap(hunkRows);
+  const page = (start) => ({ rows: rows.slice(start, start + 2000), total: rows.length });
+  const isNewMode = new_mode && new_mode !== (old_mode ?? "100644");
+  return [
+    paneHeader(path, badge(kind), isNewMode && badge(`mode ${new_mode}`)),
+    banner("note", `This change is in ${where}, and not among the session's changed files.`),
+    h(
+      ".body",
+      rows
+        ? pagedCode(page(0), (some) => diffLines(some, false), page)
+        : empty("file", "Binary, or too large to show", ""),
+    ),
+  ];
+}
+
 export function gitChange({ repository, kind, name, before, after, commits, held_back }) {
   const fact = (term, value) => value && [h("dt", term), h("dd.mono", value)];
   const commit = ({ id, subject }) =>

@@ -3,13 +3,13 @@
 import { call } from "../base/api.js";
 import { fill, h, oneLine } from "../base/dom.js";
 import { baseName, count, parentOf } from "../base/format.js";
-import { gitChange, paneHeader, showComparison } from "./comparison.js";
+import { committedFile, gitChange, paneHeader, showComparison } from "./comparison.js";
 import { attempt, button } from "./controls.js";
 import { icon } from "./icons.js";
 import { List } from "./list.js";
 import { empty, load } from "./states.js";
 
-const keyOf = (item) => `${item.type} ${item.repository ?? ""} ${item.path}`;
+const keyOf = (item) => [item.type, item.repository, item.commit?.id, item.path].join(" ");
 
 export class Review {
   chosen = new Map(); // by key
@@ -57,6 +57,7 @@ export class Review {
       ...listing.files.map(as("file")),
       ...listing.folds.map(as("fold")),
       ...listing.git.map((change) => ({ ...change, type: "git", path: change.name })),
+      ...listing.committed.map(as("committed")),
     ];
     const still = this.#top.filter((item) => this.chosen.has(keyOf(item)));
     this.chosen = new Map(still.map((item) => [keyOf(item), item]));
@@ -109,9 +110,15 @@ export class Review {
       file: () => h(`span.kind.${item.kind}`, { title: item.kind }, item.kind[0].toUpperCase()),
       fold: () => h("span.kind", icon(this.#opened.has(item) ? "open" : "closed")),
       git: () => h("span.kind", icon("fork")),
+      committed: () => h("span.kind", icon("fork")),
       conflict: () => h("span.kind.deleted", icon("alert")),
     };
-    const note = { fold: count(item.count ?? 0, "file"), git: "git", conflict: "conflict" }[type];
+    const note = {
+      fold: count(item.count ?? 0, "file"),
+      git: "git",
+      committed: item.commit ? `only in ${item.commit.id.slice(0, 8)}` : "only staged",
+      conflict: "conflict",
+    }[type];
     return [
       this.#canChoose(item) ? tick : (this.onChoice || item.folded) && h("span.no-tick"),
       marks[type](),
@@ -129,6 +136,7 @@ export class Review {
     if (item.type === "file") return showComparison(this.pane, this.diff, item, this.reload);
     if (item.type === "conflict") return this.showConflict(this.pane, item);
     if (item.type === "git") return load(this.pane, () => gitChange(item));
+    if (item.type === "committed") return load(this.pane, () => committedFile(item));
     const text = "git ignores this directory, so it is folded. It is published like the rest.";
     const unfold = button("Fold or unfold", () => this.#toggleFold(item));
     return load(this.pane, () => [
