@@ -97,8 +97,8 @@ def test_a_move_with_no_helper_stays_out_of_forks_and_checkpoints_until_an_abort
     any_repo.run("sync", "twin")
     assert any_repo.sh(LOOK, "twin") == any_repo.host(LOOK)
     any_repo.run("restore", "twin", early)
-    if any_repo.view == "fuse":
-        assert any_repo.sh(LOOK, "twin") == before
+    assert any_repo.sh(LOOK, "twin") == before
+    assert any_repo.changes("twin") == {}
     any_repo.sh("echo x >> a; git commit -qam x", "twin")
     any_repo.run("abort", "twin")
     assert any_repo.sh(LOOK, "twin") == any_repo.host(LOOK)

@@ -159,6 +159,9 @@ class IndexedView(ABC):
             entry = self.tree.entry(path) if self._shows(index, path) else None
             return entry and self._readable(path, entry)
 
+    def note_read(self, path: bytes, ctime_ns: int) -> None:  # noqa: B027
+        """An outside edit never shows here without becoming the base."""
+
     def names(self, path: bytes, *, base: bool = False) -> list[bytes]:
         with self._locked() as index:
             if base:
@@ -275,13 +278,22 @@ class IndexedView(ABC):
     def _restorable(self, checkpoint: Checkpoint, index: Index) -> Checkpoint:
         return checkpoint
 
+    def _moved_with_git(self, checkpoint: Checkpoint, index: Index) -> dict[bytes, Entry | None]:
+        """If a restore takes HEAD or the index back: the former bases of what has arrived since."""
+        return {}
+
     def restore(self, name: str) -> None:
         with self._locked() as index:
-            checkpoint = self._restorable(self._checkpoints.load(name), index)
+            saved = self._checkpoints.load(name)
+            checkpoint, moved = self._restorable(saved, index), self._moved_with_git(saved, index)
             published = self._published(checkpoint.baseline, index.baseline)
 
             def plan(planner: Planner) -> None:
                 plan_restore(planner, self.store, checkpoint, published)
+                paths = sorted(moved.keys() - published)
+                for path in paths:
+                    planner.draft.rebase(path, moved[path], clean=False)
+                planner.take(paths, frozenset(paths))
 
             self._change(index, checkpoint.baseline, plan, discards=True)
 

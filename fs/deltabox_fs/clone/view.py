@@ -4,13 +4,14 @@ import errno
 import os
 
 from deltabox_fs.clone.bases import Bases
+from deltabox_fs.clone.checkpoints import Checkpoint
 from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.copier import Copier, Keeper, Progress
 from deltabox_fs.clone.files import discard
 from deltabox_fs.clone.gitindex import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.indexed import IndexedView
-from deltabox_fs.clone.listing import Listing
+from deltabox_fs.clone.listing import Entry, Listing
 from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import Snapshot
 from deltabox_fs.clone.store import Store, worth_keeping
@@ -18,8 +19,10 @@ from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
 from deltabox_fs.delta.paths import join
 from deltabox_fs.folding import folding_of
-from deltabox_fs.frozen import frozen_by
+from deltabox_fs.frozen import GIT, frozen_by, git_directory
 from deltabox_fs.view import Thaw, ViewConfig
+
+_CHECKOUT = (b"/HEAD", b"/index")
 
 
 def private_tree(config: ViewConfig) -> Tree:
@@ -41,6 +44,32 @@ class CloneView(IndexedView):
         return Bases(self.config, self.store, baseline, live=True)
 
     def _pinned_part(self, origin: Listing) -> Listing:
+        """Beside a repository, any file may have to go back with HEAD."""
+        return origin.copy() if origin.get(GIT) else self._git_part(origin)
+
+    def _restorable(self, checkpoint: Checkpoint, index: Index) -> Checkpoint:
+        origin = self._git_part(checkpoint.origin)
+        for path in checkpoint.changed:
+            if entry := checkpoint.origin.get(path):
+                origin.set(path, entry)
+        return checkpoint._replace(origin=origin)
+
+    def _moved_with_git(self, checkpoint: Checkpoint, index: Index) -> dict[bytes, Entry | None]:
+        roots, whole, changed = self.config.git_roots, checkpoint.origin, checkpoint.changed
+        # A checkpoint of format 1 lists no other file than those that were changed.
+        if all(name == GIT or name in changed for name in whole.entries(b"")):
+            return {}
+        differing = index.origin.differences(whole)
+        if not any(path.endswith(_CHECKOUT) and frozen_by(path, roots) for path in differing):
+            return {}
+        return {
+            path: entry
+            for path in differing
+            if path not in changed and not git_directory(path, roots)
+            if not (entry := whole.get(path)) or not entry.is_file or self.store.holds(entry)
+        }
+
+    def _git_part(self, origin: Listing) -> Listing:
         roots = self.config.git_roots
         part = Listing(
             {key: rows for key, rows in origin.packed().items() if frozen_by(key, roots)}
