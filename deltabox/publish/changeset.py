@@ -212,9 +212,10 @@ def with_digests(workspace: Workspace, change: Change, capture: Capture | None =
 
 
 def identity(version: Version | None) -> bytes:
-    """Equal for versions that agree in type, mode and digest."""
+    """Equal for versions that agree in type, mode, attributes and digest."""
     if version is None:
         return b""
     if version.target is not None:
         return b"symlink " + version.target
-    return f"{version.kind} {version.mode:o} {version.digest}".encode()
+    xattrs = "".join(f" {name.hex()}={value.hex()}" for name, value in version.xattrs or ())
+    return f"{version.kind} {version.mode:o}{xattrs} {version.digest}".encode()

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from deltabox.publish.log import Log, Publication, Step
-from deltabox_fs.version import Version, same
+from deltabox_fs.version import Stamp, Version, same
 
 
 class Descent(NamedTuple):
@@ -33,6 +33,14 @@ class Lineage:
                 by_path[step.path].append((entry, step))
         return dict(by_path)
 
+    @cached_property
+    def _by_stamp(self) -> defaultdict[Stamp | None, list[Step]]:
+        by_stamp: defaultdict[Stamp | None, list[Step]] = defaultdict(list)
+        for step in (step for entry in self.entries for step in entry.steps):
+            if step.before and step.before.stamp:
+                by_stamp[step.before.stamp].append(step)
+        return by_stamp
+
     def descent(self, path: bytes, base: Version | None, now: Version | None) -> Descent:
         sessions: list[str] = []
         unbroken = True
@@ -47,7 +55,8 @@ class Lineage:
 
     def replaced(self, path: bytes, lost: Version) -> Version | None:
         """The kept copy of a file whose bytes the view has lost, if a publication replaced it."""
-        for _, step in self.steps.get(path, ()):
+        # Replacing one name of a hard-linked file moves the ctime of the others.
+        for step in (*(step for _, step in self.steps.get(path, ())), *self._by_stamp[lost.stamp]):
             kept = step.before and step.before._replace(mode=lost.mode)
             if kept and same(kept, lost):
                 return (

@@ -257,13 +257,15 @@ def _pack(v: Version | None) -> list[Any] | None:
     if v is None:
         return None
     target = None if v.target is None else as_text(v.target)
-    return [v.kind, v.mode, v.size, v.mtime_ns, v.digest, target, v.stamp]
+    xattrs = [] if v.xattrs is None else [[[as_text(n), value.hex()] for n, value in v.xattrs]]
+    return [v.kind, v.mode, v.size, v.mtime_ns, v.digest, target, v.stamp, *xattrs]
 
 
 def _unpack(row: list[Any] | None, source: bytes | None = None) -> Version | None:
     if row is None:
         return None
-    kind, mode, size, mtime_ns, digest, target, stamp = row
+    kind, mode, size, mtime_ns, digest, target, stamp, *known = row
+    xattrs = tuple((as_bytes(n), bytes.fromhex(value)) for n, value in known[0]) if known else None
     return Version(
         Kind(kind),
         mode,
@@ -273,4 +275,5 @@ def _unpack(row: list[Any] | None, source: bytes | None = None) -> Version | Non
         None if target is None else as_bytes(target),
         source if kind == Kind.FILE else None,
         stamp=stamp and Stamp(*stamp),
+        xattrs=xattrs,
     )

@@ -10,8 +10,10 @@ from typing import NamedTuple, TypeVar
 from deltabox.policy.host import git_program
 from deltabox.publish.blobs import SNIFFED_BYTES, is_binary
 from deltabox.publish.scratch import Scratch
+from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.version import Kind, Version, open_version
+from deltabox_fs.xattrs import Xattrs, differing
 
 MAX_MERGE_BYTES = 32 << 20
 MAX_MERGE_SECONDS = 20
@@ -31,19 +33,24 @@ class Merged(NamedTuple):
 def merge(
     base: Version | None, ours: Version, theirs: Version, scratch: Scratch, *, prefer_ours: bool
 ) -> Merged:
-    """Both sides' changes to mode and content in one version. Raises Unmergeable."""
-    if base is None or not base.kind is ours.kind is theirs.kind is Kind.FILE:
+    """Both sides' changes to mode, attributes and content in one version. Raises Unmergeable."""
+    if base is None or not base.kind is ours.kind is theirs.kind in (Kind.FILE, Kind.DIRECTORY):
         raise Unmergeable("")
     mode = _pick(base.mode, ours.mode, theirs.mode)
     if mode is None and not prefer_ours:
         raise Unmergeable("their modes differ")
+    xattrs, contested = _merge_xattrs(base, ours, theirs)
+    if contested and not prefer_ours:
+        raise Unmergeable(f"their values of {printable(contested[0])} differ")
     digest = _pick(base.digest, ours.digest, theirs.digest)
-    if digest is None:
+    if ours.kind is Kind.DIRECTORY:
+        content, overrode = ours, False
+    elif digest is None:
         content, overrode = _merge_text(base, ours, theirs, scratch, prefer_ours)
     else:
         content, overrode = (ours if digest == ours.digest else theirs), False
-    version = content._replace(mode=ours.mode if mode is None else mode, link=0)
-    return Merged(version, overrode or mode is None)
+    version = content._replace(mode=ours.mode if mode is None else mode, link=0, xattrs=xattrs)
+    return Merged(version, overrode or mode is None or bool(contested))
 
 
 def is_text(version: Version) -> bool:
@@ -55,6 +62,25 @@ def _pick(base: T, ours: T, theirs: T) -> T | None:
     if theirs in (base, ours):
         return ours
     return theirs if ours == base else None
+
+
+def _merge_xattrs(
+    base: Version, ours: Version, theirs: Version
+) -> tuple[Xattrs | None, list[bytes]]:
+    """Name by name. Also gives the names on which the sides disagree, where ours is taken."""
+    if ours.xattrs is None or theirs.xattrs is None:
+        return ours.xattrs, []
+    merged, other = dict(ours.xattrs), dict(theirs.xattrs)
+    changed = differing(base.xattrs or (), ours.xattrs)
+    contested = []
+    for name in differing(base.xattrs or (), theirs.xattrs):
+        if name in changed:
+            contested += [name] * (merged.get(name) != other.get(name))
+        elif name in other:
+            merged[name] = other[name]
+        else:
+            del merged[name]
+    return tuple(sorted(merged.items())), contested
 
 
 def _merge_text(

@@ -227,14 +227,20 @@ class Mover:
                 continue
             if forward:
                 with self._step("apply.chmod", path):
-                    if wanted.xattrs:
-                        copy_xattrs(None, self._tree.directory(path), wanted.xattrs)
+                    self._give_xattrs(path, wanted, before)
                     self._chmod(path, wanted.mode)
                 continue
             ours = {0o700, *(v.mode | bits for v in (before, after) if v for bits in (0, 0o700))}
             mode = self._directory_mode(path)
             if mode is not None and (mode in ours or mode & ~stat.S_ISGID in ours):
+                self._give_xattrs(path, wanted, after)
                 self._chmod(path, wanted.mode)
+
+    def _give_xattrs(self, path: bytes, wanted: Version, other: Version | None) -> None:
+        """Unless the step's other side has the same. It may leave the mode open to the owner."""
+        if wanted.xattrs not in (None, other.xattrs if other and is_directory(other) else ()):
+            self._chmod(path, wanted.mode | 0o700)
+            copy_xattrs(None, self._tree.directory(path), wanted.xattrs)
 
     def _holds(self, directory: int, name: bytes, version: Version, by_stat: bool = False) -> bool:
         st = os.lstat(name, dir_fd=directory)

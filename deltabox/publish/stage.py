@@ -17,7 +17,7 @@ from deltabox.publish.log import Log
 from deltabox.publish.tree import DIRECTORY, STAGE_PREFIX, Tree
 from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths
-from deltabox_fs.content import copy_to, copy_xattrs, digest_fd, digested
+from deltabox_fs.content import copy_to, copy_xattrs, digest_fd, digested, with_xattrs
 from deltabox_fs.damage import damaged
 from deltabox_fs.syscalls import same_mount
 from deltabox_fs.version import Hold, Kind, Stale, Version, check_unchanged, open_version
@@ -164,9 +164,14 @@ class Staging:
             digest, size = digested(version._replace(source=slot)).digest, version.size
         else:
             digest, size = copy_version(version, slot)
-        staged = version._replace(
-            source=slot, digest=digest, size=size, hold=Hold.STABLE, stamp=None, xattrs=None
+        staged = with_xattrs(
+            version._replace(
+                source=slot, digest=digest, size=size, hold=Hold.STABLE, stamp=None, xattrs=None
+            )
         )
+        if version.xattrs and staged.xattrs == ():
+            why = "the project's filesystem takes no extended attributes; remove the session's"
+            raise OSError(errno.ENOTSUP, why, os.fsdecode(version.xattrs[0][0]))
         if version.link:
             self._links[group] = staged
         return staged

@@ -202,6 +202,8 @@ class Surveyor:
         if base and not gone and is_file(base) and base.source is None:
             base = self.lineage.replaced(path, base) or base
             gone = base.digest is None
+            if same(theirs, base):
+                return None
         if gone:
             base = self._stand_in(path)
             if base is None:

@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 
+from deltabox_fs import xattrs
 from deltabox_fs.content import digest_fd
 from deltabox_fs.version import Kind, Stale, Stamp, Version
 
@@ -101,6 +102,8 @@ def version_at(
     try:
         target = os.readlink(name, dir_fd=directory) if stat.S_ISLNK(st.st_mode) else None
         version = Version.of(st, where, target)
+        if version.kind in (Kind.FILE, Kind.DIRECTORY):
+            version = version._replace(xattrs=xattrs.read_at(directory, name))
         if not digest or version.kind is not Kind.FILE:
             return version
         try:

@@ -13,6 +13,7 @@ from deltabox.review import hunks
 from deltabox.review.committed import CommittedFile
 from deltabox.text import path_json, printable
 from deltabox_fs.version import Stale, Version
+from deltabox_fs.xattrs import differing
 
 ChangeKind = Literal["added", "modified", "deleted", "renamed"]
 
@@ -65,6 +66,12 @@ class FileChange(NamedTuple):
         return before.digest is None or before.digest != after.digest
 
     @property
+    def changed_xattrs(self) -> list[bytes]:
+        """The names of the `user.` attributes that are set, changed or removed."""
+        before = self.before.xattrs if self.before else ()
+        return differing(before, self.after.xattrs) if self.after else []
+
+    @property
     def base_lost(self) -> bool:
         """Whether an outside edit took the old bytes. The new ones then all show as added."""
         return is_lost(self.before)
@@ -99,6 +106,8 @@ class FileChange(NamedTuple):
             entry["similarity"] = self.similarity
         if self.held_back is not None:
             entry["held_back"] = self.held_back
+        if names := self.changed_xattrs:
+            entry["xattrs"] = list(map(printable, names))
         return entry | {"old": _version_json(self.before), "new": _version_json(self.after)}
 
 

@@ -72,6 +72,11 @@ def _remarks(change: FileChange) -> Iterator[str]:
                 yield f"mode {before.mode:o} -> {after.mode:o}"
         elif after.mode != _usual_mode(after):
             yield f"mode {after.mode:o}"
+    had = dict((before and before.xattrs) or ())
+    has = dict((after and after.xattrs) or ())
+    for name in change.changed_xattrs:
+        verb = "removed" if name not in has else "changed" if name in had else "set"
+        yield f"attribute {printable(name)} {verb}"
     if change.base_lost and change.content_changed:
         yield "the old content is gone: it was overwritten outside deltabox, or pruned"
 

@@ -20,7 +20,7 @@ from deltabox.sdk.incoming import Incoming, pieces
 from deltabox.sdk.locating import absent, locate, require_writable, shown
 from deltabox.sdk.results import FileInfo, UploadResult, fingerprint
 from deltabox.text import encoded
-from deltabox_fs.content import digested
+from deltabox_fs.content import digested, with_xattrs
 from deltabox_fs.version import Kind, Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import Put
 
@@ -227,6 +227,8 @@ class Files:
 def _put(
     workspace: Workspace, entry: Entry, path: bytes, version: Version, token: int | None
 ) -> FileInfo:
+    if old := workspace.view.look(path):
+        version = version._replace(xattrs=with_xattrs(old).xattrs)
     try:
         workspace.view.update([Put(path, version, token)])
     except Stale:

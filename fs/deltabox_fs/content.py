@@ -3,8 +3,10 @@
 import errno
 import os
 import sys
+from contextlib import suppress
 
-from deltabox_fs.version import Hold, Kind, Version, check_unchanged, open_version
+from deltabox_fs import xattrs
+from deltabox_fs.version import Hold, Kind, Stale, Version, check_unchanged, open_version
 
 CHUNK = 1 << 20
 _WINDOW = 16 * CHUNK
@@ -40,14 +42,24 @@ def _digest_mapped(fd: int) -> str:
 
 
 def digested(version: Version) -> Version:
-    """The version with its digest filled in. Raises Stale if the bytes have moved."""
+    """The version with its digest, and a live one's attributes. Stale if the bytes have moved."""
     if version.kind is not Kind.FILE or version.digest is not None:
         return version
     with open_version(version) as file:
         mapped = version.hold is Hold.MOVABLE and version.size >= _WINDOW
         digest = (_digest_mapped if mapped else digest_fd)(file.fileno())
+        if version.hold is Hold.LIVE and version.xattrs is None:
+            version = version._replace(xattrs=xattrs.read(file.fileno()))
         check_unchanged(version, file.fileno())
     return version._replace(digest=digest)
+
+
+def with_xattrs(version: Version) -> Version:
+    """The version with the attributes of its source, if that can be read."""
+    if version.kind is Kind.FILE and version.xattrs is None:
+        with suppress(Stale, PermissionError), open_version(version) as file:
+            return version._replace(xattrs=xattrs.read(file.fileno()))
+    return version
 
 
 def reflink(source: int, target: int) -> bool:
@@ -148,28 +160,21 @@ def _copy_range(source: int, target: int, offset: int, end: int) -> None:
         offset += os.pwrite(target, chunk, offset)
 
 
-def copy_xattrs(
-    source: int | None, target: int, chosen: tuple[tuple[bytes, bytes], ...] | None = None
-) -> None:
-    """Give `target` the `chosen` extended attributes, else those of `source`, where it can.
+def copy_xattrs(source: int | None, target: int, chosen: xattrs.Xattrs | None = None) -> None:
+    """Make the `chosen` attributes, else those of `source`, the only ones of `target`, if it can.
 
-    On Linux only `user.` ones are copied: the others carry privileges.
+    On macOS those that are not `user.` ones, such as Finder's, are copied too.
     """
     try:
-        if sys.platform == "linux":
-            if chosen is None and source is not None:
-                names = [os.fsencode(n) for n in os.listxattr(source) if n.startswith("user.")]
-                chosen = tuple((name, os.getxattr(source, name)) for name in names)
-            for name, value in chosen or ():
-                if name.startswith(b"user."):
-                    os.setxattr(target, name, value)
-        else:
+        if sys.platform == "darwin" and source is not None:
             import xattr
 
-            if chosen is None and source is not None:
-                chosen = tuple(xattr.xattr(source).items())
-            for name, value in chosen or ():
+            for name, value in xattr.xattr(source).items():
                 xattr.xattr(target).set(name, value)
+        if chosen is None and source is not None:
+            chosen = xattrs.read(source)
+        if chosen is not None:
+            xattrs.assign(target, chosen)
     except OSError as error:
         if error.errno not in _CANNOT | {errno.ENOTSUP}:
             raise

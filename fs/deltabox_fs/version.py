@@ -5,6 +5,7 @@ A path is bytes, relative to the project, with no leading or trailing slash; the
 `os.path.join(project, path)` finds either kind.
 """
 
+import errno
 import os
 import stat
 from enum import StrEnum
@@ -71,7 +72,7 @@ class Version(NamedTuple):
     hold: Hold = Hold.STABLE
     stamp: Stamp | None = None  # of `source` if live; else of the project's file it was taken from
     link: int = 0  # nonzero, and equal, on the names of one hard-linked file
-    xattrs: tuple[tuple[bytes, bytes], ...] | None = None  # None: those of `source`, if any
+    xattrs: tuple[tuple[bytes, bytes], ...] | None = None  # None: unread, so `source`'s if any
 
     @staticmethod
     def of(st: os.stat_result, where: bytes, target: bytes | None = None) -> "Version":
@@ -91,7 +92,7 @@ class Version(NamedTuple):
 
 
 def same(a: Version | None, b: Version | None) -> bool:
-    """Whether two versions agree in type, mode and content. Times do not count.
+    """Whether two versions agree in type, mode, attributes and content. Times do not count.
 
     Files with no digest to compare agree only if they are one unchanged file.
     """
@@ -101,7 +102,7 @@ def same(a: Version | None, b: Version | None) -> bool:
         return False
     if a.kind is Kind.SYMLINK:
         return a.target == b.target
-    if a.mode != b.mode:
+    if a.mode != b.mode or (a.xattrs != b.xattrs and None not in (a.xattrs, b.xattrs)):
         return False
     if a.kind is not Kind.FILE:
         return True
@@ -116,8 +117,13 @@ def open_version(version: Version) -> BinaryIO:
         raise Stale
     try:
         fd = os.open(version.source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except (FileNotFoundError, NotADirectoryError):
-        raise Stale(version.source) from None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO):
+            raise Stale(version.source) from None
+        raise
+    if not stat.S_ISREG(os.fstat(fd).st_mode):
+        os.close(fd)
+        raise Stale(version.source)
     file = open(fd, "rb", buffering=0)  # noqa: SIM115
     try:
         check_unchanged(version, fd)

@@ -14,11 +14,8 @@
 #include <unistd.h>
 #ifdef __APPLE__
 #include <sys/clonefile.h>
-/* Cross-compilers ship without <sys/xattr.h>. */
-ssize_t flistxattr(int fd, char *names, size_t size, int options);
 #else
 #include <sys/ioctl.h>
-#include <sys/xattr.h>
 #define FICLONE _IOW(0x94, 9, int)
 #endif
 
@@ -48,16 +45,21 @@ struct place {
     int64_t keep;
 };
 
-static bool has_xattrs(int fd)
+static bool has_user_xattrs(int fd)
 {
-#ifdef __APPLE__
-    return flistxattr(fd, NULL, 0, 0) > 0;
-#else
     char names[1024];
     ssize_t size = flistxattr(fd, names, sizeof names);
     if (size < 0)
         return flistxattr(fd, NULL, 0) > 0;
     return size > 0 && memmem(names, (size_t)size, "user.", 5);
+}
+
+static bool has_xattrs(int fd)
+{
+#ifdef __APPLE__
+    return flistxattr(fd, NULL, 0) > 0;
+#else
+    return has_user_xattrs(fd);
 #endif
 }
 
@@ -111,6 +113,10 @@ static int64_t copy_open_file(struct batch *batch, const struct place *place, co
 
     int64_t outcome = DONE;
     if (place->keep != KEEP_NONE && batch->pack_size + found.size <= batch->pack_bytes) {
+#ifdef __APPLE__ /* elsewhere make_file leaves such a file */
+        if (has_user_xattrs(fd))
+            return LEFT;
+#endif
         if ((place->keep == KEEP_ALL && has_xattrs(fd)) || !read_all(fd, place->buffer, found.size))
             return LEFT;
         outcome = atomic_fetch_add(&batch->pack_size, found.size);

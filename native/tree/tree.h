@@ -15,6 +15,17 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+#ifdef __APPLE__
+#include <sys/types.h>
+/* Cross-compilers ship without <sys/xattr.h>. */
+ssize_t flistxattr(int fd, char *names, size_t size, int options);
+ssize_t fgetxattr(int fd, const char *name, void *value, size_t size, uint32_t at, int options);
+#define flistxattr(fd, names, size) flistxattr(fd, names, size, 0)
+#define fgetxattr(fd, name, value, size) fgetxattr(fd, name, value, size, 0, 0)
+#else
+#include <sys/xattr.h>
+#endif
+
 #define EXPORT __attribute__((visibility("default")))
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
@@ -22,7 +33,8 @@ enum { MAX_THREADS = 16 };
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records are little-endian");
 
-/* As in deltabox_fs/clone/listing.py. The name and a symlink's target follow it, unaligned. */
+/* As in deltabox_fs/clone/listing.py. The name follows it, unaligned, and then a symlink's
+ * target or a directory's attributes. */
 struct record {
     uint16_t mode, linked, name_length, target_length;
     uint64_t ino;

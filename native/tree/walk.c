@@ -131,6 +131,31 @@ static bool read_names(struct worker *worker, int fd)
 #endif
 }
 
+/* Packs a directory's `user.` attributes as deltabox_fs/xattrs.py does. Returns the length, or -1. */
+static ssize_t pack_xattrs(int fd, char *packed, size_t room)
+{
+    char names[2048], *sorted[sizeof names / 2];
+    ssize_t size = flistxattr(fd, names, sizeof names);
+    if (size < 0)
+        return errno == ERANGE ? -1 : 0;
+    size_t count = 0, used = 0;
+    for (char *name = names; name < names + size; name += strlen(name) + 1)
+        if (strncmp(name, "user.", 5) == 0)
+            sorted[count++] = name;
+    qsort(sorted, count, sizeof *sorted, by_name);
+    for (size_t i = 0; i < count; i++) {
+        uint16_t length;
+        size_t named = strlen(sorted[i]) + 1, value = used + named + sizeof length;
+        if (value >= room || (size = fgetxattr(fd, sorted[i], packed + value, room - value)) < 0)
+            return -1;
+        length = (uint16_t)size;
+        memcpy(packed + used, sorted[i], named);
+        memcpy(packed + used + named, &length, sizeof length);
+        used = value + length;
+    }
+    return (ssize_t)used;
+}
+
 static bool add_record(struct worker *worker, const struct job *job, int fd, const char *name)
 {
     struct stat st;
@@ -145,6 +170,13 @@ static bool add_record(struct worker *worker, const struct job *job, int fd, con
             return false;
         record.target_length = (uint16_t)length;
     } else if (S_ISDIR(st.st_mode)) {
+        int opened = openat(fd, name, DIRECTORY_FLAGS);
+        ssize_t length = opened < 0 ? 0 : pack_xattrs(opened, target, sizeof target);
+        if (opened >= 0)
+            close(opened);
+        if (length < 0)
+            return false;
+        record.target_length = (uint16_t)length;
         struct job *inner = new_job(job, name, &st);
         if (!inner)
             return false;

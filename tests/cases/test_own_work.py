@@ -105,7 +105,7 @@ def test_a_write_across_a_merge_loses_neither_side(box):
     assert box.read("d/log") == "sibling\n2\n3\n4\nearly\nlate\n"
 
 
-@pytest.mark.parametrize("existing", [{"d/log": "base\n"}], ids=["edited"])
+@pytest.mark.parametrize("existing", [{"d/log": "base\n"}, {}], ids=["edited", "added"])
 @pytest.mark.parametrize(
     "verb", ["commit s", "restore s here", "abort s -- other", "abort s -- d/log"]
 )
@@ -144,3 +144,15 @@ def test_writes_to_the_old_file_and_to_the_new_one_are_both_kept(box):
     writer.write("late")
     writer.end()
     assert {"second", "late"} <= set(box.sh("cat d/log*", "s").split())
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["before", "after"])
+def test_a_siblings_commit_of_one_hard_link_is_no_outside_edit_of_the_others(box, order):
+    box.write({"a": "base\n"})
+    box.host("ln a edited; ln a removed")
+    box.run("session", "start", "--name", "s")
+    steps = [("echo s >>edited; rm removed", "s"), ("echo new >t; mv t a", "sibling", "--commit")]
+    for step in steps[::order]:
+        box.sh(*step)
+    box.run("commit", "s", "--", "edited", "removed")
+    assert box.host("ls; cat edited") == "a\nedited\nbase\ns\n"

@@ -6,7 +6,7 @@ from functools import cached_property
 from deltabox_fs.clone.listing import Entry
 from deltabox_fs.clone.snapshot import project_tree
 from deltabox_fs.clone.store import Store
-from deltabox_fs.content import digested
+from deltabox_fs.content import digested, with_xattrs
 from deltabox_fs.version import Hold, Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import ViewConfig
 
@@ -27,6 +27,10 @@ class Bases:
         """The base that `entry` describes. Its source is None if the bytes are lost."""
         if entry is None:
             return None
+        base = self._located(path, entry, digest)
+        return with_xattrs(base) if base.source else base
+
+    def _located(self, path: bytes, entry: Entry, digest: str | None) -> Version:
         base = entry.version()._replace(digest=digest)
         if not entry.is_file:
             return base

@@ -10,6 +10,7 @@ from deltabox_fs.clone.index import plain, revived
 from deltabox_fs.clone.listing import Entry, Listing
 from deltabox_fs.clone.planner import Planner
 from deltabox_fs.clone.store import Store
+from deltabox_fs.content import with_xattrs
 from deltabox_fs.damage import damaged
 from deltabox_fs.delta.paths import parent
 from deltabox_fs.version import Version
@@ -65,7 +66,7 @@ def stored_version(store: Store, entry: Entry) -> Version:
         return entry.version()
     if (source := store.find(entry)) is None:
         raise damaged(store.directory, "a version that a checkpoint needs is missing from it")
-    return entry.version()._replace(source=source, link=entry.ino * entry.linked)
+    return with_xattrs(entry.version()._replace(source=source, link=entry.ino * entry.linked))
 
 
 def plan_restore(
@@ -75,7 +76,7 @@ def plan_restore(
     draft, origin = planner.draft, planner.draft.index.origin
     for path, entry in sorted(checkpoint.changed.items()):
         if entry is None:
-            draft.remove(path)
+            draft.discard(path)
         elif entry != draft.now.get(path):
             above = parent(path)
             while not draft.is_directory(above):

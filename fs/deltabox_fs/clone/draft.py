@@ -3,6 +3,7 @@
 import errno
 import os
 from typing import BinaryIO
+from zlib import crc32
 
 from deltabox_fs.clone.files import Writers, Xattrs, copy_file, make_special, same_bytes
 from deltabox_fs.clone.gitindex import copies, is_index, rewrite
@@ -14,13 +15,14 @@ from deltabox_fs.delta.paths import parent
 from deltabox_fs.frozen import git_directory
 from deltabox_fs.mtimes import renewed
 from deltabox_fs.version import Version, check_unchanged, open_version
+from deltabox_fs.xattrs import read as read_xattrs
 
 _NEW_DIRECTORY = Entry(0o40755)
 
 
 def token_of(entry: Entry | None) -> int:
     """Positive, and the same in every process: the hash of integers is not salted."""
-    return 1 if entry is None else hash(entry[:5]) % (1 << 62) + 2
+    return 1 if entry is None else hash((*entry[:5], crc32(entry.target))) % (1 << 62) + 2
 
 
 class Draft:
@@ -80,14 +82,15 @@ class Draft:
         now = self.now.get(path)
         if now is None or (now.size, now.target) != (entry.size, entry.target):
             return False
-        if entry.target:
+        if entry.target and not is_directory(entry):
             return True
         if now.mode != entry.mode or source is None:
             return now.mode == entry.mode and not entry.is_file
         if (file := self.open(path)) is None:
             return False
         with file:
-            return same_bytes(file.fileno(), source.fileno())
+            ours, theirs = file.fileno(), source.fileno()
+            return same_bytes(ours, theirs) and read_xattrs(ours) == read_xattrs(theirs)
 
     def remove(self, path: bytes) -> None:
         """Remove a path and all below it. The bases stay."""
@@ -128,6 +131,9 @@ class Draft:
             return
         self.make_directories(parent(path))
         entry = Entry.of_version(version)
+        now = self.now.get(path)
+        if now and is_directory(now) and is_directory(entry) and version.xattrs is None:
+            entry = entry._replace(target=now.target)
         if not entry.is_file:
             self.place(path, entry, None)
         elif version.link in self._links:

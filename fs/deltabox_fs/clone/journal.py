@@ -16,7 +16,8 @@ from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.files import Writers, copy_file, discard, make_special, overwrite
 from deltabox_fs.clone.index import Index, plain, revived
 from deltabox_fs.clone.listing import Entry, is_directory
-from deltabox_fs.clone.tree import FILE, GONE, Tree, chmod_at, entry_at
+from deltabox_fs.clone.tree import DIRECTORY, FILE, GONE, Tree, chmod_at, entry_at
+from deltabox_fs.content import copy_xattrs
 from deltabox_fs.delta.paths import parent
 from deltabox_fs.folding import fold
 
@@ -151,10 +152,10 @@ class Journal:
                 # Made aside, so that a crash cannot leave it with the wrong mode.
                 aside = self._aside(at)
                 os.mkdir(aside, 0o700, dir_fd=at)
-                chmod_at(at, aside, step.wanted.mode)
+                _dress_directory(at, aside, step.wanted, b"")
                 os.rename(aside, name, src_dir_fd=at, dst_dir_fd=at)
             else:
-                chmod_at(at, name, step.wanted.mode)
+                _dress_directory(at, name, step.wanted, there.target)
             return
         staged = self.stage + b"/" + step.staged
         try:
@@ -203,6 +204,17 @@ class Journal:
             elif there != step.wanted and not (step.wanted is None and is_directory(there)):
                 return
         index.rebase(step.path, step.base, seen if step.clean else None, step.digest)
+
+
+def _dress_directory(at: int, name: bytes, wanted: Entry, packed_xattrs: bytes) -> None:
+    if wanted.target != packed_xattrs:
+        chmod_at(at, name, wanted.mode | 0o700)
+        fd = os.open(name, DIRECTORY, dir_fd=at)
+        try:
+            copy_xattrs(None, fd, wanted.version().xattrs)
+        finally:
+            os.close(fd)
+    chmod_at(at, name, wanted.mode)
 
 
 def _gives_way(error: OSError) -> bool:

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from deltabox_fs import xattrs
 from deltabox_fs.delta.paths import join, within
 from deltabox_fs.version import TYPE_BITS, Kind, Stamp, Version
 
@@ -18,7 +19,7 @@ _RECORD = struct.Struct("<HHHHQqqq")
 
 
 class Entry(NamedTuple):
-    """A directory's entry holds its mode alone: what changes inside it is listed there."""
+    """A directory's entry holds only its mode and, packed in `target`, its attributes."""
 
     mode: int
     ino: int = 0
@@ -31,7 +32,7 @@ class Entry(NamedTuple):
     @staticmethod
     def of(st: os.stat_result, target: bytes = b"") -> "Entry":
         if stat.S_ISDIR(st.st_mode):
-            return Entry(st.st_mode)
+            return Entry(st.st_mode, target=target)
         mtime_ns = _wrapped(st.st_mtime_ns)
         linked = st.st_nlink > 1
         return Entry(st.st_mode, st.st_ino, st.st_size, mtime_ns, st.st_ctime_ns, linked, target)
@@ -41,7 +42,7 @@ class Entry(NamedTuple):
         """A version with no stamp gets one that no file has."""
         mode = TYPE_BITS[version.kind] | version.mode
         if version.kind is Kind.DIRECTORY:
-            return Entry(mode)
+            return Entry(mode, target=xattrs.pack(version.xattrs or ()))
         ino, _, _, ctime_ns = version.stamp or (0, 0, 0, -int.from_bytes(os.urandom(7)))
         target = version.target or b""
         size = len(target) or version.size
@@ -58,6 +59,8 @@ class Entry(NamedTuple):
     def version(self) -> Version:
         """The version that this describes, still without a source."""
         kind = Kind.of(self.mode)
+        if kind is Kind.DIRECTORY:
+            return Version(kind, stat.S_IMODE(self.mode), xattrs=xattrs.unpack(self.target))
         return Version(
             kind,
             stat.S_IMODE(self.mode),

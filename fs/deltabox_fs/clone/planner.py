@@ -112,10 +112,11 @@ class Planner:
                     draft.rebase(path, now, clean=True)
                 continue
             if now is not None:
-                draft.remove(path)
                 moved.add(path)
+                if not draft.discard(path):
+                    blocked.add(path)
             if goal is None:
-                draft.rebase(path, None, clean=True)
+                draft.rebase(path, None, clean=path not in blocked)
         for path, goal in goals.items():
             if goal is None or path in blocked or not draft.is_directory(parent(path)):
                 continue

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from deltabox_fs.clone.files import copy_file
 from deltabox_fs.clone.listing import Entry
-from deltabox_fs.clone.packs import Packs, has_xattrs
+from deltabox_fs.clone.packs import SMALL_BYTES, Packs, has_xattrs
 from deltabox_fs.damage import MAX_CHECKSUMMED_BYTES, checksum, damaged
 from deltabox_fs.frozen import git_directory
 
@@ -83,8 +83,8 @@ class Store:
 
     def keep_among_many(self, entry: Entry, source: int, *, needed: bool) -> None:
         """Pack a version if it fits. One that is `needed` is kept whole, whatever that costs."""
-        packed = not (needed and has_xattrs(source)) and self.packs.writer().add(entry, source)
-        if needed and not packed:
+        packed = not (marked := has_xattrs(source)) and self.packs.writer().add(entry, source)
+        if not packed and (needed or (marked and entry.size <= SMALL_BYTES)):
             self.keep(entry, source)
 
     def alias(self, entry: Entry, equal: Entry) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
+from deltabox_fs import xattrs
 from deltabox_fs.clone.listing import Entry
 from deltabox_fs.delta.paths import within
 from deltabox_fs.version import Hold, Version
@@ -30,6 +31,8 @@ def entry_at(directory: int, name: bytes) -> Entry | None:
         if error.errno in GONE or error.errno == errno.EINVAL:
             return None
         raise
+    if stat.S_ISDIR(st.st_mode):
+        target = xattrs.pack(xattrs.read_at(directory, name) or ())
     return Entry.of(st, target)
 
 

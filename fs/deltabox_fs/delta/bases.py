@@ -11,6 +11,7 @@ from deltabox_fs.delta.records import Entry
 from deltabox_fs.delta.snapshot import Seen, Snapshot
 from deltabox_fs.delta.store import Store
 from deltabox_fs.version import Hold, Kind, Stale, Stamp, Version, open_version, same
+from deltabox_fs.xattrs import read as read_xattrs
 
 KEPT_BASE_BYTES = 8 << 20  # of a larger base only the digest is kept
 
@@ -61,9 +62,13 @@ class Bases:
         snapshot, epoch = self._snapshot, self._store.tables.meta.epoch_ns
         attempted = snapshot.config.publications.attempted(path, epoch)
         snapshot.catch_up()  # after the attempts, since one may land meanwhile
+        # Replacing one name of a hard-linked file moves the ctime of the others.
+        ino = version.stamp and version.stamp.ino
+        replaced = snapshot.published.replaced
+        links = (each for each in replaced.values() if each and each.stamp and each.stamp[0] == ino)
         found = [
             each
-            for each in (*attempted, snapshot.published.replaced.get(path))
+            for each in (*attempted, replaced.get(path), *links)
             if each and each.stamp and each.stamp.ctime_ns < epoch
             if each[:4] == version[:4]  # kind, mode, size and mtime
         ]
@@ -99,7 +104,8 @@ class Bases:
         is_frozen = seen.frozen and (now.size, now.mtime_ns) == (base.size, base.mtime_ns)
         if not is_frozen and not _is_same_file(base, now):
             return base
-        return now._replace(mode=base.mode, digest=base.digest or now.digest)
+        xattrs = now.xattrs if base.xattrs is None else base.xattrs
+        return now._replace(mode=base.mode, digest=base.digest or now.digest, xattrs=xattrs)
 
     def keep(self, path: bytes, digest: str | None = None) -> None:
         """Keep the bytes and digest of a path's base, if the snapshot still has them.
@@ -117,7 +123,7 @@ class Bases:
         fd, now = opened
         with open(fd, "rb", buffering=0):
             if _is_same_file(base, now):
-                now = now._replace(digest=now.digest or digest)
+                now = now._replace(digest=now.digest or digest, xattrs=read_xattrs(fd))
                 self._store.set(path, self._holding(entry, now, fd))
 
     def keep_from(self, path: bytes, version: Version) -> None:

@@ -10,7 +10,7 @@ from deltabox_fs.delta.packing import unpack
 from deltabox_fs.delta.records import Entry
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tree import Item, Tree
-from deltabox_fs.version import Hold, Kind, Stamp, Version
+from deltabox_fs.version import Hold, Kind, Stamp, Version, same
 from deltabox_fs.view import Change
 
 LOST_DIRECTORY_TOKEN = 1
@@ -32,7 +32,7 @@ class Changes:
                 why = f"it holds the original of {os.fsdecode(path)}, and is missing or cut short"
                 raise damaged(self._store.data.path(entry.kept), why)
             now = item and self.version(item, movable=movable)
-            if path not in tables.roots or not (base and now and base.mode == now.mode):
+            if path not in tables.roots or not (base and now and same(base, now)):
                 changes.append(Change(path, base, now, self._token(entry, item), entry.base_gone))
         for path in [path for path in tables.below if path not in tables.entries]:
             item = self._tree.find(path) if path not in tables.roots else None
@@ -52,8 +52,9 @@ class Changes:
             return item.seen.version
         inode, store = item.inode, self._store
         kind, mode = Kind.of(inode.mode), stat.S_IMODE(inode.mode)
+        xattrs = tuple(pair for pair in inode.xattrs if pair[0].startswith(b"user."))
         if kind is not Kind.FILE:
-            return Version(kind, mode, 0, inode.mtime_ns, target=inode.target, xattrs=inode.xattrs)
+            return Version(kind, mode, 0, inode.mtime_ns, target=inode.target, xattrs=xattrs)
         source: bytes | None = store.data.empty
         hold, stamp, digest = Hold.STABLE, None, None
         if inode.origin is not None:
@@ -77,9 +78,7 @@ class Changes:
                 hold = Hold.MOVABLE
         link = item.inode_id if item.nlink > 1 else 0
         size, mtime = inode.size, inode.mtime_ns
-        return Version(
-            kind, mode, size, mtime, digest, None, source, hold, stamp, link, inode.xattrs
-        )
+        return Version(kind, mode, size, mtime, digest, None, source, hold, stamp, link, xattrs)
 
     def has_base(self, entry: Entry) -> bool:
         """By size alone: other damage differs from both sides, so no merge takes it in."""

@@ -57,7 +57,10 @@ class Editor:
         with self._store.transaction():
             xattrs = self._tree.snapshot.xattrs(path)
             self._store.set(inode_id, item.inode._replace(xattrs=xattrs))
-            entry = self._bases.first_entry(path, item.seen or self._tree.snapshot.look(path))
+            seen = item.seen or self._tree.snapshot.look(path)
+            if seen is not None and not seen.frozen:
+                seen = seen._replace(version=seen.version._replace(xattrs=xattrs))
+            entry = self._bases.first_entry(path, seen)
             self._store.set(path, entry._replace(inode=inode_id, is_dir=item.is_dir))
             if item.seen and item.seen.frozen and item.inode.origin is not None:
                 self._contents.unshare(inode_id)  # a thaw would take the origin away

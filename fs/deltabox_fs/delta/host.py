@@ -98,7 +98,7 @@ class Host:
 
 
 def read_xattrs(where: bytes) -> tuple[tuple[bytes, bytes], ...]:
-    """A file's own attributes and ACLs. Security labels belong to the host, and are left out."""
+    """A file's `user.` attributes, read without opening it."""
     if sys.platform != "linux":
         raise NotImplementedError("the fuse view runs on Linux only")
     try:
@@ -106,7 +106,7 @@ def read_xattrs(where: bytes) -> tuple[tuple[bytes, bytes], ...]:
         return tuple(
             (name, os.getxattr(where, name, follow_symlinks=False))
             for name in sorted(names)
-            if name.startswith((b"user.", b"system.posix_acl_"))
+            if name.startswith(b"user.")
         )
     except OSError as error:
         if error.errno not in (*ABSENT, errno.EOPNOTSUPP, errno.ENODATA, errno.EACCES):

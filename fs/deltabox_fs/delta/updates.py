@@ -203,7 +203,8 @@ class Update:
             and old.is_dir
             and version.kind is Kind.DIRECTORY
         ):
-            editor.amend(path, old, mode=TYPE_BITS[Kind.DIRECTORY] | version.mode)
+            given = {} if version.xattrs is None else {"xattrs": version.xattrs}
+            editor.amend(path, old, mode=TYPE_BITS[Kind.DIRECTORY] | version.mode, **given)
             return
         if path in self._tables.roots:
             raise failure(errno.EBUSY, path)

@@ -11,7 +11,7 @@ import { empty, load } from "./states.js";
 export const paneHeader = (path, ...rest) =>
   h("header.bar", h("h2.path", { title: oneLine(path) }, oneLine(path)), rest);
 
-function remarks({ old, new: now, similarity }) {
+function remarks({ old, new: now, similarity, xattrs = [] }) {
   const either = now ?? old;
   const usual = { file: "0644", directory: "0755" }[now?.type];
   return [
@@ -22,6 +22,7 @@ function remarks({ old, new: now, similarity }) {
     old && old.type === now?.type
       ? old.mode !== now.mode && `mode ${old.mode} → ${now.mode}`
       : usual && now.mode !== usual && `mode ${now.mode}`,
+    ...xattrs.map((name) => `attribute ${name}`),
   ].filter(Boolean);
 }
 
@@ -66,7 +67,7 @@ export function showComparison(pane, diff, file, reload, whole = false) {
     else
       fill(
         body,
-        empty("file", "No lines changed", "It is empty, or only its name or mode is new."),
+        empty("file", "No lines changed", "It is empty, or only its name, mode or attributes are new."),
       );
     return [
       paneHeader(
