@@ -47,6 +47,7 @@ def test_a_change_of_only_an_attribute_is_shown_published_and_undone(
 ):
     box.sh(script(path, **values))
     assert box.json("status")["changed"] == [{"path": path}]
+    assert f"attribute user.{next(iter(values))} {verb}" in box.run("diff").stdout
     assert attributes(box, path) == {"old": "base"}
     digest = box.json("diff")["digest"]
     assert box.json("commit", "--expect", digest)["published"] == [path]
