@@ -161,3 +161,11 @@ def test_a_damaged_intent_is_set_aside_with_what_it_displaced(box):
     assert "intent is damaged" in box.run("log", status=1).stderr
     assert box.host(f"cat {box.json('repair')['rescued']}/kept/*/0") == lines()
     box.run("commit", "s", "--sync")
+
+
+def test_a_helper_that_leaves_mends_a_journal_that_was_cut_under_it(box):
+    box.sh("echo 1 > a", "s", "--view", "fuse")
+    assert box.changes("s") == {"a": "added"}
+    os.truncate(next(box.state.glob("projects/*/sessions/s/view/journal")), 50)
+    box.stop_helpers()
+    assert box.changes("s") == {"a": "added"}

@@ -55,9 +55,13 @@ def free(disk):
 
 
 @pytest.mark.parametrize(
-    "verb", [("abort", "s"), ("abort", "s", "--", "big"), ("session", "stop", "s", "--force")]
+    ("filesystem", "verb"),
+    [
+        ("tmpfs", ("abort", "s")),
+        ("ext4", ("abort", "s", "--", "big")),
+        ("ext4", ("session", "stop", "s", "--force")),
+    ],
 )
-@pytest.mark.parametrize("filesystem", ["tmpfs", "ext4"])
 def test_a_session_that_filled_the_disk_can_be_discarded(box, view, verb, filesystem):
     with tmpfs("16m") if filesystem == "tmpfs" else ext4() as made:
         disk = made if filesystem == "tmpfs" else made[0]
@@ -90,3 +94,23 @@ def test_a_moved_project_names_its_old_path_and_gets_its_work_back(box, view):
     box.sh("echo 2 >> a", "s")
     box.run("commit", "s")
     assert (box.read("a"), box.changes()) == ("1\n2\n", {"b": "added"})
+
+
+def test_a_direct_session_is_aborted_on_a_full_disk():
+    with tmpfs("16m") as disk, Box(disk) as box:
+        box.write({"a": "old\n"})
+        box.sh("echo new > a; cat /dev/zero > big || :", "s", "--view", "direct")
+        box.run("abort", "s")
+        assert (list(box.tree()), box.read("a")) == (["a"], "old\n")
+        box.run("session", "stop", "s")
+        box.run("gc")
+        assert free(disk) > 8 << 20
+
+
+def test_gc_frees_a_way_back_on_a_full_disk(view):
+    with ext4() as (disk, _), Box(disk, view=view) as box:
+        box.sh("head -c 8M /dev/zero > big", "s")
+        assert box.json("abort", "s")["checkpoint"]
+        box.host("cat /dev/zero > ../rest || :")
+        assert box.json("gc")["checkpoints"] == 1
+        assert free(disk) > 7 << 20

@@ -119,6 +119,11 @@ class Journal:
         st = os.stat(self._path)
         return st.st_size == self.size and st.st_ino == os.fstat(self._fd).st_ino
 
+    def was_cut(self) -> bool:
+        """Whether the file has become shorter than this process made it."""
+        st = os.fstat(self._fd)
+        return st.st_size < self.size and os.path.samestat(st, os.stat(self._path))
+
     def sync(self) -> None:
         os.fsync(self._fd)
 

@@ -39,9 +39,12 @@ def salvage(config: ViewConfig, baseline: int, rescued: bytes) -> Iterator[str]:
     with closing(Delta(config)) as delta:
         data, tables = delta.store.data, delta.store.tables
         if lost_records:
-            for name in os.listdir(data.directory):
-                if name.isdigit() and int(name) not in data.references:
-                    set_aside(data.path(int(name)), rescued + b"/unnamed/" + name)
+            unnamed = sorted(set(_ids(data)) - data.references.keys())
+            for data_id in unnamed:
+                set_aside(data.path(data_id), b"%s/unnamed/%d" % (rescued, data_id))
+            if unnamed:
+                where = os.fsdecode(rescued + b"/unnamed")
+                yield f"the stored files whose names are lost are in {where}, oldest first"
         for path, entry in list(tables.entries.items()):
             if entry.kept and not delta.changed.has_base(entry):
                 with delta.store.transaction():
@@ -67,11 +70,14 @@ def _rebuild_journal(config: ViewConfig, baseline: int, rescued: bytes) -> None:
         rows.update(decode(plain))
         if mark and mark[0] == "checksums":
             checksums += mark[1]
-    ids = [int(name) for name in os.listdir(data.directory) if name.isdigit()]
+    ids = _ids(data)
     next_id = max(next_id, max(ids, default=0) + 1)
     meta = rows[META]
     assert isinstance(meta, Meta)
-    rows[META] = meta._replace(frozen=tuple(each for each in meta.frozen if each[1] in ids))
+    rows[META] = meta._replace(
+        frozen=tuple(each for each in meta.frozen if each[1] in ids),
+        pins=tuple(pin for pin in meta.pins if pin.copy in ids),
+    )
     kept = _consistent(rows, (b"", *config.outside_roots))
     if os.path.exists(path):
         os.makedirs(rescued, 0o700, exist_ok=True)
@@ -79,6 +85,10 @@ def _rebuild_journal(config: ViewConfig, baseline: int, rescued: bytes) -> None:
             copy.write(old.read())
     frame = ((next_id, next_id, absorbed, 0), encode(kept), ("checksums", checksums))
     journal.replace(path, frame, durable=True)
+
+
+def _ids(data: Data) -> list[int]:
+    return [int(name) for name in os.listdir(data.directory) if name.isdigit()]
 
 
 def _consistent(rows: Rows, roots: tuple[bytes, ...]) -> Rows:

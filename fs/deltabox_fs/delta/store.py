@@ -183,6 +183,11 @@ class Store:
         frame = ((self.next_id, self.next_id, 0, 0), encode(rows), ("checksums", self._checksums()))
         journal.replace(directory + b"/journal", frame, durable=False)
 
+    def mend_journal(self) -> None:
+        """Write the journal anew from memory, if it was cut short while this process had it."""
+        if self.journal.was_cut():
+            self._compact()
+
     def close(self) -> None:
         self.data.close()
         self.journal.close()
@@ -271,10 +276,13 @@ class Store:
         current += sum(len(undo) + 1 for _, undo in self._checkpoints)
         if self._rows_written - current < max(COMPACT_AFTER_ROWS, current):
             return
+        with suppress(OSError):  # on a full disk the long journal serves just as well
+            self._compact()
+        self._rows_written = current
+
+    def _compact(self) -> None:
         checkpoints = [(name, encode(undo)) for name, undo in self._checkpoints]
         frame = (self._counters(), encode(self.tables.stored_rows()), ("all", checkpoints))
-        with suppress(OSError):  # on a full disk the long journal serves just as well
-            self.journal.compact(frame)
-            checksums, self.checksums, self.verified = self._checksums(), {}, {}
-            self.save_checksums(checksums)
-        self._rows_written = current
+        self.journal.compact(frame)
+        checksums, self.checksums, self.verified = self._checksums(), {}, {}
+        self.save_checksums(checksums)

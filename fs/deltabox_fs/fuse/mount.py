@@ -8,6 +8,7 @@ from typing import TypeVar
 import trio
 
 from deltabox_fs import frozen
+from deltabox_fs.delta import checksums
 from deltabox_fs.delta.delta import Delta
 from deltabox_fs.delta.paths import join, within
 from deltabox_fs.delta.records import Entry, Inode, Rows
@@ -38,6 +39,7 @@ class Mount:
         self.bindings = Bindings(delta, nodes, watches, self.handover)
         self.sealers = 0  # clients that may still be reading sealed data files
         self.has_chores = trio.Event()
+        self.has_unchecked = trio.Event()  # files that await their checksums
         self._events = b""  # kept until a turn has dealt with them
         self._touched: set[bytes] = set()
         self._superseded: Rows | None = None  # gathered during a control call
@@ -61,6 +63,8 @@ class Mount:
         )
         result = self.turn(lambda: self._control(work, carried=settled - put - reverted))
         self.bindings.displaced.note_changes(put - settled - reverted)
+        if put:
+            self.has_unchecked.set()
         return result
 
     def put_back(self, node_id: int) -> None:
@@ -73,10 +77,20 @@ class Mount:
         bindings.named_again(node_id, path)
 
     def touched(self) -> list[bytes]:
-        self.turn(self.delta.contents.finish_writes)
+        if self.record_checksums():
+            self.has_unchecked.set()
         self.delta.snapshot.sightings.save()
         touched, self._touched = self._touched, set()
         return sorted(touched)
+
+    def record_checksums(self) -> bool:
+        """Finish the writes so far, and checksum some of their files. True if more are left."""
+
+        def work() -> bool:
+            self.delta.contents.finish_writes()
+            return checksums.record(self.delta.store)
+
+        return self.turn(work)
 
     def take_in_outside_edits(self, *, poll: bool) -> None:
         """With `poll`, also look over the directories that have no watch."""

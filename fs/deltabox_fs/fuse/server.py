@@ -17,6 +17,7 @@ from deltabox_fs.view import ViewConfig
 
 _EVENT_BATCH_SECONDS = 0.02  # a busy host must not cost one turn per event
 _REAP_PER_STEP = 100
+_CHECKSUM_PAUSE_SECONDS = 0.05  # between steps, each of which holds up the commands
 _GIT_POLL_SECONDS = 0.1
 
 
@@ -62,6 +63,7 @@ class Server:
                 nursery.start_soon(self._accept, mount, listener, nursery)
                 nursery.start_soon(self._follow_outside_edits, mount)
                 nursery.start_soon(self._do_chores, mount)
+                nursery.start_soon(self._record_checksums, mount)
                 if front is not None:
                     nursery.start_soon(self._absorb_when_quiet, mount, front, nursery.cancel_scope)
                 task_status.started()
@@ -141,6 +143,15 @@ class Server:
                 with suppress(OSError):
                     mount.take_in_outside_edits(poll=False)
 
+    async def _record_checksums(self, mount: Mount) -> None:
+        while True:
+            await mount.has_unchecked.wait()
+            mount.has_unchecked = trio.Event()
+            await trio.sleep(_CHECKSUM_PAUSE_SECONDS)
+            with suppress(OSError):
+                if mount.record_checksums():
+                    mount.has_unchecked.set()
+
     async def _absorb_when_quiet(
         self, mount: Mount, front: Front, serving: trio.CancelScope
     ) -> None:
@@ -155,7 +166,8 @@ class Server:
 def _put_in_order(mount: Mount) -> None:
     """Spare the next load a recovery. It does no harm if this fails."""
     with suppress(OSError):
-        mount.turn(mount.delta.contents.finish_writes)
+        mount.record_checksums()
+        mount.turn(mount.delta.store.mend_journal)
 
 
 async def _acquire(lock: int) -> None:
