@@ -32,7 +32,7 @@ _FRAME, _STAMP = struct.Struct("<III"), struct.Struct("<Qqqq")
 _INDEX, _JOURNAL = b"deltabox index 2\n", b"deltabox journal 2\n"
 _CHECKSUM = r'"checksum":\d+'
 _DESCRIBED = re.compile(r"project/|.*/view/trees/")
-_PASSING = re.compile(r"state/(servers|reserve)|.*/(sandbox|tmp/)|.*\.lock$")
+_PASSING = re.compile(r"state/(servers|reserve)|.*/(sandbox|tmp/|trash/)|.*\.lock$")
 
 
 def stored(suffix=""):
@@ -155,8 +155,8 @@ def _stamp(st):
 def capture(top):
     entries = {}
     for where in sorted([*top.glob("project/**/*"), *top.glob("state/**/*")]):
-        path, st = str(where.relative_to(top)), where.lstat()
-        if _PASSING.match(path) or stat.S_ISSOCK(st.st_mode):
+        path = str(where.relative_to(top))
+        if _PASSING.match(path) or stat.S_ISSOCK((st := where.lstat()).st_mode):
             continue
         mtime = 0 if stat.S_ISDIR(st.st_mode) else st.st_mtime_ns
         stamp = _stamp(st) if mtime and _DESCRIBED.match(path) else None

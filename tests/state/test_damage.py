@@ -44,6 +44,7 @@ def work(box, view):
     if view != "direct":
         box.run("run", "--commit", "--", "sed", "-i", "9s/.*/theirs/", "merged")
     box.run("history")
+    box.run("gc")  # or the trash is being emptied meanwhile
     box.stop_helpers()
 
 
@@ -136,9 +137,7 @@ def test_only_the_damaged_one_of_the_pending_files_is_dropped(box):
     flip(next(file for file in data if file.read_text() == "new file\n"))
     assert "the session's new, and fails its checksum" in box.run("commit", "s", status=1).stderr
     assert "its change to new was dropped" in box.run("repair").stdout
-    assert box.json("commit", "s", "--sync")["published"] == [
-        {"path": p} for p in ("edited", "merged")
-    ]
+    assert box.json("commit", "s", "--sync")["published"] == ["edited", "merged"]
 
 
 def test_a_clone_that_lost_its_index_hands_over_its_files(box):
