@@ -11,7 +11,7 @@ from deltabox.publish.changeset import (
     is_only_litter,
     with_digests,
 )
-from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.git.locate import inside_roots, is_git_path
 from deltabox.publish.kinds import is_directory
 from deltabox.publish.log import Log
 from deltabox.publish.paths import enclosing
@@ -164,12 +164,12 @@ class _State:
         else:
             found = checkpoints.named(workspace.paths, reference)
             self.baseline, touched = found.baseline, workspace.view.changes_at(found.id)
-        roots = set(paths or [b""])
+        roots, inside = set(paths or [b""]), inside_roots(workspace.root)
         self.changes = {
             change.path: change
             for change in touched
             if enclosing(change.path, roots) is not None
-            and not is_git_path(change.path)
+            and not is_git_path(change.path, inside)
             and not is_only_litter(workspace, change)
         }
 

@@ -200,3 +200,11 @@ def test_a_repository_that_is_removed_takes_its_hooks_along(box):
     box.sh("rm -r store in")
     assert held_back(box.json("commit")) == []
     assert sorted(box.tree()) == ["a", "b", "c"]
+
+
+@one_view
+def test_a_sample_that_a_hook_links_to_is_a_hook(box):
+    box.host(HOOK_FUNCTION + "cd .git/hooks; hook x.sample; ln -s x.sample pre-commit")
+    box.sh(script(box, ".git/hooks/x.sample"), "S")
+    assert held_back(box.json("commit", "S")) == [(".git", "git_hook")]
+    assert not ran(box, COMMIT)

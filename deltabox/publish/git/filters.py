@@ -131,7 +131,8 @@ class Filters:
 
     def _assigned(self, top: bytes, names: list[bytes], local: bytes | None) -> list[bytes]:
         """Each file's `filter` attribute, as git reads the session's attribute files."""
-        git = ScratchGit(self._new_path(), self._delta.object_format)
+        project = self._delta.layout.places.project
+        git = ScratchGit(project, self._new_path(), self._delta.object_format)
         for directory in b"/info", b"/tree":
             os.mkdir(git.directory + directory)
         git.write(b"info/attributes", local or b"")

@@ -41,6 +41,10 @@ def held_back(project: bytes, changes: ChangeSet) -> dict[bytes, Held]:
                 if use:
                     detail = f"its commits or its index change {printable(path)}, and {use.detail}"
                     uses.setdefault(root, Use(use.reason, detail))
+    for root, path in changes.git.plain_files():  # such as a sample that a hook links to
+        if use := guard.uses.files.get(fold(path)):
+            detail = f"it changes {printable(path)}, and {use.detail}"
+            uses.setdefault(root, Use(use.reason, detail))
     return {path: Held(path, use.reason, use.detail + _ALLOW) for path, use in sorted(uses.items())}
 
 

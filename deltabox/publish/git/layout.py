@@ -1,18 +1,18 @@
 """What each path in a git directory is, and which repository it belongs to.
 
-A *root* is a `.git` in the project, or an outside root. It is the *common* directory of one
-repository, and can hold those of submodules. A repository has one *private* directory for each of
-its work trees: the common one itself, and each `worktrees/NAME`.
+A *root* is a `.git` in the project, or what one leads to, inside the project or outside. It is the
+*common* directory of one repository, and can hold those of submodules. A repository has one
+*private* directory for each of its work trees: the common one itself, and each `worktrees/NAME`.
 """
 
 import re
 from enum import Enum, auto
 
 from deltabox.publish.git.config import Config
-from deltabox.publish.git.locate import MAX_POINTER_BYTES, git_root, gitfile_target, is_git_path
+from deltabox.publish.git.locate import MAX_POINTER_BYTES, git_root, gitfile_target
 from deltabox.publish.git.pointers import Places
 from deltabox.publish.git.sides import Side
-from deltabox.publish.paths import ancestors, parent
+from deltabox.publish.paths import ancestors, enclosing, parent
 from deltabox_fs.delta.paths import within
 from deltabox_fs.version import Kind
 
@@ -104,7 +104,7 @@ class Layout:
     def root_of(self, path: bytes) -> bytes | None:
         if path.startswith(b"/"):
             return next((root for root in self.places.outside if within(path, root)), None)
-        return git_root(path)
+        return enclosing(path, self.places.inside) or git_root(path)
 
     def common_of(self, root: bytes, path: bytes) -> bytes:
         """A submodule's name can hold slashes, so its directory is known by its HEAD."""
@@ -134,7 +134,7 @@ class Layout:
 
     def is_ours(self, private: bytes) -> bool:
         """Whether the work tree of this private directory lies in the project."""
-        if private == self.places.own or git_root(private) == private:
+        if private == self.places.own or self.root_of(private) == private:
             return not private.startswith(b"/") or private == self.places.own
         if private in self._holders:
             return self.is_ours(self._holders[private])
@@ -179,14 +179,18 @@ class Layout:
 
     def is_git_directory(self, path: bytes) -> bool:
         """Whether the session has a git directory here, in which only vetted files can land."""
-        root = self.root_of(path) if is_git_path(path) else None
+        root = self.root_of(path)
         if root is None or not self.ours.is_directory(root):
             return False
-        if not root.startswith(b"/") and root.rpartition(b"/")[2] != b".git":
+        if self.is_alias(root):
             return False
         head = path + b"/HEAD"
         role = self.role(self.common_of(root, head), head)
         return role == (Role.HEAD, path) and self.ours.look(head) is not None
+
+    def is_alias(self, root: bytes) -> bool:
+        """Whether it is a root only as some filesystem takes its name for `.git`."""
+        return git_root(root) == root and root.rpartition(b"/")[2] != b".git"
 
     def _has_head(self, directory: bytes) -> bool:
         return any(side.look(directory + b"/HEAD") for side in (self.ours, self.base))

@@ -58,6 +58,7 @@ class Objects:
 
     def __init__(self, delta: Delta, new_directory: Callable[[], bytes]) -> None:
         self._delta, self._new_directory = delta, new_directory
+        self._project = delta.layout.places.project
         self.staged: dict[bytes, Version] = {}  # by path in the project, each pack before its index
         self.lost: set[bytes] = set()  # named by a reflog, and pruned since
         self.cut_at: set[bytes] = set(delta.shallow[1] - delta.shallow[0])
@@ -151,7 +152,7 @@ class Objects:
         self.cut_at -= present
         tips = ((needed | logged | deepened) & types.keys()) - (blobs & present)
         revisions = _range(tips, known & types.keys())
-        checked = ScratchGit(self._new_directory(), delta.object_format)
+        checked = ScratchGit(self._project, self._new_directory(), delta.object_format)
         shallow = set((project.read(delta.common + b"/shallow") or b"").split())
         _set_shallow(checked, shallow - deepened | self.cut_at)
         self._transfer(revisions, checked)
@@ -183,7 +184,9 @@ class Objects:
     def _in_project(self, ids: set[bytes]) -> set[bytes]:
         if not ids or not self._project_stores:
             return set()
-        git = ScratchGit(self._new_directory(), self._delta.object_format, self._project_stores)
+        git = ScratchGit(
+            self._project, self._new_directory(), self._delta.object_format, self._project_stores
+        )
         return set(git.types(ids))
 
     def _transfer(self, revisions: bytes, checked: ScratchGit) -> None:
@@ -221,7 +224,9 @@ class Objects:
     def _session(self) -> ScratchGit:
         """A git that sees the project's objects and the session's."""
         delta = self._delta
-        git = ScratchGit(self._new_directory(), delta.object_format, self._project_stores)
+        git = ScratchGit(
+            self._project, self._new_directory(), delta.object_format, self._project_stores
+        )
         store = delta.common + b"/objects/"
         for path, _, now, _, _ in delta.objects:
             if now and now.kind is Kind.FILE and now.source and path.startswith(store):

@@ -1,7 +1,7 @@
 """The files by which a work tree and its git directory name each other."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from deltabox.publish.git.locate import git_dirs, outside_roots
 from deltabox_fs.delta.paths import within
@@ -15,8 +15,11 @@ class Places:
     `view_roots` says where commands see each root, if that is not at the root's own path.
     """
 
-    def __init__(self, project: bytes, view_roots: Mapping[bytes, bytes]) -> None:
+    def __init__(
+        self, project: bytes, view_roots: Mapping[bytes, bytes], inside: Collection[bytes] = ()
+    ) -> None:
         self.project = project
+        self.inside = inside  # the roots in the project that are not named `.git`
         self._aliases = [(seen, self.absolute(root)) for root, seen in view_roots.items()]
         dirs = git_dirs(project)
         self.own = dirs and self.in_view(dirs.private)  # has the project's HEAD and index

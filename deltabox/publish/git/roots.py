@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from deltabox.publish.git.delta import Delta
 from deltabox.publish.git.layout import Layout
-from deltabox.publish.git.locate import gitfile_target
+from deltabox.publish.git.locate import gitfile_target, inside_roots
 from deltabox.publish.git.pointers import Places, written_version
 from deltabox.publish.git.report import Held
 from deltabox.publish.git.sides import Side, Unsupported
@@ -53,12 +53,14 @@ class Roots:
 
     def _sort(self, path: bytes, changes: list[Change]) -> None:
         base, ours = self.layout.base, self.layout.ours
-        own = path.startswith(b"/") or (path == b".git" and self.layout.places.own is not None)
-        if ours.look(path) is None and not own:
+        places = self.layout.places
+        own = path.startswith(b"/") or (path == b".git" and places.own is not None)
+        own = own or path in inside_roots(places.project)
+        if not own and self.layout.is_alias(path) and (ours.look(path) or self._doubles(path)):
+            self._hold(path, "some filesystems take this name for .git")
+        elif ours.look(path) is None and not own:
             self.files += changes
             self.removed.append(path)
-        elif not own and os.path.basename(path) != b".git":
-            self._hold(path, "some filesystems take this name for .git")
         elif own and not (base.is_directory(path) and ours.is_directory(path)):
             if self.layout.leads_to(path, ours) != self.layout.places.own:
                 self._hold(path, "a commit never removes or replaces the project's own repository")
@@ -74,6 +76,14 @@ class Roots:
             except Unsupported as problem:
                 root.deltas, root.removals, root.problem = [], [], str(problem)
             self.files += root.removals
+
+    def _doubles(self, path: bytes) -> bool:
+        """Whether the project's disk does take this alias for the `.git` beside it."""
+        alias = self.layout.places.absolute(path)
+        try:
+            return os.path.samestat(os.lstat(alias), os.lstat(os.path.dirname(alias) + b"/.git"))
+        except OSError:
+            return False
 
     def _read(self, root: Root) -> None:
         layout = self.layout

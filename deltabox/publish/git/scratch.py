@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
+from deltabox.policy.host import git_program
 from deltabox.publish.git.sides import Unsupported
 from deltabox.text import printable
 
@@ -28,7 +29,10 @@ allow = never
 
 
 class ScratchGit:
-    def __init__(self, directory: bytes, object_format: str, stores: Sequence[bytes] = ()) -> None:
+    def __init__(
+        self, project: bytes, directory: bytes, object_format: str, stores: Sequence[bytes] = ()
+    ) -> None:
+        self._program = git_program(project)
         self.directory = directory
         self.objects = directory + b"/objects"
         for name in b"", b"/refs", b"/objects", b"/objects/info", b"/objects/pack":
@@ -60,7 +64,7 @@ class ScratchGit:
         import subprocess
 
         environment = {
-            "PATH": os.pathsep.join(filter(os.path.isabs, os.get_exec_path())),
+            "PATH": os.defpath,
             "GIT_DIR": ".",
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_ATTR_NOSYSTEM": "1",
@@ -69,7 +73,7 @@ class ScratchGit:
         with ExitStack() as files:
             try:
                 done = subprocess.run(
-                    ["git", *arguments],
+                    [self._program, *arguments],
                     cwd=self.directory,
                     env=environment,
                     input=None if source else text,

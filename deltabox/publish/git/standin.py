@@ -31,7 +31,7 @@ def stand_in(
             if dirs := git_dirs(os.path.join(tree.root, top)):
                 where = os.path.join(os.fsencode(directory), os.urandom(6).hex().encode())
                 name, before = path[len(top) :].lstrip(b"/"), since_ns - _CLOCK_TICK_NS
-                return _blob(Side.of_project(tree), dirs, name, before, where)
+                return _blob(tree, dirs, name, before, where)
     except (Unsupported, Stale):
         pass
     finally:
@@ -39,11 +39,12 @@ def stand_in(
     return None
 
 
-def _blob(side: Side, dirs: GitDirs, name: bytes, before: int, where: bytes) -> Version | None:
+def _blob(tree: Tree, dirs: GitDirs, name: bytes, before: int, where: bytes) -> Version | None:
+    side = Side.of_project(tree)
     object_format = Config(side.read(dirs.common + b"/config")).object_format
     index = Index.read(side, dirs.private, object_format)
     entries = [Entry.of(raw, object_format) for raw in index.entries.get(name, ())]
-    git = ScratchGit(where, object_format, [dirs.common + b"/objects"])
+    git = ScratchGit(tree.root, where, object_format, [dirs.common + b"/objects"])
     entry = entries[0] if len(entries) == 1 and entries[0].needs_object else None
     if entry and (index.mtime_ns < before or 0 < entry.ctime_ns < before):
         mode, blob_id, size = entry.mode, entry.id, entry.size

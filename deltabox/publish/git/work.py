@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 from deltabox.faults import point
 from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.git.report import GitChange, GitPlan
+from deltabox.publish.git.separate import separate_roots
 from deltabox.publish.paths import ancestors, enclosing, parent
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.frozen import tokens
@@ -28,7 +29,7 @@ _NOT_SYNCED = GitPlan(notes=("git was not synced: a command was using it",))
 
 
 class GitWork:
-    """A context manager. With no change in a git directory it reads and imports nothing.
+    """A context manager. With no change in a git directory it reads no git state.
 
     `view_roots` says where commands see each root, if that is not at the root's own path.
     With `paths`, it deals only with the repositories whose work trees lie at or below them.
@@ -55,8 +56,9 @@ class GitWork:
         self._changes: list[Change] = []
         # What is published as any other file is. That includes a nested repository's removal.
         self.files: list[Change] = []
+        self._inside = separate_roots(os.fsencode(project.root), changes, view_roots)
         for change in changes:
-            (self._changes if is_git_path(change.path) else self.files).append(change)
+            (self._changes if is_git_path(change.path, self._inside) else self.files).append(change)
         if self._changes:
             try:
                 self._read()
@@ -133,6 +135,12 @@ class GitWork:
                 for private, checkout in delta.checkouts.items():
                     yield root.path, private, checkout.staged
 
+    def plain_files(self) -> Iterator[tuple[bytes, bytes]]:
+        """Each file in a git directory that would be published as mere data, after its root."""
+        for root in self._roots:
+            for delta in root.deltas:
+                yield from ((root.path, change.path) for change, hold in delta.files if not hold)
+
     def prepare(self, staging: "Staging") -> None:
         """Stage objects, before locking. Raises ConflictError in an unfinished merge or rebase."""
         if self._publisher:
@@ -193,7 +201,7 @@ class GitWork:
         from deltabox.publish.git.publisher import Publisher
         from deltabox.publish.git.roots import Roots
 
-        places = Places(os.fsencode(self._project.root), self._view_roots)
+        places = Places(os.fsencode(self._project.root), self._view_roots, self._inside)
         roots = Roots(self._view, places, self._changes, self._new_path)
         self._removed = roots.removed
         self._busy = {root.path for root in roots.roots}

@@ -23,6 +23,7 @@ def check_out(
         file.write(b"gitdir: %s\n" % private)
     kept = (b"GIT_CONFIG_GLOBAL", b"GIT_CONFIG_SYSTEM", b"GIT_CONFIG_NOSYSTEM")
     environment = {k: v for k, v in os.environb.items() if not k.startswith(b"GIT_") or k in kept}
+    environment.pop(b"PYTHONPATH", None)  # a filter would import from it
     search = map(os.path.realpath, filter(os.path.isabs, map(os.fsencode, os.get_exec_path())))
     environment[b"PATH"] = b":".join(p for p in search if not (p + b"/").startswith(project + b"/"))
     environment |= {b"GIT_INDEX_FILE": index, b"GIT_TERMINAL_PROMPT": b"0"}
