@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from deltabox.policy.model import Policy, session_policy
 from deltabox.policy.rules import PathRules
+from deltabox.publish.git.locate import inside_roots
 from deltabox.publish.log import Log
 from deltabox.runtime.facts import load_facts
 from deltabox.state.layout import SessionPaths
@@ -23,6 +24,7 @@ def view_config(
         publications=Log(session.project),
         rules=PathRules(policy, session.project, session),
         max_storage_bytes=policy.max_storage_bytes,
+        inside_roots=inside_roots(os.fsencode(session.project.root)),
         ignored=lambda view: _ignored(view, os.fsencode(session.project.root)),
     )
 

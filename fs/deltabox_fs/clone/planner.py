@@ -37,7 +37,7 @@ class Planner:
     def pinned(self, path: bytes) -> bool:
         if self.snapshot is None:
             return True
-        git = frozen_by(path, self._config.outside_roots)
+        git = frozen_by(path, self._config.git_roots)
         return git is not None and (git.startswith(b"/") or is_directory(self._origin.get(git)))
 
     def fast_forward(self, but: set[bytes]) -> list[bytes]:
@@ -48,7 +48,7 @@ class Planner:
         paths = [path for path in self._origin.differences(theirs) if path not in but]
 
         def stays_frozen(path: bytes) -> bool:
-            git = git_directory(path, self._config.outside_roots) or b""
+            git = git_directory(path, self._config.git_roots) or b""
             return self.pinned(path) and (git.startswith(b"/") or is_directory(theirs.get(git)))
 
         free = [path for path in paths if not self.draft.changed(path) and not stays_frozen(path)]
@@ -161,7 +161,7 @@ class Planner:
 
     def _keep_from_draft(self, path: bytes, base: Entry) -> None:
         """Keep a base that the draft holds at `path`, if it is pinned or cheap."""
-        roots = self._config.outside_roots
+        roots = self._config.git_roots
         needed = self.snapshot is None or frozen_by(path, roots) is not None
         cheap = base.size <= SMALL_BYTES and worth_keeping(path, roots)
         if not base.is_file or not (needed or cheap) or self._store.holds(base):
@@ -219,7 +219,7 @@ class Planner:
         return idle and not self.snapshot.has_directory(path)
 
     def _thaw(self, git: bytes) -> None:
-        draft, roots = self.draft, self._config.outside_roots
+        draft, roots = self.draft, self._config.git_roots
         paths = set(draft.index.seen.differences(draft.now, git))
         if self.snapshot is not None:
             paths.update(self._origin.differences(self.snapshot.listing, git))
