@@ -146,6 +146,13 @@ def test_a_save_shows_beside_a_move_and_after_its_return(repo):
     assert repo.sh("cat a") == "saved\n"
 
 
+def test_a_move_away_and_back_leaves_a_file_as_it_was(repo):
+    identify = "stat -c '%i %.9Y' a old/deep/o"
+    before = repo.sh(f"touch mine; {identify}")
+    repo.host("git switch -q feat; git switch -q main")
+    assert repo.sh(identify) == before
+
+
 def test_a_move_that_is_half_done_does_not_show(repo):
     before = repo.host(LOOK)
     repo.sh("true", "early")

@@ -75,6 +75,11 @@ class GitMoves:
         if path and (place := self._stirred_tree(path.rpartition(b"/")[0], path)):
             with suppress(PermissionError):
                 self._judge(path, live, *place)
+                # A git that has ended since the look has left no sign of what that look found.
+                if path not in self.held and not place[0].is_at_rest():
+                    now = self._look(path)
+                    if (now and now.stamp) != stamp:
+                        self._judge(path, now, *place)
             if path in self.held or (live is not None and live.kind is not Kind.DIRECTORY):
                 self._judged[path] = stamp
         return path in self.held
@@ -178,7 +183,8 @@ class GitMoves:
             return True
         if tree.new.get(inner) is None or tree.has_lost_its_stash():
             return True
-        self._sightings.note(path, -time.time_ns())
+        if self._look(path) is None and not busy_since(tree.pin.private):
+            self._sightings.note(path, -time.time_ns())
         return False
 
     def _missed_ns(self, path: bytes, old: "Tracked") -> int:

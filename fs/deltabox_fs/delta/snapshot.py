@@ -85,7 +85,7 @@ class Snapshot:
             if self.published.is_current():
                 break
         unsure = {name for name in names if self.may_be_hidden(name)}
-        unsure.update(self.published.below.get(path, ()), self.held_names(path))
+        unsure.update(self.published.below.get(path, ()), self.moves.suspects(path))
         return (names - unsure) | {name for name in unsure if self.look(join(path, name))}
 
     def held_names(self, directory: bytes) -> set[bytes]:

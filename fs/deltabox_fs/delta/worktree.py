@@ -163,9 +163,11 @@ class WorkTree:
     def written_by_git(self, path: bytes, version: Version) -> bool:
         """Whether an idle git, rather than a person, has made this new file or symlink."""
         old, new = self.old.get(path), self.new.get(path)
-        if _meaning(old) == _meaning(new):
-            return self._is_restored(version, old)
         moved = self._head_moved_ns()
+        if _meaning(old) == _meaning(new):
+            # After a move away and back, the file keeps the inode number and times that it had.
+            is_clean = new and version.stamp and new.stamp[2:] == version.stamp[2:]
+            return moved is not None if is_clean else self._is_restored(version, old)
         if moved is not None and version.mtime_ns >= moved:
             return True
         return new is not None and not (new.id and self._was_added(new.id, version.mtime_ns))
