@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 from deltabox.publish.changeset import (
+    Capture,
     ChangeSet,
     collect,
     empty_digest,
@@ -22,6 +23,7 @@ from deltabox.review.compare import Ignored, compare
 from deltabox.sdk.diff import Diff
 from deltabox.sdk.handle import Handle
 from deltabox.sdk.results import RunningCommand, State, Status
+from deltabox.sdk.steady import steadily, steady_diff
 from deltabox.session import checkpoints
 from deltabox.session.access import working
 from deltabox.session.names import NoSessionError
@@ -42,9 +44,7 @@ def status(handle: Handle) -> Status:
             policy = session_policy(paths)
             running = control.running(paths)
             state: State = "running" if running else "idle"
-            with collect(workspace) as found:
-                changed = tuple(os.fsdecode(change.path or b".") for change in found.changes)
-                git_changes = len(found.git.changes())
+            changed, git_changes = steadily(workspace, _outline)
             return Status(
                 paths.name,
                 paths.project.root,
@@ -75,23 +75,22 @@ def status(handle: Handle) -> Status:
     return Status(paths.name, paths.project.root, baseline=head)
 
 
+def _outline(workspace: Workspace, capture: Capture) -> tuple[tuple[str, ...], int]:
+    with collect(workspace, capture=capture) as found:
+        changed = tuple(os.fsdecode(change.path or b".") for change in found.changes)
+        return changed, len(found.git.changes())
+
+
 def pending_diff(handle: Handle, paths: Sequence[bytes], *, finds_ignored: bool = True) -> Diff:
     """`finds_ignored` costs a look at each directory's rules, and gives `ignored_directory`."""
-    try:
-        with handle.reading() as workspace, collect(workspace, paths) as found:
-            ignored = _ignored(workspace, found) if finds_ignored else None
-            if not (found.changes and workspace.running()):
-                return Diff(_diff_of(workspace, found, ignored))
-            from deltabox.sdk.incoming import Incoming
-            from deltabox.sdk.steady import SteadyDiff, steadied
 
-            with ExitStack() as on_failure:
-                copies = on_failure.enter_context(Incoming(workspace.project))
-                diff = SteadyDiff(
-                    _diff_of(workspace, steadied(found, copies), ignored), workspace.root, copies
-                )
-                on_failure.pop_all()
-                return Diff(diff)
+    def make(workspace: Workspace, capture: Capture) -> model.Diff:
+        with collect(workspace, paths, capture=capture) as found:
+            return _diff_of(workspace, found, _ignored(workspace, found) if finds_ignored else None)
+
+    try:
+        with handle.reading() as workspace:
+            return Diff(steady_diff(workspace, make))
     except NoSessionError:
         if not handle.is_default:
             raise
@@ -135,7 +134,7 @@ def diff_between(
     """From a checkpoint (None: the bases of `until`'s changes) to another (None: now)."""
     from deltabox.publish.git.guard import Guard
 
-    with handle.reading(start_default=True) as workspace:
+    def make(workspace: Workspace, capture: Capture) -> model.Diff:
         new = _State(workspace, until, paths)
         if since is None:
             changes = list(new.changes.values())
@@ -145,11 +144,14 @@ def diff_between(
             changes = [
                 Change(path, old.look(path, new), new.look(path, old), 0) for path in touched
             ]
-        pairs = [with_digests(workspace, each)[:3] for each in changes if each.base != each.now]
+        pairs = [with_digests(workspace, c, capture)[:3] for c in changes if c.base != c.now]
         held = dict.fromkeys(
             Guard(workspace.root, {path: new for path, _, new in pairs}).held(), ""
         )
-        return Diff(compare(pairs, ignored=_ignored(workspace), held=held, project=workspace.root))
+        return compare(pairs, ignored=_ignored(workspace), held=held, project=workspace.root)
+
+    with handle.reading(start_default=True) as workspace:
+        return Diff(steady_diff(workspace, make))
 
 
 class _State:

@@ -1,21 +1,32 @@
-"""A diff that shows what its digest names, while commands go on writing.
+"""Reading a session's changes while its commands go on renaming, removing and rewriting files.
 
-A diff reads content only when it is shown. So the files that are likeliest to be written again,
-the most recently written, are copied aside for as long as the diff is in use.
+A diff reads content only when it is shown, so each changed file is copied aside as it is digested.
 """
 
+import errno
 import os
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any, TypeVar, cast
 from weakref import finalize
 
-from deltabox.publish.changeset import ChangeSet
+from deltabox.publish.changeset import Capture, retrying
+from deltabox.publish.workspace import Workspace
 from deltabox.review.model import Diff
 from deltabox.sdk.incoming import Incoming, pieces
-from deltabox_fs.content import digested
-from deltabox_fs.version import Hold, Stale, open_version
+from deltabox.state.record import load_record
+from deltabox_fs.content import digested, with_xattrs
+from deltabox_fs.version import Hold, Stale, Version, check_unchanged, open_version
+from deltabox_fs.view import Change, View
 
-MAX_FILES = 256
-MAX_BYTES = 64 << 20
+# The bytes that are copied while a command runs, and in case one starts before the diff is shown.
+BUSY_BYTES, IDLE_BYTES = 1 << 30, 1 << 20
+_COST_OF_A_FILE = 16 << 10
+_EXACT_LISTINGS = 6  # after that many, a file that vanishes before it is read counts as removed
+_SETTLING_SECONDS = 0.25
+
+T = TypeVar("T")
 
 
 class SteadyDiff(Diff):
@@ -26,17 +37,94 @@ class SteadyDiff(Diff):
         finalize(self, copies.close)
 
 
-def steadied(found: ChangeSet, copies: Incoming) -> ChangeSet:
-    """The change set, with its newest files as they are now, and read from `copies`."""
-    changes = {change.path: change for change in found.changes}
-    files = [(change.now, path) for path, change in changes.items() if change.now]
-    files = sorted((each for each in files if each[0].source), key=lambda each: -each[0].mtime_ns)
-    room = MAX_BYTES
-    for version, path in files[:MAX_FILES]:
-        with suppress(Stale, OSError), open_version(version._replace(hold=Hold.STABLE)) as file:
-            size = os.fstat(file.fileno()).st_size
-            if size <= room:
-                room -= size
-                copy = digested(copies.add(pieces(file, size), version.mode))
-                changes[path] = changes[path]._replace(now=copy)
-    return found._replace(changes=tuple(changes.values()))
+def steady_diff(workspace: Workspace, make: Callable[[Workspace, Capture], Diff]) -> Diff:
+    reader = _Reader(workspace, copying=True)
+    try:
+        diff = reader.run(make)
+    except BaseException:
+        if reader.copies is not None:
+            reader.copies.close()
+        raise
+    return diff if reader.copies is None else SteadyDiff(diff, workspace.root, reader.copies)
+
+
+def steadily(workspace: Workspace, read: Callable[[Workspace, Capture], T]) -> T:
+    """For a caller that needs no content afterwards."""
+    return _Reader(workspace, copying=False).run(read)
+
+
+class _Reader:
+    """Stands in for the view, to list its changes, and captures each file that they name."""
+
+    def __init__(self, workspace: Workspace, *, copying: bool) -> None:
+        self.copies: Incoming | None = None
+        self._workspace = workspace
+        self._is_busy = bool(workspace.running())
+        self._room = (BUSY_BYTES if self._is_busy else IDLE_BYTES) if copying else 0
+        self._listings = 0
+        self._read: dict[object, Version] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._workspace.view, name)
+
+    def run(self, read: Callable[[Workspace, Capture], T]) -> T:
+        workspace = self._workspace._replace(view=cast(View, self))
+        return retrying(lambda: read(workspace, cast(Capture, self._capture)))
+
+    def changes(self, *, seal: bool = False) -> list[Change]:
+        """A seal costs each file's next write a copy, so it waits until a first try has failed."""
+        view, is_retry = self._workspace.view, self._listings > 0
+        self._listings += 1
+        if load_record(self._workspace.paths).view == "fuse":
+            return view.changes(seal=is_retry)
+        # A walk can miss a file that is being renamed, or meet it twice.
+        changes, deadline = view.changes(), time.monotonic() + _SETTLING_SECONDS
+        while self._is_busy or is_retry:
+            earlier, changes = changes, view.changes()
+            if _outline(earlier) == _outline(changes) or time.monotonic() > deadline:
+                break
+        return changes
+
+    def _capture(self, change: Change, now: Version) -> Version | None:
+        # A rename leaves this key as it is, so each try has less to read than the one before.
+        key = now.stamp[:3] if now.stamp else (now.source, now.size, now.mtime_ns)
+        try:
+            found = self._read.get(key) or self._take(now)
+        except Stale:
+            if now.hold is Hold.LIVE or self._listings <= _EXACT_LISTINGS:
+                raise
+            return None
+        if found.source == now.source:
+            return found
+        self._read[key] = found
+        xattrs = found.xattrs if now.xattrs is None else now.xattrs
+        return found._replace(mode=now.mode, link=now.link, xattrs=xattrs)
+
+    def _take(self, now: Version) -> Version:
+        if now.size + _COST_OF_A_FILE <= self._room:
+            with suppress(_NoRoom):
+                return self._copy(now)
+        return digested(now)
+
+    def _copy(self, now: Version) -> Version:
+        now = with_xattrs(now)
+        with open_version(now) as file:
+            try:
+                self.copies = self.copies or Incoming(self._workspace.project)
+                copy = self.copies.add(pieces(file, os.fstat(file.fileno()).st_size))
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+                    raise
+                self._room = 0
+                raise _NoRoom from None
+            check_unchanged(now, file.fileno())
+        self._room -= copy.size + _COST_OF_A_FILE
+        return digested(copy._replace(mode=now.mode, mtime_ns=now.mtime_ns, xattrs=now.xattrs))
+
+
+class _NoRoom(Exception):
+    """A full disk must not keep anyone from seeing their changes."""
+
+
+def _outline(changes: list[Change]) -> list[tuple[bytes, bool]]:
+    return [(change.path, change.now is None) for change in changes]

@@ -1,0 +1,41 @@
+"""A diff beside a command that renames, removes and rewrites."""
+
+import subprocess
+import sys
+
+import pytest
+
+from deltabox import Project
+from tests.support.facilities import require_view
+
+_CHURN = """
+import itertools, os, shutil
+print(flush=True)
+for n in itertools.count():
+    os.rename(f"moving{n}", f"moving{n + 1}")
+    os.makedirs("d", exist_ok=True)
+    for name in "d/a", "d/b", "rewritten":
+        with open(name, "w") as file:
+            file.write(f"{n}\\n" * (n % 50))
+    shutil.rmtree("d")
+"""
+
+
+@pytest.mark.parametrize("view", ["fuse", "clone", "direct"])
+def test_every_form_of_a_diff_works_while_files_come_and_go(box, view, monkeypatch):
+    require_view(view)
+    box.write({"moving0": "the same bytes\n", "rewritten": "base\n"})
+    box.run("session", "start", "--name", "s", "--view", view)
+    checkpoint = box.run("checkpoint", "s").stdout.strip()
+    command = box.spawn("exec", "s", "--", sys.executable, "-c", _CHURN, stderr=subprocess.STDOUT)
+    command.stdout.readline()
+    for name, value in box.env.items():
+        monkeypatch.setenv(name, value)
+    session = Project(box.project).connect("s")
+    for _ in range(8):
+        for diff in session.diff(), session.diff(since=checkpoint):
+            assert session.status().state == "running"
+            assert diff.stat() and diff.patch() and str(diff)
+            moved = [change.kind for change in diff.changes if change.path.startswith("moving")]
+            assert view != "fuse" or moved == ["renamed"]
+    assert command.poll() is None
