@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from deltabox.errors import UsageError
 from deltabox.faults import point
 from deltabox.publish import ledger as ledgers
-from deltabox.publish import settling
+from deltabox.publish import mtimes, settling
 from deltabox.publish.changeset import require_matches, touched
 from deltabox.publish.databases import with_journals
 from deltabox.publish.git.locate import is_git_path
@@ -70,6 +70,7 @@ def abort(
     point("abort.revert")
     with publishing(workspace.project) if workspace.direct else nullcontext():
         view.update(edits)
+    mtimes.after_arrival(workspace, [change.path for change in chosen])
     if settled:
         ledgers.forget(workspace.paths, ledger, settled)
     return AbortResult(names(discarded), way_back)

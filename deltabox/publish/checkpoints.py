@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 from deltabox.publish import ledger as ledgers
+from deltabox.publish import mtimes
+from deltabox.publish.log import Log
 from deltabox.publish.settling import finish_interrupted, repin
 from deltabox.publish.transaction import publishing
 from deltabox.publish.workspace import Workspace
@@ -26,6 +28,7 @@ def restore(workspace: Workspace, name: str) -> None:
     current, saved = _current(workspace), ledgers.load(session, _file(name))
     # Neither side's records may meet the other's files, which would read as edits that settle.
     ledgers.save(session, saved._replace(unresolved={}, baseline=0))
+    before = {change.path: change.token for change in workspace.view.changes()}
     try:
         lock = publishing(workspace.project) if workspace.direct else nullcontext()
         with lock, _listed(workspace, name):
@@ -34,6 +37,12 @@ def restore(workspace: Workspace, name: str) -> None:
         ledgers.save(session, current)
         raise
     ledgers.save(session, saved)
+    after = {change.path: change.token for change in workspace.view.changes()}
+    arrived = {path for path, _ in before.items() ^ after.items()}
+    since, until = sorted((saved.baseline, current.baseline))
+    passed = (e for e in Log(workspace.project).entries(since) if e.seq <= until)
+    arrived.update(step.path for entry in passed for step in entry.changes)
+    mtimes.after_arrival(workspace, arrived, own=True)
 
 
 def changes_at(workspace: Workspace, name: str) -> list[Change]:

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
 from deltabox.errors import ConflictError, DeltaboxError
 from deltabox.faults import point
-from deltabox.publish import other_branch, settling
+from deltabox.publish import mtimes, other_branch, settling
 from deltabox.publish.approval import Approval
 from deltabox.publish.changeset import (
     OUTDATED,
@@ -17,6 +18,7 @@ from deltabox.publish.changeset import (
     retrying,
     touched,
 )
+from deltabox.publish.databases import with_journals
 from deltabox.publish.git import filters, guard
 from deltabox.publish.git.branches import Branches
 from deltabox.publish.git.locate import is_git_path
@@ -32,6 +34,7 @@ from deltabox.publish.sync import Reconciler, Strategy, agreement, catch_up
 from deltabox.publish.transaction import Publishing, publishing
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
+from deltabox_fs.databases import database_of, members
 from deltabox_fs.version import Stale, Stamp, Version, same
 from deltabox_fs.view import Change, Edit, Put, Settle
 
@@ -94,8 +97,11 @@ class _Commit:
         self._staged.clear()  # a failed attempt may have used some up
         with self._collect() as changes:
             if not changes.whole and self._synced == CommitResult():
-                pending = (c.path for c in (*changes.changes, *changes.unchanged, *changes.litter))
-                require_matches(self._paths, (*pending, *changes.git.directories()), "pending")
+                pending = [c.path for c in (*changes.changes, *changes.unchanged, *changes.litter)]
+                named = (path for each in pending for path in members(database_of(each)))
+                require_matches(
+                    self._paths, (*named, *pending, *changes.git.directories()), "pending"
+                )
             self._prepare_git(changes)
             point("commit.captured")
             whole = nullcontext(changes.git) if changes.whole else touched(self._workspace)
@@ -188,6 +194,7 @@ class _Commit:
         workspace, request = self._workspace, self._request
         held_back = [*survey.held_back, *branches.held_back(branches.uncommitted)]
         steps = self._steps(survey, held_back)
+        _hold_back_databases(workspace, steps, held_back)
         kept_out = [os.fsencode(each.path) for each in held_back]
         if not changes.whole:
             kept_out += [each.top for each in branches.apart]
@@ -205,7 +212,14 @@ class _Commit:
         running = tuple(workspace.running())
         entry = None
         if listed or extra:
-            entry = self._publish(held, [*listed, *extra], plan.lock_files, bool(branches.apart))
+            unseen = partial(_unseen, surveyor, changes, survey, steps)
+            dated = mtimes.for_commit(workspace, held.tree, [*listed, *extra], unseen)
+            entry = self._publish(held, dated, plan.lock_files, bool(branches.apart))
+            for path, _, after, _ in entry.changes:  # with the times that the disk has kept
+                if after and path in steps and (staged := steps[path].after):
+                    steps[path] = steps[path]._replace(
+                        after=staged._replace(mtime_ns=after.mtime_ns)
+                    )
 
         committed = entry is not None and bool(listed or plan.published)
         result = CommitResult(
@@ -339,15 +353,43 @@ class _Commit:
         return result._replace(fast_forwarded=names(forwarded))
 
 
+def _hold_back_databases(
+    workspace: Workspace, steps: dict[bytes, Step], held_back: list[HeldBack]
+) -> None:
+    """None of a database's files lands while one is held back."""
+    for held in held_back[:]:
+        for path in sorted(with_journals(workspace.view, [os.fsencode(held.path)]) & steps.keys()):
+            del steps[path]
+            detail = f"it is one database with {printable(held.path)}"
+            held_back.append(HeldBack(os.fsdecode(path), held.reason, detail))
+
+
+def _unseen(
+    surveyor: Surveyor, changes: ChangeSet, survey: Survey, steps: dict[bytes, Step]
+) -> set[bytes]:
+    """What siblings have published since the baseline, and what stays pending."""
+    later = (entry for entry in surveyor.lineage.entries if entry.seq > surveyor.baseline)
+    paths = {step.path for entry in later for step in entry.changes}
+    paths.update(change.path for change in (*changes.changes, *changes.others))
+    return paths.difference(steps, (change.path for change, _ in survey.agreed))
+
+
 def _is_rewritten(change: Change, steps: dict[bytes, Step]) -> bool:
-    return change.path in steps and steps[change.path].after is not change.now
+    now, after = change.now, steps[change.path].after if change.path in steps else None
+    return bool(now and after and (after.source, after.target) != (now.source, now.target))
 
 
 def _riders(surveyor: Surveyor, unchanged: Sequence[Change], kept_out: set[bytes]) -> list[Step]:
     """Steps for files that only got a new mtime, without which make would rebuild them."""
     steps = []
     for path, base, now, _, _ in unchanged:
-        if base and now and now.source and now.mtime_ns != base.mtime_ns:
+        if (
+            base
+            and now
+            and now.source
+            and now.mtime_ns != base.mtime_ns
+            and not _has_journal(surveyor, path)
+        ):
             theirs = surveyor.look(path, base)
             untouched = theirs and theirs.mtime_ns == base.mtime_ns and same(theirs, base)
             if (
@@ -357,6 +399,10 @@ def _riders(surveyor: Surveyor, unchanged: Sequence[Change], kept_out: set[bytes
             ):
                 steps.append(Step(path, theirs, now, internal=True))
     return steps
+
+
+def _has_journal(surveyor: Surveyor, path: bytes) -> bool:
+    return any(map(surveyor.tree.lstat, members(database_of(path))[1:]))
 
 
 def _joined(earlier: CommitResult, later: CommitResult) -> CommitResult:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from deltabox.errors import NotFoundError, UsageError
 from deltabox.publish import ledger as ledgers
-from deltabox.publish import settling
+from deltabox.publish import mtimes, settling
 from deltabox.publish.abort import reverting
 from deltabox.publish.changeset import collect, is_litter, require_matches, retrying
 from deltabox.publish.databases import with_journals
@@ -178,6 +178,7 @@ def _take_theirs(
             newer += _own(path, theirs, base=theirs)
     if newer:
         view.update(newer)
+    mtimes.after_arrival(surveyor.workspace, dropped)
 
 
 def _hidden(secret: bytes, path: bytes) -> UsageError:

@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 
 from deltabox.faults import point
 from deltabox.publish import ledger as ledgers
+from deltabox.publish import mtimes
 from deltabox.publish.changeset import ChangeSet, collect, identity, touched
 from deltabox.publish.databases import differ_in_rows
 from deltabox.publish.git.locate import is_git_path
@@ -94,7 +95,11 @@ def advance(
 
     mine = {change.path for change in changes.changes} | behind.keys()
     moved = {*_net_changes([e for e in siblings if e.seq > surveyor.baseline]), *outside}
-    return sorted(path for path in moved - mine if not is_git_path(path))
+    forwarded = sorted(path for path in moved - mine if not is_git_path(path))
+    put = {edit.path for edit in edits if isinstance(edit, Put)}
+    if forwarded or put:
+        mtimes.after_arrival(workspace, put.union(forwarded))
+    return forwarded
 
 
 def sync_git(

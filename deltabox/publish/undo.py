@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
 from deltabox.policy.model import Policy
 from deltabox.policy.rules import PathRules
+from deltabox.publish import mtimes
 from deltabox.publish.databases import databases_in, differ_in_rows
 from deltabox.publish.git.guard import Guard
 from deltabox.publish.git.locate import is_git_path
@@ -132,8 +133,8 @@ def _reversed(held: Publishing, entry: Publication, taken: list[Step]) -> list[S
         is_refreshed = before is None and is_git_path(path) and path.endswith(b"/index")
         if not same(now, after) and not (is_refreshed and is_file(now)):
             refused[path] = _reason(now, after)
-        # The time is now's, so that make rebuilds. The digest is taken again from the kept file.
-        steps[path] = Step(path, now, before and before._replace(mtime_ns=0, digest=None))
+        # The digest is taken again from the kept file.
+        steps[path] = Step(path, now, before and before._replace(digest=None))
     for path in _changed_members(held, entry, steps):
         refused[path] = Reason.BOTH_MODIFIED, "it is part of a database, and has changed since"
     rules = PathRules(Policy(), held.project)
@@ -152,7 +153,7 @@ def _reversed(held: Publishing, entry: Publication, taken: list[Step]) -> list[S
             refused.setdefault(path, (Reason.DIRECTORY_GONE, "its directory has been replaced"))
     if refused:
         raise _refusal(held.log, entry, refused)
-    return [*steps.values(), *litter]
+    return mtimes.for_undo(held.tree, rules, [*steps.values(), *litter])
 
 
 def _changed_members(

@@ -12,9 +12,11 @@ from deltabox.policy.model import session_policy
 from deltabox.policy.rules import PathRules
 from deltabox.publish.changeset import collect
 from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.mtimes import after_outside_builds
 from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import Handle
+from deltabox.session.access import holding, working
 from deltabox.session.throwaway import throwaway_fork
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox_fs.watch import Watcher
@@ -37,6 +39,8 @@ def contents(handle: Handle) -> Contents:
 @contextmanager
 def throwaway(handle: Handle) -> Iterator[Handle]:
     with explaining(), throwaway_fork(handle.paths, handle.id) as fork:
+        with holding(fork) as held, working(held, changing=True) as workspace:
+            after_outside_builds(workspace)
         yield Handle(fork, None, handle.actor)
 
 

@@ -8,9 +8,8 @@ import os
 import time
 from collections.abc import Iterable
 
-from deltabox_fs.clone.clock import wait_out
-
 _FINE_NS = 1000  # what NTFS and a float both keep apart
+_CLOCK_LAG_NS = 10_000_000  # of the clock that stamps files
 _COARSE_NS = (2_000_000_000, 1_000_000_000, 10_000_000)  # FAT; HFS+ and ext3; exFAT
 
 
@@ -24,8 +23,7 @@ def renewed(mtimes: Iterable[int], directory: bytes) -> dict[int, int]:
     ctime = os.stat(directory).st_ctime_ns if order else 1
     if tick := next((tick for tick in _COARSE_NS if ctime % tick == 0), 0):
         then = (time.time_ns() // tick + 1) * tick
-        time.sleep(max(0, then - time.time_ns()) / 1e9)
-        wait_out(then + 1)
+        time.sleep(max(0, then + _CLOCK_LAG_NS - time.time_ns()) / 1e9)
         return dict.fromkeys(order, then)
     first = (time.time_ns() // _FINE_NS + 1) * _FINE_NS
     return {old: first + rank * _FINE_NS for rank, old in enumerate(order)}

@@ -174,6 +174,15 @@ class View(Protocol):
         caller holds the publish lock. Returns the paths that took in an outside edit just now.
         """
 
+    def renew(self, paths: Sequence[bytes]) -> None:
+        """Make these files the newest in the tree, in the order that they have. It is no change.
+
+        `update` and `restore` do the same for the files that they bring, outside git directories.
+        """
+
+    def renewed(self) -> list[bytes]:
+        """The unchanged files that may be newer here than in the project."""
+
     def checkpoint(self, name: str) -> None:
         """Remember the changes, their bases, the baseline and the frozen git state."""
 

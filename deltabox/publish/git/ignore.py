@@ -5,13 +5,12 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Container
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from deltabox.publish.git.locate import GitDirs, git_dirs
 from deltabox.publish.git.sides import Side, Unsupported
 from deltabox.publish.paths import ancestors, child, parent
 from deltabox_fs.version import Stale, Version
-from deltabox_fs.view import View
 
 MAX_RULES_BYTES = 1 << 20
 _MAX_PATTERN_BYTES = 1024
@@ -42,6 +41,14 @@ class _Scope(NamedTuple):
     rules: tuple[_Rules, ...]  # strongest first
 
 
+class Files(Protocol):
+    """The part of a view that holds the rules."""
+
+    def look(self, path: bytes, *, base: bool = False) -> Version | None: ...
+
+    def names(self, path: bytes) -> list[bytes]: ...
+
+
 class IgnoredDirectories:
     """Judges by the session's `.gitignore` files, and by the project's index.
 
@@ -53,7 +60,9 @@ class IgnoredDirectories:
     them or that the project has, as each question costs a trip to the helper.
     """
 
-    def __init__(self, view: View, project: bytes, touched: Container[bytes] | None = None) -> None:
+    def __init__(
+        self, view: Files, project: bytes, touched: Container[bytes] | None = None
+    ) -> None:
         self._view, self._project, self._touched = view, project, touched
         self._host = Side(_on_host, lambda _: ())
         self._scopes: dict[bytes, _Scope] = {}
@@ -75,6 +84,15 @@ class IgnoredDirectories:
             if directory not in self._scopes:
                 self._scopes[directory] = self._enter(directory)
         return self._scopes[path].ignored
+
+    def ignores(self, path: bytes) -> bool:
+        """Whether a file lies in an ignored directory, or a pattern names it."""
+        if self.of_directory(parent(path)):
+            return True
+        if b"" not in self._scopes:
+            self._scopes[b""] = self._enter(b"")
+        verdicts = (rules.verdict(path) for rules in self._scopes[parent(path)].rules)
+        return next((verdict for verdict in verdicts if verdict is not None), False)
 
     def _enter(self, directory: bytes) -> _Scope:
         scope = self._scopes[parent(directory)] if directory else _Scope(None, b"", None, ())

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from deltabox_fs.delta import fastlog, paths
+from deltabox_fs.delta.arrivals import Arrivals
 from deltabox_fs.delta.bases import Bases
 from deltabox_fs.delta.borrowing import Borrowing
 from deltabox_fs.delta.changes import Changes
@@ -34,6 +35,7 @@ class Delta:
         self.borrowing = Borrowing(config, self)
         self.editor = Editor(store, self.tree, self.bases, self.contents, self.borrowing)
         self.changed = Changes(store, self.tree, self.bases)
+        self.arrivals = Arrivals(self)
         if log := fastlog.read_log(directory):
             self.absorb(log)
         if store.has_saved_the_fast_log:
@@ -62,7 +64,9 @@ class Delta:
         self._begin(path)
         if not base:
             item = self.tree.resolve(path)
-            return item and self.changed.version(item)
+            if item is None or item.is_dir:
+                return item and self.changed.version(item)
+            return self.changed.version(item)._replace(mtime_ns=item.inode.mtime_ns)
         entry = self.store.tables.entries.get(path)
         return self.snapshot.version(path) if entry is None else self.bases.version(path, entry)
 
@@ -88,7 +92,8 @@ class Delta:
         self._begin()
         held = sorted(self.snapshot.moves.held) if baseline is not None else []
         with self.store.transaction():
-            Update(self).apply(edits, baseline)
+            with self.arrivals.updating(edits, moves=baseline is not None):
+                Update(self).apply(edits, baseline)
             self.store.mark_call()
         # Unlinking a data file that a commit has linked into the project moves that file's ctime.
         # It must not pass for an outside edit, nor happen before the journal has let go of it.
@@ -99,6 +104,14 @@ class Delta:
         self.snapshot.sightings.save()
         return held  # other outside edits show through by themselves
 
+    def renew(self, paths: Sequence[bytes]) -> None:
+        self._begin()
+        with self.store.transaction():
+            self.arrivals.renew(paths)
+
+    def renewed(self) -> list[bytes]:
+        return sorted(self.tree.times.all)
+
     def checkpoint(self, name: str) -> None:
         self._begin()
         self.store.checkpoint(name)
@@ -106,7 +119,7 @@ class Delta:
     def restore(self, name: str) -> None:
         self._begin()
         tables, now = self.store.tables, time.time_ns()
-        with self.store.transaction():
+        with self.store.transaction(), self.arrivals.restoring():
             for path in self.store.restore(name):
                 tables.stirred[paths.parent(path)] = now
 

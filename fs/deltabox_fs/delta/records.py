@@ -60,6 +60,7 @@ class Meta(NamedTuple):
     epoch_ns: int  # a project file with this ctime or a later one has had an outside edit
     frozen: tuple[tuple[bytes, int], ...] = ()  # each git directory, and the id of its copy
     pins: tuple[Pin, ...] = ()
+    times: int = 0  # the data file with the mtimes that are shown for the project's files
 
 
 META = "meta"
@@ -87,7 +88,10 @@ def data_of(row: Row | None) -> tuple[int, ...]:
         return (row.blob,) if row.blob else ()
     if isinstance(row, Entry):
         return (row.kept,) if row.kept else ()
-    return (*(copy for _, copy in row.frozen), *(pin.copy for pin in row.pins)) if row else ()
+    if row is None:
+        return ()
+    copies = (*(copy for _, copy in row.frozen), *(pin.copy for pin in row.pins))
+    return (*copies, row.times) if row.times else copies
 
 
 def made_up_ino(path: bytes) -> int:

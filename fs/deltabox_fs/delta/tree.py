@@ -5,6 +5,7 @@ import os
 import stat
 from typing import NamedTuple
 
+from deltabox_fs.delta.arrivals import ShownTimes
 from deltabox_fs.delta.packing import unpack
 from deltabox_fs.delta.paths import ancestors, join
 from deltabox_fs.delta.records import Entry, Inode, made_up_ino
@@ -37,6 +38,7 @@ class Tree:
         self._data = store.data
         self.tables = store.tables
         self.snapshot = snapshot
+        self.times = ShownTimes(store)
         self.uid, self.gid = os.geteuid(), os.getegid()
 
     def find(self, path: bytes) -> Item | None:
@@ -132,7 +134,7 @@ class Tree:
             st.st_mode if st else TYPE_BITS[version.kind] | version.mode,
             stamp.ino if stamp else made_up_ino(path),
             st.st_size if st else _size_of(version),
-            version.mtime_ns,
+            self.times.of(path, version),
             st.st_atime_ns if st else version.mtime_ns,
             stamp.ctime_ns if stamp else version.mtime_ns,
             st.st_uid if st else self.uid,

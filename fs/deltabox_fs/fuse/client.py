@@ -50,6 +50,12 @@ class Client:
     def update(self, edits: Sequence[Edit], *, baseline: int | None = None) -> list[bytes]:
         return cast(list[bytes], self._call("update", edits=edits, baseline=baseline) or [])
 
+    def renew(self, paths: Sequence[bytes]) -> None:
+        self._call("renew", paths=list(paths))
+
+    def renewed(self) -> list[bytes]:
+        return cast(list[bytes], self._call("renewed"))
+
     def checkpoint(self, name: str) -> None:
         self._call("checkpoint", name=name)
 

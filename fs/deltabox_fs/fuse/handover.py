@@ -100,7 +100,8 @@ class Handover:
         self._front.call("lease", node_id, snapshot.host_directory(path), flags)
         names = self._tables.below.get(path, set())
         gone = {n for n in names if (e := entries.get(join(path, n))) is not None and not e.inode}
-        asked = (names | snapshot.published.below.get(path, set())) - gone
+        asked = names | snapshot.published.below.get(path, set()) | delta.tree.times.below(path)
+        asked -= gone
         for state, marked in ((ASK, asked), (GONE, gone)):
             self._mark(node_id, marked, state)
         self._vouched.pop(path, None)
@@ -132,6 +133,8 @@ class Handover:
             rest = (inode.mode, item.nlink, inode.uid, inode.gid, bool(inode.xattrs))
             facts = Facts(item.inode_id, inode.blob, inode.size, *times, *rest)
             self._front.call("teach", node_id, OWN, ctypes.byref(facts), inode.target)
+        elif path in self._delta.tree.times.all:
+            self._front.call("teach", node_id, ASK, None, None)
         elif item.seen is not None and item.seen.st is not None and self._is_in_place(path):
             stirred, gained = tables.stirred.get(path, 0), tables.subdirectories.get(path, 0)
             facts = Facts(mtime=stirred, nlink=gained, mode=inode.mode)
@@ -210,4 +213,4 @@ class Handover:
         snapshot = self._delta.snapshot
         if directory in self._tables.below or directory in snapshot.published.below:
             return False
-        return not snapshot.would_freeze(directory)
+        return not (snapshot.would_freeze(directory) or self._delta.tree.times.below(directory))

@@ -148,6 +148,7 @@ class Mount:
         meta, replaced = tables.meta, delta.snapshot.published.replaced
         moves = delta.snapshot.moves
         held = moves.held
+        times = delta.tree.times.all
         self._superseded = {}
         try:
             result = work()
@@ -163,6 +164,8 @@ class Mount:
             replaced = replaced | held
             if tables.meta.epoch_ns < meta.epoch_ns:  # a restore has gone back to earlier pins
                 paths.update(moves.differences())
+        if times is not delta.tree.times.all:
+            paths.update(path for path, _ in times.items() ^ delta.tree.times.all.items())
         thawed = {git for git, _ in set(meta.frozen) - set(tables.meta.frozen)}
         # One that is not frozen yet cannot be rechecked name by name: the look would freeze it.
         gits = {frozen.git_directory(path, delta.config.git_roots) for path in paths}
