@@ -59,6 +59,14 @@ def test_a_commit_made_with_git_is_shown_and_lands(box, console, page):
     assert box.host("git log -1 --format=%s") == "Say new\n"
 
 
+def test_a_file_that_only_a_git_commit_holds_is_shown(box, console, page):
+    box.git_project({"file": "old\n"})
+    box.sh("echo secret > token; git add token; git commit -qm Add; rm token")
+    page.goto(console.url("changes", "default"))
+    page.get_by_role("option", name="token").click()
+    expect(page.locator(".pane .source.plus")).to_have_text("secret")
+
+
 def test_a_commit_lands_only_what_was_shown(box, project, console, page):
     session = project.create("a")
     session.files.write("note", "reviewed\n")

@@ -102,7 +102,9 @@ function hunkRows({ old_start, old_count, new_start, new_count, lines }) {
 
 /** A change that the session's commits or its index hold, and its files do not. */
 export function committedFile({ path, kind, commit, old_mode, new_mode, hunks }) {
-  const where = commit ? `commit ${commit.id.slice(0, 8)} (${oneLine(commit.subject)})` : "the index";
+  const where = commit
+    ? `commit ${commit.id.slice(0, 8)} (${oneLine(commit.subject)})`
+    : "the index";
   const rows = hunks?.flatMap(hunkRows);
   const page = (start) => ({ rows: rows.slice(start, start + 2000), total: rows.length });
   const isNewMode = new_mode && new_mode !== (old_mode ?? "100644");
