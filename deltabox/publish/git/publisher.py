@@ -182,7 +182,7 @@ class Publisher:
         for path, seen in out.theirs.contents.items():
             if frozen.read(path) != seen:
                 if path not in out.writes and path not in out.kept:
-                    yield Put(path, self._detached(seen))
+                    yield Put(path, self._detached(seen), 0)
                 yield Settle(path, self._detached(seen))
 
     def _merge(self, roots: list[Root], tree: Tree, session: str, allow_hooks: bool) -> GitPlan:

@@ -14,7 +14,7 @@ from deltabox.publish.paths import ancestors, enclosing, parent
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.frozen import tokens
 from deltabox_fs.version import Stale
-from deltabox_fs.view import Change, Edit, Thaw, View
+from deltabox_fs.view import Change, Edit, Settle, Thaw, View
 
 if TYPE_CHECKING:
     from deltabox.publish.git.branches import Branches, WorkTree
@@ -191,7 +191,10 @@ class GitWork:
             if edits:
                 self._view.update(self._guarded(edits))
             if publisher and (late := publisher.after_sync()):
-                self._view.update(late)
+                try:
+                    self._view.update(late)
+                except Stale:  # a command has written one of the paths since: its value stands
+                    self._view.update([edit for edit in late if isinstance(edit, Settle)])
         except Stale:
             return _NOT_SYNCED
         return plan
