@@ -10,7 +10,7 @@ from deltabox.publish import ledger as ledgers
 from deltabox.publish import mtimes, settling
 from deltabox.publish.changeset import require_matches, touched
 from deltabox.publish.databases import with_journals
-from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.git.locate import inside_roots, is_git_path
 from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.paths import ancestors, enclosing
 from deltabox.publish.pending import differs
@@ -50,7 +50,7 @@ def abort(
         edits = [Revert(root) for root in (b"", *workspace.outside_roots)]
         edits += map(Thaw, view.frozen())
     else:
-        _refuse_git_paths(paths)
+        _refuse_git_paths(paths, inside_roots(workspace.root))
         named = (path for change in chosen for path in members(database_of(change.path)))
         require_matches(paths, [*named, *(change.path for change in chosen), *lost_git], "pending")
         edits = reverting(workspace, roots)
@@ -103,8 +103,8 @@ def reverting(workspace: Workspace, paths: Collection[bytes]) -> list[Edit]:
     return [*edits, *map(Revert, tops)]
 
 
-def _refuse_git_paths(paths: Sequence[bytes]) -> None:
-    for path in filter(is_git_path, paths):
+def _refuse_git_paths(paths: Sequence[bytes], inside: Collection[bytes]) -> None:
+    for path in (path for path in paths if is_git_path(path, inside)):
         raise UsageError(
             f"{printable(path)} belongs to git, whose state cannot be aborted by path",
             "Undo it with git inside the session, or abort the whole session.",

@@ -21,7 +21,7 @@ from deltabox.publish.changeset import (
 from deltabox.publish.databases import with_journals
 from deltabox.publish.git import filters, guard
 from deltabox.publish.git.branches import Branches
-from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.git.locate import inside_roots, is_git_path
 from deltabox.publish.git.work import GitWork
 from deltabox.publish.log import Publication, Step
 from deltabox.publish.paths import enclosing
@@ -288,7 +288,8 @@ class _Commit:
         workspace, git = self._workspace, changes.git
         notes = [f"{each.describe()}, so its checkout is untouched" for each in branches.apart]
         is_merged = changes.whole and git.has_merged(branches)
-        files_wait = any(not is_git_path(os.fsencode(each.path)) for each in result.held_back)
+        inside = inside_roots(workspace.root)
+        files_wait = any(not is_git_path(os.fsencode(h.path), inside) for h in result.held_back)
         if is_merged and not (files_wait or branches.waiting or result.running):
             with collect(workspace) as left:
                 synced = catch_up(Surveyor(workspace, held, self._scratch), left, Strategy())

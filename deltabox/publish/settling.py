@@ -10,7 +10,7 @@ from deltabox.publish import ledger as ledgers
 from deltabox.publish import mtimes
 from deltabox.publish.changeset import ChangeSet, collect, identity, touched
 from deltabox.publish.databases import differ_in_rows
-from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.git.locate import inside_roots, is_git_path
 from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.log import Publication
 from deltabox.publish.paths import SIDECAR_SUFFIX, ancestors, parent
@@ -95,7 +95,8 @@ def advance(
 
     mine = {change.path for change in changes.changes} | behind.keys()
     moved = {*_net_changes([e for e in siblings if e.seq > surveyor.baseline]), *outside}
-    forwarded = sorted(path for path in moved - mine if not is_git_path(path))
+    inside = inside_roots(workspace.root) if moved else ()
+    forwarded = sorted(path for path in moved - mine if not is_git_path(path, inside))
     put = {edit.path for edit in edits if isinstance(edit, Put)}
     if forwarded or put:
         mtimes.after_arrival(workspace, put.union(forwarded))
@@ -218,13 +219,14 @@ def finish_interrupted(workspace: Workspace) -> None:
             with collect(workspace) as changes:
                 _settle_late(Surveyor(workspace, held, scratch), changes, entry)
                 # git must not get ahead of the files, so after a later move it awaits a sync.
-                if _moves_git(entry) and not any(map(_moves_git, held.log.entries(entry.seq))):
+                inside, later = inside_roots(workspace.root), held.log.entries(entry.seq)
+                if _moves_git(entry, inside) and not any(_moves_git(e, inside) for e in later):
                     sync_git(workspace, changes, held.tree, CommitResult())
     clear_note(workspace.paths)
 
 
-def _moves_git(entry: Publication) -> bool:
-    return any(step.internal and is_git_path(step.path) for step in entry.steps)
+def _moves_git(entry: Publication, inside: Collection[bytes]) -> bool:
+    return any(step.internal and is_git_path(step.path, inside) for step in entry.steps)
 
 
 def _settle_late(surveyor: Surveyor, changes: ChangeSet, entry: Publication) -> None:

@@ -9,7 +9,7 @@ from deltabox.policy.rules import PathRules
 from deltabox.publish import mtimes
 from deltabox.publish.databases import databases_in, differ_in_rows
 from deltabox.publish.git.guard import Guard
-from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.git.locate import inside_roots, is_git_path
 from deltabox.publish.kinds import is_directory, is_file
 from deltabox.publish.log import LOST, Log, Publication, Step
 from deltabox.publish.paths import enclosing
@@ -49,7 +49,8 @@ def undo(
         }
         taken = [s for s in entry.steps if not s.internal or enclosing(s.path, made)]
         left = (s.path for s in entry.steps if s.internal and not enclosing(s.path, made))
-        notes = (_GIT_NOTE,) if any(map(is_git_path, left)) else ()
+        inside = inside_roots(held.tree.root)
+        notes = (_GIT_NOTE,) if any(is_git_path(path, inside) for path in left) else ()
         try:
             steps = _reversed(held, entry, taken)
             if not steps:

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from deltabox.policy.host import git_program
 from deltabox.policy.model import session_policy
 from deltabox.policy.rules import PathRules
 from deltabox.publish.changeset import collect
-from deltabox.publish.git.locate import is_git_path
+from deltabox.publish.git.locate import inside_roots, is_git_path
 from deltabox.publish.mtimes import after_outside_builds
 from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
@@ -78,6 +79,7 @@ class OutsideEdits:
 
     def __init__(self, session: SessionPaths) -> None:
         self._root = os.fsencode(session.project.root)
+        self._git_roots = inside_roots(self._root)
         self._rules = PathRules(session_policy(session), session.project)
         self._watcher = Watcher({b"": self._root})  # always a walk: events can come late
 
@@ -90,7 +92,7 @@ class OutsideEdits:
         self._watcher.close()
 
     def _counts(self, path: bytes) -> bool:
-        if is_git_path(path):
+        if is_git_path(path, self._git_roots):
             return False
         with suppress(OSError):
             status = os.lstat(os.path.join(self._root, path))
@@ -102,8 +104,9 @@ class OutsideEdits:
 
     def _ignored(self, paths: list[bytes]) -> set[bytes]:
         with suppress(OSError):
+            git = git_program(self._root)
             answer = subprocess.run(
-                ["git", "-c", "core.fsmonitor=false", "check-ignore", "--stdin", "-z"],
+                [git, "-c", "core.fsmonitor=false", "check-ignore", "--stdin", "-z"],
                 input=b"".join(b"./%s\0" % path for path in paths),
                 cwd=self._root,
                 capture_output=True,

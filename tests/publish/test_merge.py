@@ -14,7 +14,7 @@ from deltabox_fs.version import Kind, Version
 
 @pytest.fixture
 def merged(tmp_path):
-    session = ProjectPaths("", "/no/project", str(tmp_path)).session("s")
+    session = ProjectPaths("/no/project", "", str(tmp_path)).session("s")
     os.makedirs(session.directory)
 
     def run(*sides, modes=(0o644,) * 3, prefer_ours=False):
