@@ -17,6 +17,7 @@ from deltabox.review.model import Diff
 from deltabox.sdk.incoming import Incoming, pieces
 from deltabox.state.record import load_record
 from deltabox_fs.content import digested, with_xattrs
+from deltabox_fs.frozen import frozen_by
 from deltabox_fs.version import Hold, Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import Change, View
 
@@ -50,7 +51,12 @@ def steady_diff(workspace: Workspace, make: Callable[[Workspace, Capture], Diff]
 
 def steadily(workspace: Workspace, read: Callable[[Workspace, Capture], T]) -> T:
     """For a caller that needs no content afterwards."""
-    return _Reader(workspace, copying=False).run(read)
+    reader = _Reader(workspace, copying=False)
+    try:
+        return reader.run(read)
+    finally:
+        if reader.copies is not None:
+            reader.copies.close()
 
 
 class _Reader:
@@ -61,6 +67,7 @@ class _Reader:
         self._workspace = workspace
         self._is_busy = bool(workspace.running())
         self._room = (BUSY_BYTES if self._is_busy else IDLE_BYTES) if copying else 0
+        self._outside_roots = workspace.outside_roots
         self._listings = 0
         self._read: dict[object, Version] = {}
 
@@ -83,7 +90,19 @@ class _Reader:
             earlier, changes = changes, view.changes()
             if _outline(earlier) == _outline(changes) or time.monotonic() > deadline:
                 break
-        return changes
+        return list(map(self._pinned, changes)) if is_retry else changes
+
+    def _pinned(self, change: Change) -> Change:
+        """git renames its files into place, so whichever is there now is whole: copy that."""
+        now = change.now
+        if now is None or now.source is None or not frozen_by(change.path, self._outside_roots):
+            return change
+        try:
+            return change._replace(now=self._copy(now._replace(hold=Hold.STABLE)))
+        except Stale:
+            return change._replace(now=None)
+        except _NoRoom:
+            return change
 
     def _capture(self, change: Change, now: Version) -> Version | None:
         # A rename leaves this key as it is, so each try has less to read than the one before.
