@@ -168,3 +168,15 @@ def test_a_helper_that_leaves_mends_a_journal_that_was_cut_under_it(box):
     os.truncate(next(box.state.glob("projects/*/sessions/s/view/journal")), 50)
     box.stop_helpers()
     assert box.changes("s") == {"a": "added"}
+
+
+def test_a_damaged_frozen_git_directory_is_thawed_and_the_commits_can_be_had_back(box):
+    box.git_project({"a": "1\n"})
+    commit = box.sh("echo 2 > a; git commit -qam two; git rev-parse HEAD", "s", "--view", "fuse")
+    box.stop_helpers()
+    next(box.state.glob("projects/*/sessions/s/view/data/*/refs/heads/main")).unlink()
+    assert "is the frozen .git" in box.run("commit", "s", status=1).stderr
+    assert box.host(f"cat {box.json('repair')['rescued']}/s/files/.git/refs/heads/main") == commit
+    box.sh(f"git reset -q {commit}", "s")
+    box.run("commit", "s")
+    assert box.host("git log --format=%s; git status -s") == "two\ninitial\n"

@@ -10,6 +10,7 @@ from deltabox_fs.delta.packing import unpack
 from deltabox_fs.delta.records import Entry
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tree import Item, Tree
+from deltabox_fs.frozen import frozen_by
 from deltabox_fs.version import Hold, Kind, Stamp, Version, same
 from deltabox_fs.view import Change
 
@@ -31,6 +32,9 @@ class Changes:
             if entry.kept and not self.has_base(entry):
                 why = f"it holds the original of {os.fsdecode(path)}, and is missing or cut short"
                 raise damaged(self._store.data.path(entry.kept), why)
+            if git := self.spoilt_git_directory(path, base):
+                why = f"it is the frozen {os.fsdecode(git)}, and has lost {os.fsdecode(path)}"
+                raise damaged(self._store.data.path(dict(tables.meta.frozen)[git]), why)
             now = item and self.version(item, movable=movable)
             if path not in tables.roots or not (base and now and same(base, now)):
                 changes.append(Change(path, base, now, self._token(entry, item), entry.base_gone))
@@ -84,6 +88,14 @@ class Changes:
         """By size alone: other damage differs from both sides, so no merge takes it in."""
         st, base = self._store.data.stat(entry.kept), unpack(entry.base)
         return st is not None and base is not None and st.st_size == base.size
+
+    def spoilt_git_directory(self, path: bytes, base: Version | None) -> bytes | None:
+        """The git directory whose frozen copy had this base, if it has it no longer."""
+        if base is None or base.kind is not Kind.FILE or base.source is not None:
+            return None
+        git = frozen_by(path, self._store.tables.roots[1:])
+        was_frozen = base.stamp is not None and base.stamp.ctime_ns == base.mtime_ns
+        return git if was_frozen and git in dict(self._store.tables.meta.frozen) else None
 
     def flaw(self, inode_id: int, st: os.stat_result | None) -> str | None:
         """What is wrong with an inode's data file, whose stat is `st`."""

@@ -1,6 +1,7 @@
 """Making a damaged delta usable again, with all of it that is sound."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -11,7 +12,7 @@ from deltabox_fs.delta.delta import Delta
 from deltabox_fs.delta.paths import ancestors
 from deltabox_fs.delta.records import META, Entry, Inode, Meta, Rows, decode, encode
 from deltabox_fs.delta.store import Store
-from deltabox_fs.view import Revert, ViewConfig
+from deltabox_fs.view import Revert, Thaw, ViewConfig
 
 
 def salvage(config: ViewConfig, baseline: int, rescued: bytes) -> Iterator[str]:
@@ -58,6 +59,26 @@ def salvage(config: ViewConfig, baseline: int, rescued: bytes) -> Iterator[str]:
                 delta.update([Revert(path) for path in paths])
                 for path in paths:
                     yield f"its change to {os.fsdecode(path)} was dropped: the stored file {flaw}"
+        yield from _thaw_spoilt(delta, rescued)
+
+
+def _thaw_spoilt(delta: Delta, rescued: bytes) -> Iterator[str]:
+    """Refs and the index mean nothing without the copy that they were changed from."""
+    entries, data = delta.store.tables.entries, delta.store.data
+    bases = {path: delta.bases.version(path, entry) for path, entry in list(entries.items())}
+    spoilt = {delta.changed.spoilt_git_directory(path, base) for path, base in bases.items()}
+    for git in sorted(filter(None, spoilt)):
+        for path in delta.store.tables.entries_under(git):
+            inode = delta.store.tables.inodes.get(entries[path].inode)
+            if inode is not None and inode.blob:
+                saved = rescued + b"/files/" + path.lstrip(b"/")
+                os.makedirs(os.path.dirname(saved), 0o700, exist_ok=True)
+                shutil.copyfile(data.path(inode.blob), saved)
+        delta.update([Thaw(git)])
+        yield (
+            f"its copy of {os.fsdecode(git)} was damaged, so its refs and index are the project's "
+            "again; its files and git objects stay"
+        )
 
 
 def _rebuild_journal(config: ViewConfig, baseline: int, rescued: bytes) -> None:
