@@ -12,6 +12,7 @@ from deltabox.publish.changeset import (
     is_only_litter,
     with_digests,
 )
+from deltabox.publish.checkpoints import changes_at
 from deltabox.publish.git.locate import inside_roots, is_git_path
 from deltabox.publish.kinds import is_directory
 from deltabox.publish.log import Log
@@ -165,7 +166,7 @@ class _State:
             self.baseline, touched = workspace.view.baseline, workspace.view.changes()
         else:
             found = checkpoints.named(workspace.paths, reference)
-            self.baseline, touched = found.baseline, workspace.view.changes_at(found.id)
+            self.baseline, touched = found.baseline, changes_at(workspace, found.id)
         roots, inside = set(paths or [b""]), inside_roots(workspace.root)
         self.changes = {
             change.path: change

@@ -59,6 +59,7 @@ def assert_nothing_damaged_landed(box):
 
 def commit_and_undo(box, project, view):
     try:
+        project.connect("s").diff(since="saved")
         project.connect("s").diff().patch()
         project.connect("s").restore(project.connect("s").restore("saved").id)
         project.connect("s").commit(sync=True)
