@@ -116,7 +116,7 @@ def retrying(attempt: Callable[[], T]) -> T:
             moved = stale.args[0] if stale.args and isinstance(stale.args[0], bytes) else b"a file"
     raise BusyError(
         f"{printable(moved)} kept changing while deltabox was working on it",
-        "Nothing was published. Try again, or stop whatever is writing it.",
+        "Nothing was published. Try again, or stop whatever has it open for writing.",
     )
 
 

@@ -162,6 +162,10 @@ class GitMoves:
         if taken and tree.old.get(inner) is not None:
             if (version := tree.pinned_version(inner, live, busy=bool(busy))) is None:
                 return
+            if version.stamp and self._sightings.saw_other_version(path, version.stamp.ctime_ns):
+                # The file goes back from a save that showed, and make must notice that.
+                went_back = self.changed_ns(path.rpartition(b"/")[0])
+                version = version._replace(mtime_ns=max(went_back, live.mtime_ns if live else 0))
         elif not is_directory and (taken or live is None) and self._has_held_entries(path):
             when = tree.pin.since_ns - 1
             stamp = Stamp(made_up_ino(path), 0, when, when)

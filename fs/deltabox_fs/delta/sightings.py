@@ -43,6 +43,9 @@ class Sightings:
         # A session of format 1 has no record of what it read before.
         return (versions == {ctime_ns} or (empty and not versions)) and os.path.exists(self._path)
 
+    def saw_other_version(self, path: bytes, ctime_ns: int) -> bool:
+        return any(0 <= number != ctime_ns for number in self._load().get(path, ()))
+
     def last_missed(self, path: bytes) -> int:
         """When the path was last found missing; 0 if never."""
         return max(0, -min(self._load().get(path, (0,))))
