@@ -47,6 +47,8 @@ class Files:
                         f"the base of {shown(where)} is gone: an outside edit replaced it",
                         "Only version control or a backup has that version now.",
                     )
+                if side == "ours":
+                    _note_read(workspace, where, version)
                 try:
                     return io.BufferedReader(cast("io.FileIO", open_version(version)))
                 except Stale:
@@ -122,6 +124,7 @@ class Files:
             with open_version(version) as file:
                 content = _whole(file, path)
                 check_unchanged(version, file.fileno())
+            _note_read(workspace, where, version)
             times = content.count(before)
             if times == 0 or (times > 1 and not replace_all):
                 raise UsageError(
@@ -235,6 +238,11 @@ def _put(
         raise _changed(path) from None
     entry.paths = [shown(path)]
     return _info(path, version)
+
+
+def _note_read(workspace: Workspace, path: bytes, version: Version) -> None:
+    if version.stamp is not None:
+        workspace.view.note_read(path, version.stamp.ctime_ns)
 
 
 def _changed(path: bytes) -> ConflictError:

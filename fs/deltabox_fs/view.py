@@ -160,6 +160,9 @@ class View(Protocol):
     def look(self, path: bytes, *, base: bool = False) -> Version | None:
         """The session's version of a path, or its base. No symlink is followed."""
 
+    def note_read(self, path: bytes, ctime_ns: int) -> None:
+        """Count a version that `look` gave as read, as if by a command. Its stamp has the ctime."""
+
     def names(self, path: bytes, *, base: bool = False) -> list[bytes]:
         """The sorted names in one of the session's directories, or in its base."""
 

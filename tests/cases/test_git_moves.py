@@ -254,11 +254,12 @@ def test_a_tracked_file_that_the_session_removed_and_published_can_be_made_again
 def test_the_only_version_that_the_session_read_is_its_base(repo, fast):
     repo.env["DELTABOX_FAST_PATH"] = fast
     repo.sh("touch mine")
-    repo.host("for name in plan twice blind; do echo one > $name; done; touch empty")
+    repo.host("for name in plan asked twice blind; do echo one > $name; done; touch empty")
     repo.sh("cat plan twice empty")
+    repo.run("read", "default", "asked")
     repo.stop_helpers()
     repo.host("echo two > twice")
-    repo.sh("cat twice; for name in plan twice empty; do echo x >> $name; done; echo x > blind")
+    repo.sh("cat twice; for f in plan asked twice empty; do echo x >> $f; done; echo x > blind")
     assert set(reasons(repo)) == {"twice", "blind"}
-    repo.run("commit", "--", "plan", "empty")
+    repo.run("commit", "--", "plan", "asked", "empty")
     assert repo.read("plan") == "one\nx\n"

@@ -41,6 +41,9 @@ class Client:
     def look(self, path: bytes, *, base: bool = False) -> Version | None:
         return cast("Version | None", self._call("look", path=path, base=base))
 
+    def note_read(self, path: bytes, ctime_ns: int) -> None:
+        self._call("note_read", path=path, ctime_ns=ctime_ns)
+
     def names(self, path: bytes, *, base: bool = False) -> list[bytes]:
         return cast(list[bytes], self._call("names", path=path, base=base))
 
