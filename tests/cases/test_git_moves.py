@@ -151,6 +151,10 @@ def test_a_move_away_and_back_leaves_a_file_as_it_was(repo):
     before = repo.sh(f"touch mine; {identify}")
     repo.host("git switch -q feat; git switch -q main")
     assert repo.sh(identify) == before
+    assert repo.json("sync")["fast_forwarded"] == []
+    repo.host("git switch -q feat")
+    repo.sh("cat a")
+    assert "a" in repo.json("sync")["fast_forwarded"]
 
 
 def test_a_move_that_is_half_done_does_not_show(repo):

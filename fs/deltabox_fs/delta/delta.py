@@ -90,7 +90,7 @@ class Delta:
 
     def update(self, edits: Sequence[Edit], *, baseline: int | None = None) -> list[bytes]:
         self._begin()
-        held = sorted(self.snapshot.moves.held) if baseline is not None else []
+        held = self.snapshot.moves.outdated() if baseline is not None else []
         with self.store.transaction():
             with self.arrivals.updating(edits, moves=baseline is not None):
                 Update(self).apply(edits, baseline)

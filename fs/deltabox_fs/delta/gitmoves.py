@@ -128,6 +128,17 @@ class GitMoves:
         paths = {join(pin.top, p) for pin in self._pins for p in self._tree(pin).differences()}
         return paths.union(*(ancestors(path, ()) for path in paths))
 
+    def outdated(self) -> list[bytes]:
+        """The held paths at which the project has something else by now."""
+        self.catch_up()
+        paths = []
+        for path in sorted(self.held):
+            live, place = self._look(path), self._tree_of(path)
+            is_back = live and place and place[0].is_as_pinned(place[1], live)
+            if self.holds(path, live) and not is_back:
+                paths.append(path)
+        return paths
+
     def finished(self) -> set[bytes]:
         """Take out the provisional paths, once no git is at work."""
         if not self.provisional or any(busy_since(pin.private) for pin in self._pins):

@@ -166,11 +166,17 @@ class WorkTree:
         moved = self._head_moved_ns()
         if _meaning(old) == _meaning(new):
             # After a move away and back, the file keeps the inode number and times that it had.
-            is_clean = new and version.stamp and new.stamp[2:] == version.stamp[2:]
-            return moved is not None if is_clean else self._is_restored(version, old)
+            is_back = self.is_as_pinned(path, version)
+            return moved is not None if is_back else self._is_restored(version, old)
         if moved is not None and version.mtime_ns >= moved:
             return True
         return new is not None and not (new.id and self._was_added(new.id, version.mtime_ns))
+
+    def is_as_pinned(self, path: bytes, version: Version) -> bool:
+        """Whether the index says that this very file holds the pinned blob."""
+        new = self.new.get(path)
+        is_clean = new and version.stamp and new.stamp[2:] == version.stamp[2:]
+        return bool(is_clean) and _meaning(new) == _meaning(self.old.get(path))
 
     def pinned_version(self, path: bytes, live: Version | None, *, busy: bool) -> Version | None:
         """A tracked file as it was at the pin; None if git cannot give it."""
