@@ -174,7 +174,7 @@ class Workday:
             return
         print(mark := self.mark(), file=agent.holder.stdin, flush=True)
         if (answer := agent.holder.stdout.readline()) != "written\n":
-            assert agent.held in agent.loose, answer
+            assert agent.held in agent.loose and "Stale" in answer, answer
             self.release(who)
             return
         agent.files[agent.held] = agent.files.get(agent.held, "") + f"{mark}\n"
@@ -314,3 +314,10 @@ def test_a_source_that_git_takes_back_from_a_save_is_built_again(box, view):
     box.view = view
     moves = [("git", move, "src/d", 1) for move in ("commit", "switch")]
     follow(box, [("save", "src/d", 1), ("make", 0), *moves, ("make", 0)])
+
+
+def test_an_open_file_that_a_commit_merges_takes_further_writes(box, view):
+    box.view = view
+    write = ("hold", 0, "src/c")
+    merge = [("save", "src/c", 1), ("commit", 0, "--sync")]
+    follow(box, [write, write, *merge, write, ("look", 0), ("release", 0), ("commit", 0, "--sync")])

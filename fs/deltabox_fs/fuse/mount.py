@@ -11,7 +11,7 @@ from deltabox_fs import frozen
 from deltabox_fs.delta import checksums
 from deltabox_fs.delta.delta import Delta
 from deltabox_fs.delta.paths import join, within
-from deltabox_fs.delta.records import Entry, Inode, Rows
+from deltabox_fs.delta.records import Entry, Inode, Rows, data_of
 from deltabox_fs.delta.snapshot import Seen, xattrs_of
 from deltabox_fs.fuse.bindings import Bindings
 from deltabox_fs.fuse.displaced import Former
@@ -61,7 +61,19 @@ class Mount:
             frozenset(edit.path for edit in edits if isinstance(edit, kind))
             for kind in (Put, Settle, Revert)
         )
-        result = self.turn(lambda: self._control(work, carried=settled - put - reverted))
+
+        def keeping_replaced_data() -> T:
+            """A commit deletes the data files that it has staged, and one may be open."""
+            tables, data = self.delta.store.tables, self.delta.store.data
+            entries = (tables.entries.get(path) for path in put | reverted)
+            ids = [i for e in entries if e for i in data_of(tables.inodes.get(e.inode))]
+            data.retain(ids)
+            try:
+                return self._control(work, carried=settled - put - reverted)
+            finally:
+                data.release(ids)
+
+        result = self.turn(keeping_replaced_data)
         self.bindings.displaced.note_changes(put - settled - reverted)
         if put:
             self.has_unchecked.set()
