@@ -16,7 +16,7 @@ from deltabox.publish.git.locate import is_git_path
 from deltabox.publish.kinds import is_file, is_leaf
 from deltabox.publish.log import Step
 from deltabox.publish.merge import is_text
-from deltabox.publish.paths import child, is_sidecar, parent
+from deltabox.publish.paths import ancestors, child, is_sidecar, parent
 from deltabox.publish.tree import Tree
 from deltabox.publish.workspace import PublishRules, Workspace
 from deltabox.state.record import load_record
@@ -25,6 +25,8 @@ from deltabox_fs.version import Stale, Version, open_version
 
 MAX_SOURCE_BYTES = 8 << 20  # a larger file is not copied for the sake of its time
 _LATEST = 1 << 80  # ranks above every real time
+_COARSEST_NS = 2_000_000_000  # the tick of FAT's clock
+_BUILD_FILES = (b"Makefile", b"makefile", b"GNUmakefile", b"build.ninja", b"CACHEDIR.TAG")
 
 
 class Sources:
@@ -32,9 +34,21 @@ class Sources:
 
     def __init__(self, tree: Tree, ignored: IgnoredDirectories, rules: PublishRules) -> None:
         self.tree, self._ignored, self._rules = tree, ignored, rules
+        self.tracks = ignored.tracks
+        self._builds: dict[bytes, bool] = {}
 
     def is_product(self, path: bytes) -> bool:
         return not is_git_path(path) and self._ignored.ignores(path)
+
+    def may_be_product(self, path: bytes) -> bool:
+        """Whether a file is untracked, and a build tool is at home in a directory above it."""
+        return any(map(self._has_build_file, (b"", *ancestors(path)))) and not self.tracks(path)
+
+    def _has_build_file(self, directory: bytes) -> bool:
+        if directory not in self._builds:
+            top = child(self.tree.root, directory)
+            self._builds[directory] = any(os.path.lexists(child(top, n)) for n in _BUILD_FILES)
+        return self._builds[directory]
 
     def __contains__(self, path: bytes) -> bool:
         rules = self._rules
@@ -89,10 +103,12 @@ def for_commit(
     oldest = min([began, *(times[s.path] for s in steps if s.before and s.path in times)])
     times = {path: time for path, time in times.items() if time >= oldest}
     sources = _sources(workspace, tree, times)
-    built = [time for path, time in times.items() if time >= began and sources.is_product(path)]
+    made = [path for path, time in times.items() if time >= began]
+    products = set(filter(sources.is_product, made))
+    unsure = {path for path in made if path not in products and sources.may_be_product(path)}
     later: dict[bytes, int] = {}
-    if built:
-        first, behind = min(built), unseen()
+    if products or unsure:
+        first, behind = min(times[path] for path in products | unsure), unseen()
         suspects = {*sources.changed_since(began), *behind, *view.renewed()}
         for path in filter(sources.__contains__, suspects - {step.path for step in steps}):
             shown, base = view.look(path), view.look(path, base=True)
@@ -100,20 +116,23 @@ def for_commit(
                 later[path] = _LATEST
             elif shown.mtime_ns > first:
                 later[path] = shown.mtime_ns
-    return _dated(tree, steps, times, later)
+    # Of two untracked files either may be built from the other, so neither is made newer.
+    movable = later.keys() if products else set(filter(sources.tracks, later))
+    added = {step.path for step in steps if not step.before} & unsure
+    return _dated(tree, steps, times, later, movable, products | added)
 
 
 def for_undo(tree: Tree, rules: PublishRules, steps: Sequence[Step]) -> list[Step]:
     """The same for an undo, whose products were built when their own times say."""
     times = _times_of(steps)
     sources = Sources(tree, IgnoredDirectories(_Project(tree), tree.root), rules)
-    built = [time for path, time in times.items() if sources.is_product(path)]
+    products = set(filter(sources.is_product, times))
     later: dict[bytes, int] = {}
-    if first := min(built, default=0):
+    if first := min((times[path] for path in products), default=0):
         for path in set(sources.changed_since(first)) - {step.path for step in steps}:
             if (st := tree.lstat(path)) and st.st_mtime_ns > first:
                 later[path] = st.st_mtime_ns
-    return _dated(tree, steps, times, later)
+    return _dated(tree, steps, times, later, later, products)
 
 
 def after_arrival(workspace: Workspace, arrived: Collection[bytes], *, own: bool = False) -> None:
@@ -133,11 +152,12 @@ def after_arrival(workspace: Workspace, arrived: Collection[bytes], *, own: bool
         if not built:
             return  # they were only removed
         later = {change.path for change in view.changes() if is_leaf(change.now)}
-        later.update(view.renewed() if own else ())
-        for path in sources.changed_since(first := min(built)):
+        if own:
+            later = later.union(view.renewed()).difference(arrived)
+        for path in set(sources.changed_since(first := min(built))).difference(arrived):
             if (st := tree.lstat(path)) and st.st_mtime_ns > first:
                 later.add(path)
-        view.renew(sorted(filter(sources.__contains__, later.difference(arrived))))
+        view.renew(sorted(filter(sources.__contains__, later)))
 
 
 def after_outside_builds(workspace: Workspace) -> None:
@@ -164,7 +184,7 @@ def _began_ns(workspace: Workspace) -> int:
     record = load_record(workspace.paths)
     created = int(record.created * 1e9)
     inherited = ledgers.load(workspace.paths).synced_ns if record.forked_from else None
-    return min(created, inherited or created) - 2_000_000_000  # the coarsest clock lags so
+    return min(created, inherited or created) - _COARSEST_NS
 
 
 def _times_of(steps: Sequence[Step]) -> dict[bytes, int]:
@@ -181,15 +201,25 @@ def _is_live(tree: Tree, path: bytes, base: Version | None) -> bool:
 
 
 def _dated(
-    tree: Tree, steps: Sequence[Step], times: Mapping[bytes, int], later: Mapping[bytes, int]
+    tree: Tree,
+    steps: Sequence[Step],
+    times: Mapping[bytes, int],
+    later: Mapping[bytes, int],
+    movable: Collection[bytes],
+    products: Collection[bytes],
 ) -> list[Step]:
+    """Sources in `later` end up newer than `products`: by moving up, or else the products down."""
     # Replacing them, unlike touching them, leaves other sessions' snapshots as they are.
-    riders = [Step(path, v, v, internal=True) for path, v in _replaceable(tree, later)]
+    riders = [Step(path, v, v, internal=True) for path, v in _replaceable(tree, movable)]
     times = {**times, **{step.path: later[step.path] for step in riders}}
-    new = renewed(times.values(), tree.root)
+    ranked = renewed(times.values(), tree.root)
+    new = {path: ranked[time] for path, time in times.items()}
+    others = map(tree.lstat, later.keys() - new.keys())
+    if fixed := [st.st_mtime_ns for st in others if st and not stat.S_ISDIR(st.st_mode)]:
+        new.update((path, min(times[path], min(fixed) - _COARSEST_NS)) for path in products)
     return [
-        step._replace(after=step.after._replace(mtime_ns=new[times[step.path]]))
-        if step.after and step.path in times
+        step._replace(after=step.after._replace(mtime_ns=new[step.path]))
+        if step.after and step.path in new
         else step
         for step in (*steps, *riders)
     ]

@@ -33,6 +33,7 @@ def play(box, story):
 
 CLEAN = "make -s; cat a b | cmp - out; cmp b side"
 SIBLING = "t: echo a1 > a | commit t"
+REBUILT = "host: make | t: make -B; echo > c | commit t | s: echo a1 > a"
 
 
 @pytest.mark.parametrize(
@@ -47,6 +48,11 @@ SIBLING = "t: echo a1 > a | commit t"
         f"{SIBLING} | s: make | sync s",
         "s: echo b1 > b | t: echo a1 > a; make | commit t | sync s",
         "s: echo b1 > b | t: echo a1 > a; make | commit t | commit s",
+        f"{REBUILT} | sync s",
+        "s: make; echo a1 > a | t: make | commit t | sync s",
+        "s: make | host: printf '\\0' > a | commit s",
+        "s: make | host: : > a | commit s",
+        "host: seq 1500000 > a | s: make | host: echo 1 >> a | commit s",
         "s: echo a1 > a; make | abort s -- a",
         "s: echo a1 > a; make | abort s -- a | commit s",
         "s: echo a1 > a; make | commit s -- out",
@@ -79,11 +85,26 @@ def test_no_build_is_stale_after_a_restore(box, before, after):
 
 
 @pytest.mark.parametrize(
-    "story", [f"{SIBLING} | s: echo b1 > b; make", "s: echo a1 > a | host: make"]
+    "story", [f"{SIBLING} | s: echo b1 > b; make", "s: echo a1 > a | host: make", REBUILT]
 )
 def test_a_gate_tests_what_would_land(box, story):
     play(box, story)
     box.run("commit", "s", "--gate", "make -s && cat a b | cmp - out")
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        "s: make | host: echo a1 > a",
+        f"{SIBLING} | s: make",
+        "host: make | sync s | s: echo b1 > b; make | host: echo a1 > a",
+        "host: git rm -q --cached a | sync s | s: make | host: echo a1 > a",
+        "host: git rm -q --cached a | sync s | s: echo a1 > a | host: make",
+    ],
+)
+def test_output_that_git_does_not_ignore_does_not_land_looking_fresh(box, story):
+    play(box, f"host: : > .gitignore | sync s | {story} | commit s")
+    box.host(CLEAN)
 
 
 def test_a_build_stays_fresh_wherever_it_goes(box):

@@ -89,10 +89,18 @@ class IgnoredDirectories:
         """Whether a file lies in an ignored directory, or a pattern names it."""
         if self.of_directory(parent(path)):
             return True
+        verdicts = (rules.verdict(path) for rules in self._scope_of(path).rules)
+        return next((verdict for verdict in verdicts if verdict is not None), False)
+
+    def tracks(self, path: bytes) -> bool:
+        """Whether the project's index has a file. The first call reads all of that index."""
+        return self._holds_tracked(self._scope_of(path), path)
+
+    def _scope_of(self, file: bytes) -> _Scope:
+        self.of_directory(parent(file))
         if b"" not in self._scopes:
             self._scopes[b""] = self._enter(b"")
-        verdicts = (rules.verdict(path) for rules in self._scopes[parent(path)].rules)
-        return next((verdict for verdict in verdicts if verdict is not None), False)
+        return self._scopes[parent(file)]
 
     def _enter(self, directory: bytes) -> _Scope:
         scope = self._scopes[parent(directory)] if directory else _Scope(None, b"", None, ())
