@@ -207,6 +207,7 @@ class Workday:
             "its files and its HEAD disagree"
         )
         agent.committed |= agent.work
+        agent.touched |= paths
 
     def sync(self, who):
         before = self.project()
