@@ -16,6 +16,10 @@ class Stale(Exception):
     """Something moved between a look and its use. Nothing was changed: look again."""
 
 
+class BeingWritten(Stale):
+    """A file cannot be given new content while it is open for writing."""
+
+
 class Kind(StrEnum):
     FILE = "file"
     DIRECTORY = "directory"

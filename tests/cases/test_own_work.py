@@ -60,9 +60,11 @@ for line in sys.stdin.buffer:
 class Writer:
     """A command of the session `s` that holds `d/log` open."""
 
-    def __init__(self, box, through="descriptor"):
+    def __init__(self, box, through="descriptor", checkpoint=None):
         box.write({"other": "one\n", "d/other": "one\n"})
         box.run("session", "start", "--name", "s")
+        if checkpoint:
+            box.run("checkpoint", "s", "--label", checkpoint)
         argv = sys.executable, "-c", _WRITER, through
         self._process = box.spawn("exec", "s", "--", *argv, stdin=subprocess.PIPE)
         self._wait()
@@ -98,7 +100,8 @@ def test_a_write_across_a_merge_loses_neither_side(box):
     writer = Writer(box)
     writer.write("early")
     box.sh("sed -i 1s/.*/sibling/ d/log", "a", "--commit")
-    box.run("sync", "s", status=None)  # the clone view refuses to merge into an open file
+    synced = box.run("sync", "s", status=None)
+    assert ("d/log is open for writing" in synced.stderr) == (box.view == "clone")
     writer.write("late")
     writer.end()
     box.run("commit", "s", "--sync")
@@ -121,6 +124,22 @@ def test_a_write_to_a_file_that_was_open_across_another_verb_is_kept(box, verb, 
     box.run("commit", "s")
     lines = box.read("d/log").splitlines()
     assert lines[-1] == "late" and set(lines) <= {"base", "early", "late"}
+
+
+@pytest.mark.parametrize("links", ["in_project", "in_session", "added"])
+@pytest.mark.parametrize("verb", ["restore s here", "abort s -- d"])
+@pytest.mark.parametrize("box", ["clone", "direct"], indirect=True)
+def test_a_write_to_an_open_file_with_several_names_is_kept(box, verb, links):
+    box.write({"d/other": "one\n"} if links == "added" else {"d/log": "base\n"})
+    if links == "in_project":
+        box.host("ln d/log d/twin")
+    writer = Writer(box, checkpoint="here")
+    box.sh("test -e d/twin || ln d/log d/twin", "s")
+    writer.write("early")
+    box.run(*verb.split())
+    writer.write("late")
+    writer.end()
+    assert box.sh("cat d/log", "s") == ("late\n" if links == "added" else "base\nlate\n")
 
 
 def test_a_write_to_a_file_that_was_open_across_a_resolve_is_kept(box):

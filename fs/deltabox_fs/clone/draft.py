@@ -2,16 +2,17 @@
 
 import errno
 import os
+from functools import cached_property
 from typing import BinaryIO
 from zlib import crc32
 
 from deltabox_fs.clone.files import Writers, Xattrs, copy_file, make_special, same_bytes
 from deltabox_fs.clone.gitindex import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
-from deltabox_fs.clone.journal import Step
+from deltabox_fs.clone.journal import IN_PLACE, Step
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.tree import Tree
-from deltabox_fs.delta.paths import parent
+from deltabox_fs.delta.paths import join, parent
 from deltabox_fs.frozen import git_directory
 from deltabox_fs.mtimes import renewed
 from deltabox_fs.version import Version, check_unchanged, open_version
@@ -103,12 +104,48 @@ class Draft:
     def discard(self, path: bytes) -> bool:
         """Remove a path, or only empty a file that is open for writing. Whether it is gone."""
         now = self.now.get(path)
-        if now is None or now.linked or not self.is_being_written(path):
+        if now is None or not self.is_being_written(path) or self._has_another_name(path, now):
             self.remove(path)
             return True
         with open(os.devnull, "rb") as nothing:
             self.place(path, now, nothing, ())
         return False
+
+    def _has_another_name(self, path: bytes, entry: Entry) -> bool:
+        names = self._names.get(entry.ino, []) if entry.linked else []
+        return any(name != path and (now := self.now.get(name)) and now.is_file for name in names)
+
+    @cached_property
+    def _names(self) -> dict[int, list[bytes]]:
+        """The paths of each hard-linked file that was found, by inode."""
+        names: dict[int, list[bytes]] = {}
+        for directory in list(self._found.packed()):
+            for name, entry in self._found.entries(directory).items():
+                if entry.linked:
+                    names.setdefault(entry.ino, []).append(join(directory, name))
+        return names
+
+    def keep_open_links(self) -> None:
+        """Have an open, hard-linked file overwritten in place if its names all get one version.
+
+        Otherwise a name that stays, or the last to be replaced, keeps the open file.
+        """
+        found = (self._found.get(path) for path in self._staged)
+        for ino in {entry.ino for entry in found if entry and entry.linked and entry.is_file}:
+            paths = [path for path in self._names[ino] if self.now.get(path)]
+            if not all(path in self._staged for path in paths):
+                continue
+            if (old := self._tree.open(paths[0])) is None:
+                continue
+            with old:
+                is_open = self._writers.of(old.fileno())
+            if not is_open or (new := self.open(paths[0])) is None:
+                continue
+            with new:
+                entry = Entry.of(os.fstat(new.fileno()))
+                if all(self.holds(path, entry, new) for path in paths):
+                    for path in paths:
+                        open(self._stage + b"/" + self._staged[path] + IN_PLACE, "wb").close()
 
     def place(
         self, path: bytes, entry: Entry, source: BinaryIO | None, xattrs: Xattrs | None = None

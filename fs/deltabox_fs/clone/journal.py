@@ -22,7 +22,7 @@ from deltabox_fs.delta.paths import parent
 from deltabox_fs.folding import fold
 
 STAGE_PREFIX = b".deltabox-stage-"
-_IN_PLACE = b".in-place"  # beside a staged file, once it is being copied over an open one
+IN_PLACE = b".in-place"  # beside a staged file, once it is to be copied over an open one
 _OVERTAKEN = (*GONE, errno.ENOTEMPTY, errno.EEXIST, errno.EISDIR)
 
 
@@ -128,10 +128,12 @@ class Journal:
         if not (there and found and wanted and step.staged and there.is_file and wanted.is_file):
             return False
         staged = self.stage + b"/" + step.staged
-        if there.ino != found.ino or there.linked or not os.path.lexists(staged):
+        if there.ino != found.ino or not os.path.lexists(staged):
             return False
-        if not _alike(there, found):
-            return os.path.lexists(staged + _IN_PLACE)
+        if os.path.lexists(staged + IN_PLACE):
+            return True
+        if there.linked or not _alike(there, found):
+            return False
         with suppress(PermissionError), open(self._tree.open_at(at, name), "rb") as file:
             return self._writers.of(file.fileno())
         return False
@@ -139,7 +141,7 @@ class Journal:
     def _overwrite(self, at: int, name: bytes, step: Step) -> None:
         assert step.staged is not None and step.wanted is not None
         staged = self.stage + b"/" + step.staged
-        os.close(os.open(staged + _IN_PLACE, os.O_WRONLY | os.O_CREAT, 0o600))
+        os.close(os.open(staged + IN_PLACE, os.O_WRONLY | os.O_CREAT, 0o600))
         os.chmod(staged, 0o600)
         with open(os.open(staged, FILE), "rb") as source:
             overwrite(source.fileno(), at, name, step.wanted)
@@ -197,7 +199,7 @@ class Journal:
                 seen = (
                     there if there and _alike(there._replace(ino=step.wanted.ino), seen) else None
                 )
-                if os.path.lexists(self.stage + b"/" + step.staged + _IN_PLACE):
+                if os.path.lexists(self.stage + b"/" + step.staged + IN_PLACE):
                     seen = None  # a write through a mapping need not move any timestamp
                 if seen is not None:
                     wait_out(seen.ctime_ns)

@@ -15,7 +15,7 @@ from deltabox_fs.damage import damaged
 from deltabox_fs.databases import database_of, holds_rows, may_be_database, members
 from deltabox_fs.delta.paths import parent
 from deltabox_fs.frozen import frozen_by, git_directory, tokens
-from deltabox_fs.version import Stale, Version, check_unchanged, open_version
+from deltabox_fs.version import BeingWritten, Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw, ViewConfig
 
 _FEW = 100  # an update keeps this many bases as files, and the rest in a pack
@@ -76,7 +76,9 @@ class Planner:
         for path, _, token in (edit for edit in edits if isinstance(edit, Put)):
             if token is None:
                 continue
-            if token != self.draft.token(path) or self.draft.is_being_written(path):
+            if self.draft.is_being_written(path):
+                raise BeingWritten(path)
+            if token != self.draft.token(path):
                 raise Stale(path)
         for git, seen in (edit for edit in edits if isinstance(edit, Thaw)):
             changed = self.draft.index.seen.differences(self.draft.now, git)
