@@ -9,7 +9,7 @@ import marshal
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from glob import glob
 
 from deltabox.errors import BusyError
@@ -19,6 +19,7 @@ from deltabox.state.files import save
 from deltabox.state.layout import MIGRATION_MARKER, ProjectPaths, SessionPaths
 from deltabox.state.locks import session_lock, unranked_lock
 from deltabox_fs.clone import index
+from deltabox_fs.clone.upgrade import MARKER
 from deltabox_fs.delta import journal
 
 _FILES = "view/journal", "view/index", "view/checkpoints/*", "view/packs/*.offsets", "run/watch"
@@ -41,6 +42,8 @@ def migrate(state: str) -> None:
             return
         for session in _sessions(state):
             with _taken(session):
+                if _has_old_index(session):
+                    save(session.file("view", MARKER), b"", durable=True)
                 for pattern in _FILES:
                     for name in glob(pattern, root_dir=session.directory):
                         point("migrate.file")
@@ -84,6 +87,12 @@ def _refusal(state: str, who: str) -> BusyError:
         "Let its commands finish, then run 'deltabox migrate', which ends the older release's "
         "helpers and servers. No pending work is lost.",
     )
+
+
+def _has_old_index(session: SessionPaths) -> bool:
+    with suppress(FileNotFoundError), open(session.file("view", "index"), "rb") as file:
+        return file.read(len(_OLD_INDEX)) == _OLD_INDEX
+    return False
 
 
 def _convert(path: str) -> None:

@@ -5,6 +5,7 @@ import socket
 from pathlib import Path
 
 import pytest
+import xattr
 
 from deltabox.session.registry import check_format
 from deltabox_fs.encoding import decode, encode
@@ -75,6 +76,19 @@ def test_a_torn_tail_is_dropped_and_damage_stays_named(old):
     index.write_bytes(index.read_bytes()[:-1])
     assert "new/last" in old.changes("fuse")
     assert str(index) in old.run("diff", "clone", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("specimen", "name"), [("format-1.txt", "clone"), ("format-1-direct.txt", "direct")]
+)
+def test_attributes_that_directories_had_are_no_change_and_outlast_an_abort(box, specimen, name):
+    lay_out(HERE / specimen, box.root)
+    trees = box.project, *box.state.glob(f"projects/*/sessions/{name}/view/trees/0")
+    for tree in trees:
+        xattr.setxattr(tree / ".git/refs", "user.k", b"v")
+    box.run("restore", name, "saved")
+    box.run("abort", name)
+    assert xattr.getxattr(trees[-1] / ".git/refs", "user.k") == b"v"
 
 
 def test_the_encoding_holds_all_that_marshal_did():

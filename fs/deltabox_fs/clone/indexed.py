@@ -5,7 +5,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
 
 from deltabox_fs.clone.bases import Bases
 from deltabox_fs.clone.checkpoints import Checkpoint, Checkpoints, plan_restore, stored_version
@@ -15,16 +14,15 @@ from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import Journal, Step
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.planner import Planner
+from deltabox_fs.clone.snapshot import Snapshot, project_tree
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
+from deltabox_fs.clone.upgrade import MARKER, upgrade
 from deltabox_fs.delta.paths import parent
 from deltabox_fs.frozen import GIT, git_directory
 from deltabox_fs.mtimes import renewed
 from deltabox_fs.version import Hold, Version
 from deltabox_fs.view import Change, Edit, Revert, Settle, Thaw, ViewConfig
-
-if TYPE_CHECKING:
-    from deltabox_fs.clone.snapshot import Snapshot
 
 
 class IndexedView(ABC):
@@ -35,6 +33,7 @@ class IndexedView(ABC):
         self.store = Store(config.directory)
         self._journal = Journal(config.directory, tree)
         self._checkpoints = Checkpoints(config.directory)
+        self._old_marker = config.directory + b"/" + MARKER.encode()
         self._loaded: tuple[bytes, Index] | None = None
 
     @abstractmethod
@@ -42,7 +41,7 @@ class IndexedView(ABC):
         """The session's tree as it is now."""
 
     @abstractmethod
-    def _snapshot(self, baseline: int, index: Index) -> "Snapshot | None": ...
+    def _snapshot(self, baseline: int, index: Index) -> Snapshot | None: ...
 
     @abstractmethod
     def _bases(self, baseline: int) -> Bases: ...
@@ -60,6 +59,9 @@ class IndexedView(ABC):
         try:
             fcntl.flock(fd, fcntl.LOCK_EX)
             self.store.expire()
+            if os.access(self._old_marker, os.F_OK):
+                upgrade(self.config.directory, self.tree, project_tree(self.config), self.store)
+                os.unlink(self._old_marker)
             if self._journal.pending:
                 self._journal.recover()
             yield self._index()
@@ -75,7 +77,7 @@ class IndexedView(ABC):
         return self._loaded[1]
 
     def recover(self) -> None:
-        if self._journal.pending:
+        if self._journal.pending or os.access(self._old_marker, os.F_OK):
             with self._locked():
                 pass
 
@@ -249,6 +251,7 @@ class IndexedView(ABC):
             snapshot = self._snapshot(baseline, index)
             plan(Planner(self.config, draft, self.store, snapshot))
             draft.renew_arrivals(self.config.outside_roots)
+            draft.keep_open_links()
             if snapshot is None:
                 return draft
             if snapshot.intact:
