@@ -63,6 +63,11 @@ class FileChange:
         return self._found.similarity
 
     @property
+    def xattrs(self) -> tuple[str, ...]:
+        """The names of the `user.` attributes that are set, changed or removed."""
+        return tuple(map(os.fsdecode, self._found.changed_xattrs))
+
+    @property
     def ignored_directory(self) -> str | None:
         """The git-ignored directory that holds the path."""
         return self._found.ignored_directory
