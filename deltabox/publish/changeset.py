@@ -12,13 +12,14 @@ from deltabox.publish.git.work import GitWork
 from deltabox.publish.kinds import is_directory, is_hollow
 from deltabox.publish.log import Log
 from deltabox.publish.paths import ancestors, enclosing, is_sidecar
+from deltabox.publish.quiescence import at_rest
 from deltabox.publish.spelling import Spelling
 from deltabox.publish.tree import Tree
 from deltabox.publish.workspace import Workspace
 from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.databases import database_of, holds_rows, may_be_database
-from deltabox_fs.version import Hold, Kind, Stale, Version, same
+from deltabox_fs.version import BeingWritten, Hold, Kind, Stale, Version, same
 from deltabox_fs.view import Change
 
 ATTEMPTS = 8
@@ -73,7 +74,7 @@ def collect(
 
     `capture` stands in for digesting the session's version of each file.
     """
-    return retrying(lambda: _collect(workspace, paths, capture))
+    return at_rest(workspace, lambda still: retrying(lambda: _collect(still, paths, capture)))
 
 
 def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | None) -> ChangeSet:
@@ -114,6 +115,13 @@ def retrying(attempt: Callable[[], T]) -> T:
             return attempt()
         except Stale as stale:
             moved = stale.args[0] if stale.args and isinstance(stale.args[0], bytes) else b"a file"
+            is_open = isinstance(stale, BeingWritten)
+    if is_open:
+        raise BusyError(
+            f"{printable(moved)} is open for writing, so this view cannot merge into it "
+            "or replace it",
+            "Nothing was changed. Try again once the command that has it open has closed it.",
+        )
     raise BusyError(
         f"{printable(moved)} kept changing while deltabox was working on it",
         "Nothing was published. Try again, or stop whatever has it open for writing.",

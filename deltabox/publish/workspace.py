@@ -6,6 +6,7 @@ operation lock too. They take the publish lock themselves.
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from deltabox.state.layout import ProjectPaths, SessionPaths
@@ -31,6 +32,8 @@ class Workspace(NamedTuple):
     direct: bool = False  # commands change the project itself
     running: Callable[[], Sequence[str]] = tuple  # describes the commands that are running now
     home: str = ""  # the private HOME
+    # Keeps the commands paused. None if the view lists its changes at one instant anyway.
+    pausing: Callable[[], AbstractContextManager[None]] | None = None
 
     @property
     def project(self) -> ProjectPaths:

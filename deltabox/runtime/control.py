@@ -8,7 +8,7 @@ import socket
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from deltabox.errors import BusyError, UnavailableError
@@ -69,6 +69,20 @@ def resume(session: SessionPaths) -> None:
     with suppress(FileNotFoundError):
         os.unlink(facts.paused_marker(session))
     _ask(session, "resume")
+
+
+@contextmanager
+def pausing(session: SessionPaths) -> Iterator[None]:
+    """Pause the running commands for as long as a connection lasts, so a kill resumes them too."""
+    if (connection := sockets.connect(facts.socket_path(session))) is None:
+        yield
+        return
+    with connection:
+        with suppress(TimeoutError):
+            _exchange(connection, "hold")
+        yield
+        with suppress(TimeoutError):
+            _exchange(connection, "release")
 
 
 def stop_helper(session: SessionPaths, only_if_idle: bool = False) -> bool:

@@ -25,6 +25,7 @@ from deltabox.history.commands import CommandRecorder
 from deltabox.policy.model import session_policy
 from deltabox.policy.profiles import agent_named
 from deltabox.runtime import facts, sockets, wire
+from deltabox.runtime.control import is_paused
 from deltabox.runtime.enclosure import Enclosure
 from deltabox.runtime.failures import EXPLAINABLE, explained
 from deltabox.runtime.grants import Request
@@ -34,6 +35,8 @@ from deltabox.runtime.peer import Peer
 from deltabox.runtime.roster import Roster
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.record import load_record
+
+_LONGEST_HOLD_SECONDS = 60
 
 
 class Helper:
@@ -56,6 +59,7 @@ class Helper:
         self._last_use = time.monotonic()
         self._leaving = trio.Event()
         self._unwanted = False
+        self._holds = 0
 
     def run(self, first: socket.socket) -> bool:
         """Returns whether it was asked to stop, as when its session ends."""
@@ -138,6 +142,8 @@ class Helper:
         elif message.kind in ("pause", "resume"):
             await self._roster.order(message.kind)
             peer.tell("done")
+        elif message.kind == "hold":
+            await self._hold(peer)
         elif message.kind == "cancel":
             peer.tell("done" if await self._roster.cancel(message.fields[0].decode()) else "absent")
         elif message.kind != "stop":
@@ -147,6 +153,19 @@ class Helper:
         else:
             self._awaiting_stop.append(peer)
             self._leave()
+
+    async def _hold(self, peer: Peer) -> None:
+        """Pause the commands until the peer speaks again, leaves or takes too long."""
+        self._holds += 1
+        try:
+            await self._roster.order("pause")
+            peer.tell("done")
+            with trio.move_on_after(_LONGEST_HOLD_SECONDS):
+                await peer.receive()
+        finally:
+            self._holds -= 1
+            if not self._holds and not is_paused(self._session):
+                await self._roster.order("resume")
 
     async def _begin(self, peer: Peer, fields: list[bytes]) -> None:
         """Hanging up sends the launcher to Python, and Python to a new helper."""

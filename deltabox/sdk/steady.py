@@ -5,13 +5,13 @@ A diff reads content only when it is shown, so each changed file is copied aside
 
 import errno
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 from weakref import finalize
 
 from deltabox.publish.changeset import Capture, retrying
+from deltabox.publish.quiescence import at_rest
 from deltabox.publish.workspace import Workspace
 from deltabox.review.model import Diff
 from deltabox.sdk.incoming import Incoming, pieces
@@ -25,7 +25,6 @@ from deltabox_fs.view import Change, View
 BUSY_BYTES, IDLE_BYTES = 1 << 30, 1 << 20
 _COST_OF_A_FILE = 16 << 10
 _EXACT_LISTINGS = 6  # after that many, a file that vanishes before it is read counts as removed
-_SETTLING_SECONDS = 0.25
 
 T = TypeVar("T")
 
@@ -65,8 +64,7 @@ class _Reader:
     def __init__(self, workspace: Workspace, *, copying: bool) -> None:
         self.copies: Incoming | None = None
         self._workspace = workspace
-        self._is_busy = bool(workspace.running())
-        self._room = (BUSY_BYTES if self._is_busy else IDLE_BYTES) if copying else 0
+        self._room = (BUSY_BYTES if workspace.running() else IDLE_BYTES) if copying else 0
         self._outside_roots = workspace.outside_roots
         self._listings = 0
         self._read: dict[object, Version] = {}
@@ -75,8 +73,12 @@ class _Reader:
         return getattr(self._workspace.view, name)
 
     def run(self, read: Callable[[Workspace, Capture], T]) -> T:
-        workspace = self._workspace._replace(view=cast(View, self))
-        return retrying(lambda: read(workspace, cast(Capture, self._capture)))
+        def attempt(still: Workspace) -> T:
+            self._workspace = still
+            workspace = still._replace(view=cast(View, self))
+            return retrying(lambda: read(workspace, cast(Capture, self._capture)))
+
+        return at_rest(self._workspace, attempt)
 
     def changes(self, *, seal: bool = False) -> list[Change]:
         """A seal costs each file's next write a copy, so it waits until a first try has failed."""
@@ -84,12 +86,7 @@ class _Reader:
         self._listings += 1
         if load_record(self._workspace.paths).view == "fuse":
             return view.changes(seal=is_retry)
-        # A walk can miss a file that is being renamed, or meet it twice.
-        changes, deadline = view.changes(), time.monotonic() + _SETTLING_SECONDS
-        while self._is_busy or is_retry:
-            earlier, changes = changes, view.changes()
-            if _outline(earlier) == _outline(changes) or time.monotonic() > deadline:
-                break
+        changes = view.changes()
         return list(map(self._pinned, changes)) if is_retry else changes
 
     def _pinned(self, change: Change) -> Change:
@@ -143,7 +140,3 @@ class _Reader:
 
 class _NoRoom(Exception):
     """A full disk must not keep anyone from seeing their changes."""
-
-
-def _outline(changes: list[Change]) -> list[tuple[bytes, bool]]:
-    return [(change.path, change.now is None) for change in changes]

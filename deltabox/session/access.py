@@ -95,7 +95,7 @@ def make_ready(held: Held) -> None:
 def _workspace(held: Held) -> Workspace:
     from deltabox.policy.home import home_directory
     from deltabox.policy.rules import PathRules
-    from deltabox.runtime.control import running
+    from deltabox.runtime.control import pausing, running
     from deltabox.runtime.views import open_view, view_trees
 
     paths, record = held
@@ -113,5 +113,6 @@ def _workspace(held: Held) -> Workspace:
         ),
         direct=record.view == "direct",
         running=lambda: [" ".join(command.argv) for command in running(paths)],
+        pausing=None if record.view == "fuse" else lambda: pausing(paths),
         home=home_directory(paths.project, policy),
     )

@@ -7,6 +7,7 @@ import pytest
 
 from deltabox import Project
 from tests.support.facilities import require_view
+from tests.support.faults import fault
 
 _CHURN = """
 import itertools, os, shutil
@@ -37,5 +38,39 @@ def test_every_form_of_a_diff_works_while_files_come_and_go(box, view, monkeypat
             assert session.status().state == "running"
             assert diff.stat() and diff.patch() and str(diff)
             moved = [change.kind for change in diff.changes if change.path.startswith("moving")]
-            assert view != "fuse" or moved == ["renamed"]
+            assert moved == ["renamed"]
     assert command.poll() is None
+
+
+_RENAMING = """
+import os
+print(flush=True)
+while not os.path.exists("stop"):
+    os.rename("here/d", "there/d")
+    os.rename("there/d", "here/d")
+"""
+
+
+@pytest.fixture
+def renaming(box):
+    box.write({f"here/d/{n}": f"{n}\n" for n in range(20)} | {"here/x": "", "there/y": ""})
+    box.run("session", "start", "--name", "s", "--view", "clone")
+    command = box.spawn("exec", "s", "--", sys.executable, "-c", _RENAMING)
+    command.stdout.readline()
+    yield
+    box.sh("touch stop", "s")
+    assert command.wait(30) == 0, "it was left paused"
+
+
+def test_a_directory_on_the_move_is_shown_and_published_whole(box, renaming):
+    for _ in range(6):
+        files = [c for c in box.json("diff", "s")["changes"] if not c["path"].endswith("/d")]
+        assert [change["kind"] for change in files] in ([], ["renamed"] * 20)
+    box.run("commit", "s")
+    assert len(list(box.project.glob("*/d/*"))) == 20
+
+
+def test_a_diff_that_is_killed_leaves_nothing_paused(box, renaming):
+    assert any(
+        box.run("diff", "s", env=fault("changes.paused"), status=None).returncode for _ in range(20)
+    )
