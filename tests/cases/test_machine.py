@@ -243,7 +243,7 @@ class Workday:
     def deltabox(self, who, verb, *flags):
         agent = self.agents[who]
         done = self.box.run(verb, agent.name, *flags, status=None)
-        if self.box.view == "clone" and agent.held and f"{agent.held} kept changing" in done.stderr:
+        if self.box.view == "clone" and agent.held and f"{agent.held} is open for" in done.stderr:
             self.release(who)  # this view merges nothing into a file that is open for writing
             done = self.box.run(verb, agent.name, *flags, status=None)
         assert done.returncode in (0, 3), done.stderr
