@@ -86,9 +86,9 @@ def test_attributes_that_directories_had_are_no_change_and_outlast_an_abort(box,
     trees = box.project, *box.state.glob(f"projects/*/sessions/{name}/view/trees/0")
     for tree in trees:
         xattr.setxattr(tree / ".git/refs", "user.k", b"v")
-    box.run("restore", name, "saved")
-    box.run("abort", name)
-    assert xattr.getxattr(trees[-1] / ".git/refs", "user.k") == b"v"
+    for verb in ("restore", name, "saved"), ("abort", name):
+        box.run(*verb)
+        assert xattr.getxattr(trees[-1] / ".git/refs", "user.k") == b"v"
 
 
 def test_the_encoding_holds_all_that_marshal_did():
