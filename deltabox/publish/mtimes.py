@@ -20,13 +20,12 @@ from deltabox.publish.paths import ancestors, child, is_sidecar, parent
 from deltabox.publish.tree import Tree
 from deltabox.publish.workspace import PublishRules, Workspace
 from deltabox.state.record import load_record
-from deltabox_fs.mtimes import renewed
+from deltabox_fs.mtimes import BUILD_FILES, renewed
 from deltabox_fs.version import Stale, Version, open_version
 
 MAX_SOURCE_BYTES = 8 << 20  # a larger file is not copied for the sake of its time
 _LATEST = 1 << 80  # ranks above every real time
 _COARSEST_NS = 2_000_000_000  # the tick of FAT's clock
-_BUILD_FILES = (b"Makefile", b"makefile", b"GNUmakefile", b"build.ninja", b"CACHEDIR.TAG")
 
 
 class Sources:
@@ -47,7 +46,7 @@ class Sources:
     def _has_build_file(self, directory: bytes) -> bool:
         if directory not in self._builds:
             top = child(self.tree.root, directory)
-            self._builds[directory] = any(os.path.lexists(child(top, n)) for n in _BUILD_FILES)
+            self._builds[directory] = any(os.path.lexists(child(top, n)) for n in BUILD_FILES)
         return self._builds[directory]
 
     def __contains__(self, path: bytes) -> bool:
@@ -135,15 +134,22 @@ def for_undo(tree: Tree, rules: PublishRules, steps: Sequence[Step]) -> list[Ste
     return _dated(tree, steps, times, later, later, products)
 
 
-def after_arrival(workspace: Workspace, arrived: Collection[bytes], *, own: bool = False) -> None:
+def after_arrival(
+    workspace: Workspace,
+    arrived: Collection[bytes],
+    *,
+    unlisted: Iterable[bytes] = (),
+    own: bool = False,
+) -> None:
     """Keep the session's sources newer than products that were built without them.
 
     They have arrived from the project or, if `own`, perhaps from the session's own past.
+    Of the `unlisted` paths only the products count.
     """
     view = workspace.view
     with closing(Tree(workspace.project.root)) as tree:
         sources = _sources(workspace, tree, arrived)
-        if not (products := list(filter(sources.is_product, arrived))):
+        if not (products := list(filter(sources.is_product, {*arrived, *unlisted}))):
             return
         began = _began_ns(workspace)
         built = [st.st_mtime_ns for st in map(tree.lstat, products) if st]

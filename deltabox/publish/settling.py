@@ -98,10 +98,10 @@ def advance(
     inside = inside_roots(workspace.root) if moved else ()
     forwarded = sorted(path for path in moved - mine if not is_git_path(path, inside))
     # A product that was built again to the same bytes is no change, but it arrives all the same.
-    arrived = {step.path for e in siblings if e.seq > surveyor.baseline for step in e.steps}
-    arrived.update(forwarded, (edit.path for edit in edits if isinstance(edit, Put)))
-    if arrived:
-        mtimes.after_arrival(workspace, arrived)
+    unlisted = {step.path for e in siblings if e.seq > surveyor.baseline for step in e.steps}
+    put = {edit.path for edit in edits if isinstance(edit, Put)}
+    if forwarded or put or unlisted:
+        mtimes.after_arrival(workspace, put.union(forwarded), unlisted=unlisted)
     return forwarded
 
 

@@ -8,6 +8,11 @@ import os
 import time
 from collections.abc import Iterable
 
+# The files that show where a tool that compares mtimes is in use.
+BUILD_FILES = (
+    *(b"Makefile", b"makefile", b"GNUmakefile"),
+    *(b"build.ninja", b"CMakeLists.txt", b"meson.build", b"Cargo.toml"),
+)
 _FINE_NS = 1000  # what NTFS and a float both keep apart
 _CLOCK_LAG_NS = 10_000_000  # of the clock that stamps files
 _COARSE_NS = (2_000_000_000, 1_000_000_000, 10_000_000)  # FAT; HFS+ and ext3; exFAT

@@ -116,6 +116,8 @@ static enum found look(struct front *f, struct node *directory, const char *name
         return UNSURE;
     if (error)
         return ABSENT;
+    if (S_ISREG(st->st_mode) && nanoseconds(st->st_mtim) >= f->shared.built_ns)
+        return UNSURE;
     return S_ISDIR(st->st_mode) && directory->lease_flags & FROZEN ? UNSURE : FOUND;
 }
 

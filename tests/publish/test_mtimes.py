@@ -49,6 +49,13 @@ REBUILT = "host: make | t: make -B; echo > c | commit t | s: echo a1 > a"
         "s: echo b1 > b | t: echo a1 > a; make | commit t | sync s",
         "s: echo b1 > b | t: echo a1 > a; make | commit t | commit s",
         f"{REBUILT} | sync s",
+        "s: echo a1 > a | host: make",
+        "s: echo 1 >> b | t: printf '0\\nb0\\n' > b; make | commit t | commit s --sync",
+        "s: echo a1 > a | host: make | sync s",
+        "host: make | sync s | s: cat out; echo a1 > a | host: make -B",
+        f"{SIBLING} | host: make",
+        "host: git switch -qc f; echo a1 > a; git commit -qam f; git switch -q main | sync s"
+        " | host: git switch -q f; make",
         "s: make; echo a1 > a | t: make | commit t | sync s",
         "s: make | host: printf '\\0' > a | commit s",
         "s: make | host: : > a | commit s",
@@ -105,6 +112,12 @@ def test_a_gate_tests_what_would_land(box, story):
 def test_output_that_git_does_not_ignore_does_not_land_looking_fresh(box, story):
     play(box, f"host: : > .gitignore | sync s | {story} | commit s")
     box.host(CLEAN)
+
+
+def test_an_ignored_source_that_the_person_saves_is_built_again(box):
+    play(box, "host: git rm -q --cached a; echo a >> .gitignore | sync s | s: echo b1 > b; make")
+    box.host("echo a1 > a")
+    box.sh(CLEAN, "s")
 
 
 def test_a_build_stays_fresh_wherever_it_goes(box):

@@ -6,6 +6,7 @@ import stat
 from typing import NamedTuple
 
 from deltabox_fs.delta.arrivals import ShownTimes
+from deltabox_fs.delta.hostbuilds import HostBuilds
 from deltabox_fs.delta.packing import unpack
 from deltabox_fs.delta.paths import ancestors, join
 from deltabox_fs.delta.records import Entry, Inode, made_up_ino
@@ -39,6 +40,7 @@ class Tree:
         self.tables = store.tables
         self.snapshot = snapshot
         self.times = ShownTimes(store)
+        self.host_builds = HostBuilds(store.tables, snapshot)
         self.uid, self.gid = os.geteuid(), os.getegid()
 
     def find(self, path: bytes) -> Item | None:
@@ -130,11 +132,14 @@ class Tree:
         version, st = seen.version, seen.st
         stamp = version.stamp
         is_file = version.kind is Kind.FILE
+        mtime_ns = self.times.of(path, version)
+        if st and mtime_ns == version.mtime_ns:
+            mtime_ns = self.host_builds.mtime_ns(path, version)
         return Inode(
             st.st_mode if st else TYPE_BITS[version.kind] | version.mode,
             stamp.ino if stamp else made_up_ino(path),
             st.st_size if st else _size_of(version),
-            self.times.of(path, version),
+            mtime_ns,
             st.st_atime_ns if st else version.mtime_ns,
             stamp.ctime_ns if stamp else version.mtime_ns,
             st.st_uid if st else self.uid,

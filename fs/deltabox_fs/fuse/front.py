@@ -40,6 +40,7 @@ class Shared(ctypes.Structure):
         ("sealed", c_uint64),
         ("counter", c_uint64),
         ("pinned_ns", c_int64),
+        ("built_ns", c_int64),
         ("room", c_int64),
         ("log_size", c_uint64),
         ("reads_size", c_uint64),

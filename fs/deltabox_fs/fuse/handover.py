@@ -72,6 +72,7 @@ class Handover:
             shared.counter = int.from_bytes(delta.snapshot.published.seen, sys.byteorder)
             delta.snapshot.moves.catch_up()
             shared.pinned_ns = delta.snapshot.moves.since_ns
+            shared.built_ns = delta.tree.host_builds.since_ns
             shared.room = _UNLIMITED if room is None else min(room, _UNLIMITED)
         finally:
             front.shared.next_id, front.shared.sealed = delta.store.next_id, delta.store.sealed
@@ -133,7 +134,7 @@ class Handover:
             rest = (inode.mode, item.nlink, inode.uid, inode.gid, bool(inode.xattrs))
             facts = Facts(item.inode_id, inode.blob, inode.size, *times, *rest)
             self._front.call("teach", node_id, OWN, ctypes.byref(facts), inode.target)
-        elif path in self._delta.tree.times.all:
+        elif path in self._delta.tree.times.all or _is_backdated(item):
             self._front.call("teach", node_id, ASK, None, None)
         elif item.seen is not None and item.seen.st is not None and self._is_in_place(path):
             stirred, gained = tables.stirred.get(path, 0), tables.subdirectories.get(path, 0)
@@ -214,3 +215,7 @@ class Handover:
         if directory in self._tables.below or directory in snapshot.published.below:
             return False
         return not (snapshot.would_freeze(directory) or self._delta.tree.times.below(directory))
+
+
+def _is_backdated(item: Item) -> bool:
+    return item.seen is not None and item.inode.mtime_ns < item.seen.version.mtime_ns
