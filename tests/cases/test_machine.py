@@ -83,7 +83,6 @@ class Agent:
         self.committed = set()  # those of them in git commits made since its last sync
         self.carried = set()  # others' marks in files that it renamed
         self.holder = self.held = None
-        self.sees_build = False  # the person's, which a fuse view's own make can take for fresh
 
 
 class Workday:
@@ -143,8 +142,6 @@ class Workday:
 
     def build(self):
         self.box.host(BUILD)
-        for agent in self.agents:
-            agent.sees_build = self.box.view == "fuse"
 
     # The sessions
 
@@ -188,9 +185,7 @@ class Workday:
             agent.holder = agent.held = None
 
     def make(self, who):
-        agent = self.agents[who]
-        self.inside(agent, f"make -sB; {BUILD}" if agent.sees_build else BUILD)
-        agent.sees_build = False
+        self.inside(self.agents[who], BUILD)
 
     def look(self, who):
         agent = self.agents[who]
