@@ -86,6 +86,15 @@ def test_a_move_shows_only_after_a_sync(repo, move):
     assert repo.sh(LOOK, "warm") == after
 
 
+def test_a_look_between_the_two_halves_of_a_pop_loses_no_file(repo):
+    before = repo.sh(LOOK, "s")
+    repo.host("git stash apply -q")
+    repo.sh("ls -R", "s")
+    repo.host("git stash drop -q")
+    repo.stop_helpers()
+    assert repo.sh(LOOK, "s") == before
+
+
 def test_a_move_with_no_helper_stays_out_of_forks_and_checkpoints_until_an_abort(any_repo):
     before = any_repo.host(LOOK)
     any_repo.sh("touch mine")

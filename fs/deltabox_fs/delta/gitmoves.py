@@ -198,7 +198,7 @@ class GitMoves:
             return True
         if tree.new.get(inner) is None or tree.has_lost_its_stash():
             return True
-        if self._look(path) is None and not busy_since(tree.pin.private):
+        if self._look(path) is None and not (busy_since(tree.pin.private) or tree.may_be_popping()):
             self._sightings.note(path, -time.time_ns())
         return False
 

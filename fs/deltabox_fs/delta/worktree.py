@@ -9,6 +9,7 @@ import os
 import stat
 import struct
 import subprocess
+import time
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -216,6 +217,12 @@ class WorkTree:
         """Whether the stash that was on top has been popped or dropped."""
         stash = self.pin.stash
         return stash is not None and stash not in _read(stash_log(self.pin.common))
+
+    def may_be_popping(self) -> bool:
+        """Whether `stash pop` may have just written the index, and has yet to drop the stash."""
+        stamp = index_stamp(self.pin.private)
+        since = max(self.pin.since_ns, time.time_ns() - 2 * _SECOND)
+        return self.pin.stash is not None and stamp is not None and stamp[2] >= since
 
     def former_names(self, path: bytes) -> list[bytes]:
         """The pinned paths of the blob that is staged here now."""
