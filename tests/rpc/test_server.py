@@ -113,6 +113,7 @@ def test_every_method_works(box, rpc):
     assert {each["name"] for each in call("session.list")} == {twin, winner}
     assert {event["actor"] for event in call("history", limit=1000)} == {"rpc"}
     assert call("gc")["skipped"] == []
+    assert not any(call("repair").values())
     assert called == set(METHODS) - {"history.follow"}
 
 

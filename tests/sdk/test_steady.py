@@ -11,9 +11,10 @@ from tests.support.faults import fault
 
 _CHURN = """
 import itertools, os, shutil
-print(flush=True)
 for n in itertools.count():
     os.rename(f"moving{n}", f"moving{n + 1}")
+    if n == 0:
+        print(flush=True)
     os.makedirs("d", exist_ok=True)
     for name in "d/a", "d/b", "rewritten":
         with open(name, "w") as file:

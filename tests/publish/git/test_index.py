@@ -95,4 +95,4 @@ def test_a_damaged_index_is_refused_or_read_but_never_crashes(box, shape):
 @pytest.mark.parametrize("path", [b"../x", b"/x", b".git/hooks/x", b"a/.GIT/x", b"a//b", b"a/"])
 def test_an_entry_that_leads_out_of_the_work_tree_is_refused(path):
     with pytest.raises(Unsupported):
-        check_entry(path, Entry(0, 0o100644, 0, b"0" * 40, 0, False))
+        check_entry(path, Entry(0, 0o100644, 0, b"0" * 40, 0, False, 0))
