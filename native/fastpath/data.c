@@ -98,10 +98,17 @@ int on_read(struct front *f, const struct request *r)
     return size >= 0 && (node->state == OWN || snapshot_holds(f)) ? (int)size : FORWARD;
 }
 
+bool is_append(const struct fuse_write_in *in)
+{
+    return in->flags & O_APPEND && !(in->write_flags & FUSE_WRITE_CACHE);
+}
+
 int on_write(struct front *f, const struct request *r)
 {
     const struct fuse_write_in *in = r->body;
     struct facts *facts = &r->node->facts;
+    if (is_append(in) && in->offset != facts->size)
+        return FORWARD; /* the size that the kernel knows is out of date */
     int fd = start_writing(f, r->node, in->offset + in->size);
     ssize_t size = fd < 0 ? -1 : pwrite(fd, in + 1, in->size, (off_t)in->offset);
     if (size < 0)

@@ -180,6 +180,7 @@ int on_listxattr(struct front *f, const struct request *r);
 
 /* data.c */
 int data_file(struct front *f, struct node *node, bool writable);
+bool is_append(const struct fuse_write_in *in);
 int start_writing(struct front *f, struct node *node, uint64_t size);
 int on_read(struct front *f, const struct request *r);
 int on_write(struct front *f, const struct request *r);

@@ -15,6 +15,7 @@
 #define MESSAGE_BYTES (MAX_TRANSFER + 8192)
 #define QUIET_MS 30
 #define NO_ANSWER (FORWARD + 1)
+#define APPENDING (UINT64_C(1) << 62) /* as in fuse/operations.py */
 #define PROTOCOL_MINOR 33
 #define HANDLE_KILLPRIV_V2 (1 << 28)
 
@@ -125,6 +126,9 @@ static void forward(struct front *f, struct fuse_in_header *header)
         /* pyfuse3 gives these handlers only the file handle, which each body starts with. */
         memcpy(header + 1, &header->nodeid, sizeof header->nodeid);
     }
+    struct fuse_write_in *in = (void *)(header + 1);
+    if (header->opcode == FUSE_WRITE && is_append(in))
+        in->fh |= APPENDING;
     if (send(f->python_fd, header, header->len, MSG_NOSIGNAL) < 0) {
         struct fuse_out_header out = {sizeof out, -EIO, header->unique};
         (void)!write(f->fuse_fd, &out, sizeof out);

@@ -317,3 +317,10 @@ def test_an_open_file_that_a_commit_merges_takes_further_writes(box, view):
     write = ("hold", 0, "src/c")
     merge = [("save", "src/c", 1), ("commit", 0, "--sync")]
     follow(box, [write, write, *merge, write, ("look", 0), ("release", 0), ("commit", 0, "--sync")])
+
+
+def test_published_lines_of_an_open_file_stay_gone_once_the_person_discards_them(box, view):
+    box.view = view
+    write, commit = ("hold", 1, "src/b"), ("commit", 1, "--sync")
+    rewind, discard = (("git", move, "src/b", 0) for move in ("rewind", "reset"))
+    follow(box, [rewind, write, write, commit, write, discard, ("release", 1), commit])

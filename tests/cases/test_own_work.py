@@ -95,6 +95,19 @@ def test_a_write_to_a_file_that_was_open_across_a_sync_is_kept(box, through, sib
     assert box.tree() == published
 
 
+@pytest.mark.parametrize("saved", ["b\n", "a longer base\n"])
+def test_an_append_goes_to_the_end_of_a_file_that_was_saved_while_open(box, saved):
+    box.write({"d/log": "base\n"})
+    writer = Writer(box)
+    with open(box.project / "d/log", "w") as file:
+        file.write(saved)
+    writer.write("one")
+    writer.write("two")
+    writer.end()
+    shown = "base\n" if box.view == "clone" else saved
+    assert box.sh("cat d/log", "s") == shown + "one\ntwo\n"
+
+
 def test_a_write_across_a_merge_loses_neither_side(box):
     box.write({"d/log": "1\n2\n3\n4\n"})
     writer = Writer(box)

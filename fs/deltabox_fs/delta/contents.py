@@ -44,10 +44,12 @@ class Contents:
         with self._opened(item.inode, exact=item.inode_id <= 0) as fd:
             return os.pread(fd, size, offset)
 
+    def end(self, inode_id: int) -> int:
+        """Where an append goes. It takes the copy first, since borrowed bytes can still change."""
+        return self._being_written(inode_id).size
+
     def write(self, inode_id: int, offset: int, data: bytes) -> int:
-        inode = self._store.tables.inodes[inode_id]
-        if not inode.writing or inode.blob < self._store.sealed:
-            inode = self._start_writing(inode_id, None)
+        inode = self._being_written(inode_id)
         self.reserve(offset + len(data) - inode.size)
         written = os.pwrite(self._store.data.open(inode.blob, os.O_RDWR), data, offset)
         self._wrote(inode_id, inode, max(inode.size, offset + written))
@@ -109,6 +111,12 @@ class Contents:
         except OSError as error:
             if error.errno not in (errno.ESTALE, errno.EACCES):
                 raise
+
+    def _being_written(self, inode_id: int) -> Inode:
+        inode = self._store.tables.inodes[inode_id]
+        if inode.writing and inode.blob >= self._store.sealed:
+            return inode
+        return self._start_writing(inode_id, None)
 
     def _start_writing(self, inode_id: int, size: int | None) -> Inode:
         store = self._store

@@ -31,6 +31,7 @@ class Former(NamedTuple):
     entry: Entry | None = None  # if the session had touched it
     version: Version | None = None  # otherwise, the snapshot's
     pins: tuple[int, ...] = ()  # the data directories in which that version's bytes may lie
+    is_published: bool = False  # its changes are in the project, as part of a merge
 
 
 class Displaced:
@@ -52,6 +53,12 @@ class Displaced:
         """These paths hold work that exists nowhere else."""
         for path in paths if self._vacant else ():
             self._vacant.pop(path, None)
+
+    def note_published(self, paths: Iterable[bytes]) -> None:
+        """A commit has published what took these paths' files' place."""
+        for path in paths if self._vacant else ():
+            for node_id in self._vacant.get(path, ()):
+                self._nodes[node_id] = path, self._nodes[node_id][1]._replace(is_published=True)
 
     def forget(self, node_id: int) -> None:
         if node_id in self._nodes:
@@ -78,6 +85,12 @@ class Displaced:
             if is_free and former.entry is not None:
                 named = tables.entries[path].named_ns
                 delta.store.set(path, former.entry._replace(inode=inode_id, named_ns=named))
+                if former.is_published:  # or a later merge would bring those changes a second time
+                    data = delta.store.data
+                    source = data.path(inode.blob) if inode.blob else data.empty
+                    own = Version.of(os.stat(source), source)
+                    mode = stat.S_IMODE(inode.mode)
+                    delta.bases.replace(path, own._replace(mode=mode, xattrs=inode.xattrs))
             elif is_free:
                 delta.bases.replace(path, former.version)
         return name

@@ -75,6 +75,9 @@ class Mount:
 
         result = self.turn(keeping_replaced_data)
         self.bindings.displaced.note_changes(put - settled - reverted)
+        self.bindings.displaced.note_published(
+            e.path for e in edits if isinstance(e, Settle) and e.token and e.path not in put
+        )
         if put:
             self.has_unchecked.set()
         return result

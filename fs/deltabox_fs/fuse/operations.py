@@ -22,6 +22,7 @@ from deltabox_fs.fuse.mount import Mount
 from deltabox_fs.fuse.nodes import MOUNT_ROOT
 
 NAME_MAX = 255
+APPENDING = 1 << 62  # a file handle is a node id, with this bit set for O_APPEND
 _LISTINGS = 8
 _XATTR_BYTES = 1 << 16  # of one file, names included
 _TIME_RANGE = (-(1 << 63), (1 << 63) - 1)
@@ -52,6 +53,7 @@ class Handlers:
         self._roots = {b"%d" % i: root for i, root in enumerate(mount.roots)}
         self._listings: dict[int, list[tuple[int, bytes]]] = {}
         self._rewinds = 0
+        self._resized: set[int] = set()  # nodes whose size the kernel may have wrong
 
     def lookup(self, directory: int, name: bytes, ctx: RequestContext) -> EntryAttributes:
         if directory == MOUNT_ROOT and name not in self._roots:
@@ -70,6 +72,8 @@ class Handlers:
     def forget(self, forgotten: Sequence[tuple[int, int]]) -> None:
         for node_id, lookups in forgotten:
             self._nodes.forget(node_id, lookups)
+            if node_id in self._resized and self._nodes.get(node_id) is None:
+                self._resized.remove(node_id)
         self._bindings.release_orphans(node_id for node_id, _ in forgotten)
 
     def getattr(self, node_id: int, ctx: RequestContext | None = None) -> EntryAttributes:
@@ -162,24 +166,36 @@ class Handlers:
     def open(self, node_id: int, flags: int, ctx: RequestContext) -> pyfuse3.FileInfo:
         if flags & os.O_TRUNC:
             self._contents.truncate(self._writable(node_id, ctx.uid), 0)
-        return pyfuse3.FileInfo(fh=pyfuse3.FileHandleT(node_id), keep_cache=True)
+        handle = node_id | (APPENDING if flags & os.O_APPEND else 0)
+        return pyfuse3.FileInfo(fh=pyfuse3.FileHandleT(handle), keep_cache=True)
 
-    def read(self, node_id: int, offset: int, size: int) -> bytes:
-        bound = self._bindings.resolve(node_id)
+    def read(self, handle: int, offset: int, size: int) -> bytes:
+        bound = self._bindings.resolve(handle & ~APPENDING)
         self._hand_over(bound)
         if bound.item.seen is not None and bound.path is not None:
             self._tree.snapshot.sightings.note(bound.path, bound.item.inode.ctime_ns)
         return self._contents.read(bound.item, offset, size)
 
-    def write(self, node_id: int, offset: int, data: bytes) -> int:
-        written = self._contents.write(self._writable(node_id, None), offset, data)
+    def write(self, handle: int, offset: int, data: bytes) -> int:
+        node_id = handle & ~APPENDING
+        is_append = handle != node_id
+        # The kernel appends at the last size that it saw, and no notice makes it ask again.
+        is_borrowed = is_append and self._bindings.resolve(node_id).item.inode.origin is not None
+        inode_id = self._writable(node_id, None)
+        if is_borrowed or (is_append and node_id in self._resized):
+            end = self._contents.end(inode_id)
+            if offset != end:
+                offset = end
+                self._resized.add(node_id)
+                self._bindings.notices.drop_inode(node_id)
+        written = self._contents.write(inode_id, offset, data)
         if self._handover is not None:
             self._contents.finish_writes()
             self._hand_over(self._bindings.resolve(node_id))
         return written
 
-    def fsync(self, node_id: int, data_only: bool) -> Callable[[], None]:
-        blob, store = self._bindings.resolve(node_id).item.inode.blob, self._delta.store
+    def fsync(self, handle: int, data_only: bool) -> Callable[[], None]:
+        blob, store = self._bindings.resolve(handle & ~APPENDING).item.inode.blob, self._delta.store
         self._contents.finish_writes()
 
         def sync() -> None:
