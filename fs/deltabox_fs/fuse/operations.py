@@ -1,6 +1,7 @@
 """The pyfuse3 handlers. None of them waits, so each request is one turn on the delta."""
 
 import errno
+import mmap
 import os
 import stat
 import traceback
@@ -22,7 +23,10 @@ from deltabox_fs.fuse.mount import Mount
 from deltabox_fs.fuse.nodes import MOUNT_ROOT
 
 NAME_MAX = 255
-APPENDING = 1 << 62  # a file handle is a node id, with this bit set for O_APPEND
+# A file handle is a node id and two flags. The fast path sets the first from each write's own
+# flags. pyfuse3 hides those, so without it a mapping's pages are told apart only by their offset.
+_APPENDING, _MAPPABLE = 1 << 62, 1 << 61
+_NODE = _MAPPABLE - 1
 _LISTINGS = 8
 _XATTR_BYTES = 1 << 16  # of one file, names included
 _TIME_RANGE = (-(1 << 63), (1 << 63) - 1)
@@ -166,19 +170,21 @@ class Handlers:
     def open(self, node_id: int, flags: int, ctx: RequestContext) -> pyfuse3.FileInfo:
         if flags & os.O_TRUNC:
             self._contents.truncate(self._writable(node_id, ctx.uid), 0)
-        handle = node_id | (APPENDING if flags & os.O_APPEND else 0)
+        handle = node_id | (_APPENDING if flags & os.O_APPEND else 0)
+        handle |= _MAPPABLE if flags & os.O_RDWR else 0
         return pyfuse3.FileInfo(fh=pyfuse3.FileHandleT(handle), keep_cache=True)
 
     def read(self, handle: int, offset: int, size: int) -> bytes:
-        bound = self._bindings.resolve(handle & ~APPENDING)
+        bound = self._bindings.resolve(handle & _NODE)
         self._hand_over(bound)
         if bound.item.seen is not None and bound.path is not None:
             self._tree.snapshot.sightings.note(bound.path, bound.item.inode.ctime_ns)
         return self._contents.read(bound.item, offset, size)
 
     def write(self, handle: int, offset: int, data: bytes) -> int:
-        node_id = handle & ~APPENDING
-        is_append = handle != node_id
+        node_id = handle & _NODE
+        may_be_page = handle & _MAPPABLE and offset % mmap.PAGESIZE == 0
+        is_append = handle & _APPENDING and not may_be_page
         # The kernel appends at the last size that it saw, and no notice makes it ask again.
         is_borrowed = is_append and self._bindings.resolve(node_id).item.inode.origin is not None
         inode_id = self._writable(node_id, None)
@@ -195,7 +201,7 @@ class Handlers:
         return written
 
     def fsync(self, handle: int, data_only: bool) -> Callable[[], None]:
-        blob, store = self._bindings.resolve(handle & ~APPENDING).item.inode.blob, self._delta.store
+        blob, store = self._bindings.resolve(handle & _NODE).item.inode.blob, self._delta.store
         self._contents.finish_writes()
 
         def sync() -> None:
