@@ -85,6 +85,6 @@ class Site:
 
     def go_cold(self, state: Path | None = None) -> None:
         """End the warm server and every helper."""
-        from deltabox.runtime.control import stop_all
+        from deltabox.client.control import stop_all
 
         stop_all(str(state or os.environ["DELTABOX_STATE_DIR"]))

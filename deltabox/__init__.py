@@ -21,13 +21,13 @@ if TYPE_CHECKING:
     from deltabox.errors import UsageError as UsageError
     from deltabox.history.event import Event as Event
     from deltabox.policy.model import PolicyOptions as PolicyOptions
-    from deltabox.publish.git.report import GitChange as GitChange
-    from deltabox.publish.git.report import GitCommit as GitCommit
-    from deltabox.publish.git.report import ParkedRef as ParkedRef
-    from deltabox.publish.results import AbortResult as AbortResult
-    from deltabox.publish.results import CommitResult as CommitResult
-    from deltabox.publish.results import Conflict as Conflict
-    from deltabox.publish.results import HeldBack as HeldBack
+    from deltabox.results import AbortResult as AbortResult
+    from deltabox.results import CommitResult as CommitResult
+    from deltabox.results import Conflict as Conflict
+    from deltabox.results import GitChange as GitChange
+    from deltabox.results import GitCommit as GitCommit
+    from deltabox.results import HeldBack as HeldBack
+    from deltabox.results import ParkedRef as ParkedRef
     from deltabox.review.committed import CommittedFile as CommittedFile
     from deltabox.review.hunks import Hunk as Hunk
     from deltabox.sdk.diff import Diff as Diff
@@ -48,10 +48,10 @@ if TYPE_CHECKING:
     from deltabox.sdk.results import Status as Status
     from deltabox.sdk.results import SwarmResult as SwarmResult
     from deltabox.sdk.results import UploadResult as UploadResult
-    from deltabox.sdk.scope import ReviewScope as ReviewScope
+    from deltabox.sdk.review_scope import ReviewScope as ReviewScope
     from deltabox.sdk.session import Session as Session
     from deltabox.session.checkpoints import Checkpoint as Checkpoint
-    from deltabox.session.collecting import GcResult as GcResult
+    from deltabox.session.gc import GcResult as GcResult
     from deltabox.session.repair import RepairResult as RepairResult
 else:  # a type checker would take any misspelt name for one that `__getattr__` gives
     _MODULES = {
@@ -60,8 +60,7 @@ else:  # a type checker would take any misspelt name for one that `__getattr__` 
         "UnavailableError UsageError",
         "history.event": "Event",
         "policy.model": "PolicyOptions",
-        "publish.git.report": "GitChange GitCommit ParkedRef",
-        "publish.results": "AbortResult CommitResult Conflict HeldBack",
+        "results": "AbortResult CommitResult Conflict GitChange GitCommit HeldBack ParkedRef",
         "review.committed": "CommittedFile",
         "review.hunks": "Hunk",
         "sdk.diff": "Diff FileChange FileVersion",
@@ -70,10 +69,10 @@ else:  # a type checker would take any misspelt name for one that `__getattr__` 
         "sdk.project": "Project projects",
         "sdk.results": "Attempt CommandResult DetachedCommand FileInfo GateError LogEntry "
         "LoggedChange RunningCommand Status SwarmResult UploadResult",
-        "sdk.scope": "ReviewScope",
+        "sdk.review_scope": "ReviewScope",
         "sdk.session": "Session",
         "session.checkpoints": "Checkpoint",
-        "session.collecting": "GcResult",
+        "session.gc": "GcResult",
         "session.repair": "RepairResult",
     }
     _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from deltabox.publish.results import CommitResult, Conflict
+    from deltabox.results import CommitResult, Conflict
 
 
 class DeltaboxError(Exception):

@@ -7,22 +7,21 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    {"_version", "errors", "faults", "progress", "text", "state"},
+    {"_version", "errors", "failures", "faults", "progress", "results", "text", "state"},
     {"policy", "claims"},
-    {"publish"},
+    {"store", "git"},
+    {"changes"},
     {"review"},
     {"history"},
-    {"runtime"},
+    {"client"},
     {"session"},
-    {"sdk"},
+    {"helper", "sdk"},
     {"__init__"},
     {"aio", "rpc", "console", "integrations"},
     {"cli"},
-    {"__main__"},
+    {"warm", "__main__"},
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
-# The warm server is the program that runs the command line, so it names it when it starts.
-UPWARD = {("runtime/server.py", "cli"), ("runtime/server.py", "session")}
 
 
 def imports(path):
@@ -48,7 +47,7 @@ def test_no_layer_imports_one_above_it():
             own = RANK[inner.parts[0].removesuffix(".py")]
             if package == "deltabox" and RANK.get(part, RANK["__init__"]) > own:
                 upward.add((str(inner), part))
-    assert upward == UPWARD
+    assert not upward
 
 
 @pytest.mark.parametrize("package", ["fs/deltabox_fs", "isolation/deltabox_isolation"])

@@ -154,10 +154,10 @@ def _space_for_a_patch(site: Site, xfs: Path) -> float:
 
 
 def _grow_log(project: Path, entries: int) -> None:
-    from deltabox.publish.log import Step
-    from deltabox.publish.stage import Staging
-    from deltabox.publish.transaction import publishing
     from deltabox.state.layout import ProjectPaths
+    from deltabox.store.log import Step
+    from deltabox.store.stage import Staging
+    from deltabox.store.transaction import publishing
 
     paths = ProjectPaths.of(str(project))
     for number in range(entries):

@@ -13,10 +13,10 @@ examples:
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from deltabox.cli import arguments, landing
+from deltabox.cli import arguments, landing_flags
 from deltabox.cli.outcomes import commit_lines, report
 from deltabox.errors import UsageError
-from deltabox.publish.results import CommitResult
+from deltabox.results import CommitResult
 from deltabox.sdk.session import Session
 
 
@@ -37,7 +37,7 @@ def configure(parser: ArgumentParser) -> None:
     }.items():
         parser.add_argument(flag, action="store_true", help=meaning)
     arguments.add_json(parser)
-    landing.add_landing_flags(parser)
+    landing_flags.add_landing_flags(parser)
 
 
 def run(args: Namespace) -> int:
@@ -57,7 +57,7 @@ def _commit(session: Session, args: Namespace) -> CommitResult:
         "durable": args.durable,
         "allow_git_hooks": args.allow_git_hooks,
     }
-    if not landing.wants_landing(args):
+    if not landing_flags.wants_landing(args):
         return session.commit(
             arguments.paths_of(session.project, args.rest),
             message=args.message,
@@ -71,4 +71,4 @@ def _commit(session: Session, args: Namespace) -> CommitResult:
             "the landing loop takes neither PATHs nor --expect",
             "It syncs the whole session, and lands what the gate or the resolver saw.",
         )
-    return landing.land(session, args, **terms, resolver_stdout=2 if args.json else 1)
+    return landing_flags.land(session, args, **terms, resolver_stdout=2 if args.json else 1)

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 from deltabox.cli.commands import VERBS
 from deltabox.cli.output import say
-from deltabox.cli.parsing import parser_for
+from deltabox.cli.parsers import parser_for
 from deltabox.errors import DeltaboxError
 from deltabox.sdk.project import Project
 

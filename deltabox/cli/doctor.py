@@ -20,8 +20,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from deltabox.sdk.diagnosis import diagnose
-    from deltabox.sdk.selftest import self_test
+    from deltabox.sdk.doctor.facilities import diagnose
+    from deltabox.sdk.doctor.selftest import self_test
 
     if args.view and not args.self_test:
         raise UsageError("--view needs --self-test", "Only that tries a view.")

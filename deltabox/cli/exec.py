@@ -10,9 +10,9 @@ examples:
 
 from argparse import ArgumentParser, Namespace
 
-from deltabox.cli import arguments, running
+from deltabox.cli import arguments, command_runner
+from deltabox.cli.command_runner import Report
 from deltabox.cli.output import emit_json, note
-from deltabox.cli.running import Report
 from deltabox.errors import UsageError
 
 
@@ -22,11 +22,11 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--detach", action="store_true", help="return at once, and send its output to a file"
     )
-    running.add_command_flags(parser)
+    command_runner.add_command_flags(parser)
 
 
 def run(args: Namespace) -> int:
-    return running.reporting(args, _exec)
+    return command_runner.reporting(args, _exec)
 
 
 def _exec(args: Namespace, report: Report) -> int:
@@ -35,11 +35,11 @@ def _exec(args: Namespace, report: Report) -> int:
     session = arguments.session_of(args)
     report["session"] = session.name
     if not args.detach:
-        return running.attach(session, args, report).status
+        return command_runner.attach(session, args, report).status
     started = session.detach(
-        running.command_of(args),
+        command_runner.command_of(args),
         cwd=arguments.caller_directory(session.project),
-        env=running.environment_of(args),
+        env=command_runner.environment_of(args),
         timeout=args.timeout,
     )
     if args.json:

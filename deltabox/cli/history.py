@@ -16,7 +16,7 @@ from itertools import chain
 
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json, note, wants_colour, when
-from deltabox.cli.paging import add_display_flags, page
+from deltabox.cli.pager import add_display_flags, page
 from deltabox.errors import UsageError
 from deltabox.history.event import ENDED, OUTPUT, STARTED, Event
 from deltabox.text import printable

@@ -70,9 +70,9 @@ def _dispatch(argv: list[str]) -> int:
     if argv[0] not in VERBS:
         raise _unknown_verb(argv[0])
 
-    from deltabox.cli.parsing import HelpShown, parse, verb_module
+    from deltabox.cli.parsers import HelpShown, parse, verb_module
+    from deltabox.client.control import refuse_inside_session
     from deltabox.progress import shown
-    from deltabox.runtime.control import refuse_inside_session
 
     try:
         args = parse(argv[0], argv[1:])

@@ -16,8 +16,8 @@ from deltabox.cli import arguments
 from deltabox.cli.output import note
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import UnavailableError, UsageError
-from deltabox.sdk import preparing
-from deltabox.session.starting import Settings, require_forkable
+from deltabox.sdk import frontend
+from deltabox.session.start import Settings, require_forkable
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from deltabox.sdk.landing import require_command
+    from deltabox.sdk.workflows.landing_loop import require_command
 
     if args.gate is not None and not args.allow_commit:
         raise UsageError("--gate needs --allow-commit", "See 'deltabox mcp --help'.")
@@ -47,7 +47,7 @@ def run(args: Namespace) -> int:
 
     project, name = arguments.project_of(args, actor="mcp"), arguments.session_name(args)
     settings = Settings(args.view, policy_options(args))
-    session = preparing.start_or_join(project, name, settings, lambda _: None)
+    session = frontend.start_or_join(project, name, settings, lambda _: None)
     for notice in session.notices:
         note(notice)
     try:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from deltabox.cli.output import count, emit_json, note, say
 from deltabox.errors import ConflictError
-from deltabox.publish.results import CommitResult
+from deltabox.results import CommitResult
 from deltabox.sdk.failures import error_json
 from deltabox.session.names import DEFAULT
 from deltabox.text import printable

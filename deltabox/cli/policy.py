@@ -37,7 +37,7 @@ def run(args: Namespace) -> int:
 
 
 def _check(project: ProjectPaths, args: Namespace) -> None:
-    from deltabox.policy.loading import combine
+    from deltabox.policy.loader import combine
     from deltabox.policy.sources import PROJECT_FILE, requested_sources
 
     (source,) = requested_sources(project, PolicyOptions(file=args.file), os.environ)
@@ -55,9 +55,9 @@ def _check(project: ProjectPaths, args: Namespace) -> None:
 
 
 def _show(project: ProjectPaths, args: Namespace) -> None:
-    from deltabox.policy.existing import reconcile
-    from deltabox.policy.listing import all_values
-    from deltabox.policy.loading import load_policy
+    from deltabox.policy.loader import load_policy
+    from deltabox.policy.reconcile import reconcile
+    from deltabox.policy.table import all_values
     from deltabox.session.access import holding
 
     if (name := arguments.named_session(args)) is not None:

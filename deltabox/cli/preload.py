@@ -3,17 +3,17 @@
 from importlib import import_module
 
 from deltabox.cli.commands import VERBS
-from deltabox.cli.parsing import parser_for
+from deltabox.cli.parsers import parser_for
 
 # What the common verbs import only as they run.
 _LAZY = """
-blake3 deltabox.progress deltabox.sdk.inspecting deltabox.sdk.files
-deltabox.policy.existing deltabox.policy.home deltabox.policy.loading deltabox.policy.rules
-deltabox.session.abort deltabox.publish.checkpoints deltabox.publish.commit deltabox.publish.pending
-deltabox.publish.settling deltabox.publish.sync deltabox.publish.git.ignore
+blake3 deltabox.progress deltabox.sdk.status deltabox.sdk.files
+deltabox.policy.reconcile deltabox.policy.home deltabox.policy.loader deltabox.policy.rules
+deltabox.session.abort deltabox.changes.checkpoints deltabox.changes.commit deltabox.changes.pending
+deltabox.changes.baseline deltabox.changes.sync deltabox.git.ignore
 deltabox.review.patch deltabox.review.summary deltabox.review.terminal
-deltabox.runtime.views deltabox_fs.clone deltabox_fs.fuse.client deltabox_fs.delta.delta
-deltabox.runtime.fuse_library deltabox_isolation.probe deltabox.publish.git.publisher
+deltabox.session.views deltabox_fs.clone deltabox_fs.fuse.client deltabox_fs.delta.delta
+deltabox.session.fuse_library deltabox_isolation.probe deltabox.git.publisher
 """
 
 

@@ -11,7 +11,7 @@ from deltabox.cli import arguments
 from deltabox.cli.outcomes import listing, report
 from deltabox.cli.output import count
 from deltabox.errors import UsageError
-from deltabox.publish.results import CommitResult
+from deltabox.results import CommitResult
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -7,9 +7,9 @@
 from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
+from deltabox.cli.diff_output import add_diff_forms, show_diff
 from deltabox.cli.output import emit_json, say
-from deltabox.cli.showing import add_diff_forms, show_diff
-from deltabox.sdk.preparing import innermost_scope
+from deltabox.sdk.frontend import innermost_scope
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -19,16 +19,16 @@ from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from deltabox.cli import arguments, landing, running
+from deltabox.cli import arguments, command_runner, landing_flags
+from deltabox.cli.command_runner import Report
 from deltabox.cli.outcomes import commit_lines, verb_line
 from deltabox.cli.output import count, note
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
-from deltabox.cli.running import Report
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
-from deltabox.sdk import preparing
+from deltabox.sdk import frontend
 from deltabox.sdk.project import Project
 from deltabox.sdk.session import Session
-from deltabox.session.starting import Settings, require_forkable
+from deltabox.session.start import Settings, require_forkable
 
 _NEEDS = {
     "sync": "commit",
@@ -49,7 +49,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--checkpoint", action="store_true", help="take a checkpoint before the command"
     )
-    running.add_command_flags(parser)
+    command_runner.add_command_flags(parser)
 
     group = parser.add_argument_group("afterwards")
     ending = group.add_mutually_exclusive_group()
@@ -59,7 +59,7 @@ def configure(parser: ArgumentParser) -> None:
     group.add_argument("--ours", action="store_true", help="as --sync, and win against siblings")
     group.add_argument("-m", "--message", metavar="TEXT", help="the commit's message, for the log")
 
-    landing.add_landing_flags(parser)
+    landing_flags.add_landing_flags(parser)
     add_policy_flags(parser)
 
     group = parser.add_argument_group("path claims")
@@ -72,35 +72,35 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    return running.reporting(args, _run)
+    return command_runner.reporting(args, _run)
 
 
 def _run(args: Namespace, report: Report) -> int:
     _check(args)
     project = arguments.project_of(args)
-    command = running.command_of(args)
+    command = command_runner.command_of(args)
     settings = Settings(args.view, policy_options(args), command=command)
     fresh = (args.commit or args.abort) and arguments.named_session(args) is None
     with _claim(project, args):  # first, so that the session starts from what the wait let land
         if fresh:
-            session = preparing.start_fresh(project, settings)
+            session = frontend.start_fresh(project, settings)
         else:
             name = arguments.session_name(args)
-            session = preparing.start_or_join(project, name, settings, _note_lost_hooks)
+            session = frontend.start_or_join(project, name, settings, _note_lost_hooks)
         report["session"] = session.name
         if args.gate:
-            require_forkable(preparing.view_of(session), "a gate")
+            require_forkable(frontend.view_of(session), "a gate")
         for notice in session.notices:
             note(notice)
         if args.checkpoint:
-            taken = preparing.checkpoint_before_command(session, " ".join(command))
+            taken = frontend.checkpoint_before_command(session, " ".join(command))
             report["checkpoint"] = taken.id
             note(f"checkpoint {taken.id}")
         try:
-            status = running.attach(session, args, report).status
+            status = command_runner.attach(session, args, report).status
         except (DeltaboxError, KeyboardInterrupt):
             if fresh:
-                preparing.end_if_empty(session)
+                frontend.end_if_empty(session)
             raise
         if status == 127 and " " in command[0] and sys.stderr.isatty():
             note("to run that as a script, add --shell")
@@ -110,7 +110,7 @@ def _run(args: Namespace, report: Report) -> int:
             _commit(session, args, report, fresh=fresh)
         elif args.commit:
             note(f"nothing was published, as the command failed\n{_kept(session)}")
-        elif sys.stderr.isatty() and preparing.has_pending(session):
+        elif sys.stderr.isatty() and frontend.has_pending(session):
             note(f"changes are pending: '{verb_line('diff', session.name)}', then commit or abort")
     return status
 
@@ -126,8 +126,8 @@ def _check(args: Namespace) -> None:
         if _is_given(getattr(args, flag)) and not _is_given(getattr(args, needed)):
             message = f"--{flag} needs --{needed}".replace("_", "-")
             raise UsageError(message, "See 'deltabox run --help'.")
-    running.environment_of(args)
-    if landing.wants_landing(args) and args.gate:
+    command_runner.environment_of(args)
+    if landing_flags.wants_landing(args) and args.gate:
         require_forkable(args.view, "a gate")
 
 
@@ -149,9 +149,9 @@ def _claim(project: Project, args: Namespace) -> AbstractContextManager[object]:
 
 def _commit(session: Session, args: Namespace, report: Report, *, fresh: bool) -> None:
     try:
-        if landing.wants_landing(args):
-            result = landing.land(
-                session, args, env=running.environment_of(args), resolver_stdout=1
+        if landing_flags.wants_landing(args):
+            result = landing_flags.land(
+                session, args, env=command_runner.environment_of(args), resolver_stdout=1
             )
         else:
             result = session.commit(sync=args.sync, ours=args.ours, message=args.message)
@@ -162,12 +162,12 @@ def _commit(session: Session, args: Namespace, report: Report, *, fresh: bool) -
         raise
     report["commit"] = result.to_json()
     note("\n".join(line.strip() for line in commit_lines(result)))
-    if fresh and result.held_back and preparing.has_pending(session):
+    if fresh and result.held_back and frontend.has_pending(session):
         note(_kept(session))
 
 
 def _abort(session: Session, *, throw_away: bool) -> None:
-    if throw_away and preparing.throw_away(session):
+    if throw_away and frontend.throw_away(session):
         return
     result = session.abort()
     if result.checkpoint:

@@ -14,18 +14,18 @@ from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from typing import Any
 
-from deltabox.cli import arguments, running
-from deltabox.cli.landing import to_stderr
+from deltabox.cli import arguments, command_runner
+from deltabox.cli.landing_flags import to_stderr
 from deltabox.cli.outcomes import commit_lines
 from deltabox.cli.output import emit_json, note, say
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
-from deltabox.sdk import preparing
+from deltabox.sdk import frontend
 from deltabox.sdk.failures import error_json
 from deltabox.sdk.process import Request
 from deltabox.sdk.results import Attempt, SwarmResult
 from deltabox.sdk.session import Session
-from deltabox.session.starting import Settings, require_forkable
+from deltabox.session.start import Settings, require_forkable
 from deltabox.text import printable
 
 _LONGEST_LINE = 8192
@@ -43,7 +43,7 @@ def configure(parser: ArgumentParser) -> None:
     add("-m", "--message", metavar="TEXT", help="the commit's message, for the log")
     arguments.add_view(parser)
     arguments.add_json(parser)
-    running.add_command_flags(parser, reports=False)
+    command_runner.add_command_flags(parser, reports=False)
     add_policy_flags(parser)
 
 
@@ -53,11 +53,11 @@ def run(args: Namespace) -> int:
     if args.message is not None and not args.commit:
         raise UsageError("--message needs --commit", "See 'deltabox swarm --help'.")
     require_forkable(args.view, "a swarm")
-    project, env = arguments.project_of(args), running.environment_of(args)
-    command = running.command_of(args)
+    project, env = arguments.project_of(args), command_runner.environment_of(args)
+    command = command_runner.command_of(args)
     settings = Settings(args.view, policy_options(args), command=command)
     name = arguments.session_of(args).name
-    source = preparing.start_or_join(project, name, settings, lambda _: None)
+    source = frontend.start_or_join(project, name, settings, lambda _: None)
     for notice in source.notices:
         note(notice)
     request = Request(command, arguments.caller_directory(project), env, args.timeout)
@@ -92,7 +92,7 @@ def run(args: Namespace) -> int:
 
 
 def _swarm(source: Session, request: Request, args: Namespace) -> SwarmResult:
-    from deltabox.sdk.swarming import Swarm
+    from deltabox.sdk.workflows.swarm import Swarm
 
     lines, swarm = _Lines(), None
     try:
@@ -127,7 +127,7 @@ class _Lines:
 
 
 def _verdict(attempt: Attempt, result: SwarmResult) -> str:
-    from deltabox.sdk.landing import how_it_failed
+    from deltabox.sdk.workflows.landing_loop import how_it_failed
 
     last = attempt.gate or attempt.result
     if last.cancelled:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from deltabox.cli import arguments
 from deltabox.cli.outcomes import detail_lines, report
-from deltabox.publish.results import CommitResult
+from deltabox.results import CommitResult
 
 
 def configure(parser: ArgumentParser) -> None:

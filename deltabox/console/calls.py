@@ -9,9 +9,9 @@ from types import UnionType
 from typing import Any, Literal, TypeAlias, get_args, get_origin
 
 import deltabox
-from deltabox.console.colouring import Colourist
-from deltabox.console.running import Runs
-from deltabox.console.shelf import Shelf
+from deltabox.console.cache import Shelf
+from deltabox.console.highlighter import Colourist
+from deltabox.console.processes import Runs
 from deltabox.errors import NotFoundError, UsageError
 from deltabox.text import is_text
 

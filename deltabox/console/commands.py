@@ -2,7 +2,7 @@
 
 from deltabox import Session
 from deltabox.console.calls import Context, Json
-from deltabox.console.running import Run
+from deltabox.console.processes import Run
 from deltabox.errors import UsageError
 
 

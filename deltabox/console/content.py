@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from deltabox.console.colouring import Colourist, Colours
+from deltabox.console.highlighter import Colourist, Colours
 
 PAGE_LINES = 1000
 MAX_LINE_CHARACTERS = 5000

@@ -10,8 +10,8 @@ from deltabox import Session
 from deltabox.console import content as contents
 from deltabox.console.calls import Context, Json
 from deltabox.errors import ConflictError, NotFoundError
-from deltabox.publish.blobs import MAX_TEXT_BYTES, is_binary
 from deltabox.sdk.files import Side
+from deltabox.store.blobs import MAX_TEXT_BYTES, is_binary
 
 MAX_EDIT_BYTES = 1 << 20
 

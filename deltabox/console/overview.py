@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from deltabox import Diff, Project, Session, Status
 from deltabox.console.calls import Context, Json
-from deltabox.console.running import owner_of
+from deltabox.console.processes import owner_of
 from deltabox.errors import BusyError, DeltaboxError, NotFoundError
 from deltabox.sdk.failures import error_json
 

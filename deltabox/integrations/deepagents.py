@@ -37,8 +37,8 @@ from deepagents.backends.utils import (
 
 import deltabox
 from deltabox import aio
+from deltabox.client.command import require_timeout
 from deltabox.integrations._transcript import Transcript
-from deltabox.runtime.command import require_timeout
 
 __all__ = ["DeltaboxBackend"]
 

@@ -17,10 +17,10 @@ from deltabox import aio
 from deltabox._version import __version__
 from deltabox.aio._bridge import Call
 from deltabox.integrations._transcript import MAX_BYTES, Transcript, spelled, whole_characters
-from deltabox.publish.blobs import is_binary
-from deltabox.sdk.landing import require_command
-from deltabox.sdk.preparing import view_of
-from deltabox.session.starting import require_forkable
+from deltabox.sdk.frontend import view_of
+from deltabox.sdk.workflows.landing_loop import require_command
+from deltabox.session.start import require_forkable
+from deltabox.store.blobs import is_binary
 
 __all__ = ["create_server"]
 

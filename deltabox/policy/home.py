@@ -72,7 +72,7 @@ def _seed(
 ) -> dict[str, Any]:
     import hashlib
 
-    from deltabox.policy.private_home import PrivateHome
+    from deltabox.policy.home_writer import PrivateHome
     from deltabox.policy.settings import gather
 
     home = PrivateHome(home_directory(project, policy))

@@ -14,7 +14,7 @@ from deltabox.policy.host import within
 from deltabox.policy.model import PatternLists, Policy
 from deltabox.policy.secrets import SECRET_NAMES, Secrets, is_secret, named_like_secret
 from deltabox.state.layout import ProjectPaths, SessionPaths
-from deltabox_fs.folding import Folding, folding_of, listed_path
+from deltabox_fs.casefold import Folding, folding_of, listed_path
 
 DISPOSABLE = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
 _DISPOSABLE = frozenset(name.encode() for name in DISPOSABLE)

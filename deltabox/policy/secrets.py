@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from deltabox.policy.host import read_regular
 from deltabox.state.layout import ProjectPaths
-from deltabox_fs.folding import Folding
+from deltabox_fs.casefold import Folding
 
 if TYPE_CHECKING:
     from deltabox.policy.tracked import Indexes

@@ -73,8 +73,7 @@ def _named_file(options: PolicyOptions, environ: Mapping[str, str]) -> str | Non
 
 
 def _file(path: str, context: Context, *, trusted: bool) -> Source:
-    from deltabox.policy.document import parse_policy
-    from deltabox.policy.syntax import MAX_FILE_BYTES
+    from deltabox.policy.document import MAX_FILE_BYTES, parse_policy
 
     try:
         if trusted:  # it may be a pipe, as in `--policy <(...)`

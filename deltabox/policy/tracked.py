@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 
 from deltabox.policy.host import read_regular
-from deltabox_fs.folding import Folding
+from deltabox_fs.casefold import Folding
 from deltabox_fs.git.index import ID_BYTES, STAT_BYTES, is_intent_to_add, read_index
 
 _MAX_INDEX_BYTES = 1 << 30

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from deltabox.publish.blobs import is_binary
-from deltabox.publish.git.report import GitCommit
+from deltabox.results import GitCommit
 from deltabox.review.hunks import Hunk, hunks
+from deltabox.store.blobs import is_binary
 from deltabox.text import path_json, printable
 
 if TYPE_CHECKING:
-    from deltabox.publish.git.contents import Stored
+    from deltabox.git.diff import Stored
 
 
 class CommittedFile(NamedTuple):

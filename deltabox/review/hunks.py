@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from deltabox.publish.blobs import split
 from deltabox.review.align import Gap, gaps
+from deltabox.store.blobs import split
 
 CONTEXT = 3
 _MAX_HEADING_BYTES = 80

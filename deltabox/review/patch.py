@@ -11,9 +11,9 @@ from base64 import b85encode
 from collections.abc import Iterable, Iterator
 
 from deltabox.errors import DeltaboxError
-from deltabox.publish.blobs import chunks, is_blob, is_lost, size_of
 from deltabox.review.hunks import hunks
 from deltabox.review.model import Diff, FileChange, reading
+from deltabox.store.blobs import chunks, is_blob, is_lost, size_of
 from deltabox.text import printable
 from deltabox_fs.version import Kind, Version
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from deltabox.publish.git.report import GitChange
+from deltabox.results import GitChange
 from deltabox.review.model import Diff, FileChange
 from deltabox.text import printable
 from deltabox_fs.version import Kind

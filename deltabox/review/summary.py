@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from deltabox.publish.blobs import size_of
 from deltabox.review.committed import title_of
 from deltabox.review.model import Diff, FileChange
 from deltabox.review.style import Fold, Palette, folded, git_lines, name_of, plural
+from deltabox.store.blobs import size_of
 from deltabox.text import printable
 
 _MIN_BAR = 10

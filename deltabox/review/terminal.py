@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from deltabox.publish.blobs import MAX_TEXT_BYTES, size_of
 from deltabox.review.committed import title_of
 from deltabox.review.model import Diff, FileChange
 from deltabox.review.style import Fold, Palette, folded, git_lines, name_of
+from deltabox.store.blobs import MAX_TEXT_BYTES, size_of
 from deltabox.text import printable
 from deltabox_fs.version import Kind, Version
 

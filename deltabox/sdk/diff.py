@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 from deltabox.errors import NotFoundError, UsageError
-from deltabox.publish.git.report import GitChange
+from deltabox.results import GitChange
 from deltabox.review import model
 from deltabox.review.committed import CommittedFile
 from deltabox.review.hunks import CONTEXT, Hunk

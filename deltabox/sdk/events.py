@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from deltabox.client import control
 from deltabox.errors import DeltaboxError, UsageError
 from deltabox.history.event import Event
-from deltabox.history.reading import Query, busy_sessions, read
-from deltabox.runtime import control
+from deltabox.history.reader import Query, busy_sessions, read
 from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
 from deltabox.session import discovery, names, registry

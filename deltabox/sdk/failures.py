@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from deltabox.errors import ConflictError, DeltaboxError
-from deltabox.runtime.failures import EXPLAINABLE, explained
+from deltabox.failures import EXPLAINABLE, explained
 from deltabox.sdk.results import GateError
 from deltabox_fs.version import Stale
 from deltabox_isolation.errors import IsolationError

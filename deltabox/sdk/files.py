@@ -9,19 +9,18 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import IO, BinaryIO, Literal, cast
 
+from deltabox.changes.workspace import Workspace
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
-from deltabox.history.writing import Entry
-from deltabox.publish.kinds import is_directory
-from deltabox.publish.paths import child
-from deltabox.publish.workspace import Workspace
+from deltabox.history.writer import Entry
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle
-from deltabox.sdk.incoming import Incoming, pieces
-from deltabox.sdk.locating import absent, locate, require_writable, shown
 from deltabox.sdk.results import FileInfo, UploadResult, fingerprint
+from deltabox.sdk.symlinks import absent, locate, require_writable, shown
+from deltabox.sdk.temp_files import Incoming, pieces
+from deltabox.store.paths import child
 from deltabox.text import encoded
 from deltabox_fs.content import digested, with_xattrs
-from deltabox_fs.version import Kind, Stale, Version, check_unchanged, open_version
+from deltabox_fs.version import Kind, Stale, Version, check_unchanged, is_directory, open_version
 from deltabox_fs.view import Put
 
 MAX_READ_BYTES = 64 << 20
@@ -163,7 +162,7 @@ class Files:
         `..`, absolute paths, devices and links that lead out of it are refused. Secrets and git
         directories are left out.
         """
-        from deltabox.sdk.unpacking import unpack
+        from deltabox.sdk.archives import unpack
         from deltabox.sdk.upload import place
 
         self._handle.inner(to)
@@ -189,7 +188,7 @@ class Files:
         return locate(workspace.view.look, workspace.root, self._handle.inner(path), follow=follow)
 
     def _file(self, workspace: Workspace, path: AnyPath, side: Side) -> tuple[bytes, Version]:
-        from deltabox.publish.tree import Tree
+        from deltabox.store.tree import Tree
 
         with closing(Tree(workspace.project.root)) as tree:
 

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeAlias
 
+from deltabox.changes.workspace import Workspace
 from deltabox.errors import DeltaboxError, UsageError
-from deltabox.history.writing import Entry
+from deltabox.history.writer import Entry
 from deltabox.policy.host import within
-from deltabox.publish.workspace import Workspace
 from deltabox.sdk.failures import explaining
 from deltabox.session import registry
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import ExcludedError, NameTakenError
-from deltabox.session.ending import OnLoss, end_if_over, end_if_spent, note_use
 from deltabox.session.moved import left_behind
 from deltabox.session.names import DEFAULT, NoSessionError
-from deltabox.session.starting import Settings, start
+from deltabox.session.start import Settings, start
+from deltabox.session.stop import OnLoss, end_if_over, end_if_spent, note_use
 from deltabox.state.layout import SessionPaths
 
 AnyPath: TypeAlias = str | os.PathLike[str]

@@ -8,17 +8,16 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
+from deltabox.client.command import Command, CommandSpec, start_command
 from deltabox.errors import UsageError
-from deltabox.history.output import OutputRecorder
-from deltabox.history.redaction import Redactor
-from deltabox.runtime.command import Command, CommandSpec, start_command
+from deltabox.history.output import OutputRecorder, Redactor
 from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle
 from deltabox.sdk.results import CommandResult
 from deltabox.session.access import make_ready
-from deltabox.session.ending import note_use
-from deltabox.session.starting import require_settings
+from deltabox.session.start import require_settings
+from deltabox.session.stop import note_use
 from deltabox.text import encoded
 
 MAX_OUTPUT = 1 << 20

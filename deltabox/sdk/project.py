@@ -8,27 +8,27 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from deltabox.errors import NotFoundError, UsageError
-from deltabox.history.writing import Entry
+from deltabox.history.writer import Entry
 from deltabox.policy.model import PolicyOptions
-from deltabox.publish.log import Log, Publication
-from deltabox.publish.transaction import recover
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle
 from deltabox.sdk.results import LogEntry, LoggedChange, fingerprint
 from deltabox.sdk.session import Session
 from deltabox.session import discovery, names, registry
 from deltabox.session.access import id_if_readable
-from deltabox.session.ending import end_if_expired
 from deltabox.session.moved import left_behind
-from deltabox.session.starting import Settings
+from deltabox.session.start import Settings
+from deltabox.session.stop import end_if_expired
 from deltabox.state.layout import ProjectPaths, state_directory
 from deltabox.state.record import ViewKind
+from deltabox.store.log import Log, Publication
+from deltabox.store.transaction import recover
 
 if TYPE_CHECKING:
     from deltabox.history.event import Event
-    from deltabox.publish.results import CommitResult
+    from deltabox.results import CommitResult
     from deltabox.sdk.diff import Diff
-    from deltabox.session.collecting import GcResult
+    from deltabox.session.gc import GcResult
     from deltabox.session.repair import RepairResult
 
 
@@ -136,9 +136,9 @@ class Project:
 
     def diff(self, seq: int) -> Diff:
         """What a publication changed."""
-        from deltabox.publish.kept import Kept
         from deltabox.review.compare import compare
         from deltabox.sdk.diff import Diff
+        from deltabox.store.kept import Kept
 
         with explaining():
             steps = Kept(self._paths).readable_steps(self._publication(seq))
@@ -148,7 +148,7 @@ class Project:
         self, seq: int | None = None, *, durable: bool = False, allow_git_hooks: bool = False
     ) -> CommitResult:
         """Reverse a publication (default: the last not yet undone), or raise ConflictError."""
-        from deltabox.publish.undo import undo
+        from deltabox.changes.undo import undo
 
         with explaining():
             discovery.require_directory(self.root)
@@ -173,7 +173,7 @@ class Project:
 
         `session` is a name, and `command_id` is the id that one command's events share.
         """
-        from deltabox.history.reading import Query
+        from deltabox.history.reader import Query
         from deltabox.sdk.events import page
 
         return page(self._paths, Query(session, command_id, after, before, limit))
@@ -186,7 +186,7 @@ class Project:
 
     def gc(self) -> GcResult:
         """Free what nothing needs. Aborts and restores can no longer be taken back afterwards."""
-        from deltabox.session.collecting import collect
+        from deltabox.session.gc import collect
 
         with explaining():
             return collect(self._paths)

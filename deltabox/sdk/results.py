@@ -6,7 +6,7 @@ from deltabox.errors import ConflictError
 from deltabox.text import path_json
 
 if TYPE_CHECKING:
-    from deltabox.publish.results import CommitResult
+    from deltabox.results import CommitResult
     from deltabox_fs.version import Version
 
 State = Literal["empty", "idle", "running", "paused"]

@@ -6,22 +6,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
+from deltabox.client import control
 from deltabox.errors import BusyError, NotFoundError, StateError, UsageError
-from deltabox.publish.results import AbortResult, CommitResult
-from deltabox.runtime import control
+from deltabox.results import AbortResult, CommitResult
 from deltabox.sdk import process
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle, Paths
 from deltabox.sdk.process import MAX_OUTPUT, Input, OnOutput, Piped, Process, Request, Stream
 from deltabox.sdk.results import CommandResult, DetachedCommand, Status, SwarmResult
-from deltabox.sdk.scope import ReviewScope, take_checkpoint
-from deltabox.session import checkpoints, ending, names, registry, restoring, starting
+from deltabox.sdk.review_scope import ReviewScope, take_checkpoint
+from deltabox.session import checkpoints, names, registry, restore, start, stop
 from deltabox.session.checkpoints import Checkpoint
 from deltabox.state.reserve import with_room
 
 if TYPE_CHECKING:
+    from deltabox.changes.workspace import Workspace
     from deltabox.history.event import Event
-    from deltabox.publish.workspace import Workspace
     from deltabox.sdk.diff import Diff
     from deltabox.sdk.files import Files
     from deltabox.sdk.project import Project
@@ -58,7 +58,7 @@ class Session:
         return Files(self._handle)
 
     def status(self) -> Status:
-        from deltabox.sdk.inspecting import status
+        from deltabox.sdk.status import status
 
         return status(self._handle)
 
@@ -126,7 +126,7 @@ class Session:
         self, paths: Paths | None = None, *, since: str | None = None, until: str | None = None
     ) -> Diff:
         """What is pending. `since` and `until` name checkpoints to compare instead."""
-        from deltabox.sdk.inspecting import diff_between, pending_diff
+        from deltabox.sdk.status import diff_between, pending_diff
 
         if since is None and until is None:
             return pending_diff(self._handle, self._handle.inners(paths))
@@ -177,7 +177,7 @@ class Session:
         synced result in a throw-away fork, and again if the project moves meanwhile. `env`,
         `timeout` and `on_output` apply to both. Raises GateError, or another ConflictError.
         """
-        from deltabox.sdk.landing import Landing, Terms
+        from deltabox.sdk.workflows.landing_loop import Landing, Terms
 
         terms = Terms(gate, on_conflict, rounds, message, ours, merge, durable, allow_git_hooks)
         return Landing(self, terms._replace(env=env, timeout=timeout, on_output=on_output)).run()
@@ -198,7 +198,7 @@ class Session:
         That is a fork whose change set more than half produced, or with `gate` the first to pass.
         `on_output` also gets the fork's number, and is called from other threads, one at a time.
         """
-        from deltabox.sdk.swarming import Swarm
+        from deltabox.sdk.workflows.swarm import Swarm
 
         return Swarm(self, n, Request(command, cwd, env, timeout), gate, on_output).run()
 
@@ -208,7 +208,7 @@ class Session:
 
     def resolve(self, paths: Paths, side: Literal["ours", "theirs"]) -> CommitResult:
         """Settle unresolved paths with this session's version, or with the project's."""
-        from deltabox.publish.resolve import resolve
+        from deltabox.changes.resolve import resolve
 
         chosen = self._handle.inners(paths)
         if not chosen or side not in ("ours", "theirs"):
@@ -248,7 +248,7 @@ class Session:
     def checkpoints(self) -> list[Checkpoint]:
         """What `restore` can return to, oldest first."""
         with explaining():
-            return list(restoring.restorable(self._handle.paths))
+            return list(restore.restorable(self._handle.paths))
 
     def drop_checkpoint(self, checkpoint: str) -> None:
         """Forget a checkpoint, by id or label, so that what only it needs can be freed."""
@@ -258,7 +258,7 @@ class Session:
     def restore(self, checkpoint: str) -> Checkpoint:
         """Return to a checkpoint, by id or label. Restoring the result takes that back."""
         with self._handle.recorded("restore", checkpoint) as entry, explaining():
-            way_back = restoring.restore(self._handle.paths, self._handle.id, checkpoint)
+            way_back = restore.restore(self._handle.paths, self._handle.id, checkpoint)
             entry.details["way_back"] = way_back.id
         self._handle.tidy()
         return way_back
@@ -278,7 +278,7 @@ class Session:
             with handle.held(start_default=True):
                 pass
             with handle.recorded("fork", target.name), explaining():
-                record = starting.fork(handle.paths, handle.id, target)
+                record = start.fork(handle.paths, handle.id, target)
         finally:
             handle.tidy()
         return Session(self._project, Handle(target, record.id, handle.actor))
@@ -303,7 +303,7 @@ class Session:
         with self._or_empty(), explaining():
             where = self._handle.paths
             registry.check_format(where.project.state)
-            with_room(where.project.state, lambda: ending.stop(where, self._handle.id, force=force))
+            with_room(where.project.state, lambda: stop.stop(where, self._handle.id, force=force))
             with self._handle.recorded("stop") as entry:
                 entry.details["force"] = force
 
@@ -318,7 +318,7 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         with suppress(names.NoSessionError), explaining():
-            ending.end_commands(self._handle.paths, self._handle.id)
+            stop.end_commands(self._handle.paths, self._handle.id)
             with suppress(BusyError):
                 self.stop()
 
@@ -336,7 +336,7 @@ class Session:
         return AbortResult()
 
     def _sync(self, **options: bool) -> CommitResult:
-        from deltabox.publish.sync import sync
+        from deltabox.changes.sync import sync
 
         handle = self._handle
         with self._or_empty(), handle.changing() as workspace, handle.recorded("sync") as entry:
@@ -344,7 +344,7 @@ class Session:
         return CommitResult()
 
     def _commit(self, paths: Paths | None, **options: Any) -> CommitResult:
-        from deltabox.publish.commit import commit
+        from deltabox.changes.commit import commit
 
         handle = self._handle
         chosen = handle.inners(paths)

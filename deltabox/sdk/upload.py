@@ -2,17 +2,16 @@
 
 import os
 
+from deltabox.changes.workspace import Workspace
 from deltabox.errors import DeltaboxError
+from deltabox.git.directories import git_root, inside_roots
 from deltabox.policy.model import session_policy
 from deltabox.policy.rules import PathRules
-from deltabox.publish.git.locate import git_root, inside_roots
-from deltabox.publish.kinds import is_directory
-from deltabox.publish.paths import ancestors, child, enclosing
-from deltabox.publish.workspace import Workspace
-from deltabox.sdk.locating import Look, locate, require_writable
+from deltabox.sdk.archives import refusal
 from deltabox.sdk.results import UploadResult
-from deltabox.sdk.unpacking import refusal
-from deltabox_fs.version import Kind, Version, open_version
+from deltabox.sdk.symlinks import Look, locate, require_writable
+from deltabox.store.paths import ancestors, child, enclosing
+from deltabox_fs.version import Kind, Version, is_directory, open_version
 from deltabox_fs.view import Put
 
 _SNIFFED_BYTES = 64 * 1024

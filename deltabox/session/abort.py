@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from deltabox.publish.abort import abort
-from deltabox.publish.results import AbortResult
-from deltabox.publish.workspace import Workspace
+from deltabox.changes.abort import abort
+from deltabox.changes.workspace import Workspace
+from deltabox.results import AbortResult
 from deltabox.session import checkpoints
 from deltabox.state import reserve
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
+from deltabox.changes.baseline import finish_interrupted, was_interrupted
+from deltabox.changes.workspace import Workspace
 from deltabox.errors import StateError
 from deltabox.policy.model import session_policy
-from deltabox.publish.settling import finish_interrupted, was_interrupted
-from deltabox.publish.transaction import recover
-from deltabox.publish.workspace import Workspace
 from deltabox.session import names
 from deltabox.session.discovery import require_directory
 from deltabox.state.layout import SessionPaths
 from deltabox.state.locks import operation_lock, session_lock
 from deltabox.state.record import SessionRecord, load_record
+from deltabox.store.transaction import recover
 
 
 class Held(NamedTuple):
@@ -93,10 +93,10 @@ def make_ready(held: Held) -> None:
 
 
 def _workspace(held: Held) -> Workspace:
+    from deltabox.client.control import pausing, running
     from deltabox.policy.home import home_directory
     from deltabox.policy.rules import PathRules
-    from deltabox.runtime.control import pausing, running
-    from deltabox.runtime.views import open_view, view_trees
+    from deltabox.session.views import open_view, view_trees
 
     paths, record = held
     policy = session_policy(paths)

@@ -8,10 +8,10 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
+from deltabox.changes import checkpoints as storage
+from deltabox.changes.workspace import Workspace
 from deltabox.errors import NotFoundError, UsageError
 from deltabox.faults import point
-from deltabox.publish import checkpoints as storage
-from deltabox.publish.workspace import Workspace
 from deltabox.state.files import damaged, load_json, save_json
 from deltabox.state.layout import SessionPaths
 

@@ -3,8 +3,8 @@
 import os
 
 from deltabox.errors import DeltaboxError, UsageError
+from deltabox.git.directories import top_level
 from deltabox.policy.host import within
-from deltabox.publish.git.locate import top_level
 
 
 def current_directory() -> str:

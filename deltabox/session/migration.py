@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from glob import glob
 
+from deltabox.client.control import has_helper, warm_servers
 from deltabox.errors import BusyError
 from deltabox.faults import point
-from deltabox.runtime.control import has_helper, warm_servers
 from deltabox.state.files import save
 from deltabox.state.layout import MIGRATION_MARKER, ProjectPaths, SessionPaths
 from deltabox.state.locks import session_lock, unranked_lock

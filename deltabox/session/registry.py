@@ -23,7 +23,7 @@ def check_format(state: str) -> bool:
 
 def end_older_release(state: str) -> bool:
     """End the processes that keep the state from being migrated. False if it needs no migration."""
-    from deltabox.runtime.control import stop_all
+    from deltabox.client.control import stop_all
 
     if needed := _needs_migration(state, _stored_format(state)):
         stop_all(state)

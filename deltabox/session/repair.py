@@ -7,25 +7,25 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+from deltabox.changes import ledger as ledgers
+from deltabox.changes.checkpoints import changes_at
+from deltabox.client.control import stop_helper
 from deltabox.errors import BusyError, StateError
+from deltabox.git.directories import outside_roots
 from deltabox.policy.model import PolicyOptions, save_policy, session_policy
-from deltabox.publish import ledger as ledgers
-from deltabox.publish.checkpoints import changes_at
-from deltabox.publish.git.locate import outside_roots
-from deltabox.publish.kept import Kept
-from deltabox.publish.log import Log
-from deltabox.publish.retention import pin, pinned
-from deltabox.publish.transaction import reading
-from deltabox.runtime.control import stop_helper
-from deltabox.runtime.views import create_view, view_config
 from deltabox.session import checkpoints, names, registry
 from deltabox.session.access import Held, working
 from deltabox.session.admission import DIRECT_MARK
 from deltabox.session.discovery import require_directory
+from deltabox.session.views import create_view, view_config
 from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import Lock, Rank, session_lock
 from deltabox.state.record import SessionRecord, ViewKind, load_record, save_record
+from deltabox.store.kept import Kept
+from deltabox.store.log import Log
+from deltabox.store.retention import pin, pinned
+from deltabox.store.transaction import reading
 from deltabox.text import printable
 from deltabox_fs.damage import is_damage, set_aside
 
@@ -108,7 +108,7 @@ def _repair_log(project: ProjectPaths, rescued: str) -> Iterator[str]:
 
 
 def _repair_session(session: SessionPaths, rescued: str, force: bool) -> Iterator[str]:
-    from deltabox.policy.loading import load_policy
+    from deltabox.policy.loader import load_policy
 
     def mends(name: str, load: Callable[[], object]) -> bool:
         if found := _is_damaged(load):

@@ -6,7 +6,7 @@ stores are large and only ever grow, so they stay live. The functions here judge
 
 from collections.abc import Iterable, Sequence
 
-from deltabox_fs.delta.paths import within
+from deltabox_fs.paths import within
 
 GIT = b".git"
 _STORES = (b"objects", b"lfs")

@@ -141,3 +141,20 @@ def check_unchanged(version: Version, fd: int) -> None:
     """Raise Stale unless `fd` still holds the version. Call it again after reading a live one."""
     if version.hold is Hold.LIVE and Stamp.of(os.fstat(fd)) != version.stamp:
         raise Stale(version.source)
+
+
+def is_directory(version: Version | None) -> bool:
+    return version is not None and version.kind is Kind.DIRECTORY
+
+
+def is_leaf(version: Version | None) -> bool:
+    return version is not None and version.kind is not Kind.DIRECTORY
+
+
+def is_file(version: Version | None) -> bool:
+    return version is not None and version.kind is Kind.FILE
+
+
+def is_hollow(version: Version | None) -> bool:
+    """Whether this is a file whose bytes the session never copied, and the project has lost."""
+    return version is not None and version.kind is Kind.FILE and version.source is None

@@ -17,7 +17,7 @@ enum { READ_ONLY = 0x1, NO_SUID = 0x2, NO_DEV = 0x4, NO_EXEC = 0x8 };
 enum { TREE_CLONE = 0x1, RECURSIVE = 0x8000, BOTH_EMPTY_PATHS = 0x4 | 0x40, DETACH = 0x2 };
 enum { CLOEXEC = 0x1, SET_STRING = 1, CREATE = 6 };
 
-/* `Step` in linux/mounting.py, which explains the fields, and the mount that it made. */
+/* `Step` in linux/mounts.py, which explains the fields, and the mount that it made. */
 struct step {
     const char *kind;
     char *source;

@@ -1,4 +1,4 @@
-/* Carrying out the steps of linux/mounting.py, and making the result the root. */
+/* Carrying out the steps of linux/mounts.py, and making the result the root. */
 #pragma once
 
 #include "channel.h"

@@ -1,7 +1,7 @@
 /* The `deltabox` command. It takes the quickest of three ways, all with the same result:
  * a plain `exec` in a live session, then a warm worker, then `python -m deltabox`.
  *
- * deltabox/runtime runs it too:
+ * deltabox/client runs it too:
  *
  *   deltabox --internal-run                       run a command for the socket on stdin
  *   deltabox --internal-helper PYTHON ARGUMENTS   start a session's helper
@@ -56,7 +56,7 @@ int main(int argc, char **argv)
         try_worker(argv[2], HELPER_SERVER, argv + 3);
         if (fork() != 0) /* the helper is to be nobody's child */
             return 0;
-        exec_python(argv[2], "deltabox.runtime.helper", argv + 3);
+        exec_python(argv[2], "deltabox.helper.daemon", argv + 3);
     }
 
     bool runs_command = is(argv[1], "run") || is(argv[1], "exec");

@@ -1,4 +1,4 @@
-/* Running a command for a Python process: the other end of deltabox/runtime/command.py. */
+/* Running a command for a Python process: the other end of deltabox/client/command.py. */
 #pragma once
 
 /* Exit statuses of `run_for_parent`, for a launcher that forked it. */

@@ -99,7 +99,7 @@ static _Noreturn void become_server(const char *python, const char *role, struct
     sigprocmask(SIG_SETMASK, &none, NULL);
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
-    exec_python(python, "deltabox.runtime.server",
+    exec_python(python, "deltabox.warm.server",
                 (char *[]){(char *)role, format("%s.sock", path), NULL});
 }
 

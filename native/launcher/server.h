@@ -1,4 +1,4 @@
-/* Finding or starting a warm server (deltabox/runtime/server.py). One serves the verbs, and one
+/* Finding or starting a warm server (deltabox/warm/server.py). One serves the verbs, and one
  * forks sessions' helpers; they load different modules, at the same time when both are cold. */
 #pragma once
 

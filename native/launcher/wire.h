@@ -1,4 +1,4 @@
-/* Messages on a unix stream socket, as deltabox/runtime/wire.py describes them. */
+/* Messages on a unix stream socket, as deltabox/client/wire.py describes them. */
 #pragma once
 
 #include <stdbool.h>

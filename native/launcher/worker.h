@@ -1,4 +1,4 @@
-/* Handing a command line to a warm server's worker (deltabox/runtime/worker.py), and acting for
+/* Handing a command line to a warm server's worker (deltabox/warm/worker.py), and acting for
  * it where it takes the caller's own terminal and process group. */
 #pragma once
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.fs.variants import VARIANTS, box_for, with_new_project
-from tests.runtime.background import kill_helper
+from tests.support.background import kill_helper
 from tests.support.facilities import require_program
 from tests.support.trees import tree, write_files
 

@@ -5,11 +5,11 @@ import signal
 
 import pytest
 
-from tests.runtime.background import PATIENCE, kill_helper
-from tests.runtime.shell import PROMPT, Shell
+from tests.support.background import PATIENCE, kill_helper
 from tests.support.box import Box
 from tests.support.faults import Pause
 from tests.support.hosts import lacking
+from tests.support.shell import PROMPT, Shell
 
 
 def test_a_shell_in_a_terminal_works_as_outside(box, view):

@@ -5,10 +5,10 @@ import subprocess
 from importlib import import_module
 from pathlib import Path
 
-from deltabox.publish.log import Log, Step
-from deltabox.publish.stage import Staging
-from deltabox.publish.transaction import publishing
 from deltabox.state.layout import ProjectPaths
+from deltabox.store.log import Log, Step
+from deltabox.store.stage import Staging
+from deltabox.store.transaction import publishing
 from deltabox_fs.content import digested
 from deltabox_fs.version import Kind, Version, open_version
 from deltabox_fs.view import Settle, ViewConfig

@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 )
 
 from tests.fs.variants import VARIANTS, box_for, with_new_project
-from tests.runtime.background import kill_helper
+from tests.support.background import kill_helper
 from tests.support.trees import remove_tree, tree
 
 EXAMPLES = int(os.environ.get("DELTABOX_TEST_EXAMPLES", "4"))

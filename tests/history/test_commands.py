@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
+from deltabox.client import run_directory, sockets
 from deltabox.history.output import HEAD_BYTES, TAIL_BYTES
-from deltabox.runtime import facts, sockets
 
 
 def ended(session):
@@ -114,7 +114,7 @@ def test_a_command_that_a_crash_cut_off_reads_as_such(project, session):
     running, feed = threading.Event(), project.follow()
     process = session.spawn("echo up; sleep 60", on_output=lambda *_: running.set())
     assert running.wait(60)
-    with sockets.connect(facts.socket_path(session._handle.paths)) as connection:
+    with sockets.connect(run_directory.socket_path(session._handle.paths)) as connection:
         os.kill(sockets.peer_pid(connection), signal.SIGKILL)
     assert process.wait(60).status == 125
     last = next(event for event in feed if event.kind == "command.ended")

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import deltabox
-from deltabox.history import database, folding, spool
-from deltabox.history.redaction import Redactor
-from deltabox.history.writing import write
+from deltabox.history import database, ingest, spool
+from deltabox.history.output import Redactor
+from deltabox.history.writer import write
 from tests.support.faults import fault
 
 
@@ -140,7 +140,7 @@ def test_a_history_that_cannot_be_written_fails_no_operation(box, project, sessi
 
 def test_a_damaged_database_is_named_and_can_be_deleted(project, session, monkeypatch):
     monkeypatch.setattr(spool, "FOLD_BYTES", 10)
-    monkeypatch.setattr(folding, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(ingest, "PATIENCE_SECONDS", 0)
     path = Path(project._paths.file("history.db"))
     path.write_bytes(os.strerror(errno.EIO).encode() * 100)
     session.files.write("made", "")

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from deltabox.policy.home import seed_home
-from deltabox.policy.loading import load_policy
+from deltabox.policy.loader import load_policy
 from deltabox.policy.model import PolicyOptions, save_policy
 from deltabox.policy.rules import PathRules
 from deltabox.state.layout import ProjectPaths

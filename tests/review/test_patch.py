@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deltabox.errors import BusyError, DeltaboxError
-from deltabox.publish import blobs
 from deltabox.review.compare import compare
 from deltabox.review.patch import patch
+from deltabox.store import blobs
 from deltabox_fs.version import Kind, Version
 from tests.support.pairs import diff_of_files, diff_of_trees
 from tests.support.trees import tree, write_files

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from deltabox.publish.git.report import GitChange, GitCommit
+from deltabox.results import GitChange, GitCommit
 from deltabox.review.summary import name_status, stat
 from deltabox.review.terminal import harmless_patch, render
 from tests.support.pairs import diff_of_files

@@ -79,8 +79,8 @@ def test_unresolved_paths_follow_restores_and_forks(project, session):
 
 
 def test_a_checkpoint_keeps_the_versions_that_its_baseline_needs(box, project, session):
-    from deltabox.publish.retention import prune
-    from deltabox.publish.transaction import publishing
+    from deltabox.store.retention import prune
+    from deltabox.store.transaction import publishing
 
     old = session.checkpoint()
     session.files.write("src/b.py", "b = 2\n")

@@ -22,5 +22,5 @@ def test_importing_the_package_loads_nothing_else():
 
 def test_warming_loads_no_event_loop_and_no_filesystem():
     loaded = loaded_by("from deltabox.cli.main import warm; warm()")
-    assert "deltabox.publish.commit" in loaded
+    assert "deltabox.changes.commit" in loaded
     assert not loaded & {"trio", "pyfuse3", "asyncio", "tarfile"}

@@ -7,8 +7,8 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import rule, run_state_machine_as_test
 
-from deltabox.session.starting import fork
-from tests.publish.test_machine import Siblings, flags, marks, names, numbers, paths
+from deltabox.session.start import fork
+from tests.changes.test_machine import Siblings, flags, marks, names, numbers, paths
 
 
 class Branching(Siblings):

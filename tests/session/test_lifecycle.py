@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.runtime.background import kill_helper
+from tests.support.background import kill_helper
 from tests.support.faults import Pause, fault
 from tests.support.hosts import lacking
 

@@ -23,7 +23,7 @@ from pathlib import Path
 
 import msgpack
 
-from tests.runtime.background import kill_helper
+from tests.support.background import kill_helper
 from tests.support.box import Box
 from tests.support.crew import lines
 

@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from deltabox.errors import BusyError
-from deltabox.publish.transaction import publishing
 from deltabox.state.layout import ProjectPaths
 from deltabox.state.locks import (
     LockOrderError,
@@ -14,6 +13,7 @@ from deltabox.state.locks import (
     session_lock,
     unranked_lock,
 )
+from deltabox.store.transaction import publishing
 
 HOLD = """
 import sys

@@ -108,7 +108,7 @@ class Box:
             (self.state / "servers").unlink()
         state = self.env["DELTABOX_STATE_DIR"]
         if os.path.isdir(state):
-            from deltabox.runtime.control import stop_all
+            from deltabox.client.control import stop_all
 
             stop_all(state)
 

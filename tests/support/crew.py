@@ -5,17 +5,17 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from deltabox.changes import checkpoints, pending
+from deltabox.changes.abort import abort
+from deltabox.changes.changeset import collect
+from deltabox.changes.commit import commit
+from deltabox.changes.resolve import resolve
+from deltabox.changes.sync import sync
 from deltabox.errors import ConflictError
-from deltabox.publish import checkpoints, pending
-from deltabox.publish.abort import abort
-from deltabox.publish.changeset import collect
-from deltabox.publish.commit import commit
-from deltabox.publish.log import Log
-from deltabox.publish.resolve import resolve
-from deltabox.publish.sync import sync
 from deltabox.session.access import holding, working
-from deltabox.session.starting import Settings, start
+from deltabox.session.start import Settings, start
 from deltabox.state.layout import ProjectPaths
+from deltabox.store.log import Log
 from deltabox_fs.version import Kind, Stale, Version, open_version
 from deltabox_fs.view import Put
 

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import deltabox
 from deltabox.cli.commands import VERBS
-from deltabox.cli.parsing import parser_for
+from deltabox.cli.parsers import parser_for
 from deltabox.rpc import codes, methods, params
 from tests.support.facilities import require
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from deltabox.policy.private_home import PrivateHome
+from deltabox.policy.home_writer import PrivateHome
 from deltabox.policy.settings.agents import add_profile
 from deltabox.policy.settings.git import add_git
 from deltabox.policy.settings.seeds import Seeds

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from deltabox.policy.credentials import secret_name, without_credentials
 from deltabox.policy.home import stamp
+from deltabox.policy.home_writer import PrivateHome
 from deltabox.policy.host import SYSTEM, expand_home, read_regular, real_home, within, within_any
-from deltabox.policy.private_home import PrivateHome
 
 MAX_FILE_BYTES = 32 << 20
 

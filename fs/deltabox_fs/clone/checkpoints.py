@@ -12,7 +12,7 @@ from deltabox_fs.clone.planner import Planner
 from deltabox_fs.clone.store import Store
 from deltabox_fs.content import with_xattrs
 from deltabox_fs.damage import damaged
-from deltabox_fs.delta.paths import parent
+from deltabox_fs.paths import parent
 from deltabox_fs.version import Version
 
 

@@ -14,7 +14,7 @@ from deltabox_fs.clone.native import LEFT, Job, Keep
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree, out_of_reach
 from deltabox_fs.content import copy_xattrs
-from deltabox_fs.delta.paths import join, parent
+from deltabox_fs.paths import join, parent
 
 Progress = Callable[[int], None]  # hears how many more entries are done
 

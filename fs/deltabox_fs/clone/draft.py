@@ -12,9 +12,9 @@ from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import IN_PLACE, Step
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.tree import Tree
-from deltabox_fs.delta.paths import join, parent
 from deltabox_fs.frozen import git_directory
 from deltabox_fs.mtimes import renewed
+from deltabox_fs.paths import join, parent
 from deltabox_fs.version import Version, check_unchanged, open_version
 from deltabox_fs.xattrs import read as read_xattrs
 

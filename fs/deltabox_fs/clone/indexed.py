@@ -18,9 +18,9 @@ from deltabox_fs.clone.snapshot import Snapshot, project_tree
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.upgrade import MARKER, upgrade
-from deltabox_fs.delta.paths import parent
 from deltabox_fs.frozen import GIT, git_directory
 from deltabox_fs.mtimes import renewed
+from deltabox_fs.paths import parent
 from deltabox_fs.version import Hold, Version
 from deltabox_fs.view import Change, Edit, Revert, Settle, Thaw, ViewConfig
 

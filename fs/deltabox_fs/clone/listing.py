@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from deltabox_fs import xattrs
-from deltabox_fs.delta.paths import join, within
+from deltabox_fs.paths import join, within
 from deltabox_fs.version import TYPE_BITS, Kind, Stamp, Version
 
 # mode, linked, name length, target length, ino, size, mtime, ctime; then the name and the target

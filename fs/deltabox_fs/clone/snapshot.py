@@ -8,14 +8,14 @@ from fnmatch import translate
 from functools import cached_property
 from typing import BinaryIO
 
+from deltabox_fs.casefold import fold
 from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
-from deltabox_fs.delta.paths import join, parent
-from deltabox_fs.folding import fold
 from deltabox_fs.git.directories import work_trees
 from deltabox_fs.git.state import busy_since, checkout_state
+from deltabox_fs.paths import join, parent
 from deltabox_fs.version import Version, open_version
 from deltabox_fs.view import Rules, ViewConfig
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from deltabox_fs import xattrs
 from deltabox_fs.clone.listing import Entry
-from deltabox_fs.delta.paths import within
+from deltabox_fs.paths import within
 from deltabox_fs.version import Hold, Version
 
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW

@@ -14,7 +14,7 @@ from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.damage import is_damage
-from deltabox_fs.delta.paths import join
+from deltabox_fs.paths import join
 
 MARKER = "format-1"  # in the view's directory, from the migration until the upgrade is done
 

@@ -3,6 +3,7 @@
 import errno
 import os
 
+from deltabox_fs.casefold import folding_of
 from deltabox_fs.clone.bases import Bases
 from deltabox_fs.clone.checkpoints import Checkpoint
 from deltabox_fs.clone.clock import wait_out
@@ -17,9 +18,8 @@ from deltabox_fs.clone.snapshot import Snapshot
 from deltabox_fs.clone.store import Store, worth_keeping
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
-from deltabox_fs.delta.paths import join
-from deltabox_fs.folding import folding_of
 from deltabox_fs.frozen import GIT, frozen_by, git_directory
+from deltabox_fs.paths import join
 from deltabox_fs.view import Thaw, ViewConfig
 
 _CHECKOUT = (b"/HEAD", b"/index")

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from deltabox_fs.clone import native
 from deltabox_fs.clone.listing import Entry, Listing, pack
 from deltabox_fs.clone.tree import Tree, entry_at, out_of_reach
-from deltabox_fs.delta.paths import join
+from deltabox_fs.paths import join
 
 MAX_DEPTH = 200  # each level holds descriptors open
 _HEAD = struct.Struct("<Ii")  # path length; size of the records, or -1 if left unread

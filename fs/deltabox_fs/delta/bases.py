@@ -5,11 +5,11 @@ import os
 from contextlib import suppress
 
 from deltabox_fs.content import copy_fd, digest_fd
-from deltabox_fs.delta.packing import pack, unpack
-from deltabox_fs.delta.paths import ancestors
 from deltabox_fs.delta.records import Entry
 from deltabox_fs.delta.snapshot import Seen, Snapshot
 from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.version_tuples import pack, unpack
+from deltabox_fs.paths import ancestors
 from deltabox_fs.version import Hold, Kind, Stale, Stamp, Version, open_version, same
 from deltabox_fs.xattrs import read as read_xattrs
 

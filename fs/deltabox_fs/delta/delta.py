@@ -5,14 +5,15 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from deltabox_fs.delta import fastlog, paths
-from deltabox_fs.delta.arrivals import Arrivals
+from deltabox_fs import paths
+from deltabox_fs.delta import fastlog
 from deltabox_fs.delta.bases import Bases
-from deltabox_fs.delta.borrowing import Borrowing
+from deltabox_fs.delta.borrowed_files import Borrowing
 from deltabox_fs.delta.changes import Changes
 from deltabox_fs.delta.contents import Contents
 from deltabox_fs.delta.editor import Editor
 from deltabox_fs.delta.epoch import new_epoch
+from deltabox_fs.delta.mtimes import Arrivals
 from deltabox_fs.delta.records import META
 from deltabox_fs.delta.snapshot import Snapshot
 from deltabox_fs.delta.store import Store

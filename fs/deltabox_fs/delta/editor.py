@@ -8,14 +8,14 @@ from typing import Any
 
 from deltabox_fs.databases import HEADER, database_of, may_be_database, members
 from deltabox_fs.delta.bases import Bases
-from deltabox_fs.delta.borrowing import Borrowing
+from deltabox_fs.delta.borrowed_files import Borrowing
 from deltabox_fs.delta.contents import Contents
-from deltabox_fs.delta.packing import unpack
-from deltabox_fs.delta.paths import parent
 from deltabox_fs.delta.records import FIRST_INO, Entry, Inode
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tree import Item, Tree, failure
+from deltabox_fs.delta.version_tuples import unpack
 from deltabox_fs.frozen import git_directory
+from deltabox_fs.paths import parent
 
 
 class Editor:

@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import suppress
 
-from deltabox_fs.folding import Folding, folding_of
+from deltabox_fs.casefold import Folding, folding_of
 
 _STEP = os.O_DIRECTORY | os.O_NOFOLLOW
 if sys.platform == "linux":

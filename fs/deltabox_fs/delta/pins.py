@@ -12,10 +12,10 @@ from contextlib import suppress
 
 from deltabox_fs.content import copy_to
 from deltabox_fs.delta.data import Data, remove
-from deltabox_fs.delta.paths import within
 from deltabox_fs.delta.records import Pin
 from deltabox_fs.git.directories import GitDirs, ref_value, work_trees
 from deltabox_fs.git.state import busy_since, checkout_state
+from deltabox_fs.paths import within
 
 OPERATIONS = (b"MERGE_HEAD", b"CHERRY_PICK_HEAD", b"REVERT_HEAD", b"rebase-merge", b"rebase-apply")
 _PINNED = (b"HEAD", b"index", *OPERATIONS, b"MERGE_MSG", b"MERGE_MODE", b"sequencer", b"BISECT_LOG")

@@ -2,7 +2,7 @@
 
 import mmap
 
-from deltabox_fs.delta.paths import ancestors
+from deltabox_fs.paths import ancestors
 from deltabox_fs.version import Version
 from deltabox_fs.view import Publications
 

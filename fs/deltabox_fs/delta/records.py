@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from deltabox_fs.delta.packing import Packed
+from deltabox_fs.delta.version_tuples import Packed
 
 # A new inode's number is this plus its id: above what real filesystems hand out, and below 2**53,
 # past which JavaScript cannot tell two numbers apart.

@@ -9,15 +9,15 @@ import stat
 from typing import NamedTuple
 
 from deltabox_fs import frozen
-from deltabox_fs.delta.gitmoves import GitMoves
+from deltabox_fs.delta.git_moves import GitMoves
 from deltabox_fs.delta.host import ABSENT, Host, read_xattrs
-from deltabox_fs.delta.matching import matcher
-from deltabox_fs.delta.paths import join, split_root
+from deltabox_fs.delta.name_patterns import matcher
 from deltabox_fs.delta.pins import apply_pin
 from deltabox_fs.delta.published import Published
 from deltabox_fs.delta.records import META
-from deltabox_fs.delta.sightings import Sightings
+from deltabox_fs.delta.seen_versions import Sightings
 from deltabox_fs.delta.store import Store
+from deltabox_fs.paths import join, split_root
 from deltabox_fs.version import Hold, Kind, Stamp, Version
 from deltabox_fs.view import ViewConfig
 
@@ -241,7 +241,7 @@ class Snapshot:
         return Seen(seen.version._replace(hold=Hold.STABLE, stamp=stamp), seen.st, True)
 
     def _freeze(self, git: bytes) -> int | None:
-        from deltabox_fs.delta.freezing import copy_git_directory
+        from deltabox_fs.delta.frozen_copy import copy_git_directory
 
         store = self._store
         self._freezing = True

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
 
-from deltabox_fs.delta import journal, sightings
+from deltabox_fs.delta import journal, seen_versions
 from deltabox_fs.delta.data import Data
 from deltabox_fs.delta.epoch import new_epoch
 from deltabox_fs.delta.pins import take_pins
@@ -25,7 +25,7 @@ COMPACT_AFTER_ROWS = 2000  # of superseded rows, and only once they outnumber th
 def create(directory: bytes, baseline: int, project: bytes) -> None:
     data, ids = Data(directory), count(1)
     data.initialise()
-    sightings.create(directory)
+    seen_versions.create(directory)
     epoch = new_epoch(directory)
     meta = Meta(baseline, epoch, pins=take_pins(project, epoch, data, ids.__next__))
     frame = ((next(ids), 0, 0, 0), encode({META: meta}), None)

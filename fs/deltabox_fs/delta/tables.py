@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from deltabox_fs.delta.paths import join
 from deltabox_fs.delta.records import META, Entry, Inode, Key, Meta, Row, Rows
+from deltabox_fs.paths import join
 
 
 class Tables:

@@ -5,13 +5,13 @@ import os
 import stat
 from typing import NamedTuple
 
-from deltabox_fs.delta.arrivals import ShownTimes
-from deltabox_fs.delta.hostbuilds import HostBuilds
-from deltabox_fs.delta.packing import unpack
-from deltabox_fs.delta.paths import ancestors, join
+from deltabox_fs.delta.host_builds import HostBuilds
+from deltabox_fs.delta.mtimes import ShownTimes
 from deltabox_fs.delta.records import Entry, Inode, made_up_ino
 from deltabox_fs.delta.snapshot import Seen, Snapshot
 from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.version_tuples import unpack
+from deltabox_fs.paths import ancestors, join
 from deltabox_fs.version import TYPE_BITS, Kind, Version
 
 

@@ -6,8 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from deltabox_fs import frozen
-from deltabox_fs.delta import paths
+from deltabox_fs import frozen, paths
 from deltabox_fs.delta.epoch import new_epoch
 from deltabox_fs.delta.pins import has_moved, take_pins
 from deltabox_fs.delta.records import META, Entry, Pin

@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 from deltabox_fs.content import digested
 from deltabox_fs.delta.data import remove
-from deltabox_fs.delta.paths import ancestors
 from deltabox_fs.delta.pins import OPERATIONS, has_moved, stash_log
 from deltabox_fs.delta.records import Pin, made_up_ino
 from deltabox_fs.git.checkout import check_out
@@ -24,6 +23,7 @@ from deltabox_fs.git.directories import hash_name, object_stores
 from deltabox_fs.git.index import ID_BYTES, STAGE, STAT_BYTES, is_intent_to_add, read_index
 from deltabox_fs.git.objects import blob_id, is_packed, loose_object
 from deltabox_fs.git.state import busy_since, index_stamp
+from deltabox_fs.paths import ancestors
 from deltabox_fs.syscalls import birth_time_ns
 from deltabox_fs.version import Kind, Stale, Stamp, Version, open_version
 

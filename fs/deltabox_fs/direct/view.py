@@ -19,7 +19,7 @@ from deltabox_fs.clone.snapshot import hidden_paths, project_tree
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
-from deltabox_fs.delta.paths import join, within
+from deltabox_fs.paths import join, within
 from deltabox_fs.view import Settle, ViewConfig
 
 

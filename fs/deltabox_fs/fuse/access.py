@@ -4,8 +4,8 @@ import errno
 import os
 
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.delta.paths import parent
 from deltabox_fs.delta.tree import Item, failure
+from deltabox_fs.paths import parent
 
 
 class Access:

@@ -7,13 +7,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.delta.paths import ancestors, join
 from deltabox_fs.delta.records import Inode
 from deltabox_fs.delta.tree import Item, failure
 from deltabox_fs.fuse.displaced import Displaced, Former
 from deltabox_fs.fuse.nodes import Node, Nodes
 from deltabox_fs.fuse.notices import Notices
 from deltabox_fs.fuse.watches import Watches
+from deltabox_fs.paths import ancestors, join
 
 if TYPE_CHECKING:
     from deltabox_fs.fuse.handover import Handover

@@ -15,9 +15,9 @@ from itertools import count
 from typing import NamedTuple
 
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.delta.paths import ancestors
 from deltabox_fs.delta.records import Entry, Inode, data_of
 from deltabox_fs.delta.tree import failure
+from deltabox_fs.paths import ancestors
 from deltabox_fs.version import Stale, Version, open_version
 
 BESIDE = b".deltabox-open"

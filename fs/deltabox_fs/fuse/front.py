@@ -7,12 +7,12 @@ from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_voi
 from functools import cache
 from typing import Any
 
+from deltabox_fs.casefold import folding_of
 from deltabox_fs.delta.fastlog import log_path
-from deltabox_fs.delta.paths import split_root
-from deltabox_fs.folding import folding_of
 from deltabox_fs.fuse import watches
 from deltabox_fs.fuse.nodes import MOUNT_ROOT, Node
 from deltabox_fs.fuse.patterns import compile_patterns
+from deltabox_fs.paths import split_root
 from deltabox_fs.view import ViewConfig
 
 LIBRARY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_native", "libfastpath.so")

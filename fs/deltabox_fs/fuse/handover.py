@@ -13,12 +13,12 @@ import time
 
 from deltabox_fs import frozen
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.delta.gitmoves import NEVER
-from deltabox_fs.delta.paths import join
+from deltabox_fs.delta.git_moves import NEVER
 from deltabox_fs.delta.records import Inode
 from deltabox_fs.delta.tree import Item
 from deltabox_fs.fuse.front import Facts, Front
 from deltabox_fs.fuse.watches import Watches
+from deltabox_fs.paths import join
 
 ASK, LOWER, OWN, GONE = range(4)
 _MUTABLE, _FROZEN = 1, 2  # flags of a lease

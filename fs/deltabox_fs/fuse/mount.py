@@ -10,7 +10,6 @@ import trio
 from deltabox_fs import frozen
 from deltabox_fs.delta import checksums
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.delta.paths import join, within
 from deltabox_fs.delta.records import Entry, Inode, Rows, data_of
 from deltabox_fs.delta.snapshot import Seen, xattrs_of
 from deltabox_fs.fuse.bindings import Bindings
@@ -19,6 +18,7 @@ from deltabox_fs.fuse.front import Front
 from deltabox_fs.fuse.handover import Handover
 from deltabox_fs.fuse.nodes import Nodes, PythonNodes
 from deltabox_fs.fuse.watches import Watches
+from deltabox_fs.paths import join, within
 from deltabox_fs.version import Version
 from deltabox_fs.view import Edit, Put, Revert, Settle
 

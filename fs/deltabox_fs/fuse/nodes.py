@@ -6,7 +6,7 @@ its place gets a new node. With the fast path on, the table is in C instead (`fr
 
 from typing import NamedTuple, Protocol
 
-from deltabox_fs.delta.paths import join, split_root
+from deltabox_fs.paths import join, split_root
 
 MOUNT_ROOT = 1  # its entries `0`, `1`, ... are the view's roots, with the ids that follow
 

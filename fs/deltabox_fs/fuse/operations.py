@@ -13,7 +13,6 @@ import pyfuse3
 from pyfuse3 import EntryAttributes, FUSEError, RequestContext, SetattrFields
 
 from deltabox_fs import frozen
-from deltabox_fs.delta.paths import join, parent
 from deltabox_fs.delta.records import Inode
 from deltabox_fs.delta.tree import Item, failure
 from deltabox_fs.fuse.access import Access
@@ -21,6 +20,7 @@ from deltabox_fs.fuse.attributes import Attributes
 from deltabox_fs.fuse.bindings import Bound
 from deltabox_fs.fuse.mount import Mount
 from deltabox_fs.fuse.nodes import MOUNT_ROOT
+from deltabox_fs.paths import join, parent
 
 NAME_MAX = 255
 # A file handle is a node id and two flags. The fast path sets the first from each write's own

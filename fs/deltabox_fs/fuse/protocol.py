@@ -9,7 +9,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from deltabox_fs.delta.packing import pack, unpack
+from deltabox_fs.delta.version_tuples import pack, unpack
 from deltabox_fs.version import Stale
 from deltabox_fs.view import Change, Edit, Put, Revert, Settle, Thaw
 

@@ -25,7 +25,7 @@ def warm() -> None:
     """Do once, in a process that forks servers, what each of them would do at its start."""
     import blake3  # noqa: F401
 
-    from deltabox_fs.delta import freezing  # noqa: F401
+    from deltabox_fs.delta import frozen_copy  # noqa: F401
 
     load_library()
 

@@ -13,7 +13,7 @@ from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import list_directory, walk
-from deltabox_fs.delta.paths import join, parent, within
+from deltabox_fs.paths import join, parent, within
 from deltabox_fs.watch.events import HISTORY_DONE, LOST_TRACK, Event, OpenEvents, Position
 
 # Past this many, one walk is quicker than a look for each.

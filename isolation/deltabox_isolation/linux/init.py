@@ -19,8 +19,7 @@ from deltabox_isolation.errors import FuseUnavailableError, IsolationError
 from deltabox_isolation.layout import lay_out
 from deltabox_isolation.linux import ruleset, syscalls
 from deltabox_isolation.linux.fuse import GET_DEVICE
-from deltabox_isolation.linux.mounting import render_steps
-from deltabox_isolation.linux.tree import render_tree
+from deltabox_isolation.linux.mounts import render_steps, render_tree
 
 assert sys.platform == "linux"
 

@@ -15,7 +15,7 @@ from landlock.plumbing import PathBeneathAttr, get_add_rule
 from deltabox_isolation.layout import Grant, Layout, is_within
 from deltabox_isolation.linux import syscalls
 from deltabox_isolation.linux.host import ABI_IOCTL, ABI_REFER, ABI_SCOPES, ABI_TRUNCATE, ABI_UNIX
-from deltabox_isolation.linux.tree import Operation
+from deltabox_isolation.linux.mounts import Operation
 from deltabox_isolation.system import LINUX_DEVICES
 
 assert sys.platform == "linux"

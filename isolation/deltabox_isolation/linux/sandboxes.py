@@ -14,7 +14,6 @@ from deltabox_isolation.entry import Entry
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.layout import in_place, lay_out
 from deltabox_isolation.linux import bpf, fuse, init, ruleset
-from deltabox_isolation.linux.furnishing import furnished
 from deltabox_isolation.linux.host import (
     ABI_REFER,
     ABI_TCP,
@@ -26,6 +25,7 @@ from deltabox_isolation.linux.host import (
     find_gaps,
     process_limit_obstacle,
 )
+from deltabox_isolation.linux.system_files import furnished
 from deltabox_isolation.network.ports import forwarded_ports, open_listeners, open_proxy_listener
 
 assert sys.platform == "linux"

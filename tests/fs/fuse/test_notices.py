@@ -12,7 +12,7 @@ import pytest
 
 from deltabox_fs.fuse import notices
 from deltabox_fs.fuse.operations import Handlers
-from tests.runtime.background import wait_for_exit
+from tests.support.background import wait_for_exit
 
 MNT_FORCE = 1
 

@@ -1,0 +1,111 @@
+"""`abort`: drop pending changes, in a way that can be taken back."""
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
+
+from deltabox.changes import baseline, mtimes
+from deltabox.changes import ledger as ledgers
+from deltabox.changes.changeset import require_matches, touched
+from deltabox.changes.pending import differs
+from deltabox.changes.workspace import Workspace
+from deltabox.errors import UsageError
+from deltabox.faults import point
+from deltabox.git.directories import inside_roots, is_git_path
+from deltabox.results import AbortResult, names
+from deltabox.store.databases import with_journals
+from deltabox.store.paths import ancestors, enclosing
+from deltabox.store.transaction import publishing
+from deltabox.text import printable
+from deltabox_fs.databases import database_of, members
+from deltabox_fs.version import is_directory, is_file
+from deltabox_fs.view import Change, Edit, Put, Revert, Thaw
+
+_BATCH = 500
+
+
+def abort(
+    workspace: Workspace,
+    paths: Sequence[bytes] = (),
+    *,
+    checkpoint: Callable[[], str] | None = None,
+    disk_is_full: bool = False,
+) -> AbortResult:
+    """Drop all of the session's changes, or those at and below `paths`. The baseline stays.
+
+    If anything is lost by that, `checkpoint` is called first, to take one and give its name.
+    """
+    baseline.finish_interrupted(workspace)
+    view = workspace.view
+    whole = not paths or b"" in paths
+    roots = {b""} if whole else with_journals(view, paths)
+    with touched(workspace) as git:
+        chosen = [change for change in git.files if enclosing(change.path, roots) is not None]
+        discarded = [change.path for change in chosen if differs(workspace, change)]
+        looked_at = git.changes() if checkpoint or not whole else ()
+        repositories = {os.fsencode(change.repository) for change in looked_at}
+        lost_git = {path for path in repositories if enclosing(path, roots) is not None}
+    edits: list[Edit]
+    if whole:
+        edits = [Revert(root) for root in (b"", *workspace.outside_roots)]
+        edits += map(Thaw, view.frozen())
+    else:
+        _refuse_git_paths(paths, inside_roots(workspace.root))
+        named = (path for change in chosen for path in members(database_of(change.path)))
+        require_matches(paths, [*named, *(change.path for change in chosen), *lost_git], "pending")
+        edits = reverting(workspace, roots)
+        # A repository below a reverted directory goes back as a whole.
+        edits += [Thaw(git_dir) for git_dir in view.frozen() if enclosing(git_dir, roots)]
+
+    ledger = ledgers.load(workspace.paths)
+    settled = {path for path in ledger.unresolved if enclosing(path, roots) is not None}
+    if not whole:
+        edits += baseline.remove_sidecars(workspace, settled)
+    # A command that is still running may write between the look above and the revert below.
+    way_back = None
+    if checkpoint is not None and (discarded or lost_git or workspace.running()):
+        way_back = checkpoint()
+    if disk_is_full and not workspace.direct:
+        _make_room(workspace, chosen)
+    point("abort.revert")
+    with publishing(workspace.project) if workspace.direct else nullcontext():
+        view.update(edits)
+    mtimes.after_arrival(workspace, [change.path for change in chosen])
+    if settled:
+        ledgers.forget(workspace.paths, ledger, settled)
+    return AbortResult(names(discarded), way_back)
+
+
+def _make_room(workspace: Workspace, doomed: Sequence[Change]) -> None:
+    """Remove files that are about to be reverted, largest first, in steps that need little room."""
+    sizes = {c.path: c.now.size for c in doomed if c.now and is_file(c.now)}
+    paths = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    for at in range(0, len(paths), _BATCH):
+        workspace.view.update([Put(path, None) for path in paths[at : at + _BATCH]])
+
+
+def reverting(workspace: Workspace, paths: Collection[bytes]) -> list[Edit]:
+    """Edits that revert these paths, bringing back the removed directories that they lay in."""
+    view = workspace.view
+    roots = set(paths)
+    tops = sorted(path for path in roots if not any(up in roots for up in ancestors(path)))
+    edits: list[Edit] = []
+    for directory in sorted({up for path in tops for up in ancestors(path)}):
+        now = view.look(directory)
+        if now is None and is_directory(base := view.look(directory, base=True)):
+            edits.append(Put(directory, base))
+        elif now is not None and not is_directory(now):
+            raise UsageError(
+                f"{printable(directory)} is a {now.kind} in the session, so nothing can come "
+                "back below it",
+                f"Nothing was changed. Name {printable(directory)} as well.",
+            )
+    return [*edits, *map(Revert, tops)]
+
+
+def _refuse_git_paths(paths: Sequence[bytes], inside: Collection[bytes]) -> None:
+    for path in (path for path in paths if is_git_path(path, inside)):
+        raise UsageError(
+            f"{printable(path)} belongs to git, whose state cannot be aborted by path",
+            "Undo it with git inside the session, or abort the whole session.",
+        )

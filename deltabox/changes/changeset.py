@@ -1,0 +1,237 @@
+"""The change set: what a view's touched paths amount to, and the digest that names it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from functools import cache
+from typing import NamedTuple, TypeVar
+
+from deltabox.changes.stable_walk import at_rest
+from deltabox.changes.workspace import Workspace
+from deltabox.errors import BusyError, NotFoundError
+from deltabox.git.pending import GitWork
+from deltabox.progress import track
+from deltabox.store.databases import with_journals
+from deltabox.store.log import Log
+from deltabox.store.paths import ancestors, enclosing, is_sidecar
+from deltabox.store.spelling import Spelling
+from deltabox.store.tree import Tree
+from deltabox.text import printable
+from deltabox_fs.content import digested
+from deltabox_fs.databases import database_of, holds_rows, may_be_database
+from deltabox_fs.version import (
+    BeingWritten,
+    Hold,
+    Kind,
+    Stale,
+    Version,
+    is_directory,
+    is_hollow,
+    same,
+)
+from deltabox_fs.view import Change
+
+ATTEMPTS = 8
+OUTDATED = -1  # a token that no view gives out
+_NEVER_PUBLISHED = (Kind.SOCKET, Kind.DEVICE)
+
+T = TypeVar("T")
+Capture = Callable[[Change, Version], Version]
+
+
+class ChangeSet(NamedTuple):
+    """A context manager, as `git` may make scratch files. Each part is sorted by path.
+
+    In `changes` and `unchanged` every file has its digest, except one whose bytes an outside
+    edit took away: that has no source.
+    """
+
+    changes: tuple[Change, ...]  # what diff lists and commit publishes
+    unchanged: tuple[Change, ...]  # touched, but equal to the base in all but times
+    litter: tuple[Change, ...]  # disposable paths and sidecars, as the view gave them
+    others: tuple[Change, ...]  # outside the paths that were asked for, as the view gave them
+    git: GitWork
+    whole: bool  # False if paths limit it; then `git` has only the repositories below them
+
+    def __enter__(self) -> "ChangeSet":
+        self.git.__enter__()
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.git.__exit__(*details)
+
+    def digest(self) -> str:
+        """Names the listed changes, their bases, and what is pending in git. Times do not count."""
+        return _digest(self.changes, b"".join(self.git.fingerprints()))
+
+
+def empty_digest() -> str:
+    return _digest((), b"")
+
+
+def _digest(changes: Sequence[Change], git_fingerprint: bytes) -> str:
+    from blake3 import blake3
+
+    lines = [b"%s\0%s\0%s\0" % (c.path, identity(c.base), identity(c.now)) for c in changes]
+    return "blake3:" + blake3(b"".join((*lines, b"\0", git_fingerprint))).hexdigest()
+
+
+def collect(
+    workspace: Workspace, paths: Sequence[bytes] = (), *, capture: Capture | None = None
+) -> ChangeSet:
+    """The session's changes, or those at and below `paths`. It takes no lock and changes nothing.
+
+    `capture` stands in for digesting the session's version of each file.
+    """
+    return at_rest(workspace, lambda still: retrying(lambda: _collect(still, paths, capture)))
+
+
+def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | None) -> ChangeSet:
+    whole = not paths or b"" in paths
+    changes: list[Change] = []
+    unchanged: list[Change] = []
+    litter: list[Change] = []
+    disturbed = cache(lambda: Log(workspace.project).disturbed())
+    git = touched(workspace, paths, seal=capture is not None)
+    try:
+        chosen, others = (git.files, []) if whole else select(workspace, git.files, paths)
+        for change in track(chosen, "reading"):
+            if is_only_litter(workspace, change):
+                litter.append(change)
+            else:
+                change = with_digests(workspace, change, capture)
+                if (base := change.base) and base.stamp and is_hollow(base) and not base.digest:
+                    change = change._replace(base=base._replace(digest=disturbed().get(base.stamp)))
+                (unchanged if same(change.base, change.now) else changes).append(change)
+    except BaseException:
+        git.__exit__()
+        raise
+    return ChangeSet(tuple(changes), tuple(unchanged), tuple(litter), tuple(others), git, whole)
+
+
+def touched(workspace: Workspace, paths: Sequence[bytes] = (), *, seal: bool = False) -> GitWork:
+    """Every touched path, unread: the `files`, and apart from them what is git's."""
+    root = workspace.root
+    view_roots = {b"" if real == root else real: alias for alias, real in workspace.aliases}
+    view, project = workspace.view, workspace.project
+    return retrying(lambda: GitWork(view, project, view.changes(seal=seal), view_roots, paths))
+
+
+def retrying(attempt: Callable[[], T]) -> T:
+    """Start over when something moves between a look and its use, but not for ever."""
+    for _ in range(ATTEMPTS):
+        try:
+            return attempt()
+        except Stale as stale:
+            moved = stale.args[0] if stale.args and isinstance(stale.args[0], bytes) else b"a file"
+            is_open = isinstance(stale, BeingWritten)
+    if is_open:
+        raise BusyError(
+            f"{printable(moved)} is open for writing, so this view cannot merge into it "
+            "or replace it",
+            "Nothing was changed. Try again once the command that has it open has closed it.",
+        )
+    raise BusyError(
+        f"{printable(moved)} kept changing while deltabox was working on it",
+        "Nothing was published. Try again, or stop whatever has it open for writing.",
+    )
+
+
+def select(
+    workspace: Workspace, changes: list[Change], paths: Sequence[bytes]
+) -> tuple[list[Change], list[Change]]:
+    """The changes at and below `paths` with those that cannot land apart from them, and the rest.
+
+    Those are the new directories that they need, a database's other files, and all of a rename to
+    another spelling.
+    """
+    with closing(Tree(workspace.project.root)) as tree:
+        twins = Spelling(tree).twins(change.path for change in changes)
+    roots = with_journals(workspace.view, paths)
+    while True:
+        wanted = {change.path for change in changes if enclosing(change.path, roots) is not None}
+        needed = {up for c in changes if c.now and c.path in wanted for up in ancestors(c.path)}
+        wanted |= {c.path for c in changes if c.path in needed and not is_directory(c.base)}
+        if not (more := {twin for path in wanted for twin in twins.get(path, ())} - wanted):
+            break
+        roots |= more
+    return [c for c in changes if c.path in wanted], [c for c in changes if c.path not in wanted]
+
+
+def require_matches(paths: Sequence[bytes], pending: Iterable[bytes], state: str) -> None:
+    """Refuse a path that names nothing, as it is most likely mistyped."""
+    unmatched = set(paths) - {b""}
+    for path in pending if unmatched else ():
+        unmatched -= {path, *ancestors(path)}
+    if unmatched:
+        raise NotFoundError(
+            f"nothing is {state} at {printable(min(unmatched))}",
+            "Nothing was changed. `deltabox status` lists the session's paths.",
+        )
+
+
+def is_litter(workspace: Workspace, path: bytes, version: Version | None) -> bool:
+    """Whether this version is never listed, published or in conflict."""
+    if version is None:
+        return False
+    return (
+        version.kind in _NEVER_PUBLISHED
+        or (is_sidecar(path) and version.kind is not Kind.DIRECTORY)
+        or _is_disposable(workspace, path, version)
+    )
+
+
+def _is_disposable(workspace: Workspace, path: bytes, version: Version) -> bool:
+    """A journal with rows in it fares as its database does, whatever the policy says of it."""
+    rules, database = workspace.rules, database_of(path)
+    own = rules.disposable(path, version.kind is Kind.DIRECTORY)
+    if (
+        database == path
+        or version.kind is not Kind.FILE
+        or own == rules.disposable(database, False)
+    ):
+        return own
+    if not may_be_database(
+        workspace.view.look(database) or workspace.view.look(database, base=True)
+    ):
+        return own
+    return not own or not holds_rows(path, version)
+
+
+def is_only_litter(workspace: Workspace, change: Change) -> bool:
+    """False too where litter took the place of something that counts, which is thereby deleted."""
+    path, base, now = change[:3]
+    return is_litter(workspace, path, now or base) and (
+        base is None or is_litter(workspace, path, base)
+    )
+
+
+def with_digests(workspace: Workspace, change: Change, capture: Capture | None = None) -> Change:
+    path, base, now, token, base_gone = change
+    if base is not None and base.digest is None and base.kind is Kind.FILE:
+        try:
+            base = digested(base)
+        except (Stale, PermissionError):
+            base = base._replace(source=None)
+    if now is not None and base is not None and is_litter(workspace, path, now):
+        now = None
+    if now is not None and now.kind is Kind.FILE and now.source is not None:
+        try:
+            now = capture(change, now) if capture else digested(now)
+        except Stale:
+            borrowed = (now.source or b"").startswith(workspace.root + b"/")
+            if now.hold is not Hold.LIVE or (borrowed and not workspace.direct):
+                raise
+            # A command is writing it, and may never stop. Take it as it comes, and keep it pending.
+            now, token = now._replace(hold=Hold.STABLE, digest=None), OUTDATED
+            now = capture(change._replace(token=token), now) if capture else digested(now)
+    return Change(path, base, now, token, base_gone)
+
+
+def identity(version: Version | None) -> bytes:
+    """Equal for versions that agree in type, mode, attributes and digest."""
+    if version is None:
+        return b""
+    if version.target is not None:
+        return b"symlink " + version.target
+    xattrs = "".join(f" {name.hex()}={value.hex()}" for name, value in version.xattrs or ())
+    return f"{version.kind} {version.mode:o}{xattrs} {version.digest}".encode()

@@ -1,0 +1,89 @@
+"""Checkpoints and forks of a view, together with what the session remembers of its syncs."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+
+from deltabox.changes import ledger as ledgers
+from deltabox.changes import mtimes
+from deltabox.changes.baseline import finish_interrupted, repin
+from deltabox.changes.workspace import Workspace
+from deltabox.state.files import damaged
+from deltabox.state.layout import SessionPaths
+from deltabox.state.record import load_record
+from deltabox.store.log import Log
+from deltabox.store.transaction import publishing
+from deltabox_fs.view import Change
+
+
+def take(workspace: Workspace, name: str) -> None:
+    finish_interrupted(workspace)
+    ledgers.save(workspace.paths, _current(workspace), _file(name))
+    workspace.view.checkpoint(name)
+
+
+def restore(workspace: Workspace, name: str) -> None:
+    finish_interrupted(workspace)
+    session = workspace.paths
+    current, saved = _current(workspace), ledgers.load(session, _file(name))
+    # Neither side's records may meet the other's files, which would read as edits that settle.
+    ledgers.save(session, saved._replace(unresolved={}, baseline=0))
+    before = {change.path: change.token for change in workspace.view.changes()}
+    try:
+        lock = publishing(workspace.project) if workspace.direct else nullcontext()
+        with lock, _listed(workspace, name):
+            workspace.view.restore(name)
+    except Exception:
+        ledgers.save(session, current)
+        raise
+    ledgers.save(session, saved)
+    after = {change.path: change.token for change in workspace.view.changes()}
+    arrived = {path for path, _ in before.items() ^ after.items()}
+    since, until = sorted((saved.baseline, current.baseline))
+    passed = (e for e in Log(workspace.project).entries(since) if e.seq <= until)
+    arrived.update(step.path for entry in passed for step in entry.changes)
+    mtimes.after_arrival(workspace, arrived, own=True)
+
+
+def changes_at(workspace: Workspace, name: str) -> list[Change]:
+    with _listed(workspace, name):
+        return workspace.view.changes_at(name)
+
+
+@contextmanager
+def _listed(workspace: Workspace, name: str) -> Iterator[None]:
+    """A checkpoint is listed only while the view has it."""
+    try:
+        yield
+    except KeyError as error:
+        if error.args != (name,):
+            raise
+        raise damaged(workspace.paths.file("view"), f"it lacks the checkpoint {name}") from None
+
+
+def drop(workspace: Workspace, name: str) -> None:
+    session = workspace.paths
+    workspace.view.drop_checkpoint(name)
+    ledgers.save(session, _current(workspace))
+    with suppress(FileNotFoundError):
+        os.unlink(session.file("merge", _file(name)))
+    ledgers.prune(session)
+    repin(session)
+
+
+def fork(workspace: Workspace, new: SessionPaths) -> None:
+    """Give a session whose view was just forked from this one the same memory."""
+    ledger = _current(workspace)
+    for record in ledger.unresolved.values():
+        ledgers.keep(new, record.theirs)
+    synced_ns = ledger.synced_ns or int(load_record(workspace.paths).created * 1e9)
+    ledgers.save(new, ledger._replace(synced_ns=synced_ns))
+    repin(new)
+
+
+def _current(workspace: Workspace) -> ledgers.Ledger:
+    return ledgers.load(workspace.paths)._replace(baseline=workspace.view.baseline)
+
+
+def _file(name: str) -> str:
+    return f"at-{name}.json"

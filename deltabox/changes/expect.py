@@ -1,0 +1,80 @@
+"""`--expect`: holding a commit to the change set that someone reviewed."""
+
+import re
+from collections.abc import Sequence
+
+from deltabox.changes.changeset import ChangeSet, collect, identity
+from deltabox.changes.workspace import Workspace
+from deltabox.errors import ConflictError, UsageError
+from deltabox.results import CommitResult
+from deltabox.text import printable
+from deltabox_fs.version import is_directory
+from deltabox_fs.view import Edit, Put
+
+_PREFIX = "blake3:"
+
+
+class Approval:
+    """Checks the first look against the digest, and each later one against the first."""
+
+    def __init__(self, workspace: Workspace, expect: str | None) -> None:
+        self._workspace = workspace
+        self._expect = None if expect is None else _PREFIX + _hex_of(expect)
+        self._approved: dict[bytes, bytes] | None = None
+        self._fingerprints: list[bytes] = []
+        self._synced: set[bytes] = set()
+
+    def check(self, changes: ChangeSet) -> None:
+        if self._expect is None:
+            return
+        found = {change.path: identity(change.now) for change in changes.changes}
+        fingerprints = changes.git.fingerprints()
+        if self._approved is None:
+            if changes.digest() != self._expect and not self._is_part_of_expected(changes):
+                raise _not_expected()
+            self._approved, self._fingerprints = found, fingerprints
+            return
+        # A sync may empty a change, and may find that the project lacks a directory.
+        implied = {c.path for c in changes.changes if c.base is None and is_directory(c.now)}
+        if (
+            fingerprints != self._fingerprints
+            or self._approved.keys() - found.keys() - self._synced
+            or any(self._approved.get(path) != found[path] for path in found.keys() - implied)
+        ):
+            raise _not_expected()
+
+    def allow(self, edits: Sequence[Edit]) -> None:
+        """Extend the approval to what the commit's own sync has done."""
+        if self._approved is not None:
+            self._synced |= {edit.path for edit in edits}
+            self._approved |= {e.path: identity(e.version) for e in edits if isinstance(e, Put)}
+
+    def _is_part_of_expected(self, changes: ChangeSet) -> bool:
+        """One may review everything, and then commit only some paths."""
+        if changes.whole:
+            return False
+        with collect(self._workspace) as whole:
+            reviewed = {change.path: identity(change.now) for change in whole.changes}
+            return (
+                whole.digest() == self._expect
+                and all(reviewed.get(c.path) == identity(c.now) for c in changes.changes)
+                and set(changes.git.fingerprints()) <= set(whole.git.fingerprints())
+            )
+
+
+def _hex_of(expect: str) -> str:
+    digits = expect.strip().lower().removeprefix(_PREFIX)
+    if not re.fullmatch("[0-9a-f]{64}", digits):
+        raise UsageError(
+            f"'{printable(expect[:80])}' is not a change set's digest",
+            "Give the whole `digest` that `deltabox diff --json` prints.",
+        )
+    return digits
+
+
+def _not_expected() -> ConflictError:
+    return ConflictError(
+        "nothing was committed: the session's changes are not the ones that --expect names",
+        "Review `deltabox diff` again, and commit with the digest that it shows now.",
+        CommitResult(),
+    )

@@ -1,0 +1,171 @@
+"""Files whose clean and smudge filter only the session has.
+
+Without its filter, the project's git would store such a file as it stands: for git-crypt, as
+plain text.
+"""
+
+import os
+import re
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from deltabox.changes.workspace import Workspace
+from deltabox.git.changes import Delta
+from deltabox.git.config import Config
+from deltabox.git.pending import GitWork
+from deltabox.git.scratch_repository import ScratchGit
+from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.policy.host import git_program
+from deltabox.results import HeldBack
+from deltabox.store.paths import ancestors, child, enclosing
+from deltabox.store.tree import Tree
+from deltabox.text import printable
+from deltabox_fs.version import is_file
+from deltabox_fs.view import Change
+
+_DRIVER = re.compile(rb"filter\.(.+)\.(clean|smudge|process)", re.DOTALL)
+_INCLUDE = re.compile(rb"include(if\..*)?\.path", re.DOTALL)
+_NO_FILTER = (b"unspecified", b"unset", b"set")
+_ATTRIBUTES = b".gitattributes"
+
+
+def held_back(
+    workspace: Workspace,
+    tree: Tree,
+    git: GitWork,
+    changes: Sequence[Change],
+    new_path: Callable[[], bytes],
+) -> Iterator[HeldBack]:
+    """The changed files that must stay in the session with their filter."""
+    if not any(is_file(change.now) for change in changes):
+        return
+    home = HomeSettings(workspace.home, workspace.root)
+    if not (home.has_own_filters or git.directories()):
+        return
+    deltas = {each.top: each.delta for each in git.work_trees(tree, changes, with_own=True)}
+    files: dict[bytes, list[bytes]] = {}
+    for change in changes:
+        if is_file(change.now) and (top := enclosing(change.path, deltas)) is not None:
+            files.setdefault(top, []).append(change.path)
+    project, session = Side.of_project(tree), Side(workspace.view.look, workspace.view.names)
+    for top, paths in files.items():
+        with suppress(Unsupported):  # then the project's git cannot read the repository either
+            yield from Filters(deltas[top], project, session, home, new_path).held_back(top, paths)
+
+
+class HomeSettings:
+    """git's global settings in the private HOME, which a session can write."""
+
+    def __init__(self, home: str, project: bytes) -> None:
+        self.keys: list[bytes] = []
+        self.attributes = b""
+        if home:
+            self._read(home)
+        drivers = _drivers(self.keys)
+        self.has_own_filters = any(map(_INCLUDE.fullmatch, self.keys)) or bool(
+            drivers and drivers - _on_host(project, b"")
+        )
+
+    def _read(self, home: str) -> None:
+        with suppress(OSError, Unsupported):
+            tree = Tree(home)
+            try:
+                side = Side.of_project(tree)
+                for name in b".gitconfig", b".config/git/config":
+                    self.keys += Config(side.read(name)).values
+                self.attributes = side.read(b".config/git/attributes") or b""
+            finally:
+                tree.close()
+
+
+class Filters:
+    """The filters of one repository that the project's git lacks, or has in another form."""
+
+    def __init__(
+        self,
+        delta: Delta,
+        project: Side,
+        session: Side,
+        home: HomeSettings,
+        new_path: Callable[[], bytes],
+    ) -> None:
+        self._delta, self._project, self._session = delta, project, session
+        self._home, self._new_path = home, new_path
+        held = [
+            key
+            for path, settings in delta.settings.items()
+            for key, setting in settings.items()
+            if setting.hold and Config(project.read(path)).get(key) == setting.old
+        ]
+        self._held = _drivers(held)
+        self._global = _drivers(home.keys) if home.has_own_filters else set()
+        self._has_includes = any(map(_INCLUDE.fullmatch, (*held, *home.keys)))
+
+    def held_back(self, top: bytes, paths: Sequence[bytes]) -> Iterator[HeldBack]:
+        """Those of the files in the work tree at `top` that must stay in the session."""
+        delta, local = self._delta, self._delta.common + b"/info/attributes"
+        ours, theirs = delta.ours.read(local), self._project.read(local)
+        is_reassigned = ours not in (delta.base.read(local), theirs)
+        project = delta.layout.places.project
+        known = _on_host(project, top) if self._global or self._has_includes else set()
+        if not (self._held or self._global - known or self._has_includes or is_reassigned):
+            return
+        names = [path[len(top) :].lstrip(b"/") for path in paths]
+        try:
+            inside = self._assigned(top, names, ours)
+            outside = self._assigned(top, names, theirs) if is_reassigned else inside
+        except Unsupported as problem:
+            detail = f"it may need a git filter that only the session has ({problem})"
+            yield from (HeldBack(os.fsdecode(path), "git_filter", detail) for path in paths)
+            return
+        for path, name, there in zip(paths, inside, outside, strict=True):
+            is_unknown = name not in known and (self._has_includes or name in self._global)
+            if name not in _NO_FILTER and (name in self._held or name != there or is_unknown):
+                yield HeldBack(
+                    os.fsdecode(path),
+                    "git_filter",
+                    f"only the session has its git filter '{printable(name)}'; set that up in the "
+                    "project too, or commit with --allow-git-hooks if you trust it",
+                )
+
+    def _assigned(self, top: bytes, names: list[bytes], local: bytes | None) -> list[bytes]:
+        """Each file's `filter` attribute, as git reads the session's attribute files."""
+        project = self._delta.layout.places.project
+        git = ScratchGit(project, self._new_path(), self._delta.object_format)
+        for directory in b"/info", b"/tree":
+            os.mkdir(git.directory + directory)
+        git.write(b"info/attributes", local or b"")
+        git.write(b"global", self._home.attributes)
+        for directory in {b"", *(up for name in names for up in ancestors(name))}:
+            file = child(directory, _ATTRIBUTES)
+            if is_file(self._session.look(path := child(top, file))):
+                os.makedirs(git.directory + b"/tree/" + directory, exist_ok=True)
+                git.write(b"tree/" + file, self._session.read(path) or b"")
+        answer = git.run(
+            *("-c", b"core.attributesFile=%s/global" % git.directory),
+            *(b"--git-dir=" + git.directory, "-C", "tree", "--work-tree=."),
+            *("check-attr", "--stdin", "-z", "filter"),
+            text=b"".join(name + b"\0" for name in names),
+        )
+        return answer.split(b"\0")[2::3]
+
+
+def _on_host(project: bytes, top: bytes) -> set[bytes]:
+    """The filters that the person's git has in a work tree. Listing config runs no program."""
+    candidates = (os.path.join(project, up) for up in (top, *ancestors(top), b""))
+    try:
+        listing = subprocess.run(
+            [git_program(project), "config", "--name-only", "-z", "--list"],
+            cwd=next(filter(os.path.isdir, candidates)),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=10,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return set()
+    return _drivers(listing.stdout.split(b"\0"))
+
+
+def _drivers(keys: Sequence[bytes]) -> set[bytes]:
+    return {match[1] for match in map(_DRIVER.fullmatch, keys) if match}

@@ -1,0 +1,156 @@
+"""What a session remembers from one sync to the next: `merge/ledger.json`, and kept files.
+
+A view alone already keeps a contested path in conflict, since its base stays the old one. The
+ledger only adds ways out. So losing it, or finding it behind the view after a crash, can cause a
+needless conflict but never a lost update.
+"""
+
+import json
+import os
+from collections.abc import Container
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from deltabox.results import Reason
+from deltabox.state import files
+from deltabox.state.layout import SessionPaths
+from deltabox.store.log import as_bytes, as_text
+from deltabox.store.scratch import copy_out
+from deltabox_fs.version import Kind, Version
+
+CURRENT = "ledger.json"
+_USUAL_BYTES = 128  # a ledger with nothing unresolved is padded to this
+
+
+class Unresolved(NamedTuple):
+    """A path that a sync could not merge."""
+
+    reason: Reason
+    detail: str
+    base: bytes  # the identity of its base; the record is void under any other
+    ours: bytes  # the identity of the session's version when `theirs` was shown
+    theirs: Version | None  # the project's version then
+    sidecar: bool
+
+
+class Ledger(NamedTuple):
+    unresolved: dict[bytes, Unresolved]
+    baseline: int = 0  # as of the last save; a checkpoint's copy pins kept versions with it
+    # If a pending change is older than the baseline: the baseline that it started from.
+    since: int | None = None
+    # When the oldest base that may need git to stand in for it was still in the project.
+    synced_ns: int | None = None
+
+
+def directory(session: SessionPaths) -> str:
+    return session.file("merge")
+
+
+def load(session: SessionPaths, name: str = CURRENT) -> Ledger:
+    path = session.file("merge", name)
+    try:
+        if not os.path.getsize(path):  # as power loss can leave it
+            return Ledger({})
+        data = files.load_json(path)
+    except FileNotFoundError:
+        return Ledger({})
+    try:
+        unresolved = {
+            as_bytes(where): Unresolved(
+                Reason(reason),
+                detail,
+                as_bytes(base),
+                as_bytes(ours),
+                _version(session, theirs),
+                sidecar,
+            )
+            for where, reason, detail, base, ours, theirs, sidecar in data["unresolved"]
+        }
+        since, synced_ns = (data[key] and int(data[key]) for key in ("since", "synced_ns"))
+        return Ledger(unresolved, int(data["baseline"]), since, synced_ns)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise files.damaged(path, repr(error)) from None
+
+
+def save(session: SessionPaths, ledger: Ledger, name: str = CURRENT) -> None:
+    rows = [
+        [
+            as_text(path),
+            u.reason,
+            u.detail,
+            as_text(u.base),
+            as_text(u.ours),
+            _row(u.theirs),
+            u.sidecar,
+        ]
+        for path, u in ledger.unresolved.items()
+    ]
+    data = json.dumps({**ledger._asdict(), "unresolved": rows}).encode().ljust(_USUAL_BYTES)
+    path = session.file("merge", name)
+    # Every commit comes here. One small write is as atomic as a rename, and on ext4 far cheaper.
+    with suppress(FileNotFoundError), open(path, "r+b", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size == len(data) == _USUAL_BYTES:
+            file.write(data)
+            return
+    os.makedirs(directory(session), 0o700, exist_ok=True)
+    files.save(path, data)
+
+
+def forget(session: SessionPaths, ledger: Ledger, paths: Container[bytes]) -> None:
+    """Save the ledger without its records of these paths."""
+    unresolved = {path: record for path, record in ledger.unresolved.items() if path not in paths}
+    save(session, ledger._replace(unresolved=unresolved))
+    prune(session)
+
+
+def saved_names(session: SessionPaths) -> list[str]:
+    """The current ledger and each checkpoint's."""
+    return [name for name in files.names_in(directory(session)) if name.endswith(".json")]
+
+
+def keep(session: SessionPaths, version: Version | None) -> Version | None:
+    """The version with its bytes in the ledger's care. Raises Stale if they have moved."""
+    if version is None or version.kind is not Kind.FILE or version.digest is None:
+        return version
+    kept = _kept_path(session, version.digest)
+    if not os.path.exists(kept):
+        os.makedirs(directory(session), 0o700, exist_ok=True)
+        partial = kept + b"." + os.urandom(4).hex().encode()
+        copy_out(version, partial)
+        os.rename(partial, kept)
+    return _version(session, _row(version))
+
+
+def prune(session: SessionPaths) -> None:
+    """Remove the kept files that no ledger refers to."""
+    names = saved_names(session)
+    needed = {
+        record.theirs.digest
+        for name in names
+        for record in load(session, name).unresolved.values()
+        if record.theirs
+    }
+    for name in set(os.listdir(directory(session))) - needed - set(names):
+        os.unlink(session.file("merge", name))
+
+
+def _kept_path(session: SessionPaths, digest: str) -> bytes:
+    return os.fsencode(session.file("merge", digest))
+
+
+def _row(version: Version | None) -> dict[str, Any] | None:
+    if version is None:
+        return None
+    row = {name: getattr(version, name) for name in ("kind", "mode", "size", "mtime_ns", "digest")}
+    return {**row, "target": version.target and as_text(version.target)}
+
+
+def _version(session: SessionPaths, row: dict[str, Any] | None) -> Version | None:
+    if row is None:
+        return None
+    version = Version(**row)
+    return version._replace(
+        kind=Kind(version.kind),
+        target=row["target"] and as_bytes(row["target"]),
+        source=_kept_path(session, version.digest) if version.digest else None,
+    )

@@ -1,0 +1,252 @@
+"""Keeping builds right when files from two trees meet.
+
+Whatever arrives in a tree gets a new mtime. That alone would make a *product*, a file that git
+ignores, look fresh beside sources that it was not built from. So when products arrive, those
+sources are made newer still. Finding them takes a walk of all that git does not ignore.
+"""
+
+import os
+import stat
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+
+from deltabox.changes import ledger as ledgers
+from deltabox.changes.merge import is_text
+from deltabox.changes.workspace import PublishRules, Workspace
+from deltabox.git.directories import is_git_path
+from deltabox.git.ignore import IgnoredDirectories
+from deltabox.state.record import load_record
+from deltabox.store.log import Step
+from deltabox.store.paths import ancestors, child, is_sidecar, parent
+from deltabox.store.tree import Tree
+from deltabox_fs.mtimes import BUILD_FILES, renewed
+from deltabox_fs.version import Stale, Version, is_file, is_leaf, open_version
+
+MAX_SOURCE_BYTES = 8 << 20  # a larger file is not copied for the sake of its time
+_LATEST = 1 << 80  # ranks above every real time
+_COARSEST_NS = 2_000_000_000  # the tick of FAT's clock
+
+
+class Sources:
+    """The project's files that are neither products nor hidden."""
+
+    def __init__(self, tree: Tree, ignored: IgnoredDirectories, rules: PublishRules) -> None:
+        self.tree, self._ignored, self._rules = tree, ignored, rules
+        self.tracks = ignored.tracks
+        self._builds: dict[bytes, bool] = {}
+
+    def is_product(self, path: bytes) -> bool:
+        return not is_git_path(path) and self._ignored.ignores(path)
+
+    def may_be_product(self, path: bytes) -> bool:
+        """Whether a file is untracked, and a build tool is at home in a directory above it."""
+        return any(map(self._has_build_file, (b"", *ancestors(path)))) and not self.tracks(path)
+
+    def _has_build_file(self, directory: bytes) -> bool:
+        if directory not in self._builds:
+            top = child(self.tree.root, directory)
+            self._builds[directory] = any(os.path.lexists(child(top, n)) for n in BUILD_FILES)
+        return self._builds[directory]
+
+    def __contains__(self, path: bytes) -> bool:
+        rules = self._rules
+        if is_git_path(path) or is_sidecar(path) or rules.disposable(path, False):
+            return False
+        return not (self.is_product(path) or rules.absent(path, False))
+
+    def changed_since(self, time_ns: int) -> Iterator[bytes]:
+        return (path for path in self.walk(time_ns, products=False) if path in self)
+
+    def walk(self, time_ns: int, *, products: bool) -> Iterator[bytes]:
+        """The files changed since then. Ignored directories are entered only for `products`."""
+        pending = [b""]
+        while pending:
+            directory = pending.pop()
+            with suppress(PermissionError):
+                for path in [child(directory, name) for name in self.tree.names(directory)]:
+                    if (st := self.tree.lstat(path)) is None or is_git_path(path):
+                        continue
+                    if not stat.S_ISDIR(st.st_mode):
+                        if max(st.st_mtime_ns, st.st_ctime_ns) >= time_ns:
+                            yield path
+                    elif not (self._rules.disposable(path, True) or self._rules.absent(path, True)):
+                        pending += (
+                            [path] if products or not self._ignored.of_directory(path) else []
+                        )
+
+
+class _Project:
+    """The project, read as a session that has changed nothing."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    def look(self, path: bytes, *, base: bool = False) -> Version | None:
+        return self._tree.look(path)
+
+    def names(self, path: bytes) -> list[bytes]:
+        return self._tree.names(path)
+
+
+def for_commit(
+    workspace: Workspace, tree: Tree, steps: Sequence[Step], unseen: Callable[[], set[bytes]]
+) -> list[Step]:
+    """A commit's steps with their new times, and steps for the sources that must stay newer.
+
+    `unseen` gives the paths at which the session is known not to show the project's version.
+    """
+    view, began = workspace.view, _began_ns(workspace)
+    times = _times_of(steps)
+    # A new file that was given an old time, as by tar or `cp -p`, keeps it.
+    oldest = min([began, *(times[s.path] for s in steps if s.before and s.path in times)])
+    times = {path: time for path, time in times.items() if time >= oldest}
+    sources = _sources(workspace, tree, times)
+    made = [path for path, time in times.items() if time >= began]
+    products = set(filter(sources.is_product, made))
+    unsure = {path for path in made if path not in products and sources.may_be_product(path)}
+    later: dict[bytes, int] = {}
+    if products or unsure:
+        first, behind = min(times[path] for path in products | unsure), unseen()
+        suspects = {*sources.changed_since(began), *behind, *view.renewed()}
+        for path in filter(sources.__contains__, suspects - {step.path for step in steps}):
+            shown, base = view.look(path), view.look(path, base=True)
+            if path in behind or not shown or not _is_live(tree, path, base):
+                later[path] = _LATEST
+            elif shown.mtime_ns > first:
+                later[path] = shown.mtime_ns
+    # Of two untracked files either may be built from the other, so neither is made newer.
+    movable = later.keys() if products else set(filter(sources.tracks, later))
+    added = {step.path for step in steps if not step.before} & unsure
+    return _dated(tree, steps, times, later, movable, products | added)
+
+
+def for_undo(tree: Tree, rules: PublishRules, steps: Sequence[Step]) -> list[Step]:
+    """The same for an undo, whose products were built when their own times say."""
+    times = _times_of(steps)
+    sources = Sources(tree, IgnoredDirectories(_Project(tree), tree.root), rules)
+    products = set(filter(sources.is_product, times))
+    later: dict[bytes, int] = {}
+    if first := min((times[path] for path in products), default=0):
+        for path in set(sources.changed_since(first)) - {step.path for step in steps}:
+            if (st := tree.lstat(path)) and st.st_mtime_ns > first:
+                later[path] = st.st_mtime_ns
+    return _dated(tree, steps, times, later, later, products)
+
+
+def after_arrival(
+    workspace: Workspace,
+    arrived: Collection[bytes],
+    *,
+    unlisted: Iterable[bytes] = (),
+    own: bool = False,
+) -> None:
+    """Keep the session's sources newer than products that were built without them.
+
+    They have arrived from the project or, if `own`, perhaps from the session's own past.
+    Of the `unlisted` paths only the products count.
+    """
+    view = workspace.view
+    with closing(Tree(workspace.project.root)) as tree:
+        sources = _sources(workspace, tree, arrived)
+        if not (products := list(filter(sources.is_product, {*arrived, *unlisted}))):
+            return
+        began = _began_ns(workspace)
+        built = [st.st_mtime_ns for st in map(tree.lstat, products) if st]
+        if own and any(is_leaf(view.look(path)) for path in products):
+            built.append(began)
+        if not built:
+            return  # they were only removed
+        later = {change.path for change in view.changes() if is_leaf(change.now)}
+        if own:
+            later = later.union(view.renewed()).difference(arrived)
+        for path in set(sources.changed_since(first := min(built))).difference(arrived):
+            if (st := tree.lstat(path)) and st.st_mtime_ns > first:
+                later.add(path)
+        view.renew(sorted(filter(sources.__contains__, later)))
+
+
+def after_outside_builds(workspace: Workspace) -> None:
+    """The same for products that show through, built in the project since the session's edits."""
+    changes = {change.path: change.now for change in workspace.view.changes()}
+    with closing(Tree(workspace.project.root)) as tree:
+        sources = _sources(workspace, tree, changes)
+        edits = [
+            now.mtime_ns for p, now in changes.items() if now and is_leaf(now) and p in sources
+        ]
+        recent = sources.walk(min(edits), products=True) if edits else ()
+        shown = (path for path in recent if path not in changes and sources.is_product(path))
+        if built := next((path for path in shown if workspace.view.look(path)), None):
+            after_arrival(workspace, [built])
+
+
+def _sources(workspace: Workspace, tree: Tree, touched: Iterable[bytes]) -> Sources:
+    ignored = IgnoredDirectories(workspace.view, workspace.root, set(touched))
+    return Sources(tree, ignored, workspace.rules)
+
+
+def _began_ns(workspace: Workspace) -> int:
+    """No file that the session has made is older. A fork has those of the session that it left."""
+    record = load_record(workspace.paths)
+    created = int(record.created * 1e9)
+    inherited = ledgers.load(workspace.paths).synced_ns if record.forked_from else None
+    return min(created, inherited or created) - _COARSEST_NS
+
+
+def _times_of(steps: Sequence[Step]) -> dict[bytes, int]:
+    return {
+        path: after.mtime_ns
+        for path, _, after, _ in steps
+        if after and is_leaf(after) and not is_git_path(path)
+    }
+
+
+def _is_live(tree: Tree, path: bytes, base: Version | None) -> bool:
+    now = tree.look(path)
+    return bool(base and base.stamp and now and now.stamp and base.stamp[:3] == now.stamp[:3])
+
+
+def _dated(
+    tree: Tree,
+    steps: Sequence[Step],
+    times: Mapping[bytes, int],
+    later: Mapping[bytes, int],
+    movable: Collection[bytes],
+    products: Collection[bytes],
+) -> list[Step]:
+    """Sources in `later` end up newer than `products`: by moving up, or else the products down."""
+    # Replacing them, unlike touching them, leaves other sessions' snapshots as they are.
+    riders = [Step(path, v, v, internal=True) for path, v in _replaceable(tree, movable)]
+    times = {**times, **{step.path: later[step.path] for step in riders}}
+    ranked = renewed(times.values(), tree.root)
+    new = {path: ranked[time] for path, time in times.items()}
+    others = map(tree.lstat, later.keys() - new.keys())
+    if fixed := [st.st_mtime_ns for st in others if st and not stat.S_ISDIR(st.st_mode)]:
+        new.update((path, min(times[path], min(fixed) - _COARSEST_NS)) for path in products)
+    return [
+        step._replace(after=step.after._replace(mtime_ns=new[step.path]))
+        if step.after and step.path in new
+        else step
+        for step in (*steps, *riders)
+    ]
+
+
+def _replaceable(tree: Tree, paths: Collection[bytes]) -> Iterator[tuple[bytes, Version]]:
+    """Those of the project's files that are text, and in whose place a copy would do."""
+    if not paths:
+        return
+    from deltabox_fs.clone.files import Writers
+
+    writers = Writers()
+    for path in sorted(paths):
+        with suppress(Stale, PermissionError):
+            st = tree.lstat(path)
+            if not st or not 0 < st.st_size <= MAX_SOURCE_BYTES or st.st_nlink > 1:
+                continue
+            may_write = os.access(b".", os.W_OK, dir_fd=tree.directory(parent(path)))
+            if not may_write or os.geteuid() not in (0, st.st_uid):
+                continue
+            if (version := tree.look(path, digest=True)) and is_file(version) and is_text(version):
+                with open_version(version) as file:
+                    is_open = writers.of(file.fileno())
+                if not is_open:
+                    yield path, version

@@ -1,0 +1,283 @@
+"""`sync`: take in the project's changes, merging those that meet the session's."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from deltabox.changes import ledger as ledgers
+from deltabox.changes import other_branch
+from deltabox.changes.baseline import advance, finish_interrupted, fits, remove_sidecars, sync_git
+from deltabox.changes.changeset import ChangeSet, collect, identity, retrying
+from deltabox.changes.conflicts import conflict_of, descent_of, detail_of, refusal
+from deltabox.changes.merge import Merged, Unmergeable, merge
+from deltabox.changes.survey import Contest, Survey, Surveyor
+from deltabox.changes.workspace import Workspace
+from deltabox.faults import point
+from deltabox.results import CommitResult, Conflict, Reason, names
+from deltabox.store.paths import SIDECAR_SUFFIX, parent
+from deltabox.store.scratch import Scratch
+from deltabox.store.transaction import reading
+from deltabox.text import printable
+from deltabox_fs.version import Kind, Version, is_directory, is_file, same
+from deltabox_fs.view import Change, Edit, Put, Settle
+
+_ABOUT_ONE_FILE = {
+    Reason.BOTH_MODIFIED,
+    Reason.BOTH_ADDED,
+    Reason.DELETED_IN_SESSION,
+    Reason.TYPE_DIFFERS,
+}
+
+
+class Strategy(NamedTuple):
+    merge: bool = True
+    ours: bool = False
+    keep_branch: bool = False
+
+
+def sync(
+    workspace: Workspace, *, merge: bool = True, ours: bool = False, keep_branch: bool = False
+) -> CommitResult:
+    """Raises ConflictError if a path stays unresolved. The rest of the sync is kept even so.
+
+    With `keep_branch`, a session whose commits are for another branch than the project's stays.
+    """
+    finish_interrupted(workspace)
+    if workspace.direct:
+        return CommitResult()
+    result = retrying(lambda: _sync(workspace, Strategy(merge, ours, keep_branch)))
+    if result.conflicts:
+        raise refusal(workspace.paths.name, "synced, but not everything merged", result)
+    return result
+
+
+def _sync(workspace: Workspace, strategy: Strategy) -> CommitResult:
+    with (
+        Scratch(workspace.paths) as scratch,
+        collect(workspace) as changes,
+        reading(workspace.project) as held,
+    ):
+        return catch_up(Surveyor(workspace, held, scratch), changes, strategy)
+
+
+def catch_up(surveyor: Surveyor, changes: ChangeSet, strategy: Strategy) -> CommitResult:
+    """Sync the whole session, under the publish lock."""
+    reconciler = Reconciler(surveyor, strategy)
+    branches = other_branch.branches_of(surveyor, changes, changes.git)
+    notes = [*branches.crossings([change.path for change in changes.changes])]
+    if branches.apart:
+        if strategy.keep_branch:
+            return CommitResult()
+        changes.git.set_apart(branches, publishing=False)
+        changes, reconciler.edits = other_branch.leaving(surveyor, branches, changes)
+        notes += [
+            f"{each.describe()}: the session has followed it with its uncommitted changes, "
+            "and its commits stay in git"
+            for each in branches.apart
+        ]
+    result = reconciler.run(changes, surveyor.survey(changes.changes))
+    result = result._replace(notes=(*result.notes, *notes))
+    return sync_git(surveyor.workspace, changes, surveyor.tree, result)
+
+
+def agreement(survey: Survey) -> tuple[str, ...]:
+    """A note on the changes that need no publishing, lest they seem to have vanished."""
+    paths = [change.path for change, theirs in survey.agreed if not is_directory(theirs)]
+    more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+    return (
+        (f"the project already has the same change to {printable(paths[0])}{more}",)
+        if paths
+        else ()
+    )
+
+
+def keeping_ours(contest: Contest) -> list[Edit]:
+    """Make what the session has of a database's file a change from what the project has."""
+    path, theirs = contest.change.path, contest.theirs
+    if contest.change.now is None and theirs:  # the view needs to see it go
+        return [Put(path, theirs), Settle(path, theirs), Put(path, None)]
+    return [Settle(path, theirs)]
+
+
+class Reconciler:
+    """Turns each contest into a new base for the session's change, or into an unresolved path."""
+
+    def __init__(self, surveyor: Surveyor, strategy: Strategy) -> None:
+        self._surveyor = surveyor
+        self._workspace = surveyor.workspace
+        self._strategy = strategy
+        self.edits: list[Edit] = []
+        self._merged: list[bytes] = []
+        self._overridden: list[bytes] = []
+        self._notes: list[str] = []
+        self._conflicts: list[Conflict] = []
+        self._unresolved: dict[bytes, ledgers.Unresolved] = {}
+
+    def run(self, changes: ChangeSet, survey: Survey) -> CommitResult:
+        """Update the view and move its baseline. Raises Stale with nothing changed."""
+        surveyor = self._surveyor
+        self.edits += [Settle(c.path, theirs, c.token) for c, theirs in survey.agreed]
+        # These land as they are, but on a base that an edit has settled or git has vouched for.
+        self.edits += [
+            Settle(change.path, theirs)
+            for change, theirs in survey.landing
+            if change.base_gone or change.path in surveyor.ledger.unresolved
+        ]
+        contests = self._follow_renames(survey)
+        databases: dict[bytes, list[Contest]] = {}
+        for contest in contests:
+            if contest.database:
+                databases.setdefault(contest.database, []).append(contest)
+            else:
+                self._decide(contest)
+        for files in databases.values():
+            self._decide_database(files)
+        decided = {change.path for change, _ in (*survey.agreed, *survey.landing)}
+        decided |= {contest.change.path for contest in survey.contests}
+        decided -= {os.fsencode(conflict.path) for conflict in self._conflicts}
+        point("sync.decided")
+        forwarded = advance(
+            surveyor,
+            changes,
+            self.edits,
+            pending=[change for change in changes.changes if change.path not in decided],
+            unresolved=self._unresolved,
+        )
+        return CommitResult(
+            conflicts=tuple(self._conflicts),
+            merged=names(self._merged),
+            overridden=names(self._overridden),
+            fast_forwarded=names(set(forwarded) - {*self._merged, *self._overridden}),
+            held_back=tuple(survey.held_back),
+            running=tuple(self._workspace.running()),
+            notes=(*agreement(survey), *self._notes),
+        )
+
+    def _follow_renames(self, survey: Survey) -> Sequence[Contest]:
+        """Carry edits across renames. Returns the contests that are left."""
+        candidates = [
+            c
+            for c in survey.contests
+            if is_file(c.theirs) != is_file(c.change.now) and not c.unresolved and not c.database
+            if c.reason in (Reason.DELETED_IN_SESSION, Reason.DELETED_IN_PROJECT, Reason.BASE_GONE)
+        ]
+        if not candidates or not self._strategy.merge:
+            return survey.contests
+        from deltabox.changes.rename_merge import follow
+
+        followed = set()
+        for move in follow(self._surveyor, survey, candidates):
+            contest = move.contest
+            prefer_ours = self._strategy.ours and move.unbroken
+            try:
+                merged = self._merge(contest.ancestor, move.ours, move.theirs, prefer_ours)
+            except Unmergeable:
+                self._notes.append(f"{move.describe()}, but the edits to it could not be merged")
+                continue
+            followed.add(contest.change.path)
+            self.edits += move.edits(merged.version)
+            self._notes.append(f"{move.describe()}, and has both sides' edits")
+            (self._overridden if merged.overrode else self._merged).append(move.new)
+        return [contest for contest in survey.contests if contest.change.path not in followed]
+
+    def _decide(self, contest: Contest) -> None:
+        change, theirs = contest.change, contest.theirs
+        if contest.reason is Reason.HIDDEN or contest.twin:
+            self._conflicts.append(conflict_of(self._surveyor, contest))
+            return
+        prefer_ours = self._may_prefer_ours(contest)
+        why = ""
+        # What a sync has given up on waits for a decision, even if it would merge by now.
+        if (
+            self._strategy.merge
+            and change.now
+            and theirs
+            and (prefer_ours or not contest.unresolved)
+        ):
+            try:
+                merged = self._merge(contest.ancestor, change.now, theirs, prefer_ours)
+            except Unmergeable as failure:
+                why = str(failure)
+            else:
+                self._rebase(change, merged.version, theirs)
+                (self._overridden if merged.overrode else self._merged).append(change.path)
+                return
+        if prefer_ours:
+            self._rebase(change, change.now, theirs)
+            self._overridden.append(change.path)
+        else:
+            self._leave_unresolved(contest, why)
+
+    def _decide_database(self, files: list[Contest]) -> None:
+        """Nothing merges, and the session's side wins in all of its files or in none."""
+        if all(not c.twin and self._may_override_member(c) for c in files):
+            self.edits += [edit for c in files for edit in keeping_ours(c)]
+            self._overridden += [c.change.path for c in files]
+            return
+        for contest in files:
+            if contest.reason is Reason.HIDDEN:
+                self._conflicts.append(conflict_of(self._surveyor, contest))
+            else:
+                self._leave_unresolved(contest, "")
+
+    def _may_override_member(self, contest: Contest) -> bool:
+        """A journal comes and goes with use, so its removal is an edit like any other."""
+        if contest.reason is Reason.DELETED_IN_PROJECT and contest.change.path != contest.database:
+            contest = contest._replace(reason=Reason.BOTH_MODIFIED)
+        return self._may_prefer_ours(contest)
+
+    def _merge(self, base: Version | None, ours: Version, theirs: Version, prefer: bool) -> Merged:
+        return merge(base, ours, theirs, self._surveyor.scratch, prefer_ours=prefer)
+
+    def _may_prefer_ours(self, contest: Contest) -> bool:
+        """Only a sibling's edit gives way: no outside edit, deletion or directory does."""
+        return (
+            self._strategy.ours
+            and contest.reason in _ABOUT_ONE_FILE
+            and is_directory(contest.theirs) == is_directory(contest.change.now)
+            and descent_of(self._surveyor, contest).unbroken
+        )
+
+    def _rebase(self, change: Change, result: Version | None, theirs: Version | None) -> None:
+        if is_directory(result) or not same(result, change.now):
+            self.edits.append(Put(change.path, result, change.token))
+        self.edits.append(Settle(change.path, theirs))
+
+    def _leave_unresolved(self, contest: Contest, why: str) -> None:
+        surveyor, change = self._surveyor, contest.change
+        path = change.path
+        earlier = surveyor.ledger.unresolved.get(path)
+        if earlier and not contest.unresolved and same(earlier.theirs, change.base):
+            self.edits.append(Settle(path, change.base))  # an edit had settled the earlier one
+        conflict = conflict_of(surveyor, contest)
+        detail = f"{detail_of(contest)}, and {why}" if why else conflict.detail
+        theirs = ledgers.keep(self._workspace.paths, contest.theirs)
+        # No edit to one file can settle a database.
+        has_sidecar = not contest.database and self._has_room_for_sidecar(path, theirs)
+        sidecar = path + SIDECAR_SUFFIX if has_sidecar else None
+        # An edit answers only the version that the sidecar showed when it was made.
+        shown = earlier if earlier and contest.unresolved and same(earlier.theirs, theirs) else None
+        if sidecar is None:
+            self.edits += remove_sidecars(self._workspace, [path])
+        elif not (shown and conflict.sidecar):
+            self.edits.append(Put(sidecar, theirs))
+        ours = shown.ours if shown else identity(change.now)
+        self._unresolved[path] = ledgers.Unresolved(
+            contest.reason, detail, identity(change.base), ours, theirs, sidecar is not None
+        )
+        self._conflicts.append(
+            conflict._replace(
+                detail=detail, unresolved=True, sidecar=os.fsdecode(sidecar) if sidecar else None
+            )
+        )
+
+    def _has_room_for_sidecar(self, path: bytes, theirs: Version | None) -> bool:
+        """A sidecar must not bring back a directory that the session removed, or replace one."""
+        look = self._workspace.view.look
+        return (
+            theirs is not None
+            and (theirs.kind is Kind.SYMLINK or (is_file(theirs) and theirs.digest is not None))
+            and fits(path + SIDECAR_SUFFIX)
+            and is_directory(look(parent(path)))
+            and not is_directory(look(path + SIDECAR_SUFFIX))
+        )

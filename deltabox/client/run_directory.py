@@ -1,0 +1,80 @@
+"""A session's run/ directory: the helper's socket, lock and markers, and how long it may idle."""
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from deltabox.errors import StateError
+from deltabox.state.files import load_json, save_json
+from deltabox.state.layout import SessionPaths
+
+
+class Facts(NamedTuple):
+    """How the latest helper's sandbox turned out."""
+
+    gaps: list[str]
+    moved: dict[str, str]  # root ("" for the project) -> where commands see it, if elsewhere
+
+
+def socket_path(session: SessionPaths) -> str:
+    return session.file("run", "helper.sock")
+
+
+def lock_path(session: SessionPaths) -> str:
+    """A helper holds this from before it listens until it has exited."""
+    return session.file("run", "helper.lock")
+
+
+def mountpoint(session: SessionPaths) -> str:
+    return session.file("mount")
+
+
+def log_path(session: SessionPaths) -> str:
+    return session.file("run", "helper.log")
+
+
+def paused_marker(session: SessionPaths) -> str:
+    return session.file("run", "paused")
+
+
+def active_marker(session: SessionPaths) -> str:
+    """Its time is that of the last command's end. Only a session with a time-to-live has one."""
+    return session.file("run", "active")
+
+
+def touch(marker: str) -> None:
+    fd = os.open(marker, os.O_WRONLY | os.O_CREAT, 0o600)
+    os.utime(fd)
+    os.close(fd)
+
+
+def make_run_directory(session: SessionPaths) -> str:
+    directory = session.file("run")
+    if not os.path.isdir(directory):
+        with suppress(FileExistsError):
+            os.mkdir(directory, 0o700)
+    return directory
+
+
+def load_facts(session: SessionPaths) -> Facts:
+    try:
+        return Facts(**load_json(session.file("run", "sandbox.json")))
+    except (FileNotFoundError, StateError, TypeError):  # the next helper writes it anew
+        return Facts([], {})
+
+
+def save_facts(session: SessionPaths, facts: Facts) -> None:
+    if facts != load_facts(session):
+        save_json(session.file("run", "sandbox.json"), facts._asdict())
+
+
+DEFAULT_SECONDS = 600.0
+CHECK_SECONDS = 5.0  # how often one looks whether its directory is still there
+
+
+def idle_seconds() -> float:
+    try:
+        seconds = float(os.environ.get("DELTABOX_IDLE_SECONDS", ""))
+    except ValueError:
+        return DEFAULT_SECONDS
+    return seconds if seconds > 0 else DEFAULT_SECONDS

@@ -1,0 +1,102 @@
+"""Starting processes that belong on the caller's terminal.
+
+A warm worker is no child of the caller's, and has no controlling terminal. It asks the launcher,
+which has both, to start these. Any other process starts them itself.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from deltabox.client import wire
+from deltabox.errors import UnavailableError
+
+LAUNCHER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_native", "deltabox")
+
+# The launcher passes these to its worker, and a Python process to its foreground command.
+FORWARDED_SIGNALS = (
+    *(signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP),
+    *(signal.SIGUSR1, signal.SIGUSR2),
+)
+
+_launcher: socket.socket | None = None
+
+
+def adopt_launcher(connection: socket.socket) -> None:
+    global _launcher
+    _launcher = connection
+
+
+def run_launcher(
+    *arguments: str, stdin: socket.socket, stderr: int | None = None, own_session: bool
+) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(
+            [LAUNCHER, *arguments],
+            stdin=stdin.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL if stderr is None else stderr,
+            cwd="/",
+            start_new_session=own_session,
+        )
+    except (FileNotFoundError, PermissionError) as error:
+        raise UnavailableError(
+            f"deltabox's launcher, {LAUNCHER}, cannot be run: {error.strerror}",
+            "Install deltabox again. In a checkout, run `make -C native`.",
+        ) from None
+
+
+def start_runner(channel: socket.socket, *, foreground: bool) -> "subprocess.Popen[bytes] | None":
+    """Start native/launcher/runner.c on a socket. Returns the child, if it is ours to reap."""
+    if foreground and _launcher is not None:
+        wire.send(_launcher, "runner", fds=[channel.fileno()])
+        return None
+    return run_launcher("--internal-run", stdin=channel, own_session=not foreground)
+
+
+def pass_on_interrupt_at_exit() -> None:
+    """A Ctrl-C went to the command alone. Have the caller's shell learn of it, as it would have."""
+    if _launcher is None and os.getsid(0) != os.getpid():
+        import atexit
+
+        atexit.register(_interrupt_group)
+
+
+def _interrupt_group() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.killpg(0, signal.SIGINT)
+
+
+@contextmanager
+def pager(argv: Sequence[str], env: Mapping[str, str]) -> Iterator[int]:
+    """Yield the descriptor of a pager's input. On leaving, close it and wait for the pager."""
+    reading, writing = os.pipe()
+    process = alive = None
+    try:
+        if _launcher is None:
+            process = subprocess.Popen(argv, env=env, stdin=reading)
+        else:
+            alive, held = os.pipe()
+            request = ("pager", wire.join(argv), wire.join_environment(env))
+            wire.send(_launcher, *request, fds=[reading, held])
+            os.close(held)
+    except BaseException:
+        os.close(writing)
+        raise
+    finally:
+        os.close(reading)
+    # Ctrl-C is the pager's, and it must not be left running behind the shell's prompt.
+    interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield writing
+    finally:
+        os.close(writing)
+        if process is not None:
+            process.wait()
+        if alive is not None:
+            os.read(alive, 1)
+            os.close(alive)
+        signal.signal(signal.SIGINT, interrupt)

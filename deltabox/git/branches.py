@@ -1,0 +1,176 @@
+"""Work trees in which the project and the session are on different branches.
+
+What a session has committed belongs to its branch, and what it has not was made for that branch.
+So where the project has another one checked out, the refs are published and the files are not.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+from deltabox.git import refs
+from deltabox.git.changes import Delta
+from deltabox.git.index import Entry, Index
+from deltabox.git.merge_refs import RefMerge
+from deltabox.git.merge_result import Outcome
+from deltabox.git.objects import Blob, Objects, blob_of
+from deltabox.git.refs import Refs, Value
+from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.results import HeldBack
+from deltabox.store.paths import ancestors, enclosing, parent
+from deltabox.text import printable
+from deltabox_fs.content import digested
+from deltabox_fs.version import Kind, Version, is_directory, is_file
+from deltabox_fs.view import Change
+
+_OLD, _OURS, _THEIRS = range(3)
+
+
+class WorkTree:
+    """One work tree of the project, with the three values of its HEAD."""
+
+    def __init__(
+        self, top: bytes, private: bytes, delta: Delta, objects: Objects, project: Side
+    ) -> None:
+        self.top, self.private, self.delta = top, private, delta
+        self._objects, self._project = objects, project
+        self._refs = delta.old_refs, delta.new_refs, Refs(project, delta.common)
+        self.old, self.ours, self.theirs = (side.head(private) for side in self._refs)
+
+    @property
+    def differs(self) -> bool:
+        """Whether the two sides are on different branches. No branch at all counts as one."""
+        heads = self.old, self.ours, self.theirs
+        return None not in heads and self.ours != self.theirs and not all(map(refs.is_id, heads))
+
+    def is_apart(self, has_stayed: Callable[[], bool]) -> bool:
+        """Whether the session has moved its HEAD to a commit that the project cannot follow."""
+        delta = self.delta
+        if delta.old_refs.resolve(self.old) == delta.new_refs.resolve(self.ours):
+            return self.theirs != self.old and has_stayed()
+        trial = RefMerge(delta, Outcome(delta.common, self._project), "", set())
+        try:
+            return not delta.unfinished and self.private not in trial.decide(delta.refs)
+        except Unsupported:
+            return True
+
+    def describe(self) -> str:
+        where = f" in {printable(self.top)}" if self.top else ""
+        return f"the project is on {_name(self.theirs)}{where}, not on {_name(self.ours)}"
+
+    def has_committed(self, change: Change) -> bool:
+        """Whether checking out the session's HEAD would make this change."""
+        name, now = self._inner(change.path), change.now
+        try:
+            if now is None:
+                tracked = any(name in self._tracked[side] for side in (_OLD, _THEIRS))
+                return tracked and name not in self._tracked[_OURS]
+            if is_directory(now):
+                is_new = not is_directory(change.base)
+                return is_new and name in self._tracked[_OURS] and name not in self._trees[_OURS]
+            blob = self._trees[_OURS].get(name)
+            return blob is not None and (
+                blob == blob_of(now, self.delta.object_format) or self._is_clean(name, blob, now)
+            )
+        except Unsupported:
+            return False
+
+    def committed_base(self, change: Change, new_path: Callable[[], bytes]) -> Version | None:
+        """The file that the session committed, before it changed the path again."""
+        name = self._inner(change.path)
+        try:
+            blob = self._trees[_OURS].get(name)
+            if blob is None or not blob.is_file or blob == self._trees[_OLD].get(name):
+                return None
+            self._objects.copy_out(blob.id, source := new_path())
+        except Unsupported:
+            return None
+        st, like = os.stat(source), change.now if is_file(change.now) else None
+        mode = like.mode if like and like.mode & 0o100 == blob.mode & 0o100 else blob.mode & 0o777
+        return digested(Version(Kind.FILE, mode, st.st_size, st.st_mtime_ns, source=source))
+
+    def _is_clean(self, name: bytes, blob: Blob, now: Version) -> bool:
+        """Whether the index vouches for a file that a filter keeps from being its blob."""
+        object_format = self.delta.object_format
+        entries = [Entry.of(raw, object_format) for raw in self._index.entries.get(name, ())]
+        is_executable = bool(blob.mode & 0o100)
+        return (
+            is_file(now)
+            and [(e.id, e.size, e.mtime_ns) for e in entries] == [(blob.id, now.size, now.mtime_ns)]
+            and now.mtime_ns < self._index.mtime_ns
+            and is_executable == bool(now.mode & 0o100)
+        )
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index.read(self.delta.ours, self.private, self.delta.object_format)
+
+    @cached_property
+    def _trees(self) -> list[dict[bytes, Blob]]:
+        commits = (side.resolve(side.head(self.private)) for side in self._refs)
+        return [self._objects.tree(commit) if commit else {} for commit in commits]
+
+    @cached_property
+    def _tracked(self) -> list[set[bytes]]:
+        folders = [set(map(parent, tree)) for tree in self._trees]
+        return [
+            each.union(tree, *map(ancestors, each))
+            for each, tree in zip(folders, self._trees, strict=True)
+        ]
+
+    def _inner(self, path: bytes) -> bytes:
+        return path[len(self.top) :].lstrip(b"/")
+
+
+class Branches:
+    """The session's changes, sorted by whether their work tree is on the session's branch."""
+
+    def __init__(
+        self, trees: Sequence[WorkTree], changes: Sequence[Change], has_stayed: Callable[[], bool]
+    ) -> None:
+        differing = [tree for tree in trees if tree.differs]
+        self.apart = [tree for tree in differing if tree.is_apart(has_stayed)]
+        self._switched = [t for t in differing if t not in self.apart and t.theirs != t.old]
+        # A work tree of the same repository goes its own way. Any other inside one waits with it.
+        deltas = {tree.delta for tree in self.apart}
+        self._trees = {t.top: t for t in trees if t.delta in deltas}
+        self.waiting = {t.delta for t in trees if self._apart_at(t.top)} - deltas
+        self.committed: list[Change] = []
+        self.uncommitted: list[Change] = []
+        self.free: list[Change] = []
+        for change in changes:
+            if (tree := self._apart_at(change.path)) is None:
+                self.free.append(change)
+            else:
+                (self.committed if tree.has_committed(change) else self.uncommitted).append(change)
+
+    def held_back(self, changes: Sequence[Change]) -> Iterator[HeldBack]:
+        paths = {change.path for change in changes}
+        for path in sorted(paths):
+            if parent(path) not in paths and (tree := self._apart_at(path)):
+                yield HeldBack(os.fsdecode(path), "git_branch", tree.describe())
+
+    def committed_bases(self, new_path: Callable[[], bytes]) -> dict[bytes, Version]:
+        """What the uncommitted changes start from, where the session's commits wrote that."""
+        found = {}
+        for change in self.uncommitted:
+            tree = self._apart_at(change.path)
+            if tree and (base := tree.committed_base(change, new_path)):
+                found[change.path] = base
+        return found
+
+    def crossings(self, paths: Sequence[bytes]) -> Iterator[str]:
+        """A note for each work tree that gets these files although it has switched branch."""
+        for tree in self._switched:
+            if any(enclosing(path, {tree.top}) is not None for path in paths):
+                yield f"{tree.describe()}: the session's files are uncommitted changes there"
+
+    def _apart_at(self, path: bytes) -> WorkTree | None:
+        top = enclosing(path, self._trees)
+        return self._trees[top] if top is not None and self._trees[top] in self.apart else None
+
+
+def _name(head: Value) -> str:
+    if branch := refs.target(head):
+        return "branch " + printable(branch.removeprefix(b"refs/heads/"))
+    return f"a detached HEAD at {(head or b'')[:10].decode()}"

@@ -1,0 +1,190 @@
+"""git's config files: reading one as data, changing keys in place, and which keys are harmless.
+
+A key is `section.name` or `section.subsection.name`, lower case but for the subsection.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from deltabox.git.tree_reader import Unsupported
+
+MAX_CONFIG_BYTES = 4 << 20
+Values = tuple[bytes, ...]
+
+_TOKEN = re.compile(
+    rb"""[ \t\r]*(?:
+        \n | [#;][^\n]* | \Z
+      | \[(?P<section>[A-Za-z0-9.-]+)(?:[ \t]+"(?P<subsection>(?:[^"\\\n]|\\.)*)")?\]
+      | (?P<name>[A-Za-z][A-Za-z0-9-]*)[ \t\r]*
+        (?:=(?P<value>(?:[^"\\\n#;]|\\\r?\n|\\.|"(?:[^"\\\n]|\\\r?\n|\\.)*")*)(?:[#;][^\n]*)?)?
+        (?:\n|\Z)
+    )""",
+    re.VERBOSE,
+)
+_VALUE_PART = re.compile(rb'\\\r?\n|\\.|"|[ \t\r]+|[^\\" \t\r]+')
+_UNESCAPED = {b"\\n": b"\n", b"\\t": b"\t", b"\\b": b"\b", b'\\"': b'"', b"\\\\": b"\\"}
+_ESCAPED = {plain: escape for escape, plain in _UNESCAPED.items()}
+
+_HARMLESS = re.compile(
+    rb"""(user|author|committer)\.(name|email)
+    | core\.(filemode|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol|safecrlf
+            |quotepath|abbrev|whitespace|sparsecheckout|sparsecheckoutcone|splitindex
+            |untrackedcache|repositoryformatversion)
+    | index\.(sparse|version) | extensions\.worktreeconfig | init\.defaultbranch
+    | branch\..+\.(merge|rebase|description) | branch\.autosetup(merge|rebase)
+    | remote\..+\.(fetch|tagopt|prune|promisor|partialclonefilter)
+    | submodule\.(.+\.)?active | submodule\..+\.branch
+    | pull\.(rebase|ff) | push\.autosetupremote | fetch\.prune | merge\.(ff|conflictstyle)
+    | rebase\.(autostash|autosquash|updaterefs) | diff\.(algorithm|renames)
+    | rerere\.enabled | (advice|color)\.[a-z.]+ | lfs\.repositoryformatversion""",
+    re.VERBOSE,
+)
+_ADDRESS = re.compile(
+    rb"remote\..+\.(url|pushurl)|submodule\..+\.url|branch\..+\.(push)?remote|remote\.pushdefault"
+)
+_NETWORK = re.compile(
+    rb"(https?|ssh|git)://(\w[\w.:%+-]*@)?[\w\[]\S*|(\w[\w.-]*@)?\w[\w.-]*:/?[\w~]\S*"
+)
+
+
+class _Setting(NamedTuple):
+    key: bytes
+    value: bytes
+    start: int
+    end: int
+
+
+class Config:
+    def __init__(self, content: bytes | None) -> None:
+        self._content = (content or b"").removeprefix(b"\xef\xbb\xbf")
+        self._section_ends: dict[bytes, int] = {}
+        self._settings = self._parse()
+        grouped: dict[bytes, list[bytes]] = {}
+        for setting in self._settings:
+            grouped.setdefault(setting.key, []).append(setting.value)
+        self.values: dict[bytes, Values] = {key: tuple(found) for key, found in grouped.items()}
+
+    def get(self, key: bytes) -> Values:
+        return self.values.get(key, ())
+
+    def last(self, key: bytes, default: bytes = b"") -> bytes:
+        return self.values.get(key, (default,))[-1]
+
+    def is_true(self, key: bytes) -> bool:
+        return self.last(key).lower() in (b"true", b"yes", b"on", b"1")
+
+    @property
+    def object_format(self) -> str:
+        name = self.last(b"extensions.objectformat", b"sha1").lower()
+        if name not in (b"sha1", b"sha256"):
+            raise Unsupported("the repository's object format is unknown")
+        return name.decode()
+
+    def with_values(self, changes: Mapping[bytes, Values]) -> bytes:
+        """The file with these keys set anew, and every other line as it was."""
+        added: dict[bytes, bytes] = {}
+        for key, values in changes.items():
+            section, _, name = key.rpartition(b".")
+            lines = b"".join(b"\t%s = %s\n" % (name, _quoted(value)) for value in values)
+            added[section] = added.get(section, b"") + lines
+        splices = [(s.start, s.end, b"") for s in self._settings if s.key in changes]
+        for section, lines in added.items():
+            end = self._section_ends.get(section)
+            if lines and end is not None:
+                splices.append((end, end, lines))
+        splices.sort()
+        size = len(self._content)
+        splices += [
+            (size, size, _header(section) + lines)
+            for section, lines in added.items()
+            if lines and section not in self._section_ends
+        ]
+        result, at = bytearray(), 0
+        for start, end, lines in splices:
+            result += self._content[at:start]
+            if result and not result.endswith(b"\n"):
+                result += b"\n"
+            result += lines
+            at = end
+        return bytes(result) + self._content[at:]
+
+    def _parse(self) -> list[_Setting]:
+        content = self._content
+        if len(content) > MAX_CONFIG_BYTES or b"\0" in content:
+            raise Unsupported("a git config file is too large, or is not text")
+        settings, section, at = [], b"", 0
+        while at < len(content):
+            token = _TOKEN.match(content, at)
+            if token is None or (token["name"] and not section):
+                line = content.count(b"\n", 0, at) + 1
+                raise Unsupported(f"line {line} of a git config file cannot be read")
+            if token["section"]:
+                section = token["section"].lower()
+                if token["subsection"] is not None:
+                    section += b"." + re.sub(rb"\\(.)", rb"\1", token["subsection"])
+            elif token["name"]:
+                value = b"true" if token["value"] is None else _unquoted(token["value"])
+                key = section + b"." + token["name"].lower()
+                settings.append(_Setting(key, value, at, token.end()))
+                self._section_ends[section] = token.end()
+            at = token.end()
+        return settings
+
+
+def is_harmless(
+    key: bytes, old: Config, new: Config, out_of_reach: Callable[[bytes], bool]
+) -> bool:
+    """Whether git runs nothing because of a key's new values. What is not known to be so, is not.
+
+    A remote on the local disk runs its own hooks, so it must be `out_of_reach` of the session.
+    git takes the name of a remote that has no address for a path, so none may be left that way.
+    """
+    if _HARMLESS.fullmatch(key):
+        return True
+    if not _ADDRESS.fullmatch(key):
+        return False
+    if key.endswith(b"url"):
+        needed = key.startswith(b"remote.") and key.endswith(b".url")
+        plain = all(_is_plain_address(value, out_of_reach) for value in new.get(key))
+        return plain and bool(new.get(key) or not needed)
+    addresses = (b"remote.%s.url" % name for name in new.get(key) if name != b".")
+    return all(old.get(url) or is_harmless(url, old, new, out_of_reach) for url in addresses)
+
+
+def _is_plain_address(value: bytes, out_of_reach: Callable[[bytes], bool]) -> bool:
+    path = value.removeprefix(b"file://")
+    if path.startswith(b"/"):
+        return b"%" not in path and out_of_reach(path)
+    return bool(_NETWORK.fullmatch(value))
+
+
+def _unquoted(raw: bytes) -> bytes:
+    value, blanks, quoted = bytearray(), b"", False
+    for part in _VALUE_PART.findall(raw):
+        if part.isspace() and not quoted:
+            blanks += b" " * len(part) if value else b""
+            continue
+        value += blanks
+        blanks = b""
+        if part == b'"':
+            quoted = not quoted
+        elif part in _UNESCAPED:
+            value += _UNESCAPED[part]
+        elif not part.startswith(b"\\"):
+            value += part
+        elif not part.endswith(b"\n"):
+            raise Unsupported("a git config file has an escape that git does not know")
+    return bytes(value)
+
+
+def _quoted(value: bytes) -> bytes:
+    escaped = re.sub(rb'[\n\t\x08"\\]', lambda match: _ESCAPED[match[0]], value)
+    return b'"%s"' % escaped if re.search(rb"[\s#;]", value) else escaped
+
+
+def _header(section: bytes) -> bytes:
+    name, dot, subsection = section.partition(b".")
+    if not dot:
+        return b"[%s]\n" % name
+    return b'[%s "%s"]\n' % (name, re.sub(rb'["\\]', rb"\\\g<0>", subsection))

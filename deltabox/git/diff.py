@@ -1,0 +1,199 @@
+"""A repository's pending changes as a diff shows them: its refs, and files that only git holds."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from deltabox.git import refs
+from deltabox.git.changes import REPLACEMENT, Delta, Hold
+from deltabox.git.index import Entry, Stages, meaning
+from deltabox.git.objects import Blob, Objects, blob_of
+from deltabox.git.tree_reader import Unsupported
+from deltabox.results import GitChange, GitCommit
+from deltabox_fs.version import Stale, Version
+from deltabox_fs.view import Change
+
+
+def describe(delta: Delta, objects: Objects | None = None) -> list[GitChange]:
+    """With `objects`, each branch that moved lists its new commits."""
+    changes = list(_changes(delta))
+    if delta.is_new:
+        # Its whole history and index are new, and listing them would bury what matters.
+        created = GitChange(os.fsdecode(delta.common), "repository", ".git", None, "created")
+        return [created, *(c for c in changes if c.held_back or _is_branch(c))]
+    tips = {c.after.encode() for c in changes if c.after and _is_branch(c)}
+    tips = set(filter(refs.is_id, tips))
+    if objects is None or not tips:
+        return changes
+    try:
+        graph = objects.new_commits(tips)
+    except Unsupported:
+        return changes  # a commit will say what is wrong with the objects
+    return [c._replace(commits=_reached(c.after, graph)) if _is_branch(c) else c for c in changes]
+
+
+def fingerprint(delta: Delta) -> bytes:
+    """Differs whenever a commit would publish, or hold back, something else."""
+    staged = [
+        (private, path, meaning(new))
+        for private, checkout in delta.checkouts.items()
+        for path, (_, new) in checkout.staged.items()
+    ]
+    stash = refs.reflog(delta.ours, delta.common + b"/logs/" + refs.STASH) * delta.stash_changed
+    large = [change.path for change in delta.large_files]
+    facts = [*_changes(delta), *staged, *stash, *large, *delta.links.items()]
+    return repr(facts).encode(errors="backslashreplace") if facts else b""
+
+
+def _changes(delta: Delta) -> Iterator[GitChange]:
+    def change(
+        where: bytes, kind: str, name: bytes, values: tuple[bytes | None, ...], hold: Hold | None
+    ) -> GitChange:
+        before, after = (None if v is None else v.decode(errors="replace") for v in values)
+        detail = hold.detail if hold else None
+        return GitChange(
+            os.fsdecode(where), kind, name.decode(errors="replace"), before, after, (), detail
+        )
+
+    common = delta.common
+    for private, checkout in delta.checkouts.items():
+        if checkout.old != checkout.new:
+            yield change(private, "ref", b"HEAD", (checkout.old, checkout.new), None)
+    for name, values in delta.refs.items():
+        yield change(common, "ref", name, values, None)
+    for name, values in delta.replacements.items():
+        yield change(common, "ref", name, values, REPLACEMENT)
+    if delta.stash_changed and refs.STASH not in delta.refs:
+        yield change(common, "file", b"stash list", (b"old", b"new"), None)
+    if delta.large_files:
+        yield change(common, "file", b"lfs/objects", (None, b"new"), None)
+    if delta.shallow[0] > delta.shallow[1]:
+        yield change(common, "file", b"shallow", (b"old", b"new"), None)
+    for private, checkout in delta.checkouts.items():
+        # After a commit or a switch the index has moved with HEAD, which goes without saying.
+        moved = delta.old_refs.resolve(checkout.old) != delta.new_refs.resolve(checkout.new)
+        if checkout.staged and not moved:
+            yield change(private, "index", b"index", (None, b"%d" % len(checkout.staged)), None)
+    if delta.unfinished:
+        yield change(common, "operation", delta.unfinished.encode(), (None, b"unfinished"), None)
+    for settings in delta.settings.values():
+        for key, (old, new, hold) in settings.items():
+            if hold is None or hold.detail:
+                joined = tuple(b"\n".join(values) if values else None for values in (old, new))
+                yield change(common, "config", key, joined, hold)
+    for file, hold in delta.files:
+        if hold is None or hold.detail:
+            name = file.path[len(common) + 1 :]
+            yield change(common, "file", name, (_identity(file.base), _identity(file.now)), hold)
+
+
+def _identity(version: Version | None) -> bytes | None:
+    if version is None:
+        return None
+    content = f"blake3:{version.digest}".encode() if version.digest else version.target or b""
+    return b"%s %04o %s" % (version.kind.encode(), version.mode, content)
+
+
+def _is_branch(change: GitChange) -> bool:
+    return change.kind == "ref" and (change.name == "HEAD" or change.name.startswith("refs/heads/"))
+
+
+def _reached(
+    tip: str | None, graph: dict[bytes, tuple[GitCommit, list[bytes]]]
+) -> tuple[GitCommit, ...]:
+    """`graph` lists every commit before its parents."""
+    wanted, found = {(tip or "").encode()}, []
+    for name, (commit, parents) in graph.items():
+        if name in wanted:
+            found.append(commit)
+            wanted.update(parents)
+    return tuple(found)
+
+
+MAX_BYTES = 64 << 20  # of content in one repository; later files are listed without theirs
+
+# Gives the change that a diff shows for a path of the project, if it shows one.
+Shown = Callable[[bytes], Change | None]
+
+
+class Stored(NamedTuple):
+    """One file's change in a commit, or in the index."""
+
+    commit: GitCommit | None
+    path: bytes  # in the repository
+    before: Blob | None
+    after: Blob | None
+    repository: str = ""
+    texts: tuple[bytes, bytes] | None = None  # None if either is too large
+
+
+def beyond_files(delta: Delta, objects: Objects, shown: Shown) -> list[Stored]:
+    """Oldest first. Empty if objects are missing: a commit then says what is wrong."""
+    try:
+        return _with_texts(delta, objects, list(_unshown(delta, objects, shown)))
+    except Unsupported:
+        return []
+
+
+def _unshown(delta: Delta, objects: Objects, shown: Shown) -> Iterator[Stored]:
+    graph = objects.new_commits(tips) if (tips := _tips(delta)) else {}
+    firsts = [(name, *parents[:1]) for name, (_, parents) in reversed(graph.items())]
+    stored = [Stored(graph[change[0]][0], *change[1:]) for change in objects.changes(firsts)]
+    written = {(each.path, each.after) for each in stored}
+    if not delta.is_new:
+        stored += [each for each in _staged(delta) if (each.path, each.after) not in written]
+    privates = {delta.common, *delta.checkouts}
+    tops = {delta.layout.top_of(delta.common, private) for private in privates}
+
+    def is_blob(version: Version | None, blob: Blob | None) -> bool:
+        with suppress(Stale):
+            return blob_of(version, delta.object_format) == blob
+        return False
+
+    for each in stored:
+        changes = (shown(os.path.join(top, each.path)) for top in tops if top is not None)
+        if not any(
+            is_blob(change.now, each.after)
+            and ((each.path, each.before) in written or is_blob(change.base, each.before))
+            for change in filter(None, changes)
+        ):
+            yield each
+
+
+def _tips(delta: Delta) -> set[bytes]:
+    """What was only fetched is not the session's."""
+    values = {new for name, (_, new) in delta.refs.items() if not name.startswith(b"refs/remotes/")}
+    values |= {checkout.new for checkout in delta.checkouts.values()}
+    if delta.stash_changed:
+        pushed = delta.new_reflog(delta.common + b"/logs/" + refs.STASH)
+        values |= {refs.logged_ids(line)[1] for line in pushed}
+    return {value for value in values if value and refs.is_id(value)}
+
+
+def _staged(delta: Delta) -> Iterator[Stored]:
+    def blob(stages: Stages) -> Blob | None:
+        entries = [Entry.of(raw, delta.object_format) for raw in stages]
+        return next((Blob(e.mode, e.id) for e in entries if not e.intent_to_add), None)
+
+    for checkout in delta.checkouts.values():
+        for path, (old, new) in checkout.staged.items():
+            if not path.endswith(b"/") and blob(old) != blob(new):
+                yield Stored(None, path, blob(old), blob(new))
+
+
+def _with_texts(delta: Delta, objects: Objects, found: list[Stored]) -> list[Stored]:
+    blobs = [blob for each in found for blob in (each.before, each.after) if blob]
+    contents = objects.contents([blob.id for blob in blobs if not blob.is_submodule], MAX_BYTES)
+
+    def text(blob: Blob | None) -> bytes | None:
+        if blob and blob.is_submodule:
+            return b"Subproject commit %s\n" % blob.id
+        return contents.get(blob.id) if blob else b""
+
+    def complete(each: Stored) -> Stored:
+        before, after = text(each.before), text(each.after)
+        texts = None if before is None or after is None else (before, after)
+        return each._replace(repository=os.fsdecode(delta.common), texts=texts)
+
+    return list(map(complete, found))

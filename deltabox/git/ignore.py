@@ -1,0 +1,193 @@
+"""Which directories git ignores as a whole, such as `node_modules`."""
+
+import os
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Container
+from functools import cache
+from typing import NamedTuple, Protocol
+
+from deltabox.git.directories import GitDirs, git_dirs
+from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.store.paths import ancestors, child, parent
+from deltabox_fs.version import Stale, Version
+
+MAX_RULES_BYTES = 1 << 20
+_MAX_PATTERN_BYTES = 1024
+_MAX_WILDCARDS = 4  # matching time grows with this power of a path's length
+_NOT_LITERAL = re.compile(rb"\[.*\]|\\.?|[*?/! \r]")
+
+
+class _Rules(NamedTuple):
+    """One file of patterns, and the directory that they are relative to."""
+
+    directory: bytes
+    patterns: list[tuple[bytes, bytes]]  # each with some text that all of its matches contain
+
+    def verdict(self, path: bytes) -> bool | None:
+        relative = path[len(self.directory) :].lstrip(b"/")
+        for pattern, literal in reversed(self.patterns):
+            if literal in relative and _matcher(pattern.removeprefix(b"!"))(relative):
+                return not pattern.startswith(b"!")
+        return None
+
+
+class _Scope(NamedTuple):
+    """What holds inside one directory."""
+
+    ignored: bytes | None
+    top: bytes  # of the repository that it is in
+    dirs: GitDirs | None
+    rules: tuple[_Rules, ...]  # strongest first
+
+
+class Files(Protocol):
+    """The part of a view that holds the rules."""
+
+    def look(self, path: bytes, *, base: bool = False) -> Version | None: ...
+
+    def names(self, path: bytes) -> list[bytes]: ...
+
+
+class IgnoredDirectories:
+    """Judges by the session's `.gitignore` files, and by the project's index.
+
+    A directory with a tracked file in it never counts, so a session cannot hide its edits from
+    review by ignoring them. With no repository to say what is tracked, only the project's own
+    `.gitignore` files count.
+
+    Given the session's `touched` paths, the view is asked only for a `.gitignore` that is one of
+    them or that the project has, as each question costs a trip to the helper.
+    """
+
+    def __init__(
+        self, view: Files, project: bytes, touched: Container[bytes] | None = None
+    ) -> None:
+        self._view, self._project, self._touched = view, project, touched
+        self._host = Side(_on_host, lambda _: ())
+        self._scopes: dict[bytes, _Scope] = {}
+        self._tracked: dict[GitDirs, set[bytes] | None] = {}
+
+    def of(self, path: bytes) -> bytes | None:
+        """The outermost ignored directory at or above `path`."""
+        if path and not path.startswith(b"/") and path not in self._scopes:
+            version = self._view.look(path) or self._view.look(path, base=True)
+            if version is not None and version.kind != "directory":
+                path = parent(path)
+        return self.of_directory(path)
+
+    def of_directory(self, path: bytes) -> bytes | None:
+        """The same for what the caller knows to be a directory, or to have been one."""
+        if path.startswith(b"/") or not path:
+            return None
+        for directory in reversed([path, *ancestors(path), b""]):
+            if directory not in self._scopes:
+                self._scopes[directory] = self._enter(directory)
+        return self._scopes[path].ignored
+
+    def ignores(self, path: bytes) -> bool:
+        """Whether a file lies in an ignored directory, or a pattern names it."""
+        if self.of_directory(parent(path)):
+            return True
+        verdicts = (rules.verdict(path) for rules in self._scope_of(path).rules)
+        return next((verdict for verdict in verdicts if verdict is not None), False)
+
+    def tracks(self, path: bytes) -> bool:
+        """Whether the project's index has a file. The first call reads all of that index."""
+        return self._holds_tracked(self._scope_of(path), path)
+
+    def _scope_of(self, file: bytes) -> _Scope:
+        self.of_directory(parent(file))
+        if b"" not in self._scopes:
+            self._scopes[b""] = self._enter(b"")
+        return self._scopes[parent(file)]
+
+    def _enter(self, directory: bytes) -> _Scope:
+        scope = self._scopes[parent(directory)] if directory else _Scope(None, b"", None, ())
+        if scope.ignored:
+            return scope
+        path = child(directory, b".gitignore")
+        own = _Rules(directory, [])
+        if self._may_exist(path):
+            own = self._rules(directory, self._session_or_base(scope, directory), path)
+        verdicts = (rules.verdict(directory) for rules in scope.rules)
+        ignored = next((verdict for verdict in verdicts if verdict is not None), False)
+        # Tools mark their own output, as venv does, with a file that ignores everything.
+        ignored = ignored or [pattern for pattern, _ in own.patterns] == [b"*"]
+        if directory and ignored and not self._holds_tracked(scope, directory):
+            return scope._replace(ignored=directory)
+        if dirs := git_dirs(os.path.join(self._project, directory)):
+            home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+            files = (dirs.common + b"/info/exclude", os.fsencode(home) + b"/git/ignore")
+            excludes = tuple(self._rules(directory, self._host, file) for file in files)
+            scope = _Scope(None, directory, dirs, excludes)
+        return scope._replace(rules=(own, *scope.rules))
+
+    def _may_exist(self, path: bytes) -> bool:
+        if self._touched is None or path in self._touched:
+            return True
+        return os.access(child(self._project, path), os.F_OK)
+
+    def _session_or_base(self, scope: _Scope, path: bytes) -> Side:
+        tracked = scope.dirs or git_dirs(os.path.join(self._project, path))
+        return Side(lambda file: self._view.look(file, base=not tracked), self._view.names)
+
+    @staticmethod
+    def _rules(directory: bytes, side: Side, path: bytes) -> _Rules:
+        try:
+            version = side.look(path)
+            content = side.read(path) if version and version.size <= MAX_RULES_BYTES else None
+        except (Unsupported, Stale, OSError):
+            content = None
+        lines = re.split(rb"\r?\n", (content or b"").removeprefix(BOM_UTF8))  # as git reads them
+        patterns = [
+            (line, max(_NOT_LITERAL.split(line), key=len))
+            for line in lines
+            if line.strip() and len(line) <= _MAX_PATTERN_BYTES and not line.startswith(b"#")
+            if len(re.findall(rb"\*+", line)) <= _MAX_WILDCARDS
+        ]
+        return _Rules(directory, patterns)
+
+    def _holds_tracked(self, scope: _Scope, directory: bytes) -> bool:
+        if scope.dirs is None:
+            return False
+        if scope.dirs not in self._tracked:
+            self._tracked[scope.dirs] = self._tracked_directories(scope.dirs)
+        tracked = self._tracked[scope.dirs]
+        return tracked is None or directory[len(scope.top) :].lstrip(b"/") in tracked
+
+    def _tracked_directories(self, dirs: GitDirs) -> set[bytes] | None:
+        from deltabox.git.config import Config
+        from deltabox.git.index import Index
+
+        try:
+            object_format = Config(self._host.read(dirs.common + b"/config")).object_format
+            paths = Index.read(self._host, dirs.private, object_format).entries
+        except (Unsupported, Stale, OSError):
+            return None
+        parents = set(map(parent, paths))
+        return parents.union(paths, *map(ancestors, parents))
+
+
+def _on_host(path: bytes) -> Version | None:
+    real = os.path.realpath(path)
+    return Version.of(os.stat(real), real) if os.path.exists(real) else None
+
+
+@cache
+def _matcher(pattern: bytes) -> Callable[[bytes], bool]:
+    """Whether the pattern matches a directory itself, not merely something above or in it."""
+    from pathspec import GitIgnoreSpec
+
+    text = os.fsdecode(pattern)
+    try:
+        spec = GitIgnoreSpec.from_lines([text])
+    except (ValueError, re.error):
+        return lambda _: False
+    anchored = "/" in text.rstrip("/ ")
+
+    def matches(path: bytes) -> bool:
+        name = os.fsdecode(path if anchored else os.path.basename(path))
+        return spec.match_file(name + "/")
+
+    return matches

@@ -1,0 +1,77 @@
+"""A merge base from git, for a file whose own base an outside edit took away."""
+
+import os
+
+from deltabox.git.config import Config
+from deltabox.git.directories import GitDirs, git_dirs
+from deltabox.git.index import Entry, Index
+from deltabox.git.refs import is_id, logged_ids, logged_time, reflog
+from deltabox.git.scratch_repository import ScratchGit
+from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.state.layout import ProjectPaths
+from deltabox.store.paths import ancestors
+from deltabox.store.tree import Tree
+from deltabox_fs.content import digested
+from deltabox_fs.version import Kind, Stale, Version
+
+_CLOCK_TICK_NS = 10_000_000  # a file's times can lag the wall clock by this much
+_FILE_MODES = (0o100644, 0o100755)
+
+
+def stand_in(
+    project: ProjectPaths, path: bytes, since_ns: int, directory: bytes | str
+) -> Version | None:
+    """The file as git had it before `since_ns`, written in `directory`; None if that is unknown.
+
+    A later blob could be the outside edit itself, and merging from it would drop that edit.
+    """
+    tree = Tree(project.root)
+    try:
+        for top in (*ancestors(path), b""):
+            if dirs := git_dirs(os.path.join(tree.root, top)):
+                where = os.path.join(os.fsencode(directory), os.urandom(6).hex().encode())
+                name, before = path[len(top) :].lstrip(b"/"), since_ns - _CLOCK_TICK_NS
+                return _blob(tree, dirs, name, before, where)
+    except (Unsupported, Stale):
+        pass
+    finally:
+        tree.close()
+    return None
+
+
+def _blob(tree: Tree, dirs: GitDirs, name: bytes, before: int, where: bytes) -> Version | None:
+    side = Side.of_project(tree)
+    object_format = Config(side.read(dirs.common + b"/config")).object_format
+    index = Index.read(side, dirs.private, object_format)
+    entries = [Entry.of(raw, object_format) for raw in index.entries.get(name, ())]
+    git = ScratchGit(tree.root, where, object_format, [dirs.common + b"/objects"])
+    entry = entries[0] if len(entries) == 1 and entries[0].needs_object else None
+    if entry and (index.mtime_ns < before or 0 < entry.ctime_ns < before):
+        mode, blob_id, size = entry.mode, entry.id, entry.size
+    elif commit := _head_before(side, dirs, before):
+        fields = git.run("--literal-pathspecs", "ls-tree", commit, "--", name).split(maxsplit=3)
+        if not fields:
+            return None
+        mode, blob_id, size = int(fields[0], 8), fields[2], 0
+    else:
+        return None
+    if mode not in _FILE_MODES:
+        return None
+    source = where + b"/blob"
+    git.run("cat-file", "blob", blob_id, into=source)
+    st = os.stat(source)
+    if size not in (0, st.st_size):
+        return None  # a filter or a line-ending conversion lies between the blob and the file
+    return digested(Version(Kind.FILE, mode & 0o777, st.st_size, st.st_mtime_ns, source=source))
+
+
+def _head_before(side: Side, dirs: GitDirs, before: int) -> bytes | None:
+    second = before // 10**9
+    for line in reversed(reflog(side, dirs.private + b"/logs/HEAD")):
+        commit = logged_ids(line)[1]
+        # A reflog counts whole seconds. Within one, the commit's own file tells more.
+        loose = side.look(b"%s/objects/%s/%s" % (dirs.common, commit[:2], commit[2:]))
+        time = logged_time(line)
+        if time < second or (time == second and loose and loose.mtime_ns < before):
+            return commit if is_id(commit) else None
+    return None

@@ -1,0 +1,280 @@
+"""Merging a repository's refs, and the HEAD and index of each of its work trees.
+
+A ref moves only from the value that the session started with. A work tree *follows* the session,
+in HEAD, branch and index together, or not at all: a branch that moved under an index that did not
+would make the next `git commit` there revert the session's work.
+"""
+
+import os
+import re
+from collections.abc import Collection
+from functools import cached_property
+from itertools import count
+
+from deltabox.git import refs
+from deltabox.git.changes import REPLACEMENT, Checkout, Delta
+from deltabox.git.config import Config
+from deltabox.git.index import Index, Stages, meaning
+from deltabox.git.layout import OPERATIONS
+from deltabox.git.merge_result import Outcome
+from deltabox.git.refs import STASH, Refs, Value
+from deltabox.git.tree_reader import Side
+from deltabox.results import ParkedRef
+from deltabox.store.paths import ancestors, parent
+from deltabox.text import printable
+
+_MOVED = "it moved in the project too"
+_CHECKED_OUT = "it is checked out in a work tree that cannot follow it"
+
+
+class RefMerge:
+    """`lost` are objects that no published reflog entry may name."""
+
+    def __init__(self, delta: Delta, out: Outcome, session: str, lost: set[bytes]) -> None:
+        self._delta, self._out, self._lost = delta, out, lost
+        self._common, self._side = delta.common, out.theirs
+        self._theirs = Refs(out.theirs, delta.common)
+        self._session = re.sub(rb"[^\w-]", b"-", os.fsencode(session))
+        if refs.is_name(b"refs/" + os.fsencode(session)):
+            self._session = os.fsencode(session)
+        self._where = "" if delta.common == b".git" else f" in {printable(delta.common)}"
+        self._updates: dict[bytes, Value] = {}
+        self._refused: dict[bytes, str] = {}
+
+    def decide(self, wanted: dict[bytes, tuple[Value, Value]]) -> set[bytes]:
+        """Choose the refs that move. Returns the work trees that follow, by private directory."""
+        for name, (old, new) in wanted.items():
+            now = self._theirs.value(name)
+            if now == old:
+                self._updates[name] = new
+            elif now != new:
+                self._refused[name] = _MOVED
+        return self._settle() if wanted or self._delta.checkouts else set()
+
+    def merge(self, *, allow_hooks: bool, apart: Collection[bytes] = ()) -> None:
+        """The work trees that are `apart` get none of the session's files: the caller says so."""
+        delta = self._delta
+        wanted = delta.refs | (delta.replacements if allow_hooks else {})
+        if not allow_hooks:
+            self._hold_replacements()
+        if delta.stash_changed:
+            wanted.pop(STASH, None)
+            self._merge_stash()
+        following = self.decide(wanted)
+        for name, why in self._refused.items():
+            self._out.declined.add((self._common, name))
+            self._park(name, wanted[name][1], why)
+        for private, checkout in delta.checkouts.items():
+            if private in following:
+                self._follow(private, checkout)
+            elif checkout.old is None and self._theirs.head(private) is None:
+                # A new work tree needs a HEAD even though its branch was refused.
+                commit = delta.new_refs.resolve(checkout.new)
+                self._follow(private, checkout._replace(new=commit or checkout.new))
+            else:
+                self._stay(private, checkout, gets_files=private not in apart)
+        self._write_refs()
+        for private in delta.checkouts:
+            self._log_together(private)
+
+    def _settle(self) -> set[bytes]:
+        """Decide which work trees follow. Each that does not holds its branch where it is."""
+        linked = (self._path(b"worktrees/" + n) for n in self._side.names(self._path(b"worktrees")))
+        everyone = {self._common, *linked, *self._delta.checkouts} - self._delta.layout.removed
+        if Config(self._side.read(self._common + b"/config")).is_true(b"core.bare"):
+            everyone.remove(self._common)
+        while True:
+            following = {private for private in everyone if self._can_follow(private)}
+            pinned = {name for private in everyone - following for name in self._in_use(private)}
+            blocked = dict.fromkeys(pinned & self._updates.keys(), _CHECKED_OUT) or self._clashes()
+            if not blocked:
+                break
+            self._refused |= blocked
+            self._updates = {n: value for n, value in self._updates.items() if n not in blocked}
+        for private in everyone:
+            head = self._theirs.head(private)
+            if private in self._delta.checkouts or refs.target(head) in self._updates:
+                self._out.locked.add(private + b"/HEAD")
+        return following
+
+    def _can_follow(self, private: bytes) -> bool:
+        delta = self._delta
+        if not delta.layout.is_ours(private):
+            return False
+        old, new, now = (
+            (side.head(private), side.resolve(side.head(private)))
+            for side in (delta.old_refs, delta.new_refs, self._theirs)
+        )
+        return (
+            now in (old, new)
+            and self._theirs.resolve(new[0], self._updates) == new[1]
+            and _operations(self._side, private) in ({}, _operations(delta.base, private))
+        )
+
+    def _in_use(self, private: bytes) -> set[bytes]:
+        rebasing = (b"%s/rebase-%s/head-name" % (private, kind) for kind in (b"merge", b"apply"))
+        names = {(self._side.read(path) or b"").strip() for path in rebasing}
+        return names | {refs.target(self._theirs.head(private)) or b""}
+
+    def _clashes(self) -> dict[bytes, str]:
+        created = [n for n, new in self._updates.items() if new and not self._theirs.value(n)]
+        why = "its name clashes with another ref in the project"
+        return {name: why for name in created if not self._has_room(name)}
+
+    @cached_property
+    def _packed_directories(self) -> dict[bytes, list[bytes]]:
+        below: dict[bytes, list[bytes]] = {}
+        for name in self._theirs.packed:
+            for above in ancestors(name):
+                below.setdefault(above, []).append(name)
+        return below
+
+    def _has_room(self, name: bytes) -> bool:
+        """Whether no other ref will be a directory of this one, or lie in it."""
+        loose = (p[len(self._common) + 1 :] for p in self._side.below(self._path(name)))
+        near = [*ancestors(name), *loose, *self._packed_directories.get(name, ())]
+        return not any(self._final(other) for other in near)
+
+    def _final(self, name: bytes) -> Value:
+        return self._updates[name] if name in self._updates else self._theirs.value(name)
+
+    def _park(self, name: bytes, value: Value, why: str) -> None:
+        shown = printable(name) + self._where
+        if name.startswith(b"refs/remotes/"):
+            return  # the next fetch says where it is
+        if value is None or not refs.is_id(value):
+            self._out.notes.append(f"{shown} was left as it is: {why}")
+            return
+        short = name.removeprefix(b"refs/heads/").removeprefix(b"refs/")
+        folder = b"refs/deltabox/%s/" % self._session
+        for number in count(1):
+            kept_as = folder + (short if number == 1 else b"%s-%d" % (short, number))
+            if self._final(kept_as) in (None, value) and self._has_room(kept_as):
+                break
+            if any(self._final(above) for above in ancestors(kept_as)):
+                short = short.replace(b"/", b"-")
+                if any(self._final(above) for above in ancestors(folder)):
+                    folder = b"refs/deltabox-%d/%s/" % (number, self._session)
+        if self._final(kept_as) is None:
+            self._updates[kept_as] = value
+        self._out.parked.append(ParkedRef(*map(os.fsdecode, (self._common, name, kept_as, value))))
+        self._out.notes.append(
+            f"{shown} was not moved, because {why}; "
+            f"the session's commits are kept as {printable(kept_as)}"
+        )
+
+    def _stay(self, private: bytes, checkout: Checkout, *, gets_files: bool) -> None:
+        self._out.declined |= {(private, b"HEAD"), (private, b"index")}
+        if checkout.new != checkout.old and refs.is_id(checkout.new):
+            self._park(b"HEAD", checkout.new, _MOVED)
+        if gets_files:
+            self._out.notes.append(
+                f"the project's HEAD and index{self._where} stay as they are, and the session "
+                "adopts them: its files are uncommitted changes there"
+            )
+
+    def _follow(self, private: bytes, checkout: Checkout) -> None:
+        assert checkout.new is not None
+        self._out.write(private + b"/HEAD", checkout.new + b"\n", lock=True)
+        for head in checkout.old, checkout.new:
+            if branch := refs.target(head):
+                self._out.locked |= {self._path(branch), self._path(b"packed-refs")}
+        self._extend_reflog(private + b"/logs/HEAD")
+        for path in checkout.finished:
+            top = path[len(private) + 1 :].partition(b"/")[0]
+            self._out.write(private + b"/" + top if top in OPERATIONS else path, None)
+        if checkout.staged:
+            self._merge_index(private, checkout)
+
+    def _log_together(self, private: bytes) -> None:
+        """Write HEAD and its branch whenever the index is written, even if they stay the same.
+
+        A sibling's snapshot shows the old version of each path that a publication wrote, and the
+        live one of any other. It must not get the old index under a HEAD that has moved since.
+        """
+        head, writes = self._theirs.head(private), self._out.writes
+        if head is None or private + b"/index" not in writes:
+            return
+        writes.setdefault(private + b"/HEAD", head + b"\n")
+        if (branch := refs.target(head)) is None:
+            return
+        if branch not in self._updates and (value := self._theirs.value(branch)):
+            writes[self._path(branch)] = value + b"\n"
+        if self._side.look(self._path(branch)) is None:  # then packed-refs has its old value
+            packed = self._path(b"packed-refs")
+            writes.setdefault(packed, self._side.read(packed) or b"")
+
+    def _merge_index(self, private: bytes, checkout: Checkout) -> None:
+        index = Index.read(self._side, private, self._delta.object_format)
+        staged: dict[bytes, Stages] = {}
+        contested = []
+        for path, (old, new) in checkout.staged.items():
+            now = meaning(index.entries.get(path, ()))
+            if now == meaning(old):
+                staged[path] = new
+            elif now != meaning(new):
+                contested.append(path)
+        # No path may be staged both as a file and as a directory.
+        paths = {path for path, stages in (index.entries | staged).items() if stages}
+        files = {path.rstrip(b"/") for path in paths}
+        parents = {parent(path) for path in files}
+        clashing = files & parents.union(*map(ancestors, parents))
+        for path in [path for path, stages in staged.items() if stages] if clashing else ():
+            if not clashing.isdisjoint(ancestors(path.rstrip(b"/") + b"/")):
+                contested.append(path)
+                del staged[path]
+        if staged:
+            self._out.write(private + b"/index", index.with_staged(staged), lock=True)
+        if contested:
+            names = ", ".join(map(printable, sorted(contested)))
+            self._out.notes.append(
+                f"the index{self._where} keeps what was staged there for {names}"
+            )
+
+    def _merge_stash(self) -> None:
+        """The stash is its reflog: a list that both sides may push to and drop from."""
+        path = self._path(b"logs/" + STASH)
+        old, now = refs.reflog(self._delta.base, path), refs.reflog(self._side, path)
+        dropped = refs.entries_not_in(old, refs.reflog(self._delta.ours, path))
+        merged = refs.entries_not_in(now, dropped) + self._additions(path, now)
+        self._out.write(path, b"".join(merged) or None)
+        self._updates[STASH] = refs.logged_ids(merged[-1])[1] if merged else None
+
+    def _additions(self, path: bytes, now: list[bytes]) -> list[bytes]:
+        added = refs.entries_not_in(self._delta.new_reflog(path), now)
+        return [line for line in added if self._lost.isdisjoint(refs.logged_ids(line))]
+
+    def _extend_reflog(self, path: bytes) -> None:
+        if added := self._additions(path, refs.reflog(self._side, path)):
+            self._out.write(path, (self._side.read(path) or b"") + b"".join(added))
+
+    def _write_refs(self) -> None:
+        for name, value in self._updates.items():
+            self._out.locked.add(self._path(b"packed-refs"))
+            log = self._path(b"logs/" + name)
+            if value is not None:
+                self._out.write(self._path(name), value + b"\n", lock=True)
+                if name != STASH:
+                    self._extend_reflog(log)
+                continue
+            self._out.locked.add(self._path(name))
+            for path in self._path(name), log:
+                if not self._side.is_directory(path):
+                    self._out.write(path, None)
+        deleted = {name for name, value in self._updates.items() if value is None}
+        if deleted and not deleted.isdisjoint(self._theirs.packed):
+            self._out.write(self._path(b"packed-refs"), self._theirs.packed_without(deleted))
+
+    def _hold_replacements(self) -> None:
+        for name, (_, new) in self._delta.replacements.items():
+            self._out.kept[self._path(name)] = new and new + b"\n"
+            self._out.keeps_objects = True
+            self._out.declined.add((self._common, name))
+            self._out.report(self._path(name), REPLACEMENT)
+
+    def _path(self, name: bytes) -> bytes:
+        return self._common + b"/" + name
+
+
+def _operations(side: Side, private: bytes) -> dict[bytes, bytes | None]:
+    return {n: side.read(private + b"/" + n) for n in side.names(private) if n in OPERATIONS}

@@ -1,0 +1,248 @@
+"""A session's pending work in git directories: what diff, commit and sync ask of this package."""
+
+import os
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Self
+
+from deltabox.faults import point
+from deltabox.git.directories import is_git_path
+from deltabox.git.plan import GitPlan
+from deltabox.git.separate_directories import separate_roots
+from deltabox.results import GitChange
+from deltabox.state.layout import ProjectPaths
+from deltabox.store.paths import ancestors, enclosing, parent
+from deltabox_fs.frozen import tokens
+from deltabox_fs.version import Stale
+from deltabox_fs.view import Change, Edit, Settle, Thaw, View
+
+if TYPE_CHECKING:
+    from deltabox.git.branches import Branches, WorkTree
+    from deltabox.git.diff import Shown, Stored
+    from deltabox.git.publisher import Publisher
+    from deltabox.git.roots import Root
+    from deltabox.store.stage import Staging
+    from deltabox.store.tree import Tree
+
+_ABANDONED_AFTER_SECONDS = 86400
+_NOT_SYNCED = GitPlan(notes=("git was not synced: a command was using it",))
+
+
+class GitWork:
+    """A context manager. With no change in a git directory it reads no git state.
+
+    `view_roots` says where commands see each root, if that is not at the root's own path.
+    With `paths`, it deals only with the repositories whose work trees lie at or below them.
+    Raises Stale if a running command rewrites a file that is being read.
+    """
+
+    def __init__(
+        self,
+        view: View,
+        project: ProjectPaths,
+        changes: Sequence[Change],
+        view_roots: Mapping[bytes, bytes],
+        paths: Sequence[bytes],
+    ) -> None:
+        self._view, self._project, self._view_roots = view, project, view_roots
+        self._scope = set(paths) or {b""}
+        self._scratch: bytes | None = None
+        self._names = 0
+        self._publisher: Publisher | None = None
+        self._roots: list[Root] = []
+        self._busy: set[bytes] = set()  # the roots with changes that this class handles
+        self._removed: list[bytes] = []
+        self._skipped: set[bytes] = set()
+        self._changes: list[Change] = []
+        # What is published as any other file is. That includes a nested repository's removal.
+        self.files: list[Change] = []
+        self._inside = separate_roots(os.fsencode(project.root), changes, view_roots)
+        for change in changes:
+            (self._changes if is_git_path(change.path, self._inside) else self.files).append(change)
+        if self._changes:
+            try:
+                self._read()
+            except BaseException:
+                self.__exit__()
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._scratch is not None:
+            _remove(self._scratch)
+            self._scratch = None
+
+    @property
+    def pending(self) -> bool:
+        """False of a refreshed index, a repack, and hooks and config that are held back."""
+        return self._publisher is not None and self._publisher.pending
+
+    def changes(self, *, commits: bool = False) -> tuple[GitChange, ...]:
+        """With `commits`, git is run to list the new commits of each branch that moved."""
+        return self._publisher.changes(commits=commits) if self._publisher else ()
+
+    def beyond_files(self, shown: "Shown") -> "list[Stored]":
+        """What new commits, stashes and the index hold, other than the changes that are `shown`."""
+        return self._publisher.beyond_files(shown) if self._publisher else []
+
+    def work_trees(
+        self, tree: "Tree", changes: Sequence[Change], *, with_own: bool = False
+    ) -> "list[WorkTree]":
+        """Those in which the session has used git, or has looked at it and changed a file.
+
+        `with_own` adds the project's own in any case.
+        """
+        frozen = self._view.frozen()
+        if not (self._publisher or with_own or (frozen and changes)):
+            return []
+        publisher = self._publisher or self._read()
+        folders = {parent(change.path) for change in changes}
+        folders = folders.union(*map(ancestors, folders))
+        others = [git for git in frozen if parent(git) in folders and not git.startswith(b"/")]
+        if (own := publisher.own) and (with_own or enclosing(own, set(frozen))):
+            others.append(own)
+        return list(publisher.work_trees(tree, others))
+
+    def set_apart(self, branches: "Branches", *, publishing: bool) -> None:
+        """Tell the next plan or sync which work trees get none of the session's files."""
+        if self._publisher:
+            self._publisher.apart = {each.private for each in branches.apart}
+            self._publisher.waiting = branches.waiting if publishing else set()
+
+    def has_merged(self, branches: "Branches") -> bool:
+        """Whether the last plan published the refs of the work trees that are apart."""
+        publisher = self._publisher
+        return publisher is not None and all(publisher.has_merged(t.delta) for t in branches.apart)
+
+    def settled(self) -> list[Edit]:
+        """What the view needs in place of `edits`, to stay on a branch of its own."""
+        return list(self._publisher.settled()) if self._publisher else []
+
+    def fingerprints(self) -> list[bytes]:
+        """One for each repository with something to publish or to hold back."""
+        return self._publisher.fingerprints() if self._publisher else []
+
+    def directories(self) -> list[bytes]:
+        """The git directories in which something was touched."""
+        return sorted(filter(self._covers, self._busy))
+
+    def staged(self) -> Iterator[tuple[bytes, bytes, Iterable[bytes]]]:
+        """For each changed index: its root, its private directory and the paths that differ."""
+        for root in self._roots:
+            for delta in root.deltas:
+                for private, checkout in delta.checkouts.items():
+                    yield root.path, private, checkout.staged
+
+    def plain_files(self) -> Iterator[tuple[bytes, bytes]]:
+        """Each file in a git directory that would be published as mere data, after its root."""
+        for root in self._roots:
+            for delta in root.deltas:
+                yield from ((root.path, change.path) for change, hold in delta.files if not hold)
+
+    def prepare(self, staging: "Staging") -> None:
+        """Stage objects, before locking. Raises ConflictError in an unfinished merge or rebase."""
+        if self._publisher:
+            self._publisher.prepare(staging)
+
+    def plan(
+        self,
+        tree: "Tree",
+        staging: "Staging",
+        *,
+        session: str,
+        allow_hooks: bool = False,
+        skip: Collection[bytes] = (),
+    ) -> GitPlan:
+        """Under the publish lock. Repositories below the directories in `skip` stay pending."""
+        self._skipped = set(skip)
+        if self._publisher is None:
+            return GitPlan()
+        return self._publisher.plan(tree, staging, session, allow_hooks, skip)
+
+    def edits(self, *, running: bool = False) -> list[Edit]:
+        """What the view needs once the last plan has been published.
+
+        The view refuses them if git has written since the changes were listed. Without them it
+        all stays pending, and the next plan finds what has landed.
+        """
+        if running and self._is_locked():
+            return []
+        frozen = list(filter(self._covers, self._view.frozen()))
+        done = {path for path in self._removed if enclosing(path, self._skipped) is None}
+        edits: list[Edit] = [Thaw(p) for p in frozen if p not in self._busy - done]
+        if self._publisher:
+            edits += self._publisher.after_commit(frozen, running=running)
+        return self._guarded(edits)
+
+    def sync(self, tree: "Tree", *, session: str, running: bool = False) -> GitPlan:
+        """Move the view's git directories to the project's state. Under the publish lock."""
+        frozen = self._view.frozen()
+        if frozen and running and self._is_locked():
+            return _NOT_SYNCED
+        edits: list[Edit] = [Thaw(path) for path in frozen if path not in self._busy]
+        plan, publisher = GitPlan(), self._publisher
+        try:
+            if publisher:
+                plan, merged = publisher.sync(tree, session, frozen)
+                edits += merged
+            point("git.sync_merged")
+            if edits:
+                self._view.update(self._guarded(edits))
+            if publisher and (late := publisher.after_sync()):
+                try:
+                    self._view.update(late)
+                except Stale:  # a command has written one of the paths since: its value stands
+                    self._view.update([edit for edit in late if isinstance(edit, Settle)])
+        except Stale:
+            return _NOT_SYNCED
+        return plan
+
+    def _read(self) -> "Publisher":
+        from deltabox.git.pointers import Places
+        from deltabox.git.publisher import Publisher
+        from deltabox.git.roots import Roots
+
+        places = Places(os.fsencode(self._project.root), self._view_roots, self._inside)
+        roots = Roots(self._view, places, self._changes, self._new_path)
+        self._removed = roots.removed
+        self._busy = {root.path for root in roots.roots}
+        self._busy.update(roots.removed, (held.path for held in roots.held_back))
+        self._roots = roots.roots = [root for root in roots.roots if self._covers(root.path)]
+        roots.held_back = [held for held in roots.held_back if self._covers(held.path)]
+        self._publisher = Publisher(self._view, roots, self._new_path)
+        if roots.files:
+            self.files = sorted(self.files + roots.files, key=lambda change: change.path)
+        return self._publisher
+
+    def _covers(self, git_directory: bytes) -> bool:
+        return enclosing(parent(git_directory), self._scope) is not None
+
+    def _is_locked(self) -> bool:
+        return any(change.now and change.path.endswith(b".lock") for change in self._changes)
+
+    def _guarded(self, edits: list[Edit]) -> list[Edit]:
+        """The edits, with each thaw held to the changes that were listed."""
+        listed = [(change.path, change.token) for change in self._changes]
+        return [Thaw(e.path, tokens(e.path, listed)) if isinstance(e, Thaw) else e for e in edits]
+
+    def _new_path(self) -> bytes:
+        if self._scratch is None:
+            area = os.fsencode(self._project.file("git"))
+            os.makedirs(area, 0o700, exist_ok=True)
+            for entry in os.scandir(area):
+                with suppress(FileNotFoundError):
+                    if time.time() - entry.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                        _remove(entry.path)
+            self._scratch = b"%s/%s" % (area, os.urandom(8).hex().encode())
+            os.mkdir(self._scratch, 0o700)
+        self._names += 1
+        return b"%s/%d" % (self._scratch, self._names)
+
+
+def _remove(directory: bytes) -> None:
+    import shutil
+
+    shutil.rmtree(directory, ignore_errors=True)

@@ -1,0 +1,151 @@
+"""The files by which a work tree and its git directory name each other."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+
+from deltabox.git.config import Config
+from deltabox.git.directories import git_dirs, gitfile_target, is_git_path, outside_roots
+from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.store.paths import child, parent
+from deltabox.store.tree import Tree
+from deltabox_fs.paths import within
+from deltabox_fs.version import Kind, Stale, Version
+from deltabox_fs.view import Edit, Put, View
+
+
+class Places:
+    """Converts between a view's paths and the absolute ones that git writes into files.
+
+    `view_roots` says where commands see each root, if that is not at the root's own path.
+    """
+
+    def __init__(
+        self, project: bytes, view_roots: Mapping[bytes, bytes], inside: Collection[bytes] = ()
+    ) -> None:
+        self.project = project
+        self.inside = inside  # the roots in the project that are not named `.git`
+        self._aliases = [(seen, self.absolute(root)) for root, seen in view_roots.items()]
+        dirs = git_dirs(project)
+        self.own = dirs and self.in_view(dirs.private)  # has the project's HEAD and index
+        self.outside = outside_roots(project)
+
+    def absolute(self, path: bytes) -> bytes:
+        return os.path.join(self.project, path) if path else self.project
+
+    def in_view(self, absolute: bytes) -> bytes:
+        inside = within(absolute, self.project)
+        return absolute[len(self.project) + 1 :] if inside else absolute
+
+    def as_seen(self, path: bytes) -> bytes:
+        """The absolute path at which commands find a path of the view."""
+        return _moved(self.absolute(path), [(real, seen) for seen, real in self._aliases])
+
+    def on_host(self, written: bytes) -> bytes:
+        """What a path that a command wrote should say outside the session."""
+        return _moved(written, self._aliases)
+
+    def follow(self, directory: bytes, written: bytes) -> bytes | None:
+        """The view's path for one written in a file in `directory`.
+
+        None if a `..` follows a name: a symlink could then take it anywhere.
+        """
+        if not written or b"\0" in written or os.path.normpath(written) != written.rstrip(b"/"):
+            return None
+        joined = os.path.join(self.absolute(directory), self.on_host(written))
+        return self.in_view(os.path.normpath(joined))
+
+    def out_of_reach(self, absolute: bytes) -> bool:
+        """Whether no commit can put anything at this path."""
+        real = os.path.realpath(self.on_host(absolute))
+        through_links = within(os.path.normpath(absolute), self.project) or b"/.." in absolute
+        return not through_links and not within(real, self.project) and real[:6] != b"/proc/"
+
+
+def _moved(path: bytes, moves: list[tuple[bytes, bytes]]) -> bytes:
+    return next((new + path[len(old) :] for old, new in moves if within(path, old)), path)
+
+
+def has_pointers(project: bytes) -> bool:
+    """False, after two looks, of a project for which `redirect` has nothing to do."""
+    return os.path.isfile(project + b"/.git") or os.path.isdir(project + b"/.git/worktrees")
+
+
+def redirect(
+    view: View, project: bytes, view_roots: Mapping[bytes, bytes], directory: bytes | str
+) -> list[Edit]:
+    """Edits that lead git to the view's copies, where a view is not at the project's own path.
+
+    They are never listed or published, and an abort or a commit may drop them, so ask again before
+    each command. Their content is written in `directory`.
+    """
+    if not has_pointers(project):
+        return []
+
+    wanted = rewritten_pointers(view, Places(project, view_roots))
+    return [
+        Put(path, written_version(os.fsencode(directory) + b"/redirect%d" % number, content))
+        for number, (path, content) in enumerate(wanted)
+    ]
+
+
+def written_version(where: bytes, content: bytes, mode: int = 0o644) -> Version:
+    with open(where, "wb") as file:
+        file.write(content)
+    return Version(Kind.FILE, mode, len(content), os.stat(where).st_mtime_ns, source=where)
+
+
+def rewritten_pointers(view: View, places: Places) -> list[tuple[bytes, bytes]]:
+    """The content that each pointer needs, for those that do not have it yet."""
+    session = Side(view.look, view.names)
+    found: list[tuple[bytes, bytes]] = []
+
+    def mend(path: bytes, start: bytes, written: bytes, fill: Callable[[bytes], bytes]) -> None:
+        """`written`, relative to the directory `start`, is the path in the file `path`."""
+        meant = places.follow(start, written)
+        reached = os.path.normpath(os.path.join(places.as_seen(start), written))
+        if meant is not None and reached != places.as_seen(meant):
+            found.append((path, fill(places.as_seen(meant))))
+
+    def mend_pair(top: bytes, private: bytes) -> None:
+        gitfile, back, settings = child(top, b".git"), private + b"/gitdir", private + b"/config"
+        written = gitfile_target(session.read(gitfile) or b"")
+        if written is None:
+            return
+        mend(gitfile, top, written, lambda seen: b"gitdir: %s\n" % seen)
+        mend(back, private, (session.read(back) or b"").rstrip(b"\n"), lambda seen: seen + b"\n")
+        config, key = Config(session.read(settings)), b"core.worktree"
+        mend(settings, private, config.last(key), lambda seen: config.with_values({key: (seen,)}))
+
+    tree = Tree(os.fsdecode(places.project))
+    with suppress(Unsupported, Stale):  # git will say what is wrong with the file
+        try:
+            pairs = list(_work_trees(Side.of_project(tree), places))
+        finally:
+            tree.close()
+        for top, private in pairs:
+            mend_pair(top, private)
+    return found
+
+
+def _work_trees(project: Side, places: Places) -> Iterator[tuple[bytes, bytes]]:
+    """The top of each work tree in the project, and its private git directory."""
+    dirs = git_dirs(places.project)
+    if dirs is None or places.own is None:
+        return
+    yield b"", places.own
+    linked = places.in_view(dirs.common) + b"/worktrees"
+    todo = [places.own + b"/modules", *(child(linked, name) for name in project.names(linked))]
+    while todo:
+        directory = todo.pop()
+        if project.look(directory + b"/HEAD") is None:
+            todo += (child(directory, name) for name in project.names(directory))
+            continue
+        if back := project.read(directory + b"/gitdir"):
+            written = parent(back.rstrip(b"\n"))
+        else:
+            written = Config(project.read(directory + b"/config")).last(b"core.worktree")
+        top = places.follow(directory, written)
+        if top and not is_git_path(top):
+            yield top, directory
+            todo.append(directory + b"/modules")

@@ -1,0 +1,264 @@
+"""A session's helper: the process that holds its sandbox and serves its view.
+
+It owns no truth. It starts when a command needs it, leaves when idle, and may be killed at any
+time. Its standard input is its first connection, on which it also reports a failure to start.
+"""
+
+import fcntl
+import gc
+import json
+import os
+import resource
+import signal
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+
+import trio
+
+from deltabox.client import run_directory, sockets, wire
+from deltabox.client.control import is_paused
+from deltabox.client.run_directory import CHECK_SECONDS, idle_seconds
+from deltabox.errors import DeltaboxError, UnavailableError
+from deltabox.failures import EXPLAINABLE, explained
+from deltabox.faults import is_armed, point
+from deltabox.helper.commands import Observer, Peer, Roster
+from deltabox.helper.enclosure import Enclosure
+from deltabox.helper.grants import Request
+from deltabox.helper.recorder import CommandRecorder
+from deltabox.policy.model import session_policy
+from deltabox.policy.profiles import agent_named
+from deltabox.state.layout import ProjectPaths, SessionPaths
+from deltabox.state.record import load_record
+
+_LONGEST_HOLD_SECONDS = 60
+
+
+class Helper:
+    """All that it opens is closed with `resources`, so that its process can serve again."""
+
+    def __init__(self, session: SessionPaths, resources: ExitStack) -> None:
+        self._session = session
+        self._path = run_directory.socket_path(session)
+        self._listener = resources.enter_context(sockets.listen(self._path))
+        self._listener.setblocking(False)
+        self._identities = _identity(self._path), _identity(session.project.root)
+        self._premises = _premises(session)
+        self._awaiting_stop: list[Peer] = []
+        self._enclosure = Enclosure(session, load_record(session), session_policy(session))
+        resources.callback(self._enclosure.sandbox.close)
+        resources.callback(self._confirm_stop)
+        self._observers: list[Observer] = [CommandRecorder(self._enclosure)]
+        for observer in self._observers:
+            resources.callback(observer.close)
+        self._last_use = time.monotonic()
+        self._leaving = trio.Event()
+        self._unwanted = False
+        self._holds = 0
+
+    def run(self, first: socket.socket) -> bool:
+        """Returns whether it was asked to stop, as when its session ends."""
+        trio.run(self._serve, first)
+        return bool(self._awaiting_stop) and not self._unwanted
+
+    def _confirm_stop(self) -> None:
+        # Namespaces take the kernel milliseconds to undo, and nobody outside can see them.
+        if not self._enclosure.sandbox.namespaced:
+            self._enclosure.sandbox.close()
+        for peer in self._awaiting_stop:
+            peer.tell("stopped")
+            peer.socket.close()
+
+    async def _serve(self, first: socket.socket) -> None:
+        async with trio.open_nursery() as nursery:
+            await self._enclosure.open(nursery, self._leave)
+            self._roster = Roster(self._enclosure, self._observers)
+            point("helper.ready")
+            nursery.start_soon(self._converse, first)
+            nursery.start_soon(self._accept, nursery)
+            nursery.start_soon(self._leave_when_unwanted)
+            await self._leaving.wait()
+            await self._roster.close()
+            nursery.cancel_scope.cancel()
+
+    def _leave(self) -> None:
+        if not self._leaving.is_set() and _identity(self._path) == self._identities[0]:
+            with suppress(OSError):
+                os.unlink(self._path)
+        self._leaving.set()
+
+    async def _leave_when_unwanted(self) -> None:
+        with trio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP) as signals:
+            while True:
+                with trio.move_on_after(min(CHECK_SECONDS, idle_seconds())):
+                    await anext(signals)
+                    break
+                idle = time.monotonic() - self._last_use >= idle_seconds()
+                if _identity(self._path) != self._identities[0] or (
+                    idle and not self._roster.running
+                ):
+                    break
+            self._unwanted = True
+            self._leave()
+
+    async def _accept(self, nursery: trio.Nursery) -> None:
+        """Hands the listener on and keeps the caller, whom that spares a turn of the loop."""
+        while True:
+            await trio.lowlevel.wait_readable(self._listener)
+            try:
+                connection = self._listener.accept()[0]
+            except OSError:  # out of descriptors, or the caller gave up
+                await trio.sleep(0.01)
+                continue
+            if sockets.is_trusted(connection):
+                break
+            connection.close()
+        nursery.start_soon(self._accept, nursery)
+        await self._converse(connection)
+
+    async def _converse(self, connection: socket.socket) -> None:
+        peer = Peer(connection)
+        try:
+            await self._answer(peer, await peer.receive())
+        except ConnectionError:
+            pass
+        except Exception as failure:  # one request's trouble must not end the others' commands
+            peer.tell(*_refusal(failure))
+        finally:
+            if peer not in self._awaiting_stop:
+                connection.close()
+
+    async def _answer(self, peer: Peer, message: wire.Message) -> None:
+        await self._roster.catch_up()
+        if message.kind == "begin":
+            await self._begin(peer, message.fields)
+        elif message.kind == "running":
+            await peer.send(wire.pack("running", json.dumps(self._roster.running)))
+        elif message.kind in ("pause", "resume"):
+            await self._roster.order(message.kind)
+            peer.tell("done")
+        elif message.kind == "hold":
+            await self._hold(peer)
+        elif message.kind == "cancel":
+            peer.tell("done" if await self._roster.cancel(message.fields[0].decode()) else "absent")
+        elif message.kind != "stop":
+            raise wire.GarbledError
+        elif message.fields == [b"idle"] and self._roster.running:
+            peer.tell("busy")
+        else:
+            self._awaiting_stop.append(peer)
+            self._leave()
+
+    async def _hold(self, peer: Peer) -> None:
+        """Pause the commands until the peer speaks again, leaves or takes too long."""
+        self._holds += 1
+        try:
+            await self._roster.order("pause")
+            peer.tell("done")
+            with trio.move_on_after(_LONGEST_HOLD_SECONDS):
+                await peer.receive()
+        finally:
+            self._holds -= 1
+            if not self._holds and not is_paused(self._session):
+                await self._roster.order("resume")
+
+    async def _begin(self, peer: Peer, fields: list[bytes]) -> None:
+        """Hanging up sends the launcher to Python, and Python to a new helper."""
+        session = self._session
+        if fields[:1] != [wire.PROTOCOL] or _identity(session.project.root) != self._identities[1]:
+            if self._roster.running:
+                raise UnavailableError(
+                    "deltabox or the project's directory was replaced while commands were running",
+                    f"End the commands of session '{session.name}', then try again.",
+                )
+            self._leave()
+        if self._leaving.is_set():
+            return
+        request = Request(*fields)
+        if request.mode == b"shortcut" and self._takes_python(request):
+            return
+        try:
+            await self._roster.attend(peer, request)
+        finally:
+            self._last_use = time.monotonic()
+
+    def _takes_python(self, request: Request) -> bool:
+        """Whether the command line would have done more for this command than the launcher has."""
+        from deltabox.changes.baseline import was_interrupted
+        from deltabox.store.recovery import needs_recovery
+
+        session = self._session
+        return (
+            os.fsdecode(request.project) != session.project.root
+            or agent_named([request.program]) is not None
+            or _premises(session) != self._premises
+            or needs_recovery(session.project)
+            or was_interrupted(session)
+        )
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _premises(session: SessionPaths) -> list[bytes]:
+    """The files that the command line checks before it runs a command."""
+    contents = []
+    for path in (session.project.state + "/format", session.directory + "/session.json"):
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            contents.append(file.readall())
+    return contents
+
+
+def _refusal(failure: BaseException) -> tuple[str, ...]:
+    while isinstance(failure, BaseExceptionGroup):
+        failure = failure.exceptions[0]
+    if isinstance(failure, EXPLAINABLE):
+        error = explained(failure)
+    else:
+        traceback.print_exception(failure)
+        error = DeltaboxError(
+            f"the session's helper failed: {failure!r}",
+            "This is a bug in deltabox. No work is lost; run/helper.log in the session has more.",
+        )
+    return "refused", type(error).__name__, error.message, error.hint or ""
+
+
+def serve(arguments: Sequence[str]) -> bool:
+    """Returns whether this process is fit to be another session's helper."""
+    state, root, name = arguments
+    session = ProjectPaths.of(root, state).session(name)
+    first = socket.socket(fileno=os.dup(0))
+    os.dup2(1, 0)  # /dev/null
+    os.umask(0o077)
+    with suppress(ValueError, OSError):  # macOS refuses its own hard limit
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    try:
+        with ExitStack() as resources:
+            lock = os.open(run_directory.lock_path(session), os.O_RDWR | os.O_CREAT, 0o600)
+            resources.callback(os.close, lock)
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+            return Helper(session, resources).run(first) and not is_armed()
+    except BaseException as failure:
+        refusal = _refusal(failure)
+        if first.fileno() < 0:  # it had started, so only the log is left to tell
+            print(refusal[2], file=sys.stderr)
+        else:
+            Peer(first).tell(*refusal)
+        return False
+    finally:
+        sys.stderr.flush()
+
+
+if __name__ == "__main__":
+    gc.freeze()
+    serve(sys.argv[1:])
+    os._exit(0)

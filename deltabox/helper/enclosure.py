@@ -1,0 +1,124 @@
+"""The place where a session's commands run: its view, inside its sandbox."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from typing import Protocol
+
+import trio
+
+from deltabox.client import run_directory
+from deltabox.errors import UnavailableError
+from deltabox.git.directories import borrowed_stores
+from deltabox.git.pointers import has_pointers, redirect
+from deltabox.policy.confine import confinement
+from deltabox.policy.home import home_directory
+from deltabox.policy.model import Policy
+from deltabox.session import fuse_library
+from deltabox.session.views import open_view, view_config
+from deltabox.state.layout import SessionPaths
+from deltabox.state.locks import operation_lock
+from deltabox.state.record import SessionRecord
+from deltabox_isolation.confinement import FuseMount
+from deltabox_isolation.sandbox import open_sandbox
+
+
+class _ViewServer(Protocol):
+    """The part of the FUSE server, which exists on Linux only, that outlasts its start."""
+
+    async def refresh(self) -> None: ...
+
+    def touched(self) -> list[bytes]: ...
+
+
+class Enclosure:
+    def __init__(self, session: SessionPaths, record: SessionRecord, policy: Policy) -> None:
+        if record.view == "fuse" and (obstacle := fuse_library.import_server()):
+            raise UnavailableError(
+                f"session '{session.name}' has the fuse view, and {obstacle}",
+                f"No work is lost: diff, commit and abort work without it. {fuse_library.REMEDY}",
+            )
+        self.session, self.record, self.policy = session, record, policy
+        self.home = home_directory(session.project, policy)
+        self._config = view_config(session, record, policy)
+        self._server: _ViewServer | None = None
+        root, tmp = session.project.root, session.file("tmp")
+        for directory in (tmp, self.home):
+            os.makedirs(directory, 0o700, exist_ok=True)
+        fuse = FuseMount(run_directory.mountpoint(session)) if record.view == "fuse" else None
+        self.trees = self._find_trees(fuse)
+        borrowed = [os.fsdecode(store) for store in borrowed_stores(os.fsencode(root))]
+        self.sandbox = open_sandbox(
+            confinement(policy, session, trees=self.trees, tmp=tmp, fuse=fuse, also_read=borrowed)
+        )
+        namespaced = self.sandbox.namespaced
+        self.tmp = self.sandbox.locate("/tmp")
+        # Each root that commands do not find at its own path, and where they do.
+        self.moved = {own: at for own, at in self.trees.items() if own != at and not namespaced}
+        gaps = [f"{gap.id}: {gap.message}" for gap in self.sandbox.gaps]
+        self._roots = {"" if own == root else own: at for own, at in self.moved.items()}
+        try:
+            run_directory.save_facts(session, run_directory.Facts(gaps, self._roots))
+        except BaseException:
+            self.sandbox.close()
+            raise
+
+    def _find_trees(self, fuse: FuseMount | None) -> dict[str, str]:
+        root = self.session.project.root
+        if fuse is not None:
+            roots = (root, *self.record.outside_roots)
+            return {own: f"{fuse.mountpoint}/{number}" for number, own in enumerate(roots)}
+        if self.record.view == "clone":
+            from deltabox_fs.clone import trees
+        else:
+            from deltabox_fs.direct import trees
+        return {
+            os.fsdecode(own) or root: os.fsdecode(at) for own, at in trees(self._config).items()
+        }
+
+    def _lead_git_to_view(self) -> None:
+        """A linked worktree's `.git` names the real repository, and a commit or abort resets it."""
+        from tempfile import TemporaryDirectory
+
+        roots = {os.fsencode(own): os.fsencode(at) for own, at in self._roots.items()}
+        with (
+            closing(open_view(self.session, self.record, self.policy)) as view,
+            TemporaryDirectory(dir=self.session.file("run")) as scratch,
+        ):
+            if redirect(view, self._config.project, roots, scratch):
+                with operation_lock(self.session):
+                    view.update(redirect(view, self._config.project, roots, scratch))
+
+    async def open(self, nursery: trio.Nursery, on_unmount: Callable[[], None]) -> None:
+        """Serve the view and the network in the nursery, and finish the sandbox."""
+        if sys.platform == "linux" and self.sandbox.fuse_fd is not None:
+            from deltabox_fs.fuse.server import Server
+
+            self._server = server = Server(self._config)
+
+            async def serve(fuse_fd: int, task_status: trio.TaskStatus[None]) -> None:
+                await server.serve(fuse_fd, task_status=task_status)
+                on_unmount()
+
+            await nursery.start(serve, self.sandbox.fuse_fd)
+        await self.sandbox.build()
+        nursery.start_soon(self.sandbox.serve)
+
+    async def refresh(self) -> None:
+        """Bring the view up to date for a command."""
+        if self._server is not None:
+            await self._server.refresh()
+        if self.moved and has_pointers(self._config.project):
+            # In a thread, because the view asks this very process.
+            await trio.to_thread.run_sync(self._lead_git_to_view, abandon_on_cancel=True)
+
+    def touched(self) -> list[bytes] | None:
+        """The paths changed since the last call, or None if only a walk of `trees` can tell."""
+        return None if self._server is None else self._server.touched()
+
+    def locate(self, directory: str) -> str:
+        """Where commands find a directory of the project. Any other becomes the project's top."""
+        root = self.session.project.root
+        below = directory[len(root) :] if f"{directory}/".startswith(f"{root}/") else ""
+        return self.moved.get(root, root) + below

@@ -1,0 +1,272 @@
+"""The recorder of commands in the history. The helper sees them all, however they started.
+
+The walk runs after the command, by when more may have happened, so each change goes to the
+command that was running at its ctime.
+"""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from queue import SimpleQueue
+from typing import TYPE_CHECKING
+
+from deltabox.git.directories import git_root
+from deltabox.history import liveness, spool
+from deltabox.history.event import ENDED, MAX_TEXT, STARTED, bounded
+from deltabox.history.output import TAIL_BYTES, Redactor, output_record
+from deltabox.history.writer import AWAITS_OUTPUT, AWAITS_PATHS, WALKED
+
+if TYPE_CHECKING:
+    from deltabox.client.control import RunningCommand
+    from deltabox.helper.commands import Ended
+    from deltabox.helper.enclosure import Enclosure
+    from deltabox.helper.grants import Request
+
+# Linux stamps files from CLOCK_REALTIME_COARSE, which lags the true time by up to a tick.
+_FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
+
+
+def file_time() -> int:
+    """No file that is changed from now on gets an earlier ctime."""
+    return time.clock_gettime_ns(_FILE_CLOCK)
+
+
+class Walker:
+    """For one thread at a time. `trees` maps each root, `b""` for the project, to its directory."""
+
+    def __init__(self, trees: Mapping[bytes, bytes], memory: bytes) -> None:
+        from deltabox_fs.watch import watcher
+
+        self._trees = trees
+        self._watcher = watcher(trees, memory)
+        self._changed: dict[bytes, int] = {}
+
+    def look(self, forget_before: int) -> None:
+        self._changed |= {path: self._ctime(path) for path in self._watcher.touched()}
+        self._changed = {path: at for path, at in self._changed.items() if at >= forget_before}
+
+    def between(self, start: int, end: int) -> list[bytes]:
+        return [path for path, at in self._changed.items() if start <= at <= end]
+
+    def forget(self, paths: list[bytes]) -> None:
+        for path in paths:
+            self._changed.pop(path, None)
+
+    def close(self) -> None:
+        self._watcher.close()
+
+    def _ctime(self, path: bytes) -> int:
+        """A removal shows in the directory above."""
+        root = max(
+            (r for r in self._trees if r and (path + b"/").startswith(r + b"/")), default=b""
+        )
+        host = os.path.join(self._trees[root], path[len(root) :].lstrip(b"/"))
+        while host != b"/":
+            try:
+                return os.lstat(host).st_ctime_ns
+            except OSError:
+                host = os.path.dirname(host)
+        return 0
+
+
+_ACTOR_VARIABLE = b"\0DELTABOX_ACTOR="
+_OUTPUT_GOES_TO = {b"background": "history", b"detached": "log"}
+_STATUSES = {
+    "TIMED_OUT": "timed_out",
+    "CANCELLED": "cancelled",
+    "SESSION_STOPPED": "stopped",
+    "HELPER_LOST": "cut_off",
+}
+_PARTING_SECONDS = 2.0
+
+
+class _Running:
+    """A command waits while this is made, so what can be worked out later is."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.since = file_time()
+        self.touched: set[bytes] = set()
+        self.on_record = False
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        pairs = (
+            each.partition("=") for each in os.fsdecode(self.request.explicit).split("\0")[:-1]
+        )
+        return {name: value for name, _, value in pairs}
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self.env)
+
+    @cached_property
+    def actor(self) -> str:
+        """The launcher names none, so this does for it what the command line would."""
+        given = (b"\0" + self.request.environ).partition(_ACTOR_VARIABLE)[2].partition(b"\0")[0]
+        return bounded(os.fsdecode(self.request.actor or given or b"cli"))
+
+
+@contextmanager
+def _harmless() -> Iterator[None]:
+    """No trouble of the history's may end a command. The helper's log hears of it."""
+    try:
+        yield
+    except Exception:
+        with suppress(OSError):
+            traceback.print_exc()
+
+
+class CommandRecorder:
+    """An `Observer`. What takes time, a walk or a fold, is left to a thread."""
+
+    def __init__(self, enclosure: Enclosure) -> None:
+        self._enclosure = enclosure
+        self._session = session = enclosure.session
+        self._running: dict[str, _Running] = {}
+        self._chores: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._token = 0
+        self._presence = ExitStack()
+        self._walker: Walker | None = None
+        self._unwalked: dict[str, int] = {}  # when each began
+        self._looked = 0
+        with _harmless():
+            self._token = self._presence.enter_context(liveness.announced(session.project))
+            if enclosure.record.view != "fuse":
+                root = session.project.root
+                trees = {
+                    b"" if own == root else os.fsencode(own): os.fsencode(at)
+                    for own, at in enclosure.trees.items()
+                }
+                self._walker = Walker(trees, os.fsencode(session.file("run", "watch")))
+
+    def started(self, command: RunningCommand, request: Request) -> None:
+        with _harmless():
+            if self._running:
+                self._share_out_touched()
+            self._running[command.id] = running = _Running(request)
+            if self._walker:
+                self._unwalked[command.id] = running.since
+            if request.mode == b"background":  # its caller records output, which must come second
+                self.granted(command)
+
+    def granted(self, command: RunningCommand) -> None:
+        with _harmless():
+            running = self._running[command.id]
+            if running.on_record:
+                return
+            running.on_record, request = True, running.request
+            output = _OUTPUT_GOES_TO.get(request.mode, "caller")
+            argv = [running.redactor.text(word)[:MAX_TEXT] for word in command.argv[:MAX_TEXT]]
+            cwd = os.fsdecode(request.directory)[len(self._session.project.root) + 1 :]
+            names = [bounded(name) for name in running.env]
+            self._write(
+                command,
+                running,
+                kind=STARTED,
+                time=command.started,
+                status="running",
+                summary=bounded(shlex.join(argv)),
+                details={"cwd": bounded(cwd or "."), "env": names, "output": output},
+                helper=self._token,
+                awaits=AWAITS_OUTPUT * (output == "history") | AWAITS_PATHS * bool(self._walker),
+            )
+
+    def ended(self, command: RunningCommand, ended: Ended) -> None:
+        self.granted(command)  # in case the grant could not be sent
+        with _harmless():
+            self._share_out_touched()
+            running = self._running.pop(command.id)
+            if command.detached:
+                self._record_log(command, running)
+            status = "cut_off" if ended.ending is None else _STATUSES.get(ended.ending.name)
+            self._write(
+                command,
+                running,
+                running.touched,
+                kind=ENDED,
+                time=ended.time,
+                status=status or ("failed" if ended.status else "ok"),
+                duration=ended.time - command.started,
+                details={"exit_status": ended.status},
+            )
+            if self._walker:
+                until = time.time_ns()
+                self._later(lambda: self._walk(command, running, until))
+
+    def close(self) -> None:
+        if self._walker:
+            self._later(self._walker.close)
+        if self._thread is not None:
+            self._chores.put(None)
+            self._thread.join(_PARTING_SECONDS)
+        self._presence.close()
+
+    def _share_out_touched(self) -> None:
+        """A change cannot be traced to one of several commands, so each of them gets it."""
+        if touched := self._enclosure.touched():
+            for running in self._running.values():
+                running.touched.update(touched)
+
+    def _walk(self, command: RunningCommand, running: _Running, until: int) -> None:
+        assert self._walker is not None
+        if self._looked < until:  # else one walk serves a burst of commands
+            self._looked = time.time_ns()
+            self._walker.look(forget_before=min(self._unwalked.copy().values()))
+        paths = self._walker.between(running.since, until)
+        del self._unwalked[command.id]
+        self._walker.forget(paths)
+        self._write(command, running, paths, kind=WALKED)
+
+    def _record_log(self, command: RunningCommand, running: _Running) -> None:
+        log, margin = (
+            self._session.file("run", f"detached-{command.id}.log"),
+            running.redactor.longest,
+        )
+        with suppress(OSError), open(log, "rb") as file:
+            start = max(os.fstat(file.fileno()).st_size - TAIL_BYTES - margin, 0)
+            file.seek(start)
+            data = running.redactor.whole(file.read(TAIL_BYTES + margin))
+            if start:  # it may begin in the middle of a value
+                data, start = data[margin:], start + margin
+            if text := data.decode(errors="replace"):
+                whose = self._session.name, running.actor, command.id
+                spool.append(self._session.project, output_record(*whose, "log", text, start))
+
+    def _write(
+        self,
+        command: RunningCommand,
+        running: _Running,
+        paths: Iterable[bytes] = (),
+        **record: object,
+    ) -> None:
+        record.update(session=self._session.name, actor=running.actor, command=command.id)
+        outermost = {git_root(path) or path for path in paths}
+        names = [running.redactor.text(os.fsdecode(path)) for path in sorted(outermost) if path]
+        if spool.append(self._session.project, record, names):
+            self._later(self._fold)
+
+    def _fold(self) -> None:
+        from deltabox.history.ingest import fold_if_free
+
+        fold_if_free(self._session.project)
+
+    def _later(self, chore: Callable[[], None]) -> None:
+        self._chores.put(chore)
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._do_chores, daemon=True)
+            self._thread.start()
+
+    def _do_chores(self) -> None:
+        while chore := self._chores.get():
+            with _harmless():
+                chore()

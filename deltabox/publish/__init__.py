@@ -1,1 +1,0 @@
-"""Moving changes between a session and its project."""

@@ -1,1 +1,0 @@
-"""Running commands: the per-session helper, the warm servers and the C launcher's other half."""

@@ -1,0 +1,1 @@
+"""The doctor: which facilities this host has, and the self-test."""

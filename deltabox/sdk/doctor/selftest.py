@@ -1,0 +1,133 @@
+"""The whole job, done for real in a scratch project with a state directory of its own."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from deltabox.client.control import stop_all
+from deltabox.errors import ConflictError, DeltaboxError
+from deltabox.sdk.project import Project
+from deltabox.sdk.session import Session
+from deltabox.state.record import ViewKind
+from deltabox_fs.clone import discard
+
+_COMMAND_SECONDS = 60
+
+
+class Step(NamedTuple):
+    id: str
+    ok: bool
+    detail: str  # what was shown, or what went wrong
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict()
+
+
+def self_test(view: ViewKind | None) -> list[Step]:
+    """Stops at the first step that fails, as each builds on those before it."""
+    scratch = Path(tempfile.mkdtemp(prefix="deltabox-self-test-")).resolve()
+    steps = []
+    try:
+        trial = _Trial(scratch, view)
+        for name, step in trial.steps().items():
+            try:
+                steps.append(Step(name, True, step()))
+            except DeltaboxError as error:
+                steps.append(Step(name, False, " ".join(str(error).split("\n"))))
+                break
+    finally:
+        stop_all(str(scratch / "state"))
+        discard(os.fsencode(scratch))
+    return steps
+
+
+def _expect(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise DeltaboxError(otherwise)
+
+
+class _Trial:
+    _session: Session
+
+    def __init__(self, scratch: Path, view: ViewKind | None) -> None:
+        self._view = view
+        self._root, self._state = scratch / "project", scratch / "state"
+        self._kept, self._outside = self._root / "kept.txt", scratch / "outside.txt"
+        self._root.mkdir()
+        self._kept.write_text("one\n")
+        self._outside.write_text("outside\n")
+        (self._root / "gone.txt").write_text("to be removed\n")
+        (self._root / ".env").write_text("MADE_UP=secret\n")
+
+    def steps(self) -> dict[str, Callable[[], str]]:
+        private = {} if self._view == "direct" else {"conflict": self._conflict}
+        return {
+            "run": self._run,
+            "diff": self._diff,
+            "commit": self._commit,
+            "abort": self._abort,
+            "confinement": self._confinement,
+            **private,
+            "stop": self._stop,
+        }
+
+    def _run(self) -> str:
+        self._session = Project(self._root, state_dir=self._state).create(view=self._view)
+        seen = self._sh("echo two >> kept.txt; rm gone.txt; echo new > new.txt; cat kept.txt")
+        _expect(seen == "one\ntwo\n", f"the command read back {seen!r}")
+        view = self._session.status().view
+        _expect(view == "direct" or self._kept.read_text() == "one\n", "the project was changed")
+        return f"a command changed three files in the {view} view"
+
+    def _diff(self) -> str:
+        found = {change.path: change.kind for change in self._session.diff().changes}
+        wanted = {"kept.txt": "modified", "gone.txt": "deleted", "new.txt": "added"}
+        _expect(found == wanted, f"it listed {found}")
+        return "it lists those three"
+
+    def _commit(self) -> str:
+        self._session.commit()
+        names = sorted(os.listdir(self._root))
+        _expect(names == [".env", "kept.txt", "new.txt"], f"the project holds {names}")
+        _expect(self._kept.read_text() == "one\ntwo\n", "the edit did not arrive")
+        return "they reach the project"
+
+    def _abort(self) -> str:
+        self._sh("echo spoilt > kept.txt")
+        self._session.abort()
+        _expect(self._kept.read_text() == "one\ntwo\n", "the project was changed")
+        _expect(self._sh("cat kept.txt") == "one\ntwo\n", "the session still has the change")
+        return "a change leaves no trace"
+
+    def _confinement(self) -> str:
+        outside, record = (shlex.quote(str(it)) for it in (self._outside, self._state / "format"))
+        self._sh(f"(echo spoilt > {outside}) || true")
+        _expect(self._outside.read_text() == "outside\n", "a command wrote outside its view")
+        _expect(not self._sh(f"cat {record} || true"), "a command read deltabox's state")
+        _expect(not self._sh("cat .env || true"), "a command read an untracked .env")
+        return "a command cannot write outside its view, or read the state or a secret"
+
+    def _conflict(self) -> str:
+        self._sh("echo session > kept.txt")
+        self._kept.write_text("person\n")
+        try:
+            self._session.commit()
+        except ConflictError:
+            _expect(self._kept.read_text() == "person\n", "a refused commit changed the project")
+            self._session.abort()
+            return "a commit over an outside edit is refused"
+        raise DeltaboxError("a commit replaced an outside edit")
+
+    def _stop(self) -> str:
+        self._session.stop()
+        _expect(not self._session.project.sessions(), "the session is still there")
+        return "the session ends"
+
+    def _sh(self, script: str) -> str:
+        result = self._session.exec(["/bin/sh", "-ec", script], timeout=_COMMAND_SECONDS)
+        why = result.failure or result.stderr.decode(errors="replace").strip()
+        _expect(result.ok, f"a command ended with status {result.status}: {why}")
+        return result.text

@@ -1,0 +1,73 @@
+"""A review scope: the changes of one task, apart from what was pending before it."""
+
+from typing import TYPE_CHECKING
+
+from deltabox.changes.workspace import Workspace
+from deltabox.errors import NotFoundError
+from deltabox.sdk.handle import Handle
+from deltabox.session import checkpoints
+from deltabox.session.checkpoints import Checkpoint
+
+if TYPE_CHECKING:
+    from deltabox.sdk.diff import Diff
+
+
+class ReviewScope:
+    """From `Session.begin`. Nothing here publishes: what is kept stays pending.
+
+    As a context manager, it keeps the task's changes, or discards them if the block raises.
+    """
+
+    def __init__(self, handle: Handle, checkpoint: Checkpoint) -> None:
+        self._handle = handle
+        self._checkpoint = checkpoint
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        """The state in which the scope began."""
+        return self._checkpoint
+
+    def diff(self) -> "Diff":
+        """What has changed since the scope began."""
+        from deltabox.sdk.status import diff_between
+
+        return diff_between(self._handle, (), self._checkpoint.id, None)
+
+    def keep(self) -> None:
+        """End the scope, and leave its changes pending."""
+        self._end(discard=False)
+
+    def discard(self) -> Checkpoint:
+        """End the scope, and undo its changes. Restoring the result brings them back."""
+        way_back = self._end(discard=True)
+        assert way_back is not None
+        return way_back
+
+    def __enter__(self) -> "ReviewScope":
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if self._checkpoint in checkpoints.listed(self._handle.paths):
+            self._end(discard=error_type is not None)
+
+    def _end(self, *, discard: bool) -> Checkpoint | None:
+        with self._handle.changing() as workspace:
+            if self._checkpoint not in checkpoints.listed(workspace.paths):
+                raise NotFoundError("this review scope has already ended", "Begin another.")
+            way_back = None
+            if discard:
+                with self._handle.recorded("restore", self._checkpoint.id) as entry:
+                    way_back = checkpoints.go_back(workspace, self._checkpoint)
+                    entry.details["way_back"] = way_back.id
+            checkpoints.drop(workspace, [self._checkpoint])
+            return way_back
+
+
+def take_checkpoint(
+    handle: Handle, workspace: Workspace, reason: checkpoints.Reason, label: str | None
+) -> Checkpoint:
+    # The label of one before a command is the command line, which may hold a value from --env.
+    with handle.recorded("checkpoint", None if reason == "command" else label) as entry:
+        taken = checkpoints.take(workspace, reason, label)
+        entry.details.update(checkpoint=taken.id, reason=reason)
+        return taken

@@ -1,0 +1,142 @@
+"""Reading a session's changes while its commands go on renaming, removing and rewriting files.
+
+A diff reads content only when it is shown, so each changed file is copied aside as it is digested.
+"""
+
+import errno
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+from weakref import finalize
+
+from deltabox.changes.changeset import Capture, retrying
+from deltabox.changes.stable_walk import at_rest
+from deltabox.changes.workspace import Workspace
+from deltabox.review.model import Diff
+from deltabox.sdk.temp_files import Incoming, pieces
+from deltabox.state.record import load_record
+from deltabox_fs.content import digested, with_xattrs
+from deltabox_fs.frozen import frozen_by
+from deltabox_fs.version import Hold, Stale, Version, check_unchanged, open_version
+from deltabox_fs.view import Change, View
+
+# The bytes that are copied while a command runs, and in case one starts before the diff is shown.
+BUSY_BYTES, IDLE_BYTES = 1 << 30, 1 << 20
+_COST_OF_A_FILE = 16 << 10
+_EXACT_LISTINGS = 6  # after that many, a file that vanishes before it is read counts as removed
+
+T = TypeVar("T")
+
+
+class SteadyDiff(Diff):
+    """A diff whose copies are removed once nothing refers to it."""
+
+    def __init__(self, diff: Diff, project: bytes, copies: Incoming) -> None:
+        super().__init__(diff.changes, diff.git, diff.digest, project, diff.committed)
+        finalize(self, copies.close)
+
+
+def steady_diff(workspace: Workspace, make: Callable[[Workspace, Capture], Diff]) -> Diff:
+    reader = _Reader(workspace, copying=True)
+    try:
+        diff = reader.run(make)
+    except BaseException:
+        if reader.copies is not None:
+            reader.copies.close()
+        raise
+    return diff if reader.copies is None else SteadyDiff(diff, workspace.root, reader.copies)
+
+
+def steadily(workspace: Workspace, read: Callable[[Workspace, Capture], T]) -> T:
+    """For a caller that needs no content afterwards."""
+    reader = _Reader(workspace, copying=False)
+    try:
+        return reader.run(read)
+    finally:
+        if reader.copies is not None:
+            reader.copies.close()
+
+
+class _Reader:
+    """Stands in for the view, to list its changes, and captures each file that they name."""
+
+    def __init__(self, workspace: Workspace, *, copying: bool) -> None:
+        self.copies: Incoming | None = None
+        self._workspace = workspace
+        self._room = (BUSY_BYTES if workspace.running() else IDLE_BYTES) if copying else 0
+        self._outside_roots = workspace.outside_roots
+        self._listings = 0
+        self._read: dict[object, Version] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._workspace.view, name)
+
+    def run(self, read: Callable[[Workspace, Capture], T]) -> T:
+        def attempt(still: Workspace) -> T:
+            self._workspace = still
+            workspace = still._replace(view=cast(View, self))
+            return retrying(lambda: read(workspace, cast(Capture, self._capture)))
+
+        return at_rest(self._workspace, attempt)
+
+    def changes(self, *, seal: bool = False) -> list[Change]:
+        """A seal costs each file's next write a copy, so it waits until a first try has failed."""
+        view, is_retry = self._workspace.view, self._listings > 0
+        self._listings += 1
+        if load_record(self._workspace.paths).view == "fuse":
+            return view.changes(seal=is_retry)
+        changes = view.changes()
+        return list(map(self._pinned, changes)) if is_retry else changes
+
+    def _pinned(self, change: Change) -> Change:
+        """git renames its files into place, so whichever is there now is whole: copy that."""
+        now = change.now
+        if now is None or now.source is None or not frozen_by(change.path, self._outside_roots):
+            return change
+        try:
+            return change._replace(now=self._copy(now._replace(hold=Hold.STABLE)))
+        except Stale:
+            return change._replace(now=None)
+        except _NoRoom:
+            return change
+
+    def _capture(self, change: Change, now: Version) -> Version | None:
+        # A rename leaves this key as it is, so each try has less to read than the one before.
+        key = now.stamp[:3] if now.stamp else (now.source, now.size, now.mtime_ns)
+        try:
+            found = self._read.get(key) or self._take(now)
+        except Stale:
+            if now.hold is Hold.LIVE or self._listings <= _EXACT_LISTINGS:
+                raise
+            return None
+        if found.source == now.source:
+            return found
+        self._read[key] = found
+        xattrs = found.xattrs if now.xattrs is None else now.xattrs
+        return found._replace(mode=now.mode, link=now.link, xattrs=xattrs)
+
+    def _take(self, now: Version) -> Version:
+        if now.size + _COST_OF_A_FILE <= self._room:
+            with suppress(_NoRoom):
+                return self._copy(now)
+        return digested(now)
+
+    def _copy(self, now: Version) -> Version:
+        now = with_xattrs(now)
+        with open_version(now) as file:
+            try:
+                self.copies = self.copies or Incoming(self._workspace.project)
+                copy = self.copies.add(pieces(file, os.fstat(file.fileno()).st_size))
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+                    raise
+                self._room = 0
+                raise _NoRoom from None
+            check_unchanged(now, file.fileno())
+        self._room -= copy.size + _COST_OF_A_FILE
+        return digested(copy._replace(mode=now.mode, mtime_ns=now.mtime_ns, xattrs=now.xattrs))
+
+
+class _NoRoom(Exception):
+    """A full disk must not keep anyone from seeing their changes."""

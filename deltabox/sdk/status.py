@@ -1,0 +1,224 @@
+"""A session's status, and the diffs between its states."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+
+from deltabox.changes.changeset import (
+    Capture,
+    ChangeSet,
+    collect,
+    empty_digest,
+    is_only_litter,
+    with_digests,
+)
+from deltabox.changes.checkpoints import changes_at
+from deltabox.changes.workspace import Workspace
+from deltabox.git.directories import inside_roots, is_git_path
+from deltabox.review import model
+from deltabox.review.committed import committed_files
+from deltabox.review.compare import Ignored, compare
+from deltabox.sdk.diff import Diff
+from deltabox.sdk.handle import Handle
+from deltabox.sdk.results import RunningCommand, State, Status
+from deltabox.sdk.stable_diff import steadily, steady_diff
+from deltabox.session import checkpoints
+from deltabox.session.access import working
+from deltabox.session.names import NoSessionError
+from deltabox.store.log import Log
+from deltabox.store.paths import enclosing
+from deltabox_fs.version import Version, is_directory
+from deltabox_fs.view import Change
+
+_DIRECT = "commands change the project itself, and abort also reverts a person's edits"
+
+
+def status(handle: Handle) -> Status:
+    from deltabox.changes import pending
+    from deltabox.client import control
+    from deltabox.policy.model import session_policy
+
+    paths = handle.paths
+    try:
+        with handle.held() as held, working(held, changing=False) as workspace:
+            policy = session_policy(paths)
+            running = control.running(paths)
+            state: State = "running" if running else "idle"
+            changed, git_changes = steadily(workspace, _outline)
+            return Status(
+                paths.name,
+                paths.project.root,
+                "paused" if control.is_paused(paths) else state,
+                view=held.record.view,
+                created=held.record.created,
+                baseline=workspace.view.baseline,
+                behind=Log(paths.project).head - workspace.view.baseline,
+                pending=bool(changed) or pending.is_pending(workspace),
+                changed=changed,
+                git_changes=git_changes,
+                unresolved=tuple(pending.unresolved(workspace)),
+                running=tuple(
+                    RunningCommand(each.id, tuple(each.argv), each.started, each.detached)
+                    for each in running
+                ),
+                checkpoints=len(checkpoints.listed(paths)),
+                network=policy.network,
+                ttl=held.record.ttl,
+                forked_from=held.record.forked_from,
+                gaps=tuple(control.gaps(paths)),
+                warnings=(*policy.warnings(held.record.view), *[_DIRECT] * workspace.direct),
+            )
+    except NoSessionError:
+        if not handle.is_default:
+            raise
+    head = Log(paths.project).head
+    return Status(paths.name, paths.project.root, baseline=head)
+
+
+def _outline(workspace: Workspace, capture: Capture) -> tuple[tuple[str, ...], int]:
+    with collect(workspace, capture=capture) as found:
+        changed = tuple(os.fsdecode(change.path or b".") for change in found.changes)
+        return changed, len(found.git.changes())
+
+
+def pending_diff(handle: Handle, paths: Sequence[bytes], *, finds_ignored: bool = True) -> Diff:
+    """`finds_ignored` costs a look at each directory's rules, and gives `ignored_directory`."""
+
+    def make(workspace: Workspace, capture: Capture) -> model.Diff:
+        with collect(workspace, paths, capture=capture) as found:
+            return _diff_of(workspace, found, _ignored(workspace, found) if finds_ignored else None)
+
+    try:
+        with handle.reading() as workspace:
+            return Diff(steady_diff(workspace, make))
+    except NoSessionError:
+        if not handle.is_default:
+            raise
+    return Diff(model.Diff(digest=empty_digest()))
+
+
+def _diff_of(workspace: Workspace, found: ChangeSet, ignored: Ignored | None) -> model.Diff:
+    from deltabox.changes import git_guard
+    from deltabox.results import GitChange
+
+    held = {path: why.detail for path, why in git_guard.held_back(workspace.root, found).items()}
+    if workspace.direct:  # they are in the project already
+        held = dict.fromkeys(held, "")
+    waiting = (
+        GitChange(os.fsdecode(path), "repository", ".git", "old", "new", (), held[path])
+        for path in found.git.directories()
+        if held.get(path)
+    )
+    by_path = {change.path: change for change in found.changes}
+
+    def shown(path: bytes) -> Change | None:
+        """A file that folds away is not."""
+        directory = path.rpartition(b"/")[0]
+        is_folded = path in by_path and directory and ignored and ignored(directory)
+        return None if is_folded else by_path.get(path)
+
+    return compare(
+        ((change.path, change.base, change.now) for change in found.changes),
+        digest=found.digest(),
+        git=(*found.git.changes(commits=True), *waiting),
+        ignored=ignored,
+        held=held,
+        project=workspace.root,
+        committed=committed_files(found.git.beyond_files(shown)),
+    )
+
+
+def diff_between(
+    handle: Handle, paths: Sequence[bytes], since: str | None, until: str | None
+) -> Diff:
+    """From a checkpoint (None: the bases of `until`'s changes) to another (None: now)."""
+    from deltabox.changes.git_guard import Guard
+
+    def make(workspace: Workspace, capture: Capture) -> model.Diff:
+        new = _State(workspace, until, paths)
+        if since is None:
+            changes = list(new.changes.values())
+        else:
+            old = _State(workspace, since, paths)
+            touched = {*old.changes, *new.changes, *_published_between(workspace, old, new, paths)}
+            changes = [
+                Change(path, old.look(path, new), new.look(path, old), 0) for path in touched
+            ]
+        pairs = [with_digests(workspace, c, capture)[:3] for c in changes if c.base != c.now]
+        held = dict.fromkeys(
+            Guard(workspace.root, {path: new for path, _, new in pairs}).held(), ""
+        )
+        return compare(pairs, ignored=_ignored(workspace), held=held, project=workspace.root)
+
+    with handle.reading(start_default=True) as workspace:
+        return Diff(steady_diff(workspace, make))
+
+
+class _State:
+    """A session at a checkpoint, or now."""
+
+    def __init__(self, workspace: Workspace, reference: str | None, paths: Sequence[bytes]) -> None:
+        self._workspace = workspace
+        self._replaced: dict[bytes, Version | None] | None = None
+        touched: list[Change]
+        if reference is None:
+            self.baseline, touched = workspace.view.baseline, workspace.view.changes()
+        else:
+            found = checkpoints.named(workspace.paths, reference)
+            self.baseline, touched = found.baseline, changes_at(workspace, found.id)
+        roots, inside = set(paths or [b""]), inside_roots(workspace.root)
+        self.changes = {
+            change.path: change
+            for change in touched
+            if enclosing(change.path, roots) is not None
+            and not is_git_path(change.path, inside)
+            and not is_only_litter(workspace, change)
+        }
+
+    def look(self, path: bytes, other: "_State") -> Version | None:
+        if path in self.changes:
+            return self.changes[path].now
+        if path in other.changes and other.baseline == self.baseline:
+            return other.changes[path].base
+        return self._in_snapshot(path)
+
+    def _in_snapshot(self, path: bytes) -> Version | None:
+        from deltabox.store.tree import Tree
+
+        project = self._workspace.project
+        if self._replaced is None:
+            later = reversed(Log(project).since(self.baseline))
+            self._replaced = {name: old for each in later for name, old in each.before.items()}
+        if path in self._replaced:
+            return self._replaced[path]
+        with closing(Tree(project.root)) as tree:
+            return tree.look(path, digest=True)
+
+
+def _published_between(
+    workspace: Workspace, one: _State, other: _State, paths: Sequence[bytes]
+) -> set[bytes]:
+    low, high = sorted((one.baseline, other.baseline))
+    entries = map(Log(workspace.project).entry, range(low + 1, high + 1))
+    roots = set(paths or [b""])
+    return {
+        step.path
+        for entry in entries
+        for step in (entry.changes if entry else ())
+        if enclosing(step.path, roots) is not None
+        and not workspace.rules.absent(step.path, is_directory(step.before or step.after))
+    }
+
+
+def _ignored(workspace: Workspace, found: ChangeSet | None = None) -> Ignored:
+    """Reads git's ignore rules only once a change lies in a directory."""
+    from functools import cache
+
+    @cache
+    def finder() -> Ignored:
+        from deltabox.git.ignore import IgnoredDirectories
+
+        touched = found and {change.path for change in found.git.files}
+        return IgnoredDirectories(workspace.view, workspace.root, touched).of_directory
+
+    return lambda directory: finder()(directory)

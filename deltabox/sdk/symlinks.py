@@ -1,0 +1,80 @@
+"""Following a path through a session's symlinks, and judging it as a command's would be."""
+
+import os
+from collections.abc import Callable
+
+from deltabox.changes.workspace import Workspace
+from deltabox.errors import NotFoundError, PolicyError, UsageError
+from deltabox.store.paths import ancestors, child, parent
+from deltabox_fs.version import Kind, Version
+
+MAX_LINKS = 40
+
+Look = Callable[[bytes], Version | None]
+
+
+def locate(
+    look: Look, root: bytes | None, path: bytes, *, follow: bool = True
+) -> tuple[bytes, Version | None]:
+    """Where a path leads, and what is there. With `follow` false, a last symlink is the answer.
+
+    An absolute link counts as inside only if it leads below `root`.
+    """
+    here, links = b"", 0
+    ahead = path.split(b"/")[::-1]
+    while ahead:
+        name = ahead.pop()
+        if name in (b"", b"."):
+            continue
+        if name == b"..":
+            if not here:
+                raise _escapes(path)
+            here = parent(here)
+            continue
+        found = look(child(here, name))
+        if found is not None and found.target is not None and (ahead or follow):
+            target, links = found.target, links + 1
+            if links > MAX_LINKS:
+                raise UsageError(f"{shown(path)} is a loop of symlinks", "Remove one of the links.")
+            if target.startswith(b"/"):
+                if root is None or not (target + b"/").startswith(root + b"/"):
+                    raise _escapes(path)
+                here, target = b"", target[len(root) :]
+            ahead += target.split(b"/")[::-1]
+            continue
+        here = child(here, name)
+        if found is not None and found.kind is not Kind.DIRECTORY and ahead:
+            raise UsageError(f"{shown(here)} is not a directory", f"So {shown(path)} cannot be.")
+    return here, look(here)
+
+
+def require_writable(workspace: Workspace, path: bytes, is_dir: bool) -> None:
+    """Check the path, and the directories that would have to be made for it."""
+    rules = workspace.rules
+    if not rules.restricts_writes:
+        return
+    missing = [(above, True) for above in ancestors(path) if workspace.view.look(above) is None]
+    for each, each_is_dir in (path, is_dir), *missing:
+        if rules.read_only(each, each_is_dir):
+            raise PolicyError(
+                f"the session's policy makes {shown(each)} read-only",
+                "See filesystem.read_only in 'deltabox policy show'.",
+            )
+
+
+def absent(workspace: Workspace, path: bytes) -> NotFoundError:
+    return NotFoundError(
+        f"there is no {shown(path)} in session '{workspace.paths.name}'",
+        "Check the path. Secrets, and paths that the policy denies, are absent from a session.",
+    )
+
+
+def shown(path: bytes) -> str:
+    return os.fsdecode(path or b".")
+
+
+def _escapes(path: bytes) -> PolicyError:
+    return PolicyError(
+        f"{shown(path)} leads out of the project through a symlink",
+        "File operations stay inside the project.",
+    )

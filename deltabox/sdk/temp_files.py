@@ -1,0 +1,50 @@
+"""A place for bytes on their way into a session, or into a diff.
+
+They are gathered before any lock is taken, since their sender may be slow or may never finish.
+"""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import IO
+
+from deltabox.session import registry
+from deltabox.state.layout import ProjectPaths
+from deltabox.store.stage import remove_flat
+from deltabox_fs.content import CHUNK
+from deltabox_fs.version import Kind, Version
+
+
+class Incoming:
+    """A context manager. `gc` removes what a killed process leaves."""
+
+    def __init__(self, project: ProjectPaths) -> None:
+        registry.register(project)
+        self._directory = os.fsencode(project.file("incoming", os.urandom(6).hex()))
+        self._count = 0
+        os.makedirs(self._directory, 0o700)
+
+    def add(self, chunks: Iterable[bytes], mode: int = 0o644) -> Version:
+        self._count += 1
+        source = b"%s/%d" % (self._directory, self._count)
+        with open(source, "xb") as file:
+            size = sum(map(file.write, chunks))
+        return Version(Kind.FILE, mode, size, time.time_ns(), source=source, xattrs=())
+
+    def __enter__(self) -> "Incoming":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with suppress(FileNotFoundError):
+            remove_flat(self._directory)
+
+
+def pieces(file: IO[bytes], at_most: int = sys.maxsize) -> Iterator[bytes]:
+    while piece := file.read(min(CHUNK, at_most)):
+        at_most -= len(piece)
+        yield piece

@@ -1,0 +1,1 @@
+"""Operations made of several others: the landing loop, gates and swarms."""

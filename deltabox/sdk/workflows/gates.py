@@ -1,0 +1,115 @@
+"""What the gate needs: a copy to run in, a turn, and a way to tell that its verdict still holds."""
+
+import fcntl
+import os
+import stat
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from deltabox.changes.changeset import collect
+from deltabox.changes.mtimes import after_outside_builds
+from deltabox.git.directories import inside_roots, is_git_path
+from deltabox.policy.host import git_program
+from deltabox.policy.model import session_policy
+from deltabox.policy.rules import PathRules
+from deltabox.sdk import cancellation
+from deltabox.sdk.failures import explaining
+from deltabox.sdk.handle import Handle
+from deltabox.session.access import holding, working
+from deltabox.session.temporary_forks import throwaway_fork
+from deltabox.state.layout import ProjectPaths, SessionPaths
+from deltabox_fs.watch import Watcher
+
+_TURN_POLL_SECONDS = 0.02
+
+
+class Contents(NamedTuple):
+    """Names all that a session shows, outside edits aside."""
+
+    baseline: int
+    digest: str
+
+
+def contents(handle: Handle) -> Contents:
+    with handle.reading(start_default=True) as workspace, collect(workspace) as changes:
+        return Contents(workspace.view.baseline, changes.digest())
+
+
+@contextmanager
+def throwaway(handle: Handle) -> Iterator[Handle]:
+    with explaining(), throwaway_fork(handle.paths, handle.id) as fork:
+        with holding(fork) as held, working(held, changing=True) as workspace:
+            after_outside_builds(workspace)
+        yield Handle(fork, None, handle.actor)
+
+
+class Turn:
+    """The right to land through a gate, which one session of a project has at a time.
+
+    Without it, each landing would void the gates of all the others, again and again. It is outside
+    the lock order: whoever waits for it holds no lock.
+    """
+
+    def __init__(self, project: ProjectPaths, on_wait: Callable[[], object]) -> None:
+        self._path, self._on_wait = project.file("landing.lock"), on_wait
+        self._fd: int | None = None
+
+    def take(self) -> None:
+        if self._fd is None:
+            self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+        waited = 0
+        while True:
+            with suppress(BlockingIOError):
+                return fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            cancellation.sleep(_TURN_POLL_SECONDS)
+            if (waited := waited + 1) == round(1 / _TURN_POLL_SECONDS):
+                self._on_wait()
+
+    def close(self) -> None:
+        if self._fd is not None:
+            fcntl.flock(self._fd, fcntl.LOCK_UN)
+            os.close(self._fd)
+            self._fd = None
+
+
+class OutsideEdits:
+    """Changes to the project from now on. The publish log knows nothing of a person's."""
+
+    def __init__(self, session: SessionPaths) -> None:
+        self._root = os.fsencode(session.project.root)
+        self._git_roots = inside_roots(self._root)
+        self._rules = PathRules(session_policy(session), session.project)
+        self._watcher = Watcher({b"": self._root})  # always a walk: events can come late
+
+    def found(self) -> list[bytes]:
+        """Leaves out what keeps changing without being source, or no gate could ever hold."""
+        paths = [path for path in self._watcher.touched() if self._counts(path)]
+        return sorted(set(paths) - self._ignored(paths)) if paths else []
+
+    def close(self) -> None:
+        self._watcher.close()
+
+    def _counts(self, path: bytes) -> bool:
+        if is_git_path(path, self._git_roots):
+            return False
+        with suppress(OSError):
+            status = os.lstat(os.path.join(self._root, path))
+            if stat.S_ISDIR(status.st_mode):
+                return False
+            if any(os.path.samestat(status, os.fstat(own)) for own in (1, 2)):
+                return False  # the file that takes this very call's output
+        return not (self._rules.disposable(path, False) or self._rules.absent(path, False))
+
+    def _ignored(self, paths: list[bytes]) -> set[bytes]:
+        with suppress(OSError):
+            git = git_program(self._root)
+            answer = subprocess.run(
+                [git, "-c", "core.fsmonitor=false", "check-ignore", "--stdin", "-z"],
+                input=b"".join(b"./%s\0" % path for path in paths),
+                cwd=self._root,
+                capture_output=True,
+            )
+            return {path.removeprefix(b"./") for path in answer.stdout.split(b"\0")}
+        return set()

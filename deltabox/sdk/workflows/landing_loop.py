@@ -1,0 +1,225 @@
+"""The landing loop: sync, have conflicts resolved, pass the gate, and publish what passed."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, NamedTuple
+
+from deltabox.changes.changeset import empty_digest
+from deltabox.client.command import require_timeout
+from deltabox.errors import ConflictError, UsageError
+from deltabox.faults import point
+from deltabox.results import CommitResult, Conflict, Reason
+from deltabox.sdk import cancellation, process
+from deltabox.sdk.failures import explaining
+from deltabox.sdk.process import MAX_OUTPUT, OnOutput, Piped, Request
+from deltabox.sdk.results import CommandResult, GateError
+from deltabox.sdk.workflows import gates
+from deltabox.session.temporary_forks import remove_abandoned
+from deltabox.store.log import Log
+
+if TYPE_CHECKING:
+    from deltabox.sdk.session import Session
+
+MAX_ROUNDS = 100
+_MAX_VARIABLE_BYTES = 100_000  # Linux takes 128 KiB in one
+
+
+class Terms(NamedTuple):
+    gate: str | Sequence[str] | None = None
+    on_conflict: str | Sequence[str] | None = None
+    rounds: int = 3
+    message: str | None = None
+    ours: bool = False
+    merge: bool = True
+    durable: bool = False
+    allow_git_hooks: bool = False
+    env: Mapping[str, str] | None = None
+    timeout: float | None = None
+    on_output: OnOutput | None = None
+    # For the command line: what to tell a person, and where a resolver with the terminal prints.
+    say: Callable[[str], object] = lambda _: None
+    resolver_stdout: int | None = None
+
+    def check(self) -> None:
+        if self.rounds not in range(1, MAX_ROUNDS + 1):
+            raise UsageError(f"there can be 1 to {MAX_ROUNDS} rounds", "The default is 3.")
+        require_timeout(self.timeout)
+        require_command(self.gate, "gate")
+        require_command(self.on_conflict, "resolver")
+
+
+def require_command(command: str | Sequence[str] | None, what: str) -> None:
+    """An unset shell variable must not become a gate that everything passes."""
+    if command is None:
+        return
+    if not (text := "".join(command)).strip():
+        raise UsageError(f"the {what} is empty", "Give a command, or leave it out.")
+    if "\0" in text:
+        raise UsageError(f"the {what} holds a NUL character", "No command can. Take it out.")
+
+
+def how_it_failed(result: CommandResult) -> str:
+    return "timed out" if result.timed_out else f"failed with status {result.status}"
+
+
+class Landing:
+    def __init__(self, session: Session, terms: Terms) -> None:
+        terms.check()
+        self._session, self._handle, self._terms = session, session._handle, terms
+        self._turn = gates.Turn(
+            self._handle.paths.project, lambda: terms.say("waiting for another session's gate")
+        )
+        self._resolutions = self._gates = 0
+        self._synced: list[CommitResult] = []
+
+    def run(self) -> CommitResult:
+        with explaining(), closing(self._turn):
+            while True:
+                cancellation.check()
+                try:
+                    result = self._try_to_land()
+                except ConflictError as error:
+                    self._resolve(error)
+                    continue
+                if result is not None:
+                    return self._with_syncs(result)
+
+    def _try_to_land(self) -> CommitResult | None:
+        """None if the gate's verdict no longer holds."""
+        terms = self._terms
+        if terms.gate is None:
+            return self._commit(sync=True, ours=terms.ours, merge=terms.merge)
+        if gates.contents(self._handle).digest == empty_digest():
+            return self._commit(expect=empty_digest())
+        remove_abandoned(self._handle.paths.project)
+        with self._handle.held():
+            outside = gates.OutsideEdits(self._handle.paths)
+        with closing(outside):
+            head = Log(self._handle.paths.project).head
+            self._sync()
+            passed = self._pass_gate(terms.gate)
+            point("land.passed")
+            self._turn.take()
+            head = max(head, passed.baseline)  # a session on a branch of its own has not moved
+            if Log(self._handle.paths.project).head != head:
+                return self._go_again("another publication came first")
+            if edited := outside.found():
+                return self._go_again(f"{os.fsdecode(edited[0])} was edited in the project")
+        try:
+            return self._commit(expect=passed.digest, if_head=head)
+        except ConflictError as error:
+            if any(conflict.reason is Reason.GIT for conflict in error.conflicts):
+                raise
+            return self._go_again("the session or the project changed")
+
+    def _sync(self) -> None:
+        terms = self._terms
+        synced = self._session._sync(merge=terms.merge, ours=terms.ours, keep_branch=True)
+        self._synced.append(synced)
+        if held := [each.path for each in synced.held_back if each.reason == "conflict"]:
+            raise ConflictError(
+                f"nothing was committed: {held[0]} is in conflict, and would be held back",
+                f"Drop it with 'deltabox abort {self._session.name} -- {held[0]}', then try again.",
+                synced,
+            )
+
+    def _pass_gate(self, gate: str | Sequence[str]) -> gates.Contents:
+        terms = self._terms
+        self._gates += 1
+        if (now := gates.contents(self._handle)).digest == empty_digest():
+            return now  # the project already had it all
+        terms.say(f"running the gate (round {self._gates} of {terms.rounds})")
+        with gates.throwaway(self._handle) as fork:
+            tested = gates.contents(fork)
+            env = {**(terms.env or {}), "DELTABOX_ROUND": str(self._gates)}
+            request = Request(gate, None, env, terms.timeout)
+            result = Piped(fork, request, None, terms.on_output, MAX_OUTPUT).pump()
+        cancellation.check()
+        with self._handle.recorded("gate") as entry:
+            entry.details.update(fork=fork.paths.name, exit_status=result.status)
+            if not result.ok:
+                raise GateError(
+                    f"nothing was committed: the gate {how_it_failed(result)}",
+                    "\n".join([*result.denials, "The session is synced: mend it and try again."]),
+                    self._with_syncs(CommitResult()),
+                    result,
+                )
+        return tested
+
+    def _go_again(self, why: str) -> CommitResult | None:
+        if self._gates >= self._terms.rounds:
+            raise ConflictError(
+                f"nothing was committed: {why} while the gate ran, in its last round",
+                "Try again, or allow more rounds.",
+                self._with_syncs(CommitResult()),
+            )
+        self._terms.say(f"{why} while the gate ran")
+        return None
+
+    def _resolve(self, error: ConflictError) -> None:
+        terms = self._terms
+        if terms.on_conflict is None or not error.conflicts:
+            raise error
+        if self._resolutions == terms.rounds:
+            raise _also(error, f"The resolver has had its {terms.rounds} round(s).")
+        assert error.result is not None
+        self._synced.append(error.result)
+        self._resolutions += 1
+        self._turn.close()  # an agent may take minutes
+        terms.say(f"running the resolver (round {self._resolutions} of {terms.rounds})")
+        env = {**(terms.env or {}), **_described(error.conflicts)}
+        env["DELTABOX_ROUND"] = str(self._resolutions)
+        request = Request(terms.on_conflict, None, env, terms.timeout)
+        if terms.resolver_stdout is None:
+            result = Piped(self._handle, request, None, terms.on_output, MAX_OUTPUT).pump()
+        else:
+            spec = request.spec(self._handle)._replace(
+                foreground=True, stdout=terms.resolver_stdout
+            )
+            result = process.finish(self._handle, process.launch(self._handle, spec))
+            if result.signal == signal.SIGINT:  # it had the terminal, so Ctrl-C went to it alone
+                raise KeyboardInterrupt
+        cancellation.check()
+        if not result.ok:
+            raise _also(error, f"The resolver {how_it_failed(result)}.")
+
+    def _commit(self, **options: object) -> CommitResult:
+        terms = self._terms
+        return self._session._commit(
+            None,
+            message=terms.message,
+            durable=terms.durable,
+            allow_git_hooks=terms.allow_git_hooks,
+            **options,
+        )
+
+    def _with_syncs(self, result: CommitResult) -> CommitResult:
+        def every(field: str) -> tuple[str, ...]:
+            results = (*self._synced, result)
+            return tuple(dict.fromkeys(item for each in results for item in getattr(each, field)))
+
+        return result._replace(
+            merged=every("merged"),
+            overridden=every("overridden"),
+            fast_forwarded=every("fast_forwarded"),
+            notes=every("notes"),
+            parked=result.parked or tuple(ref for each in self._synced for ref in each.parked),
+        )
+
+
+def _also(error: ConflictError, remark: str) -> ConflictError:
+    error.hint = f"{remark}\n{error.hint}" if error.hint else remark
+    return error
+
+
+def _described(conflicts: Sequence[Conflict]) -> dict[str, str]:
+    """As many as fit in a variable. The rest come up in the next round."""
+    while len(text := json.dumps([each.to_json() for each in conflicts])) > _MAX_VARIABLE_BYTES:
+        conflicts = conflicts[: len(conflicts) * 3 // 4]
+    lines = "\n".join(each.path for each in conflicts if "\n" not in each.path)
+    return {"DELTABOX_CONFLICTS": lines, "DELTABOX_CONFLICTS_JSON": text}

@@ -1,0 +1,109 @@
+"""Garbage collection."""
+
+import os
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from deltabox.errors import DeltaboxError
+from deltabox.failures import explained
+from deltabox.session import checkpoints, names, registry, trash
+from deltabox.session.access import holding, working
+from deltabox.session.admission import clear_if_abandoned
+from deltabox.session.stop import end_if_over, retired
+from deltabox.session.temporary_forks import remove_abandoned
+from deltabox.state.files import names_in
+from deltabox.state.layout import ProjectPaths, SessionPaths
+from deltabox.state.locks import admission_lock
+from deltabox.state.reserve import is_full, with_room
+from deltabox.store.retention import prune
+from deltabox.store.transaction import publishing
+
+_ABANDONED_SECONDS = 86400
+
+
+class GcResult(NamedTuple):
+    """What `gc` removed."""
+
+    ended: tuple[str, ...] = ()  # sessions that had nothing pending, and had run their time
+    checkpoints: int = 0  # dropped: the ways back from aborts and restores, and ended sessions'
+    publications: int = 0  # that can no longer be undone
+    freed_bytes: int = 0
+    skipped: tuple[str, ...] = ()  # what could not be looked at, and why
+    events: int = 0  # dropped from the history
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "ended": list(self.ended), "skipped": list(self.skipped)}
+
+
+def collect(project: ProjectPaths) -> GcResult:
+    if not registry.has_state(project):
+        return GcResult()
+    size = trash.disk_usage(project.directory)
+    return with_room(project.state, lambda: _collect(project, size))
+
+
+def _collect(project: ProjectPaths, size: int) -> GcResult:
+    from deltabox.history.reader import enforce_retention
+
+    trash.empty_trash(project)  # first, as it needs no free space and the rest may
+    ended, skipped, dropped, pruned, events = [], [], 0, 0, 0
+    ended += remove_abandoned(project)
+    for session in registry.live_sessions(project):
+        try:
+            dropped += _drop_ways_back(session)
+            if end_if_over(session):
+                ended.append(session.name)
+        except names.NoSessionError:
+            continue
+        except (DeltaboxError, OSError) as error:
+            if is_full(error):
+                raise
+            skipped.append(f"session '{session.name}': {explained(error).message}")
+    with admission_lock(project):
+        for session in registry.session_directories(project):
+            clear_if_abandoned(session)
+        _remove_dead_links(project)
+        for session in retired(project):
+            with suppress(DeltaboxError):
+                dropped += len(checkpoints.listed(session))
+            trash.move_to_trash(project, session.directory)
+    for name in names_in(project.file("incoming")):
+        with suppress(FileNotFoundError):
+            if time.time() - os.stat(project.file("incoming", name)).st_mtime > _ABANDONED_SECONDS:
+                trash.move_to_trash(project, project.file("incoming", name))
+    trash.empty_trash(project)
+    try:
+        with publishing(project):
+            pruned = prune(project).publications
+    except DeltaboxError as error:
+        skipped.append(f"kept versions: {error.message}")
+    try:
+        events = enforce_retention(project)
+    except DeltaboxError as error:
+        skipped.append(f"history: {error.message}")
+    freed = max(size - trash.disk_usage(project.directory), 0)
+    return GcResult(tuple(ended), dropped, pruned, freed, tuple(skipped), events)
+
+
+def _remove_dead_links(project: ProjectPaths) -> None:
+    """A killed helper may leave a link to its TMPDIR. Hold admission, or it may come into use."""
+    from deltabox_isolation.temporary import TMP
+
+    with suppress(OSError):
+        for link in (f"{TMP}/{name}" for name in os.listdir(TMP) if name.startswith("deltabox-")):
+            with suppress(OSError):
+                session = os.path.dirname(os.readlink(link))
+                is_ours = os.path.dirname(session) == project.file("sessions")
+                if is_ours and not os.path.lexists(session):
+                    os.unlink(link)
+
+
+def _drop_ways_back(session: SessionPaths) -> int:
+    unwanted = [each for each in checkpoints.listed(session) if each.reason in ("abort", "restore")]
+    if unwanted:
+        with holding(session) as held, working(held, changing=True) as workspace:
+            still_there = checkpoints.listed(session)
+            unwanted = [each for each in unwanted if each in still_there]
+            checkpoints.drop(workspace, unwanted)
+    return len(unwanted)

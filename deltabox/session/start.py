@@ -1,0 +1,137 @@
+"""Starting a session: from nothing, or as a copy of another."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from deltabox.errors import UnavailableError, UsageError
+from deltabox.faults import point
+from deltabox.git.directories import outside_roots
+from deltabox.policy.model import PolicyOptions, save_policy, session_policy
+from deltabox.progress import counting
+from deltabox.session import names
+from deltabox.session.access import Held, holding, working
+from deltabox.session.admission import admitted
+from deltabox.session.discovery import require_suitable
+from deltabox.state.layout import SessionPaths
+from deltabox.state.record import VIEW_KINDS, SessionRecord, ViewKind, save_record
+
+
+class Settings(NamedTuple):
+    view: ViewKind | None = None  # None: the best that this host has
+    policy: PolicyOptions = PolicyOptions()
+    ttl: float | None = None
+    ephemeral: bool = False
+    command: Sequence[str] = ()  # its name may choose an agent's profile
+
+
+class Started(NamedTuple):
+    record: SessionRecord
+    notices: tuple[str, ...]  # to be said once
+
+
+def start(session: SessionPaths, settings: Settings) -> Started:
+    from deltabox.policy.home import seed_home
+    from deltabox.policy.loader import load_policy
+    from deltabox.session.views import create_view
+    from deltabox.store.retention import pin
+    from deltabox.store.transaction import reading
+
+    project = session.project
+    require_suitable(project.root, project.state)
+    view, why = choose_view(settings.view, project.state)
+    policy = load_policy(project, settings.policy, command=settings.command)
+    record = SessionRecord(
+        id=_new_id(),
+        view=view,
+        created=time.time(),
+        outside_roots=tuple(map(os.fsdecode, outside_roots(os.fsencode(project.root)))),
+        ephemeral=settings.ephemeral or session.name == names.DEFAULT,
+        ttl=settings.ttl,
+    )
+    with admitted(session, view):
+        point("start.admitted")
+        save_policy(session, policy)
+        seed_home(project, policy)
+        with reading(project) as project_now, counting("entries copied:") as advance:
+            baseline = project_now.log.head
+            pin(session, baseline)
+            point("start.baseline")
+            create_view(session, record, baseline, policy, advance)
+        point("start.record")
+        save_record(session, record)
+    return Started(record, (*why, *policy.notices, *policy.unenforced(view)))
+
+
+def require_settings(held: Held, settings: Settings) -> None:
+    """Refuse a session that was started with other settings than those asked for."""
+    if settings.view not in (None, held.record.view):
+        raise UsageError(
+            f"session '{held.paths.name}' has the {held.record.view} view, not {settings.view}",
+            "A view is fixed when a session starts. Start another with -s NAME.",
+        )
+    if settings.policy != PolicyOptions():
+        from deltabox.policy.reconcile import reconcile
+
+        reconcile(held.paths, settings.policy)
+
+
+def require_forkable(view: ViewKind | None, needed_by: str | None = None) -> None:
+    if view == "direct":
+        need = f"{needed_by} needs a fork, and " if needed_by else ""
+        raise UsageError(
+            f"{need}a direct session cannot be forked: it works in the project itself",
+            "Start the session with another view.",
+        )
+
+
+def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> SessionRecord:
+    from deltabox.changes import checkpoints
+
+    with holding(source, id=source_id) as held:
+        require_forkable(held.record.view)
+    with admitted(target, held.record.view), holding(source, id=held.record.id) as held:
+        record = held.record._replace(
+            id=_new_id(),
+            created=time.time(),
+            ephemeral=target.name == names.DEFAULT,
+            ttl=None,
+            forked_from=source.name,
+        )
+        # A port of the host can lead to one session only.
+        save_policy(target, session_policy(source)._replace(publish=()))
+        with working(held, changing=True) as workspace:
+            workspace.view.fork(os.fsencode(target.file("view")))
+            checkpoints.fork(workspace, target)
+        point("fork.record")
+        save_record(target, record)
+    return record
+
+
+def choose_view(wanted: str | None, state: str) -> tuple[ViewKind, tuple[str, ...]]:
+    """The view to use, and a line saying why if that is not this platform's usual one."""
+    if wanted is not None and wanted not in VIEW_KINDS:
+        raise UsageError(f"there is no '{wanted}' view", f"Choose from {', '.join(VIEW_KINDS)}.")
+    if wanted == "direct":
+        return "direct", ()
+    if wanted == "clone" or (wanted is None and sys.platform != "linux"):
+        return "clone", ()
+
+    from deltabox.session.fuse_library import library_obstacle
+    from deltabox_isolation.probe import fuse_obstacle
+
+    obstacle = fuse_obstacle() or library_obstacle(state)
+    if obstacle is None:
+        return "fuse", ()
+    if wanted == "fuse":
+        raise UnavailableError(
+            f"the fuse view cannot be used here: {obstacle}",
+            "Use --view clone, or see 'deltabox doctor' for how to get FUSE.",
+        )
+    return "clone", (f"using the clone view, which copies the project, because {obstacle}",)
+
+
+def _new_id() -> str:
+    return os.urandom(8).hex()

@@ -1,0 +1,1 @@
+"""The store: a project's log and kept versions, and the transaction that changes the project."""

@@ -1,0 +1,131 @@
+"""Kept versions: `kept/SEQ-ID/N` is the file that step N of a publication replaced.
+
+`N.after` is what replaced it. Only a few small ones are kept, so that the log can still show a
+typical publication's diff after a person has edited its files.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+
+from deltabox.faults import point
+from deltabox.progress import track
+from deltabox.state.files import damaged
+from deltabox.state.layout import ProjectPaths
+from deltabox.store.log import Log, Publication, Step, kept_directory
+from deltabox.store.stage import copy_version, sync_path, try_link
+from deltabox.store.tree import Tree
+from deltabox_fs.content import CHUNK
+from deltabox_fs.version import Kind, Stale, Version, same
+
+MAX_AFTER_FILES = 16
+MAX_AFTER_BYTES = 256 * 1024
+
+
+class Kept:
+    def __init__(self, project: ProjectPaths) -> None:
+        self._project = project
+
+    def keep(self, tree: Tree, directory: bytes, steps: Sequence[Step], *, durable: bool) -> None:
+        point("keep.create")
+        os.makedirs(directory, 0o700)
+        room = MAX_AFTER_FILES
+        for index, (path, before, after, internal) in enumerate(track(steps, "keeping")):
+            copy = b"%s/%d" % (directory, index)
+            if before and before.kind is Kind.FILE:
+                point("keep.file")
+                st = tree.lstat(path)
+                if st is None:
+                    raise Stale(path)
+                # A link costs nothing, and even catches a write through a descriptor that was
+                # opened before the swap. A file with other names could change for good, though.
+                above, name = tree.parent(path)
+                if (st.st_nlink > 1 and before.digest) or not try_link(name, copy, above):
+                    copy_version(Version.of(st, os.path.join(tree.root, path)), copy)
+                if durable and before.digest:
+                    sync_path(copy)
+            small = after and after.kind is Kind.FILE and after.size <= MAX_AFTER_BYTES
+            if after and small and room and not internal and after.mode & 0o400:
+                room -= 1
+                copy_version(after, copy + b".after")
+        if durable:
+            sync_path(directory)
+            sync_path(os.path.dirname(directory))
+
+    def keep_sources(self, directory: bytes, steps: Sequence[Step]) -> list[Step]:
+        """Keep versions that the project no longer holds. Returns the steps with their digests."""
+        os.makedirs(directory, 0o700)
+        done = []
+        for index, step in enumerate(track(steps, "keeping")):
+            if step.before and step.before.source:
+                point("keep.file")
+                digest, _ = copy_version(step.before, b"%s/%d" % (directory, index))
+                step = step._replace(before=step.before._replace(digest=digest))
+            done.append(step)
+        return done
+
+    def has(self, entry: Publication) -> bool:
+        """Whether the versions that `entry` replaced are still kept."""
+        return os.path.isdir(kept_directory(self._project, entry.seq, entry.transaction))
+
+    def require_sound(self, steps: Iterable[Step]) -> None:
+        """Raise StateError unless each replaced file is as it was, or has only been appended to.
+
+        A program that held it open may have gone on writing, which an undo should bring back.
+        """
+        for path, before, _, _ in steps:
+            if before and before.source and not _starts_as(before.source, before):
+                raise damaged(
+                    os.fsdecode(before.source),
+                    f"it is not the {os.fsdecode(path)} that was replaced, "
+                    "unless a program that held that open has written to it since",
+                )
+
+    def readable_steps(self, entry: Publication) -> list[Step]:
+        """The entry's listed steps, each file with a source if its bytes can still be found."""
+        directory = kept_directory(self._project, entry.seq, entry.transaction)
+        steps: dict[bytes, Step] = {}
+        lost: dict[bytes, Version] = {}
+        for index, (path, before, after, internal) in enumerate(entry.steps):
+            if internal:
+                continue
+            if after and after.kind is Kind.FILE:
+                after = _if_there(after._replace(source=b"%s/%d.after" % (directory, index)))
+                if after.source is None:
+                    lost[path] = after
+            steps[path] = Step(path, before and _if_there(before), after)
+        for later in Log(self._project).entries(entry.seq) if lost else ():
+            for path, before, _, _ in later.steps:
+                if path in lost and before and same(before, lost[path]):
+                    del lost[path]
+                    steps[path] = steps[path]._replace(after=_if_there(before))
+        tree = Tree(self._project.root)
+        try:
+            for path, wanted in lost.items():
+                if same(live := tree.look(path, digest=True), wanted):
+                    steps[path] = steps[path]._replace(after=live)
+        finally:
+            tree.close()
+        return list(steps.values())
+
+
+def _starts_as(file: bytes, version: Version) -> bool:
+    from blake3 import blake3
+
+    hasher, left = blake3(), version.size
+    try:
+        if version.digest is None:
+            return os.path.getsize(file) >= version.size
+        with open(file, "rb", buffering=0) as kept:
+            while chunk := kept.read(min(left, CHUNK)):
+                hasher.update(chunk)
+                left -= len(chunk)
+    except FileNotFoundError:
+        return False
+    except PermissionError:  # it has kept a mode that shuts its owner out
+        return True
+    return hasher.hexdigest() == version.digest
+
+
+def _if_there(version: Version) -> Version:
+    there = version.source is None or os.path.exists(version.source)
+    return version if there else version._replace(source=None)

@@ -1,0 +1,130 @@
+"""From steps to a plan: validated against the project, with every new version in its slot."""
+
+import os
+import stat
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from deltabox.faults import point
+from deltabox.progress import track
+from deltabox.store.databases import refuse_if_open
+from deltabox.store.log import Step
+from deltabox.store.moves import Move, Plan
+from deltabox.store.spelling import Spelling
+from deltabox.store.stage import Staging, sync_path
+from deltabox.store.tree import Tree
+from deltabox_fs.version import Kind, Stale, Stamp, Version, is_directory, is_leaf, same
+
+_ACL = "system.posix_acl_access"
+
+
+def prepare(tree: Tree, staging: Staging, steps: Sequence[Step], *, durable: bool) -> Plan:
+    """Raises Stale if a step's `before` is not what the project holds. Changes nothing there."""
+    refuse_if_open(tree, steps)
+    steps = _with_missing_parents(tree, steps)
+    homes: dict[bytes, tuple[bytes, os.stat_result]] = {}
+    plan = Plan([], {})
+    vacated = Spelling(tree).vacated({step.path: step.after for step in steps})
+    for path, before, after, internal in track(steps, "checking"):
+        st = None if before is None and path in vacated else tree.lstat(path)
+        guard = before == after
+        before = _validated(tree, path, before, st)
+        if guard:
+            continue
+        above = os.path.dirname(path)
+        if above not in homes:
+            existing, home = _nearest_directory(tree, above)
+            homes[above] = staging.area_for(tree, existing), home
+            if home.st_mode & 0o700 != 0o700 and home.st_uid == os.geteuid():
+                plan.closed[existing] = stat.S_IMODE(home.st_mode)
+        area, home = homes[above]
+        slot, staged_ino = staging.new_slot(area) if is_leaf(before) else None, 0
+        if after and is_leaf(after):
+            slot, after = staging.take(after, area)
+            point("prepare.dress")
+            staged = _dress(slot, after, st, home, os.path.join(tree.root, path), durable)
+            after, staged_ino = after._replace(mtime_ns=staged.st_mtime_ns), staged.st_ino
+        after = after and after._replace(stamp=None)
+        plan.moves.append(Move(Step(path, before, after, internal), slot, staged_ino))
+    return plan
+
+
+def _with_missing_parents(tree: Tree, steps: Sequence[Step]) -> list[Step]:
+    planned = {step.path: step.after for step in steps}
+    if len(planned) != len(steps):
+        raise ValueError("two steps name one path")
+    added = []
+    seen = set()
+    for step in steps:
+        above = os.path.dirname(step.path)
+        while step.after and above not in seen:
+            seen.add(above)
+            found = planned[above] if above in planned else tree.look(above)
+            if is_directory(found):
+                break
+            if found or above in planned or not above:
+                raise Stale(above)
+            mode = stat.S_IMODE(_nearest_directory(tree, above)[1].st_mode) | 0o700
+            added.append(Step(above, None, Version(Kind.DIRECTORY, mode), step.internal))
+            above = os.path.dirname(above)
+    return [*added, *steps]
+
+
+def _nearest_directory(tree: Tree, path: bytes) -> tuple[bytes, os.stat_result]:
+    while path.strip(b"/"):
+        with suppress(FileNotFoundError):
+            return path, os.fstat(tree.directory(path))
+        path = os.path.dirname(path)
+    return path, os.fstat(tree.directory(path))
+
+
+def _validated(
+    tree: Tree, path: bytes, before: Version | None, st: os.stat_result | None
+) -> Version | None:
+    """`before` as the project has it now, with its digest."""
+    if before is None or st is None:
+        if before or st:
+            raise Stale(path)
+        return None
+    if before.digest and before.stamp == Stamp.of(st) and before.mode == stat.S_IMODE(st.st_mode):
+        return before
+    found = tree.look(path, digest=True)
+    if not same(found, before):
+        raise Stale(path)
+    return found
+
+
+def _dress(
+    slot: bytes,
+    version: Version,
+    old: os.stat_result | None,
+    home: os.stat_result,
+    where: bytes,
+    durable: bool,
+) -> os.stat_result:
+    """Give a staged entry its mode and time, and the owner that editing in place would leave."""
+    st = os.lstat(slot)
+    uid, gid = st.st_uid, st.st_gid
+    if old:
+        uid, gid = old.st_uid, old.st_gid
+    elif home.st_mode & stat.S_ISGID or sys.platform == "darwin":
+        gid = home.st_gid
+    if gid != st.st_gid:
+        with suppress(PermissionError):
+            os.lchown(slot, -1, gid)
+    # A session must not be able to make a set-id program that runs as someone else.
+    if uid != st.st_uid and not version.mode & stat.S_ISUID:
+        with suppress(PermissionError):
+            os.lchown(slot, uid, -1)
+    if version.mtime_ns and version.mtime_ns != st.st_mtime_ns:
+        os.utime(slot, ns=(st.st_atime_ns, version.mtime_ns), follow_symlinks=False)
+    if version.kind is Kind.FILE:
+        if sys.platform == "linux" and old and stat.S_ISREG(old.st_mode):
+            with suppress(OSError):
+                os.setxattr(slot, _ACL, os.getxattr(where, _ACL, follow_symlinks=False))
+        if durable:
+            sync_path(slot)
+    if version.kind is not Kind.SYMLINK:
+        os.chmod(slot, version.mode)
+    return os.lstat(slot)

@@ -1,0 +1,202 @@
+"""A warm server: Python with its imports done, and workers forked from it. Linux only.
+
+The launcher starts it with its socket already listening. An idle worker waits on that socket at
+all times, so no fork lies in a caller's way. The server never runs a job itself. It leaves when
+idle, when its socket is removed, and when a worker finds that the code on disk has changed.
+"""
+
+import gc
+import os
+import select
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from deltabox.client import sockets, wire
+from deltabox.client.run_directory import CHECK_SECONDS, idle_seconds
+from deltabox.warm import job, worker
+from deltabox.warm.worker import Sources
+
+assert sys.platform == "linux"
+
+_LISTENER_FD = 3
+_QUIET_SECONDS = 0.1
+_SWEEP_ABOVE = 8  # files
+_KEPT_WORKERS = 2  # after a burst: one for the next job, and one so that it causes no fork
+
+
+class _Role(NamedTuple):
+    work: Callable[[job.Job], bool]
+    afterwards: Callable[[], None] = lambda: None  # at the first quiet moment
+
+
+def _load_verbs(path: str) -> _Role:
+    from deltabox.cli.main import main, warm
+    from deltabox.client.connection import use_helper_server
+    from deltabox.session.trash import deferring, get_rid_of
+
+    def run_verb(taken: job.Job) -> bool:
+        ended: list[str] = []
+        try:
+            with deferring(ended):
+                return taken.run(main)
+        finally:
+            for directory in ended:
+                worker.put_off(partial(get_rid_of, directory))
+
+    directory, name = os.path.split(path)
+    use_helper_server(os.path.join(directory, name.replace("verbs", "helpers")))
+    warm()
+    return _Role(run_verb)
+
+
+def _load_helpers(path: str) -> _Role:
+    from deltabox.client.imports import import_sparingly
+
+    import_sparingly()
+    from deltabox.helper import daemon
+    from deltabox.warm import preload
+
+    def become_helper(taken: job.Job) -> bool:
+        taken.release_caller()
+        fit = daemon.serve(taken.arguments)
+        job.let_go()
+        return fit
+
+    preload.load_essentials()
+    return _Role(become_helper, afterwards=preload.rehearse)
+
+
+class Server:
+    def __init__(self, path: str, role: str) -> None:
+        self._path = path
+        self._listener = socket.socket(fileno=_LISTENER_FD)
+        self._listener.set_inheritable(False)
+        self._listener.setblocking(False)
+        self._identity = os.stat(path).st_ino
+        # A worker leaves when its socket closes, once any job that it has is done.
+        self._workers: dict[int, socket.socket] = {}
+        self._idle: list[int] = []
+        self._events = select.poll()
+        sources = Sources()
+        try:
+            self._role = {"verbs": _load_verbs, "helpers": _load_helpers}[role](path)
+        except BaseException:
+            self._withdraw()
+            raise
+        sources.note_imports()
+        self._duties = worker.Duties(self._role.work, sources, self._withdraw)
+
+    def serve(self) -> None:
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        last_use, patience, rehearsed = time.monotonic(), idle_seconds(), False
+        try:
+            self._fork()
+            self._sweep()
+            while self._is_current() and time.monotonic() - last_use < patience:
+                if not self._idle:
+                    self._fork()
+                wait = min(CHECK_SECONDS if rehearsed else _QUIET_SECONDS, patience)
+                events = self._events.poll(1000 * wait)
+                if not events and not rehearsed:
+                    self._role.afterwards()
+                    self._duties.sources.note_imports()
+                    rehearsed = True
+                elif not events:
+                    for fd in self._idle[_KEPT_WORKERS:]:
+                        self._dismiss(fd)
+                for fd, _ in events:
+                    last_use = time.monotonic()
+                    if not self._hear(fd):
+                        return
+        finally:
+            self._withdraw()
+
+    def _fork(self) -> None:
+        # Or a worker's collector would write to, and so copy, every page that it inherits.
+        gc.freeze()
+        ours, theirs = socket.socketpair()
+        if os.fork() == 0:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for inherited in (ours, self._listener, *self._workers.values()):
+                inherited.close()
+            worker.stand_by(theirs, self._duties)
+        theirs.close()
+        self._workers[ours.fileno()] = ours
+        self._events.register(ours, select.POLLIN)
+        self._put_to_wait(ours.fileno())
+
+    def _put_to_wait(self, fd: int) -> None:
+        self._idle.append(fd)
+        with suppress(ConnectionError):
+            wire.send(self._workers[fd], "listen", fds=[self._listener.fileno()])
+
+    def _hear(self, fd: int) -> bool:
+        """Returns False if an idle worker has gone: forking others could go on for ever."""
+        try:
+            news = wire.receive(self._workers[fd]).kind
+        except ConnectionError:
+            if fd in self._idle:
+                return False
+            news = "gone"
+        if news == "idle":
+            self._put_to_wait(fd)
+        elif news == "busy":
+            self._idle.remove(fd)
+        else:
+            self._dismiss(fd)
+        return True
+
+    def _dismiss(self, fd: int) -> None:
+        with suppress(ValueError):
+            self._idle.remove(fd)
+        self._events.unregister(fd)
+        self._workers.pop(fd).close()
+
+    def _is_current(self) -> bool:
+        try:
+            return os.stat(self._path).st_ino == self._identity
+        except OSError:
+            return False
+
+    def _withdraw(self) -> None:
+        with suppress(OSError), sockets.starting_lock(os.path.dirname(self._path)):
+            if self._is_current():
+                _remove(self._path)
+
+    def _sweep(self) -> None:
+        """Remove the sockets of killed servers whose kind of caller never came back."""
+        directory = os.path.dirname(self._path)
+        with suppress(OSError), sockets.starting_lock(directory):
+            paths = [os.path.join(directory, name) for name in os.listdir(directory)]
+            for path in paths if len(paths) > _SWEEP_ABOVE else ():
+                if not path.endswith(".sock"):
+                    continue
+                if connection := sockets.connect(path, any_owner=True):
+                    connection.close()
+                else:
+                    _remove(path)
+
+
+def _remove(path: str) -> None:
+    os.unlink(path)
+    log = path.removesuffix(".sock") + ".log"
+    with suppress(FileNotFoundError):
+        if not os.path.getsize(log):
+            os.unlink(log)
+
+
+def main(arguments: Sequence[str]) -> None:
+    role, path = arguments
+    gc.disable()  # imports make no garbage worth the search
+    Server(path, role).serve()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

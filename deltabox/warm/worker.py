@@ -1,0 +1,179 @@
+"""A warm server's child, which waits for a job and does it unless the code on disk has changed.
+
+A fresh fork spends most of a small job copying the pages that it touches, so a worker takes one
+job after another, as any program that uses the SDK may. It retires instead if a job left a thread
+or a descriptor behind, made it grow, or ended in any way but by returning.
+"""
+
+import gc
+import os
+import resource
+import select
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
+
+from deltabox import _version
+from deltabox.client import sockets, wire
+from deltabox.warm import job
+
+_PACKAGES = ("deltabox", "deltabox_fs", "deltabox_isolation")
+_UNKNOWN = -1
+
+
+class Sources:
+    """An installer replaces every file, so one stands for all. In a checkout any may be edited."""
+
+    def __init__(self) -> None:
+        self._since = time.time_ns()
+        self._in_checkout = "-packages" + os.sep not in _version.__file__
+        self._stamps: dict[bytes, int | None] = {}
+        self._module_count = 0
+        self._add(_version.__file__)
+        self._add(sys.executable)
+
+    def note_imports(self) -> None:
+        if self._in_checkout and len(sys.modules) != self._module_count:
+            self._module_count = len(sys.modules)
+            for name, module in sys.modules.items():
+                if name.partition(".")[0] in _PACKAGES and module.__file__:
+                    self._add(module.__file__)
+
+    def changed(self) -> bool:
+        return any(_stamp(path) != stamp for path, stamp in self._stamps.items())
+
+    def _add(self, file: str) -> None:
+        stamp = _stamp(path := os.fsencode(file))
+        # A file that changed after this process began may have been read before or after.
+        doubtful = stamp is not None and self._since <= stamp <= time.time_ns()
+        self._stamps.setdefault(path, _UNKNOWN if doubtful else stamp)
+
+
+def _stamp(path: bytes) -> int | None:
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return None
+
+
+assert sys.platform == "linux"
+
+_EPOLLEXCLUSIVE = 1 << 28
+_MAX_GROWTH_KIB = 24 << 10
+_REQUEST_SECONDS = 2.0  # a launcher that is stopped before it asks must not hold a worker
+_THREAD_SECONDS = 0.2
+_LULL_SECONDS = 0.1
+_MAX_CHORES = 16
+
+_chores: list[Callable[[], object]] = []
+
+
+class Duties(NamedTuple):
+    work: Callable[[job.Job], bool]  # returns whether the process is fit for another job
+    sources: Sources
+    withdraw: Callable[[], None]  # ends the server's service
+
+
+def put_off(chore: Callable[[], object]) -> None:
+    """Have it done when no job has come for a moment, and at the latest as the worker leaves."""
+    _chores.append(chore)
+    if len(_chores) > _MAX_CHORES:
+        _chores.pop(0)()
+
+
+def stand_by(server: socket.socket, duties: Duties) -> NoReturn:
+    try:
+        descriptors, size = _descriptors(), _size()
+        while (
+            _do_one_job(server, duties)
+            and _threads_end()
+            and _has_only(descriptors)
+            and _size() - size < _MAX_GROWTH_KIB
+        ):
+            duties.sources.note_imports()
+            wire.send(server, "idle")
+    except (ConnectionError, TimeoutError):  # the launcher or the server has left
+        pass
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        try:
+            while _chores:
+                _chores.pop()()
+        finally:
+            os._exit(0)
+
+
+def _do_one_job(server: socket.socket, duties: Duties) -> bool:
+    # Only an idle worker has the listener, so that it closes soon after a server is killed.
+    with socket.socket(fileno=wire.receive(server).fds[0]) as listener:
+        launcher, request = _next_request(listener, server)
+    if request.kind != "job" or duties.sources.changed():
+        duties.withdraw()
+        return False
+    with suppress(ConnectionError):
+        wire.send(server, "busy")
+    gc.enable()
+    fit = duties.work(job.Job(launcher, request))
+    if gc.collect not in _chores:
+        put_off(gc.collect)
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    return fit
+
+
+def _next_request(
+    listener: socket.socket, server: socket.socket
+) -> tuple[socket.socket, wire.Message]:
+    with select.epoll() as waiting:
+        waiting.register(listener, select.EPOLLIN | _EPOLLEXCLUSIVE)
+        waiting.register(server, select.EPOLLIN)
+        lull = _LULL_SECONDS
+        while server.fileno() not in (ready := dict(waiting.poll(lull if _chores else None))):
+            if not ready and _chores:
+                _chores.pop()()
+                lull = 0
+                continue
+            try:
+                launcher = listener.accept()[0]
+            except BlockingIOError:  # another worker has it
+                continue
+            if sockets.is_trusted(launcher):
+                launcher.settimeout(_REQUEST_SECONDS)
+                with suppress(OSError):
+                    request = wire.receive(launcher)
+                    launcher.settimeout(None)
+                    return launcher, request
+            launcher.close()
+    raise ConnectionAbortedError
+
+
+def _threads_end() -> bool:
+    """trio keeps idle threads for a while, under a name that they shed when they are at work."""
+    for thread in threading.enumerate():
+        if thread is not threading.current_thread() and not thread.name.startswith("Trio thread"):
+            thread.join(_THREAD_SECONDS)
+            if thread.is_alive():
+                return False
+    return True
+
+
+def _has_only(descriptors: int) -> bool:
+    if _descriptors() != descriptors:
+        gc.collect()  # garbage may hold the rest
+        return _descriptors() == descriptors
+    return True
+
+
+def _descriptors() -> int:
+    return len(os.listdir("/proc/self/fd"))
+
+
+def _size() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

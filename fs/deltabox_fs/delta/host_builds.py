@@ -1,0 +1,106 @@
+"""The mtimes shown for what a build in the project writes while the session has other sources.
+
+Such a file, one that git ignores, shows through at once. It must not look newer than a source that
+it was not built from: one that the session has changed, or that it still shows as it was.
+"""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import cast
+
+from deltabox_fs import frozen
+from deltabox_fs.delta.git_moves import NEVER
+from deltabox_fs.delta.snapshot import Snapshot
+from deltabox_fs.delta.tables import Tables
+from deltabox_fs.mtimes import BUILD_FILES
+from deltabox_fs.paths import join, parent
+from deltabox_fs.version import Kind, Version
+from deltabox_fs.view import View
+
+_MARGIN_NS = 1000
+
+
+class HostBuilds:
+    def __init__(self, tables: Tables, snapshot: Snapshot) -> None:
+        self._tables, self._snapshot = tables, snapshot
+        self._epoch: tuple[int, int] | None = None
+        self._since_ns = self._oldest_source_ns = NEVER
+        self._surveyed_ns = self._newest_product_ns = 0
+        self._ignored: Callable[[bytes], bool] | None = None
+
+    @property
+    def since_ns(self) -> int:
+        """A file with an earlier mtime shows it as it is."""
+        meta, project = self._tables.meta, self._snapshot.config.project
+        if self._epoch != (meta.epoch_ns, meta.baseline):
+            self._epoch, self._since_ns = (meta.epoch_ns, meta.baseline), NEVER
+            self._surveyed_ns, self._ignored = 0, None
+            if any(os.path.lexists(join(project, name)) for name in BUILD_FILES):
+                own = (inode.ctime_ns for inode in self._tables.inodes.values())
+                self._since_ns = min(meta.epoch_ns, min(own, default=NEVER))
+        return self._since_ns
+
+    def mtime_ns(self, path: bytes, version: Version) -> int:
+        real = version.mtime_ns
+        if real < self.since_ns or version.kind is not Kind.FILE or not self._is_product(path):
+            return real
+        if real >= self._surveyed_ns:
+            self._survey()
+        if real < self._oldest_source_ns or self._is_input(path, version):
+            return real
+        return self._oldest_source_ns - _MARGIN_NS
+
+    def _is_input(self, path: bytes, version: Version) -> bool:
+        """Whether the session's own build may hold an earlier version, as of a `config.h`."""
+        if self._newest_product_ns < self._oldest_source_ns or self._is_product(parent(path)):
+            return False
+        ctime_ns = version.stamp.ctime_ns if version.stamp else 0
+        return self._snapshot.sightings.saw_other_version(path, ctime_ns)
+
+    def _survey(self) -> None:
+        self._surveyed_ns, self._oldest_source_ns = time.time_ns(), NEVER
+        self._newest_product_ns = 0
+        for path, mtime_ns in self._differences():
+            if self._is_product(path):
+                self._newest_product_ns = max(self._newest_product_ns, mtime_ns)
+            elif not self._is_gits(path):
+                self._oldest_source_ns = min(self._oldest_source_ns, mtime_ns)
+
+    def _differences(self) -> Iterator[tuple[bytes, int]]:
+        """The files that the session has in place of the project's, with their mtimes."""
+        tables, snapshot = self._tables, self._snapshot
+        for path, entry in list(tables.entries.items()):
+            if (inode := tables.inodes.get(entry.inode)) and not stat.S_ISDIR(inode.mode):
+                yield path, inode.mtime_ns
+        behind = {*snapshot.published.replaced, *snapshot.moves.differences(), *snapshot.moves.held}
+        for path in behind - tables.entries.keys():
+            with suppress(PermissionError):
+                seen = None if self._is_gits(path) else snapshot.look(path)
+                if seen and seen.st is None and seen.version.kind is not Kind.DIRECTORY:
+                    yield path, seen.version.mtime_ns
+
+    def _is_gits(self, path: bytes) -> bool:
+        return frozen.git_directory(path, self._snapshot.config.git_roots) is not None
+
+    def _is_product(self, path: bytes) -> bool:
+        config = self._snapshot.config
+        if config.ignored is None or self._is_gits(path):
+            return False
+        self._ignored = self._ignored or config.ignored(cast(View, _Unchanged(self._snapshot)))
+        return self._ignored(path)
+
+
+class _Unchanged:
+    """As much of a view as ignore rules are read from, without the session's changes."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def look(self, path: bytes, *, base: bool = False) -> Version | None:
+        return self._snapshot.version(path)
+
+    def names(self, path: bytes) -> list[bytes]:
+        return sorted(self._snapshot.names(path))

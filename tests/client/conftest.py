@@ -1,0 +1,3 @@
+from tests.support.ways import live, way
+
+__all__ = ["live", "way"]

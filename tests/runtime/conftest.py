@@ -1,3 +1,0 @@
-from tests.runtime.ways import live, way
-
-__all__ = ["live", "way"]

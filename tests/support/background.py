@@ -1,0 +1,67 @@
+"""A look at the processes that deltabox leaves in the background."""
+
+import ctypes
+import os
+import select
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from deltabox.client import sockets
+
+PATIENCE = 60
+_PIDFD_OPEN = 434
+
+
+def session_directory(box, name):
+    (directory,) = box.state.glob(f"projects/*/sessions/{name}")
+    return directory
+
+
+def helper_pid(box, name):
+    """None if the session has no helper."""
+    connection = sockets.connect(str(session_directory(box, name) / "run" / "helper.sock"))
+    if connection is None:
+        return None
+    with connection:
+        return sockets.peer_pid(connection)
+
+
+def server_pids(box):
+    """The box's warm servers, and all that they have forked."""
+    pids = []
+    for cmdline in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            if os.fsencode(box.state / "servers") in cmdline.read_bytes():
+                pids.append(int(cmdline.parent.name))
+        except OSError:
+            pass
+    return pids
+
+
+def wait_for_exit(pid):
+    """Wait for a process that is not our child."""
+    try:
+        if sys.platform == "linux":
+            fd = ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)
+            if fd < 0:
+                assert not os.path.exists(f"/proc/{pid}")
+                return
+            ended = select.select([fd], [], [], PATIENCE)[0]
+            os.close(fd)
+        else:
+            event = select.kevent(pid, select.KQ_FILTER_PROC, fflags=select.KQ_NOTE_EXIT)
+            ended = select.kqueue().control([event], 1, PATIENCE)
+    except ProcessLookupError:
+        return
+    assert ended, f"process {pid} is still there"
+
+
+def kill_helper(box, name):
+    kill(helper_pid(box, name))
+
+
+def kill(pid):
+    with suppress(ProcessLookupError):
+        os.kill(pid, 9)
+    wait_for_exit(pid)
