@@ -43,10 +43,17 @@ def test_a_killed_helper_leaves_no_mount(box):
 
 def test_an_idle_helper_leaves_but_not_under_a_command(box):
     box.env["DELTABOX_IDLE_SECONDS"] = "0.05"
-    script = "echo kept > file; echo; sleep 0.3; cat"
-    process = box.spawn("run", "-s", "s", "--", "sh", "-c", script, stdin=subprocess.PIPE)
-    process.stdout.readline()
-    pid = helper_pid(box, "s")
+
+    def start(name):
+        script = "echo kept > file; echo; cat"
+        process = box.spawn("run", "-s", name, "--", "sh", "-c", script, stdin=subprocess.PIPE)
+        process.stdout.readline()
+        return process, helper_pid(box, name)
+
+    (process, pid), (later, later_pid) = start("s"), start("later")
+    later.communicate("", PATIENCE)
+    wait_for_exit(later_pid)  # so the first helper's idle time has passed too
+    assert helper_pid(box, "s") == pid
     assert process.communicate("lived", PATIENCE)[0] == "lived"
     wait_for_exit(pid)
     assert box.sh("cat file", "s") == "kept\n"

@@ -86,7 +86,12 @@ def test_a_detached_commands_log_is_recorded_when_it_ends(project, session):
 
 def test_values_from_env_are_never_stored(box, session):
     secret = "made-up-" + "s3cret"
-    session.exec('printf %s "${KEY%????}"; sleep 0.05; echo cret', env={"KEY": secret})
+    in_two_pieces = 'printf %s "${KEY%????}"; read _; echo cret'
+    reader, writer = os.pipe()
+    with open(reader) as stdin, open(writer, "wb") as go:
+        session.exec(
+            in_two_pieces, env={"KEY": secret}, stdin=stdin, on_output=lambda *_: go.close()
+        )
     box.run("exec", "work", "--env", f"KEY={secret}", "--", "echo", secret)
     box.run("run", "-s", "work", "--checkpoint", "--env", f"KEY={secret}", "--", "echo", secret)
     spooled = b"".join(path.read_bytes() for path in box.state.glob("projects/*/history.*"))

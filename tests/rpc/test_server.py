@@ -132,13 +132,15 @@ def test_the_history_is_followed_until_the_input_ends(rpc, session):
     follow = rpc.send("history.follow", after=0)
     session.checkpoint("seen")
     assert rpc.read()["params"]["event"]["summary"] == "seen"
-    last = rpc.send("exec", command="sleep 0.1; echo answered")
-    replies = {
-        r["id"]: r for r in map(json.loads, rpc.process.communicate(timeout=60)[0].splitlines())
-    }
-    assert replies[follow]["error"]["code"] == CODES["cancelled"]
-    assert replies[last]["result"]["stdout"] == "answered\n"
-    assert rpc.process.returncode == 0
+    waiting = "until [ -e go ]; do :; done; echo answered"
+    last = rpc.send("exec", session=session.name, command=waiting)
+    rpc.process.stdin.close()
+    ended = next(reply for reply in iter(rpc.read, None) if "id" in reply)
+    assert (ended["id"], ended["error"]["code"]) == (follow, CODES["cancelled"])
+    session.files.write("go", "")
+    reply = rpc.read()
+    assert (reply["id"], reply["result"]["stdout"]) == (last, "answered\n")
+    assert rpc.process.wait(60) == 0
 
 
 def test_a_bad_request_gets_an_error_and_the_server_goes_on(rpc):
