@@ -8,16 +8,17 @@ from deltabox.changes import baseline, mtimes
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.changeset import require_matches, touched
 from deltabox.changes.pending import differs
+from deltabox.changes.sidecars import remove_sidecars
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import UsageError
 from deltabox.faults import point
 from deltabox.git.directories import inside_roots, is_git_path
 from deltabox.results import AbortResult, names
 from deltabox.store.databases import with_journals
-from deltabox.store.paths import ancestors, enclosing
 from deltabox.store.transaction import publishing
 from deltabox.text import printable
 from deltabox_fs.databases import database_of, members
+from deltabox_fs.paths import ancestors, enclosing
 from deltabox_fs.version import is_directory, is_file
 from deltabox_fs.view import Change, Edit, Put, Revert, Thaw
 
@@ -60,7 +61,7 @@ def abort(
     ledger = ledgers.load(workspace.paths)
     settled = {path for path in ledger.unresolved if enclosing(path, roots) is not None}
     if not whole:
-        edits += baseline.remove_sidecars(workspace, settled)
+        edits += remove_sidecars(view, settled)
     # A command that is still running may write between the look above and the revert below.
     way_back = None
     if checkpoint is not None and (discarded or lost_git or workspace.running()):

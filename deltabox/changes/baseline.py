@@ -8,6 +8,7 @@ from contextlib import nullcontext, suppress
 from deltabox.changes import ledger as ledgers
 from deltabox.changes import mtimes
 from deltabox.changes.changeset import ChangeSet, collect, identity, touched
+from deltabox.changes.sidecars import remove_sidecars
 from deltabox.changes.survey import Surveyor
 from deltabox.changes.workspace import Workspace
 from deltabox.faults import point
@@ -16,12 +17,12 @@ from deltabox.results import CommitResult, Reason
 from deltabox.state.layout import SessionPaths
 from deltabox.store.databases import differ_in_rows
 from deltabox.store.log import Publication
-from deltabox.store.paths import SIDECAR_SUFFIX, ancestors, parent
 from deltabox.store.retention import pin
 from deltabox.store.scratch import Scratch
 from deltabox.store.transaction import reading
 from deltabox.store.tree import Tree
 from deltabox_fs.databases import database_of
+from deltabox_fs.paths import ancestors, parent
 from deltabox_fs.version import Stale, Version, is_directory, is_file, same
 from deltabox_fs.view import Change, Edit, Put, Revert, Settle
 
@@ -58,7 +59,7 @@ def advance(
         **unresolved,
     }
     settled = surveyor.ledger.unresolved.keys() - unresolved.keys()
-    edits = [*edits, *remove_sidecars(workspace, settled)]
+    edits = [*edits, *remove_sidecars(view, settled)]
     now_ns = time.time_ns()
     point("settle.update")
     try:
@@ -120,15 +121,6 @@ def repin(session: SessionPaths) -> None:
     saved = [ledgers.load(session, name) for name in ledgers.saved_names(session)]
     if saved:
         pin(session, min(each.baseline if each.since is None else each.since for each in saved))
-
-
-def remove_sidecars(workspace: Workspace, paths: Collection[bytes]) -> list[Edit]:
-    sidecars = (path + SIDECAR_SUFFIX for path in sorted(paths))
-    return [Revert(path) for path in sidecars if fits(path) and workspace.view.look(path)]
-
-
-def fits(path: bytes) -> bool:
-    return len(path.rpartition(b"/")[2]) <= 255
 
 
 def as_landed(tree: Tree, path: bytes, after: Version | None) -> Version | None:

@@ -5,6 +5,7 @@ from contextlib import closing
 from functools import cache
 from typing import NamedTuple, TypeVar
 
+from deltabox.changes.sidecars import is_sidecar
 from deltabox.changes.stable_walk import at_rest
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import BusyError, NotFoundError
@@ -12,12 +13,12 @@ from deltabox.git.pending import GitWork
 from deltabox.progress import track
 from deltabox.store.databases import with_journals
 from deltabox.store.log import Log
-from deltabox.store.paths import ancestors, enclosing, is_sidecar
 from deltabox.store.spelling import Spelling
 from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.databases import database_of, holds_rows, may_be_database
+from deltabox_fs.paths import ancestors, enclosing
 from deltabox_fs.version import (
     BeingWritten,
     Hold,

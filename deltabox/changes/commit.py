@@ -28,12 +28,12 @@ from deltabox.git.pending import GitWork
 from deltabox.results import CommitResult, Conflict, HeldBack, Reason, names
 from deltabox.store.databases import with_journals
 from deltabox.store.log import Publication, Step
-from deltabox.store.paths import enclosing
 from deltabox.store.scratch import Scratch
 from deltabox.store.stage import Staging
 from deltabox.store.transaction import Publishing, publishing
 from deltabox.text import printable
 from deltabox_fs.databases import database_of, members
+from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Stale, Stamp, Version, same
 from deltabox_fs.view import Change, Edit, Put, Settle
 

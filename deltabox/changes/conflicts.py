@@ -3,10 +3,10 @@
 import os
 import shlex
 
+from deltabox.changes.sidecars import SIDECAR_SUFFIX
 from deltabox.changes.survey import Contest, Descent, Surveyor
 from deltabox.errors import ConflictError
 from deltabox.results import CommitResult, Conflict, Reason
-from deltabox.store.paths import SIDECAR_SUFFIX
 from deltabox.text import printable
 from deltabox_fs.casefold import fold
 from deltabox_fs.version import is_directory, is_hollow, same

@@ -18,9 +18,9 @@ from deltabox.git.scratch_repository import ScratchGit
 from deltabox.git.tree_reader import Side, Unsupported
 from deltabox.policy.host import git_program
 from deltabox.results import HeldBack
-from deltabox.store.paths import ancestors, child, enclosing
 from deltabox.store.tree import Tree
 from deltabox.text import printable
+from deltabox_fs.paths import ancestors, enclosing, join
 from deltabox_fs.version import is_file
 from deltabox_fs.view import Change
 
@@ -138,8 +138,8 @@ class Filters:
         git.write(b"info/attributes", local or b"")
         git.write(b"global", self._home.attributes)
         for directory in {b"", *(up for name in names for up in ancestors(name))}:
-            file = child(directory, _ATTRIBUTES)
-            if is_file(self._session.look(path := child(top, file))):
+            file = join(directory, _ATTRIBUTES)
+            if is_file(self._session.look(path := join(top, file))):
                 os.makedirs(git.directory + b"/tree/" + directory, exist_ok=True)
                 git.write(b"tree/" + file, self._session.read(path) or b"")
         answer = git.run(

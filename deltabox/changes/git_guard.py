@@ -11,9 +11,9 @@ from deltabox.git.directories import GitDirs, git_dirs, is_git_path, top_level
 from deltabox.git.executed_paths import Use, Uses, names_in
 from deltabox.git.tree_reader import Side, Unsupported
 from deltabox.results import Held
-from deltabox.store.paths import ancestors, child, enclosing, parent
 from deltabox.text import printable
 from deltabox_fs.casefold import fold, listed_path
+from deltabox_fs.paths import ancestors, enclosing, join, parent
 from deltabox_fs.version import Stale, Version, is_directory
 from deltabox_fs.view import Change
 
@@ -143,7 +143,7 @@ class Guard:
         present.update(map(fold, self._directories))
 
         def has(directory: bytes, name: bytes) -> bool:
-            path = child(directory, name)
+            path = join(directory, name)
             return fold(path) in present or os.path.lexists(self._host(path))
 
         bare = {
@@ -172,7 +172,7 @@ class Guard:
         if os.path.lexists(host + b"/HEAD") and (shared or stores):
             return False
         hooks = [name for name in names_in(host + b"/hooks") if not name.endswith(b".sample")]
-        configs = (child(directory, name) for name in _CONFIGS)
+        configs = (join(directory, name) for name in _CONFIGS)
         return shared or bool(hooks) or any(self._is_risky(path, None) for path in configs)
 
     def _is_risky(self, path: bytes, version: Version | None) -> bool:

@@ -12,14 +12,15 @@ from contextlib import closing, suppress
 
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.merge import is_text
+from deltabox.changes.sidecars import is_sidecar
 from deltabox.changes.workspace import PublishRules, Workspace
 from deltabox.git.directories import is_git_path
 from deltabox.git.ignore import IgnoredDirectories
 from deltabox.state.record import load_record
 from deltabox.store.log import Step
-from deltabox.store.paths import ancestors, child, is_sidecar, parent
 from deltabox.store.tree import Tree
 from deltabox_fs.mtimes import BUILD_FILES, renewed
+from deltabox_fs.paths import ancestors, join, parent
 from deltabox_fs.version import Stale, Version, is_file, is_leaf, open_version
 
 MAX_SOURCE_BYTES = 8 << 20  # a larger file is not copied for the sake of its time
@@ -44,8 +45,8 @@ class Sources:
 
     def _has_build_file(self, directory: bytes) -> bool:
         if directory not in self._builds:
-            top = child(self.tree.root, directory)
-            self._builds[directory] = any(os.path.lexists(child(top, n)) for n in BUILD_FILES)
+            top = join(self.tree.root, directory)
+            self._builds[directory] = any(os.path.lexists(join(top, n)) for n in BUILD_FILES)
         return self._builds[directory]
 
     def __contains__(self, path: bytes) -> bool:
@@ -63,7 +64,7 @@ class Sources:
         while pending:
             directory = pending.pop()
             with suppress(PermissionError):
-                for path in [child(directory, name) for name in self.tree.names(directory)]:
+                for path in [join(directory, name) for name in self.tree.names(directory)]:
                     if (st := self.tree.lstat(path)) is None or is_git_path(path):
                         continue
                     if not stat.S_ISDIR(st.st_mode):

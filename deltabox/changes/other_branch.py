@@ -5,7 +5,7 @@ from deltabox.changes.changeset import ChangeSet
 from deltabox.changes.survey import Surveyor
 from deltabox.git.branches import Branches
 from deltabox.git.pending import GitWork
-from deltabox.store.paths import ancestors, parent
+from deltabox_fs.paths import ancestors, parent
 from deltabox_fs.version import Version, is_directory
 from deltabox_fs.view import Edit, Settle
 

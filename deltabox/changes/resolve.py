@@ -7,17 +7,18 @@ from deltabox.changes import ledger as ledgers
 from deltabox.changes.abort import reverting
 from deltabox.changes.changeset import collect, is_litter, require_matches, retrying
 from deltabox.changes.conflicts import conflict_of
+from deltabox.changes.sidecars import remove_sidecars
 from deltabox.changes.survey import Contest, Surveyor
 from deltabox.changes.sync import keeping_ours
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import NotFoundError, UsageError
 from deltabox.results import CommitResult, Reason, names
 from deltabox.store.databases import with_journals
-from deltabox.store.paths import ancestors, enclosing, parent
 from deltabox.store.scratch import Scratch, copy_out
 from deltabox.store.transaction import reading
 from deltabox.text import printable
 from deltabox_fs.databases import members
+from deltabox_fs.paths import ancestors, enclosing, parent
 from deltabox_fs.version import Hold, Version, is_directory, is_file, is_hollow, same
 from deltabox_fs.view import Edit, Put, Settle
 
@@ -67,7 +68,7 @@ def _resolve(
     named = [path for c in chosen if c.database for path in members(c.database)]
     require_matches(paths, {*settled, *recorded, *named}, "in conflict")
     remaining = tuple(conflict_of(surveyor, c) for c in contests if c.change.path not in settled)
-    edits = baseline.remove_sidecars(workspace, recorded)
+    edits = remove_sidecars(workspace.view, recorded)
     notes: tuple[str, ...] = ()
     if ours:
         edits += [edit for contest in chosen for edit in _take_ours(surveyor, contest)]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 from deltabox.changes.workspace import Workspace
 from deltabox.faults import point
-from deltabox.store.paths import parent
+from deltabox_fs.paths import parent
 from deltabox_fs.version import is_directory
 from deltabox_fs.view import Change, View
 

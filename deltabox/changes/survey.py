@@ -8,19 +8,20 @@ from typing import NamedTuple
 
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.changeset import identity, is_litter
+from deltabox.changes.sidecars import SIDECAR_SUFFIX
 from deltabox.changes.workspace import Workspace
 from deltabox.progress import track
 from deltabox.results import HeldBack, Reason
 from deltabox.state.record import load_record
 from deltabox.store.databases import databases_in, differ_in_rows
 from deltabox.store.log import Log, Publication, Step
-from deltabox.store.paths import SIDECAR_SUFFIX, ancestors, child, enclosing, parent
 from deltabox.store.scratch import Scratch
 from deltabox.store.spelling import Spelling
 from deltabox.store.transaction import Reading
 from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.databases import holds_rows, members
+from deltabox_fs.paths import ancestors, enclosing, join, parent
 from deltabox_fs.version import Hold, Kind, Stamp, Version, is_directory, is_file, is_hollow, same
 from deltabox_fs.view import Change
 
@@ -150,7 +151,7 @@ class Surveyor:
         pending = [directory]
         while pending:
             above = pending.pop()
-            for path in [child(above, name) for name in self.tree.names(above)]:
+            for path in [join(above, name) for name in self.tree.names(above)]:
                 if found := self.tree.look(path):
                     yield path, found
                     if is_directory(found) and not self.is_hidden(path, found):
@@ -294,7 +295,7 @@ class Surveyor:
         if not is_directory(theirs) or is_directory(change.now):
             return None
         found: list[tuple[bytes, Version]] = []
-        for path in [child(change.path, name) for name in self.tree.names(change.path)]:
+        for path in [join(change.path, name) for name in self.tree.names(change.path)]:
             if path not in listed and (entry := self.tree.look(path)):
                 found.append((path, entry))
                 if is_directory(entry) and not self.is_hidden(path, entry):

@@ -6,18 +6,19 @@ from typing import NamedTuple
 
 from deltabox.changes import ledger as ledgers
 from deltabox.changes import other_branch
-from deltabox.changes.baseline import advance, finish_interrupted, fits, remove_sidecars, sync_git
+from deltabox.changes.baseline import advance, finish_interrupted, sync_git
 from deltabox.changes.changeset import ChangeSet, collect, identity, retrying
 from deltabox.changes.conflicts import conflict_of, descent_of, detail_of, refusal
 from deltabox.changes.merge import Merged, Unmergeable, merge
+from deltabox.changes.sidecars import SIDECAR_SUFFIX, remove_sidecars, sidecar_fits
 from deltabox.changes.survey import Contest, Survey, Surveyor
 from deltabox.changes.workspace import Workspace
 from deltabox.faults import point
 from deltabox.results import CommitResult, Conflict, Reason, names
-from deltabox.store.paths import SIDECAR_SUFFIX, parent
 from deltabox.store.scratch import Scratch
 from deltabox.store.transaction import reading
 from deltabox.text import printable
+from deltabox_fs.paths import parent
 from deltabox_fs.version import Kind, Version, is_directory, is_file, same
 from deltabox_fs.view import Change, Edit, Put, Settle
 
@@ -258,7 +259,7 @@ class Reconciler:
         # An edit answers only the version that the sidecar showed when it was made.
         shown = earlier if earlier and contest.unresolved and same(earlier.theirs, theirs) else None
         if sidecar is None:
-            self.edits += remove_sidecars(self._workspace, [path])
+            self.edits += remove_sidecars(self._workspace.view, [path])
         elif not (shown and conflict.sidecar):
             self.edits.append(Put(sidecar, theirs))
         ours = shown.ours if shown else identity(change.now)
@@ -277,7 +278,7 @@ class Reconciler:
         return (
             theirs is not None
             and (theirs.kind is Kind.SYMLINK or (is_file(theirs) and theirs.digest is not None))
-            and fits(path + SIDECAR_SUFFIX)
+            and sidecar_fits(path)
             and is_directory(look(parent(path)))
             and not is_directory(look(path + SIDECAR_SUFFIX))
         )

@@ -13,12 +13,12 @@ from deltabox.results import CommitResult, Conflict, HeldBack, Reason
 from deltabox.state.layout import ProjectPaths
 from deltabox.store.databases import databases_in, differ_in_rows
 from deltabox.store.log import LOST, Log, Publication, Step
-from deltabox.store.paths import enclosing
 from deltabox.store.spelling import Spelling
 from deltabox.store.stage import Staging
 from deltabox.store.transaction import Publishing, publishing
 from deltabox.text import printable
 from deltabox_fs.databases import holds_rows, members
+from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Kind, Stale, Version, is_directory, is_file, same
 from deltabox_fs.view import Change
 

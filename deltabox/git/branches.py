@@ -17,9 +17,9 @@ from deltabox.git.objects import Blob, Objects, blob_of
 from deltabox.git.refs import Refs, Value
 from deltabox.git.tree_reader import Side, Unsupported
 from deltabox.results import HeldBack
-from deltabox.store.paths import ancestors, enclosing, parent
 from deltabox.text import printable
 from deltabox_fs.content import digested
+from deltabox_fs.paths import ancestors, enclosing, parent
 from deltabox_fs.version import Kind, Version, is_directory, is_file
 from deltabox_fs.view import Change
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from deltabox.git.directories import GitDirs, git_dirs
 from deltabox.git.tree_reader import Side, Unsupported
-from deltabox.store.paths import ancestors, child, parent
+from deltabox_fs.paths import ancestors, join, parent
 from deltabox_fs.version import Stale, Version
 
 MAX_RULES_BYTES = 1 << 20
@@ -106,7 +106,7 @@ class IgnoredDirectories:
         scope = self._scopes[parent(directory)] if directory else _Scope(None, b"", None, ())
         if scope.ignored:
             return scope
-        path = child(directory, b".gitignore")
+        path = join(directory, b".gitignore")
         own = _Rules(directory, [])
         if self._may_exist(path):
             own = self._rules(directory, self._session_or_base(scope, directory), path)
@@ -126,7 +126,7 @@ class IgnoredDirectories:
     def _may_exist(self, path: bytes) -> bool:
         if self._touched is None or path in self._touched:
             return True
-        return os.access(child(self._project, path), os.F_OK)
+        return os.access(join(self._project, path), os.F_OK)
 
     def _session_or_base(self, scope: _Scope, path: bytes) -> Side:
         tracked = scope.dirs or git_dirs(os.path.join(self._project, path))

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from deltabox.git.directories import is_dot_git
 from deltabox.git.tree_reader import Side, Unsupported
-from deltabox.store.paths import ancestors, child
 from deltabox.text import printable
 from deltabox_fs.git.index import ID_BYTES, STAGE, STAT_BYTES, is_intent_to_add, read_index
+from deltabox_fs.paths import ancestors, join
 
 _MODE = slice(24, 28)
 _DIRECTORY, _GITLINK = 0o40000, 0o160000
@@ -60,7 +60,7 @@ class Index(NamedTuple):
             return Index(object_format, {})
         width = ID_BYTES[object_format]
         try:
-            rows, extensions = read_index(data, width, lambda name: side.read(child(private, name)))
+            rows, extensions = read_index(data, width, lambda name: side.read(join(private, name)))
         except ValueError as error:
             raise Unsupported(f"{printable(path)} cannot be read: {error}") from None
         entries: dict[bytes, Stages] = {}

@@ -12,8 +12,7 @@ from deltabox.git.config import Config
 from deltabox.git.directories import MAX_POINTER_BYTES, git_root, gitfile_target
 from deltabox.git.pointers import Places
 from deltabox.git.tree_reader import Side
-from deltabox.store.paths import ancestors, enclosing, parent
-from deltabox_fs.paths import within
+from deltabox_fs.paths import ancestors, enclosing, parent, within
 from deltabox_fs.version import Kind
 
 # While one of these is in a private directory, the operation that it names is unfinished.

@@ -9,9 +9,9 @@ from deltabox.git.refs import is_id, logged_ids, logged_time, reflog
 from deltabox.git.scratch_repository import ScratchGit
 from deltabox.git.tree_reader import Side, Unsupported
 from deltabox.state.layout import ProjectPaths
-from deltabox.store.paths import ancestors
 from deltabox.store.tree import Tree
 from deltabox_fs.content import digested
+from deltabox_fs.paths import ancestors
 from deltabox_fs.version import Kind, Stale, Version
 
 _CLOCK_TICK_NS = 10_000_000  # a file's times can lag the wall clock by this much

@@ -20,8 +20,8 @@ from deltabox.git.merge_result import Outcome
 from deltabox.git.refs import STASH, Refs, Value
 from deltabox.git.tree_reader import Side
 from deltabox.results import ParkedRef
-from deltabox.store.paths import ancestors, parent
 from deltabox.text import printable
+from deltabox_fs.paths import ancestors, parent
 
 _MOVED = "it moved in the project too"
 _CHECKED_OUT = "it is checked out in a work tree that cannot follow it"

@@ -6,9 +6,9 @@ from deltabox.git.changes import Hold
 from deltabox.git.tree_reader import Side, Unsupported
 from deltabox.results import Held, ParkedRef
 from deltabox.store.log import Step
-from deltabox.store.paths import ancestors, parent
 from deltabox.store.stage import Staging
 from deltabox.text import printable
+from deltabox_fs.paths import ancestors, parent
 from deltabox_fs.version import Kind, Version
 
 Content = bytes | Version | None  # None: no such path

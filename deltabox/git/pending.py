@@ -12,8 +12,8 @@ from deltabox.git.plan import GitPlan
 from deltabox.git.separate_directories import separate_roots
 from deltabox.results import GitChange
 from deltabox.state.layout import ProjectPaths
-from deltabox.store.paths import ancestors, enclosing, parent
 from deltabox_fs.frozen import tokens
+from deltabox_fs.paths import ancestors, enclosing, parent
 from deltabox_fs.version import Stale
 from deltabox_fs.view import Change, Edit, Settle, Thaw, View
 

@@ -7,9 +7,8 @@ from contextlib import suppress
 from deltabox.git.config import Config
 from deltabox.git.directories import git_dirs, gitfile_target, is_git_path, outside_roots
 from deltabox.git.tree_reader import Side, Unsupported
-from deltabox.store.paths import child, parent
 from deltabox.store.tree import Tree
-from deltabox_fs.paths import within
+from deltabox_fs.paths import join, parent, within
 from deltabox_fs.version import Kind, Stale, Version
 from deltabox_fs.view import Edit, Put, View
 
@@ -108,7 +107,7 @@ def rewritten_pointers(view: View, places: Places) -> list[tuple[bytes, bytes]]:
             found.append((path, fill(places.as_seen(meant))))
 
     def mend_pair(top: bytes, private: bytes) -> None:
-        gitfile, back, settings = child(top, b".git"), private + b"/gitdir", private + b"/config"
+        gitfile, back, settings = join(top, b".git"), private + b"/gitdir", private + b"/config"
         written = gitfile_target(session.read(gitfile) or b"")
         if written is None:
             return
@@ -135,11 +134,11 @@ def _work_trees(project: Side, places: Places) -> Iterator[tuple[bytes, bytes]]:
         return
     yield b"", places.own
     linked = places.in_view(dirs.common) + b"/worktrees"
-    todo = [places.own + b"/modules", *(child(linked, name) for name in project.names(linked))]
+    todo = [places.own + b"/modules", *(join(linked, name) for name in project.names(linked))]
     while todo:
         directory = todo.pop()
         if project.look(directory + b"/HEAD") is None:
-            todo += (child(directory, name) for name in project.names(directory))
+            todo += (join(directory, name) for name in project.names(directory))
             continue
         if back := project.read(directory + b"/gitdir"):
             written = parent(back.rstrip(b"\n"))

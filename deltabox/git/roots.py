@@ -10,7 +10,7 @@ from deltabox.git.layout import Layout
 from deltabox.git.pointers import Places, written_version
 from deltabox.git.tree_reader import Side, Unsupported
 from deltabox.results import Held
-from deltabox.store.paths import enclosing, parent
+from deltabox_fs.paths import enclosing, parent
 from deltabox_fs.version import Kind
 from deltabox_fs.view import Change, View
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from deltabox.git.directories import MAX_POINTER_BYTES, gitfile_target, inside_roots, is_git_path
-from deltabox.store.paths import ancestors, child, parent
+from deltabox_fs.paths import ancestors, join, parent
 from deltabox_fs.version import Kind, open_version
 from deltabox_fs.view import Change
 
@@ -21,7 +21,7 @@ def separate_roots(
     parents = {path for path in {parent(c.path) for c in changes} if not is_git_path(path)}
     made = {c.path for c in changes if c.base is None and c.now and c.now.kind is Kind.DIRECTORY}
     directories = parents.union(*map(ancestors, parents)) - made - {b""}
-    old = {each for each in directories - roots if os.path.lexists(child(project, each) + b"/HEAD")}
+    old = {each for each in directories - roots if os.path.lexists(join(project, each) + b"/HEAD")}
     if old:
         tops = directories.union(*(_entries(project, up) for up in {b"", *map(parent, old)}))
         for top in tops:
@@ -33,7 +33,7 @@ def separate_roots(
 
 def _entries(project: bytes, directory: bytes) -> list[bytes]:
     with suppress(OSError):
-        return [child(directory, name) for name in os.listdir(os.path.join(project, directory))]
+        return [join(directory, name) for name in os.listdir(os.path.join(project, directory))]
     return []
 
 

@@ -7,9 +7,9 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from deltabox.store.paths import child
 from deltabox.store.tree import Tree
 from deltabox.text import printable
+from deltabox_fs.paths import join
 from deltabox_fs.version import Kind, Version, check_unchanged, open_version
 from deltabox_fs.view import Change, View
 
@@ -48,7 +48,7 @@ class Side:
 
         def names(path: bytes) -> list[bytes]:
             either = touched[path].union(base.names(path))
-            return sorted(name for name in either if side.look(child(path, name)))
+            return sorted(name for name in either if side.look(join(path, name)))
 
         side = Side(base.look, names)
         side._seen.update((change.path, change.now) for change in changes)
@@ -71,7 +71,7 @@ class Side:
         todo = [path]
         while todo:
             directory = todo.pop()
-            found = [child(directory, name) for name in self.names(directory)]
+            found = [join(directory, name) for name in self.names(directory)]
             todo += found
             yield from found
 

@@ -17,8 +17,8 @@ from deltabox.errors import DeltaboxError, NotFoundError, UsageError
 from deltabox.git.directories import is_dot_git
 from deltabox.sdk.handle import MAX_NAME_BYTES, MAX_PATH_BYTES, AnyPath
 from deltabox.sdk.temp_files import Incoming, pieces
-from deltabox.store.paths import child
 from deltabox.text import format_size
+from deltabox_fs.paths import join
 from deltabox_fs.version import Kind, Version
 
 MAX_ENTRIES = 200_000
@@ -74,7 +74,7 @@ class _Entries:
                 for entry in listing:
                     target = os.readlink(entry.path) if entry.is_symlink() else None
                     version = Version.of(entry.stat(follow_symlinks=False), entry.path, target)
-                    path = self._admit(child(directory, entry.name), version.size)
+                    path = self._admit(join(directory, entry.name), version.size)
                     self._keep(path, version)
                     if version.kind is Kind.DIRECTORY and not is_dot_git(entry.name):
                         unvisited.append(path)

@@ -17,9 +17,9 @@ from deltabox.sdk.handle import AnyPath, Handle
 from deltabox.sdk.results import FileInfo, UploadResult, fingerprint
 from deltabox.sdk.symlinks import absent, locate, require_writable, shown
 from deltabox.sdk.temp_files import Incoming, pieces
-from deltabox.store.paths import child
 from deltabox.text import encoded
 from deltabox_fs.content import digested, with_xattrs
+from deltabox_fs.paths import join
 from deltabox_fs.version import Kind, Stale, Version, check_unchanged, is_directory, open_version
 from deltabox_fs.view import Put
 
@@ -75,7 +75,7 @@ class Files:
                 raise absent(workspace, where)
             if not is_directory(version):
                 raise UsageError(f"{shown(where)} is not a directory", "Use read or stat.")
-            paths = [child(where, name) for name in workspace.view.names(where)]
+            paths = [join(where, name) for name in workspace.view.names(where)]
             found = zip(paths, map(workspace.view.look, paths), strict=True)
             return [_info(each, it._replace(digest=None)) for each, it in found if it is not None]
 
@@ -150,7 +150,7 @@ class Files:
                 is_dir = is_directory(workspace.view.look(each))
                 require_writable(workspace, each, is_dir)
                 if is_dir:
-                    unchecked += [child(each, name) for name in workspace.view.names(each)]
+                    unchecked += [join(each, name) for name in workspace.view.names(each)]
             workspace.view.update([Put(where, None)])
             entry.paths = [shown(where)]
 

@@ -26,7 +26,7 @@ from deltabox.session import checkpoints
 from deltabox.session.access import working
 from deltabox.session.names import NoSessionError
 from deltabox.store.log import Log
-from deltabox.store.paths import enclosing
+from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Version, is_directory
 from deltabox_fs.view import Change
 

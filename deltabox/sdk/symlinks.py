@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import NotFoundError, PolicyError, UsageError
-from deltabox.store.paths import ancestors, child, parent
+from deltabox_fs.paths import ancestors, join, parent
 from deltabox_fs.version import Kind, Version
 
 MAX_LINKS = 40
@@ -31,7 +31,7 @@ def locate(
                 raise _escapes(path)
             here = parent(here)
             continue
-        found = look(child(here, name))
+        found = look(join(here, name))
         if found is not None and found.target is not None and (ahead or follow):
             target, links = found.target, links + 1
             if links > MAX_LINKS:
@@ -42,7 +42,7 @@ def locate(
                 here, target = b"", target[len(root) :]
             ahead += target.split(b"/")[::-1]
             continue
-        here = child(here, name)
+        here = join(here, name)
         if found is not None and found.kind is not Kind.DIRECTORY and ahead:
             raise UsageError(f"{shown(here)} is not a directory", f"So {shown(path)} cannot be.")
     return here, look(here)

@@ -10,7 +10,7 @@ from deltabox.policy.rules import PathRules
 from deltabox.sdk.archives import refusal
 from deltabox.sdk.results import UploadResult
 from deltabox.sdk.symlinks import Look, locate, require_writable
-from deltabox.store.paths import ancestors, child, enclosing
+from deltabox_fs.paths import ancestors, enclosing, join
 from deltabox_fs.version import Kind, Version, is_directory, open_version
 from deltabox_fs.view import Put
 
@@ -24,7 +24,7 @@ def place(workspace: Workspace, top: bytes, entries: dict[bytes, Version]) -> Up
     left_out: dict[bytes, None] = {}
     wanted: dict[bytes, Version] = {}
     for name, version in sorted(entries.items()):
-        path = child(top, name)
+        path = join(top, name)
         if repository := git_root(path) or enclosing(path, inside):
             left_out[repository] = None
         elif _is_withheld(rules, path, version):
@@ -33,7 +33,7 @@ def place(workspace: Workspace, top: bytes, entries: dict[bytes, Version]) -> Up
             wanted[name] = version
 
     def there(name: bytes) -> Version | None:
-        return workspace.view.look(child(top, name) if name else top)
+        return workspace.view.look(join(top, name) if name else top)
 
     _check_directories(wanted, there, top)
     puts = []
@@ -48,8 +48,8 @@ def place(workspace: Workspace, top: bytes, entries: dict[bytes, Version]) -> Up
                 locate(lambda each: wanted.get(each) or there(each), None, name)
             except DeltaboxError:
                 raise refusal(name, "is a link that leads out of the upload, or nowhere") from None
-        require_writable(workspace, child(top, name), is_directory(version))
-        puts.append(Put(child(top, name), version))
+        require_writable(workspace, join(top, name), is_directory(version))
+        puts.append(Put(join(top, name), version))
     workspace.view.update(puts)
     written = (put.path for put in puts if not is_directory(put.version))
     return UploadResult(tuple(map(os.fsdecode, written)), tuple(map(os.fsdecode, left_out)))

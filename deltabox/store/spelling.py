@@ -7,9 +7,9 @@ and an addition, must never be judged or applied by halves.
 import os
 from collections.abc import Iterable, Mapping
 
-from deltabox.store.paths import child
 from deltabox.store.tree import Tree
 from deltabox_fs.casefold import Folding, fold, folding_of
+from deltabox_fs.paths import join
 from deltabox_fs.version import Version
 
 
@@ -52,7 +52,7 @@ class Spelling:
             return path
         if above not in self._listings:
             self._listings[above] = {folding.key(n): n for n in self._tree.names(above)}
-        return child(above, self._listings[above].get(folding.key(name), name))
+        return join(above, self._listings[above].get(folding.key(name), name))
 
     def _folding(self, directory: bytes) -> Folding:
         if directory not in self._foldings:

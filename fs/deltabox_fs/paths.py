@@ -1,6 +1,9 @@
-"""Arithmetic on view paths, whose roots are `b""` and the absolute outside roots."""
+"""Arithmetic on project paths, whose roots are `b""` and the absolute outside roots."""
 
 from collections.abc import Container, Iterator
+
+STAGE_PREFIX = b".deltabox-stage-"  # starts the name of a staging directory inside a project
+NAME_MAX = 255
 
 
 def join(directory: bytes, name: bytes) -> bytes:
@@ -11,6 +14,10 @@ def parent(path: bytes) -> bytes:
     return path.rpartition(b"/")[0]
 
 
+def basename(path: bytes) -> bytes:
+    return path.rpartition(b"/")[2]
+
+
 def within(path: bytes, top: bytes) -> bool:
     """Whether `path` is `top` or lies below it."""
     if not top:
@@ -18,11 +25,26 @@ def within(path: bytes, top: bytes) -> bool:
     return path == top or path.startswith(top + b"/")
 
 
-def ancestors(path: bytes, roots: Container[bytes]) -> Iterator[bytes]:
-    """The directories above `path`, nearest first, ending with its root."""
-    while path and path not in roots:
+def enclosing(path: bytes, tops: Container[bytes]) -> bytes | None:
+    """The innermost of `tops` that is `path` or lies above it."""
+    while path not in tops:
+        if not path:
+            return None
         path = path.rpartition(b"/")[0]
-        yield path
+    return path
+
+
+def ancestors(path: bytes, roots: Container[bytes] | None = None) -> Iterator[bytes]:
+    """The directories above `path`, nearest first.
+
+    With `roots`, the last is the path's root: one of those, or `b""`. Without, `b""` is left out.
+    """
+    if roots is None:
+        while path := path.rpartition(b"/")[0]:
+            yield path
+    else:
+        while path and path not in roots:
+            yield (path := path.rpartition(b"/")[0])
 
 
 def split_root(path: bytes, outside_roots: tuple[bytes, ...]) -> tuple[bytes, bytes]:
