@@ -30,13 +30,14 @@ if TYPE_CHECKING:
     from deltabox.results import ParkedRef as ParkedRef
     from deltabox.review.committed import CommittedFile as CommittedFile
     from deltabox.review.hunks import Hunk as Hunk
+    from deltabox.sdk.api import Project as Project
+    from deltabox.sdk.api import Session as Session
+    from deltabox.sdk.api import projects as projects
     from deltabox.sdk.diff import Diff as Diff
     from deltabox.sdk.diff import FileChange as FileChange
     from deltabox.sdk.diff import FileVersion as FileVersion
     from deltabox.sdk.files import Files as Files
     from deltabox.sdk.process import Process as Process
-    from deltabox.sdk.project import Project as Project
-    from deltabox.sdk.project import projects as projects
     from deltabox.sdk.results import Attempt as Attempt
     from deltabox.sdk.results import CommandResult as CommandResult
     from deltabox.sdk.results import DetachedCommand as DetachedCommand
@@ -49,7 +50,6 @@ if TYPE_CHECKING:
     from deltabox.sdk.results import SwarmResult as SwarmResult
     from deltabox.sdk.results import UploadResult as UploadResult
     from deltabox.sdk.review_scope import ReviewScope as ReviewScope
-    from deltabox.sdk.session import Session as Session
     from deltabox.session.checkpoints import Checkpoint as Checkpoint
     from deltabox.session.gc import GcResult as GcResult
     from deltabox.session.repair import RepairResult as RepairResult
@@ -66,11 +66,10 @@ else:  # a type checker would take any misspelt name for one that `__getattr__` 
         "sdk.diff": "Diff FileChange FileVersion",
         "sdk.files": "Files",
         "sdk.process": "Process",
-        "sdk.project": "Project projects",
+        "sdk.api": "Project Session projects",
         "sdk.results": "Attempt CommandResult DetachedCommand FileInfo GateError LogEntry "
         "LoggedChange RunningCommand Status SwarmResult UploadResult",
         "sdk.review_scope": "ReviewScope",
-        "sdk.session": "Session",
         "session.checkpoints": "Checkpoint",
         "session.gc": "GcResult",
         "session.repair": "RepairResult",

@@ -8,8 +8,7 @@ from contextlib import suppress
 from deltabox.cli.output import note
 from deltabox.errors import DeltaboxError, NotFoundError, UsageError
 from deltabox.policy.host import within
-from deltabox.sdk.project import Project
-from deltabox.sdk.session import Session
+from deltabox.sdk.api import Project, Session
 from deltabox.session.discovery import current_directory
 from deltabox.session.names import DEFAULT, NoSessionError
 from deltabox.state.record import VIEW_KINDS

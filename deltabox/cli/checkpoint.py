@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json, note, say, table, when
-from deltabox.sdk.frontend import by_name
+from deltabox.sdk.lifecycle import by_name
 from deltabox.text import printable
 
 _TAKEN = {

@@ -13,9 +13,9 @@ from deltabox.cli.arguments import add_json, caller_directory, duration
 from deltabox.cli.main import INTERRUPTED, exit_status
 from deltabox.cli.output import note
 from deltabox.errors import UsageError
+from deltabox.sdk.api import Session
 from deltabox.sdk.failures import EXPLAINABLE, error_json, explained
 from deltabox.sdk.results import CommandResult
-from deltabox.sdk.session import Session
 
 
 class ResultFile:

@@ -17,7 +17,7 @@ from deltabox.cli import arguments, landing_flags
 from deltabox.cli.outcomes import commit_lines, report
 from deltabox.errors import UsageError
 from deltabox.results import CommitResult
-from deltabox.sdk.session import Session
+from deltabox.sdk.api import Session
 
 
 def configure(parser: ArgumentParser) -> None:

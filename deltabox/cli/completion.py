@@ -14,7 +14,7 @@ from deltabox.cli.commands import VERBS
 from deltabox.cli.output import say
 from deltabox.cli.parsers import parser_for
 from deltabox.errors import DeltaboxError
-from deltabox.sdk.project import Project
+from deltabox.sdk.api import Project
 
 
 def configure(parser: ArgumentParser) -> None:

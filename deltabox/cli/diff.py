@@ -15,7 +15,6 @@ from argparse import ArgumentParser, Namespace
 from deltabox.cli import arguments
 from deltabox.cli.diff_output import add_diff_forms, show_diff
 from deltabox.cli.output import note
-from deltabox.sdk import frontend
 from deltabox.session.names import DEFAULT
 
 
@@ -34,7 +33,9 @@ def run(args: Namespace) -> int:
     if args.json or sys.stdout.isatty() or args.since is not None or args.until is not None:
         diff = session.diff(paths, since=args.since, until=args.until)
     else:
-        diff = frontend.diff_unfolded(session, paths)
+        from deltabox.sdk.status import unfolded_diff
+
+        diff = unfolded_diff(session, paths)
     show_diff(diff, args, fold=not paths)
     if not diff and not args.json and sys.stdout.isatty():
         note(f"no changes{' there' if paths else ''} in session '{session.name}'")

@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
 from deltabox.cli.output import count, emit_json, note, say
-from deltabox.sdk.project import projects
+from deltabox.sdk.api import projects
 from deltabox.session.gc import GcResult
 from deltabox.text import format_size
 

@@ -8,7 +8,7 @@ from deltabox.cli import arguments
 from deltabox.cli.output import note
 from deltabox.errors import UsageError
 from deltabox.results import CommitResult
-from deltabox.sdk.session import Session
+from deltabox.sdk.api import Session
 
 
 def add_landing_flags(parser: ArgumentParser) -> None:

@@ -16,8 +16,8 @@ from deltabox.cli import arguments
 from deltabox.cli.output import note
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import UnavailableError, UsageError
-from deltabox.sdk import frontend
-from deltabox.session.start import Settings, require_forkable
+from deltabox.sdk import lifecycle
+from deltabox.session.start import require_forkable
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -46,12 +46,11 @@ def run(args: Namespace) -> int:
     from deltabox.integrations.mcp import create_server
 
     project, name = arguments.project_of(args, actor="mcp"), arguments.session_name(args)
-    settings = Settings(args.view, policy_options(args))
-    session = frontend.start_or_join(project, name, settings, lambda _: None)
+    session = lifecycle.start_or_join(project, name, args.view, policy_options(args))
     for notice in session.notices:
         note(notice)
     try:
         create_server(session, allow_commit=args.allow_commit, gate=args.gate).run()
     finally:
-        session._handle.tidy()
+        lifecycle.end_if_spent(session)
     return 0

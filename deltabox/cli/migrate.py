@@ -7,7 +7,7 @@ it is running, any verb migrates the state by itself.
 from argparse import ArgumentParser, Namespace
 
 from deltabox.cli.output import say
-from deltabox.sdk.project import migrate
+from deltabox.sdk.api import migrate
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json, say
-from deltabox.sdk.frontend import by_name
+from deltabox.sdk.lifecycle import by_name
 from deltabox.text import printable
 
 

@@ -25,10 +25,10 @@ from deltabox.cli.outcomes import commit_lines, verb_line
 from deltabox.cli.output import count, note
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
-from deltabox.sdk import frontend
-from deltabox.sdk.project import Project
-from deltabox.sdk.session import Session
-from deltabox.session.start import Settings, require_forkable
+from deltabox.sdk import lifecycle
+from deltabox.sdk.api import Project, Session
+from deltabox.sdk.review_scope import checkpoint_before_command
+from deltabox.session.start import require_forkable
 
 _NEEDS = {
     "sync": "commit",
@@ -79,28 +79,28 @@ def _run(args: Namespace, report: Report) -> int:
     _check(args)
     project = arguments.project_of(args)
     command = command_runner.command_of(args)
-    settings = Settings(args.view, policy_options(args), command=command)
+    settings = args.view, policy_options(args), command
     fresh = (args.commit or args.abort) and arguments.named_session(args) is None
     with _claim(project, args):  # first, so that the session starts from what the wait let land
         if fresh:
-            session = frontend.start_fresh(project, settings)
+            session = lifecycle.start_fresh(project, *settings)
         else:
             name = arguments.session_name(args)
-            session = frontend.start_or_join(project, name, settings, _note_lost_hooks)
+            session = lifecycle.start_or_join(project, name, *settings, _note_lost_hooks)
         report["session"] = session.name
         if args.gate:
-            require_forkable(frontend.view_of(session), "a gate")
+            require_forkable(lifecycle.view_of(session), "a gate")
         for notice in session.notices:
             note(notice)
         if args.checkpoint:
-            taken = frontend.checkpoint_before_command(session, " ".join(command))
+            taken = checkpoint_before_command(session, " ".join(command))
             report["checkpoint"] = taken.id
             note(f"checkpoint {taken.id}")
         try:
             status = command_runner.attach(session, args, report).status
         except (DeltaboxError, KeyboardInterrupt):
             if fresh:
-                frontend.end_if_empty(session)
+                lifecycle.end_if_spent(session, decided=True)
             raise
         if status == 127 and " " in command[0] and sys.stderr.isatty():
             note("to run that as a script, add --shell")
@@ -110,7 +110,7 @@ def _run(args: Namespace, report: Report) -> int:
             _commit(session, args, report, fresh=fresh)
         elif args.commit:
             note(f"nothing was published, as the command failed\n{_kept(session)}")
-        elif sys.stderr.isatty() and frontend.has_pending(session):
+        elif sys.stderr.isatty() and lifecycle.has_pending(session):
             note(f"changes are pending: '{verb_line('diff', session.name)}', then commit or abort")
     return status
 
@@ -162,12 +162,12 @@ def _commit(session: Session, args: Namespace, report: Report, *, fresh: bool) -
         raise
     report["commit"] = result.to_json()
     note("\n".join(line.strip() for line in commit_lines(result)))
-    if fresh and result.held_back and frontend.has_pending(session):
+    if fresh and result.held_back and lifecycle.has_pending(session):
         note(_kept(session))
 
 
 def _abort(session: Session, *, throw_away: bool) -> None:
-    if throw_away and frontend.throw_away(session):
+    if throw_away and lifecycle.throw_away(session):
         return
     result = session.abort()
     if result.checkpoint:

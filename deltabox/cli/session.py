@@ -13,9 +13,9 @@ from deltabox.cli import arguments
 from deltabox.cli.output import emit_json, note, say, table, when
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import DeltaboxError, UsageError
+from deltabox.sdk.api import projects
 from deltabox.sdk.failures import error_json
-from deltabox.sdk.frontend import by_name
-from deltabox.sdk.project import projects
+from deltabox.sdk.lifecycle import by_name
 from deltabox.session.names import NoSessionError
 from deltabox.text import printable
 

@@ -20,12 +20,12 @@ from deltabox.cli.outcomes import commit_lines
 from deltabox.cli.output import emit_json, note, say
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
-from deltabox.sdk import frontend
+from deltabox.sdk import lifecycle
+from deltabox.sdk.api import Session
 from deltabox.sdk.failures import error_json
 from deltabox.sdk.process import Request
 from deltabox.sdk.results import Attempt, SwarmResult
-from deltabox.sdk.session import Session
-from deltabox.session.start import Settings, require_forkable
+from deltabox.session.start import require_forkable
 from deltabox.text import printable
 
 _LONGEST_LINE = 8192
@@ -55,9 +55,8 @@ def run(args: Namespace) -> int:
     require_forkable(args.view, "a swarm")
     project, env = arguments.project_of(args), command_runner.environment_of(args)
     command = command_runner.command_of(args)
-    settings = Settings(args.view, policy_options(args), command=command)
     name = arguments.session_of(args).name
-    source = frontend.start_or_join(project, name, settings, lambda _: None)
+    source = lifecycle.start_or_join(project, name, args.view, policy_options(args), command)
     for notice in source.notices:
         note(notice)
     request = Request(command, arguments.caller_directory(project), env, args.timeout)
@@ -104,7 +103,7 @@ def _swarm(source: Session, request: Request, args: Namespace) -> SwarmResult:
         raise
     finally:
         lines.flush()
-        source._handle.tidy()
+        lifecycle.end_if_spent(source)
 
 
 class _Lines:

@@ -50,7 +50,7 @@ class Colourist:
         with suppress(OSError, ValueError):
             # -E and -P keep PYTHONPATH and the current directory off the import path.
             worker = self._worker = self._worker or subprocess.Popen(
-                [sys.executable, "-EP", os.path.join(os.path.dirname(__file__), "lexing.py")],
+                [sys.executable, "-EP", os.path.join(os.path.dirname(__file__), "lexer.py")],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 cwd="/",

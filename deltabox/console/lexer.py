@@ -1,4 +1,4 @@
-"""The program behind `colouring`: a JSON line `[name, text]` in, a line of colours out.
+"""The program behind `highlighter`: a JSON line `[name, text]` in, a line of colours out.
 
 The space that begins each answer is sent as soon as the lexer is loaded.
 """

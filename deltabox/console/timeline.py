@@ -2,7 +2,7 @@
 
 from deltabox import Event, Project, Session
 from deltabox.console.calls import Json
-from deltabox.sdk.frontend import by_name
+from deltabox.sdk.lifecycle import by_name
 
 PAGE_EVENTS = 500
 

@@ -17,7 +17,7 @@ from deltabox import aio
 from deltabox._version import __version__
 from deltabox.aio._bridge import Call
 from deltabox.integrations._transcript import MAX_BYTES, Transcript, spelled, whole_characters
-from deltabox.sdk.frontend import view_of
+from deltabox.sdk.lifecycle import view_of
 from deltabox.sdk.workflows.landing_loop import require_command
 from deltabox.session.start import require_forkable
 from deltabox.store.blobs import is_binary

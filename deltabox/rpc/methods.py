@@ -9,12 +9,12 @@ from deltabox.errors import UsageError
 from deltabox.policy.model import PolicyOptions
 from deltabox.rpc.codes import ProtocolError
 from deltabox.rpc.params import checked
-from deltabox.sdk import frontend
+from deltabox.sdk import lifecycle
+from deltabox.sdk.api import Project, Session
 from deltabox.sdk.diff import Diff
 from deltabox.sdk.files import Files
 from deltabox.sdk.process import MAX_OUTPUT
-from deltabox.sdk.project import Project
-from deltabox.sdk.session import Session
+from deltabox.sdk.review_scope import innermost_scope
 from deltabox.text import path_json
 
 PROTOCOL = 1
@@ -125,7 +125,7 @@ def _by_name(context: Context) -> Session:
     """Also a session that has ended by itself, and left checkpoints."""
     if context.session_name is None:
         return context.session
-    return frontend.by_name(context.project, context.session_name)
+    return lifecycle.by_name(context.project, context.session_name)
 
 
 def _history(context: Context, **given: Any) -> object:
@@ -173,8 +173,8 @@ METHODS = {
     "review.begin": _of_session(
         lambda session, **given: session.begin(**given).checkpoint, "label"
     ),
-    "review.keep": _of_session(lambda session: frontend.innermost_scope(session).keep()),
-    "review.discard": _of_session(lambda session: frontend.innermost_scope(session).discard()),
+    "review.keep": _of_session(lambda session: innermost_scope(session).keep()),
+    "review.discard": _of_session(lambda session: innermost_scope(session).discard()),
     "log": _of_project(Project.log, "after before limit"),
     "log.diff": _of_project(_publication, "seq! patch"),
     "undo": _of_project(Project.undo, "seq durable allow_git_hooks"),

@@ -12,9 +12,9 @@ from typing import IO, Any, NamedTuple
 from deltabox.errors import BusyError, DeltaboxError
 from deltabox.rpc.codes import ProtocolError, error_reply
 from deltabox.rpc.methods import invoke
+from deltabox.sdk.api import Project
 from deltabox.sdk.cancellation import Cancellation, Cancelled
 from deltabox.sdk.failures import EXPLAINABLE, explained
-from deltabox.sdk.project import Project
 
 MAX_LINE_BYTES = 32 << 20
 MAX_IN_FLIGHT = 256

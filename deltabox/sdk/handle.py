@@ -1,33 +1,37 @@
-"""What every operation on a session goes through: its locks, and the life of `default`."""
+"""The handle behind a `Session`: its locks, the life of `default`, and what workflows share."""
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import TypeAlias
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from typing import Any, Protocol, TypeAlias
 
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import DeltaboxError, UsageError
 from deltabox.history.writer import Entry
 from deltabox.policy.host import within
+from deltabox.results import CommitResult
 from deltabox.sdk.failures import explaining
 from deltabox.session import registry
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import ExcludedError, NameTakenError
 from deltabox.session.moved import left_behind
-from deltabox.session.names import DEFAULT, NoSessionError
-from deltabox.session.start import Settings, start
-from deltabox.session.stop import OnLoss, end_if_over, end_if_spent, note_use
+from deltabox.session.names import DEFAULT, NoSessionError, fresh
+from deltabox.session.start import Settings, fork, start
+from deltabox.session.stop import OnLoss, end_if_over, end_if_spent, note_use, stop
 from deltabox.state.layout import SessionPaths
+from deltabox.state.reserve import with_room
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = AnyPath | Iterable[AnyPath]
 MAX_PATH_BYTES = 4095
 MAX_NAME_BYTES = 255
+FRESH_TTL_SECONDS = 3600.0  # how long a fresh session that was kept stays, with nothing pending
 
 
 class Handle:
-    """Keeps no lock and no open file between calls, so any thread may use it at any time.
+    """A reference to a session, through which every operation takes its locks.
 
+    It keeps no lock and no open file between calls, so any thread may use it at any time.
     A handle on `default` stands for the name: it outlives each session of that name. Any other
     stands for one session, and does not pass to a later one of the same name.
     """
@@ -89,13 +93,22 @@ class Handle:
             self.tidy(decided=decided)
 
     @contextmanager
-    def flushed_afterwards(self) -> Iterator[None]:
+    def _flushed_afterwards(self) -> Iterator[None]:
         """For a durable commit: the sessions, too, must be whole after a power cut."""
         from deltabox_fs.syscalls import sync_filesystem
 
         yield
         with explaining():
             sync_filesystem(self.paths.project.state)
+
+    @contextmanager
+    def or_empty(self) -> Iterator[None]:
+        """Skip the rest of the block if this is `default` and it is not live."""
+        try:
+            yield
+        except NoSessionError:
+            if not self.is_default:
+                raise
 
     def recorded(self, kind: str, summary: str | None = None) -> Entry:
         """Enter it inside `changing`, so that the history has the order of the locks."""
@@ -124,6 +137,46 @@ class Handle:
         except NameTakenError:
             return False
         return True
+
+    def sync(self, **options: bool) -> CommitResult:
+        from deltabox.changes.sync import sync
+
+        with self.or_empty(), self.changing() as workspace, self.recorded("sync") as entry:
+            return entry.took_in(sync(workspace, **options))
+        return CommitResult()
+
+    def commit(self, paths: Paths | None, **options: Any) -> CommitResult:
+        from deltabox.changes.commit import commit
+
+        chosen = self.inners(paths)
+        must_look = bool(chosen) or options.get("expect") is not None
+        with (
+            self.or_empty(),
+            self._flushed_afterwards() if options.get("durable") else nullcontext(),
+            self.changing(start_default=must_look, decides=True) as workspace,
+            self.recorded("commit", options.get("message")) as entry,
+        ):
+            return entry.published(commit(workspace, chosen, **options))
+        return CommitResult()
+
+    def fork(self, name: str | None) -> "Handle":
+        target = self.paths.project.session(fresh(self.paths.name) if name is None else name)
+        try:
+            with self.held(start_default=True):
+                pass
+            with self.recorded("fork", target.name), explaining():
+                record = fork(self.paths, self.id, target)
+        finally:
+            self.tidy()
+        return Handle(target, record.id, self.actor)
+
+    def stop(self, *, force: bool) -> None:
+        state = self.paths.project.state
+        with self.or_empty(), explaining():
+            registry.check_format(state)
+            with_room(state, lambda: stop(self.paths, self.id, force=force))
+            with self.recorded("stop") as entry:
+                entry.details["force"] = force
 
     def tidy(self, *, decided: bool = False) -> None:
         """End the session if its life is over. A failure here must not hide what went before."""
@@ -158,6 +211,12 @@ class Handle:
         if not several:
             raise UsageError("the list of paths is empty", "Name at least one.")
         return [self.inner(path) for path in several]
+
+
+class HasHandle(Protocol):
+    """A `Session`, as the modules that it imports see it."""
+
+    _handle: Handle
 
 
 def _through_links(root: str, path: str) -> str:

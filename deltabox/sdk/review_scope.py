@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import NotFoundError
-from deltabox.sdk.handle import Handle
+from deltabox.sdk.handle import Handle, HasHandle
 from deltabox.session import checkpoints
+from deltabox.session.access import working
 from deltabox.session.checkpoints import Checkpoint
 
 if TYPE_CHECKING:
@@ -61,6 +62,24 @@ class ReviewScope:
                     entry.details["way_back"] = way_back.id
             checkpoints.drop(workspace, [self._checkpoint])
             return way_back
+
+
+def innermost_scope(session: HasHandle) -> ReviewScope:
+    handle = session._handle
+    opened = [each for each in checkpoints.listed(handle.paths) if each.reason == "review"]
+    if not opened:
+        raise NotFoundError(
+            f"session '{handle.paths.name}' has no open review scope",
+            "Open one with 'deltabox review begin'.",
+        )
+    return ReviewScope(handle, opened[-1])
+
+
+def checkpoint_before_command(session: HasHandle, label: str) -> Checkpoint:
+    handle = session._handle
+    # Not `handle.changing`, after which an empty `default` would end.
+    with handle.held(start_default=True) as held, working(held, changing=True) as workspace:
+        return take_checkpoint(handle, workspace, "command", label[: checkpoints.MAX_LABEL_LENGTH])
 
 
 def take_checkpoint(

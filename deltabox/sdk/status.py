@@ -19,7 +19,7 @@ from deltabox.review import model
 from deltabox.review.committed import committed_files
 from deltabox.review.compare import Ignored, compare
 from deltabox.sdk.diff import Diff
-from deltabox.sdk.handle import Handle
+from deltabox.sdk.handle import Handle, HasHandle, Paths
 from deltabox.sdk.results import RunningCommand, State, Status
 from deltabox.sdk.stable_diff import steadily, steady_diff
 from deltabox.session import checkpoints
@@ -95,6 +95,11 @@ def pending_diff(handle: Handle, paths: Sequence[bytes], *, finds_ignored: bool 
         if not handle.is_default:
             raise
     return Diff(model.Diff(digest=empty_digest()))
+
+
+def unfolded_diff(session: HasHandle, paths: Paths | None) -> Diff:
+    """As `Session.diff`, but quicker, for output in which no `ignored_directory` shows."""
+    return pending_diff(session._handle, session._handle.inners(paths), finds_ignored=False)
 
 
 def _diff_of(workspace: Workspace, found: ChangeSet, ignored: Ignored | None) -> model.Diff:

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from deltabox.client.control import stop_all
 from deltabox.errors import ConflictError, DeltaboxError
-from deltabox.sdk.project import Project
-from deltabox.sdk.session import Session
+from deltabox.sdk.api import Project, Session
 from deltabox.state.record import ViewKind
 from deltabox_fs.clone import discard
 

@@ -1,13 +1,11 @@
 """The landing loop: sync, have conflicts resolved, pass the gate, and publish what passed."""
 
-from __future__ import annotations
-
 import json
 import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from deltabox.changes.changeset import empty_digest
 from deltabox.client.command import require_timeout
@@ -16,14 +14,12 @@ from deltabox.faults import point
 from deltabox.results import CommitResult, Conflict, Reason
 from deltabox.sdk import cancellation, process
 from deltabox.sdk.failures import explaining
+from deltabox.sdk.handle import HasHandle
 from deltabox.sdk.process import MAX_OUTPUT, OnOutput, Piped, Request
 from deltabox.sdk.results import CommandResult, GateError
 from deltabox.sdk.workflows import gates
 from deltabox.session.temporary_forks import remove_abandoned
 from deltabox.store.log import Log
-
-if TYPE_CHECKING:
-    from deltabox.sdk.session import Session
 
 MAX_ROUNDS = 100
 _MAX_VARIABLE_BYTES = 100_000  # Linux takes 128 KiB in one
@@ -68,9 +64,9 @@ def how_it_failed(result: CommandResult) -> str:
 
 
 class Landing:
-    def __init__(self, session: Session, terms: Terms) -> None:
+    def __init__(self, session: HasHandle, terms: Terms) -> None:
         terms.check()
-        self._session, self._handle, self._terms = session, session._handle, terms
+        self._handle, self._terms = session._handle, terms
         self._turn = gates.Turn(
             self._handle.paths.project, lambda: terms.say("waiting for another session's gate")
         )
@@ -119,12 +115,13 @@ class Landing:
 
     def _sync(self) -> None:
         terms = self._terms
-        synced = self._session._sync(merge=terms.merge, ours=terms.ours, keep_branch=True)
+        synced = self._handle.sync(merge=terms.merge, ours=terms.ours, keep_branch=True)
         self._synced.append(synced)
         if held := [each.path for each in synced.held_back if each.reason == "conflict"]:
+            name = self._handle.paths.name
             raise ConflictError(
                 f"nothing was committed: {held[0]} is in conflict, and would be held back",
-                f"Drop it with 'deltabox abort {self._session.name} -- {held[0]}', then try again.",
+                f"Drop it with 'deltabox abort {name} -- {held[0]}', then try again.",
                 synced,
             )
 
@@ -190,7 +187,7 @@ class Landing:
 
     def _commit(self, **options: object) -> CommitResult:
         terms = self._terms
-        return self._session._commit(
+        return self._handle.commit(
             None,
             message=terms.message,
             durable=terms.durable,

@@ -1,31 +1,25 @@
 """Running one command in several forks, and keeping the best of what they did."""
 
-from __future__ import annotations
-
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from deltabox.client.command import require_timeout
 from deltabox.errors import DeltaboxError, UsageError
 from deltabox.sdk import cancellation
 from deltabox.sdk.cancellation import Cancellation, Cancelled
 from deltabox.sdk.failures import explaining
-from deltabox.sdk.frontend import FRESH_TTL_SECONDS
-from deltabox.sdk.handle import Handle
+from deltabox.sdk.handle import FRESH_TTL_SECONDS, Handle, HasHandle
 from deltabox.sdk.process import Piped, Request, Stream
 from deltabox.sdk.results import Attempt, CommandResult, SwarmResult
 from deltabox.sdk.workflows import gates
 from deltabox.sdk.workflows.landing_loop import require_command
 from deltabox.session import names
 from deltabox.state.record import save_record
-
-if TYPE_CHECKING:
-    from deltabox.sdk.session import Session
 
 MAX_FORKS = 64
 _KEPT_OUTPUT = 1 << 16
@@ -36,7 +30,7 @@ OnForkOutput: TypeAlias = Callable[[int, Stream, bytes], object]
 class Swarm:
     def __init__(
         self,
-        source: Session,
+        source: HasHandle,
         n: int,
         request: Request,
         gate: str | Sequence[str] | None,
@@ -46,11 +40,11 @@ class Swarm:
             raise UsageError(f"a swarm has 1 to {MAX_FORKS} forks, not {n}", "Try 3.")
         require_command(gate, "gate")
         require_timeout(request.timeout)
-        self._source, self._n, self._request, self._gate = source, n, request, gate
+        self._source, self._n, self._request, self._gate = source._handle, n, request, gate
         self._on_output = on_output
         self._printing = threading.Lock()
         self._stop = Cancellation()
-        self._forks: list[Session] = []
+        self._forks: list[Handle] = []
         self._attempts: dict[int, Attempt] = {}
         self._reports: SimpleQueue[int | BaseException] = SimpleQueue()
         self.kept: tuple[str, ...] = ()  # also set if `run` raises
@@ -61,7 +55,7 @@ class Swarm:
         try:
             with cancellation.on_cancel(self._stop.cancel):
                 self._fork()
-                start = gates.contents(self._forks[0]._handle).digest
+                start = gates.contents(self._forks[0]).digest
                 for index in range(1, self._n + 1):
                     threads.append(threading.Thread(target=self._work, args=[index], daemon=True))
                     threads[-1].start()
@@ -82,7 +76,7 @@ class Swarm:
             cancellation.check()
             self._forks.append((self._forks or [self._source])[0].fork(f"{stem}-{index}"))
         for fork in self._forks:  # each ends with the commit or abort that empties it
-            with fork._handle.held() as held:
+            with fork.held() as held:
                 save_record(held.paths, held.record._replace(ephemeral=True, ttl=FRESH_TTL_SECONDS))
 
     def _work(self, index: int) -> None:
@@ -95,12 +89,12 @@ class Swarm:
 
     def _attempt(self, index: int) -> None:
         fork = self._forks[index - 1]
-        result = self._exec(index, fork._handle, self._request)
-        digest = gates.contents(fork._handle).digest if result.ok else None
-        self._attempts[index] = attempt = Attempt(index, fork.name, result, digest)
+        result = self._exec(index, fork, self._request)
+        digest = gates.contents(fork).digest if result.ok else None
+        self._attempts[index] = attempt = Attempt(index, fork.paths.name, result, digest)
         if result.ok and self._gate is not None:
             cancellation.check()
-            with gates.throwaway(fork._handle) as copy:
+            with gates.throwaway(fork) as copy:
                 verdict = self._exec(
                     index, copy, self._request._replace(command=self._gate, cwd=None)
                 )
@@ -137,12 +131,12 @@ class Swarm:
         for fork in self._forks:
             with suppress(DeltaboxError), explaining():
                 if winner is not None or start is None:
-                    keep = winner is not None and fork.name == winner.session
+                    keep = winner is not None and fork.paths.name == winner.session
                 else:
-                    digest = gates.contents(fork._handle).digest
+                    digest = gates.contents(fork).digest
                     keep = digest not in seen
                     seen.add(digest)
                 if keep:
-                    self.kept += (fork.name,)
+                    self.kept += (fork.paths.name,)
                 else:
                     fork.stop(force=True)

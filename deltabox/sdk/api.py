@@ -1,30 +1,243 @@
-"""A session: a named set of pending changes over a project."""
+"""`Project` and `Session`, the SDK's main classes. They share a file, as each returns the other."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING, Any, Literal
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Literal
 
 from deltabox.client import control
 from deltabox.errors import BusyError, NotFoundError, StateError, UsageError
+from deltabox.history.writer import Entry
+from deltabox.policy.model import PolicyOptions
 from deltabox.results import AbortResult, CommitResult
 from deltabox.sdk import process
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle, Paths
 from deltabox.sdk.process import MAX_OUTPUT, Input, OnOutput, Piped, Process, Request, Stream
-from deltabox.sdk.results import CommandResult, DetachedCommand, Status, SwarmResult
+from deltabox.sdk.results import (
+    CommandResult,
+    DetachedCommand,
+    LogEntry,
+    LoggedChange,
+    Status,
+    SwarmResult,
+    fingerprint,
+)
 from deltabox.sdk.review_scope import ReviewScope, take_checkpoint
-from deltabox.session import checkpoints, names, registry, restore, start, stop
+from deltabox.session import checkpoints, discovery, names, registry, restore, stop
+from deltabox.session.access import id_if_readable
 from deltabox.session.checkpoints import Checkpoint
+from deltabox.session.moved import left_behind
+from deltabox.session.start import Settings
+from deltabox.session.stop import end_if_expired
+from deltabox.state.layout import ProjectPaths, state_directory
+from deltabox.state.record import ViewKind
 from deltabox.state.reserve import with_room
+from deltabox.store.log import Log, Publication
+from deltabox.store.transaction import recover
 
 if TYPE_CHECKING:
     from deltabox.changes.workspace import Workspace
     from deltabox.history.event import Event
+    from deltabox.results import CommitResult
     from deltabox.sdk.diff import Diff
     from deltabox.sdk.files import Files
-    from deltabox.sdk.project import Project
+    from deltabox.session.gc import GcResult
+    from deltabox.session.repair import RepairResult
+
+
+class Project:
+    """The directory `path`; by default the git top level above the current directory, else that.
+
+    `actor` is whom the history names for what is done through it. Making one changes nothing.
+    """
+
+    def __init__(
+        self, path: AnyPath | None = None, *, state_dir: AnyPath | None = None, actor: str = "sdk"
+    ) -> None:
+        root = discovery.find_root() if path is None else _real(path)
+        self._paths = ProjectPaths.of(root, None if state_dir is None else _real(state_dir))
+        self._actor = actor
+
+    @property
+    def root(self) -> str:
+        return self._paths.root
+
+    def create(
+        self,
+        name: str | None = None,
+        *,
+        view: ViewKind | None = None,
+        policy: AnyPath | PolicyOptions | None = None,
+        ttl: float | None = None,
+    ) -> Session:
+        """Start a session, under a fresh name if none is given.
+
+        `policy` is a policy file or options. After `ttl` idle seconds the session may end, but
+        never while it has pending work.
+        """
+        if ttl is not None and not 0 <= ttl < 1e12:
+            raise UsageError("a time-to-live cannot be negative", "Give none for no limit.")
+        if not isinstance(policy, PolicyOptions):
+            policy = PolicyOptions(file=None if policy is None else os.fspath(policy))
+        paths = self._paths.session(names.fresh("s") if name is None else name)
+        handle = Handle(paths, None, self._actor, Settings(view, policy, ttl))
+        handle.start()
+        return Session(self, handle)
+
+    def connect(self, name: str = names.DEFAULT) -> Session:
+        """An existing session. `default` is always there: it starts when it is first needed."""
+        paths = self._paths.session(name)
+        with explaining():
+            is_live = self._has_state() and names.is_valid(name) and registry.exists(paths)
+            if not is_live and name != names.DEFAULT:
+                raise names.unknown(self._paths, name)
+            id = id_if_readable(paths) if is_live else None
+        return Session(self, Handle(paths, id, self._actor))
+
+    def sessions(self) -> list[Session]:
+        """The live sessions, by name."""
+        with explaining():
+            live = registry.live_sessions(self._paths) if self._has_state() else []
+            return [
+                Session(self, Handle(paths, id_if_readable(paths), self._actor))
+                for paths in live
+                if not end_if_expired(paths)
+            ]
+
+    @contextmanager
+    def claim(
+        self,
+        patterns: str | Sequence[str],
+        *,
+        owner: str | None = None,
+        ttl: float | None = None,
+        wait: float = 0,
+        on_wait: Callable[[str], None] | None = None,
+    ) -> Iterator[None]:
+        """Keep out others who claim overlapping globs. Raises BusyError after `wait` seconds."""
+        from deltabox.claims import claim_paths, split_patterns
+
+        globs = split_patterns(patterns) if isinstance(patterns, str) else patterns
+        with ExitStack() as held:
+            with explaining():
+                discovery.require_suitable(self.root, self._paths.state)
+                registry.register(self._paths)
+                held.enter_context(
+                    claim_paths(
+                        self._paths, globs, owner=owner, ttl=ttl, wait=wait, on_wait=on_wait
+                    )
+                )
+            yield
+
+    def log(
+        self, *, after: int | None = None, before: int | None = None, limit: int | None = None
+    ) -> list[LogEntry]:
+        """Publications, oldest first: the first `limit` after a number, else the last `limit`."""
+        if min(after or 0, before or 0, limit or 0) < 0:
+            raise UsageError(
+                "after, before and limit cannot be negative", "Publications count from 1."
+            )
+        with explaining():
+            if not self._has_state():
+                return []
+            log = Log(self._paths)
+            last = log.head if before is None else min(log.head, before - 1)
+            numbers = range((after or 0) + 1, last + 1)
+            if limit is not None:
+                numbers = numbers[::-1][:limit][::-1] if after is None else numbers[:limit]
+            return [_entry(publication) for publication in map(log.entry, numbers) if publication]
+
+    def diff(self, seq: int) -> Diff:
+        """What a publication changed."""
+        from deltabox.review.compare import compare
+        from deltabox.sdk.diff import Diff
+        from deltabox.store.kept import Kept
+
+        with explaining():
+            steps = Kept(self._paths).readable_steps(self._publication(seq))
+            return Diff(compare((step[:3] for step in steps), project=os.fsencode(self.root)))
+
+    def undo(
+        self, seq: int | None = None, *, durable: bool = False, allow_git_hooks: bool = False
+    ) -> CommitResult:
+        """Reverse a publication (default: the last not yet undone), or raise ConflictError."""
+        from deltabox.changes.undo import undo
+
+        with explaining():
+            discovery.require_directory(self.root)
+            self._publication(seq)
+            with Entry(self._paths, "", self._actor, "undo") as entry:
+                undone = undo(self._paths, seq, durable=durable, allow_git_hooks=allow_git_hooks)
+                result = entry.published(undone)
+                made = Log(self._paths).entry(result.seq) if result.seq else None
+                entry.summary = made.message if made else None
+                return result
+
+    def history(
+        self,
+        session: str | None = None,
+        *,
+        after: int | None = None,
+        before: int | None = None,
+        limit: int = 100,
+        command_id: str | None = None,
+    ) -> list[Event]:
+        """A page of events, oldest first: the first `limit` after an id, else the last `limit`.
+
+        `session` is a name, and `command_id` is the id that one command's events share.
+        """
+        from deltabox.history.reader import Query
+        from deltabox.sdk.events import page
+
+        return page(self._paths, Query(session, command_id, after, before, limit))
+
+    def follow(self, session: str | None = None, *, after: int | None = None) -> Iterator[Event]:
+        """Every event after an id (default: from now on), as it happens. It never ends."""
+        from deltabox.sdk.events import follow, last_id
+
+        return follow(self._paths, session, last_id(self._paths) if after is None else after)
+
+    def gc(self) -> GcResult:
+        """Free what nothing needs. Aborts and restores can no longer be taken back afterwards."""
+        from deltabox.session.gc import collect
+
+        with explaining():
+            return collect(self._paths)
+
+    def repair(self, *, force: bool = False) -> RepairResult:
+        """Make damaged state usable again. `force` ends commands, so that their sessions can be."""
+        from deltabox.session.repair import repair
+
+        with explaining():
+            return repair(self._paths, force=force)
+
+    def sessions_left_behind(self) -> str | None:
+        """If the project may have been moved: a sentence that names its old path's sessions."""
+        return left_behind(self._paths, likely_only=bool(registry.live_sessions(self._paths)))
+
+    def __repr__(self) -> str:
+        return f"<Project {self.root!r}>"
+
+    def _has_state(self) -> bool:
+        """Also sees an interrupted publication through, as any use of a project must."""
+        if not registry.has_state(self._paths):
+            discovery.require_directory(self.root)
+            return False
+        if os.path.isdir(self.root):
+            recover(self._paths)
+        return True
+
+    def _publication(self, seq: int | None) -> Publication:
+        log = Log(self._paths)
+        head = log.head if self._has_state() else 0
+        if not head:
+            raise NotFoundError(f"nothing has been published in {self.root}", "Commit something.")
+        if entry := log.entry(head if seq is None else seq):
+            return entry
+        raise NotFoundError(f"there is no publication {seq}", f"The log runs from 1 to {head}.")
 
 
 class Session:
@@ -145,7 +358,7 @@ class Session:
         allow_git_hooks: bool = False,
     ) -> CommitResult:
         """Publish all pending changes, or those at and below `paths`, or raise ConflictError."""
-        return self._commit(
+        return self._handle.commit(
             paths,
             message=message,
             sync=sync or ours,
@@ -204,7 +417,7 @@ class Session:
 
     def sync(self, *, merge: bool = True) -> CommitResult:
         """Take in others' work. If a path stays unresolved, it then raises ConflictError."""
-        return self._sync(merge=merge)
+        return self._handle.sync(merge=merge)
 
     def resolve(self, paths: Paths, side: Literal["ours", "theirs"]) -> CommitResult:
         """Settle unresolved paths with this session's version, or with the project's."""
@@ -272,20 +485,11 @@ class Session:
 
     def fork(self, name: str | None = None) -> Session:
         """An independent sibling with the same changes and policy, and no checkpoints."""
-        handle = self._handle
-        target = handle.paths.project.session(names.fresh(self.name) if name is None else name)
-        try:
-            with handle.held(start_default=True):
-                pass
-            with handle.recorded("fork", target.name), explaining():
-                record = start.fork(handle.paths, handle.id, target)
-        finally:
-            handle.tidy()
-        return Session(self._project, Handle(target, record.id, handle.actor))
+        return Session(self._project, self._handle.fork(name))
 
     def cancel(self, command_id: str) -> bool:
         """End a command, whoever started it. Returns whether it was running."""
-        with self._or_empty(), self._handle.held():
+        with self._handle.or_empty(), self._handle.held():
             return control.cancel(self._handle.paths, command_id)
         return False
 
@@ -300,12 +504,7 @@ class Session:
 
     def stop(self, *, force: bool = False) -> None:
         """End the session and its commands. Raises BusyError if work is pending, unless forced."""
-        with self._or_empty(), explaining():
-            where = self._handle.paths
-            registry.check_format(where.project.state)
-            with_room(where.project.state, lambda: stop.stop(where, self._handle.id, force=force))
-            with self._handle.recorded("stop") as entry:
-                entry.details["force"] = force
+        self._handle.stop(force=force)
 
     def history(
         self, *, after: int | None = None, before: int | None = None, limit: int = 100
@@ -329,43 +528,54 @@ class Session:
         from deltabox.session.abort import abort_with_way_back
 
         changing = self._handle.changing(start_default=bool(paths), decides=True)
-        with self._or_empty(), changing as workspace, self._handle.recorded("abort") as entry:
+        with (
+            self._handle.or_empty(),
+            changing as workspace,
+            self._handle.recorded("abort") as entry,
+        ):
             result = abort_with_way_back(workspace, paths)
             entry.paths, entry.details["checkpoint"] = result.discarded, result.checkpoint
             return result
         return AbortResult()
 
-    def _sync(self, **options: bool) -> CommitResult:
-        from deltabox.changes.sync import sync
 
-        handle = self._handle
-        with self._or_empty(), handle.changing() as workspace, handle.recorded("sync") as entry:
-            return entry.took_in(sync(workspace, **options))
-        return CommitResult()
+def projects(*, state_dir: AnyPath | None = None, actor: str = "sdk") -> list[Project]:
+    """Every project in which this user has started a session, by path."""
+    state = state_directory() if state_dir is None else _real(state_dir)
+    with explaining():
+        roots = sorted(paths.root for paths in registry.projects(state))
+    return [Project(root, state_dir=state, actor=actor) for root in roots]
 
-    def _commit(self, paths: Paths | None, **options: Any) -> CommitResult:
-        from deltabox.changes.commit import commit
 
-        handle = self._handle
-        chosen = handle.inners(paths)
-        must_look = bool(chosen) or options.get("expect") is not None
-        with (
-            self._or_empty(),
-            handle.flushed_afterwards() if options.get("durable") else nullcontext(),
-            handle.changing(start_default=must_look, decides=True) as workspace,
-            handle.recorded("commit", options.get("message")) as entry,
-        ):
-            return entry.published(commit(workspace, chosen, **options))
-        return CommitResult()
+def migrate(*, state_dir: AnyPath | None = None) -> bool:
+    """End an older release's processes and migrate its state. False if there was no need."""
+    state = state_directory() if state_dir is None else _real(state_dir)
+    with explaining():
+        return registry.end_older_release(state) and registry.check_format(state)
 
-    @contextmanager
-    def _or_empty(self) -> Iterator[None]:
-        """Skip the rest of the block if this is `default` and it is not live."""
-        try:
-            yield
-        except names.NoSessionError:
-            if not self._handle.is_default:
-                raise
+
+def _real(path: AnyPath) -> str:
+    text = os.path.expanduser(path)
+    if not text or "\0" in text:
+        raise UsageError(f"'{text}' is not a path", "Name a directory.")
+    if not os.path.isabs(text):
+        text = os.path.join(discovery.current_directory(), text)
+    return os.path.realpath(text)
+
+
+def _entry(publication: Publication) -> LogEntry:
+    changes = tuple(
+        LoggedChange(os.fsdecode(path or b"."), fingerprint(before), fingerprint(after))
+        for path, before, after, _ in publication.changes
+    )
+    return LogEntry(
+        publication.seq,
+        publication.session,
+        publication.time,
+        publication.message,
+        changes,
+        publication.undoes,
+    )
 
 
 def _way_back(workspace: Workspace) -> Callable[[], str]:

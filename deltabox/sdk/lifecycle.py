@@ -1,43 +1,47 @@
-"""Ways of getting, reading and ending a session that only deltabox's own front ends need."""
+"""Ways to open and end a session beyond `create`, `connect` and `stop`, for the front ends."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 
 from deltabox.client.control import running, stop_helper
-from deltabox.errors import BusyError, NotFoundError
+from deltabox.errors import BusyError
 from deltabox.policy.model import PolicyOptions, save_policy
-from deltabox.sdk.diff import Diff
+from deltabox.sdk.api import Project, Session
 from deltabox.sdk.failures import explaining
-from deltabox.sdk.handle import Handle, Paths
-from deltabox.sdk.project import Project
-from deltabox.sdk.review_scope import ReviewScope, take_checkpoint
-from deltabox.sdk.session import Session
-from deltabox.session import checkpoints, names, registry
-from deltabox.session.access import holding, working
-from deltabox.session.checkpoints import Checkpoint
+from deltabox.sdk.handle import FRESH_TTL_SECONDS, Handle
+from deltabox.session import names, registry
+from deltabox.session.access import holding
 from deltabox.session.start import Settings, require_settings
 from deltabox.session.stop import OnLoss, remains
 from deltabox.state.record import ViewKind
 
-# How long a fresh session that was kept stays, if it has nothing pending.
-FRESH_TTL_SECONDS = 3600.0
 
-
-def start_fresh(project: Project, settings: Settings) -> Session:
-    """A session under a new name, which ends with the commit or abort that empties it."""
-    settings = settings._replace(ephemeral=True, ttl=FRESH_TTL_SECONDS)
+def start_fresh(
+    project: Project, view: ViewKind | None, policy: PolicyOptions, command: Sequence[str]
+) -> Session:
+    """Start a session under a new name, which ends with the commit or abort that empties it."""
+    settings = Settings(view, policy, FRESH_TTL_SECONDS, ephemeral=True, command=command)
     handle = Handle(project._paths.session(names.fresh("run")), None, project._actor, settings)
     handle.start()
     return Session(project, handle)
 
 
-def start_or_join(project: Project, name: str, settings: Settings, on_loss: OnLoss) -> Session:
-    """The session of this name, started if need be. One that lacks `settings` is refused."""
+def start_or_join(
+    project: Project,
+    name: str,
+    view: ViewKind | None,
+    policy: PolicyOptions,
+    command: Sequence[str] = (),
+    on_loss: OnLoss | None = None,
+) -> Session:
+    """The session of this name, started if need be. One with other settings is refused."""
     names.require_valid(name)
     registry.has_state(project._paths)  # refuses a damaged or foreign record
+    settings = Settings(view, policy, command=command)
     handle = Handle(project._paths.session(name), None, project._actor, settings)
     handle.on_loss = on_loss
-    if settings.view or settings.policy != PolicyOptions():
+    if view or policy != PolicyOptions():
         handle.tidy()  # an empty `default` that a killed run left must not stand in the way
     while not handle.start_if_absent():
         with suppress(names.NoSessionError):
@@ -60,21 +64,15 @@ def has_pending(session: Session) -> bool:
 
 
 def view_of(session: Session) -> ViewKind | None:
-    """For a `default` that is not live, the view that it was asked to start with."""
+    """The kind of its view. For a `default` that is not live, the one that was asked for."""
     with suppress(names.NoSessionError), session._handle.held() as held:
         return held.record.view
     return session._handle.settings.view
 
 
-def diff_unfolded(session: Session, paths: Paths | None) -> Diff:
-    """Quicker than `session.diff`, for output in which no `ignored_directory` shows."""
-    from deltabox.sdk.status import pending_diff
-
-    return pending_diff(session._handle, session._handle.inners(paths), finds_ignored=False)
-
-
-def end_if_empty(session: Session) -> None:
-    session._handle.tidy(decided=True)
+def end_if_spent(session: Session, *, decided: bool = False) -> None:
+    """End `default` if nothing is pending or running. With `decided`, a fresh session too."""
+    session._handle.tidy(decided=decided)
 
 
 def throw_away(session: Session) -> bool:
@@ -83,24 +81,6 @@ def throw_away(session: Session) -> bool:
     if not direct:
         session.stop(force=True)
     return not direct
-
-
-def innermost_scope(session: Session) -> ReviewScope:
-    handle = session._handle
-    opened = [each for each in checkpoints.listed(handle.paths) if each.reason == "review"]
-    if not opened:
-        raise NotFoundError(
-            f"session '{session.name}' has no open review scope",
-            "Open one with 'deltabox review begin'.",
-        )
-    return ReviewScope(handle, opened[-1])
-
-
-def checkpoint_before_command(session: Session, label: str) -> Checkpoint:
-    handle = session._handle
-    # Not `handle.changing`, after which an empty `default` would end.
-    with handle.held(start_default=True) as held, working(held, changing=True) as workspace:
-        return take_checkpoint(handle, workspace, "command", label[: checkpoints.MAX_LABEL_LENGTH])
 
 
 def _join(handle: Handle) -> None:
