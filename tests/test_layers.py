@@ -9,7 +9,8 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     {"_version", "errors", "failures", "faults", "progress", "results", "text", "state"},
     {"policy", "claims"},
-    {"store", "git"},
+    {"store"},
+    {"git"},
     {"changes"},
     {"review"},
     {"history"},

@@ -12,12 +12,12 @@ from deltabox.changes.sidecars import remove_sidecars
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import UsageError
 from deltabox.faults import point
-from deltabox.git.directories import inside_roots, is_git_path
 from deltabox.results import AbortResult, names
 from deltabox.store.databases import with_journals
 from deltabox.store.transaction import publishing
 from deltabox.text import printable
 from deltabox_fs.databases import database_of, members
+from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.paths import ancestors, enclosing
 from deltabox_fs.version import is_directory, is_file
 from deltabox_fs.view import Change, Edit, Put, Revert, Thaw

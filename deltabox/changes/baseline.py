@@ -12,7 +12,6 @@ from deltabox.changes.sidecars import remove_sidecars
 from deltabox.changes.survey import Surveyor
 from deltabox.changes.workspace import Workspace
 from deltabox.faults import point
-from deltabox.git.directories import inside_roots, is_git_path
 from deltabox.results import CommitResult, Reason
 from deltabox.state.layout import SessionPaths
 from deltabox.store.databases import differ_in_rows
@@ -22,6 +21,7 @@ from deltabox.store.scratch import Scratch
 from deltabox.store.transaction import reading
 from deltabox.store.tree import Tree
 from deltabox_fs.databases import database_of
+from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.paths import ancestors, parent
 from deltabox_fs.version import Stale, Version, is_directory, is_file, same
 from deltabox_fs.view import Change, Edit, Put, Revert, Settle

@@ -23,7 +23,6 @@ from deltabox.changes.workspace import Workspace
 from deltabox.errors import ConflictError, DeltaboxError
 from deltabox.faults import point
 from deltabox.git.branches import Branches
-from deltabox.git.directories import inside_roots, is_git_path
 from deltabox.git.pending import GitWork
 from deltabox.results import CommitResult, Conflict, HeldBack, Reason, names
 from deltabox.store.databases import with_journals
@@ -33,6 +32,7 @@ from deltabox.store.stage import Staging
 from deltabox.store.transaction import Publishing, publishing
 from deltabox.text import printable
 from deltabox_fs.databases import database_of, members
+from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Stale, Stamp, Version, same
 from deltabox_fs.view import Change, Edit, Put, Settle

@@ -7,12 +7,12 @@ from itertools import islice
 
 from deltabox.changes.changeset import ChangeSet
 from deltabox.git.config import Config, is_harmless
-from deltabox.git.directories import GitDirs, git_dirs, is_git_path, top_level
 from deltabox.git.executed_paths import Use, Uses, names_in
 from deltabox.git.tree_reader import Side, Unsupported
 from deltabox.results import Held
 from deltabox.text import printable
 from deltabox_fs.casefold import fold, listed_path
+from deltabox_fs.git.directories import GitDirs, git_dirs, is_git_path, top_level
 from deltabox_fs.paths import ancestors, enclosing, join, parent
 from deltabox_fs.version import Stale, Version, is_directory
 from deltabox_fs.view import Change

@@ -14,11 +14,11 @@ from deltabox.changes import ledger as ledgers
 from deltabox.changes.merge import is_text
 from deltabox.changes.sidecars import is_sidecar
 from deltabox.changes.workspace import PublishRules, Workspace
-from deltabox.git.directories import is_git_path
 from deltabox.git.ignore import IgnoredDirectories
 from deltabox.state.record import load_record
 from deltabox.store.log import Step
 from deltabox.store.tree import Tree
+from deltabox_fs.git.directories import is_git_path
 from deltabox_fs.mtimes import BUILD_FILES, renewed
 from deltabox_fs.paths import ancestors, join, parent
 from deltabox_fs.version import Stale, Version, is_file, is_leaf, open_version

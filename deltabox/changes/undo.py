@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from deltabox.changes import mtimes
 from deltabox.changes.git_guard import Guard
 from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
-from deltabox.git.directories import inside_roots, is_git_path
 from deltabox.policy.model import Policy
 from deltabox.policy.rules import PathRules
 from deltabox.results import CommitResult, Conflict, HeldBack, Reason
@@ -18,6 +17,7 @@ from deltabox.store.stage import Staging
 from deltabox.store.transaction import Publishing, publishing
 from deltabox.text import printable
 from deltabox_fs.databases import holds_rows, members
+from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Kind, Stale, Version, is_directory, is_file, same
 from deltabox_fs.view import Change

@@ -7,8 +7,8 @@ from collections.abc import Callable, Container
 from functools import cache
 from typing import NamedTuple, Protocol
 
-from deltabox.git.directories import GitDirs, git_dirs
 from deltabox.git.tree_reader import Side, Unsupported
+from deltabox_fs.git.directories import GitDirs, git_dirs
 from deltabox_fs.paths import ancestors, join, parent
 from deltabox_fs.version import Stale, Version
 

@@ -5,9 +5,9 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from deltabox.git.directories import is_dot_git
 from deltabox.git.tree_reader import Side, Unsupported
 from deltabox.text import printable
+from deltabox_fs.git.directories import is_dot_git
 from deltabox_fs.git.index import ID_BYTES, STAGE, STAT_BYTES, is_intent_to_add, read_index
 from deltabox_fs.paths import ancestors, join
 

@@ -9,9 +9,9 @@ import re
 from enum import Enum, auto
 
 from deltabox.git.config import Config
-from deltabox.git.directories import MAX_POINTER_BYTES, git_root, gitfile_target
 from deltabox.git.pointers import Places
 from deltabox.git.tree_reader import Side
+from deltabox_fs.git.directories import MAX_POINTER_BYTES, git_root, gitfile_target
 from deltabox_fs.paths import ancestors, enclosing, parent, within
 from deltabox_fs.version import Kind
 

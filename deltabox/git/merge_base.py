@@ -3,7 +3,6 @@
 import os
 
 from deltabox.git.config import Config
-from deltabox.git.directories import GitDirs, git_dirs
 from deltabox.git.index import Entry, Index
 from deltabox.git.refs import is_id, logged_ids, logged_time, reflog
 from deltabox.git.scratch_repository import ScratchGit
@@ -11,6 +10,7 @@ from deltabox.git.tree_reader import Side, Unsupported
 from deltabox.state.layout import ProjectPaths
 from deltabox.store.tree import Tree
 from deltabox_fs.content import digested
+from deltabox_fs.git.directories import GitDirs, git_dirs
 from deltabox_fs.paths import ancestors
 from deltabox_fs.version import Kind, Stale, Version
 

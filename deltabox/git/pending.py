@@ -7,12 +7,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from deltabox.faults import point
-from deltabox.git.directories import is_git_path
 from deltabox.git.plan import GitPlan
 from deltabox.git.separate_directories import separate_roots
 from deltabox.results import GitChange
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.frozen import tokens
+from deltabox_fs.git.directories import is_git_path
 from deltabox_fs.paths import ancestors, enclosing, parent
 from deltabox_fs.version import Stale
 from deltabox_fs.view import Change, Edit, Settle, Thaw, View

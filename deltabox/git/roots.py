@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from deltabox.git.changes import Delta
-from deltabox.git.directories import gitfile_target, inside_roots
 from deltabox.git.layout import Layout
 from deltabox.git.pointers import Places, written_version
 from deltabox.git.tree_reader import Side, Unsupported
 from deltabox.results import Held
+from deltabox_fs.git.directories import gitfile_target, inside_roots
 from deltabox_fs.paths import enclosing, parent
 from deltabox_fs.version import Kind
 from deltabox_fs.view import Change, View

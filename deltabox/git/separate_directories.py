@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from deltabox.git.directories import MAX_POINTER_BYTES, gitfile_target, inside_roots, is_git_path
+from deltabox_fs.git.directories import MAX_POINTER_BYTES, gitfile_target, inside_roots, is_git_path
 from deltabox_fs.paths import ancestors, join, parent
 from deltabox_fs.version import Kind, open_version
 from deltabox_fs.view import Change

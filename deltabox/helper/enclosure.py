@@ -10,7 +10,6 @@ import trio
 
 from deltabox.client import run_directory
 from deltabox.errors import UnavailableError
-from deltabox.git.directories import borrowed_stores
 from deltabox.git.pointers import has_pointers, redirect
 from deltabox.policy.confine import confinement
 from deltabox.policy.home import home_directory
@@ -20,6 +19,7 @@ from deltabox.session.views import open_view, view_config
 from deltabox.state.layout import SessionPaths
 from deltabox.state.locks import operation_lock
 from deltabox.state.record import SessionRecord
+from deltabox_fs.git.directories import borrowed_stores
 from deltabox_isolation.confinement import FuseMount
 from deltabox_isolation.sandbox import open_sandbox
 

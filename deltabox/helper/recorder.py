@@ -18,11 +18,11 @@ from functools import cached_property
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from deltabox.git.directories import git_root
 from deltabox.history import liveness, spool
 from deltabox.history.event import ENDED, MAX_TEXT, STARTED, bounded
 from deltabox.history.output import TAIL_BYTES, Redactor, output_record
 from deltabox.history.writer import AWAITS_OUTPUT, AWAITS_PATHS, WALKED
+from deltabox_fs.git.directories import git_root
 
 if TYPE_CHECKING:
     from deltabox.client.control import RunningCommand

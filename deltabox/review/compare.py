@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from deltabox.changes.renames import find_renames
-from deltabox.git.directories import git_root, is_git_path
 from deltabox.results import GitChange
 from deltabox.review.committed import CommittedFile
 from deltabox.review.model import ChangeKind, Diff, FileChange, Pair
+from deltabox_fs.git.directories import git_root, is_git_path
 from deltabox_fs.version import Version, is_directory, same
 
 _ORDINARY_DIRECTORY_MODES = (0o755, 0o775, 0o700, 0o750)  # what the usual umasks give

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
 from deltabox.errors import BusyError
-from deltabox.git.directories import object_format
 from deltabox.results import GitChange
 from deltabox.review import hunks
 from deltabox.review.committed import CommittedFile
 from deltabox.store.blobs import is_lost, text_of
 from deltabox.text import path_json, printable
+from deltabox_fs.git.directories import object_format
 from deltabox_fs.version import Stale, Version
 from deltabox_fs.xattrs import differing
 

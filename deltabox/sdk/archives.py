@@ -14,10 +14,10 @@ from contextlib import suppress
 from typing import IO
 
 from deltabox.errors import DeltaboxError, NotFoundError, UsageError
-from deltabox.git.directories import is_dot_git
 from deltabox.sdk.handle import MAX_NAME_BYTES, MAX_PATH_BYTES, AnyPath
 from deltabox.sdk.temp_files import Incoming, pieces
 from deltabox.text import format_size
+from deltabox_fs.git.directories import is_dot_git
 from deltabox_fs.paths import join
 from deltabox_fs.version import Kind, Version
 

@@ -14,7 +14,6 @@ from deltabox.changes.changeset import (
 )
 from deltabox.changes.checkpoints import changes_at
 from deltabox.changes.workspace import Workspace
-from deltabox.git.directories import inside_roots, is_git_path
 from deltabox.review import model
 from deltabox.review.committed import committed_files
 from deltabox.review.compare import Ignored, compare
@@ -26,6 +25,7 @@ from deltabox.session import checkpoints
 from deltabox.session.access import working
 from deltabox.session.names import NoSessionError
 from deltabox.store.log import Log
+from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Version, is_directory
 from deltabox_fs.view import Change

@@ -4,12 +4,12 @@ import os
 
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import DeltaboxError
-from deltabox.git.directories import git_root, inside_roots
 from deltabox.policy.model import session_policy
 from deltabox.policy.rules import PathRules
 from deltabox.sdk.archives import refusal
 from deltabox.sdk.results import UploadResult
 from deltabox.sdk.symlinks import Look, locate, require_writable
+from deltabox_fs.git.directories import git_root, inside_roots
 from deltabox_fs.paths import ancestors, enclosing, join
 from deltabox_fs.version import Kind, Version, is_directory, open_version
 from deltabox_fs.view import Put

@@ -3,8 +3,8 @@
 import os
 
 from deltabox.errors import DeltaboxError, UsageError
-from deltabox.git.directories import top_level
 from deltabox.policy.host import within
+from deltabox_fs.git.directories import top_level
 
 
 def current_directory() -> str:

@@ -11,7 +11,6 @@ from deltabox.changes import ledger as ledgers
 from deltabox.changes.checkpoints import changes_at
 from deltabox.client.control import stop_helper
 from deltabox.errors import BusyError, StateError
-from deltabox.git.directories import outside_roots
 from deltabox.policy.model import PolicyOptions, save_policy, session_policy
 from deltabox.session import checkpoints, names, registry
 from deltabox.session.access import Held, working
@@ -28,6 +27,7 @@ from deltabox.store.retention import pin, pinned
 from deltabox.store.transaction import reading
 from deltabox.text import printable
 from deltabox_fs.damage import is_damage, set_aside
+from deltabox_fs.git.directories import outside_roots
 
 
 class RepairResult(NamedTuple):

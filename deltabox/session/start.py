@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from deltabox.errors import UnavailableError, UsageError
 from deltabox.faults import point
-from deltabox.git.directories import outside_roots
 from deltabox.policy.model import PolicyOptions, save_policy, session_policy
 from deltabox.progress import counting
 from deltabox.session import names
@@ -17,6 +16,7 @@ from deltabox.session.admission import admitted
 from deltabox.session.discovery import require_suitable
 from deltabox.state.layout import SessionPaths
 from deltabox.state.record import VIEW_KINDS, SessionRecord, ViewKind, save_record
+from deltabox_fs.git.directories import outside_roots
 
 
 class Settings(NamedTuple):

@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable
 
 from deltabox.client.run_directory import load_facts
-from deltabox.git.directories import inside_roots
 from deltabox.policy.model import Policy, session_policy
 from deltabox.policy.rules import PathRules
 from deltabox.state.layout import SessionPaths
 from deltabox.state.record import SessionRecord
 from deltabox.store.log import Log
+from deltabox_fs.git.directories import inside_roots
 from deltabox_fs.view import View, ViewConfig
 
 

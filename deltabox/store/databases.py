@@ -8,11 +8,11 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 from deltabox.errors import BusyError
-from deltabox.git.directories import is_git_path
 from deltabox.store.log import Step
 from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.databases import INDEX, database_of, holds_rows, may_be_database, members
+from deltabox_fs.git.directories import is_git_path
 from deltabox_fs.version import Version, same
 from deltabox_fs.view import Change, View
 

@@ -8,13 +8,13 @@ import tempfile
 from typing import Any, NamedTuple
 
 from deltabox._version import __version__
-from deltabox.git.directories import top_level
 from deltabox.policy.host import git_program
 from deltabox.sdk.failures import EXPLAINABLE, explained
 from deltabox.session import fuse_library
 from deltabox.session.registry import check_format
 from deltabox.state.layout import state_directory
 from deltabox.text import format_size
+from deltabox_fs.git.directories import top_level
 from deltabox_isolation.facility import Facility
 from deltabox_isolation.probe import probe
 

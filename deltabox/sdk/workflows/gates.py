@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from deltabox.changes.changeset import collect
 from deltabox.changes.mtimes import after_outside_builds
-from deltabox.git.directories import inside_roots, is_git_path
 from deltabox.policy.host import git_program
 from deltabox.policy.model import session_policy
 from deltabox.policy.rules import PathRules
@@ -20,6 +19,7 @@ from deltabox.sdk.handle import Handle
 from deltabox.session.access import holding, working
 from deltabox.session.temporary_forks import throwaway_fork
 from deltabox.state.layout import ProjectPaths, SessionPaths
+from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.watch import Watcher
 
 _TURN_POLL_SECONDS = 0.02

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from deltabox.git.directories import (
+from deltabox_fs.git.directories import (
     borrowed_stores,
     git_root,
     is_git_path,
