@@ -25,9 +25,9 @@ from deltabox.client.run_directory import CHECK_SECONDS, idle_seconds
 from deltabox.errors import DeltaboxError, UnavailableError
 from deltabox.failures import EXPLAINABLE, explained
 from deltabox.faults import is_armed, point
-from deltabox.helper.commands import Observer, Peer, Roster
-from deltabox.helper.enclosure import Enclosure
+from deltabox.helper.commands import CommandTable, Peer
 from deltabox.helper.grants import Request
+from deltabox.helper.live_session import LiveSession
 from deltabox.helper.recorder import CommandRecorder
 from deltabox.policy.model import session_policy
 from deltabox.policy.profiles import agent_named
@@ -48,12 +48,11 @@ class Helper:
         self._identities = _identity(self._path), _identity(session.project.root)
         self._premises = _premises(session)
         self._awaiting_stop: list[Peer] = []
-        self._enclosure = Enclosure(session, load_record(session), session_policy(session))
-        resources.callback(self._enclosure.sandbox.close)
+        self._live = LiveSession(session, load_record(session), session_policy(session))
+        resources.callback(self._live.sandbox.close)
         resources.callback(self._confirm_stop)
-        self._observers: list[Observer] = [CommandRecorder(self._enclosure)]
-        for observer in self._observers:
-            resources.callback(observer.close)
+        self._recorder = CommandRecorder(self._live)
+        resources.callback(self._recorder.close)
         self._last_use = time.monotonic()
         self._leaving = trio.Event()
         self._unwanted = False
@@ -65,23 +64,23 @@ class Helper:
         return bool(self._awaiting_stop) and not self._unwanted
 
     def _confirm_stop(self) -> None:
-        # Namespaces take the kernel milliseconds to undo, and nobody outside can see them.
-        if not self._enclosure.sandbox.namespaced:
-            self._enclosure.sandbox.close()
+        # Closing can take the kernel milliseconds, which the caller need not wait for otherwise.
+        if self._live.sandbox.visible_to_host:
+            self._live.sandbox.close()
         for peer in self._awaiting_stop:
             peer.tell("stopped")
             peer.socket.close()
 
     async def _serve(self, first: socket.socket) -> None:
         async with trio.open_nursery() as nursery:
-            await self._enclosure.open(nursery, self._leave)
-            self._roster = Roster(self._enclosure, self._observers)
+            await self._live.open(nursery, self._leave)
+            self._commands = CommandTable(self._live, self._recorder)
             point("helper.ready")
             nursery.start_soon(self._converse, first)
             nursery.start_soon(self._accept, nursery)
             nursery.start_soon(self._leave_when_unwanted)
             await self._leaving.wait()
-            await self._roster.close()
+            await self._commands.close()
             nursery.cancel_scope.cancel()
 
     def _leave(self) -> None:
@@ -98,7 +97,7 @@ class Helper:
                     break
                 idle = time.monotonic() - self._last_use >= idle_seconds()
                 if _identity(self._path) != self._identities[0] or (
-                    idle and not self._roster.running
+                    idle and not self._commands.running
                 ):
                     break
             self._unwanted = True
@@ -132,21 +131,23 @@ class Helper:
                 connection.close()
 
     async def _answer(self, peer: Peer, message: wire.Message) -> None:
-        await self._roster.catch_up()
+        await self._commands.catch_up()
         if message.kind == "begin":
             await self._begin(peer, message.fields)
         elif message.kind == "running":
-            await peer.send(wire.pack("running", json.dumps(self._roster.running)))
+            peer.send("running", json.dumps(self._commands.running))
+            await peer.drain()
         elif message.kind in ("pause", "resume"):
-            await self._roster.order(message.kind)
+            await self._commands.signal("pause" if message.kind == "pause" else "resume")
             peer.tell("done")
         elif message.kind == "hold":
             await self._hold(peer)
         elif message.kind == "cancel":
-            peer.tell("done" if await self._roster.cancel(message.fields[0].decode()) else "absent")
+            found = await self._commands.signal("cancel", message.fields[0].decode())
+            peer.tell("done" if found else "absent")
         elif message.kind != "stop":
             raise wire.GarbledError
-        elif message.fields == [b"idle"] and self._roster.running:
+        elif message.fields == [b"idle"] and self._commands.running:
             peer.tell("busy")
         else:
             self._awaiting_stop.append(peer)
@@ -156,20 +157,20 @@ class Helper:
         """Pause the commands until the peer speaks again, leaves or takes too long."""
         self._holds += 1
         try:
-            await self._roster.order("pause")
+            await self._commands.signal("pause")
             peer.tell("done")
             with trio.move_on_after(_LONGEST_HOLD_SECONDS):
                 await peer.receive()
         finally:
             self._holds -= 1
             if not self._holds and not is_paused(self._session):
-                await self._roster.order("resume")
+                await self._commands.signal("resume")
 
     async def _begin(self, peer: Peer, fields: list[bytes]) -> None:
         """Hanging up sends the launcher to Python, and Python to a new helper."""
         session = self._session
         if fields[:1] != [wire.PROTOCOL] or _identity(session.project.root) != self._identities[1]:
-            if self._roster.running:
+            if self._commands.running:
                 raise UnavailableError(
                     "deltabox or the project's directory was replaced while commands were running",
                     f"End the commands of session '{session.name}', then try again.",
@@ -181,7 +182,7 @@ class Helper:
         if request.mode == b"shortcut" and self._takes_python(request):
             return
         try:
-            await self._roster.attend(peer, request)
+            await self._commands.attend(peer, request)
         finally:
             self._last_use = time.monotonic()
 

@@ -1,4 +1,4 @@
-"""The helper's answer to a command that asks to begin: all that the launcher needs to start it."""
+"""Turn a request to run a command into what the sandbox spawns: its directory and environment."""
 
 import os
 from contextlib import suppress
@@ -6,13 +6,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from deltabox.client import wire
-from deltabox.helper.enclosure import Enclosure
+from deltabox.helper.live_session import LiveSession
 from deltabox.policy.environment import command_environment
 from deltabox.policy.profiles import missing_login
 from deltabox_isolation.gaps import Gap
-
-# Behind a wrapper, a shell looks for the program, so that a missing one still gives 127.
-_THROUGH_SHELL = ("/bin/sh", "-c", 'exec "$@"', "deltabox")
+from deltabox_isolation.process import Command
 
 
 class Request(NamedTuple):
@@ -33,54 +31,36 @@ class Request(NamedTuple):
 
 
 class Grants:
-    def __init__(self, enclosure: Enclosure) -> None:
-        self._enclosure = enclosure
-        self._entry = entry = enclosure.sandbox.entry
-        self._unsaid = enclosure.sandbox.gaps
-        self._wrapper = wire.join((*entry.wrapper, *_THROUGH_SHELL) if entry.wrapper else ())
+    def __init__(self, live: LiveSession) -> None:
+        self._live = live
+        self._unsaid = live.sandbox.gaps
         self._environment = lru_cache(maxsize=4)(self._filter)
-        self.fds = [*entry.namespaces, *([] if entry.ruleset is None else [entry.ruleset])]
-        self._fixed = (
-            len(entry.namespaces),
-            wire.join(str(number) for pair in entry.rlimits for number in pair),
-            entry.seccomp,
-            entry.stream_read,
-            entry.stream_write,
-            len(self.fds),
-        )
 
-    def pack(self, id: str, request: Request) -> bytes:
-        """In the order of `enum grant_field` in native/launcher/entry.c."""
+    def command(self, id: str, request: Request) -> Command:
         notices: list[str] = []
         if request.mode in (b"shortcut", b"foreground"):
-            session = self._enclosure.session
-            notices += missing_login(self._enclosure.policy, session.name, [request.program])
+            session = self._live.session
+            notices += missing_login(self._live.policy, session.name, [request.program])
             if self._unsaid:
                 notices += _first_mention(session.project.state, self._unsaid)
                 self._unsaid = ()
-        directory = self._enclosure.locate(os.fsdecode(request.directory))
+        directory = self._live.locate(os.fsdecode(request.directory))
         environment = self._environment(request.environ, request.explicit, directory)
-        argv = self._wrapper + request.argv
-        return wire.pack(
-            "grant", id, wire.join(notices), directory, argv, environment, *self._fixed
-        )
+        return Command(id, wire.join(notices), directory, request.argv, environment)
 
     def _filter(self, environ: bytes, explicit: bytes, directory: str) -> bytes:
-        enclosure = self._enclosure
-        name, root = enclosure.session.name, enclosure.session.project.root
+        live = self._live
+        name, root = live.session.name, live.session.project.root
         environment = command_environment(
-            enclosure.policy,
+            live.policy,
             wire.split_environment(environ),
-            home=enclosure.home,
-            tmp=enclosure.tmp,
+            home=live.home,
+            tmp=live.tmp,
             session=name,
             extra=wire.split_environment(explicit),
-            moved=(root, enclosure.moved[root]) if root in enclosure.moved else None,
+            moved=(root, live.moved[root]) if root in live.moved else None,
         )
-        for variable, value in self._entry.env:
-            if variable.endswith("_OPTIONS") and environment.get(variable):  # a list of flags
-                value = f"{value} {environment[variable]}"
-            environment[variable] = value
+        environment = live.sandbox.environment(environment)
         environment.update(PWD=directory, DELTABOX_INSIDE=name)
         return wire.join_environment(environment)
 

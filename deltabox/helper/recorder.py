@@ -18,6 +18,7 @@ from functools import cached_property
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
+from deltabox.client.wire import Ending
 from deltabox.history import liveness, spool
 from deltabox.history.event import ENDED, MAX_TEXT, STARTED, bounded
 from deltabox.history.output import TAIL_BYTES, Redactor, output_record
@@ -26,9 +27,8 @@ from deltabox_fs.git.directories import git_root
 
 if TYPE_CHECKING:
     from deltabox.client.control import RunningCommand
-    from deltabox.helper.commands import Ended
-    from deltabox.helper.enclosure import Enclosure
     from deltabox.helper.grants import Request
+    from deltabox.helper.live_session import LiveSession
 
 # Linux stamps files from CLOCK_REALTIME_COARSE, which lags the true time by up to a tick.
 _FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
@@ -79,11 +79,12 @@ class Walker:
 
 _ACTOR_VARIABLE = b"\0DELTABOX_ACTOR="
 _OUTPUT_GOES_TO = {b"background": "history", b"detached": "log"}
-_STATUSES = {
-    "TIMED_OUT": "timed_out",
-    "CANCELLED": "cancelled",
-    "SESSION_STOPPED": "stopped",
-    "HELPER_LOST": "cut_off",
+_STATUSES: dict[int | None, str] = {
+    Ending.TIMED_OUT: "timed_out",
+    Ending.CANCELLED: "cancelled",
+    Ending.SESSION_STOPPED: "stopped",
+    Ending.HELPER_LOST: "cut_off",
+    None: "cut_off",
 }
 _PARTING_SECONDS = 2.0
 
@@ -126,11 +127,11 @@ def _harmless() -> Iterator[None]:
 
 
 class CommandRecorder:
-    """An `Observer`. What takes time, a walk or a fold, is left to a thread."""
+    """Records commands without blocking the event loop: walks and folds are left to a thread."""
 
-    def __init__(self, enclosure: Enclosure) -> None:
-        self._enclosure = enclosure
-        self._session = session = enclosure.session
+    def __init__(self, live: LiveSession) -> None:
+        self._live = live
+        self._session = session = live.session
         self._running: dict[str, _Running] = {}
         self._chores: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
@@ -141,15 +142,16 @@ class CommandRecorder:
         self._looked = 0
         with _harmless():
             self._token = self._presence.enter_context(liveness.announced(session.project))
-            if enclosure.record.view != "fuse":
+            if live.record.view != "fuse":
                 root = session.project.root
                 trees = {
                     b"" if own == root else os.fsencode(own): os.fsencode(at)
-                    for own, at in enclosure.trees.items()
+                    for own, at in live.trees.items()
                 }
                 self._walker = Walker(trees, os.fsencode(session.file("run", "watch")))
 
     def started(self, command: RunningCommand, request: Request) -> None:
+        """The command waits for this call, so nothing that it does can come before."""
         with _harmless():
             if self._running:
                 self._share_out_touched()
@@ -160,6 +162,7 @@ class CommandRecorder:
                 self.granted(command)
 
     def granted(self, command: RunningCommand) -> None:
+        """The command is on its way, and is not held up by this call."""
         with _harmless():
             running = self._running[command.id]
             if running.on_record:
@@ -181,23 +184,24 @@ class CommandRecorder:
                 awaits=AWAITS_OUTPUT * (output == "history") | AWAITS_PATHS * bool(self._walker),
             )
 
-    def ended(self, command: RunningCommand, ended: Ended) -> None:
+    def ended(self, command: RunningCommand, status: int | None, ending: int | None) -> None:
+        """`status` and `ending` are None if the launcher died before it could tell."""
+        now = time.time()
         self.granted(command)  # in case the grant could not be sent
         with _harmless():
             self._share_out_touched()
             running = self._running.pop(command.id)
             if command.detached:
                 self._record_log(command, running)
-            status = "cut_off" if ended.ending is None else _STATUSES.get(ended.ending.name)
             self._write(
                 command,
                 running,
                 running.touched,
                 kind=ENDED,
-                time=ended.time,
-                status=status or ("failed" if ended.status else "ok"),
-                duration=ended.time - command.started,
-                details={"exit_status": ended.status},
+                time=now,
+                status=_STATUSES.get(ending) or ("failed" if status else "ok"),
+                duration=now - command.started,
+                details={"exit_status": status},
             )
             if self._walker:
                 until = time.time_ns()
@@ -213,7 +217,7 @@ class CommandRecorder:
 
     def _share_out_touched(self) -> None:
         """A change cannot be traced to one of several commands, so each of them gets it."""
-        if touched := self._enclosure.touched():
+        if touched := self._live.touched():
             for running in self._running.values():
                 running.touched.update(touched)
 

@@ -9,7 +9,7 @@ import trio
 
 from deltabox.policy.environment import command_environment
 from deltabox.policy.model import Policy
-from deltabox_isolation import sandbox
+from deltabox_isolation import factory
 
 assert sys.platform == "linux"
 
@@ -19,7 +19,7 @@ _ROUNDS = 10
 
 def load_essentials() -> None:
     """What the first helper would otherwise do itself."""
-    sandbox.warm()
+    factory.warm()
     with suppress(Exception):  # a session that needs FUSE will say so
         from deltabox_fs.fuse import server
 

@@ -1,36 +1,152 @@
-"""Open the strongest sandbox that this host can give."""
+"""The interface of a sandbox, and the parts that every kind shares."""
 
-import sys
+import abc
+import contextlib
+import os
+import socket
+from typing import TYPE_CHECKING, Self
 
-from deltabox_isolation.base import Sandbox
+import trio
+
 from deltabox_isolation.confinement import Confinement
+from deltabox_isolation.errors import IsolationError
+from deltabox_isolation.gaps import Gap, refuse_required
+from deltabox_isolation.layout import is_within
+from deltabox_isolation.network import clients, ports
+from deltabox_isolation.network.traffic import Traffic
+from deltabox_isolation.process import Command, Entry, Launcher, Process
+from deltabox_isolation.temporary import TMP, short_name
 
-__all__ = ["Sandbox", "open_sandbox", "warm"]
+if TYPE_CHECKING:
+    from deltabox_isolation.network.proxy import Resolver
 
-if sys.platform == "linux":
-    from deltabox_isolation.linux.bpf import Filter, compile_filter
-    from deltabox_isolation.linux.init import NamespacesRefusedError
-    from deltabox_isolation.linux.ruleset import kernel_abi
-    from deltabox_isolation.linux.sandboxes import InPlaceSandbox, NamespaceSandbox
 
-    def warm() -> None:
-        """Work out what is the same for all sessions, in a process that will fork their helpers."""
-        kernel_abi()
-        for in_place in (False, True):
-            compile_filter(Filter(in_place))
+class Sandbox(abc.ABC):
+    """One session's sandbox. It lasts until it is closed or the process that opened it dies.
 
-    def open_sandbox(confinement: Confinement) -> Sandbox:
-        """The first phase."""
+    It is made in two phases, because building it looks into the FUSE mount: `open` gives
+    `gaps` and `fuse_fd`, and once that is being served, `build` makes it ready to `spawn`.
+    A new kind states the attributes below, writes `_open` and `_build`, and joins `factory.py`.
+    """
+
+    own_root = False  # a bind appears at its target; if not, commands use its source
+    own_loopback = False  # ports that commands listen on are not the host's
+    visible_to_host = True  # it has mounts or files that the host sees until `close`
+    gaps: tuple[Gap, ...]
+
+    def __init__(self, confinement: Confinement) -> None:
+        os.makedirs(confinement.directory, 0o700, exist_ok=True)
+        binds = [b for b in confinement.binds if b.target != TMP or TMP not in confinement.write]
+        if confinement.network.mode == "allowlist":
+            binds.append(clients.install_node_hook(confinement.directory))
+        self.confinement = confinement._replace(binds=tuple(binds))
+        self._places = {bind.target: bind.source for bind in binds}
+        self.fuse_fd: int | None = None
+        self.traffic = Traffic(confinement.directory)
+        self._cleanup = contextlib.ExitStack()
+        self._listeners: list[socket.socket] = []  # the proxy's, then one for each forwarded port
+        self._published: list[tuple[socket.socket, int]] = []  # with the session's port
+
+    def open(self) -> Self:
+        """The first phase. Refuses a host that lacks a required protection."""
         try:
-            return NamespaceSandbox(confinement, kernel_abi()).open()
-        except NamespacesRefusedError as refusal:
-            return InPlaceSandbox(confinement, kernel_abi(), refusal.message).open()
+            self._open()
+            refuse_required(self.gaps, self.confinement.require)
+            self._publish()
+            self._shorten_tmp()
+        except BaseException:
+            self.close()
+            raise
+        return self
 
-else:
-    from deltabox_isolation.darwin.sandbox import SeatbeltSandbox
+    async def build(self) -> Entry:
+        """The second phase."""
+        try:
+            entry = await self._build()
+        except OSError as error:
+            message = f"cannot build the sandbox: {error}"
+            raise IsolationError(message, "`deltabox doctor` tests this host.") from error
+        if self._proxy_port:
+            env = clients.proxy_environment(self._proxy_port, self.locate(clients.NODE_HOOK))
+            entry = entry._replace(env=(*entry.env, *env.items()))
+        self._entry = entry
+        return entry
 
-    def warm() -> None:
-        """Nothing is shared: helpers are not forked on macOS."""
+    def locate(self, path: str) -> str:
+        """Where commands find `path`, which may lie under the target of a bind."""
+        targets = [target for target in self._places if is_within(path, target)]
+        if self.own_root or not targets:
+            return path
+        deepest = max(targets, key=len)
+        return self._places[deepest] + path[len(deepest) :]
 
-    def open_sandbox(confinement: Confinement) -> Sandbox:
-        return SeatbeltSandbox(confinement).open()
+    def environment(self, wanted: dict[str, str]) -> dict[str, str]:
+        """A command's environment, with the variables that this sandbox needs."""
+        environment = dict(wanted)
+        for name, value in self._entry.env:
+            is_list = name.endswith("_OPTIONS") and wanted.get(name)  # of flags
+            environment[name] = f"{value} {wanted[name]}" if is_list else value
+        return environment
+
+    def spawn(self, command: Command, launcher: Launcher) -> Process:
+        """Start a command on the launcher's streams, without blocking. `wait` must follow."""
+        return Process(self._entry, command, launcher)
+
+    async def serve(self, resolve: "Resolver | None" = None) -> None:
+        """Run the proxy and the port forwards until cancelled. Raises if the sandbox is lost."""
+        async with trio.open_nursery() as nursery:
+            if self._listeners or self._published:
+                from deltabox_isolation.network.gateway import Gateway
+
+                gateway = Gateway(self.confinement.network, self.traffic, resolve)
+                sockets = self._listeners, self._published, self._guest_socket
+                nursery.start_soon(gateway.serve, *sockets)
+            await self._watch()
+
+    def close(self) -> None:
+        """Release all that it holds. With a PID namespace, that kills every process in it."""
+        fuse_fd, self.fuse_fd = self.fuse_fd, None
+        if fuse_fd is not None:
+            os.close(fuse_fd)
+        self._cleanup.close()
+
+    @abc.abstractmethod
+    def _open(self) -> None:
+        """Take what the sandbox needs from the host, and register its release in `_cleanup`."""
+
+    @abc.abstractmethod
+    async def _build(self) -> Entry:
+        """Work out how a command enters. It may look into the view."""
+
+    async def _watch(self) -> None:
+        """Raise when the sandbox is lost."""
+        await trio.sleep_forever()
+
+    async def _guest_socket(self, family: int) -> socket.socket:
+        """A new socket in the network that commands use."""
+        return socket.socket(family)
+
+    @property
+    def _proxy_port(self) -> int | None:
+        return self._listeners[0].getsockname()[1] if self._listeners else None
+
+    def _allowed_ports(self) -> set[int] | None:
+        """With an allowlist, the ports of the host's loopback that commands may connect to."""
+        if not self._proxy_port:
+            return None
+        forwarded = ports.forwarded_ports(self.confinement.network)
+        return {self._proxy_port, *(port for _, port in forwarded)}
+
+    def _adopt_listeners(self, listeners: list[socket.socket]) -> None:
+        self._listeners = [self._cleanup.enter_context(listener) for listener in listeners]
+
+    def _shorten_tmp(self) -> None:
+        if not self.own_root and TMP in self._places:
+            short = self._places[TMP] = self._cleanup.enter_context(short_name(self._places[TMP]))
+            self.confinement = self.confinement._replace(read=(*self.confinement.read, short))
+
+    def _publish(self) -> None:
+        for host, guest in self.confinement.network.publish:
+            if host != guest or self.own_loopback:
+                listener = self._cleanup.enter_context(ports.open_published(host))
+                self._published.append((listener, guest))

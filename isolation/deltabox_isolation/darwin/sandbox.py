@@ -6,14 +6,14 @@ import resource
 from collections.abc import Iterator
 
 from deltabox_isolation import system
-from deltabox_isolation.base import Sandbox
 from deltabox_isolation.confinement import Confinement
 from deltabox_isolation.darwin.profile import SANDBOX_EXEC, render_profile
-from deltabox_isolation.entry import Entry
 from deltabox_isolation.errors import FuseUnavailableError, IsolationError
 from deltabox_isolation.gaps import Gap
 from deltabox_isolation.layout import in_place, lay_out
-from deltabox_isolation.network.ports import forwarded_ports, open_proxy_listener
+from deltabox_isolation.network.ports import open_proxy_listener
+from deltabox_isolation.process import Entry
+from deltabox_isolation.sandbox import Sandbox
 
 _NO_REMEDY = "macOS has no way to give this; a Linux virtual machine has."
 
@@ -47,9 +47,7 @@ class SeatbeltSandbox(Sandbox):
     async def _build(self) -> Entry:
         confinement = self.confinement
         layout = lay_out(confinement, system.DARWIN_READ, system.DARWIN_SECRETS, deny_missing=True)
-        ports = set()
-        if self._proxy_port:
-            ports = {self._proxy_port, *(port for _, port in forwarded_ports(confinement.network))}
+        ports = self._allowed_ports() or ()
         files = confinement.limits.max_open_files
         return Entry(
             wrapper=render_profile(in_place(layout), confinement.network.mode, ports).wrapper(),

@@ -8,9 +8,7 @@ import sys
 import trio
 
 from deltabox_isolation import system
-from deltabox_isolation.base import Sandbox
 from deltabox_isolation.confinement import Confinement
-from deltabox_isolation.entry import Entry
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.layout import in_place, lay_out
 from deltabox_isolation.linux import bpf, fuse, init, ruleset
@@ -26,7 +24,9 @@ from deltabox_isolation.linux.host import (
     process_limit_obstacle,
 )
 from deltabox_isolation.linux.system_files import furnished
-from deltabox_isolation.network.ports import forwarded_ports, open_listeners, open_proxy_listener
+from deltabox_isolation.network.ports import open_listeners, open_proxy_listener
+from deltabox_isolation.process import Entry
+from deltabox_isolation.sandbox import Sandbox
 
 assert sys.platform == "linux"
 
@@ -36,7 +36,7 @@ class _LinuxSandbox(Sandbox):
         super().__init__(confinement)
         self._seccomp = bpf.compile_filter(wanted)
         self._host = Host(
-            namespaces=self.namespaced,
+            namespaces=not wanted.in_place,
             # ABI 1 forbids every rename between directories, which no toolchain survives.
             landlock=abi if abi >= ABI_REFER else 0,
             seccomp=bool(self._seccomp),
@@ -72,10 +72,14 @@ class _LinuxSandbox(Sandbox):
 
 
 class NamespaceSandbox(_LinuxSandbox):
-    namespaced = True
+    """Commands get a root, a process list and, unless it is open, a network of their own."""
+
+    own_root = True
+    visible_to_host = False
 
     def __init__(self, confinement: Confinement, abi: int) -> None:
         super().__init__(confinement, abi, bpf.Filter())
+        self.own_loopback = confinement.network.mode != "open"
         self._asking = trio.Lock()
 
     def _open(self) -> None:
@@ -115,6 +119,8 @@ class NamespaceSandbox(_LinuxSandbox):
 
 
 class InPlaceSandbox(_LinuxSandbox):
+    """Commands stay in the host's tree and network, confined by Landlock and seccomp alone."""
+
     def __init__(self, confinement: Confinement, abi: int, refusal: str) -> None:
         internet: dict[str, bpf.Internet] = {"open": "any", "allowlist": "tcp", "none": "none"}
         # An older Landlock cannot tell the host's sockets from the session's. Doing without both
@@ -158,12 +164,9 @@ class InPlaceSandbox(_LinuxSandbox):
     def _ruleset(self) -> int:
         readable = (*system.LINUX_READ, *system.LINUX_RESOLVER_DIRECTORIES)
         layout = in_place(lay_out(self.confinement, readable, system.linux_secrets()))
-        network, ports = self.confinement.network, None
-        if self._proxy_port:
-            ports = {self._proxy_port, *(port for _, port in forwarded_ports(network))}
         scopes = ruleset.SCOPE_ABSTRACT_UNIX_SOCKET | ruleset.SCOPE_SIGNAL
         rules = ruleset.rules_in_place(layout, _names)
-        return ruleset.create_ruleset(self._host.landlock, rules, scopes, ports)
+        return ruleset.create_ruleset(self._host.landlock, rules, scopes, self._allowed_ports())
 
 
 def _names(directory: str) -> list[str]:

@@ -8,16 +8,16 @@ import pytest
 
 from deltabox_isolation.confinement import Confinement
 from deltabox_isolation.errors import IsolationError
+from deltabox_isolation.factory import open_sandbox
 from deltabox_isolation.linux import init
 from deltabox_isolation.linux.syscalls import CLONE_NEWUSER
-from deltabox_isolation.sandbox import open_sandbox
 
 # Opens a sandbox on a host where the kernel fails one call.
 OPEN = f"""
 import os, sys, pyseccomp
 from deltabox_isolation.confinement import Confinement
 from deltabox_isolation.errors import IsolationError
-from deltabox_isolation.sandbox import open_sandbox, warm
+from deltabox_isolation.factory import open_sandbox, warm
 
 directory, call, code = sys.argv[1:]
 host = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
@@ -29,7 +29,7 @@ descriptors = os.listdir("/proc/self/fd")
 try:
     sandbox = open_sandbox(Confinement(directory))
     sandbox.close()
-    print(sandbox.namespaced, "namespaces" in [gap.id for gap in sandbox.gaps])
+    print(sandbox.own_root, "namespaces" in [gap.id for gap in sandbox.gaps])
 except IsolationError as error:
     print(error.message)
 assert os.listdir("/proc/self/fd") == descriptors

@@ -1,4 +1,4 @@
-"""The place where a session's commands run: its view, inside its sandbox."""
+"""A live session: its view, served inside its sandbox."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ from deltabox.state.locks import operation_lock
 from deltabox.state.record import SessionRecord
 from deltabox_fs.git.directories import borrowed_stores
 from deltabox_isolation.confinement import FuseMount
-from deltabox_isolation.sandbox import open_sandbox
+from deltabox_isolation.factory import open_sandbox
 
 
 class _ViewServer(Protocol):
@@ -32,7 +32,7 @@ class _ViewServer(Protocol):
     def touched(self) -> list[bytes]: ...
 
 
-class Enclosure:
+class LiveSession:
     def __init__(self, session: SessionPaths, record: SessionRecord, policy: Policy) -> None:
         if record.view == "fuse" and (obstacle := fuse_library.import_server()):
             raise UnavailableError(
@@ -52,10 +52,13 @@ class Enclosure:
         self.sandbox = open_sandbox(
             confinement(policy, session, trees=self.trees, tmp=tmp, fuse=fuse, also_read=borrowed)
         )
-        namespaced = self.sandbox.namespaced
         self.tmp = self.sandbox.locate("/tmp")
         # Each root that commands do not find at its own path, and where they do.
-        self.moved = {own: at for own, at in self.trees.items() if own != at and not namespaced}
+        self.moved = {
+            own: self.sandbox.locate(own)
+            for own, at in self.trees.items()
+            if own != at and not self.sandbox.own_root
+        }
         gaps = [f"{gap.id}: {gap.message}" for gap in self.sandbox.gaps]
         self._roots = {"" if own == root else own: at for own, at in self.moved.items()}
         try:
