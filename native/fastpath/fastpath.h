@@ -1,7 +1,7 @@
 /* The FUSE fast path: a front on the FUSE descriptor that answers what needs no decision, and
  * passes every other request to pyfuse3 in the same process.
  *
- * This is the interface that deltabox_fs/fuse/front.py loads; change FRONT_ABI with it.
+ * This is the interface that deltabox_fs/fuse/fast_path.py loads; change FRONT_ABI with it.
  * One lock guards everything. The request thread holds it for one request, and Python from
  * front_enter to front_leave. Calls below those two need it held, unless they say otherwise.
  * A returned buffer is good until the next call.
@@ -29,7 +29,7 @@ enum lease_flags {
 
 struct settings {
     const char *data_directory, *log_path, *counter_path;
-    const unsigned char *patterns; /* of project names that are Python's: see fuse/patterns.py */
+    const unsigned char *patterns; /* of project names that are Python's: see name_patterns.py */
     size_t patterns_size;
     int inotify_fd;
     uint32_t inotify_mask;
@@ -94,7 +94,7 @@ void front_leave(struct front *f);
 
 const char *front_log(struct front *f);
 void front_clear_log(struct front *f);
-/* The project files read since the last call, as records of deltabox_fs/delta/sightings.py. */
+/* The project files read since the last call, as records of deltabox_fs/delta/seen_versions.py. */
 const char *front_take_reads(struct front *f, size_t *size);
 
 int front_describe(struct front *f, uint64_t id, struct description *out);

@@ -5,9 +5,9 @@ import os
 from contextlib import suppress
 
 from deltabox_fs.content import copy_fd, digest_fd
-from deltabox_fs.delta.records import Entry
 from deltabox_fs.delta.snapshot import Seen, Snapshot
 from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tables import Entry
 from deltabox_fs.delta.version_tuples import pack, unpack
 from deltabox_fs.paths import ancestors
 from deltabox_fs.version import Hold, Kind, Stale, Stamp, Version, open_version, same
@@ -51,8 +51,8 @@ class Bases:
             and version.stamp.ctime_ns >= self._store.tables.meta.epoch_ns
         )
         if gone and version.kind is Kind.FILE and version.stamp is not None:
-            sightings, ctime = self._snapshot.sightings, version.stamp.ctime_ns
-            gone = not sightings.is_only_version(path, ctime, empty=not version.size)
+            seen_versions, ctime = self._snapshot.seen_versions, version.stamp.ctime_ns
+            gone = not seen_versions.is_only_version(path, ctime, empty=not version.size)
         if gone and (unchanged := self._only_disturbed(path, version)):
             version, gone = unchanged, False
         return Entry(0, False, 0, pack(_without_source(version)), 0, gone)

@@ -6,8 +6,8 @@ import stat
 from deltabox_fs.damage import damaged
 from deltabox_fs.delta import checksums
 from deltabox_fs.delta.bases import Bases
-from deltabox_fs.delta.records import Entry
 from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tables import Entry
 from deltabox_fs.delta.tree import Item, Tree
 from deltabox_fs.delta.version_tuples import unpack
 from deltabox_fs.frozen import frozen_by

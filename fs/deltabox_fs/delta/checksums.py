@@ -9,8 +9,8 @@ import time
 from contextlib import suppress
 
 from deltabox_fs.damage import MAX_CHECKSUMMED_BYTES, checksum
-from deltabox_fs.delta.records import Inode
 from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tables import Inode
 
 _STEP_FILES = 250
 _STEP_BYTES = 8 << 20

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from deltabox_fs.content import CHUNK, copy_and_digest, copy_fd
 from deltabox_fs.delta.bases import KEPT_BASE_BYTES, Bases
-from deltabox_fs.delta.records import Inode
 from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tables import Inode
 from deltabox_fs.delta.tree import Item, Tree, failure
 
 _READ = os.O_RDONLY | os.O_NOFOLLOW

@@ -8,17 +8,15 @@ from contextlib import suppress
 from deltabox_fs import paths
 from deltabox_fs.delta import fastlog
 from deltabox_fs.delta.bases import Bases
-from deltabox_fs.delta.borrowed_files import Borrowing
 from deltabox_fs.delta.changes import Changes
 from deltabox_fs.delta.contents import Contents
-from deltabox_fs.delta.editor import Editor
-from deltabox_fs.delta.epoch import new_epoch
-from deltabox_fs.delta.mtimes import Arrivals
-from deltabox_fs.delta.records import META
+from deltabox_fs.delta.editor import Borrowing, Editor
+from deltabox_fs.delta.pins import new_epoch
 from deltabox_fs.delta.snapshot import Snapshot
 from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tables import META
 from deltabox_fs.delta.tree import Tree
-from deltabox_fs.delta.updates import Update
+from deltabox_fs.delta.updates import Renewals, Update
 from deltabox_fs.version import Version
 from deltabox_fs.view import Change, Edit, ViewConfig
 
@@ -36,7 +34,7 @@ class Delta:
         self.borrowing = Borrowing(config, self)
         self.editor = Editor(store, self.tree, self.bases, self.contents, self.borrowing)
         self.changed = Changes(store, self.tree, self.bases)
-        self.arrivals = Arrivals(self)
+        self.renewals = Renewals(store, self.tree)
         if log := fastlog.read_log(directory):
             self.absorb(log)
         if store.has_saved_the_fast_log:
@@ -44,7 +42,7 @@ class Delta:
         self.contents.recover_writes()
 
     def absorb(self, log: bytes) -> None:
-        fastlog.Absorber(self.store, self.tree, self.bases).absorb(log)
+        fastlog.Replay(self.store, self.tree, self.bases).absorb(log)
 
     def is_current(self) -> bool:
         """False if another process has changed the delta since this one loaded it."""
@@ -72,8 +70,8 @@ class Delta:
         return self.snapshot.version(path) if entry is None else self.bases.version(path, entry)
 
     def note_read(self, path: bytes, ctime_ns: int) -> None:
-        self.snapshot.sightings.note(path, ctime_ns)
-        self.snapshot.sightings.save()
+        self.snapshot.seen_versions.note(path, ctime_ns)
+        self.snapshot.seen_versions.save()
 
     def names(self, path: bytes, *, base: bool = False) -> list[bytes]:
         self._begin(path)
@@ -93,8 +91,9 @@ class Delta:
         self._begin()
         held = self.snapshot.moves.outdated() if baseline is not None else []
         with self.store.transaction():
-            with self.arrivals.updating(edits, moves=baseline is not None):
-                Update(self).apply(edits, baseline)
+            with self.renewals.updating(edits, moves=baseline is not None):
+                update = Update(self.store, self.tree, self.bases, self.contents, self.editor)
+                update.apply(edits, baseline)
             self.store.mark_call()
         # Unlinking a data file that a commit has linked into the project moves that file's ctime.
         # It must not pass for an outside edit, nor happen before the journal has let go of it.
@@ -102,13 +101,13 @@ class Delta:
             with suppress(OSError), self.store.transaction():
                 epoch = new_epoch(self.config.directory)
                 self.store.set(META, self.store.tables.meta._replace(epoch_ns=epoch))
-        self.snapshot.sightings.save()
+        self.snapshot.seen_versions.save()
         return held  # other outside edits show through by themselves
 
     def renew(self, paths: Sequence[bytes]) -> None:
         self._begin()
         with self.store.transaction():
-            self.arrivals.renew(paths)
+            self.renewals.renew(paths)
 
     def renewed(self) -> list[bytes]:
         return sorted(self.tree.times.all)
@@ -120,7 +119,7 @@ class Delta:
     def restore(self, name: str) -> None:
         self._begin()
         tables, now = self.store.tables, time.time_ns()
-        with self.store.transaction(), self.arrivals.restoring():
+        with self.store.transaction(), self.renewals.restoring():
             for path in self.store.restore(name):
                 tables.stirred[paths.parent(path)] = now
 
@@ -136,7 +135,7 @@ class Delta:
         self._begin()
         self._seal()
         self.store.fork(directory)
-        self.snapshot.sightings.fork(directory)
+        self.snapshot.seen_versions.fork(directory)
 
     def close(self) -> None:
         self.snapshot.close()

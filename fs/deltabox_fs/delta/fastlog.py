@@ -11,9 +11,9 @@ from contextlib import suppress
 
 from deltabox_fs.damage import damaged
 from deltabox_fs.delta.bases import Bases
-from deltabox_fs.delta.records import FIRST_INO, Entry, Inode
 from deltabox_fs.delta.snapshot import Seen
 from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tables import FIRST_INO, Entry, Inode
 from deltabox_fs.delta.tree import Tree
 from deltabox_fs.version import Hold, Kind, Stamp, Version
 
@@ -25,7 +25,7 @@ _CREATE, _STATE, _REMOVE, _REMOVE_PROJECT_ENTRY, _RENAME = range(1, 6)
 _NO_XATTRS: tuple[tuple[bytes, bytes], ...] = ()
 
 
-class Absorber:
+class Replay:
     def __init__(self, store: Store, tree: Tree, bases: Bases) -> None:
         self._store = store
         self._tables = store.tables

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from deltabox_fs import frozen
 from deltabox_fs.delta.host import Host
-from deltabox_fs.delta.records import Pin, made_up_ino
-from deltabox_fs.delta.seen_versions import Sightings
+from deltabox_fs.delta.seen_versions import SeenVersions
 from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tables import Pin, made_up_ino
 from deltabox_fs.git.state import busy_since
 from deltabox_fs.paths import ancestors, join, within
 from deltabox_fs.syscalls import birth_time_ns
@@ -37,7 +37,7 @@ class GitMoves:
         git_roots: tuple[bytes, ...],
         store: Store,
         host: Host,
-        sightings: Sightings,
+        seen_versions: SeenVersions,
         look: Callable[[bytes], Version | None],
         names: Callable[[bytes], set[bytes]],
     ) -> None:
@@ -45,7 +45,12 @@ class GitMoves:
         self.provisional: set[bytes] = set()  # held only because git was at work
         self.since_ns = NEVER  # of the oldest pin
         self._git_roots = git_roots
-        self._project, self._store, self._host, self._sightings = project, store, host, sightings
+        self._project, self._store, self._host, self._seen_versions = (
+            project,
+            store,
+            host,
+            seen_versions,
+        )
         self._look, self._names = look, names
         self._pins: tuple[Pin, ...] = ()
         self._trees: dict[Pin, WorkTree] = {}
@@ -173,7 +178,9 @@ class GitMoves:
         if taken and tree.old.get(inner) is not None:
             if (version := tree.pinned_version(inner, live, busy=bool(busy))) is None:
                 return
-            if version.stamp and self._sightings.saw_other_version(path, version.stamp.ctime_ns):
+            if version.stamp and self._seen_versions.saw_other_version(
+                path, version.stamp.ctime_ns
+            ):
                 # The file goes back from a save that showed, and make must notice that.
                 went_back = self.changed_ns(path.rpartition(b"/")[0])
                 version = version._replace(mtime_ns=max(went_back, live.mtime_ns if live else 0))
@@ -199,12 +206,12 @@ class GitMoves:
         if tree.new.get(inner) is None or tree.has_lost_its_stash():
             return True
         if self._look(path) is None and not (busy_since(tree.pin.private) or tree.may_be_popping()):
-            self._sightings.note(path, -time.time_ns())
+            self._seen_versions.note(path, -time.time_ns())
         return False
 
     def _missed_ns(self, path: bytes, old: "Tracked") -> int:
         """When the session found a tracked file missing, if git has not seen it since; else 0."""
-        missed = self._sightings.last_missed(path)
+        missed = self._seen_versions.last_missed(path)
         return missed if missed >= (old.stamp.ctime_ns or self.since_ns - 1) else 0
 
     def _is_renamed_by_git(self, path: bytes, tree: "WorkTree", inner: bytes) -> bool:

@@ -1,32 +1,32 @@
-"""New mtimes for the files that a sync, a revert or a restore brings into the session's tree.
+"""The mtimes that the session is shown for the project's files, in place of their own.
 
-The session's own files are simply given them. The project's are only shown with them, for as long
-as they keep the mtime that they had then.
+A file that a sync, a revert or a restore brings in shows a renewed mtime (`RenewedTimes`).
+
+Such a file, one that git ignores, shows through at once. It must not look newer than a source that
+it was not built from: one that the session has changed, or that it still shows as it was.
 """
 
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import cast
 
-from deltabox_fs import encoding
-from deltabox_fs.delta.records import META
+from deltabox_fs import encoding, frozen
+from deltabox_fs.delta.git_moves import NEVER
+from deltabox_fs.delta.snapshot import Snapshot
 from deltabox_fs.delta.store import Store
-from deltabox_fs.frozen import git_directory
-from deltabox_fs.mtimes import renewed
-from deltabox_fs.paths import ancestors
-from deltabox_fs.version import Version
-from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw
-
-if TYPE_CHECKING:
-    from deltabox_fs.delta.delta import Delta
+from deltabox_fs.delta.tables import META, Tables
+from deltabox_fs.mtimes import BUILD_FILES
+from deltabox_fs.paths import ancestors, join, parent
+from deltabox_fs.version import Kind, Version
+from deltabox_fs.view import View
 
 Times = dict[bytes, tuple[int, int]]  # the project's mtime, and the one shown for it
 
 
-class ShownTimes:
+class RenewedTimes:
     """Kept in a data file that `Meta.times` names, so forks share it."""
 
     def __init__(self, store: Store) -> None:
@@ -67,82 +67,87 @@ class ShownTimes:
         store.set(META, store.tables.meta._replace(times=data_id))
 
 
-class Arrivals:
-    """Each method belongs inside a transaction."""
+_MARGIN_NS = 1000
 
-    def __init__(self, delta: "Delta") -> None:
-        self._delta, self._tables, self._shown = delta, delta.store.tables, delta.tree.times
 
-    @contextmanager
-    def updating(self, edits: Sequence[Edit], *, moves: bool) -> Iterator[None]:
-        tables, times = self._tables, dict(self._shown.all)
-        put = {edit.path for edit in edits if isinstance(edit, Put) and edit.version}
-        tops = (edit.path for edit in edits if isinstance(edit, Revert))
-        paths = {path for top in tops for path in tables.entries_under(top)}
-        replaces = any(map(self._delta.tree.resolve, put))
-        settled = {edit.path: edit.base for edit in edits if isinstance(edit, Settle)}
-        for path, base in settled.items():  # the same bytes must not get older
-            own = tables.inodes.get(tables.entries[path].inode) if path in tables.entries else None
-            if base and own and base.mtime_ns < own.mtime_ns and self._counts(path, own.mode):
-                times[path] = base.mtime_ns, own.mtime_ns
-        moves = moves or any(isinstance(edit, Thaw) for edit in edits)
-        pins = tables.meta.pins
-        kept = self._kept() if moves else {}
-        switched = self._delta.snapshot.moves.differences() if moves else set()
-        yield
-        if moves:
-            switched = switched - tables.entries.keys() if tables.meta.pins != pins else set()
-            paths |= (self._moved(kept) | switched) - settled.keys()
-        self._renew(paths | put if paths or replaces else (), times)
+class HostBuilds:
+    def __init__(self, tables: Tables, snapshot: Snapshot) -> None:
+        self._tables, self._snapshot = tables, snapshot
+        self._epoch: tuple[int, int] | None = None
+        self._since_ns = self._oldest_source_ns = NEVER
+        self._surveyed_ns = self._newest_product_ns = 0
+        self._ignored: Callable[[bytes], bool] | None = None
 
-    @contextmanager
-    def restoring(self) -> Iterator[None]:
-        before, kept, times = self._own(), self._kept(), dict(self._shown.all)
-        yield
-        after = self._own()
-        paths = {path for path, _ in before.items() ^ after.items()}
-        self._renew(paths | self._moved(kept), times)
+    @property
+    def since_ns(self) -> int:
+        """A file with an earlier mtime shows it as it is."""
+        meta, project = self._tables.meta, self._snapshot.config.project
+        if self._epoch != (meta.epoch_ns, meta.baseline):
+            self._epoch, self._since_ns = (meta.epoch_ns, meta.baseline), NEVER
+            self._surveyed_ns, self._ignored = 0, None
+            if any(os.path.lexists(join(project, name)) for name in BUILD_FILES):
+                own = (inode.ctime_ns for inode in self._tables.inodes.values())
+                self._since_ns = min(meta.epoch_ns, min(own, default=NEVER))
+        return self._since_ns
 
-    def renew(self, paths: Iterable[bytes]) -> None:
-        self._renew(paths, dict(self._shown.all))
+    def mtime_ns(self, path: bytes, version: Version) -> int:
+        real = version.mtime_ns
+        if real < self.since_ns or version.kind is not Kind.FILE or not self._is_product(path):
+            return real
+        if real >= self._surveyed_ns:
+            self._survey()
+        if real < self._oldest_source_ns or self._is_input(path, version):
+            return real
+        return self._oldest_source_ns - _MARGIN_NS
 
-    def _renew(self, paths: Iterable[bytes], times: Times) -> None:
-        delta, items = self._delta, {}
-        for path in paths:
-            times.pop(path, None)
+    def _is_input(self, path: bytes, version: Version) -> bool:
+        """Whether the session's own build may hold an earlier version, as of a `config.h`."""
+        if self._newest_product_ns < self._oldest_source_ns or self._is_product(parent(path)):
+            return False
+        ctime_ns = version.stamp.ctime_ns if version.stamp else 0
+        return self._snapshot.seen_versions.saw_other_version(path, ctime_ns)
+
+    def _survey(self) -> None:
+        self._surveyed_ns, self._oldest_source_ns = time.time_ns(), NEVER
+        self._newest_product_ns = 0
+        for path, mtime_ns in self._differences():
+            if self._is_product(path):
+                self._newest_product_ns = max(self._newest_product_ns, mtime_ns)
+            elif not self._is_gits(path):
+                self._oldest_source_ns = min(self._oldest_source_ns, mtime_ns)
+
+    def _differences(self) -> Iterator[tuple[bytes, int]]:
+        """The files that the session has in place of the project's, with their mtimes."""
+        tables, snapshot = self._tables, self._snapshot
+        for path, entry in list(tables.entries.items()):
+            if (inode := tables.inodes.get(entry.inode)) and not stat.S_ISDIR(inode.mode):
+                yield path, inode.mtime_ns
+        behind = {*snapshot.published.replaced, *snapshot.moves.differences(), *snapshot.moves.held}
+        for path in behind - tables.entries.keys():
             with suppress(PermissionError):
-                if self._counts(path, 0) and (item := delta.tree.resolve(path)) and not item.is_dir:
-                    items[path] = item
-        old = {p: (i.seen.version if i.seen else i.inode).mtime_ns for p, i in items.items()}
-        new = renewed(old.values(), delta.config.directory)
-        for path, item in items.items():
-            if item.inode_id:
-                inode = self._tables.inodes[item.inode_id]
-                inode = inode._replace(mtime_ns=new[old[path]], ctime_ns=time.time_ns())
-                delta.store.set(item.inode_id, inode)
-            else:
-                times[path] = old[path], new[old[path]]
-        self._shown.save(times)
+                seen = None if self._is_gits(path) else snapshot.look(path)
+                if seen and seen.st is None and seen.version.kind is not Kind.DIRECTORY:
+                    yield path, seen.version.mtime_ns
 
-    def _counts(self, path: bytes, mode: int) -> bool:
-        """git compares the times of its own files, and nothing is built from a directory's."""
-        return not (stat.S_ISDIR(mode) or os.path.isabs(path) or git_directory(path))
+    def _is_gits(self, path: bytes) -> bool:
+        return frozen.git_directory(path, self._snapshot.config.git_roots) is not None
 
-    def _kept(self) -> dict[bytes, Version | None]:
-        """What the snapshot shows in place of the project's entries."""
-        snapshot = self._delta.snapshot
-        snapshot.catch_up()
-        return {**snapshot.moves.held, **snapshot.published.replaced}
+    def _is_product(self, path: bytes) -> bool:
+        config = self._snapshot.config
+        if config.ignored is None or self._is_gits(path):
+            return False
+        self._ignored = self._ignored or config.ignored(cast(View, _Unchanged(self._snapshot)))
+        return self._ignored(path)
 
-    def _moved(self, kept: dict[bytes, Version | None]) -> set[bytes]:
-        now = self._kept()
-        return {
-            path
-            for path in (kept.keys() | now.keys()) - self._tables.entries.keys()
-            if (path in kept, kept.get(path)) != (path in now, now.get(path))
-        }
 
-    def _own(self) -> dict[bytes, tuple[object, ...] | None]:
-        inodes = self._tables.inodes
-        found = ((path, inodes.get(entry.inode)) for path, entry in self._tables.entries.items())
-        return {path: i and (i.blob, i.origin, i.target, i.size) for path, i in found}
+class _Unchanged:
+    """As much of a view as ignore rules are read from, without the session's changes."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def look(self, path: bytes, *, base: bool = False) -> Version | None:
+        return self._snapshot.version(path)
+
+    def names(self, path: bytes) -> list[bytes]:
+        return sorted(self._snapshot.names(path))

@@ -1,4 +1,4 @@
-"""Pins: what each work tree had checked out when the baseline was taken.
+"""What a delta records when it takes a baseline: the epoch, and a pin for each work tree.
 
 A pin holds HEAD, its branch, the index and any unfinished operation. A git directory is frozen only
 at the session's first look, and its copy then gets these in place of what git has made of them.
@@ -12,10 +12,29 @@ from contextlib import suppress
 
 from deltabox_fs.content import copy_to
 from deltabox_fs.delta.data import Data, remove
-from deltabox_fs.delta.records import Pin
+from deltabox_fs.delta.tables import Pin
 from deltabox_fs.git.directories import GitDirs, ref_value, work_trees
 from deltabox_fs.git.state import busy_since, checkout_state
 from deltabox_fs.paths import within
+
+_PATIENCE_NS = 20_000_000  # two ticks of the slowest kernel clock
+
+
+def new_epoch(directory: bytes) -> int:
+    """A time above the ctime of every earlier edit, and not above that of any later one.
+
+    Files are stamped by a clock that lags by up to a tick, so wait until it has caught up. Since
+    Linux 6.13 there is no wait: changing a file just after a stat moves that clock to the present.
+    """
+    epoch = time.time_ns()
+    for attempt in range(100):
+        os.utime(directory)
+        if os.stat(directory).st_ctime_ns >= epoch or time.time_ns() > epoch + _PATIENCE_NS:
+            break
+        if attempt > 1:
+            time.sleep(0.0005)
+    return epoch
+
 
 OPERATIONS = (b"MERGE_HEAD", b"CHERRY_PICK_HEAD", b"REVERT_HEAD", b"rebase-merge", b"rebase-apply")
 _PINNED = (b"HEAD", b"index", *OPERATIONS, b"MERGE_MSG", b"MERGE_MODE", b"sequencer", b"BISECT_LOG")

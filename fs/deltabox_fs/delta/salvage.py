@@ -9,8 +9,8 @@ from deltabox_fs.damage import is_damage, set_aside
 from deltabox_fs.delta import fastlog, journal
 from deltabox_fs.delta.data import Data
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.delta.records import META, Entry, Inode, Meta, Rows, decode, encode
 from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tables import META, Entry, Inode, Meta, Rows, decode, encode
 from deltabox_fs.paths import ancestors
 from deltabox_fs.view import Revert, Thaw, ViewConfig
 

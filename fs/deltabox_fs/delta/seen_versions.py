@@ -17,7 +17,7 @@ def create(directory: bytes) -> None:
     os.close(os.open(_path(directory), os.O_WRONLY | os.O_CREAT, 0o600))
 
 
-class Sightings:
+class SeenVersions:
     """The file is read only once an outside edit raises a question."""
 
     def __init__(self, directory: bytes) -> None:

@@ -14,10 +14,19 @@ from typing import Any
 
 from deltabox_fs.delta import journal, seen_versions
 from deltabox_fs.delta.data import Data
-from deltabox_fs.delta.epoch import new_epoch
-from deltabox_fs.delta.pins import take_pins
-from deltabox_fs.delta.records import META, Inode, Key, Meta, Row, Rows, data_of, decode, encode
-from deltabox_fs.delta.tables import Tables
+from deltabox_fs.delta.pins import new_epoch, take_pins
+from deltabox_fs.delta.tables import (
+    META,
+    Inode,
+    Key,
+    Meta,
+    Row,
+    Rows,
+    Tables,
+    data_of,
+    decode,
+    encode,
+)
 
 COMPACT_AFTER_ROWS = 2000  # of superseded rows, and only once they outnumber the current ones
 

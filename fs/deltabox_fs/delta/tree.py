@@ -5,11 +5,10 @@ import os
 import stat
 from typing import NamedTuple
 
-from deltabox_fs.delta.host_builds import HostBuilds
-from deltabox_fs.delta.mtimes import ShownTimes
-from deltabox_fs.delta.records import Entry, Inode, made_up_ino
+from deltabox_fs.delta.mtimes import HostBuilds, RenewedTimes
 from deltabox_fs.delta.snapshot import Seen, Snapshot
 from deltabox_fs.delta.store import Store
+from deltabox_fs.delta.tables import Entry, Inode, made_up_ino
 from deltabox_fs.delta.version_tuples import unpack
 from deltabox_fs.paths import ancestors, join
 from deltabox_fs.version import TYPE_BITS, Kind, Version
@@ -39,7 +38,7 @@ class Tree:
         self._data = store.data
         self.tables = store.tables
         self.snapshot = snapshot
-        self.times = ShownTimes(store)
+        self.times = RenewedTimes(store)
         self.host_builds = HostBuilds(store.tables, snapshot)
         self.uid, self.gid = os.geteuid(), os.getegid()
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from deltabox_fs.content import digested
 from deltabox_fs.delta.data import remove
 from deltabox_fs.delta.pins import OPERATIONS, has_moved, stash_log
-from deltabox_fs.delta.records import Pin, made_up_ino
+from deltabox_fs.delta.tables import Pin, made_up_ino
 from deltabox_fs.git.checkout import check_out
 from deltabox_fs.git.directories import hash_name, object_stores
 from deltabox_fs.git.index import ID_BYTES, STAGE, STAT_BYTES, is_intent_to_add, read_index

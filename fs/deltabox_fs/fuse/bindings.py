@@ -7,16 +7,16 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.delta.records import Inode
+from deltabox_fs.delta.tables import Inode
 from deltabox_fs.delta.tree import Item, failure
-from deltabox_fs.fuse.displaced import Displaced, Former
+from deltabox_fs.fuse.displaced_files import DisplacedFiles, Former
 from deltabox_fs.fuse.nodes import Node, Nodes
-from deltabox_fs.fuse.notices import Notices
+from deltabox_fs.fuse.notifications import Notifications
 from deltabox_fs.fuse.watches import Watches
 from deltabox_fs.paths import ancestors, join
 
 if TYPE_CHECKING:
-    from deltabox_fs.fuse.handover import Handover
+    from deltabox_fs.fuse.leases import Leases
 
 
 class Bound(NamedTuple):
@@ -28,16 +28,16 @@ class Bound(NamedTuple):
 
 class Bindings:
     def __init__(
-        self, delta: Delta, nodes: Nodes, watches: Watches, handover: "Handover | None"
+        self, delta: Delta, nodes: Nodes, watches: Watches, leases: "Leases | None"
     ) -> None:
         self.nodes = nodes
-        self.notices = Notices()
-        self.displaced = Displaced(delta)
+        self.notifications = Notifications()
+        self.displaced = DisplacedFiles(delta)
         self._delta = delta
         self._tree = delta.tree
         self._tables = delta.store.tables
         self._watches = watches
-        self._handover = handover
+        self._leases = leases
         self._orphans: set[int] = set()  # node ids; each has an inode under minus that id
 
     def resolve(self, node_id: int) -> Bound:
@@ -52,7 +52,7 @@ class Bindings:
                 raise failure(errno.ESTALE, node.path)
             return Bound(node_id, node.path, item, node.shown_ino)
         if node_id not in self._orphans:
-            inode = self._handover.orphan(node_id) if self._handover else None
+            inode = self._leases.orphan(node_id) if self._leases else None
             if inode is None:
                 raise failure(errno.ESTALE)
             self._keep_orphan(node_id, inode)
@@ -125,13 +125,13 @@ class Bindings:
         `carried` path the same file goes on under another inode number.
         """
         for path in sorted(paths, reverse=True):  # a directory after what it holds
-            if self._handover is not None:
-                self._handover.doubt(path)
+            if self._leases is not None:
+                self._leases.doubt(path)
             directory, _, name = path.rpartition(b"/")
             is_root = path in self._tables.roots
             above = 0 if is_root else self.nodes.find(directory)
             if above:
-                self.notices.drop_inode(above)
+                self.notifications.drop_inode(above)
             elif not is_root:
                 continue
             node_id = self.nodes.find(path)
@@ -139,7 +139,7 @@ class Bindings:
             if node is not None and node.type_bits:
                 was = former(path) if former and not stat.S_ISDIR(node.type_bits) else Former()
                 if self._survives(node_id, node, path, was.inode, path in carried) or is_root:
-                    self.notices.drop_inode(node_id)
+                    self.notifications.drop_inode(node_id)
                     continue
                 if former is None and not stat.S_ISDIR(node.type_bits):
                     self._delta.bases.note_removal(path)
@@ -148,7 +148,7 @@ class Bindings:
                     self.displaced.add(node_id, path, was)
                 self._announce_move(node_id)
             if above:
-                self.notices.drop_entry(above, name)
+                self.notifications.drop_entry(above, name)
 
     def known_under(self, top: bytes) -> list[bytes]:
         """The paths at and below `top` that have nodes."""
@@ -183,7 +183,7 @@ class Bindings:
         This is enough because no absence directly inside it is ever cached.
         """
         for name in self.nodes.children(node_id) if (node_id := self.nodes.find(git)) else ():
-            self.notices.drop_entry(node_id, name)
+            self.notifications.drop_entry(node_id, name)
             self.unnamed(join(git, name), None)
 
     def release_orphans(self, among: Iterable[int] | None = None) -> None:
@@ -208,8 +208,8 @@ class Bindings:
         node = self.nodes.get(node_id)
         if node is not None and node.path is not None:
             directory, _, name = node.path.rpartition(b"/")
-            self.notices.drop_entry(self.nodes.find(directory), name)
-            self.notices.drop_inode(node_id)
+            self.notifications.drop_entry(self.nodes.find(directory), name)
+            self.notifications.drop_inode(node_id)
 
     def _keep_orphan(self, node_id: int, inode: Inode) -> None:
         self._orphans.add(node_id)

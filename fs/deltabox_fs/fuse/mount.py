@@ -10,12 +10,12 @@ import trio
 from deltabox_fs import frozen
 from deltabox_fs.delta import checksums
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.delta.records import Entry, Inode, Rows, data_of
 from deltabox_fs.delta.snapshot import Seen, xattrs_of
+from deltabox_fs.delta.tables import Entry, Inode, Rows, data_of
 from deltabox_fs.fuse.bindings import Bindings
-from deltabox_fs.fuse.displaced import Former
-from deltabox_fs.fuse.front import Front
-from deltabox_fs.fuse.handover import Handover
+from deltabox_fs.fuse.displaced_files import Former
+from deltabox_fs.fuse.fast_path import FastPath
+from deltabox_fs.fuse.leases import Leases
 from deltabox_fs.fuse.nodes import Nodes, PythonNodes
 from deltabox_fs.fuse.watches import Watches
 from deltabox_fs.paths import join, within
@@ -29,14 +29,14 @@ _REAP_AT_ONCE = 64  # more than this many dead files wait for a quiet moment
 
 class Mount:
     def __init__(
-        self, delta: Delta, roots: tuple[bytes, ...], watches: Watches, front: Front | None
+        self, delta: Delta, roots: tuple[bytes, ...], watches: Watches, fast_path: FastPath | None
     ) -> None:
         self.delta = delta
         self.roots = roots
         self.watches = watches
-        self.handover = Handover(delta, front, watches) if front else None
-        nodes: Nodes = front.nodes if front else PythonNodes(roots)
-        self.bindings = Bindings(delta, nodes, watches, self.handover)
+        self.leases = Leases(delta, fast_path, watches) if fast_path else None
+        nodes: Nodes = fast_path.nodes if fast_path else PythonNodes(roots)
+        self.bindings = Bindings(delta, nodes, watches, self.leases)
         self.sealers = 0  # clients that may still be reading sealed data files
         self.has_chores = trio.Event()
         self.has_unchecked = trio.Event()  # files that await their checksums
@@ -56,7 +56,7 @@ class Mount:
         return self._turn(work)
 
     def control(self, work: Callable[[], T], edits: Sequence[Edit] = ()) -> T:
-        """Run a `View` call, and queue the notices that make the kernel see its effect."""
+        """Run a `View` call, and queue the notifications that make the kernel see its effect."""
         put, settled, reverted = (
             frozenset(edit.path for edit in edits if isinstance(edit, kind))
             for kind in (Put, Settle, Revert)
@@ -94,7 +94,7 @@ class Mount:
     def touched(self) -> list[bytes]:
         if self.record_checksums():
             self.has_unchecked.set()
-        self.delta.snapshot.sightings.save()
+        self.delta.snapshot.seen_versions.save()
         touched, self._touched = self._touched, set()
         return sorted(touched)
 
@@ -110,8 +110,8 @@ class Mount:
     def take_in_outside_edits(self, *, poll: bool) -> None:
         """With `poll`, also look over the directories that have no watch."""
         self._events += self.watches.read()
-        if self.handover is not None:
-            self.handover.collect_watches()
+        if self.leases is not None:
+            self.leases.collect_watches()
         if self._events or (poll and self.watches.blind):
             self.turn(lambda: self._outside_edits(self._events, poll))
             self._events = b""
@@ -124,18 +124,18 @@ class Mount:
         return store.data.reap(below=below, most=most)
 
     def _turn(self, work: Callable[[], T]) -> T:
-        delta, handover = self.delta, self.handover
+        delta, leases = self.delta, self.leases
         try:
-            if handover is not None:
-                handover.enter()
+            if leases is not None:
+                leases.enter()
                 self.bindings.release_orphans()
             return work()
         finally:
-            if handover is not None:
-                handover.leave()
+            if leases is not None:
+                leases.leave()
             delta.snapshot.host.forget()
             has_dead = delta.store.data.dead and self.reap(_REAP_AT_ONCE) == _REAP_AT_ONCE
-            if has_dead or self.bindings.notices.pending or delta.snapshot.moves.provisional:
+            if has_dead or self.bindings.notifications.pending or delta.snapshot.moves.provisional:
                 self.has_chores.set()
 
     def _on_commit(self, before: Rows) -> None:
@@ -145,9 +145,9 @@ class Mount:
         else:
             self._touched.update(paths)
             self.bindings.displaced.note_changes(paths)
-        if self.handover is not None and not self.handover.absorbing:
+        if self.leases is not None and not self.leases.absorbing:
             for path in paths:
-                self.handover.doubt(path)
+                self.leases.doubt(path)
 
     def _paths_of(self, rows: Rows) -> set[bytes]:
         names = self.delta.store.tables.names

@@ -13,7 +13,7 @@ import pyfuse3
 from pyfuse3 import EntryAttributes, FUSEError, RequestContext, SetattrFields
 
 from deltabox_fs import frozen
-from deltabox_fs.delta.records import Inode
+from deltabox_fs.delta.tables import Inode
 from deltabox_fs.delta.tree import Item, failure
 from deltabox_fs.fuse.access import Access
 from deltabox_fs.fuse.attributes import Attributes
@@ -49,7 +49,7 @@ class Handlers:
         self._mount = mount
         self._bindings = mount.bindings
         self._nodes = mount.bindings.nodes
-        self._handover = mount.handover
+        self._leases = mount.leases
         self._access = Access(delta)
         folds = bool(delta.snapshot.host.folding)
         self._attributes = Attributes(delta.store.data, real_owners=real_owners, folds=folds)
@@ -178,7 +178,7 @@ class Handlers:
         bound = self._bindings.resolve(handle & _NODE)
         self._hand_over(bound)
         if bound.item.seen is not None and bound.path is not None:
-            self._tree.snapshot.sightings.note(bound.path, bound.item.inode.ctime_ns)
+            self._tree.snapshot.seen_versions.note(bound.path, bound.item.inode.ctime_ns)
         return self._contents.read(bound.item, offset, size)
 
     def write(self, handle: int, offset: int, data: bytes) -> int:
@@ -193,9 +193,9 @@ class Handlers:
             if offset != end:
                 offset = end
                 self._resized.add(node_id)
-                self._bindings.notices.drop_inode(node_id)
+                self._bindings.notifications.drop_inode(node_id)
         written = self._contents.write(inode_id, offset, data)
-        if self._handover is not None:
+        if self._leases is not None:
             self._contents.finish_writes()
             self._hand_over(self._bindings.resolve(node_id))
         return written
@@ -221,13 +221,13 @@ class Handlers:
         node = self._nodes.get(node_id)
         if node is None or node.path is None:
             return
-        if self._handover is not None and self._handover.rewinds != self._rewinds:
-            self._rewinds = self._handover.rewinds
+        if self._leases is not None and self._leases.rewinds != self._rewinds:
+            self._rewinds = self._leases.rewinds
             self._listings.clear()
         if not after or node_id not in self._listings:
             self._list(node_id, node.path)
-        if not after and self._handover is not None:
-            self._handover.lease(node_id, node.path)  # afresh, which drops marks that are outdated
+        if not after and self._leases is not None:
+            self._leases.lease(node_id, node.path)  # afresh, which drops marks that are outdated
         listing = self._listings[node_id]
         # The kernel takes nothing from these two but their type, and counts no lookup for them.
         for place, name in ((1, b"."), (2, b".."))[after:]:
@@ -363,12 +363,12 @@ class Handlers:
         return self._attributes.of(bound.node_id, bound.shown_ino, bound.item)
 
     def _hand_over(self, bound: Bound) -> None:
-        if self._handover is not None and bound.path is not None:
-            self._handover.teach(bound.node_id, bound.path, bound.item)
+        if self._leases is not None and bound.path is not None:
+            self._leases.teach(bound.node_id, bound.path, bound.item)
 
     def _gone(self, path: bytes) -> None:
-        if self._handover is not None:
-            self._handover.teach_absence(path)
+        if self._leases is not None:
+            self._leases.teach_absence(path)
 
 
 _A_DIRECTORY = Item(0, Inode(stat.S_IFDIR, 0, 0, 0, 0, 0, 0, 0), 2)

@@ -1,19 +1,24 @@
-"""Serving a delta on a FUSE descriptor. pyfuse3 allows one server per process."""
+"""The server of a delta: FUSE requests from the kernel, and `View` calls from a socket."""
 
 import fcntl
+import marshal
 import os
+import socket
+import traceback
 from contextlib import ExitStack, suppress
+from typing import Any
 
 import pyfuse3
 import trio
 
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.fuse import control, protocol
-from deltabox_fs.fuse.front import Front, load_library
+from deltabox_fs.fuse import protocol
+from deltabox_fs.fuse.fast_path import FastPath, load_library
 from deltabox_fs.fuse.mount import Mount
 from deltabox_fs.fuse.operations import Operations
 from deltabox_fs.fuse.watches import Watches
-from deltabox_fs.view import ViewConfig
+from deltabox_fs.version import Stale
+from deltabox_fs.view import Edit, ViewConfig
 
 _EVENT_BATCH_SECONDS = 0.02  # a busy host must not cost one turn per event
 _REAP_PER_STEP = 100
@@ -24,8 +29,6 @@ _GIT_POLL_SECONDS = 0.1
 def warm() -> None:
     """Do once, in a process that forks servers, what each of them would do at its start."""
     import blake3  # noqa: F401
-
-    from deltabox_fs.delta import frozen_copy  # noqa: F401
 
     load_library()
 
@@ -41,7 +44,7 @@ class Server:
         self._config = config
         self._real_owners = real_owners
         self._mount: Mount | None = None
-        self._front: Front | None = None
+        self._fast_path: FastPath | None = None
         self._fuse_fd = -1
 
     async def serve(
@@ -52,20 +55,22 @@ class Server:
             lock = protocol.open_lock(self._config.directory)
             stack.callback(os.close, lock)
             await _acquire(lock)
-            listener = stack.enter_context(control.listen(lock))
+            listener = stack.enter_context(listen(lock))
             self._fuse_fd = os.dup(fuse_fd)
             stack.callback(os.close, self._fuse_fd)
-            mount, front = self._load(stack)
-            self._start_pyfuse3(mount, front, stack)
+            mount, fast_path = self._load(stack)
+            self._start_pyfuse3(mount, fast_path, stack)
             async with trio.open_nursery() as nursery:
-                self._mount, self._front = mount, front
+                self._mount, self._fast_path = mount, fast_path
                 stack.callback(self._detach)
                 nursery.start_soon(self._accept, mount, listener, nursery)
                 nursery.start_soon(self._follow_outside_edits, mount)
                 nursery.start_soon(self._do_chores, mount)
                 nursery.start_soon(self._record_checksums, mount)
-                if front is not None:
-                    nursery.start_soon(self._absorb_when_quiet, mount, front, nursery.cancel_scope)
+                if fast_path is not None:
+                    nursery.start_soon(
+                        self._absorb_when_quiet, mount, fast_path, nursery.cancel_scope
+                    )
                 task_status.started()
                 await pyfuse3.main(max_tasks=1)
                 nursery.cancel_scope.cancel()
@@ -75,7 +80,7 @@ class Server:
         if self._mount is not None:
             self._mount.delta.borrowing.forget()
             self._mount.take_in_outside_edits(poll=True)
-            await self._mount.bindings.notices.send(self._fuse_fd)
+            await self._mount.bindings.notifications.send(self._fuse_fd)
 
     def touched(self) -> list[bytes]:
         """The paths that commands have changed since the last call."""
@@ -83,13 +88,15 @@ class Server:
 
     def request_counts(self) -> tuple[int, int] | None:
         """How many requests the fast path has answered and passed on; None if it is off."""
-        front = self._front
-        return None if front is None else (front.shared.answered, front.shared.forwarded)
+        fast_path = self._fast_path
+        return (
+            None if fast_path is None else (fast_path.shared.answered, fast_path.shared.forwarded)
+        )
 
     def _detach(self) -> None:
-        self._mount = self._front = None
+        self._mount = self._fast_path = None
 
-    def _load(self, stack: ExitStack) -> tuple[Mount, Front | None]:
+    def _load(self, stack: ExitStack) -> tuple[Mount, FastPath | None]:
         config = self._config
         delta = Delta(config)
         stack.callback(delta.close)
@@ -99,20 +106,20 @@ class Server:
         roots = (b"", *config.outside_roots)
         watches = Watches(config.project, roots)
         stack.callback(watches.close)
-        front = Front.load(delta.config, roots, watches.fd, real_owners=self._real_owners)
-        mount = Mount(delta, roots, watches, front)
-        if front is not None:
-            stack.callback(front.close)
+        fast_path = FastPath.load(delta.config, roots, watches.fd, real_owners=self._real_owners)
+        mount = Mount(delta, roots, watches, fast_path)
+        if fast_path is not None:
+            stack.callback(fast_path.close)
         stack.callback(_put_in_order, mount)
-        return mount, front
+        return mount, fast_path
 
-    def _start_pyfuse3(self, mount: Mount, front: Front | None, stack: ExitStack) -> None:
-        if front is None:
+    def _start_pyfuse3(self, mount: Mount, fast_path: FastPath | None, stack: ExitStack) -> None:
+        if fast_path is None:
             requests = os.dup(self._fuse_fd)
             os.set_blocking(requests, True)
         else:
-            requests = front.start(self._fuse_fd)
-            stack.callback(front.stop)
+            requests = fast_path.start(self._fuse_fd)
+            stack.callback(fast_path.stop)
         operations = Operations(mount, real_owners=self._real_owners)
         pyfuse3.init(operations, f"/dev/fd/{requests}", set())
         stack.callback(pyfuse3.close, unmount=False)  # which closes `requests`
@@ -122,7 +129,7 @@ class Server:
     ) -> None:
         while True:
             socket, _ = await listener.accept()
-            nursery.start_soon(control.Connection(mount, self._fuse_fd, socket).serve)
+            nursery.start_soon(Connection(mount, self._fuse_fd, socket).serve)
 
     async def _follow_outside_edits(self, mount: Mount) -> None:
         while mount.watches.fd >= 0:
@@ -135,7 +142,7 @@ class Server:
         while True:
             await mount.has_chores.wait()
             mount.has_chores = trio.Event()
-            await mount.bindings.notices.send(self._fuse_fd)
+            await mount.bindings.notifications.send(self._fuse_fd)
             while mount.reap(_REAP_PER_STEP):
                 await trio.lowlevel.checkpoint()
             if mount.delta.snapshot.moves.provisional:  # no event says when git has finished
@@ -153,11 +160,11 @@ class Server:
                     mount.has_unchecked.set()
 
     async def _absorb_when_quiet(
-        self, mount: Mount, front: Front, serving: trio.CancelScope
+        self, mount: Mount, fast_path: FastPath, serving: trio.CancelScope
     ) -> None:
-        while not front.shared.ended:
-            await trio.lowlevel.wait_readable(front.quiet_fd)
-            os.read(front.quiet_fd, 8)
+        while not fast_path.shared.ended:
+            await trio.lowlevel.wait_readable(fast_path.quiet_fd)
+            os.read(fast_path.quiet_fd, 8)
             with suppress(OSError):  # the records stay in the fast log
                 mount.turn(lambda: None)
         serving.cancel()
@@ -175,3 +182,64 @@ async def _acquire(lock: int) -> None:
         with suppress(BlockingIOError):
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         await trio.sleep(0.002)
+
+
+def listen(directory_fd: int) -> trio.socket.SocketType:
+    with suppress(FileNotFoundError):
+        os.unlink(b"control", dir_fd=directory_fd)
+    listener = socket.socket(socket.AF_UNIX)  # trio's would start a thread to bind
+    listener.bind(protocol.socket_address(directory_fd))
+    listener.listen(128)
+    return trio.socket.from_stdlib_socket(listener)
+
+
+class Connection:
+    def __init__(self, mount: Mount, fuse_fd: int, peer: trio.socket.SocketType) -> None:
+        self._mount = mount
+        self._fuse_fd = fuse_fd
+        self._socket = peer
+        self._has_sealed = False
+
+    async def serve(self) -> None:
+        try:
+            with self._socket, suppress(ConnectionError):
+                while True:
+                    length = int.from_bytes(await self._receive(protocol.LENGTH_BYTES))
+                    answer = self._answer(*marshal.loads(await self._receive(length)))
+                    await self._mount.bindings.notifications.send(self._fuse_fd)
+                    rest = memoryview(protocol.message(answer))
+                    while rest:
+                        rest = rest[await self._socket.send(rest) :]
+        finally:
+            if self._has_sealed:
+                self._mount.sealers -= 1
+                self._mount.has_chores.set()
+
+    def _answer(self, method: str, arguments: dict[str, Any], call: int) -> tuple[bool, Any]:
+        mount = self._mount
+        if arguments.get("seal") and not self._has_sealed:
+            self._has_sealed = True
+            mount.sealers += 1
+        edits: list[Edit] = []
+        if method == "update":
+            edits = arguments["edits"] = protocol.unpack_edits(arguments["edits"])
+
+        def work() -> Any:
+            with mount.delta.store.once(call) as needed:
+                return protocol.invoke(mount.delta, method, arguments) if needed else None
+
+        try:
+            return True, protocol.pack_result(method, mount.control(work, edits))
+        except Exception as error:
+            if not isinstance(error, OSError | Stale | KeyError | ValueError):
+                traceback.print_exc()
+            return False, protocol.pack_error(error)
+
+    async def _receive(self, size: int) -> bytearray:
+        data = bytearray()
+        while len(data) < size:
+            chunk = await self._socket.recv(min(size - len(data), 1 << 20))
+            if not chunk:
+                raise ConnectionResetError
+            data += chunk
+        return data

@@ -9,13 +9,13 @@ collect_ignore_glob = [] if sys.platform == "linux" else ["test_*.py"]
 
 
 def _served(tmp_path, monkeypatch, fast):
-    from deltabox_fs.fuse import front
+    from deltabox_fs.fuse import fast_path
     from tests.fs.fuse.served import ServedRig
 
     require_root()
     require_view("fuse")
     monkeypatch.setenv("DELTABOX_FAST_PATH", str(int(fast)))
-    require(not fast or front.is_available(), "the fast path (make -C native)")
+    require(not fast or fast_path.is_available(), "the fast path (make -C native)")
     return closing(ServedRig(tmp_path, "fuse"))
 
 

@@ -41,7 +41,7 @@ async def _serve(config, fd, channel):
             if method.startswith("evict "):
                 directory, _, name = method.removeprefix("evict ").encode().rpartition(b"/")
                 bindings = server._mount.bindings
-                bindings.notices.drop_entry(bindings.nodes.find(directory), name)
+                bindings.notifications.drop_entry(bindings.nodes.find(directory), name)
                 method = "refresh"
             result = await server.refresh() if method == "refresh" else getattr(server, method)()
             await requests.send(json.dumps(result, default=os.fsdecode).encode())

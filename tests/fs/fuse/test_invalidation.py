@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from deltabox_fs.fuse import front, server, watches
+from deltabox_fs.fuse import fast_path, server, watches
 from deltabox_fs.view import Put, Thaw
 from tests.fs.rig import GIT
 
@@ -37,7 +37,7 @@ def test_outside_edits_show_through_with_no_inotify(rig, monkeypatch):
 
 
 def test_outside_edits_show_through_when_no_watch_can_be_added(rig, monkeypatch):
-    monkeypatch.setattr(front.watches, "MASK", 0)
+    monkeypatch.setattr(fast_path.watches, "MASK", 0)
     edit_and_compare(rig)
 
 

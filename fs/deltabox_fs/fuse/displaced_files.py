@@ -15,7 +15,7 @@ from itertools import count
 from typing import NamedTuple
 
 from deltabox_fs.delta.delta import Delta
-from deltabox_fs.delta.records import Entry, Inode, data_of
+from deltabox_fs.delta.tables import Entry, Inode, data_of
 from deltabox_fs.delta.tree import failure
 from deltabox_fs.paths import ancestors
 from deltabox_fs.version import Stale, Version, open_version
@@ -34,7 +34,7 @@ class Former(NamedTuple):
     is_published: bool = False  # its changes are in the project, as part of a merge
 
 
-class Displaced:
+class DisplacedFiles:
     def __init__(self, delta: Delta) -> None:
         self._delta = delta
         self._nodes: dict[int, tuple[bytes, Former]] = {}

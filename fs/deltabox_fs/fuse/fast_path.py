@@ -9,9 +9,9 @@ from typing import Any
 
 from deltabox_fs.casefold import folding_of
 from deltabox_fs.delta.fastlog import log_path
+from deltabox_fs.delta.name_patterns import compile_patterns
 from deltabox_fs.fuse import watches
 from deltabox_fs.fuse.nodes import MOUNT_ROOT, Node
-from deltabox_fs.fuse.patterns import compile_patterns
 from deltabox_fs.paths import split_root
 from deltabox_fs.view import ViewConfig
 
@@ -133,7 +133,7 @@ def is_available() -> bool:
     return os.environ.get("DELTABOX_FAST_PATH") != "0" and load_library() is not None
 
 
-class Front:
+class FastPath:
     def __init__(self, functions: dict[str, Any], handle: int, roots: tuple[bytes, ...]) -> None:
         self._functions = functions
         self._handle = handle
@@ -146,7 +146,7 @@ class Front:
     @staticmethod
     def load(
         config: ViewConfig, roots: tuple[bytes, ...], inotify_fd: int, *, real_owners: bool
-    ) -> "Front | None":
+    ) -> "FastPath | None":
         """None if it is turned off, is not built, or cannot work on this kernel or disk."""
         functions = load_library() if is_available() else None
         if functions is None or folding_of(config.project):  # it knows a name by its bytes
@@ -165,7 +165,7 @@ class Front:
             config.rules.restricts_writes,
         )
         handle = functions["create"](ctypes.byref(settings))
-        return Front(functions, handle, roots) if handle else None
+        return FastPath(functions, handle, roots) if handle else None
 
     def call(self, name: str, *arguments: Any) -> Any:
         return self._functions[name](self._handle, *arguments)
@@ -197,8 +197,8 @@ class Front:
 class NativeNodes:
     """The node table of the fast path. Use it only during a turn."""
 
-    def __init__(self, front: Front, roots: tuple[bytes, ...]) -> None:
-        self._front = front
+    def __init__(self, fast_path: FastPath, roots: tuple[bytes, ...]) -> None:
+        self._fast_path = fast_path
         self._root_ids = {root: i for i, root in enumerate(roots, MOUNT_ROOT + 1)}
         self._outside_roots = tuple(sorted(roots[1:], key=len))
         self._description = Description()
@@ -210,7 +210,9 @@ class NativeNodes:
 
     def describe(self, node_id: int) -> Description | None:
         """Good until the next call."""
-        return self._description if self._front.call("describe", node_id, self._pointer) else None
+        return (
+            self._description if self._fast_path.call("describe", node_id, self._pointer) else None
+        )
 
     def get(self, node_id: int) -> Node | None:
         it = self.describe(node_id)
@@ -219,22 +221,22 @@ class NativeNodes:
         return Node(it.path if it.has_name else None, it.ino, it.shown_ino, it.type_bits)
 
     def find(self, path: bytes) -> int:
-        return int(self._front.call("find", *self.locate(path), False))
+        return int(self._fast_path.call("find", *self.locate(path), False))
 
     def place(self, path: bytes) -> int:
-        return int(self._front.call("find", *self.locate(path), True))
+        return int(self._fast_path.call("find", *self.locate(path), True))
 
     def identify(self, node_id: int, ino: int, type_bits: int) -> None:
-        self._front.call("identify", node_id, ino, type_bits)
+        self._fast_path.call("identify", node_id, ino, type_bits)
 
     def hold(self, node_id: int) -> None:
-        self._front.call("count", node_id, 1)
+        self._fast_path.call("count", node_id, 1)
 
     def forget(self, node_id: int, lookups: int) -> None:
-        self._front.call("count", node_id, -lookups)
+        self._fast_path.call("count", node_id, -lookups)
 
     def move(self, node_id: int, path: bytes | None) -> None:
-        self._front.call("move", node_id, 0 if path is None else self.place(path))
+        self._fast_path.call("move", node_id, 0 if path is None else self.place(path))
 
     def children(self, node_id: int) -> list[bytes]:
-        return self._front.fetch("children", node_id).split(b"\0")[:-1]
+        return self._fast_path.fetch("children", node_id).split(b"\0")[:-1]

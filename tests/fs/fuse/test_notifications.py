@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from deltabox_fs.fuse import notices
+from deltabox_fs.fuse import notifications
 from deltabox_fs.fuse.operations import Handlers
 from tests.support.background import wait_for_exit
 
@@ -72,7 +72,7 @@ def test_a_server_killed_while_a_notice_waits_frees_the_view_and_leaves_nothing_
 ):
     with ExitStack() as stack:
         notice, request = Gate(stack), Gate(stack)
-        monkeypatch.setattr(notices, "_write", notice.before(notices._write))
+        monkeypatch.setattr(notifications, "_write", notice.before(notifications._write))
         monkeypatch.setattr(Handlers, handler, request.before(getattr(Handlers, handler)))
         rig.overrides = {"ignored": lambda view: lambda directory: True}
         rig.start({"d/a": "one", "d/old": ""})

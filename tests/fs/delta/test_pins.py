@@ -1,6 +1,6 @@
 import os
 
-from deltabox_fs.delta.epoch import new_epoch
+from deltabox_fs.delta.pins import new_epoch
 
 
 def test_the_epoch_falls_between_the_edits_just_before_and_just_after_it(tmp_path):

@@ -7,7 +7,7 @@ from deltabox_fs.version import Version
 from deltabox_fs.view import Publications
 
 
-class Published:
+class LaterPublications:
     def __init__(self, publications: Publications, roots: tuple[bytes, ...]) -> None:
         self.replaced: dict[bytes, Version | None] = {}  # what the first such publication found
         self.below: dict[bytes, set[bytes]] = {}  # per directory, the names that lead to those

@@ -14,9 +14,9 @@ import time
 from deltabox_fs import frozen
 from deltabox_fs.delta.delta import Delta
 from deltabox_fs.delta.git_moves import NEVER
-from deltabox_fs.delta.records import Inode
+from deltabox_fs.delta.tables import Inode
 from deltabox_fs.delta.tree import Item
-from deltabox_fs.fuse.front import Facts, Front
+from deltabox_fs.fuse.fast_path import Facts, FastPath
 from deltabox_fs.fuse.watches import Watches
 from deltabox_fs.paths import join
 
@@ -27,66 +27,71 @@ _CLOCK_LAG_NS = 20_000_000  # a change that is made now can get a ctime this muc
 _WATCH = struct.Struct("iI")
 
 
-class Handover:
-    def __init__(self, delta: Delta, front: Front, watches: Watches) -> None:
+class Leases:
+    def __init__(self, delta: Delta, fast_path: FastPath, watches: Watches) -> None:
         self.absorbing = False
         self._delta = delta
         self._tables = delta.store.tables
-        self._front = front
-        self._nodes = front.nodes
+        self._fast_path = fast_path
+        self._nodes = fast_path.nodes
         self._watches = watches
         self._moved = delta.snapshot.published.moved = set()
         self._vouched: dict[bytes, int] = {}
         delta.snapshot.moves.catch_up()
-        self._front.call("enter")
+        self._fast_path.call("enter")
         self.leave()
 
     def enter(self) -> None:
         """Stop the fast path between two requests, and take in what it has done."""
-        front, store = self._front, self._delta.store
-        front.call("enter")
-        store.next_id = front.shared.next_id
-        if front.shared.reads_size:
-            self._delta.snapshot.sightings.extend(front.fetch("take_reads"))
-        if front.shared.log_size:
+        fast_path, store = self._fast_path, self._delta.store
+        fast_path.call("enter")
+        store.next_id = fast_path.shared.next_id
+        if fast_path.shared.reads_size:
+            self._delta.snapshot.seen_versions.extend(fast_path.fetch("take_reads"))
+        if fast_path.shared.log_size:
             self._delta.snapshot.moves.catch_up()
             self.absorbing = True
             try:
-                self._delta.absorb(ctypes.string_at(front.call("log"), front.shared.log_size))
+                self._delta.absorb(
+                    ctypes.string_at(fast_path.call("log"), fast_path.shared.log_size)
+                )
             finally:
                 self.absorbing = False
             if store.has_saved_the_fast_log:
-                front.call("clear_log")
+                fast_path.call("clear_log")
         self._spare_orphans()
         self._delta.snapshot.catch_up()
 
     def leave(self) -> None:
-        front, delta = self._front, self._delta
+        fast_path, delta = self._fast_path, self._delta
         try:
             delta.contents.finish_writes()
             for path in self._moved:
                 self.doubt(path)
             self._moved.clear()
             self._spare_orphans()
-            shared, room = front.shared, delta.contents.room
+            shared, room = fast_path.shared, delta.contents.room
             shared.counter = int.from_bytes(delta.snapshot.published.seen, sys.byteorder)
             delta.snapshot.moves.catch_up()
             shared.pinned_ns = delta.snapshot.moves.since_ns
             shared.built_ns = delta.tree.host_builds.since_ns
             shared.room = _UNLIMITED if room is None else min(room, _UNLIMITED)
         finally:
-            front.shared.next_id, front.shared.sealed = delta.store.next_id, delta.store.sealed
-            front.call("leave")
+            fast_path.shared.next_id, fast_path.shared.sealed = (
+                delta.store.next_id,
+                delta.store.sealed,
+            )
+            fast_path.call("leave")
 
     def collect_watches(self) -> None:
-        notes, offset = self._front.fetch("take_watches"), 0
+        notes, offset = self._fast_path.fetch("take_watches"), 0
         while offset < len(notes):
             descriptor, length = _WATCH.unpack_from(notes, offset)
             offset += _WATCH.size + length
             self._watches.note(descriptor, notes[offset - length : offset])
 
     def doubt(self, path: bytes) -> None:
-        self._front.call("doubt", *self._nodes.locate(path))
+        self._fast_path.call("doubt", *self._nodes.locate(path))
 
     def lease(self, node_id: int, path: bytes) -> None:
         """Hand over a directory, with every name in it that is not simply the project's."""
@@ -98,7 +103,7 @@ class Handover:
         flags = _FROZEN if snapshot.frozen_place(path, inside=True) else 0
         if item.seen is None or item.inode.uid == delta.tree.uid or delta.tree.uid == 0:
             flags |= _MUTABLE
-        self._front.call("lease", node_id, snapshot.host_directory(path), flags)
+        self._fast_path.call("lease", node_id, snapshot.host_directory(path), flags)
         names = self._tables.below.get(path, set())
         gone = {n for n in names if (e := entries.get(join(path, n))) is not None and not e.inode}
         asked = names | snapshot.published.below.get(path, set()) | delta.tree.times.below(path)
@@ -107,7 +112,7 @@ class Handover:
             self._mark(node_id, marked, state)
         self._vouched.pop(path, None)
         if not snapshot.moves.covers(path):
-            self._front.call(
+            self._fast_path.call(
                 "vouch", node_id, NEVER if snapshot.moves.since_ns < NEVER else 0, True
             )
         elif snapshot.moves.changed_ns(path) >= snapshot.moves.since_ns:
@@ -120,11 +125,11 @@ class Handover:
         is_untracked = snapshot.moves.is_untracked(directory)
         own = self._tables.below.get(directory, set())
         self._mark(node_id, snapshot.held_names(directory) - own, ASK)
-        self._front.call("vouch", node_id, until, is_untracked)
+        self._fast_path.call("vouch", node_id, until, is_untracked)
 
     def _mark(self, node_id: int, names: set[bytes], state: int) -> None:
         packed = b"".join(name + b"\0" for name in names)
-        self._front.call("mark", node_id, packed, len(packed), state)
+        self._fast_path.call("mark", node_id, packed, len(packed), state)
 
     def teach(self, node_id: int, path: bytes, item: Item) -> None:
         inode, tables = item.inode, self._tables
@@ -133,17 +138,17 @@ class Handover:
             times = (inode.mtime_ns, inode.atime_ns, inode.ctime_ns)
             rest = (inode.mode, item.nlink, inode.uid, inode.gid, bool(inode.xattrs))
             facts = Facts(item.inode_id, inode.blob, inode.size, *times, *rest)
-            self._front.call("teach", node_id, OWN, ctypes.byref(facts), inode.target)
+            self._fast_path.call("teach", node_id, OWN, ctypes.byref(facts), inode.target)
         elif path in self._delta.tree.times.all or _is_backdated(item):
-            self._front.call("teach", node_id, ASK, None, None)
+            self._fast_path.call("teach", node_id, ASK, None, None)
         elif item.seen is not None and item.seen.st is not None and self._is_in_place(path):
             stirred, gained = tables.stirred.get(path, 0), tables.subdirectories.get(path, 0)
             facts = Facts(mtime=stirred, nlink=gained, mode=inode.mode)
-            self._front.call("teach", node_id, LOWER, ctypes.byref(facts), None)
+            self._fast_path.call("teach", node_id, LOWER, ctypes.byref(facts), None)
             if item.is_dir and self._is_untouched(path):
                 self._lease_once(node_id, path)  # or Python would get to list all below it too
         else:
-            self._front.call("teach", node_id, ASK, None, None)
+            self._fast_path.call("teach", node_id, ASK, None, None)
 
     def _can_own(self, path: bytes, item: Item) -> bool:
         rules, inode = self._delta.config.rules, item.inode
@@ -154,7 +159,7 @@ class Handover:
     @property
     def rewinds(self) -> int:
         """Changes whenever a listing starts, which the fast path may answer by itself."""
-        return int(self._front.shared.rewinds)
+        return int(self._fast_path.shared.rewinds)
 
     def teach_absence(self, path: bytes) -> None:
         directory = self._lease_parent(path)
@@ -183,7 +188,7 @@ class Handover:
     def _spare_orphans(self) -> None:
         data = self._delta.store.data
         if data.dead:
-            data.spared = set(memoryview(self._front.fetch("orphan_blobs")).cast("Q"))
+            data.spared = set(memoryview(self._fast_path.fetch("orphan_blobs")).cast("Q"))
 
     def _is_in_place(self, path: bytes) -> bool:
         """False where a path's entry does not come from its parent's host directory."""

@@ -1,8 +1,8 @@
-"""Telling the kernel to drop what it has cached.
+"""FUSE notifications, which tell the kernel to drop what it has cached.
 
-Writing a notice can wait, unkillably, for a lock that a command holds until its own request is
+Writing one can wait, unkillably, for a lock that a command holds until its own request is
 answered. If the helper is killed then, only the closing of its FUSE descriptor ends that request,
-and a thread that cannot die keeps all of its descriptors open. So notices are written by a thread
+and a thread that cannot die keeps all of its descriptors open. So they are written by a thread
 that has a descriptor table of its own, holding nothing but a second handle on the connection.
 """
 
@@ -26,7 +26,7 @@ _SIGNALS = signal.valid_signals()
 _libc = ctypes.CDLL(None)
 
 
-class Notices:
+class Notifications:
     def __init__(self) -> None:
         self._entries: set[tuple[int, bytes]] = set()
         self._inodes: set[int] = set()
@@ -44,7 +44,7 @@ class Notices:
         self._inodes.add(node_id)
 
     async def send(self, fuse_fd: int) -> None:
-        """Returns once the kernel has acted on every notice given so far."""
+        """Returns once the kernel has acted on every notification given so far."""
         if not self.pending:
             return
         async with self._sending:
