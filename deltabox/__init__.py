@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from deltabox.results import GitCommit as GitCommit
     from deltabox.results import HeldBack as HeldBack
     from deltabox.results import ParkedRef as ParkedRef
-    from deltabox.review.committed import CommittedFile as CommittedFile
     from deltabox.review.hunks import Hunk as Hunk
+    from deltabox.review.model import CommittedFile as CommittedFile
     from deltabox.sdk.api import Project as Project
     from deltabox.sdk.api import Session as Session
     from deltabox.sdk.api import projects as projects
@@ -61,7 +61,7 @@ else:  # a type checker would take any misspelt name for one that `__getattr__` 
         "history.event": "Event",
         "policy.model": "PolicyOptions",
         "results": "AbortResult CommitResult Conflict GitChange GitCommit HeldBack ParkedRef",
-        "review.committed": "CommittedFile",
+        "review.model": "CommittedFile",
         "review.hunks": "Hunk",
         "sdk.diff": "Diff FileChange FileVersion",
         "sdk.files": "Files",

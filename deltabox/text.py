@@ -1,9 +1,7 @@
-"""Users' text on its way in (durations, sizes) and out (terminals, JSON)."""
+"""Parse durations and sizes, and make users' text safe for terminals and JSON."""
 
 import os
 import re
-
-from deltabox.errors import UsageError
 
 # C0 and C1 controls, bidirectional overrides, line separators, and bytes that were not UTF-8.
 _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -13,7 +11,7 @@ _NUMBER = r"([0-9]{1,18}(?:\.[0-9]+)?|\.[0-9]+)"
 
 
 def printable(text: str | bytes, *, keep: str = "") -> str:
-    """The text with whatever could act on a terminal spelled out, but for characters in `keep`."""
+    """The text with all that could act on a terminal escaped, except the characters in `keep`."""
 
     def spell(match: re.Match[str]) -> str:
         char = match[0]
@@ -30,7 +28,7 @@ def printable(text: str | bytes, *, keep: str = "") -> str:
 
 
 def encoded(text: str | bytes) -> bytes:
-    """As UTF-8, in which a lone surrogate stands for a byte that was not."""
+    """The text as UTF-8, with each lone surrogate turned back into the byte that it stands for."""
     return text.encode(errors="surrogateescape") if isinstance(text, str) else text
 
 
@@ -54,25 +52,23 @@ def path_json(path: str | bytes, key: str = "path") -> dict[str, str]:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds in `30`, `1.5s`, `200ms` or `1h30m`."""
+    """Seconds in `30`, `1.5s`, `200ms` or `1h30m`. Raises ValueError."""
     compact = "".join(text.lower().split())
     part = _NUMBER + "(ms|s|m|h|d)"
     if re.fullmatch(_NUMBER, compact):
         return float(compact)
     if re.fullmatch(f"(?:{part})+", compact):
         return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, compact))
-    raise UsageError(
-        f"'{printable(text)}' is not a duration", "Write it like 30s, 5m, 1h30m or 200ms."
+    raise ValueError(
+        f"'{printable(text)}' is not a duration. Write it like 30s, 5m, 1h30m or 200ms."
     )
 
 
 def parse_size(text: str) -> int:
-    """Bytes in `4096`, `2 GiB`, `2G` (both binary) or `500 MB` (decimal)."""
+    """Bytes in `4096`, `2 GiB`, `2G` (both binary) or `500 MB` (decimal). Raises ValueError."""
     match = re.fullmatch(_NUMBER + r"\s*(?:([kmgt])(ib?|b)?|b)?", text.strip().lower())
     if not match:
-        raise UsageError(
-            f"'{printable(text)}' is not a size", "Write it like 4096, 500 MB or 2 GiB."
-        )
+        raise ValueError('write a size like 4096, "500 MB" or "2 GiB"')
     number, prefix, suffix = match.groups()
     scale: int = (1000 if suffix == "b" else 1024) ** ("kmgt".index(prefix) + 1 if prefix else 0)
     return int(number) * scale if number.isdigit() else int(float(number) * scale)

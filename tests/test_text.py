@@ -1,6 +1,5 @@
 import pytest
 
-from deltabox.errors import UsageError
 from deltabox.text import parse_duration, parse_size, path_json, printable
 
 
@@ -40,5 +39,5 @@ def test_sizes(text, size):
 @pytest.mark.parametrize("text", ["", "-1", "nan", "1e9", "1,5", "5 parsecs"])
 @pytest.mark.parametrize("parse", [parse_duration, parse_size])
 def test_anything_else_is_refused_with_an_example(parse, text):
-    with pytest.raises(UsageError, match="Write it like"):
+    with pytest.raises(ValueError, match=r"(Write it|write a size) like"):
         parse(text)

@@ -58,8 +58,8 @@ def add_view(parser: ArgumentParser) -> None:
 def duration(text: str) -> float:
     try:
         return parse_duration(text)
-    except UsageError as error:
-        raise ArgumentTypeError(f"{error.message}. {error.hint}") from None
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def whole_number(text: str) -> int:

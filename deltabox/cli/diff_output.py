@@ -27,21 +27,21 @@ def show_diff(shown: Diff, args: Namespace, *, fold: bool = True) -> None:
         emit_json(diff.to_json())
         return
 
-    from deltabox.review import summary, terminal
+    from deltabox.review import display
 
     on_terminal, colour = sys.stdout.isatty(), wants_colour(args.color)
     fold = fold and on_terminal
     if args.patch and diff.committed:
         note("the session's commits hold more than this patch: see the diff without --patch")
     if args.stat:
-        page(summary.stat(diff, width=terminal_size().columns, color=colour, fold=fold), args)
+        page(display.stat(diff, width=terminal_size().columns, color=colour, fold=fold), args)
     elif args.name_status:
-        page(summary.name_status(diff), args)
+        page(display.name_status(diff), args)
     elif not args.patch:
         footer = [f"\ndigest {diff.digest}\n"] if on_terminal and diff and diff.digest else []
-        page(chain(terminal.render(diff, color=colour, fold=fold), footer), args)
+        page(chain(display.render(diff, color=colour, fold=fold), footer), args)
     elif on_terminal:
-        page(terminal.harmless_patch(diff, colour), args)
+        page(display.harmless_patch(diff, colour), args)
     else:
         from deltabox.review.patch import patch
 

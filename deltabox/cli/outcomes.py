@@ -44,7 +44,7 @@ def commit_lines(result: CommitResult) -> Iterator[str]:
         what = count(len(result.published), "path") if result.published else "changes in git"
         yield f"published {what} as publication {result.seq}"
         if result.git:
-            from deltabox.review.style import git_summaries
+            from deltabox.review.display import git_summaries
 
             yield from listing("git", git_summaries(result.git))
     else:

@@ -37,8 +37,7 @@ def run(args: Namespace) -> int:
 
 
 def _check(project: ProjectPaths, args: Namespace) -> None:
-    from deltabox.policy.loader import combine
-    from deltabox.policy.sources import PROJECT_FILE, requested_sources
+    from deltabox.policy.loader import PROJECT_FILE, combine, requested_sources
 
     (source,) = requested_sources(project, PolicyOptions(file=args.file), os.environ)
     policy = combine([source])

@@ -11,7 +11,7 @@ blake3 deltabox.progress deltabox.sdk.status deltabox.sdk.files
 deltabox.policy.reconcile deltabox.policy.home deltabox.policy.loader deltabox.policy.rules
 deltabox.session.abort deltabox.changes.checkpoints deltabox.changes.commit deltabox.changes.pending
 deltabox.changes.baseline deltabox.changes.sync deltabox.git.ignore
-deltabox.review.patch deltabox.review.summary deltabox.review.terminal
+deltabox.review.patch deltabox.review.display
 deltabox.session.views deltabox_fs.clone deltabox_fs.fuse.client deltabox_fs.delta.delta
 deltabox.session.fuse_library deltabox_isolation.probe deltabox.git.publisher
 """

@@ -20,9 +20,16 @@ from typing import TYPE_CHECKING
 
 from deltabox.client.wire import Ending
 from deltabox.history import liveness, spool
-from deltabox.history.event import ENDED, MAX_TEXT, STARTED, bounded
+from deltabox.history.event import (
+    AWAITS_OUTPUT,
+    AWAITS_PATHS,
+    ENDED,
+    MAX_TEXT,
+    STARTED,
+    WALKED,
+    bounded,
+)
 from deltabox.history.output import TAIL_BYTES, Redactor, output_record
-from deltabox.history.writer import AWAITS_OUTPUT, AWAITS_PATHS, WALKED
 from deltabox_fs.git.directories import git_root
 
 if TYPE_CHECKING:
@@ -257,12 +264,12 @@ class CommandRecorder:
         outermost = {git_root(path) or path for path in paths}
         names = [running.redactor.text(os.fsdecode(path)) for path in sorted(outermost) if path]
         if spool.append(self._session.project, record, names):
-            self._later(self._fold)
+            self._later(self._ingest)
 
-    def _fold(self) -> None:
-        from deltabox.history.ingest import fold_if_free
+    def _ingest(self) -> None:
+        from deltabox.history.database import ingest_if_free
 
-        fold_if_free(self._session.project)
+        ingest_if_free(self._session.project)
 
     def _later(self, chore: Callable[[], None]) -> None:
         self._chores.put(chore)

@@ -1,5 +1,5 @@
-"""What happened in a project, in one order.
+"""The history: one ordered record of a project's commands and operations.
 
-Whoever does something appends a line to a spool, which waits for nobody. Whoever reads first
-folds the spool into SQLite, which gives each event its id.
+A writer appends a line to the spool, and waits for nobody. The next reader
+ingests the spool into SQLite, which gives each event its id.
 """

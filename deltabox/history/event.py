@@ -10,6 +10,9 @@ MAX_PATHS = 200
 MAX_TEXT = 4096
 
 STARTED, OUTPUT, ENDED = "command.started", "command.output", "command.ended"
+# Records that complete a command's `ended` event, and the bit that says each is to come.
+DRAINED, AWAITS_OUTPUT = "drained", 1
+WALKED, AWAITS_PATHS = "walked", 2
 
 
 class Event(NamedTuple):
@@ -36,7 +39,7 @@ class Event(NamedTuple):
 
 
 def bounded(text: str) -> str:
-    """Text that is short enough to keep, and is valid Unicode."""
+    """The text cut to MAX_TEXT characters, as valid Unicode."""
     if not text.isascii():
         try:
             text = os.fsencode(text).decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Telling whether the helper that recorded a command's start is still there to record its end.
+"""Whether the helper that recorded a command's start is still alive to record its end.
 
 Each helper locks one byte of a shared file, and the kernel lets go of it when the helper dies.
 Closing the file would too, so a helper never calls `is_present`.
@@ -14,7 +14,7 @@ from deltabox.state.layout import ProjectPaths
 
 @contextmanager
 def announced(project: ProjectPaths) -> Iterator[int]:
-    """Yields the token that stands for this helper."""
+    """Mark this helper as alive, and yield the token that stands for it."""
     token, fd = int.from_bytes(os.urandom(6)), _open(project)
     try:
         fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, token)

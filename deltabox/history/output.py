@@ -6,8 +6,8 @@ from codecs import getincrementaldecoder
 from collections.abc import Mapping
 
 from deltabox.history import spool
-from deltabox.history.event import OUTPUT, bounded
-from deltabox.history.writer import DRAINED, write
+from deltabox.history.event import DRAINED, OUTPUT, bounded
+from deltabox.history.writer import write
 from deltabox.state.layout import SessionPaths
 
 # Blanking out every "1" or "on" would hide the text, and keep no secret.
@@ -16,6 +16,8 @@ _OWN = ("DELTABOX_CONFLICTS", "DELTABOX_CONFLICTS_JSON")  # the landing loop's
 
 
 class Redactor:
+    """Replaces the values of `--env` with `${NAME}`."""
+
     def __init__(self, env: Mapping[str, str]) -> None:
         named = {
             os.fsencode(value): b"${%s}" % os.fsencode(name)
@@ -34,7 +36,7 @@ class Redactor:
         return os.fsdecode(self.whole(os.fsencode(text))) if self._pattern else text
 
     def split(self, data: bytes) -> tuple[bytes, bytes]:
-        """For a stream: what is safe to keep, and an end that may be the start of a value."""
+        """Split a stream's data into the redacted part, and an end that may begin a value."""
         if self._pattern is None:
             return data, b""
         cut = len(data)
@@ -80,6 +82,8 @@ class _Stream:
 
 
 class OutputRecorder:
+    """Records the head and the tail of a command's stdout and stderr."""
+
     def __init__(self, session: SessionPaths, actor: str, command: str, redactor: Redactor) -> None:
         self._session, self._actor, self._command = session, actor, command
         self._redactor = redactor

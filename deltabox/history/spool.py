@@ -1,4 +1,4 @@
-"""The file in which records wait for the database: a line of JSON each, in the order written.
+"""The spool: the file in which records wait for the database, as a line of JSON each.
 
 A writer shares the file's lock for one append, and never waits for it. A reader renames the file
 aside and takes the lock to itself, so a writer that comes too late starts a new spool.
@@ -15,7 +15,7 @@ from typing import Any
 from deltabox.history.event import MAX_PATHS
 from deltabox.state.layout import ProjectPaths
 
-FOLD_BYTES = 256 << 10
+INGEST_BYTES = 256 << 10
 MAX_BYTES = 64 << 20  # reached only if the database cannot be written
 
 Record = dict[str, Any]
@@ -24,7 +24,7 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def append(project: ProjectPaths, record: Record, paths: Sequence[str] = ()) -> bool:
-    """Returns whether the spool is due to be folded. A record that cannot be written is lost."""
+    """Add a record, or lose it if it cannot be written. Returns whether an ingest is due."""
     record.setdefault("time", time.time())
     if paths:
         record.update(paths=paths[:MAX_PATHS], paths_dropped=max(len(paths) - MAX_PATHS, 0))
@@ -41,7 +41,7 @@ def append(project: ProjectPaths, record: Record, paths: Sequence[str] = ()) -> 
                     if status.st_size < MAX_BYTES:
                         os.write(fd, line)
                     fcntl.flock(fd, fcntl.LOCK_UN)  # another thread may have forked meanwhile
-                    return status.st_size // FOLD_BYTES < (status.st_size + len(line)) // FOLD_BYTES
+                    return status.st_size % INGEST_BYTES + len(line) >= INGEST_BYTES
             except BlockingIOError:
                 pass
             finally:
@@ -50,7 +50,7 @@ def append(project: ProjectPaths, record: Record, paths: Sequence[str] = ()) -> 
 
 
 def is_left_over(project: ProjectPaths) -> bool:
-    """Whether a reader died with a batch in hand. That batch comes before the spool."""
+    """Whether a reader died while ingesting a batch. That batch comes before the spool."""
     return os.path.exists(project.file("history.batch"))
 
 

@@ -1,4 +1,4 @@
-"""Recording an operation. Nothing here can fail it."""
+"""Record operations in the history. A failure to record never fails the operation."""
 
 import time
 from collections.abc import Sequence
@@ -10,16 +10,12 @@ from deltabox.history.event import MAX_PATHS, bounded
 from deltabox.results import CommitResult
 from deltabox.state.layout import ProjectPaths
 
-# Records that complete a command's `ended` event, and the bit that says each is to come.
-DRAINED, AWAITS_OUTPUT = "drained", 1
-WALKED, AWAITS_PATHS = "walked", 2
-
 
 def write(project: ProjectPaths, record: spool.Record, paths: Sequence[str] = ()) -> None:
     if spool.append(project, record, paths):
-        from deltabox.history.ingest import fold_if_free
+        from deltabox.history.database import ingest_if_free
 
-        fold_if_free(project)
+        ingest_if_free(project)
 
 
 class Entry:

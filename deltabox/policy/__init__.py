@@ -1,1 +1,1 @@
-"""What a session may do: the defaults, the files and flags that extend them, and their effects."""
+"""Policies: what a session may read, write and reach, and the private HOME that it gets."""

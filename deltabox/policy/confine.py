@@ -1,4 +1,4 @@
-"""A policy, in the terms of the sandbox."""
+"""Translate a policy into the sandbox's `Confinement`."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,9 @@ def confinement(
     fuse: FuseMount | None = None,
     also_read: Sequence[str] = (),
 ) -> Confinement:
-    """`trees` maps the project, and each git directory outside it, to where the view serves it.
+    """The confinement of a session with this policy.
+
+    `trees` maps the project, and each git directory outside it, to where the view serves it.
 
     In the direct view each maps to itself. `tmp` becomes /tmp, and `also_read` is for object stores
     that the repository borrows. The private HOME keeps its path: no mount point is made inside it.
@@ -65,5 +67,8 @@ def confinement(
 
 
 def _is_object_store(path: str) -> bool:
-    """The list of them is a file in the project, so it must not open just any directory."""
+    """Whether a path looks like a git object store.
+
+    Their list is a file in the project, so it must not open just any directory.
+    """
     return os.path.basename(os.path.realpath(path)) == "objects" and os.path.isdir(f"{path}/pack")

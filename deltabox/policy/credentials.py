@@ -1,4 +1,4 @@
-"""Telling credentials from settings, in names and in values."""
+"""Recognise credentials in the names and values of variables and settings."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What a failed command asked for and was refused, with the flag that would allow it."""
+"""Denials: what a failed command was refused, and the flag that would allow it."""
 
 import os
 import time
@@ -15,7 +15,7 @@ MAX_SHOWN = 5  # of each kind
 
 
 def record_hidden(session: SessionPaths, path: bytes, *, by_policy: bool) -> None:
-    """Keep the last time that a hidden path was asked for. Asking again takes no more space."""
+    """Record when a hidden path was last asked for. Asking again takes no more space."""
     import hashlib
 
     record = {"path": os.fsdecode(path), "time": time.time(), "by_policy": by_policy}
@@ -91,7 +91,7 @@ def _endpoint(host: str, port: int) -> str:
 def _program(
     session: SessionPaths, policy: Policy, command: Sequence[str], environ: Mapping[str, str]
 ) -> Iterator[str]:
-    """A program that exists on the host is 'not found' inside if the session cannot read it."""
+    """Name a program that the session cannot read. Inside, it is merely 'not found'."""
     import shutil
 
     found = shutil.which(command[0], path=environ.get("PATH", "")) if command else None

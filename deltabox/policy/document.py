@@ -1,4 +1,4 @@
-"""A policy file as checked values, each with its line, and a hint for each common mistake."""
+"""The parser of policy files: checked values with their lines, and hints for common mistakes."""
 
 import re
 import tomllib
@@ -49,7 +49,7 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
 
 
 def _check_limits(bare: list[str], name: str) -> None:
-    """`bare` holds the lines without their strings and comments."""
+    """Refuse deep nesting and long words. `bare` has the lines without strings and comments."""
     depth = 0
     for number, line in enumerate(bare, 1):
         for word in re.findall(r"[][{}]|[^][{}=,\r]+", line):
@@ -67,7 +67,7 @@ def _check_limits(bare: list[str], name: str) -> None:
 
 
 def _hint(text: str, line: str, why: str) -> str:
-    """`line` is the one at fault, without its strings and comments."""
+    """A likely remedy for a TOML error in `line`, given without its strings and comments."""
     if "\0" in text:
         return "It holds NUL bytes, as UTF-16 does. Save the file as UTF-8."
     if re.search("\r(?!\n)", text):
@@ -169,7 +169,7 @@ def _items(key: str, value: Any, source: str) -> list[Any]:
 
 
 class _Lines:
-    """tomllib keeps no positions, so they are found again here. They serve messages only."""
+    """The line numbers of keys and items, for messages. tomllib keeps no positions."""
 
     def __init__(self, text: str) -> None:
         lines = text.split("\n")

@@ -54,7 +54,7 @@ def command_environment(
     extra: Mapping[str, str] | None = None,
     moved: tuple[str, str] | None = None,
 ) -> dict[str, str]:
-    """Build a command's environment. Nothing here is stored, `extra` least of all.
+    """Build a command's environment. It is never stored, since `extra` may hold secrets.
 
     `moved` is (the project, the view) where the view has a path of its own: variables that point
     into the project, such as PATH and VIRTUAL_ENV, are then pointed into the view.

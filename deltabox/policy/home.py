@@ -10,6 +10,7 @@ from typing import Any
 
 from deltabox._version import __version__
 from deltabox.errors import StateError
+from deltabox.policy.host import stamp
 from deltabox.policy.model import Policy
 from deltabox.policy.profiles import PROFILES
 from deltabox.state.files import load_json, save_json
@@ -25,15 +26,6 @@ _LOCATORS = (
 
 def home_directory(project: ProjectPaths, policy: Policy) -> str:
     return project.file("home", "+".join(sorted(policy.profiles)) or "default")
-
-
-def stamp(path: str) -> list[int] | None:
-    """A value that changes when the file does."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def seed_home(
@@ -72,8 +64,8 @@ def _seed(
 ) -> dict[str, Any]:
     import hashlib
 
+    from deltabox.policy.dotfiles import gather
     from deltabox.policy.home_writer import PrivateHome
-    from deltabox.policy.settings import gather
 
     home = PrivateHome(home_directory(project, policy))
     os.makedirs(home.directory, 0o700, exist_ok=True)

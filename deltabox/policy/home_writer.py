@@ -1,4 +1,4 @@
-"""Writing into a private HOME. Sessions write there too, so no link in it is ever followed."""
+"""File access in a private HOME. It follows no link, since sessions write there too."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class PrivateHome:
-    """Paths are relative to the HOME, whose own parent is out of every session's reach."""
+    """A private HOME. Paths are relative to it, and no session can reach its parent."""
 
     def __init__(self, directory: str) -> None:
         self.directory = directory

@@ -1,4 +1,4 @@
-"""Places on the host that the default policy speaks of, and how paths relate to them."""
+"""The host's system and home directories, and path tests and file reads that policies rely on."""
 
 import os
 import stat
@@ -50,7 +50,7 @@ def within_any(path: str, directories: Iterable[str]) -> bool:
 
 
 def leads_through(path: str, *directories: str) -> bool:
-    """Whether some leading part of a path resolves into a directory, whose links then steer it."""
+    """Whether a path passes through one of `directories`, where a link could redirect it."""
     real = "/"
     for name in filter(None, path.split("/")):
         real = os.path.normpath(os.path.join(real, name))
@@ -73,6 +73,15 @@ def git_program(project: str | bytes, environ: Mapping[str, str] | None = None) 
         if is_program and not leads_through(program, os.fsdecode(project)):
             return program
     return "/nonexistent/git"
+
+
+def stamp(path: str) -> list[int] | None:
+    """A file's inode, size and times, which change when it does. None if it is absent."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def read_regular(path: str | bytes, limit: int, *, dir_fd: int | None = None) -> bytes | None:

@@ -1,17 +1,112 @@
-"""Combining a policy's sources. Lists add up; for a single value the last source wins."""
+"""Load a policy from its files and flags. Lists add up; for a single value the last source wins."""
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from deltabox.errors import PolicyError, UsageError
-from deltabox.policy.host import real_home
+from deltabox.policy.host import config_home, expand_home, leads_through, read_regular, real_home
 from deltabox.policy.model import NETWORK_MODES, Origin, Policy, PolicyOptions
 from deltabox.policy.profiles import NO_PROFILE, PROFILES, announcement, profile_of
-from deltabox.policy.schema import KEYS, one_of
-from deltabox.policy.sources import Source, requested_sources, standing_sources
+from deltabox.policy.schema import KEYS, Context, one_of
 from deltabox.policy.toolchains import find_toolchains
 from deltabox.state.layout import ProjectPaths
+
+PROJECT_FILE = "deltabox.toml"
+
+_FLAGS = (
+    ("allow_read", "--allow-read", "filesystem.read"),
+    ("allow_write", "--allow-write", "filesystem.write"),
+    ("allow_sockets", "--allow-socket", "filesystem.sockets"),
+    ("network", "--network", "network.mode"),
+    ("allow_hosts", "--allow-host", "network.allow"),
+    ("publish", "--publish", "network.publish"),
+)
+
+
+class Source(NamedTuple):
+    """The values of one policy file, or of the flags."""
+
+    name: str
+    origins: list[Origin]
+    trusted: bool = True  # else it came with the project, and may only tighten
+
+
+def standing_sources(
+    project: ProjectPaths, options: PolicyOptions, environ: Mapping[str, str]
+) -> list[Source]:
+    """The user's and the project's policy files, except one that `--policy` names too."""
+    named = _named_file(options, environ)
+    context = Context(project, environ, project.root)
+    own = f"{config_home(environ)}/deltabox/policy.toml"
+    sources = []
+    for path in (own, f"{project.root}/{PROJECT_FILE}"):
+        if not os.path.lexists(path):
+            continue
+        if named and os.path.realpath(named) == os.path.realpath(path):
+            continue
+        sources.append(_file(path, context, trusted=not leads_through(path, project.root)))
+    return sources
+
+
+def requested_sources(
+    project: ProjectPaths, options: PolicyOptions, environ: Mapping[str, str]
+) -> list[Source]:
+    """The `--policy` file and the flags."""
+    sources = []
+    if path := _named_file(options, environ):
+        sources.append(_file(path, Context(project, environ, project.root), trusted=True))
+    origins = []
+    for field, flag, key in _FLAGS:
+        given = getattr(options, field)
+        for item in [given] if isinstance(given, str | os.PathLike) else given or ():
+            value = os.fspath(item) if isinstance(item, os.PathLike) else item
+            try:
+                checked = KEYS[key].check(value, Context(project, environ, os.getcwd()))
+                if key.startswith("filesystem.") and not os.path.lexists(str(checked)):
+                    raise ValueError("there is no such file or directory")
+            except ValueError as error:
+                raise UsageError(f"{flag} cannot be {value!r:.120}: {error}") from None
+            origins.append(Origin(key, checked, flag))
+    return [*sources, Source("flags", origins)] if origins else sources
+
+
+def _named_file(options: PolicyOptions, environ: Mapping[str, str]) -> str | None:
+    if options.file is None:
+        return None
+    return os.path.abspath(expand_home(os.fspath(options.file), environ))
+
+
+def _file(path: str, context: Context, *, trusted: bool) -> Source:
+    from deltabox.policy.document import MAX_FILE_BYTES, parse_policy
+
+    try:
+        if trusted:  # it may be a pipe, as in `--policy <(...)`
+            with open(path, "rb") as file:
+                data = file.read(MAX_FILE_BYTES + 1)
+        else:
+            data = _inside_project(path, context.project.root, MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise PolicyError(
+            f"cannot read the policy {path}: {error.strerror}", "Check its path and its mode."
+        ) from None
+    return Source(path, parse_policy(data, path, context, trusted=trusted), trusted)
+
+
+def _inside_project(path: str, root: str, limit: int) -> bytes:
+    """Read a policy file, if it is a regular file in the project.
+
+    A repository must not make deltabox quote, or wait on, some file of the host.
+    """
+    real = os.path.realpath(path)
+    data = read_regular(real, limit) if real.startswith(f"{root}/") else None
+    if data is None:
+        raise PolicyError(
+            f"the policy {path} is not a readable file inside the project",
+            "Replace it with one, or remove it.",
+        )
+    return data
+
 
 _PATTERN_FIELDS = ("deny", "read_only", "disposable")
 _NO_OPTIONS = PolicyOptions()
@@ -77,6 +172,7 @@ def with_profiles(policy: Policy, chosen: Sequence[Origin]) -> Policy:
 
 
 def combine(sources: Sequence[Source]) -> Policy:
+    """Merge sources into a policy, ignoring what an untrusted one would widen."""
     trusted = [origin for source in sources if source.trusted for origin in source.origins]
     ceiling = _network_mode(trusted)
     single: dict[str, Origin] = {}
@@ -123,14 +219,14 @@ def _network_mode(origins: Sequence[Origin]) -> str:
 
 
 def _flag_restricts(sources: Sequence[Source], single: Mapping[str, Origin]) -> bool:
-    """Whoever types `--allow-host` means an allowlist, even if a file says `open`."""
+    """Whether `--allow-host` was typed, which means an allowlist even if a file says `open`."""
     mode = single["network.mode"]
     typed = any(origin.source == "--allow-host" for origin in sources[-1].origins)
     return typed and mode.value == "open" and mode.source != "--network"
 
 
 def _tightens(origin: Origin, current: Origin | None, ceiling: str) -> bool:
-    """`ceiling` is the network that the trusted sources alone would give."""
+    """Whether a value only restricts. `ceiling` is the trusted sources' network mode."""
     if origin.key == "network.allow":
         return ceiling == "open"  # any list is less than everything
     if origin.key == "network.mode":
@@ -142,7 +238,7 @@ def _tightens(origin: Origin, current: Origin | None, ceiling: str) -> bool:
 
 
 def _without_effect(policy: Policy) -> list[str]:
-    """Say what was asked for in vain. A restriction that would not hold is an error."""
+    """Notices about values that have no effect. A restriction that would not hold is an error."""
     notices = []
     for key, value, source in policy.origins:
         if key == "network.deny" and policy.network == "open":

@@ -1,4 +1,4 @@
-"""A policy, as it is fixed when a session starts."""
+"""The data of a policy, which is fixed when a session starts, and its stored form."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ PatternLists = tuple[tuple[str, ...], ...]
 
 
 class Origin(NamedTuple):
-    """Where one value, or one item of a list, came from."""
+    """One value of a policy, or one item of a list, with where it came from."""
 
     key: str  # as a policy file spells it, such as "network.allow"
     value: str | int
@@ -23,7 +23,7 @@ class Origin(NamedTuple):
 
 
 class PolicyOptions(NamedTuple):
-    """What a caller asks for. Relative paths are relative to the current directory.
+    """The policy flags of a new session. Relative paths start at the current directory.
 
     One value may stand in for a list of one.
     """
@@ -39,7 +39,7 @@ class PolicyOptions(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """What a session has beyond the defaults. `Policy()` is the defaults with no toolchains."""
+    """A session's policy, beyond the defaults. `Policy()` is the defaults with no toolchains."""
 
     read: tuple[str, ...] = ()  # absolute; one inside the project shows a hidden secret
     write: tuple[str, ...] = ()  # absolute, outside the project: these writes cannot be undone
@@ -70,7 +70,7 @@ class Policy(NamedTuple):
 
     @staticmethod
     def from_json(data: Mapping[str, Any]) -> "Policy":
-        """Raises TypeError for a key that this release does not know, and so cannot enforce."""
+        """Load a stored policy. Raises TypeError for an unknown key, which cannot be enforced."""
         policy = Policy(**{key: _frozen(value) for key, value in data.items()})
         return policy._replace(origins=tuple(Origin(*origin) for origin in policy.origins))
 

@@ -95,7 +95,7 @@ def profile_of(command: Sequence[str]) -> str | None:
 
 
 def agent_named(command: Sequence[str]) -> str | None:
-    """The agent that a command seems to be, wherever it lies."""
+    """The agent that a command's file name suggests, also when it is given by path."""
     return profile_of([os.path.basename(word) for word in command[:1]])
 
 
@@ -105,7 +105,7 @@ def announcement(name: str, network: str) -> str:
 
 
 def missing_login(policy: Policy, session: str, command: Sequence[str]) -> list[str]:
-    """What to say as a command starts, if it is an agent that will find itself logged out."""
+    """A warning, if the command is an agent whose profile the session lacks."""
     agent = agent_named(command)
     if agent is None or agent in policy.profiles or NO_PROFILE in policy.origins:
         return []

@@ -1,4 +1,4 @@
-"""Policy flags and agent commands that meet a session whose policy is already fixed."""
+"""Check new flags against an existing session's policy."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from deltabox.errors import PolicyError
 from deltabox.policy.home import seed_home
-from deltabox.policy.loader import chosen_profiles, with_profiles
+from deltabox.policy.loader import chosen_profiles, requested_sources, with_profiles
 from deltabox.policy.model import Origin, Policy, PolicyOptions, session_policy
 from deltabox.policy.profiles import NO_PROFILE, why_no_profile
-from deltabox.policy.sources import requested_sources
 from deltabox.state.layout import SessionPaths
 
 
@@ -26,7 +25,7 @@ def reconcile(
     adopt: bool = False,
     environ: Mapping[str, str] = os.environ,
 ) -> Reconciled:
-    """Accept what the session already has, so that a command line can be repeated.
+    """Refuse flags that the session's policy does not meet. Repeating its own is fine.
 
     One thing can change: with `adopt`, the session takes another agent's profile in place of its
     own. Give that only for a person's `run`, while nothing runs in the session.

@@ -1,4 +1,4 @@
-"""What a policy says of the paths inside a project. This is the views' `Rules`."""
+"""The views' `Rules`: which paths of a project are hidden, read-only or disposable."""
 
 import os
 import re
@@ -24,7 +24,7 @@ _REMEMBERED_DIRECTORIES = 4096
 
 
 class Patterns:
-    """Lists of gitignore patterns. A path matches if the last word on it in any list says so.
+    """Lists of gitignore patterns. A path matches if, in any list, its last match is no `!`.
 
     Unlike in git, a `!` pattern also takes back a path below a matched directory.
     """
@@ -52,7 +52,7 @@ class Patterns:
 
 
 def _text(path: bytes, folding: Folding) -> str:
-    """A letter and its accent stay one character, which is what `?` and `[]` match."""
+    """A path as patterns match it. A letter and its accent stay one character, for `?`, `[]`."""
     text = os.fsdecode(folding.key(path))
     return normalize("NFC", text) if folding.normalisation else text
 
@@ -70,7 +70,7 @@ def compile_pattern(line: str) -> tuple[re.Pattern[str], bool]:
 
 
 class PathRules:
-    """Paths are relative to the project. No rule applies to an absolute one.
+    """A policy's rules for paths relative to the project. None applies to an absolute path.
 
     A rule holds under every spelling that the project's disk takes for the same name.
     """
@@ -139,7 +139,10 @@ class PathRules:
         return is_secret(self._on_disk(path)[1].key(path), content)
 
     def read_only(self, path: bytes, is_dir: bool) -> bool:
-        """git's directory and tools' caches stay writable, so that `*` does not stop work."""
+        """Whether a session may not change a path.
+
+        git's directory and tools' caches stay writable, so that `*` does not stop work.
+        """
         if not self.restricts_writes:
             return False
         path, folding = self._on_disk(path)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from deltabox.errors import UsageError
 from deltabox.policy.host import expand_home, leads_through, within
 from deltabox.policy.model import NETWORK_MODES
 from deltabox.policy.secrets import named_like_secret
@@ -142,10 +141,7 @@ def _count(value: object, _: Context) -> int:
 
 
 def _size(value: object, context: Context) -> int:
-    try:
-        return _count(parse_size(value) if isinstance(value, str) else value, context)
-    except UsageError:
-        raise ValueError('write a size like 4096, "500 MB" or "2 GiB"') from None
+    return _count(parse_size(value) if isinstance(value, str) else value, context)
 
 
 def _protection(value: object, _: Context) -> str:

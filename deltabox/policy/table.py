@@ -1,4 +1,4 @@
-"""A whole policy as rows, the defaults included."""
+"""A whole policy as the rows of `policy show`, the defaults included."""
 
 import os
 

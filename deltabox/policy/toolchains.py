@@ -1,4 +1,4 @@
-"""Finding the toolchains that the caller's environment leads to, wherever they are installed.
+"""Toolchains: the compilers and interpreters on the caller's PATH, which a session may read.
 
 The aim is each program with its libraries and none of its neighbours: `~/.cargo/bin` without
 `~/.cargo/credentials.toml`, `~/.local/bin` without `~/.local/share`. A repository chooses what
@@ -129,7 +129,7 @@ class _Search:
         return False
 
     def _programs(self, directory: str) -> None:
-        """A directory of programs, with what they load."""
+        """Add a directory of programs, with the libraries that they load."""
         if directory in self._seen:
             return
         self._seen.add(directory)
@@ -156,7 +156,7 @@ class _Search:
                 self.add(part)
 
     def _linked_programs(self, directory: str) -> None:
-        """pipx, uv, npm and many installers put only a link on PATH."""
+        """Add the programs that links on PATH lead to, as pipx, uv and npm install them."""
         try:
             with os.scandir(directory) as entries:
                 links = [entry.path for entry in entries if entry.is_symlink()]

@@ -1,1 +1,1 @@
-"""Showing changes: from before/after pairs to JSON, a summary, a git patch or a terminal."""
+"""Diffs: from pairs of versions to JSON, a git patch or text for a terminal."""

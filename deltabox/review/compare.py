@@ -1,12 +1,11 @@
-"""From before/after pairs to a diff."""
+"""Build a diff from each path's versions before and after, finding renames."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from deltabox.changes.renames import find_renames
 from deltabox.results import GitChange
-from deltabox.review.committed import CommittedFile
-from deltabox.review.model import ChangeKind, Diff, FileChange, Pair
+from deltabox.review.model import ChangeKind, CommittedFile, Diff, FileChange, Pair
 from deltabox_fs.git.directories import git_root, is_git_path
 from deltabox_fs.version import Version, is_directory, same
 
@@ -26,7 +25,7 @@ def compare(
     project: str | bytes | None = None,
     committed: Iterable[CommittedFile] = (),
 ) -> Diff:
-    """A directory is listed only where the paths in it do not tell the whole story.
+    """The diff of `pairs`. It lists a directory only if the paths in it do not imply it.
 
     `held` has the paths that git would run, which never fold, and what to say of each.
     """
@@ -77,7 +76,7 @@ def compare(
 
 
 def _without_implied(pair: Pair) -> Pair:
-    """For a path with changes below it: drop the side that only says a directory came or went."""
+    """Drop the side of a directory's change that the changes below it imply."""
     path, before, after = pair
     if is_directory(before) and not is_directory(after):
         return Pair(path, None, after)

@@ -1,19 +1,51 @@
-"""A diff: what changed, with each file's content read only when someone asks for it."""
+"""The data of a diff. A file's content is read only when it is asked for."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from deltabox.errors import BusyError
-from deltabox.results import GitChange
-from deltabox.review import hunks
-from deltabox.review.committed import CommittedFile
-from deltabox.store.blobs import is_lost, text_of
+from deltabox.results import GitChange, GitCommit
+from deltabox.review.hunks import CONTEXT, Hunk, count_lines, hunks
+from deltabox.store.blobs import is_binary, is_lost, text_of
 from deltabox.text import path_json, printable
 from deltabox_fs.git.directories import object_format
 from deltabox_fs.version import Stale, Version
 from deltabox_fs.xattrs import differing
+
+if TYPE_CHECKING:
+    from deltabox.git.diff import Stored
+
+
+class CommittedFile(NamedTuple):
+    """A change that lies only in the session's git commits or index, not in its files."""
+
+    repository: str
+    commit: GitCommit | None  # None if it is only staged
+    path: str  # relative to the repository's work tree
+    kind: str  # "added", "modified" or "deleted"
+    old_mode: str | None  # as git writes it, such as "100644"
+    new_mode: str | None
+    hunks: tuple[Hunk, ...] | None  # None if it is binary, or too large to show
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self._asdict(),
+            **path_json(self.repository, "repository"),
+            **path_json(self.path),
+            "commit": self.commit and self.commit._asdict(),
+            "hunks": None if self.hunks is None else [hunk.to_json() for hunk in self.hunks],
+        }
+
+
+def committed_files(stored: "Sequence[Stored]") -> Iterator[CommittedFile]:
+    for commit, path, before, after, repository, texts in stored:
+        kind = "added" if before is None else "deleted" if after is None else "modified"
+        old, new = (blob and f"{blob.mode:06o}" for blob in (before, after))
+        lines = None if texts is None or any(map(is_binary, texts)) else tuple(hunks(*texts))
+        yield CommittedFile(repository, commit, os.fsdecode(path), kind, old, new, lines)
+
 
 ChangeKind = Literal["added", "modified", "deleted", "renamed"]
 
@@ -55,7 +87,7 @@ class FileChange(NamedTuple):
 
     @property
     def content_changed(self) -> bool:
-        """False if only the name or the mode did."""
+        """Whether more than the name or the mode changed."""
         before, after = self.before, self.after
         if before is None or after is None or before.kind is not after.kind:
             return True
@@ -83,19 +115,19 @@ class FileChange(NamedTuple):
             before = None if after is None else b"" if self.base_lost else text_of(self.before)
         return None if before is None or after is None else (before, after)
 
-    def hunks(self, context: int = hunks.CONTEXT) -> "tuple[hunks.Hunk, ...] | None":
+    def hunks(self, context: int = CONTEXT) -> tuple[Hunk, ...] | None:
         """The changed lines, or None for a binary file."""
         if not self.content_changed:
             return ()
         texts = self.texts()
-        return None if texts is None else tuple(hunks.hunks(*texts, max(context, 0)))
+        return None if texts is None else tuple(hunks(*texts, max(context, 0)))
 
     def line_counts(self) -> tuple[int, int] | None:
         """Lines added and removed, or None for a binary file."""
         if not self.content_changed:
             return 0, 0
         texts = self.texts()
-        return None if texts is None else hunks.count_lines(*texts)
+        return None if texts is None else count_lines(*texts)
 
     def to_json(self) -> dict[str, Any]:
         entry: dict[str, Any] = {**path_json(self.path), "kind": self.kind}
@@ -114,8 +146,6 @@ class FileChange(NamedTuple):
 class Diff:
     """Changed paths in order, and what is pending in git. False if there is neither."""
 
-    __slots__ = ("_changes", "_committed", "_digest", "_git", "_project")
-
     def __init__(
         self,
         changes: tuple[FileChange, ...] = (),
@@ -124,25 +154,9 @@ class Diff:
         project: str | bytes | None = None,
         committed: tuple[CommittedFile, ...] = (),
     ) -> None:
-        self._project, self._committed = project, committed
-        self._changes, self._git, self._digest = changes, git, digest
-
-    @property
-    def changes(self) -> tuple[FileChange, ...]:
-        return self._changes
-
-    @property
-    def git(self) -> tuple[GitChange, ...]:
-        return self._git
-
-    @property
-    def committed(self) -> tuple[CommittedFile, ...]:
-        return self._committed
-
-    @property
-    def digest(self) -> str | None:
-        """What `commit --expect` takes. None unless this is a diff of pending work."""
-        return self._digest
+        self.changes, self.git, self.committed = changes, git, committed
+        self.digest = digest  # what `commit --expect` takes; None unless this is pending work
+        self._project = project
 
     @property
     def object_format(self) -> str:
@@ -150,39 +164,18 @@ class Diff:
         return object_format(os.fsencode(self._project)) if self._project else "sha1"
 
     def __bool__(self) -> bool:
-        return bool(self._changes or self._git)
+        return bool(self.changes or self.git)
 
     def __repr__(self) -> str:
-        return f"<Diff of {len(self._changes)} paths and {len(self._git)} git changes>"
-
-    def __str__(self) -> str:
-        from deltabox.review.terminal import render
-
-        return "".join(render(self))
+        return f"<Diff of {len(self.changes)} paths and {len(self.git)} git changes>"
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "digest": self._digest,
-            "changes": [change.to_json() for change in self._changes],
-            "git": [change.to_json() for change in self._git],
-            "committed": [file.to_json() for file in self._committed],
+            "digest": self.digest,
+            "changes": [change.to_json() for change in self.changes],
+            "git": [change.to_json() for change in self.git],
+            "committed": [file.to_json() for file in self.committed],
         }
-
-    def patch(self) -> bytes:
-        """A patch for `git apply`."""
-        from deltabox.review.patch import patch
-
-        return b"".join(patch(self))
-
-    def stat(self) -> str:
-        from deltabox.review.summary import stat
-
-        return "".join(stat(self))
-
-    def name_status(self) -> str:
-        from deltabox.review.summary import name_status
-
-        return "".join(name_status(self))
 
 
 def _version_json(version: Version | None) -> dict[str, Any] | None:

@@ -24,7 +24,7 @@ _ESCAPES = {b"\t": b"\\t", b"\n": b"\\n", b'"': b'\\"', b"\\": b"\\\\"}
 
 
 def patch(diff: Diff, object_format: str | None = None) -> Iterator[bytes]:
-    """Each piece ends a line. `object_format` is that of the repository that will apply it."""
+    """The patch, in whole lines. `object_format` is that of the repository that applies it."""
     object_format = object_format or diff.object_format
     changes = [part for change in diff.changes for part in _as_git_sees(change)]
     for change in changes:

@@ -189,7 +189,7 @@ class Project:
 
         `session` is a name, and `command_id` is the id that one command's events share.
         """
-        from deltabox.history.reader import Query
+        from deltabox.history.database import Query
         from deltabox.sdk.events import page
 
         return page(self._paths, Query(session, command_id, after, before, limit))

@@ -7,8 +7,8 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 from deltabox.errors import NotFoundError, UsageError
 from deltabox.results import GitChange
 from deltabox.review import model
-from deltabox.review.committed import CommittedFile
 from deltabox.review.hunks import CONTEXT, Hunk
+from deltabox.review.model import CommittedFile
 from deltabox.sdk.failures import explaining
 from deltabox_fs.version import Kind, Version, open_version
 
@@ -138,17 +138,23 @@ class Diff:
 
     def patch(self) -> bytes:
         """A patch for `git apply`."""
+        from deltabox.review.patch import patch
+
         with explaining():
-            return self._found.patch()
+            return b"".join(patch(self._found))
 
     def stat(self) -> str:
         """What `deltabox diff --stat` prints."""
+        from deltabox.review.display import stat
+
         with explaining():
-            return self._found.stat()
+            return "".join(stat(self._found))
 
     def name_status(self) -> str:
         """What `deltabox diff --name-status` prints."""
-        return self._found.name_status()
+        from deltabox.review.display import name_status
+
+        return "".join(name_status(self._found))
 
     def to_json(self) -> dict[str, Any]:
         return self._found.to_json()
@@ -160,8 +166,10 @@ class Diff:
         return repr(self._found)
 
     def __str__(self) -> str:
+        from deltabox.review.display import render
+
         with explaining():
-            return str(self._found)
+            return "".join(render(self._found))
 
 
 def _described(version: Version | None) -> FileVersion | None:

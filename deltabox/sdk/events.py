@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from deltabox.client import control
 from deltabox.errors import DeltaboxError, UsageError
+from deltabox.history.database import Query, busy_sessions, read
 from deltabox.history.event import Event
-from deltabox.history.reader import Query, busy_sessions, read
 from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
 from deltabox.session import discovery, names, registry

@@ -15,8 +15,8 @@ from deltabox.changes.changeset import (
 from deltabox.changes.checkpoints import changes_at
 from deltabox.changes.workspace import Workspace
 from deltabox.review import model
-from deltabox.review.committed import committed_files
 from deltabox.review.compare import Ignored, compare
+from deltabox.review.model import committed_files
 from deltabox.sdk.diff import Diff
 from deltabox.sdk.handle import Handle, HasHandle, Paths
 from deltabox.sdk.results import RunningCommand, State, Status

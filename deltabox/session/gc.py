@@ -44,7 +44,7 @@ def collect(project: ProjectPaths) -> GcResult:
 
 
 def _collect(project: ProjectPaths, size: int) -> GcResult:
-    from deltabox.history.reader import enforce_retention
+    from deltabox.history.database import enforce_retention
 
     trash.empty_trash(project)  # first, as it needs no free space and the rest may
     ended, skipped, dropped, pruned, events = [], [], 0, 0, 0

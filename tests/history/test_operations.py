@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import deltabox
-from deltabox.history import database, ingest, spool
+from deltabox.history import database, spool
 from deltabox.history.output import Redactor
 from deltabox.history.writer import write
 from tests.support.faults import fault
@@ -124,7 +124,7 @@ def test_a_torn_or_malformed_record_takes_no_other_with_it(project, session):
 
 
 def test_the_spool_reaches_the_database_with_no_reader(project, session, monkeypatch):
-    monkeypatch.setattr(spool, "FOLD_BYTES", 1000)
+    monkeypatch.setattr(spool, "INGEST_BYTES", 1000)
     for number in range(50):
         note(project, number)
     rows = sqlite3.connect(project._paths.file("history.db")).execute("SELECT count(*) FROM events")
@@ -139,8 +139,8 @@ def test_a_history_that_cannot_be_written_fails_no_operation(box, project, sessi
 
 
 def test_a_damaged_database_is_named_and_can_be_deleted(project, session, monkeypatch):
-    monkeypatch.setattr(spool, "FOLD_BYTES", 10)
-    monkeypatch.setattr(ingest, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(spool, "INGEST_BYTES", 10)
+    monkeypatch.setattr(database, "PATIENCE_SECONDS", 0)
     path = Path(project._paths.file("history.db"))
     path.write_bytes(os.strerror(errno.EIO).encode() * 100)
     session.files.write("made", "")

@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 
 from deltabox.errors import PolicyError, StateError, UsageError
 from deltabox.policy.document import parse_policy
-from deltabox.policy.loader import combine
+from deltabox.policy.loader import Source, combine
 from deltabox.policy.model import NETWORK_MODES, Origin, session_policy
 from deltabox.policy.schema import KEYS, Context
-from deltabox.policy.sources import Source
 from deltabox.state.files import save_json
 from deltabox.state.layout import ProjectPaths
 

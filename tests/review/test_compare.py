@@ -3,6 +3,7 @@ import json
 import os
 
 from deltabox.review.compare import compare
+from deltabox.review.display import name_status, render
 from deltabox_fs.version import Kind, Version
 from tests.support.pairs import diff_of_files, diff_of_trees
 
@@ -32,7 +33,7 @@ def test_a_directory_is_listed_only_when_its_files_do_not_tell_the_story(tmp_pat
 def test_no_file_under_a_git_directory_is_listed(tmp_path):
     diff = diff_of_files(tmp_path, {"lib/.git/HEAD": "ref", "lib/a": "1"}, {})
     assert kinds(diff) == {"lib/a": "deleted"}
-    assert "git (lib/.git): repository removed" in str(diff)
+    assert "git (lib/.git): repository removed" in "".join(render(diff))
 
 
 def test_json_gives_the_exact_bytes_of_a_name_that_is_not_utf8(tmp_path):
@@ -48,7 +49,7 @@ def test_json_gives_the_exact_bytes_of_a_name_that_is_not_utf8(tmp_path):
 def test_listing_changes_reads_no_content():
     before, after = (Version(Kind.FILE, 0o644, 9, 0, d, source=b"/nowhere") for d in "ab")
     diff = compare([(b"f", before, after)])
-    assert diff.name_status() == "M\tf\n"
+    assert "".join(name_status(diff)) == "M\tf\n"
     assert diff.to_json()["changes"][0]["kind"] == "modified"
 
 

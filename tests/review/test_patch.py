@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from deltabox.errors import BusyError, DeltaboxError
 from deltabox.review.compare import compare
+from deltabox.review.display import render
 from deltabox.review.patch import patch
 from deltabox.store import blobs
 from deltabox_fs.version import Kind, Version
@@ -79,20 +80,20 @@ def test_git_apply_turns_the_old_tree_into_the_new(old, new):
         root = Path(name)
         build(root / "old", old)
         build(root / "new", new)
-        check_applies(root, diff_of_trees(root / "old", root / "new").patch())
+        check_applies(root, b"".join(patch(diff_of_trees(root / "old", root / "new"))))
 
 
 def test_a_rename_with_an_edit_and_a_new_mode_is_one_entry(tmp_path):
     write_files(tmp_path, {"old/a b": POEM, "new/dir/c": POEM + b"more\n"})
     (tmp_path / "new/dir/c").chmod(0o755)
-    text = diff_of_trees(tmp_path / "old", tmp_path / "new").patch()
+    text = b"".join(patch(diff_of_trees(tmp_path / "old", tmp_path / "new")))
     assert text.count(b"diff --git") == 1
     assert b"new mode 100755\nsimilarity index 94%\nrename from a b\nrename to dir/c\n" in text
     check_applies(tmp_path, text)
 
 
 def test_a_binary_patch_applies_in_reverse_too(tmp_path):
-    text = diff_of_files(tmp_path, {"f": b"\0old"}, {"f": b"\0new" * 99}).patch()
+    text = b"".join(patch(diff_of_files(tmp_path, {"f": b"\0old"}, {"f": b"\0new" * 99})))
     git(tmp_path / "new", "apply", "--reverse", input=text)
     assert (tmp_path / "new/f").read_bytes() == b"\0old"
 
@@ -100,7 +101,7 @@ def test_a_binary_patch_applies_in_reverse_too(tmp_path):
 def test_a_binary_patch_applies_in_a_sha256_repository(tmp_path):
     diff = diff_of_files(tmp_path, {"f": b"\0old"}, {"f": b"\0new"}, project=tmp_path / "old")
     git(tmp_path / "old", "init", "--object-format=sha256")
-    git(tmp_path / "old", "apply", input=diff.patch())
+    git(tmp_path / "old", "apply", input=b"".join(patch(diff)))
     assert (tmp_path / "old/f").read_bytes() == b"\0new"
 
 
@@ -115,7 +116,7 @@ def test_a_file_over_the_limit_is_streamed_as_binary(tmp_path, monkeypatch):
     tracemalloc.stop()
     assert pieces > 100
     assert peak < len(big) / 2
-    check_applies(tmp_path, diff.patch())
+    check_applies(tmp_path, b"".join(patch(diff)))
 
 
 def test_a_lost_base_is_an_error_before_any_output(tmp_path):
@@ -123,11 +124,11 @@ def test_a_lost_base_is_an_error_before_any_output(tmp_path):
     diff = compare([(b"a", None, after), (b"z", Version(Kind.FILE, 0o644, 5), after)])
     with pytest.raises(DeltaboxError, match="a version of z is gone"):
         next(patch(diff))
-    assert "the old content is gone" in str(diff)
+    assert "the old content is gone" in "".join(render(diff))
 
 
 def test_a_file_rewritten_since_the_diff_is_never_passed_off_as_it(tmp_path):
     diff = diff_of_files(tmp_path, {}, {"a": "1\n"})
     (tmp_path / "new/a").write_text("other\n")
     with pytest.raises(BusyError, match="a has changed since"):
-        diff.patch()
+        b"".join(patch(diff))

@@ -4,8 +4,7 @@ import re
 import pytest
 
 from deltabox.results import GitChange, GitCommit
-from deltabox.review.summary import name_status, stat
-from deltabox.review.terminal import harmless_patch, render
+from deltabox.review.display import harmless_patch, name_status, render, stat
 from tests.support.pairs import diff_of_files
 
 ATTACK = "\x1b]0;title\x07\x1b[2J\r\x08\x9b2J\u202e"
@@ -20,7 +19,7 @@ def test_the_default_form_is_a_heading_and_hunks_for_each_file(tmp_path):
     (tmp_path / "new").mkdir()
     os.symlink("a", tmp_path / "new/link")
     diff = diff_of_files(tmp_path, {"a": "1\n2\n", "b": b"\0"}, {"a": "1\n\t3\n"})
-    assert str(diff) == (
+    assert "".join(render(diff)) == (
         "modified a\n@@ -1,2 +1,2 @@\n 1\n-2\n+\t3\n"
         "\ndeleted b (binary, 1 -> 0 bytes)\n"
         "\nadded link (symlink)\n@@ -0,0 +1 @@\n+a\n"
@@ -31,7 +30,7 @@ def test_colour_adds_nothing_but_colour(tmp_path):
     diff = diff_of_files(tmp_path, {"a": "1\n2\n"}, {"a": "1\n3\n"})
     text = shown(render, diff, color=True)
     assert "\x1b[31m-2\x1b[m\n\x1b[32m+3\x1b[m\n" in text
-    assert re.sub(r"\x1b\[\d*m", "", text) == str(diff)
+    assert re.sub(r"\x1b\[\d*m", "", text) == "".join(render(diff))
 
 
 @pytest.mark.parametrize("form", FORMS)

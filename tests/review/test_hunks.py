@@ -4,17 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deltabox.review.align import Gap, gaps
-from deltabox.review.hunks import hunks
+from deltabox.review.hunks import Region, differences, hunks
 
 few_lines = st.lists(st.sampled_from([b"%d" % n for n in range(6)]), max_size=40)
 
 
 def rebuilt(old, new, found):
     result, at = [], 0
-    for gap in found:
-        result += old[at : gap.old_start] + new[gap.new_start : gap.new_end]
-        at = gap.old_end
+    for region in found:
+        result += old[at : region.old_start] + new[region.new_start : region.new_end]
+        at = region.old_end
     return result + old[at:]
 
 
@@ -23,8 +22,8 @@ def size(found):
 
 
 @given(few_lines, few_lines)
-def test_the_gaps_turn_the_old_lines_into_the_new(old, new):
-    found = gaps(old, new)
+def test_the_regions_turn_the_old_lines_into_the_new(old, new):
+    found = differences(old, new)
     assert rebuilt(old, new, found) == new
     assert all(a.old_end < b.old_start for a, b in zip(found, found[1:]))  # noqa: B905, RUF007
 
@@ -33,7 +32,7 @@ def test_scattered_edits_among_repeated_lines_stay_small():
     generator = random.Random(1)
     old = [b"%d" % generator.randrange(20) for _ in range(20_000)]
     new = [line for number, line in enumerate(old) if number % 100 != 50]
-    found = gaps(old, new)
+    found = differences(old, new)
     assert rebuilt(old, new, found) == new
     assert size(found) < 300
 
@@ -44,14 +43,14 @@ def test_edits_to_distinct_lines_give_the_smallest_diff(edits):
     new = list(old)
     for number, (at, removed, added) in enumerate(edits):
         new[at : at + removed] = [b"new %d %d" % (number, n) for n in range(added)]
-    found = gaps(old, new)
+    found = differences(old, new)
     assert rebuilt(old, new, found) == new
     assert size(found) == len(set(old) ^ set(new))
 
 
-def test_one_changed_line_is_one_gap():
+def test_one_changed_line_is_one_region():
     old = [b"%d" % n for n in range(1000)]
-    assert gaps(old, [*old[:500], b"x", *old[501:]]) == [Gap(500, 501, 500, 501)]
+    assert differences(old, [*old[:500], b"x", *old[501:]]) == [Region(500, 501, 500, 501)]
 
 
 class Counted(bytes):
@@ -83,7 +82,7 @@ def one_anchor_at_a_time(n):
 def test_hard_input_costs_a_bounded_amount_of_work_per_line(shape):
     old, new = ([Counted(b"%d" % n) for n in side] for side in shape(15_000))
     Counted.uses = 0
-    found = gaps(old, new)
+    found = differences(old, new)
     assert Counted.uses < 200 * (len(old) + len(new))
     assert rebuilt(old, new, found) == new
 
