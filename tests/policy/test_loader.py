@@ -247,9 +247,9 @@ def test_a_start_with_no_policy_file_imports_no_parser(host):
     host.seed()
     script = """
 import os, sys
-from deltabox.policy import confine, environment, existing, home, loading, rules
-project = loading.ProjectPaths.of(os.getcwd())
-policy = loading.load_policy(project)
+from deltabox.policy import confine, environment, home, loader, reconcile, rules
+project = loader.ProjectPaths.of(os.getcwd())
+policy = loader.load_policy(project)
 home.seed_home(project, policy)
 rules.PathRules(policy, project).hidden(b"src/main.py", False)
 print(*{"tomllib", "pathspec", "subprocess", "hashlib"} & set(sys.modules))
