@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 from deltabox.policy.host import read_regular
-
-_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+from deltabox_fs.walker import Walker, open_directory
 
 
 class PrivateHome:
@@ -47,32 +46,27 @@ class PrivateHome:
     def _parent(self, path: str, *, create: bool) -> Iterator[int]:
         if create:
             os.chmod(self.directory, 0o700)
-        fd = os.open(self.directory, _DIRECTORY)
-        try:
-            for name in path.split("/")[:-1]:
-                child = _made(name, fd) if create else os.open(name, _DIRECTORY, dir_fd=fd)
-                os.close(fd)
-                fd = child
-            yield fd
-        finally:
-            os.close(fd)
+        with closing(Walker(_made if create else open_directory)) as walker:
+            yield walker.locate(os.fsencode(self.directory), os.fsencode(path))[0]
 
 
-def _made(name: str, parent: int) -> int:
+def _made(parent: int | None, name: bytes) -> int:
     """Open a writable directory, putting one in place of whatever else has its name."""
     try:
-        fd = os.open(name, _DIRECTORY, dir_fd=parent)
+        fd = open_directory(parent, name)
     except OSError as error:
+        if parent is None:  # the HOME itself
+            raise
         if not isinstance(error, FileNotFoundError):
             _move_aside(name, parent)
         with suppress(FileExistsError):
             os.mkdir(name, 0o700, dir_fd=parent)
-        fd = os.open(name, _DIRECTORY, dir_fd=parent)
+        fd = open_directory(parent, name)
     os.fchmod(fd, 0o700)
     return fd
 
 
-def _move_aside(name: str, parent: int) -> None:
+def _move_aside(name: str | bytes, parent: int) -> None:
     with suppress(FileNotFoundError):
         os.rename(name, _unused_name(), src_dir_fd=parent, dst_dir_fd=parent)
 

@@ -15,6 +15,7 @@ from deltabox_fs.databases import INDEX, database_of, holds_rows, may_be_databas
 from deltabox_fs.git.directories import is_git_path
 from deltabox_fs.version import Version, same
 from deltabox_fs.view import Change, View
+from deltabox_fs.walker import FILE
 
 
 def databases_in(
@@ -61,7 +62,7 @@ def _is_locked(tree: Tree, *paths: bytes) -> bool:
     for path in paths:
         with suppress(OSError):
             directory, name = tree.parent(path)
-            fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
+            fd = os.open(name, FILE, dir_fd=directory)
             with open(fd, "rb", buffering=0):
                 answer = fcntl.fcntl(fd, command, struct.pack(layout, *query))
             if struct.unpack(layout, answer)[kind] != fcntl.F_UNLCK:

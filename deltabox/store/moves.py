@@ -17,10 +17,11 @@ from deltabox.progress import track
 from deltabox.store.log import Step, as_bytes, as_text
 from deltabox.store.spelling import Spelling
 from deltabox.store.stage import copy_version
-from deltabox.store.tree import DIRECTORY, Tree, version_at
+from deltabox.store.tree import Tree, version_at
 from deltabox_fs.content import copy_xattrs
 from deltabox_fs.syscalls import exchange, rename_noreplace
 from deltabox_fs.version import Kind, Stale, Version, is_directory, is_leaf, same
+from deltabox_fs.walker import DIRECTORY
 
 # A displaced file up to this size is digested again; a larger one is judged by its stat.
 RECHECK_BYTES = 1 << 20

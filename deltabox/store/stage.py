@@ -16,11 +16,13 @@ from deltabox.faults import point
 from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths
 from deltabox.store.log import Log
-from deltabox.store.tree import DIRECTORY, STAGE_PREFIX, Tree
+from deltabox.store.tree import Tree
 from deltabox_fs.content import copy_to, copy_xattrs, digest_fd, digested, with_xattrs
 from deltabox_fs.damage import damaged
+from deltabox_fs.paths import STAGE_PREFIX
 from deltabox_fs.syscalls import same_mount
 from deltabox_fs.version import Hold, Kind, Stale, Version, check_unchanged, open_version
+from deltabox_fs.walker import DIRECTORY, FILE
 
 _CANNOT_LINK = {errno.EXDEV, errno.EPERM, errno.EMLINK, errno.EOPNOTSUPP, errno.ENOTSUP}
 
@@ -208,7 +210,7 @@ def try_link(source: bytes | None, to: bytes, directory: int | None = None) -> b
 
 
 def sync_path(path: str | bytes) -> None:
-    fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    fd = os.open(path, FILE)
     try:
         os.fsync(fd)
     finally:
@@ -276,7 +278,7 @@ def clear_litter(project: ProjectPaths, staging_id: str, *, locks_only: bool = F
 
 
 def _unlock(directory: int, name: bytes, mark: bytes) -> None:
-    fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
+    fd = os.open(name, FILE, dir_fd=directory)
     try:
         if os.read(fd, len(mark) + 1) == mark:  # any other lock is git's own
             os.unlink(name, dir_fd=directory)

@@ -15,10 +15,11 @@ from deltabox.store.log import Log, Publication, Step, kept_directory
 from deltabox.store.moves import Mover, Plan
 from deltabox.store.plan import prepare
 from deltabox.store.stage import Staging
-from deltabox.store.tree import DIRECTORY, Tree
+from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.syscalls import flush_drive, rename_noreplace
 from deltabox_fs.version import Hold
+from deltabox_fs.walker import DIRECTORY
 
 GIT_LOCK_SECONDS = 2.0
 

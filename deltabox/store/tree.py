@@ -1,4 +1,4 @@
-"""Looking at the project from directory descriptors, so that no link is ever followed."""
+"""The project as it is on disk, read without following any symlink."""
 
 import errno
 import os
@@ -7,11 +7,9 @@ import sys
 
 from deltabox_fs import xattrs
 from deltabox_fs.content import digest_fd
+from deltabox_fs.paths import STAGE_PREFIX
 from deltabox_fs.version import Kind, Stale, Stamp, Version
-
-STAGE_PREFIX = b".deltabox-stage-"
-DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_NOT_THERE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP}
+from deltabox_fs.walker import ABSENT, DIRECTORY, FILE, Walker
 
 
 class Tree:
@@ -22,45 +20,25 @@ class Tree:
 
     def __init__(self, root: str) -> None:
         self.root = os.fsencode(root)
-        # The chain of directories last walked: neighbouring paths share most of it.
-        self._chain: list[tuple[bytes, int]] = []
-        self._last: bytes | None = None
+        self._walker = Walker(_enter)
 
     def close(self) -> None:
-        """Drop the descriptors. The next look opens what it needs again."""
-        self._cut(0)
+        """Close the open directories. The next look opens what it needs again."""
+        self._walker.close()
 
     def directory(self, path: bytes) -> int:
         """A descriptor, good until the next call. FileNotFoundError unless all are directories."""
-        if path == self._last:
-            return self._chain[-1][1]
-        names = [b"/" if path.startswith(b"/") else self.root, *filter(None, path.split(b"/"))]
-        if b".." in names:
-            raise ValueError(f"{path!r} is not a normal path")
-        shared = 0
-        for name, (walked, _) in zip(names, self._chain, strict=False):
-            if name != walked:
-                break
-            shared += 1
-        self._cut(shared)
-        for name in names[shared:]:
-            self._chain.append((name, self._open(name, path)))
-        self._last = path
-        return self._chain[-1][1]
+        root, inner = self._split(path)
+        return self._walker.directory(root, inner)
 
     def parent(self, path: bytes) -> tuple[int, bytes]:
         """The directory that holds `path`, and its name there."""
-        above, name = os.path.split(path)
-        if name == b"..":
-            raise ValueError(f"{path!r} is not a normal path")
-        return self.directory(above), name or b"."
+        root, inner = self._split(path)
+        return self._walker.locate(root, inner)
 
     def lstat(self, path: bytes) -> os.stat_result | None:
-        try:
-            directory, name = self.parent(path)
-            return os.lstat(name, dir_fd=directory)
-        except FileNotFoundError:
-            return None
+        root, inner = self._split(path)
+        return self._walker.lstat(root, inner)
 
     def look(self, path: bytes, *, digest: bool = False) -> Version | None:
         """The live version of a path. A file that may not be read gets no digest."""
@@ -72,27 +50,23 @@ class Tree:
 
     def names(self, path: bytes) -> list[bytes]:
         """The sorted names in a directory, hidden ones included; none if it is no directory."""
-        try:
-            names = map(os.fsencode, os.listdir(self.directory(path)))
-        except FileNotFoundError:
-            return []
+        names = self._walker.names(*self._split(path))
         return sorted(name for name in names if not name.startswith(STAGE_PREFIX))
 
-    def _open(self, name: bytes, path: bytes) -> int:
-        above = self._chain[-1][1] if self._chain else None
-        try:
-            return os.open(name, DIRECTORY, dir_fd=above)
-        except OSError as error:
-            if error.errno == errno.EACCES and sys.platform == "linux":
-                # Enough to pass through a directory that may be searched but not listed.
-                return os.open(name, DIRECTORY | os.O_PATH, dir_fd=above)
-            number = errno.ENOENT if error.errno in _NOT_THERE else error.errno or errno.EIO
-            raise OSError(number, os.strerror(number), os.path.join(self.root, path)) from None
+    def _split(self, path: bytes) -> tuple[bytes, bytes]:
+        if path.find(b"..") >= 0 and b".." in path.split(b"/"):
+            raise ValueError(f"{path!r} is not a normal path")
+        return (b"/", path[1:]) if path[:1] == b"/" else (self.root, path)
 
-    def _cut(self, keep: int) -> None:
-        self._last = None
-        while len(self._chain) > keep:
-            os.close(self._chain.pop()[1])
+
+def _enter(at: int | None, name: bytes) -> int:
+    try:
+        return os.open(name, DIRECTORY, dir_fd=at)
+    except PermissionError:
+        if sys.platform != "linux":
+            raise
+        # Enough to pass through a directory that may be searched but not listed.
+        return os.open(name, DIRECTORY | os.O_PATH, dir_fd=at)
 
 
 def version_at(
@@ -107,11 +81,11 @@ def version_at(
         if not digest or version.kind is not Kind.FILE:
             return version
         try:
-            fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
+            fd = os.open(name, FILE, dir_fd=directory)
         except PermissionError:
             return version
     except OSError as error:
-        if error.errno in _NOT_THERE or error.errno == errno.EINVAL:
+        if error.errno in ABSENT or error.errno == errno.EINVAL:
             raise Stale(where) from None
         raise
     try:

@@ -6,8 +6,8 @@ import sys
 from contextlib import suppress
 
 from deltabox_fs.clone.listing import Entry
-from deltabox_fs.clone.tree import DIRECTORY, chmod_at
 from deltabox_fs.content import CHUNK, copy_fd, copy_xattrs
+from deltabox_fs.walker import DIRECTORY, chmod_at
 
 Xattrs = tuple[tuple[bytes, bytes], ...]
 

@@ -17,9 +17,10 @@ from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.files import Writers, copy_file, discard, make_special, overwrite
 from deltabox_fs.clone.index import Index, plain, revived
 from deltabox_fs.clone.listing import Entry, is_directory
-from deltabox_fs.clone.tree import DIRECTORY, FILE, GONE, Tree, chmod_at, entry_at
+from deltabox_fs.clone.tree import GONE, Tree, entry_at
 from deltabox_fs.content import copy_xattrs
 from deltabox_fs.paths import parent
+from deltabox_fs.walker import DIRECTORY, FILE, chmod_at
 
 STAGE_PREFIX = b".deltabox-stage-"
 IN_PLACE = b".in-place"  # beside a staged file, once it is to be copied over an open one

@@ -1,4 +1,4 @@
-"""Reaching into a tree whose content someone else controls: no symlink is ever followed."""
+"""The trees of the clone and direct views, read and entered without following any symlink."""
 
 import errno
 import os
@@ -6,17 +6,17 @@ import stat
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import BinaryIO
 
 from deltabox_fs import xattrs
 from deltabox_fs.clone.listing import Entry
 from deltabox_fs.paths import within
 from deltabox_fs.version import Hold, Version
+from deltabox_fs.walker import ABSENT, DIRECTORY, FILE, Walker, chmod_at
 
-DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # What opening or stat says of a path that is gone, or is now of another type.
-GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO, errno.ENAMETOOLONG)
+GONE = (*ABSENT, errno.ENXIO, errno.ENAMETOOLONG)
 
 
 def out_of_reach(error: OSError) -> bool:
@@ -34,13 +34,6 @@ def entry_at(directory: int, name: bytes) -> Entry | None:
     if stat.S_ISDIR(st.st_mode):
         target = xattrs.pack(xattrs.read_at(directory, name) or ())
     return Entry.of(st, target)
-
-
-def chmod_at(directory: int | None, name: bytes, mode: int) -> None:
-    try:
-        os.chmod(name, stat.S_IMODE(mode), dir_fd=directory, follow_symlinks=False)
-    except (NotImplementedError, ValueError):  # how Python says that it is a symlink now
-        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), name) from None
 
 
 class Tree:
@@ -68,19 +61,26 @@ class Tree:
     def directory(self, path: bytes, *, write: bool = False) -> Iterator[int]:
         root, parts = self._split(path)
         with ExitStack() as stack:
-            fd = None
-            for left, name in zip(range(len(parts), -1, -1), (root, *parts), strict=True):
-                fd = self.enter(stack, fd, name, 0o700 if write and not left else 0o500)
-            assert fd is not None
-            yield fd
+            walker = Walker(partial(self._step, stack)) if self._lifts else Walker()
+            try:
+                fd = walker.directory(root, b"/".join(parts))
+                yield self.enter(stack, fd, b".", 0o700) if write and self._lifts else fd
+            finally:
+                walker.close()
 
     def enter(self, stack: ExitStack, at: int | None, name: bytes, need: int = 0o500) -> int:
         """Open a directory until `stack` closes."""
+        fd = self._step(stack, at, name, need)
+        stack.callback(os.close, fd)
+        return fd
+
+    def _step(self, stack: ExitStack, at: int | None, name: bytes, need: int = 0o500) -> int:
+        """Open a directory for the caller to close. A lifted mode goes back when `stack` closes."""
         mode = self._lift(at, name, stat.S_IFDIR, need)
         fd = os.open(name, DIRECTORY, dir_fd=at)
-        stack.callback(os.close, fd)
         if mode is not None:
-            stack.callback(os.fchmod, fd, mode)
+            stack.callback(os.close, copy := os.dup(fd))
+            stack.callback(os.fchmod, copy, mode)
         return fd
 
     def open_at(self, directory: int, name: bytes) -> int:

@@ -143,7 +143,7 @@ class Delta:
 
     def _begin(self, path: bytes = b"") -> None:
         paths.check(path, self.config.outside_roots)
-        self.snapshot.host.forget()
+        self.snapshot.host.close()
         self.contents.finish_writes()
 
     def _seal(self) -> None:

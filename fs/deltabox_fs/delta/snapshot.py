@@ -11,7 +11,7 @@ from typing import NamedTuple
 from deltabox_fs import frozen
 from deltabox_fs.content import copy_fd
 from deltabox_fs.delta.git_moves import GitMoves
-from deltabox_fs.delta.host import ABSENT, Host, read_xattrs
+from deltabox_fs.delta.host import Host, read_xattrs
 from deltabox_fs.delta.name_patterns import matcher
 from deltabox_fs.delta.pins import apply_pin
 from deltabox_fs.delta.publications import LaterPublications
@@ -21,6 +21,7 @@ from deltabox_fs.delta.tables import META
 from deltabox_fs.paths import join, split_root
 from deltabox_fs.version import Hold, Kind, Stamp, Version
 from deltabox_fs.view import ViewConfig
+from deltabox_fs.walker import ABSENT
 
 _REMEMBERED_DIRECTORIES = 4096
 _FREEZE_ATTEMPTS = 5
@@ -171,11 +172,11 @@ class Snapshot:
         self.moves.catch_up()
         if self.published.catch_up(self._store.tables.meta.baseline):
             self._visible.clear()
-            self.host.forget()
+            self.host.close()
 
     def close(self) -> None:
         self.seen_versions.save()
-        self.host.forget()
+        self.host.close()
         self.published.close()
 
     def _hidden(self, path: bytes, is_dir: bool) -> bool:

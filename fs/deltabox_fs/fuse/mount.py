@@ -133,7 +133,7 @@ class Mount:
         finally:
             if leases is not None:
                 leases.leave()
-            delta.snapshot.host.forget()
+            delta.snapshot.host.close()
             has_dead = delta.store.data.dead and self.reap(_REAP_AT_ONCE) == _REAP_AT_ONCE
             if has_dead or self.bindings.notifications.pending or delta.snapshot.moves.provisional:
                 self.has_chores.set()

@@ -7,8 +7,8 @@ import threading
 from contextlib import suppress
 from typing import NamedTuple
 
-from deltabox_fs.delta.host import ABSENT
 from deltabox_fs.paths import join, within
+from deltabox_fs.walker import ABSENT
 
 _MODIFY, _ATTRIB, _CLOSE_WRITE = 0x2, 0x4, 0x8
 _NAMES = 0x40 | 0x80 | 0x100 | 0x200  # moved from, moved to, created, deleted
