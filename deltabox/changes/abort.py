@@ -51,7 +51,7 @@ def abort(
         edits = [Revert(root) for root in (b"", *workspace.outside_roots)]
         edits += map(Thaw, view.frozen())
     else:
-        _refuse_git_paths(paths, inside_roots(workspace.root))
+        _refuse_git_paths(paths, inside_roots(workspace.source))
         named = (path for change in chosen for path in members(database_of(change.path)))
         require_matches(paths, [*named, *(change.path for change in chosen), *lost_git], "pending")
         edits = reverting(workspace, roots)
@@ -66,10 +66,10 @@ def abort(
     way_back = None
     if checkpoint is not None and (discarded or lost_git or workspace.running()):
         way_back = checkpoint()
-    if disk_is_full and not workspace.direct:
+    if disk_is_full and workspace.backend.private:
         _make_room(workspace, chosen)
     point("abort.revert")
-    with publishing(workspace.project) if workspace.direct else nullcontext():
+    with nullcontext() if workspace.backend.private else publishing(workspace.project):
         view.update(edits)
     mtimes.after_arrival(workspace, [change.path for change in chosen])
     if settled:

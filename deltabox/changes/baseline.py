@@ -95,7 +95,7 @@ def advance(
 
     mine = {change.path for change in changes.changes} | behind.keys()
     moved = {*_net_changes([e for e in siblings if e.seq > surveyor.baseline]), *outside}
-    inside = inside_roots(workspace.root) if moved else ()
+    inside = inside_roots(workspace.source) if moved else ()
     forwarded = sorted(path for path in moved - mine if not is_git_path(path, inside))
     # A product that was built again to the same bytes is no change, but it arrives all the same.
     unlisted = {step.path for e in siblings if e.seq > surveyor.baseline for step in e.steps}
@@ -212,7 +212,7 @@ def finish_interrupted(workspace: Workspace) -> None:
             with collect(workspace) as changes:
                 _settle_late(Surveyor(workspace, held, scratch), changes, entry)
                 # git must not get ahead of the files, so after a later move it awaits a sync.
-                inside, later = inside_roots(workspace.root), held.log.entries(entry.seq)
+                inside, later = inside_roots(workspace.source), held.log.entries(entry.seq)
                 if _moves_git(entry, inside) and not any(_moves_git(e, inside) for e in later):
                     sync_git(workspace, changes, held.tree, CommitResult())
     clear_note(workspace.paths)
@@ -231,7 +231,7 @@ def _settle_late(surveyor: Surveyor, changes: ChangeSet, entry: Publication) -> 
     edits: list[Edit] = []
     for path, _, after, _ in entry.changes:
         change = by_path.get(path)
-        if change is None and not workspace.direct and not same(now := view.look(path), after):
+        if change is None and workspace.backend.private and not same(now := view.look(path), after):
             # A command has taken the change back since, which is now a change of its own.
             edits.append(Put(path, now))
         done = change is not None and same(change.now, after)

@@ -111,7 +111,7 @@ def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | No
 
 def touched(workspace: Workspace, paths: Sequence[bytes] = (), *, seal: bool = False) -> GitWork:
     """Every touched path, unread: the `files`, and apart from them what is git's."""
-    root = workspace.root
+    root = workspace.target
     view_roots = {b"" if real == root else real: alias for alias, real in workspace.aliases}
     view, project = workspace.view, workspace.project
     return retrying(lambda: GitWork(view, project, view.changes(seal=seal), view_roots, paths))
@@ -219,8 +219,8 @@ def with_digests(workspace: Workspace, change: Change, capture: Capture | None =
         try:
             now = capture(change, now) if capture else digested(now)
         except Stale:
-            borrowed = (now.source or b"").startswith(workspace.root + b"/")
-            if now.hold is not Hold.LIVE or (borrowed and not workspace.direct):
+            borrowed = (now.source or b"").startswith(workspace.source + b"/")
+            if now.hold is not Hold.LIVE or (borrowed and workspace.backend.private):
                 raise
             # A command is writing it, and may never stop. Take it as it comes, and keep it pending.
             now, token = now._replace(hold=Hold.STABLE, digest=None), OUTDATED

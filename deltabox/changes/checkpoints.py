@@ -30,7 +30,7 @@ def restore(workspace: Workspace, name: str) -> None:
     ledgers.save(session, saved._replace(unresolved={}, baseline=0))
     before = {change.path: change.token for change in workspace.view.changes()}
     try:
-        lock = publishing(workspace.project) if workspace.direct else nullcontext()
+        lock = nullcontext() if workspace.backend.private else publishing(workspace.project)
         with lock, _listed(workspace, name):
             workspace.view.restore(name)
     except Exception:

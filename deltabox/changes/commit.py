@@ -67,7 +67,7 @@ def commit(
     digest is not `expect`, or the last publication is not number `if_head`.
     """
     baseline.finish_interrupted(workspace)
-    if workspace.direct:
+    if not workspace.backend.private:
         from deltabox.changes import commit_direct
 
         return commit_direct.commit(workspace, paths, message or "", expect, durable=durable)
@@ -159,7 +159,7 @@ class _Commit:
         if self._request.allow_git_hooks:
             return surveyor.survey(changes.changes)
         workspace = self._workspace
-        guarded = git_guard.held_back(workspace.root, changes)
+        guarded = git_guard.held_back(workspace.target, changes)
         held = {path: HeldBack(os.fsdecode(path), *why) for path, *why in guarded.values()}
         for each in git_filters.held_back(
             workspace, surveyor.tree, git, changes.changes, self._scratch.name
@@ -287,7 +287,7 @@ class _Commit:
         workspace, git = self._workspace, changes.git
         notes = [f"{each.describe()}, so its checkout is untouched" for each in branches.apart]
         is_merged = changes.whole and git.has_merged(branches)
-        inside = inside_roots(workspace.root)
+        inside = inside_roots(workspace.source)
         files_wait = any(not is_git_path(os.fsencode(h.path), inside) for h in result.held_back)
         if is_merged and not (files_wait or branches.waiting or result.running):
             with collect(workspace) as left:

@@ -40,7 +40,7 @@ def held_back(
     """The changed files that must stay in the session with their filter."""
     if not any(is_file(change.now) for change in changes):
         return
-    home = HomeSettings(workspace.home, workspace.root)
+    home = HomeSettings(workspace.home, workspace.target)
     if not (home.has_own_filters or git.directories()):
         return
     deltas = {each.top: each.delta for each in git.work_trees(tree, changes, with_own=True)}

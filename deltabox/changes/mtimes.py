@@ -181,7 +181,7 @@ def after_outside_builds(workspace: Workspace) -> None:
 
 
 def _sources(workspace: Workspace, tree: Tree, touched: Iterable[bytes]) -> Sources:
-    ignored = IgnoredDirectories(workspace.view, workspace.root, set(touched))
+    ignored = IgnoredDirectories(workspace.view, workspace.source, set(touched))
     return Sources(tree, ignored, workspace.rules)
 
 

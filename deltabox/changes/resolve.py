@@ -38,7 +38,7 @@ def resolve(
     if not paths:
         raise UsageError("resolve needs a path", "Name the paths after --, or give . for all.")
     baseline.finish_interrupted(workspace)
-    if workspace.direct:
+    if not workspace.backend.private:
         raise NotFoundError("a direct session has no conflicts", "Commit it, or abort it.")
 
     def attempt() -> CommitResult:

@@ -321,7 +321,7 @@ class Surveyor:
             return {}
         from deltabox.git.ignore import IgnoredDirectories
 
-        ignored = IgnoredDirectories(self.workspace.view, self.workspace.root)
+        ignored = IgnoredDirectories(self.workspace.view, self.workspace.source)
         held: dict[bytes, HeldBack] = {}
         for contest in contests:
             if (directory := ignored.of(contest.change.path)) and directory not in held:

@@ -44,7 +44,7 @@ def sync(
     With `keep_branch`, a session whose commits are for another branch than the project's stays.
     """
     finish_interrupted(workspace)
-    if workspace.direct:
+    if not workspace.backend.private:
         return CommitResult()
     result = retrying(lambda: _sync(workspace, Strategy(merge, ours, keep_branch)))
     if result.conflicts:

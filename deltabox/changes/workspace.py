@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from deltabox.state.layout import ProjectPaths, SessionPaths
+from deltabox_fs.kinds import Backend
 from deltabox_fs.view import Rules, View
 
 
@@ -24,12 +25,13 @@ class PublishRules(Rules, Protocol):
 class Workspace(NamedTuple):
     paths: SessionPaths
     session_id: str
+    backend: Backend
     view: View
     rules: PublishRules
+    source: bytes  # the tree that the view reads
     outside_roots: tuple[bytes, ...] = ()
     # Where commands see a root at another path: (that path, the root's own).
     aliases: tuple[tuple[bytes, bytes], ...] = ()
-    direct: bool = False  # commands change the project itself
     running: Callable[[], Sequence[str]] = tuple  # describes the commands that are running now
     home: str = ""  # the private HOME
     # Keeps the commands paused. None if the view lists its changes at one instant anyway.
@@ -40,5 +42,6 @@ class Workspace(NamedTuple):
         return self.paths.project
 
     @property
-    def root(self) -> bytes:
+    def target(self) -> bytes:
+        """The project that the session publishes to."""
         return os.fsencode(self.paths.project.root)

@@ -11,8 +11,8 @@ from deltabox.policy.host import within
 from deltabox.sdk.api import Project, Session
 from deltabox.session.discovery import current_directory
 from deltabox.session.names import DEFAULT, NoSessionError
-from deltabox.state.record import VIEW_KINDS
 from deltabox.text import parse_duration
+from deltabox_fs.kinds import PACKAGES
 
 
 def add_session(
@@ -50,7 +50,7 @@ def add_json(parser: ArgumentParser, meaning: str = "print the result as JSON") 
 def add_view(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--view",
-        choices=VIEW_KINDS,
+        choices=tuple(PACKAGES),
         help="how a new session's commands see the project (default: fuse if it works, else clone)",
     )
 

@@ -62,9 +62,9 @@ def _show(project: ProjectPaths, args: Namespace) -> None:
     if (name := arguments.named_session(args)) is not None:
         with holding(session := project.session(name)) as held:
             reconcile(session, policy_options(args))
-            policy, view = session_policy(session), held.record.view
+            policy, view = session_policy(session), held.record.backend
     else:
-        policy, view = load_policy(project, policy_options(args)), "fuse"
+        policy, view = load_policy(project, policy_options(args)), None
     values, notices = all_values(policy), [*policy.notices, *policy.warnings(view)]
     if args.json:
         emit_json({"values": _as_json(values), "notices": notices})

@@ -72,13 +72,8 @@ class LiveSession:
         if fuse is not None:
             roots = (root, *self.record.outside_roots)
             return {own: f"{fuse.mountpoint}/{number}" for number, own in enumerate(roots)}
-        if self.record.view == "clone":
-            from deltabox_fs.clone import trees
-        else:
-            from deltabox_fs.direct import trees
-        return {
-            os.fsdecode(own) or root: os.fsdecode(at) for own, at in trees(self._config).items()
-        }
+        trees = self.record.backend.trees(self._config)
+        return {os.fsdecode(own) or root: os.fsdecode(at) for own, at in trees.items()}
 
     def _lead_git_to_view(self) -> None:
         """A linked worktree's `.git` names the real repository, and a commit or abort resets it."""
@@ -89,9 +84,9 @@ class LiveSession:
             closing(open_view(self.session, self.record, self.policy)) as view,
             TemporaryDirectory(dir=self.session.file("run")) as scratch,
         ):
-            if redirect(view, self._config.project, roots, scratch):
+            if redirect(view, self._config.source, roots, scratch):
                 with operation_lock(self.session):
-                    view.update(redirect(view, self._config.project, roots, scratch))
+                    view.update(redirect(view, self._config.source, roots, scratch))
 
     async def open(self, nursery: trio.Nursery, on_unmount: Callable[[], None]) -> None:
         """Serve the view and the network in the nursery, and finish the sandbox."""
@@ -112,7 +107,7 @@ class LiveSession:
         """Bring the view up to date for a command."""
         if self._server is not None:
             await self._server.refresh()
-        if self.moved and has_pointers(self._config.project):
+        if self.moved and has_pointers(self._config.source):
             # In a thread, because the view asks this very process.
             await trio.to_thread.run_sync(self._lead_git_to_view, abandon_on_cancel=True)
 

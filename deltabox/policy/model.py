@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from deltabox.state.files import damaged, load_json, save_json
 from deltabox.state.layout import SessionPaths
+from deltabox_fs.kinds import Backend
 
 NETWORK_MODES = ("open", "allowlist", "none")  # from the widest to the tightest
 
@@ -74,19 +75,19 @@ class Policy(NamedTuple):
         policy = Policy(**{key: _frozen(value) for key, value in data.items()})
         return policy._replace(origins=tuple(Origin(*origin) for origin in policy.origins))
 
-    def warnings(self, view: str = "fuse") -> list[str]:
+    def warnings(self, view: Backend | None = None) -> list[str]:
         """What `status` says of this policy in a session with that view."""
         lasting = [f"writes to {path} go to the host and cannot be undone" for path in self.write]
-        return lasting + self.unenforced(view)
+        return lasting + self.unenforced(view) if view else lasting
 
-    def unenforced(self, view: str) -> list[str]:
+    def unenforced(self, view: Backend) -> list[str]:
         """What this policy asks for that a view cannot give. Say it when the session starts."""
         lacking = []
-        if view != "fuse" and self.max_storage_bytes is not None:
+        if not view.limits_storage and self.max_storage_bytes is not None:
             lacking.append("limits.max_storage_bytes")
-        if view == "direct":
+        if not view.enforces_rules:
             lacking += [f"filesystem.{key}" for key in ("deny", "read_only") if getattr(self, key)]
-        return [f"{key} is not enforced in the {view} view" for key in lacking]
+        return [f"{key} is not enforced in the {view.kind} view" for key in lacking]
 
 
 def save_policy(session: SessionPaths, policy: Policy) -> None:

@@ -33,10 +33,10 @@ from deltabox.session.moved import left_behind
 from deltabox.session.start import Settings
 from deltabox.session.stop import end_if_expired
 from deltabox.state.layout import ProjectPaths, state_directory
-from deltabox.state.record import ViewKind
 from deltabox.state.reserve import with_room
 from deltabox.store.log import Log, Publication
 from deltabox.store.transaction import recover
+from deltabox_fs.kinds import ViewKind
 
 if TYPE_CHECKING:
     from deltabox.changes.workspace import Workspace

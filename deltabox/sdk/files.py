@@ -185,7 +185,9 @@ class Files:
     def _locate(
         self, workspace: Workspace, path: AnyPath, *, follow: bool = True
     ) -> tuple[bytes, Version | None]:
-        return locate(workspace.view.look, workspace.root, self._handle.inner(path), follow=follow)
+        return locate(
+            workspace.view.look, workspace.target, self._handle.inner(path), follow=follow
+        )
 
     def _file(self, workspace: Workspace, path: AnyPath, side: Side) -> tuple[bytes, Version]:
         from deltabox.store.tree import Tree
@@ -205,7 +207,7 @@ class Files:
             }
             if side not in looks:
                 raise UsageError(f"there is no side '{side}'", f"Choose from {', '.join(looks)}.")
-            where, version = locate(looks[side], workspace.root, self._handle.inner(path))
+            where, version = locate(looks[side], workspace.target, self._handle.inner(path))
         if version is None:
             raise absent(workspace, where)
         _require_file(where, version)

@@ -14,7 +14,7 @@ from deltabox.session import names, registry
 from deltabox.session.access import holding
 from deltabox.session.start import Settings, require_settings
 from deltabox.session.stop import OnLoss, remains
-from deltabox.state.record import ViewKind
+from deltabox_fs.kinds import ViewKind, backend
 
 
 def start_fresh(
@@ -77,10 +77,9 @@ def end_if_spent(session: Session, *, decided: bool = False) -> None:
 
 def throw_away(session: Session) -> bool:
     """End a session with no way back, unless its changes lie in the project itself."""
-    direct = view_of(session) == "direct"
-    if not direct:
+    if private := (kind := view_of(session)) is None or backend(kind).private:
         session.stop(force=True)
-    return not direct
+    return private
 
 
 def _join(handle: Handle) -> None:

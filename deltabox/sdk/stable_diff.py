@@ -15,7 +15,6 @@ from deltabox.changes.stable_walk import at_rest
 from deltabox.changes.workspace import Workspace
 from deltabox.review.model import Diff
 from deltabox.sdk.temp_files import Incoming, pieces
-from deltabox.state.record import load_record
 from deltabox_fs.content import digested, with_xattrs
 from deltabox_fs.frozen import frozen_by
 from deltabox_fs.version import Hold, Stale, Version, check_unchanged, open_version
@@ -45,7 +44,7 @@ def steady_diff(workspace: Workspace, make: Callable[[Workspace, Capture], Diff]
         if reader.copies is not None:
             reader.copies.close()
         raise
-    return diff if reader.copies is None else SteadyDiff(diff, workspace.root, reader.copies)
+    return diff if reader.copies is None else SteadyDiff(diff, workspace.target, reader.copies)
 
 
 def steadily(workspace: Workspace, read: Callable[[Workspace, Capture], T]) -> T:
@@ -84,7 +83,7 @@ class _Reader:
         """A seal costs each file's next write a copy, so it waits until a first try has failed."""
         view, is_retry = self._workspace.view, self._listings > 0
         self._listings += 1
-        if load_record(self._workspace.paths).view == "fuse":
+        if not self._workspace.backend.walked:
             return view.changes(seal=is_retry)
         changes = view.changes()
         return list(map(self._pinned, changes)) if is_retry else changes

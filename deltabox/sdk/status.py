@@ -41,7 +41,7 @@ def status(handle: Handle) -> Status:
     paths = handle.paths
     try:
         with handle.held() as held, working(held, changing=False) as workspace:
-            policy = session_policy(paths)
+            policy, view = session_policy(paths), workspace.backend
             running = control.running(paths)
             state: State = "running" if running else "idle"
             changed, git_changes = steadily(workspace, _outline)
@@ -66,7 +66,7 @@ def status(handle: Handle) -> Status:
                 ttl=held.record.ttl,
                 forked_from=held.record.forked_from,
                 gaps=tuple(control.gaps(paths)),
-                warnings=(*policy.warnings(held.record.view), *[_DIRECT] * workspace.direct),
+                warnings=(*policy.warnings(view), *[_DIRECT] * (not view.private)),
             )
     except NoSessionError:
         if not handle.is_default:
@@ -106,8 +106,8 @@ def _diff_of(workspace: Workspace, found: ChangeSet, ignored: Ignored | None) ->
     from deltabox.changes import git_guard
     from deltabox.results import GitChange
 
-    held = {path: why.detail for path, why in git_guard.held_back(workspace.root, found).items()}
-    if workspace.direct:  # they are in the project already
+    held = {path: why.detail for path, why in git_guard.held_back(workspace.target, found).items()}
+    if not workspace.backend.private:  # they are in the project already
         held = dict.fromkeys(held, "")
     waiting = (
         GitChange(os.fsdecode(path), "repository", ".git", "old", "new", (), held[path])
@@ -128,7 +128,7 @@ def _diff_of(workspace: Workspace, found: ChangeSet, ignored: Ignored | None) ->
         git=(*found.git.changes(commits=True), *waiting),
         ignored=ignored,
         held=held,
-        project=workspace.root,
+        project=workspace.target,
         committed=committed_files(found.git.beyond_files(shown)),
     )
 
@@ -151,9 +151,9 @@ def diff_between(
             ]
         pairs = [with_digests(workspace, c, capture)[:3] for c in changes if c.base != c.now]
         held = dict.fromkeys(
-            Guard(workspace.root, {path: new for path, _, new in pairs}).held(), ""
+            Guard(workspace.target, {path: new for path, _, new in pairs}).held(), ""
         )
-        return compare(pairs, ignored=_ignored(workspace), held=held, project=workspace.root)
+        return compare(pairs, ignored=_ignored(workspace), held=held, project=workspace.target)
 
     with handle.reading(start_default=True) as workspace:
         return Diff(steady_diff(workspace, make))
@@ -171,7 +171,7 @@ class _State:
         else:
             found = checkpoints.named(workspace.paths, reference)
             self.baseline, touched = found.baseline, changes_at(workspace, found.id)
-        roots, inside = set(paths or [b""]), inside_roots(workspace.root)
+        roots, inside = set(paths or [b""]), inside_roots(workspace.source)
         self.changes = {
             change.path: change
             for change in touched
@@ -224,6 +224,6 @@ def _ignored(workspace: Workspace, found: ChangeSet | None = None) -> Ignored:
         from deltabox.git.ignore import IgnoredDirectories
 
         touched = found and {change.path for change in found.git.files}
-        return IgnoredDirectories(workspace.view, workspace.root, touched).of_directory
+        return IgnoredDirectories(workspace.view, workspace.source, touched).of_directory
 
     return lambda directory: finder()(directory)

@@ -20,7 +20,7 @@ _SNIFFED_BYTES = 64 * 1024
 def place(workspace: Workspace, top: bytes, entries: dict[bytes, Version]) -> UploadResult:
     """`entries` are relative to `top`, a path in the session with no symlink in it."""
     rules = PathRules(session_policy(workspace.paths), workspace.project)
-    inside = inside_roots(workspace.root)
+    inside = inside_roots(workspace.source)
     left_out: dict[bytes, None] = {}
     wanted: dict[bytes, Version] = {}
     for name, version in sorted(entries.items()):

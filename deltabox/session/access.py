@@ -94,25 +94,27 @@ def make_ready(held: Held) -> None:
 
 def _workspace(held: Held) -> Workspace:
     from deltabox.client.control import pausing, running
+    from deltabox.client.run_directory import load_facts
     from deltabox.policy.home import home_directory
     from deltabox.policy.rules import PathRules
-    from deltabox.session.views import open_view, view_trees
+    from deltabox.session.views import view_config
 
     paths, record = held
     policy = session_policy(paths)
-    root = os.fsencode(paths.project.root)
+    backend, config = record.backend, view_config(paths, record, policy)
+    moved = load_facts(paths).moved if backend.private else {}
     return Workspace(
         paths,
         record.id,
-        open_view(paths, record, policy),
+        backend,
+        backend.open(config),
         PathRules(policy, paths.project, paths),
-        outside_roots=tuple(map(os.fsencode, record.outside_roots)),
+        source=config.source,
+        outside_roots=config.outside_roots,
         aliases=tuple(
-            (os.fsencode(seen), os.fsencode(own) or root)
-            for own, seen in view_trees(paths, record).items()
+            (os.fsencode(seen), os.fsencode(own) or config.target) for own, seen in moved.items()
         ),
-        direct=record.view == "direct",
         running=lambda: [" ".join(command.argv) for command in running(paths)],
-        pausing=None if record.view == "fuse" else lambda: pausing(paths),
+        pausing=(lambda: pausing(paths)) if backend.walked else None,
         home=home_directory(paths.project, policy),
     )

@@ -14,10 +14,10 @@ from deltabox.state import reserve
 from deltabox.state.files import save
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import admission_lock, registry_lock, session_lock, unranked_lock
-from deltabox.state.record import ViewKind
+from deltabox_fs.kinds import Backend
 
-# Marks a direct session from the moment it is admitted, long before it has a record.
-DIRECT_MARK = "direct"
+# Marks a session whose view is not private, from its admission, long before it has a record.
+EXCLUSIVE_MARK = "direct"
 
 
 class NameTakenError(UsageError):
@@ -33,7 +33,7 @@ class ExcludedError(BusyError):
 
 
 @contextmanager
-def admitted(session: SessionPaths, view: ViewKind) -> Iterator[None]:
+def admitted(session: SessionPaths, view: Backend) -> Iterator[None]:
     """Give the body a new, empty directory for the session, and the session's lock.
 
     Others may be admitted while the body runs. If it fails, the directory goes.
@@ -47,8 +47,8 @@ def admitted(session: SessionPaths, view: ViewKind) -> Iterator[None]:
         with admission_lock(project):
             with _room_for(session, view):
                 os.makedirs(session.directory, 0o700)
-            if view == "direct":
-                save(session.file(DIRECT_MARK), b"")
+            if not view.private:
+                save(session.file(EXCLUSIVE_MARK), b"")
             held.enter_context(_starting(session))
         try:
             yield
@@ -58,7 +58,7 @@ def admitted(session: SessionPaths, view: ViewKind) -> Iterator[None]:
             raise
 
 
-def readmit(directory: str, session: SessionPaths, view: ViewKind) -> None:
+def readmit(directory: str, session: SessionPaths, view: Backend) -> None:
     """Make a session that lies whole in `directory` live again, in one step."""
     require_suitable(session.project.root, session.project.state)
     with admission_lock(session.project), _room_for(session, view):
@@ -90,7 +90,7 @@ def clear_if_abandoned(session: SessionPaths) -> bool:
 
 
 @contextmanager
-def _room_for(session: SessionPaths, view: ViewKind) -> Iterator[None]:
+def _room_for(session: SessionPaths, view: Backend) -> Iterator[None]:
     if not clear_if_abandoned(session):
         raise NameTakenError(
             f"a session named '{session.name}' already exists",
@@ -102,16 +102,17 @@ def _room_for(session: SessionPaths, view: ViewKind) -> Iterator[None]:
         yield
 
 
-def _require_no_exclusion(session: SessionPaths, view: ViewKind) -> None:
+def _require_no_exclusion(session: SessionPaths, view: Backend) -> None:
     for other in registry.session_directories(session.project):
-        other_is_direct = os.path.exists(other.file(DIRECT_MARK))
-        if other == session or not (view == "direct" or other_is_direct):
+        other_is_exclusive = os.path.exists(other.file(EXCLUSIVE_MARK))
+        if other == session or (view.private and not other_is_exclusive):
             continue
         if not clear_if_abandoned(other):
             raise ExcludedError(
                 f"session '{other.name}' works directly in the project, which excludes all others"
-                if other_is_direct
-                else f"a direct session needs the project to itself, and '{other.name}' is live",
+                if other_is_exclusive
+                else f"a {view.kind} session needs the project to itself, "
+                f"and '{other.name}' is live",
                 f"Commit or abort its work, then run 'deltabox session stop {other.name}'.",
                 registry.session_directories(session.project),
             )

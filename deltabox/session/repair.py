@@ -14,13 +14,13 @@ from deltabox.errors import BusyError, StateError
 from deltabox.policy.model import PolicyOptions, save_policy, session_policy
 from deltabox.session import checkpoints, names, registry
 from deltabox.session.access import Held, working
-from deltabox.session.admission import DIRECT_MARK
+from deltabox.session.admission import EXCLUSIVE_MARK
 from deltabox.session.discovery import require_directory
-from deltabox.session.views import create_view, view_config
+from deltabox.session.views import view_config
 from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import Lock, Rank, session_lock
-from deltabox.state.record import SessionRecord, ViewKind, load_record, save_record
+from deltabox.state.record import SessionRecord, load_record, save_record
 from deltabox.store.kept import Kept
 from deltabox.store.log import Log
 from deltabox.store.retention import pin, pinned
@@ -28,6 +28,7 @@ from deltabox.store.transaction import reading
 from deltabox.text import printable
 from deltabox_fs.damage import is_damage, set_aside
 from deltabox_fs.git.directories import outside_roots
+from deltabox_fs.kinds import PACKAGES, backend
 
 
 class RepairResult(NamedTuple):
@@ -138,31 +139,22 @@ def _repair_session(session: SessionPaths, rescued: str, force: bool) -> Iterato
 
 
 def _salvage_view(session: SessionPaths, record: SessionRecord, rescued: bytes) -> Iterator[str]:
-    from deltabox_fs.clone import salvage as indexed
-    from deltabox_fs.clone.view import CloneView
-    from deltabox_fs.delta import salvage as delta
-    from deltabox_fs.direct.view import DirectView
-
     def create() -> None:
         with reading(session.project) as held:
             pin(session, held.log.head)
-            create_view(session, record, held.log.head)
+            record.backend.create(config, held.log.head)
 
     config = view_config(session, record)
-    if record.view == "fuse":
-        yield from delta.salvage(config, pinned(session.directory), rescued)
-    elif record.view == "clone":
-        yield from indexed.salvage(CloneView(config), create, rescued)
-    else:
-        yield from indexed.salvage(DirectView(config), create, rescued)
-        yield from DirectView(config).replace_lost_bases()
+    return record.backend.salvage(config, pinned(session.directory), create, rescued)
 
 
 def _new_record(session: SessionPaths) -> SessionRecord:
-    view: ViewKind = "clone" if os.path.isdir(session.file("view", "trees")) else "fuse"
+    private = not os.path.exists(session.file(EXCLUSIVE_MARK))
+    possible = [each for each in map(backend, PACKAGES) if each.private == private]
+    directory = os.fsencode(session.file("view"))
     return SessionRecord(
         id=os.urandom(8).hex(),
-        view="direct" if os.path.exists(session.file(DIRECT_MARK)) else view,
+        view=next((each for each in possible if each.recognises(directory)), possible[0]).kind,
         created=0.0,  # so nothing passes for older than the session
         outside_roots=tuple(map(os.fsdecode, outside_roots(os.fsencode(session.project.root)))),
         ephemeral=session.name == names.DEFAULT,

@@ -31,7 +31,7 @@ def restore(session: SessionPaths, id: str | None, reference: str) -> Checkpoint
     way_back = None
     if known[target] != session:
         way_back = _step_aside(session)
-        readmit(known[target].directory, session, load_record(known[target]).view)
+        readmit(known[target].directory, session, load_record(known[target]).backend)
         id = None
     with holding(session, id=id) as held, working(held, changing=True) as workspace:
         if target not in checkpoints.listed(session):
@@ -60,7 +60,7 @@ def _require_free_to_go(held: Held) -> None:
         hint = "Wait until its commands have ended."
     elif not held.record.ephemeral:
         hint = f"End it first, with 'deltabox session stop {name}'."
-    elif held.record.view == "direct" and remains(held).pending:
+    elif not held.record.backend.private and remains(held).pending:
         hint = "Commit or abort its changes first."
     else:
         return

@@ -1,7 +1,6 @@
 """Starting a session: from nothing, or as a copy of another."""
 
 import os
-import sys
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,8 +14,9 @@ from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import admitted
 from deltabox.session.discovery import require_suitable
 from deltabox.state.layout import SessionPaths
-from deltabox.state.record import VIEW_KINDS, SessionRecord, ViewKind, save_record
+from deltabox.state.record import SessionRecord, save_record
 from deltabox_fs.git.directories import outside_roots
+from deltabox_fs.kinds import PACKAGES, Backend, UnknownViewError, ViewKind, backend, preferred
 
 
 class Settings(NamedTuple):
@@ -35,7 +35,7 @@ class Started(NamedTuple):
 def start(session: SessionPaths, settings: Settings) -> Started:
     from deltabox.policy.home import seed_home
     from deltabox.policy.loader import load_policy
-    from deltabox.session.views import create_view
+    from deltabox.session.views import view_config
     from deltabox.store.retention import pin
     from deltabox.store.transaction import reading
 
@@ -45,7 +45,7 @@ def start(session: SessionPaths, settings: Settings) -> Started:
     policy = load_policy(project, settings.policy, command=settings.command)
     record = SessionRecord(
         id=_new_id(),
-        view=view,
+        view=view.kind,
         created=time.time(),
         outside_roots=tuple(map(os.fsdecode, outside_roots(os.fsencode(project.root)))),
         ephemeral=settings.ephemeral or session.name == names.DEFAULT,
@@ -59,7 +59,7 @@ def start(session: SessionPaths, settings: Settings) -> Started:
             baseline = project_now.log.head
             pin(session, baseline)
             point("start.baseline")
-            create_view(session, record, baseline, policy, advance)
+            view.create(view_config(session, record, policy), baseline, advance)
         point("start.record")
         save_record(session, record)
     return Started(record, (*why, *policy.notices, *policy.unenforced(view)))
@@ -79,10 +79,10 @@ def require_settings(held: Held, settings: Settings) -> None:
 
 
 def require_forkable(view: ViewKind | None, needed_by: str | None = None) -> None:
-    if view == "direct":
+    if view is not None and not _backend(view).private:
         need = f"{needed_by} needs a fork, and " if needed_by else ""
         raise UsageError(
-            f"{need}a direct session cannot be forked: it works in the project itself",
+            f"{need}a {view} session cannot be forked: it works in the project itself",
             "Start the session with another view.",
         )
 
@@ -92,7 +92,7 @@ def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> S
 
     with holding(source, id=source_id) as held:
         require_forkable(held.record.view)
-    with admitted(target, held.record.view), holding(source, id=held.record.id) as held:
+    with admitted(target, held.record.backend), holding(source, id=held.record.id) as held:
         record = held.record._replace(
             id=_new_id(),
             created=time.time(),
@@ -110,27 +110,33 @@ def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> S
     return record
 
 
-def choose_view(wanted: str | None, state: str) -> tuple[ViewKind, tuple[str, ...]]:
+def choose_view(wanted: str | None, state: str) -> tuple[Backend, tuple[str, ...]]:
     """The view to use, and a line saying why if that is not this platform's usual one."""
-    if wanted is not None and wanted not in VIEW_KINDS:
-        raise UsageError(f"there is no '{wanted}' view", f"Choose from {', '.join(VIEW_KINDS)}.")
-    if wanted == "direct":
-        return "direct", ()
-    if wanted == "clone" or (wanted is None and sys.platform != "linux"):
-        return "clone", ()
+    view = preferred() if wanted is None else _backend(wanted)
+    obstacle = view.obstacle()
+    if view.served and not obstacle:
+        from deltabox.session.fuse_library import library_obstacle
+        from deltabox_isolation.probe import fuse_obstacle
 
-    from deltabox.session.fuse_library import library_obstacle
-    from deltabox_isolation.probe import fuse_obstacle
-
-    obstacle = fuse_obstacle() or library_obstacle(state)
+        obstacle = fuse_obstacle() or library_obstacle(state)
     if obstacle is None:
-        return "fuse", ()
-    if wanted == "fuse":
+        return view, ()
+    other = preferred(can_mount=False)
+    if wanted is not None:
+        to_get_fuse = ", or see 'deltabox doctor' for how to get FUSE" if view.served else ""
         raise UnavailableError(
-            f"the fuse view cannot be used here: {obstacle}",
-            "Use --view clone, or see 'deltabox doctor' for how to get FUSE.",
+            f"the {wanted} view cannot be used here: {obstacle}",
+            f"Use --view {other.kind}{to_get_fuse}.",
         )
-    return "clone", (f"using the clone view, which copies the project, because {obstacle}",)
+    cost = ", which copies the project," if other.copies else ""
+    return other, (f"using the {other.kind} view{cost} because {obstacle}",)
+
+
+def _backend(kind: str) -> Backend:
+    try:
+        return backend(kind)
+    except UnknownViewError as error:
+        raise UsageError(str(error), f"Choose from {', '.join(PACKAGES)}.") from None
 
 
 def _new_id() -> str:

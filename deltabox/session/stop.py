@@ -157,7 +157,7 @@ def note_use(held: Held) -> None:
 def _require_nothing_pending(held: Held) -> None:
     if remains(held).pending:
         name = held.paths.name
-        forced = "leaves them in the project" if held.record.view == "direct" else "drops them"
+        forced = "drops them" if held.record.backend.private else "leaves them in the project"
         raise BusyError(
             f"session '{name}' has pending changes",
             f"See them with 'deltabox diff {name}', then commit or abort. --force {forced}.",

@@ -91,7 +91,7 @@ def _is_small(directory: str) -> bool:
 
 
 def _remove(directory: str) -> None:
-    from deltabox_fs.clone import discard
+    from deltabox_fs.clone.files import discard
 
     try:
         fd = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)

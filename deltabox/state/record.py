@@ -1,23 +1,25 @@
 """session.json: what is fixed about a session when it starts. Its presence makes the session."""
 
 import os
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 from deltabox.state.files import damaged, load_json, save_json
 from deltabox.state.layout import SessionPaths
-
-ViewKind = Literal["fuse", "clone", "direct"]
-VIEW_KINDS: tuple[ViewKind, ...] = get_args(ViewKind)
+from deltabox_fs import kinds
 
 
 class SessionRecord(NamedTuple):
     id: str  # never reused, though a name can be
-    view: ViewKind
+    view: kinds.ViewKind
     created: float  # seconds since the epoch
     outside_roots: tuple[str, ...] = ()  # git directories that lie outside the project
     ephemeral: bool = False  # it ends once it has nothing pending and nothing running
     ttl: float | None = None  # idle seconds after which it may end, if nothing is pending
     forked_from: str | None = None
+
+    @property
+    def backend(self) -> kinds.Backend:
+        return kinds.backend(self.view)
 
 
 _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
@@ -52,7 +54,7 @@ def load_record(session: SessionPaths) -> SessionRecord:
     for name, types in _FIELD_TYPES.items():
         if not isinstance(data.get(name), types):
             raise damaged(path, f"`{name}` is missing or has the wrong type")
-    if data["view"] not in VIEW_KINDS:
+    if data["view"] not in kinds.PACKAGES:
         raise damaged(path, f"it names an unknown view, {data['view']!r}")
     if not all(isinstance(root, str) for root in data["outside_roots"]):
         raise damaged(path, "`outside_roots` is not a list of paths")

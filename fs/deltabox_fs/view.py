@@ -1,13 +1,13 @@
 """The contract of a view: what changed, from what, and show this tree.
 
-A view lays a session's changes over a *snapshot*: the live project, except that a path which a
+A view lays a session's changes over a *snapshot*: the live source, except that a path which a
 publication after the session's baseline replaced shows the version that publication found, and
 one that the person's git has moved since shows what git had there.
 Changes are flat, one per path. A renamed directory is a deletion and an addition of each entry.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from deltabox_fs.version import Version
 
@@ -43,7 +43,7 @@ class Revert(NamedTuple):
 
 
 class Settle(NamedTuple):
-    """Make `base`, the project's version, the base of this one path, and clear `base_gone`.
+    """Make `base`, the target's version, the base of this one path, and clear `base_gone`.
 
     If `token` is still current the session's change is dropped as well: it has been published.
     Otherwise the session's version stays, as a change from `base`, whose bytes the view keeps.
@@ -67,6 +67,7 @@ class Thaw(NamedTuple):
 
 
 Edit = Put | Revert | Settle | Thaw
+Progress = Callable[[int], None]  # hears how many more entries are done
 
 
 class Replaced(NamedTuple):
@@ -78,13 +79,13 @@ class Replaced(NamedTuple):
 
 
 class Publications(Protocol):
-    """The publish log, as a view needs it. Reading takes no lock."""
+    """The publications that have changed a view's source. Reading takes no lock."""
 
     @property
     def counter(self) -> bytes:
         """Path of an 8-byte file, fit for mmap, whose value changes whenever `since` would.
 
-        It changes before a publication alters the project. So a look at the project is part
+        It changes before a publication alters the source. So a look at the source is part
         of the snapshot if the counter is unchanged after the look.
         """
 
@@ -111,7 +112,7 @@ class Rules(Protocol):
         """False if `read_only` is false of every path."""
 
     def hidden(self, path: bytes, is_dir: bool) -> bool:
-        """Whether the project's entry is absent from the view. The session may make its own."""
+        """Whether the source's entry is absent from the view. The session may make its own."""
 
     def read_only(self, path: bytes, is_dir: bool) -> bool: ...
 
@@ -120,7 +121,10 @@ class Rules(Protocol):
 
 
 class ViewConfig(NamedTuple):
-    project: bytes  # absolute, with no symlink in it
+    """Where a view reads and stores. Paths are absolute, with no symlink in them."""
+
+    source: bytes  # the tree that it reads
+    target: bytes  # the project that its changes are published to; a private view never reads it
     outside_roots: tuple[bytes, ...]  # git directories that lie outside the project
     directory: bytes  # the view's own state; it can be renamed while nothing has it open
     publications: Publications
@@ -152,7 +156,7 @@ class View(Protocol):
     def changes(self, *, seal: bool = False) -> list[Change]:
         """Every touched path, sorted. A directory appears only if it changed itself.
 
-        If the project has lost a directory that a change lies in, that directory is listed as
+        If the source has lost a directory that a change lies in, that directory is listed as
         added. With `seal`, later writes do not reach the returned sources, where the view can
         arrange that; any other source is marked live.
         """
@@ -184,7 +188,7 @@ class View(Protocol):
         """
 
     def renewed(self) -> list[bytes]:
-        """The unchanged files that may be newer here than in the project."""
+        """The unchanged files that may be newer here than in the source."""
 
     def checkpoint(self, name: str) -> None:
         """Remember the changes, their bases, the baseline and the frozen git state."""
@@ -201,3 +205,16 @@ class View(Protocol):
         """Create, in `directory`, an independent view with these changes and no checkpoints."""
 
     def close(self) -> None: ...
+
+
+class Server(Protocol):
+    """The FUSE server of a view. It runs under trio, in the session's helper."""
+
+    async def serve(self, fuse_fd: int, task_status: Any = ...) -> None:
+        """Answer the kernel until the view is unmounted."""
+
+    async def refresh(self) -> None:
+        """Make every outside edit so far show through."""
+
+    def touched(self) -> list[bytes]:
+        """The paths that commands have changed since the last call."""

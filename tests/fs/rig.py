@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-from importlib import import_module
 from pathlib import Path
 
 from deltabox.state.layout import ProjectPaths
@@ -10,6 +9,7 @@ from deltabox.store.log import Log, Step
 from deltabox.store.stage import Staging
 from deltabox.store.transaction import publishing
 from deltabox_fs.content import digested
+from deltabox_fs.kinds import backend
 from deltabox_fs.version import Kind, Version, open_version
 from deltabox_fs.view import Settle, ViewConfig
 from tests.support.trees import tree, write_files
@@ -74,8 +74,9 @@ class Rig:
     def __init__(self, root, kind, directory="view"):
         self.root, self.kind = Path(root).resolve(), kind
         self.project, self.outside = self.root / "project", self.root / "outside.git"
+        self.target = self.project  # which is the source
         self.directory = self.root / directory
-        self.package = import_module(f"deltabox_fs.{kind}")
+        self.backend = backend(kind)
         self.paths = ProjectPaths.of(str(self.project), str(self.root / "state"))
         self.project.mkdir(exist_ok=True)
         os.makedirs(self.paths.directory, exist_ok=True)
@@ -87,19 +88,24 @@ class Rig:
     def config(self):
         roots = (bytes(self.outside),) if self.outside.exists() else ()
         return ViewConfig(
-            bytes(self.project), roots, bytes(self.directory), self.log, SecretRules()
+            bytes(self.project),
+            bytes(self.target),
+            roots,
+            bytes(self.directory),
+            self.log,
+            SecretRules(),
         )
 
     def start(self, files=(), script=None, *, baseline=None):
         write_files(self.project, dict(files))
         if script:
             self.host(script)
-        self.package.create(self.config, self.log.head if baseline is None else baseline)
+        self.backend.create(self.config, self.log.head if baseline is None else baseline)
         return self.reopen()
 
     def reopen(self):
         self.close()
-        self.view = self.package.open_view(self.config)
+        self.view = self.backend.open(self.config)
         return self.view
 
     def close(self):
@@ -117,7 +123,7 @@ class Rig:
 
     def trees(self):
         """Where a command that starts now finds each root."""
-        return [Path(os.fsdecode(at)) for at in self.package.trees(self.config).values()]
+        return [Path(os.fsdecode(at)) for at in self.backend.trees(self.config).values()]
 
     def sh(self, script):
         trees = self.trees()
@@ -155,7 +161,7 @@ class Rig:
 
     def land(self, changes):
         """Publish these changes. Returns the edits that tell the view so."""
-        if self.kind != "direct":
+        if self.backend.private:
             self.publish({change.path: change.now for change in changes})
         return [Settle(c.path, self.in_project(c.path), c.token) for c in changes]
 

@@ -15,6 +15,7 @@ from deltabox.session.registry import check_format
 from deltabox.state.layout import state_directory
 from deltabox.text import format_size
 from deltabox_fs.git.directories import top_level
+from deltabox_fs.kinds import preferred
 from deltabox_isolation.facility import Facility
 from deltabox_isolation.probe import probe
 
@@ -45,7 +46,7 @@ def diagnose() -> Diagnosis:
     return Diagnosis(
         __version__,
         f"Python {platform.python_version()}, {host}",
-        "fuse" if has_fuse else "clone",
+        preferred(can_mount=has_fuse).kind,
         facilities,
     )
 

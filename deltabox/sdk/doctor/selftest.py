@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from deltabox.client.control import stop_all
 from deltabox.errors import ConflictError, DeltaboxError
 from deltabox.sdk.api import Project, Session
-from deltabox.state.record import ViewKind
-from deltabox_fs.clone import discard
+from deltabox_fs.clone.files import discard
+from deltabox_fs.kinds import ViewKind, backend
 
 _COMMAND_SECONDS = 60
 
@@ -52,6 +52,7 @@ class _Trial:
     _session: Session
 
     def __init__(self, scratch: Path, view: ViewKind | None) -> None:
+        self._is_private = view is None or backend(view).private
         self._view = view
         self._root, self._state = scratch / "project", scratch / "state"
         self._kept, self._outside = self._root / "kept.txt", scratch / "outside.txt"
@@ -62,7 +63,7 @@ class _Trial:
         (self._root / ".env").write_text("MADE_UP=secret\n")
 
     def steps(self) -> dict[str, Callable[[], str]]:
-        private = {} if self._view == "direct" else {"conflict": self._conflict}
+        private = {"conflict": self._conflict} if self._is_private else {}
         return {
             "run": self._run,
             "diff": self._diff,
@@ -78,7 +79,9 @@ class _Trial:
         seen = self._sh("echo two >> kept.txt; rm gone.txt; echo new > new.txt; cat kept.txt")
         _expect(seen == "one\ntwo\n", f"the command read back {seen!r}")
         view = self._session.status().view
-        _expect(view == "direct" or self._kept.read_text() == "one\n", "the project was changed")
+        _expect(
+            not self._is_private or self._kept.read_text() == "one\n", "the project was changed"
+        )
         return f"a command changed three files in the {view} view"
 
     def _diff(self) -> str:

@@ -1,4 +1,4 @@
-"""The `clone` view: a private copy of the project, by clonefile, reflink or plain copy.
+"""The `clone` view: a private copy of the source, by clonefile, reflink or plain copy.
 
 The view's directory holds:
 
@@ -9,19 +9,6 @@ The view's directory holds:
     journal, stage/       an update in progress
 """
 
-from deltabox_fs.clone.files import discard
-from deltabox_fs.clone.view import CloneView, create
-from deltabox_fs.view import View, ViewConfig
+from deltabox_fs.clone.view import CloneBackend
 
-__all__ = ["create", "discard", "open_view", "trees"]
-
-
-def open_view(config: ViewConfig) -> View:
-    return CloneView(config)
-
-
-def trees(config: ViewConfig) -> dict[bytes, bytes]:
-    """Each root's directory, with any interrupted update finished. They are never replaced."""
-    view = CloneView(config)
-    view.recover()
-    return view.tree.roots
+BACKEND = CloneBackend()

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from deltabox_fs.clone.listing import Entry
-from deltabox_fs.clone.snapshot import project_tree
+from deltabox_fs.clone.snapshot import source_tree
 from deltabox_fs.clone.store import Store
 from deltabox_fs.content import digested, with_xattrs
 from deltabox_fs.version import Hold, Stale, Version, check_unchanged, open_version
@@ -21,7 +21,7 @@ class Bases:
     def __init__(self, config: ViewConfig, store: Store, baseline: int, *, live: bool) -> None:
         """Without `live`, commands write the project itself, so no base is read from there."""
         self._config, self._store, self._baseline, self._live = config, store, baseline, live
-        self._project = project_tree(config)
+        self._source = source_tree(config)
 
     def version(self, path: bytes, entry: Entry | None, digest: str | None) -> Version | None:
         """The base that `entry` describes. Its source is None if the bytes are lost."""
@@ -36,9 +36,9 @@ class Bases:
             return base
         if file := self._store.loose(entry):
             return base._replace(source=file)
-        there = self._project.entry(path) if self._live else None
+        there = self._source.entry(path) if self._live else None
         if there and there.stamp == entry.stamp:
-            return base._replace(source=self._project.host(path), hold=Hold.LIVE)
+            return base._replace(source=self._source.host(path), hold=Hold.LIVE)
         if file := self._store.find(entry):
             return base._replace(source=file)
         for kept in self._replaced.get(path, ()):
@@ -46,7 +46,7 @@ class Bases:
                 return base._replace(source=kept.source, digest=kept.digest)
         if digest and there and there.is_file and there.size == entry.size:
             with suppress(Stale, PermissionError):
-                live = digested(self._project.version(path, there))
+                live = digested(self._source.version(path, there))
                 if live.digest == digest:
                     return live._replace(mode=base.mode, link=0)
         return base

@@ -15,8 +15,7 @@ from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree, out_of_reach
 from deltabox_fs.content import copy_xattrs
 from deltabox_fs.paths import join, parent
-
-Progress = Callable[[int], None]  # hears how many more entries are done
+from deltabox_fs.view import Progress
 
 _BATCH = 500  # directories between two chances to show progress or take a Ctrl-C
 

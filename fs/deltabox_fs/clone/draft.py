@@ -201,7 +201,7 @@ class Draft:
             self.now.set(path, now)
 
     def carry_git_indexes_over(self, outside_roots: tuple[bytes, ...]) -> None:
-        """Adapt each git index that was just taken from the project to the files of this tree."""
+        """Adapt each git index that was just taken from the source to the files of this tree."""
         taken = [
             path
             for path in self._staged

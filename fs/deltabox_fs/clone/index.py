@@ -25,7 +25,7 @@ class Index:
         left_out: tuple[bytes, ...] = (),
     ) -> None:
         self.baseline = baseline
-        self.origin = origin  # each base, as stat showed it in the project
+        self.origin = origin  # each base, as stat showed it in the source
         self.seen = seen
         self.digests = digests or {}  # of the bases whose digest is known
         self.left_out = left_out  # in the tree, but none of the session's business

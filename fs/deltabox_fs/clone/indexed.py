@@ -10,15 +10,18 @@ from deltabox_fs.clone.bases import Bases
 from deltabox_fs.clone.checkpoints import Checkpoint, Checkpoints, plan_restore, stored_version
 from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.draft import Draft, token_of
+from deltabox_fs.clone.files import discard
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import Journal, Step
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.planner import Planner
-from deltabox_fs.clone.snapshot import Snapshot, project_tree
+from deltabox_fs.clone.snapshot import Snapshot, source_tree
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.upgrade import MARKER, upgrade
+from deltabox_fs.damage import is_damage, set_aside
 from deltabox_fs.frozen import GIT, git_directory
+from deltabox_fs.kinds import Backend
 from deltabox_fs.mtimes import renewed
 from deltabox_fs.paths import parent
 from deltabox_fs.version import Hold, Version
@@ -50,6 +53,9 @@ class IndexedView(ABC):
     def _pinned_part(self, origin: Listing) -> Listing:
         """A copy of the bases that a checkpoint must hold whether they changed or not."""
 
+    @abstractmethod
+    def fork(self, directory: bytes) -> None: ...
+
     def _before_discarding(self, steps: list[Step]) -> None:  # noqa: B027
         """Called before a revert or a restore replaces anything."""
 
@@ -60,7 +66,7 @@ class IndexedView(ABC):
             fcntl.flock(fd, fcntl.LOCK_EX)
             self.store.expire()
             if os.access(self._old_marker, os.F_OK):
-                upgrade(self.config.directory, self.tree, project_tree(self.config), self.store)
+                upgrade(self.config.directory, self.tree, source_tree(self.config), self.store)
                 os.unlink(self._old_marker)
             if self._journal.pending:
                 self._journal.recover()
@@ -321,3 +327,43 @@ class IndexedView(ABC):
 
     def close(self) -> None:
         self._loaded = None
+
+
+class IndexedBackend(Backend):
+    """What the backends of `clone` and `direct` share."""
+
+    walked = copies = True
+    served = limits_storage = False
+
+    @abstractmethod
+    def open(self, config: ViewConfig) -> IndexedView: ...
+
+    def trees(self, config: ViewConfig, mountpoint: bytes = b"") -> dict[bytes, bytes]:
+        view = self.open(config)
+        view.recover()  # commands must not meet half an update
+        return view.tree.roots
+
+    def salvage(
+        self, config: ViewConfig, baseline: int, recreate: Callable[[], None], rescued: bytes
+    ) -> Iterator[str]:
+        view, directory = self.open(config), config.directory
+        if os.path.isdir(view.store.directory) and (count := view.store.drop_damaged()):
+            yield f"{count} of its stored versions or packs were damaged, and were dropped"
+        try:
+            view.recover()
+            view.frozen()
+        except OSError as error:
+            if not is_damage(error):
+                raise
+            # Only the index tells the session's edits from the project's, so none may be published.
+            has_tree = os.path.isdir(directory + b"/trees")
+            set_aside(directory + b"/trees/0", rescued + b"/files")
+            for name in b"trees", b"discarded":
+                set_aside(directory + b"/" + name, rescued + b"/" + name)
+            discard(directory)
+            recreate()
+            where = os.fsdecode(rescued + b"/files") if has_tree else "the project"
+            yield (
+                f"its index was damaged ({error.strerror}), so it starts again with nothing "
+                f"pending; all of its files, as it left them, are in {where}"
+            )

@@ -213,7 +213,7 @@ class Planner:
         ]
 
     def _is_left_over(self, path: bytes) -> bool:
-        """Whether a directory that the project has lost no longer holds anything."""
+        """Whether a directory that the source has lost no longer holds anything."""
         draft = self.draft
         if self.snapshot is None or self.pinned(path) or not is_directory(draft.now.get(path)):
             return False

@@ -1,4 +1,4 @@
-"""The project as of a baseline: the live one, under what later publications found."""
+"""The snapshot: the live source, overlaid with the versions that later publications replaced."""
 
 import os
 import re
@@ -22,8 +22,8 @@ from deltabox_fs.view import Rules, ViewConfig
 _GIT_PATIENCE_NS = 10 * 10**9  # a lock that is older may be one that a dead git left
 
 
-def project_tree(config: ViewConfig, *, own: bool = False) -> Tree:
-    return Tree({b"": config.project} | {root: root for root in config.outside_roots}, own=own)
+def source_tree(config: ViewConfig, *, own: bool = False) -> Tree:
+    return Tree({b"": config.source} | {root: root for root in config.outside_roots}, own=own)
 
 
 def hidden_paths(listing: Listing, directories: list[bytes], rules: Rules) -> list[bytes]:
@@ -48,7 +48,7 @@ class Snapshot:
     def __init__(self, config: ViewConfig, baseline: int, known: Listing) -> None:
         """`known` is a listing that was cleared of hidden entries earlier."""
         self._config, self._baseline, self._known = config, baseline, known
-        self.tree = project_tree(config)
+        self.tree = source_tree(config)
         self._counter: bytes | None = None
         self._checkouts: list[object] | None = None
 
@@ -61,7 +61,7 @@ class Snapshot:
 
     @property
     def intact(self) -> bool:
-        """False if a publication, or the person's git, has changed the project since the looks."""
+        """False if a publication, or the person's git, has changed the source since the looks."""
         if self._checkouts is not None and self._checkouts != self._read_checkouts():
             return False
         return self._counter is None or self._counter == self._read_counter()
@@ -69,7 +69,7 @@ class Snapshot:
     def _read_checkouts(self) -> list[object]:
         """What each work tree has checked out, once no git is in the middle of moving it."""
         states: list[object] = []
-        for dirs in work_trees(self._config.project).values():
+        for dirs in work_trees(self._config.source).values():
             while time.time_ns() - (busy_since(dirs.private) or 0) in range(_GIT_PATIENCE_NS):
                 time.sleep(0.005)
             states.append(checkout_state(dirs))
@@ -95,8 +95,9 @@ class Snapshot:
             if entry is not None and self._make_room(listing, parent(path)):
                 listing.set(path, entry)
         # The project can lie in its own git directory, as a worktree of a bare repository does.
-        for path, _ in list(listing.below(self._config.project)):
-            listing.set(path, None)
+        for top in {self._config.source, self._config.target}:
+            for path, _ in list(listing.below(top)):
+                listing.set(path, None)
         fresh = listing.differing_directories(self._known)
         for path in hidden_paths(listing, fresh, self._config.rules):
             listing.remove(path)

@@ -19,13 +19,13 @@ from deltabox_fs.paths import join
 MARKER = "format-1"  # in the view's directory, from the migration until the upgrade is done
 
 
-def upgrade(directory: bytes, tree: Tree, project: Tree, store: Store) -> None:
+def upgrade(directory: bytes, tree: Tree, source: Tree, store: Store) -> None:
     """Hold the view's lock."""
 
     def dressed(path: bytes, entry: Entry | None) -> Entry | None:
         if entry is None or not is_directory(entry):
             return entry
-        there = next(filter(is_directory, (each.entry(path) for each in (tree, project))), None)
+        there = next(filter(is_directory, (each.entry(path) for each in (tree, source))), None)
         return entry._replace(target=there.target) if there else entry
 
     def dress(listing: Listing) -> None:
@@ -36,7 +36,7 @@ def upgrade(directory: bytes, tree: Tree, project: Tree, store: Store) -> None:
     index = Index.load(directory + b"/index")
     for path, base in _entries(index.origin):
         is_packed = base.is_file and store.packs.locate(base)  # a pack holds only bytes
-        if is_packed and not _keep_whole(store, base, project, path, base):
+        if is_packed and not _keep_whole(store, base, source, path, base):
             _keep_whole(store, base, tree, path, index.seen.get(path))
     dress(index.origin)
     dress(index.seen)

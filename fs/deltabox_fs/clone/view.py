@@ -1,4 +1,4 @@
-"""The `clone` view: how one is made, and what sets it apart from `direct`."""
+"""The `clone` view and its backend."""
 
 import errno
 import os
@@ -7,11 +7,11 @@ from deltabox_fs.casefold import folding_of
 from deltabox_fs.clone.bases import Bases
 from deltabox_fs.clone.checkpoints import Checkpoint
 from deltabox_fs.clone.clock import wait_out
-from deltabox_fs.clone.copier import Copier, Keeper, Progress
+from deltabox_fs.clone.copier import Copier, Keeper
 from deltabox_fs.clone.files import discard
 from deltabox_fs.clone.gitindex import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
-from deltabox_fs.clone.indexed import IndexedView
+from deltabox_fs.clone.indexed import IndexedBackend, IndexedView
 from deltabox_fs.clone.listing import Entry, Listing
 from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import Snapshot
@@ -20,7 +20,7 @@ from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
 from deltabox_fs.frozen import GIT, frozen_by, git_directory
 from deltabox_fs.paths import join
-from deltabox_fs.view import Thaw, ViewConfig
+from deltabox_fs.view import Progress, Thaw, ViewConfig
 
 _CHECKOUT = (b"/HEAD", b"/index")
 
@@ -94,30 +94,42 @@ class CloneView(IndexedView):
             forked.save(directory + b"/index")
 
 
-def create(config: ViewConfig, baseline: int, progress: Progress | None = None) -> None:
-    """Copy the snapshot at `baseline`. Publications may go on meanwhile."""
-    roots = config.git_roots
+class CloneBackend(IndexedBackend):
+    kind = "clone"
+    private = enforces_rules = True
 
-    def policy(directory: bytes) -> Keep:
-        if frozen_by(directory, roots):
-            return Keep.ALL
-        return Keep.CHEAP if worth_keeping(directory, roots) else Keep.NONE
+    def open(self, config: ViewConfig) -> CloneView:
+        return CloneView(config)
 
-    with _Making(config) as tree:
-        snapshot = Snapshot(config, baseline, Listing())
-        origin = snapshot.listing
-        _require_names_to_fit(config, origin)
-        Copier(snapshot.tree, tree, origin, Keeper(Store(config.directory), policy)).run(progress)
-        # A live file may have been copied in place of the version that a publication replaced.
-        for path in snapshot.replaced:
-            if (entry := origin.get(path)) and entry.is_file:
-                origin.set(path, entry._replace(ino=0))
-        Index(baseline, origin, _describe_copy(config, tree, origin)).save(
-            config.directory + b"/index"
-        )
-        if snapshot.replaced or not snapshot.intact:
-            view = CloneView(config)
-            view.update([Thaw(git) for git in view.frozen()], baseline=baseline)
+    def recognises(self, directory: bytes) -> bool:
+        return os.path.isdir(directory + b"/trees")
+
+    def create(self, config: ViewConfig, baseline: int, progress: Progress | None = None) -> None:
+        """Copy the snapshot at `baseline`. Publications may go on meanwhile."""
+        roots = config.git_roots
+
+        def policy(directory: bytes) -> Keep:
+            if frozen_by(directory, roots):
+                return Keep.ALL
+            return Keep.CHEAP if worth_keeping(directory, roots) else Keep.NONE
+
+        with _Making(config) as tree:
+            snapshot = Snapshot(config, baseline, Listing())
+            origin = snapshot.listing
+            _require_names_to_fit(config, origin)
+            Copier(snapshot.tree, tree, origin, Keeper(Store(config.directory), policy)).run(
+                progress
+            )
+            # A live file may have been copied in place of the version that a publication replaced.
+            for path in snapshot.replaced:
+                if (entry := origin.get(path)) and entry.is_file:
+                    origin.set(path, entry._replace(ino=0))
+            Index(baseline, origin, _describe_copy(config, tree, origin)).save(
+                config.directory + b"/index"
+            )
+            if snapshot.replaced or not snapshot.intact:
+                view = CloneView(config)
+                view.update([Thaw(git) for git in view.frozen()], baseline=baseline)
 
 
 def _require_names_to_fit(config: ViewConfig, origin: Listing) -> None:

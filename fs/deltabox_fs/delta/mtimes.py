@@ -81,7 +81,7 @@ class HostBuilds:
     @property
     def since_ns(self) -> int:
         """A file with an earlier mtime shows it as it is."""
-        meta, project = self._tables.meta, self._snapshot.config.project
+        meta, project = self._tables.meta, self._snapshot.config.source
         if self._epoch != (meta.epoch_ns, meta.baseline):
             self._epoch, self._since_ns = (meta.epoch_ns, meta.baseline), NEVER
             self._surveyed_ns, self._ignored = 0, None

@@ -36,11 +36,11 @@ class Seen(NamedTuple):
 class Snapshot:
     def __init__(self, config: ViewConfig, store: Store) -> None:
         self.config = config
-        self.host = Host(config.project)
+        self.host = Host(config.source)
         self.published = LaterPublications(config.publications, store.tables.roots)
         self.seen_versions = SeenVersions(config.directory)
         self.moves = GitMoves(
-            config.project,
+            config.source,
             config.git_roots,
             store,
             self.host,
@@ -146,7 +146,7 @@ class Snapshot:
 
     def live_place(self, path: bytes) -> tuple[bytes, bytes]:
         root, inner = split_root(path, self.config.outside_roots)
-        return root or self.config.project, inner
+        return root or self.config.source, inner
 
     def frozen_place(self, path: bytes, *, inside: bool = False) -> tuple[bytes, bytes] | None:
         """Where a frozen copy holds `path`, or with `inside` its entries. Looking freezes."""
@@ -260,7 +260,7 @@ class Snapshot:
         return copy
 
     def _apply_pins(self, git: bytes, copy: int) -> None:
-        project, data = self.config.project, self._store.data
+        project, data = self.config.source, self._store.data
         for pin in self._store.tables.meta.pins:
             apply_pin(pin, data.path(pin.copy), os.path.join(project, git), data.path(copy))
 

@@ -68,7 +68,7 @@ class Update:
                 raise Stale(git)
 
     def _thaws_a_moved_head(self, edits: Sequence[Edit]) -> bool:
-        meta, project = self._tables.meta, self._config.project
+        meta, project = self._tables.meta, self._config.source
         gits = [os.path.join(project, edit.path) for edit in edits if isinstance(edit, Thaw)]
         thawed = (pin for pin in meta.pins if any(paths.within(pin.private, git) for git in gits))
         return any(map(has_moved, thawed)) and not self._has_git_publications(meta.baseline)
@@ -95,11 +95,11 @@ class Update:
         pins: tuple[Pin, ...] = ()
         # A commit that is settled late stops short of the log's head, which is what git is at.
         if not self._has_git_publications(baseline):
-            pins = take_pins(config.project, epoch, store.data, store.new_id)
+            pins = take_pins(config.source, epoch, store.data, store.new_id)
         store.set(META, meta._replace(baseline=baseline, epoch_ns=epoch, pins=pins))
         snapshot.catch_up()
         for path in published if pins else ():
-            if not os.path.lexists(os.path.join(config.project, path)):
+            if not os.path.lexists(os.path.join(config.source, path)):
                 snapshot.note_settled(path, None)
 
     def _entries_of_origins(self) -> dict[int, Entry | None]:

@@ -1,31 +1,31 @@
-"""`clone` with the roles swapped: the index describes the project, and every base is kept."""
+"""The `direct` view and its backend. The index describes the project, and every base is kept."""
 
 import errno
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from deltabox_fs.clone.bases import Bases
 from deltabox_fs.clone.checkpoints import Checkpoint
-from deltabox_fs.clone.copier import Copier, Keeper, Progress
+from deltabox_fs.clone.copier import Copier, Keeper
 from deltabox_fs.clone.draft import token_of
 from deltabox_fs.clone.files import copy_file, discard, make_special
 from deltabox_fs.clone.index import Index
-from deltabox_fs.clone.indexed import IndexedView
+from deltabox_fs.clone.indexed import IndexedBackend, IndexedView
 from deltabox_fs.clone.journal import STAGE_PREFIX, Step
 from deltabox_fs.clone.listing import Listing, is_directory
 from deltabox_fs.clone.native import Keep
-from deltabox_fs.clone.snapshot import hidden_paths, project_tree
+from deltabox_fs.clone.snapshot import hidden_paths, source_tree
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
 from deltabox_fs.paths import join, within
-from deltabox_fs.view import Settle, ViewConfig
+from deltabox_fs.view import Progress, Settle, ViewConfig
 
 
 class DirectView(IndexedView):
     def __init__(self, config: ViewConfig) -> None:
-        super().__init__(config, project_tree(config, own=True))
+        super().__init__(config, source_tree(config, own=True))
 
     def _walk(self, index: Index) -> Listing:
         return _visible(self.config, self.tree, index.left_out)
@@ -86,24 +86,41 @@ class DirectView(IndexedView):
         raise OSError(errno.ENOTSUP, "a direct session has the only tree, so it cannot be forked")
 
 
-def create(config: ViewConfig, baseline: int, progress: Progress | None = None) -> None:
-    """Keep every file of the project. `baseline` must be the latest publication."""
-    tree, store = project_tree(config, own=True), Store(config.directory)
-    os.makedirs(config.directory, 0o700, exist_ok=True)
-    store.create()
-    try:
-        origin = _visible(config, tree, ())
-        hidden = hidden_paths(origin, list(origin.packed()), config.rules)
-        for path in hidden:
-            origin.remove(path)
-        copier = Copier(tree, None, origin, Keeper(store, lambda _: Keep.ALL))
-        copier.run(progress)
-        # What has no way back must never look like the session's, or an abort would remove it.
-        left_out = (*hidden, *filter(tree.entry, copier.skipped))
-        Index(baseline, origin, origin.copy(), left_out=left_out).save(config.directory + b"/index")
-    except BaseException:
-        discard(config.directory)
-        raise
+class DirectBackend(IndexedBackend):
+    kind = "direct"
+    private = enforces_rules = False
+
+    def open(self, config: ViewConfig) -> DirectView:
+        return DirectView(config)
+
+    def create(self, config: ViewConfig, baseline: int, progress: Progress | None = None) -> None:
+        """Keep every file of the project. `baseline` must be the latest publication."""
+        if config.source != config.target:
+            raise OSError(errno.ENOTSUP, "a direct session can show only the project itself")
+        tree, store = source_tree(config, own=True), Store(config.directory)
+        os.makedirs(config.directory, 0o700, exist_ok=True)
+        store.create()
+        try:
+            origin = _visible(config, tree, ())
+            hidden = hidden_paths(origin, list(origin.packed()), config.rules)
+            for path in hidden:
+                origin.remove(path)
+            copier = Copier(tree, None, origin, Keeper(store, lambda _: Keep.ALL))
+            copier.run(progress)
+            # What has no way back must never look like the session's, or an abort would remove it.
+            left_out = (*hidden, *filter(tree.entry, copier.skipped))
+            Index(baseline, origin, origin.copy(), left_out=left_out).save(
+                config.directory + b"/index"
+            )
+        except BaseException:
+            discard(config.directory)
+            raise
+
+    def salvage(
+        self, config: ViewConfig, baseline: int, recreate: Callable[[], None], rescued: bytes
+    ) -> Iterator[str]:
+        yield from super().salvage(config, baseline, recreate, rescued)
+        yield from DirectView(config).replace_lost_bases()
 
 
 def _visible(config: ViewConfig, tree: Tree, left_out: tuple[bytes, ...]) -> Listing:
@@ -115,6 +132,6 @@ def _visible(config: ViewConfig, tree: Tree, left_out: tuple[bytes, ...]) -> Lis
         for name in listing.entries(directory)
         if name.startswith(STAGE_PREFIX)
     ]
-    for path in (*left_out, *ours, config.project):
+    for path in (*left_out, *ours, config.source):
         listing.remove(path)
     return listing

@@ -1,17 +1,47 @@
-"""The `fuse` view: a delta over the live project. Only `server` needs pyfuse3."""
+"""The `fuse` view: a delta over the live source. Only `server` needs pyfuse3."""
 
-from deltabox_fs.view import View, ViewConfig
+import sys
+from collections.abc import Callable, Iterator
 
-
-def create(config: ViewConfig, baseline: int) -> None:
-    """Make an empty view. The project is neither scanned nor copied."""
-    from deltabox_fs.delta import store
-
-    store.create(config.directory, baseline, config.project)
+from deltabox_fs.kinds import Backend
+from deltabox_fs.view import Progress, Server, View, ViewConfig
 
 
-def open_view(config: ViewConfig) -> View:
-    """Each call goes to the session's server if one is alive, and else runs in this process."""
-    from deltabox_fs.fuse.client import Client
+class FuseBackend(Backend):
+    kind = "fuse"
+    private = served = enforces_rules = limits_storage = True
+    walked = copies = False
 
-    return Client(config)
+    def obstacle(self) -> str | None:
+        return None if sys.platform == "linux" else "the fuse view needs Linux"
+
+    def create(self, config: ViewConfig, baseline: int, progress: Progress | None = None) -> None:
+        from deltabox_fs.delta import store
+
+        store.create(config.directory, baseline, config.source)
+
+    def open(self, config: ViewConfig) -> View:
+        """Each call goes to the session's server if one is alive, and else runs in this process."""
+        from deltabox_fs.fuse.client import Client
+
+        return Client(config)
+
+    def trees(self, config: ViewConfig, mountpoint: bytes = b"") -> dict[bytes, bytes]:
+        roots = enumerate((b"", *config.outside_roots))
+        return {root: b"%s/%d" % (mountpoint, number) for number, root in roots}
+
+    def server(self, config: ViewConfig) -> Server:
+        assert sys.platform == "linux"
+        from deltabox_fs.fuse import server
+
+        return server.Server(config)
+
+    def salvage(
+        self, config: ViewConfig, baseline: int, recreate: Callable[[], None], rescued: bytes
+    ) -> Iterator[str]:
+        from deltabox_fs.delta.salvage import salvage
+
+        return salvage(config, baseline, rescued)
+
+
+BACKEND = FuseBackend()

@@ -149,7 +149,7 @@ class FastPath:
     ) -> "FastPath | None":
         """None if it is turned off, is not built, or cannot work on this kernel or disk."""
         functions = load_library() if is_available() else None
-        if functions is None or folding_of(config.project):  # it knows a name by its bytes
+        if functions is None or folding_of(config.source):  # it knows a name by its bytes
             return None
         gits = (os.path.basename(root).replace(b"[", b"?") for root in config.inside_roots)
         patterns = compile_patterns((b".git", *gits, *config.rules.names))

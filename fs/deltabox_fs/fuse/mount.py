@@ -207,7 +207,7 @@ class Mount:
         if path not in replaced and not frozen.git_directory(path, snapshot.config.git_roots):
             with suppress(PermissionError):
                 st = snapshot.host.lstat(*snapshot.live_place(path))
-                version = st and Version.of(st, join(snapshot.config.project, path))
+                version = st and Version.of(st, join(snapshot.config.source, path))
         if version is None:
             return Former()
         inode = self.delta.tree.borrow(path, Seen(version, None))

@@ -104,7 +104,7 @@ class Server:
         with delta.store.transaction():
             pass  # the fast path starts a new log, so the journal must hold all of the old one
         roots = (b"", *config.outside_roots)
-        watches = Watches(config.project, roots)
+        watches = Watches(config.source, roots)
         stack.callback(watches.close)
         fast_path = FastPath.load(delta.config, roots, watches.fd, real_owners=self._real_owners)
         mount = Mount(delta, roots, watches, fast_path)

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from deltabox_fs import clone
+from deltabox_fs.clone.files import discard
 from deltabox_fs.clone.packs import SMALL_BYTES
 from deltabox_fs.version import Stale
 from deltabox_fs.view import Put, Revert
@@ -28,7 +28,7 @@ def test_nothing_is_written_through_a_link_that_the_session_made(rig):
     view.checkpoint("linked")
     fork = rig.fork()
     view.update([Revert(b"")])
-    clone.discard(bytes(fork.directory))
+    discard(bytes(fork.directory))
     assert tree(rig.root / "other") == other
     assert rig.tree() == tree(rig.project)
     assert not fork.directory.exists()
@@ -107,7 +107,7 @@ def test_a_publication_during_the_copy_is_not_in_it(rig):
         if not rig.log.head:
             rig.publish({"a/f": "new", "b/f": "new", "b/gone": None, "b/added": "new"})
 
-    clone.create(rig.config, 0, publish_once)
+    rig.backend.create(rig.config, 0, publish_once)
     assert (rig.log.head, rig.tree(), rig.reopen().changes()) == (1, before, [])
 
 
@@ -132,7 +132,7 @@ def test_a_tree_too_deep_to_walk_is_named_and_can_still_be_discarded(rig):
     rig.sh("mkdir -p " + "d/" * 300)
     with pytest.raises(OSError, match="nest more than"):
         view.changes()
-    clone.discard(bytes(rig.directory))
+    discard(bytes(rig.directory))
     assert not rig.directory.exists()
 
 
@@ -151,7 +151,7 @@ def test_modes_that_shut_the_owner_out_stop_nothing(as_ordinary_user):
         assert rig.tree() == before
         view.restore("shut")
         assert (rig.pending(), view.look(b"d").mode, view.look(b"d/f").mode) == (expected, 0, 0)
-        clone.discard(bytes(rig.directory))
+        discard(bytes(rig.directory))
         assert not rig.directory.exists()
 
     as_ordinary_user(scenario)
