@@ -7,13 +7,13 @@ from contextlib import nullcontext
 from deltabox.changes import baseline, mtimes
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.changeset import require_matches, touched
+from deltabox.changes.databases import with_journals
 from deltabox.changes.pending import differs
 from deltabox.changes.sidecars import remove_sidecars
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import UsageError
 from deltabox.faults import point
 from deltabox.results import AbortResult, names
-from deltabox.store.databases import with_journals
 from deltabox.store.transaction import publishing
 from deltabox.text import printable
 from deltabox_fs.databases import database_of, members

@@ -5,13 +5,13 @@ from contextlib import closing
 from functools import cache
 from typing import NamedTuple, TypeVar
 
+from deltabox.changes.databases import with_journals
 from deltabox.changes.sidecars import is_sidecar
 from deltabox.changes.stable_walk import at_rest
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import BusyError, NotFoundError
 from deltabox.git.pending import GitWork
 from deltabox.progress import track
-from deltabox.store.databases import with_journals
 from deltabox.store.log import Log
 from deltabox.store.spelling import Spelling
 from deltabox.store.tree import Tree

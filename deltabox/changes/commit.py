@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from deltabox.changes import baseline, git_filters, git_guard, mtimes, other_branch
+from deltabox.changes.approval import Approval
 from deltabox.changes.changeset import (
     OUTDATED,
     ChangeSet,
@@ -16,7 +17,8 @@ from deltabox.changes.changeset import (
     touched,
 )
 from deltabox.changes.conflicts import conflict_of, refusal
-from deltabox.changes.expect import Approval
+from deltabox.changes.databases import with_journals
+from deltabox.changes.scratch import Scratch
 from deltabox.changes.survey import Survey, Surveyor
 from deltabox.changes.sync import Reconciler, Strategy, agreement, catch_up
 from deltabox.changes.workspace import Workspace
@@ -25,9 +27,7 @@ from deltabox.faults import point
 from deltabox.git.branches import Branches
 from deltabox.git.pending import GitWork
 from deltabox.results import CommitResult, Conflict, HeldBack, Reason, names
-from deltabox.store.databases import with_journals
 from deltabox.store.log import Publication, Step
-from deltabox.store.scratch import Scratch
 from deltabox.store.stage import Staging
 from deltabox.store.transaction import Publishing, publishing
 from deltabox.text import printable

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from deltabox.changes import baseline
+from deltabox.changes.approval import Approval
 from deltabox.changes.changeset import collect, require_matches, retrying
-from deltabox.changes.expect import Approval
+from deltabox.changes.scratch import Scratch
 from deltabox.changes.survey import Surveyor
 from deltabox.changes.workspace import Workspace
 from deltabox.results import CommitResult, names
 from deltabox.store.log import Step
-from deltabox.store.scratch import Scratch
 from deltabox.store.stage import Staging
 from deltabox.store.transaction import publishing
 from deltabox_fs.view import Edit, Settle, Thaw

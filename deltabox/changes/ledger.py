@@ -15,7 +15,7 @@ from deltabox.results import Reason
 from deltabox.state import files
 from deltabox.state.layout import SessionPaths
 from deltabox.store.log import as_bytes, as_text
-from deltabox.store.scratch import copy_out
+from deltabox_fs.content import copy_out
 from deltabox_fs.version import Kind, Version
 
 CURRENT = "ledger.json"

@@ -7,10 +7,10 @@ minimal long before it turns quadratic.
 import os
 from typing import NamedTuple, TypeVar
 
+from deltabox.changes.scratch import Scratch
 from deltabox.policy.host import git_program
-from deltabox.store.blobs import SNIFFED_BYTES, is_binary
-from deltabox.store.scratch import Scratch
 from deltabox.text import printable
+from deltabox_fs.blobs import SNIFFED_BYTES, is_binary
 from deltabox_fs.content import digested
 from deltabox_fs.version import Kind, Version, open_version
 from deltabox_fs.xattrs import Xattrs, differing

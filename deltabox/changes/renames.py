@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from deltabox.store.blobs import is_blob, is_lost, size_of, split, text_of
+from deltabox_fs.blobs import is_blob, is_lost, size_of, split, text_of
 from deltabox_fs.content import digested
 from deltabox_fs.version import Kind, Stale, Version
 

@@ -7,16 +7,17 @@ from deltabox.changes import ledger as ledgers
 from deltabox.changes.abort import reverting
 from deltabox.changes.changeset import collect, is_litter, require_matches, retrying
 from deltabox.changes.conflicts import conflict_of
+from deltabox.changes.databases import with_journals
+from deltabox.changes.scratch import Scratch
 from deltabox.changes.sidecars import remove_sidecars
 from deltabox.changes.survey import Contest, Surveyor
 from deltabox.changes.sync import keeping_ours
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import NotFoundError, UsageError
 from deltabox.results import CommitResult, Reason, names
-from deltabox.store.databases import with_journals
-from deltabox.store.scratch import Scratch, copy_out
 from deltabox.store.transaction import reading
 from deltabox.text import printable
+from deltabox_fs.content import copy_out
 from deltabox_fs.databases import members
 from deltabox_fs.paths import ancestors, enclosing, parent
 from deltabox_fs.version import Hold, Version, is_directory, is_file, is_hollow, same

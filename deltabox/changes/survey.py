@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.changeset import identity, is_litter
+from deltabox.changes.databases import databases_in, differ_in_rows
+from deltabox.changes.scratch import Scratch
 from deltabox.changes.sidecars import SIDECAR_SUFFIX
 from deltabox.changes.workspace import Workspace
 from deltabox.progress import track
 from deltabox.results import HeldBack, Reason
 from deltabox.state.record import load_record
-from deltabox.store.databases import databases_in, differ_in_rows
 from deltabox.store.log import Log, Publication, Step
-from deltabox.store.scratch import Scratch
 from deltabox.store.spelling import Spelling
 from deltabox.store.transaction import Reading
 from deltabox.text import printable

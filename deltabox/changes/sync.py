@@ -10,12 +10,12 @@ from deltabox.changes.baseline import advance, finish_interrupted, sync_git
 from deltabox.changes.changeset import ChangeSet, collect, identity, retrying
 from deltabox.changes.conflicts import conflict_of, descent_of, detail_of, refusal
 from deltabox.changes.merge import Merged, Unmergeable, merge
+from deltabox.changes.scratch import Scratch
 from deltabox.changes.sidecars import SIDECAR_SUFFIX, remove_sidecars, sidecar_fits
 from deltabox.changes.survey import Contest, Survey, Surveyor
 from deltabox.changes.workspace import Workspace
 from deltabox.faults import point
 from deltabox.results import CommitResult, Conflict, Reason, names
-from deltabox.store.scratch import Scratch
 from deltabox.store.transaction import reading
 from deltabox.text import printable
 from deltabox_fs.paths import parent

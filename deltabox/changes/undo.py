@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator
 
 from deltabox.changes import mtimes
+from deltabox.changes.databases import databases_in, differ_in_rows
 from deltabox.changes.git_guard import Guard
 from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
 from deltabox.policy.model import Policy
 from deltabox.policy.rules import PathRules
 from deltabox.results import CommitResult, Conflict, HeldBack, Reason
 from deltabox.state.layout import ProjectPaths
-from deltabox.store.databases import databases_in, differ_in_rows
 from deltabox.store.log import LOST, Log, Publication, Step
 from deltabox.store.spelling import Spelling
 from deltabox.store.stage import Staging

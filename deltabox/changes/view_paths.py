@@ -8,9 +8,9 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from deltabox.changes.scratch import Scratch
 from deltabox.results import HeldBack
 from deltabox.store.log import Step
-from deltabox.store.scratch import Scratch
 from deltabox.store.stage import Staging
 from deltabox_fs.content import CHUNK
 from deltabox_fs.version import Kind, Version, open_version

@@ -11,7 +11,7 @@ from deltabox.console import content as contents
 from deltabox.console.calls import Context, Json
 from deltabox.errors import ConflictError, NotFoundError
 from deltabox.sdk.files import Side
-from deltabox.store.blobs import MAX_TEXT_BYTES, is_binary
+from deltabox_fs.blobs import MAX_TEXT_BYTES, is_binary
 
 MAX_EDIT_BYTES = 1 << 20
 

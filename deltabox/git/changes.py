@@ -15,8 +15,8 @@ from deltabox.git.index import Entry, Index, Stages, check_entry, same_tree
 from deltabox.git.layout import OPERATIONS, Layout, Role
 from deltabox.git.refs import Refs, Value
 from deltabox.git.tree_reader import Unsupported
-from deltabox.store.blobs import chunks
 from deltabox.text import printable
+from deltabox_fs.blobs import chunks
 from deltabox_fs.content import digested
 from deltabox_fs.version import Kind, Version, same
 from deltabox_fs.view import Change

@@ -12,7 +12,7 @@ from deltabox.git.config import Config
 from deltabox.git.pointers import Places
 from deltabox.git.tree_reader import Side
 from deltabox_fs.git.directories import MAX_POINTER_BYTES, git_root, gitfile_target
-from deltabox_fs.paths import ancestors, enclosing, parent, within
+from deltabox_fs.paths import ancestors, basename, enclosing, parent, within
 from deltabox_fs.version import Kind
 
 # While one of these is in a private directory, the operation that it names is unfinished.
@@ -163,7 +163,7 @@ class Layout:
         """The `.git` file that a linked private directory names, if it lies in the project."""
         written = (side.read(private + b"/gitdir") or b"").rstrip(b"\n")
         path = self.places.follow(private, written)
-        if path is None or path.startswith(b"/") or path.rpartition(b"/")[2] != b".git":
+        if path is None or path.startswith(b"/") or basename(path) != b".git":
             return None
         return path if git_root(path) == path else None
 
@@ -189,7 +189,7 @@ class Layout:
 
     def is_alias(self, root: bytes) -> bool:
         """Whether it is a root only as some filesystem takes its name for `.git`."""
-        return git_root(root) == root and root.rpartition(b"/")[2] != b".git"
+        return git_root(root) == root and basename(root) != b".git"
 
     def _has_head(self, directory: bytes) -> bool:
         return any(side.look(directory + b"/HEAD") for side in (self.ours, self.base))

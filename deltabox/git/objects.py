@@ -19,9 +19,9 @@ from deltabox.git.refs import Refs
 from deltabox.git.scratch_repository import ScratchGit, lines
 from deltabox.git.tree_reader import Side, Unsupported
 from deltabox.results import GitCommit
-from deltabox.store.blobs import MAX_TEXT_BYTES, chunks, is_blob, is_lost, size_of
 from deltabox.store.stage import Staging
 from deltabox.text import printable
+from deltabox_fs.blobs import MAX_TEXT_BYTES, chunks, is_blob, is_lost, size_of
 from deltabox_fs.version import Hold, Kind, Version
 
 UNPACK_LIMIT = 100  # as in `git fetch`, fewer objects than this are stored loose

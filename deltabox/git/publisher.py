@@ -20,10 +20,10 @@ from deltabox.git.pointers import written_version
 from deltabox.git.roots import Root, Roots
 from deltabox.git.tree_reader import Side, Unsupported
 from deltabox.results import GitChange, Held
-from deltabox.store.scratch import copy_out
 from deltabox.store.stage import Staging
 from deltabox.store.tree import Tree
 from deltabox.text import printable
+from deltabox_fs.content import copy_out
 from deltabox_fs.frozen import frozen_by
 from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Hold, Kind, Version

@@ -20,7 +20,7 @@ from deltabox.integrations._transcript import MAX_BYTES, Transcript, spelled, wh
 from deltabox.sdk.lifecycle import view_of
 from deltabox.sdk.workflows.landing_loop import require_command
 from deltabox.session.start import require_forkable
-from deltabox.store.blobs import is_binary
+from deltabox_fs.blobs import is_binary
 
 __all__ = ["create_server"]
 

@@ -15,10 +15,10 @@ from deltabox.policy.model import PatternLists, Policy
 from deltabox.policy.secrets import SECRET_NAMES, Secrets, is_secret, named_like_secret
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox_fs.casefold import Folding, folding_of, listed_path
+from deltabox_fs.paths import STAGE_PREFIX
 
 DISPOSABLE = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
 _DISPOSABLE = frozenset(name.encode() for name in DISPOSABLE)
-_STAGE = b".deltabox-stage-"
 _EXACT = Folding()
 _REMEMBERED_DIRECTORIES = 4096
 
@@ -97,7 +97,7 @@ class PathRules:
     def names(self) -> Sequence[bytes]:
         if sys.platform != "darwin" and self._folding(b""):
             return (b"*",)  # a lookup goes to the disk, and no pattern lists all of its aliases
-        return (_STAGE + b"*", *SECRET_NAMES, *self._denied_names)
+        return (STAGE_PREFIX + b"*", *SECRET_NAMES, *self._denied_names)
 
     @property
     def restricts_writes(self) -> bool:
@@ -106,10 +106,10 @@ class PathRules:
     def hidden(self, path: bytes, is_dir: bool) -> bool:
         """Whether the project's entry is absent from the view. Its parents are not judged."""
         if path.startswith(b"/"):
-            return path.startswith(_STAGE, path.rfind(b"/") + 1)
+            return path.startswith(STAGE_PREFIX, path.rfind(b"/") + 1)
         path, folding = self._on_disk(path)
         key = folding.key(path)
-        if key.startswith(_STAGE, key.rfind(b"/") + 1):
+        if key.startswith(STAGE_PREFIX, key.rfind(b"/") + 1):
             return True
         if self._denied_names and self.denied(path, is_dir):
             return True
@@ -160,7 +160,7 @@ class PathRules:
         return not _DISPOSABLE.isdisjoint(parts) or self._disposable.match(path, is_dir)
 
     def asked_for(self, path: bytes) -> None:
-        if self._session is not None and _STAGE not in path:
+        if self._session is not None and STAGE_PREFIX not in path:
             is_dir = os.path.isdir(os.path.join(self._root, path))
             record_hidden(self._session, path, by_policy=self.denied(path, is_dir))
 

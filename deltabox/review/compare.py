@@ -7,6 +7,7 @@ from deltabox.changes.renames import find_renames
 from deltabox.results import GitChange
 from deltabox.review.model import ChangeKind, CommittedFile, Diff, FileChange, Pair
 from deltabox_fs.git.directories import git_root, is_git_path
+from deltabox_fs.paths import parent
 from deltabox_fs.version import Version, is_directory, same
 
 _ORDINARY_DIRECTORY_MODES = (0o755, 0o775, 0o700, 0o750)  # what the usual umasks give
@@ -36,7 +37,7 @@ def compare(
     for path, before, after in pairs:
         if same(before, after):
             continue
-        parents.add(path.rpartition(b"/")[0])
+        parents.add(parent(path))
         if not is_git_path(path):
             listed.append(Pair(path, before, after))
         elif after is None and git_root(path) == path:
@@ -51,7 +52,7 @@ def compare(
     sources = {pair.path: pair.before for pair in listed if pair.path in moved}
 
     def folded(path: bytes, version: Version | None) -> bytes | None:
-        directory = path if is_directory(version) else path.rpartition(b"/")[0]
+        directory = path if is_directory(version) else parent(path)
         return ignored(directory) if ignored and directory else None
 
     changes = []

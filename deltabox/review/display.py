@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from deltabox.results import GitChange
 from deltabox.review.model import CommittedFile, Diff, FileChange
-from deltabox.store.blobs import MAX_TEXT_BYTES, size_of
 from deltabox.text import printable
+from deltabox_fs.blobs import MAX_TEXT_BYTES, size_of
 from deltabox_fs.version import Kind, Version
 
 

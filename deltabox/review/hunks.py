@@ -12,7 +12,7 @@ from itertools import compress, count
 from operator import ne
 from typing import Any, NamedTuple
 
-from deltabox.store.blobs import split
+from deltabox_fs.blobs import split
 
 _BASE_STEPS = 200_000
 _STEPS_PER_LINE = 12

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from deltabox.errors import BusyError
 from deltabox.results import GitChange, GitCommit
 from deltabox.review.hunks import CONTEXT, Hunk, count_lines, hunks
-from deltabox.store.blobs import is_binary, is_lost, text_of
 from deltabox.text import path_json, printable
+from deltabox_fs.blobs import is_binary, is_lost, text_of
 from deltabox_fs.git.directories import object_format
 from deltabox_fs.version import Stale, Version
 from deltabox_fs.xattrs import differing

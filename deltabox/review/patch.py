@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator
 from deltabox.errors import DeltaboxError
 from deltabox.review.hunks import hunks
 from deltabox.review.model import Diff, FileChange, reading
-from deltabox.store.blobs import chunks, is_blob, is_lost, size_of
 from deltabox.text import printable
+from deltabox_fs.blobs import chunks, is_blob, is_lost, size_of
 from deltabox_fs.version import Kind, Version
 
 _LINE_BYTES = 52  # of deflated data in one line of a binary patch

@@ -26,7 +26,7 @@ from deltabox.session.access import working
 from deltabox.session.names import NoSessionError
 from deltabox.store.log import Log
 from deltabox_fs.git.directories import inside_roots, is_git_path
-from deltabox_fs.paths import enclosing
+from deltabox_fs.paths import enclosing, parent
 from deltabox_fs.version import Version, is_directory
 from deltabox_fs.view import Change
 
@@ -118,7 +118,7 @@ def _diff_of(workspace: Workspace, found: ChangeSet, ignored: Ignored | None) ->
 
     def shown(path: bytes) -> Change | None:
         """A file that folds away is not."""
-        directory = path.rpartition(b"/")[0]
+        directory = parent(path)
         is_folded = path in by_path and directory and ignored and ignored(directory)
         return None if is_folded else by_path.get(path)
 

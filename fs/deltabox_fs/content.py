@@ -178,3 +178,10 @@ def copy_xattrs(source: int | None, target: int, chosen: xattrs.Xattrs | None = 
     except OSError as error:
         if error.errno not in _CANNOT | {errno.ENOTSUP}:
             raise
+
+
+def copy_out(version: Version, target: bytes) -> None:
+    """Copy a file version's bytes to a new private file. Raises Stale if they move meanwhile."""
+    with open_version(version) as source, open(target, "xb", buffering=0) as copy:
+        copy_fd(source.fileno(), copy.fileno())
+        check_unchanged(version, source.fileno())

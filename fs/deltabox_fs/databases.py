@@ -3,6 +3,7 @@
 A journal laid beside any version of the database but its own loses rows or corrupts it.
 """
 
+from deltabox_fs.paths import NAME_MAX, basename
 from deltabox_fs.version import Kind, Version
 
 HEADER = b"SQLite format 3\0"
@@ -21,7 +22,7 @@ def database_of(path: bytes) -> bytes:
 
 def members(database: bytes) -> list[bytes]:
     """The paths of a database and of every journal that it could have."""
-    fits = len(database.rpartition(b"/")[2]) + max(map(len, SUFFIXES)) <= 255
+    fits = len(basename(database)) + max(map(len, SUFFIXES)) <= NAME_MAX
     return [database, *(database + suffix for suffix in SUFFIXES if fits)]
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from deltabox.changes import merge as merging
 from deltabox.changes.merge import Unmergeable, merge
+from deltabox.changes.scratch import Scratch
 from deltabox.state.layout import ProjectPaths
-from deltabox.store.scratch import Scratch
 from deltabox_fs.content import digested
 from deltabox_fs.version import Kind, Version
 

@@ -14,7 +14,7 @@ from deltabox.errors import BusyError, DeltaboxError
 from deltabox.review.compare import compare
 from deltabox.review.display import render
 from deltabox.review.patch import patch
-from deltabox.store import blobs
+from deltabox_fs import blobs
 from deltabox_fs.version import Kind, Version
 from tests.support.pairs import diff_of_files, diff_of_trees
 from tests.support.trees import tree, write_files

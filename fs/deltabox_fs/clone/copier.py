@@ -14,7 +14,7 @@ from deltabox_fs.clone.native import LEFT, Job, Keep
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree, out_of_reach
 from deltabox_fs.content import copy_xattrs
-from deltabox_fs.paths import join, parent
+from deltabox_fs.paths import basename, join, parent
 from deltabox_fs.view import Progress
 
 _BATCH = 500  # directories between two chances to show progress or take a Ctrl-C
@@ -124,7 +124,7 @@ class Copier:
                 discard(self._target.host(path))
 
     def _entry(self, path: bytes, entry: Entry, at: int, copy: int | None, keep: Keep) -> bool:
-        name = path.rpartition(b"/")[2]
+        name = basename(path)
         if entry.is_file:
             try:
                 source = self._source.open_at(at, name)
@@ -144,7 +144,7 @@ class Copier:
         return make_special(copy, name, entry)
 
     def _file(self, path: bytes, source: int, copy: int | None, keep: Keep) -> bool:
-        name, st = path.rpartition(b"/")[2], os.fstat(source)
+        name, st = basename(path), os.fstat(source)
         entry = Entry.of(st)
         if not entry.is_file:
             return False

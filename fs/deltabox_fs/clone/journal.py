@@ -19,10 +19,9 @@ from deltabox_fs.clone.index import Index, plain, revived
 from deltabox_fs.clone.listing import Entry, is_directory
 from deltabox_fs.clone.tree import GONE, Tree, entry_at
 from deltabox_fs.content import copy_xattrs
-from deltabox_fs.paths import parent
+from deltabox_fs.paths import STAGE_PREFIX, basename, parent
 from deltabox_fs.walker import DIRECTORY, FILE, chmod_at
 
-STAGE_PREFIX = b".deltabox-stage-"
 IN_PLACE = b".in-place"  # beside a staged file, once it is to be copied over an open one
 _OVERTAKEN = (*GONE, errno.ENOTEMPTY, errno.EEXIST, errno.EISDIR)
 
@@ -109,7 +108,7 @@ class Journal:
                     raise
 
     def _apply(self, at: int, step: Step, clearing: bool) -> None:
-        name = step.path.rpartition(b"/")[2]
+        name = basename(step.path)
         try:
             there = entry_at(at, name)
             if clearing:

@@ -12,14 +12,14 @@ from deltabox_fs.clone.draft import token_of
 from deltabox_fs.clone.files import copy_file, discard, make_special
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.indexed import IndexedBackend, IndexedView
-from deltabox_fs.clone.journal import STAGE_PREFIX, Step
+from deltabox_fs.clone.journal import Step
 from deltabox_fs.clone.listing import Listing, is_directory
 from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import hidden_paths, source_tree
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
-from deltabox_fs.paths import join, within
+from deltabox_fs.paths import STAGE_PREFIX, join, within
 from deltabox_fs.view import Progress, Settle, ViewConfig
 
 

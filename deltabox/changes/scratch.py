@@ -4,8 +4,8 @@ import os
 from typing import Self
 
 from deltabox.state.layout import SessionPaths
-from deltabox_fs.content import copy_fd
-from deltabox_fs.version import Hold, Kind, Version, check_unchanged, open_version
+from deltabox_fs.content import copy_out
+from deltabox_fs.version import Hold, Kind, Version
 
 
 class Scratch:
@@ -56,10 +56,3 @@ class Scratch:
         import shutil
 
         shutil.rmtree(self._directory, ignore_errors=True)
-
-
-def copy_out(version: Version, target: bytes) -> None:
-    """Copy a file version's bytes to a new private file. Raises Stale if they move meanwhile."""
-    with open_version(version) as source, open(target, "xb", buffering=0) as copy:
-        copy_fd(source.fileno(), copy.fileno())
-        check_unchanged(version, source.fileno())
