@@ -15,6 +15,7 @@ from deltabox.review.hunks import hunks
 from deltabox.review.model import Diff, FileChange, reading
 from deltabox.text import printable
 from deltabox_fs.blobs import chunks, is_blob, is_lost, size_of
+from deltabox_fs.paths import ancestors
 from deltabox_fs.version import Kind, Version
 
 _LINE_BYTES = 52  # of deflated data in one line of a binary patch
@@ -26,7 +27,8 @@ _ESCAPES = {b"\t": b"\\t", b"\n": b"\\n", b'"': b'\\"', b"\\": b"\\\\"}
 def patch(diff: Diff, object_format: str | None = None) -> Iterator[bytes]:
     """The patch, in whole lines. `object_format` is that of the repository that applies it."""
     object_format = object_format or diff.object_format
-    changes = [part for change in diff.changes for part in _as_git_sees(change)]
+    directories = {above for each in diff.changes for above in ancestors(os.fsencode(each.path))}
+    changes = [part for change in diff.changes for part in _as_git_sees(change, directories)]
     for change in changes:
         if is_lost(change.after) or (change.base_lost and change.content_changed):
             raise DeltaboxError(
@@ -39,14 +41,17 @@ def patch(diff: Diff, object_format: str | None = None) -> Iterator[bytes]:
             yield from _file_patch(change, object_format)
 
 
-def _as_git_sees(change: FileChange) -> Iterator[FileChange]:
+def _as_git_sees(change: FileChange, directories: set[bytes]) -> Iterator[FileChange]:
     before, after = (side if is_blob(side) else None for side in (change.before, change.after))
-    if before and after and before.kind is after.kind:
+    old = change.old_path or change.path
+    # `git apply` writes below the name of a symlink only if the patch deletes it, not renames it.
+    in_the_way = before and before.kind is Kind.SYMLINK and os.fsencode(old) in directories
+    if before and after and before.kind is after.kind and not in_the_way:
         if change.old_path or change.content_changed or _mode(before) != _mode(after):
             yield change
         return
     if before:
-        yield FileChange(change.path, "deleted", before, None)
+        yield FileChange(old, "deleted", before, None)
     if after:
         yield FileChange(change.path, "added", None, after)
 

@@ -7,7 +7,7 @@ import tracemalloc
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from deltabox.errors import BusyError, DeltaboxError
@@ -75,6 +75,7 @@ def check_applies(root, text):
 
 @settings(max_examples=100)
 @given(trees, trees)
+@example({b"a": b"target"}, {b"a": {b"b": (0o644, b"text")}, b"moved": b"target"})
 def test_git_apply_turns_the_old_tree_into_the_new(old, new):
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
