@@ -1,6 +1,7 @@
-"""Imports point one way."""
+"""Imports point one way. Those in functions and those under TYPE_CHECKING count too."""
 
 import ast
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -25,33 +26,80 @@ LAYERS = [
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
 
 
-def imports(path):
-    """The modules that a file imports when it runs, at any depth."""
-    pending = [ast.parse(path.read_bytes())]
-    while pending:
-        node = pending.pop()
+def modules(package):
+    for path in (ROOT / package).rglob("*.py"):
+        parts = path.relative_to((ROOT / package).parent).with_suffix("").parts
+        yield ".".join(parts).removesuffix(".__init__"), path
+
+
+PACKAGES = "deltabox", "fs/deltabox_fs", "isolation/deltabox_isolation"
+MODULES = {name: path for package in PACKAGES for name, path in modules(package)}
+
+
+def imports(source):
+    """The modules of the three packages that some source text imports, anywhere in it."""
+    found = set()
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-            pending += ast.iter_child_nodes(node)
+            assert node.level == 0, f"{ast.unparse(node)} is a relative import"
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            found |= {name if name in MODULES else node.module for name in names}
+    return {name for name in found if name.startswith("deltabox")}
 
 
-def test_no_layer_imports_one_above_it():
-    upward = set()
-    for path in (ROOT / "deltabox").rglob("*.py"):
-        inner = path.relative_to(ROOT / "deltabox")
-        for module in imports(path):
-            package, part, *_ = [*module.split("."), "__init__"]
-            own = RANK[inner.parts[0].removesuffix(".py")]
-            if package == "deltabox" and RANK.get(part, RANK["__init__"]) > own:
-                upward.add((str(inner), part))
-    assert not upward
+@pytest.fixture(scope="module")
+def graph():
+    return {name: imports(path.read_bytes()) - {name} for name, path in MODULES.items()}
 
 
-@pytest.mark.parametrize("package", ["fs/deltabox_fs", "isolation/deltabox_isolation"])
-def test_the_views_and_the_isolation_stand_alone(package):
-    used = {m.split(".")[0] for path in (ROOT / package).rglob("*.py") for m in imports(path)}
-    assert {name for name in used if name.startswith("deltabox")} == {Path(package).name}
+def circle_in(graph):
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return " imports ".join(reversed(error.args[1]))
+    return None
+
+
+def package_of(module):
+    return module.partition(".")[0]
+
+
+def layer_of(module):
+    return [*module.split("."), "__init__"][1]
+
+
+def test_late_and_type_only_imports_count():
+    source = "if TYPE_CHECKING: from deltabox.text import encoded\n"
+    source += "def late(): from deltabox import errors"
+    assert imports(source) == {"deltabox.text", "deltabox.errors"}
+
+
+def test_a_circle_is_named():
+    assert circle_in({"a": {"b"}, "b": {"c"}, "c": {"a"}}) == "a imports b imports c imports a"
+
+
+def test_every_imported_module_exists(graph):
+    assert [(name, used) for name in graph for used in graph[name] - MODULES.keys()] == []
+
+
+def test_no_modules_import_each_other_in_a_circle(graph):
+    assert circle_in(graph) is None
+
+
+def test_no_layer_imports_one_above_it(graph):
+    upward = [
+        (name, used)
+        for name in graph
+        for used in graph[name]
+        if package_of(name) == package_of(used) == "deltabox"
+        and RANK[layer_of(used)] > RANK[layer_of(name)]
+    ]
+    assert upward == []
+
+
+@pytest.mark.parametrize("package", ["deltabox_fs", "deltabox_isolation"])
+def test_the_views_and_the_isolation_stand_alone(graph, package):
+    used = {each for name in graph if package_of(name) == package for each in graph[name]}
+    assert set(map(package_of, used)) == {package}
