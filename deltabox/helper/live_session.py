@@ -10,7 +10,6 @@ import trio
 
 from deltabox.client import run_directory
 from deltabox.errors import UnavailableError
-from deltabox.git.pointers import has_pointers, redirect
 from deltabox.policy.confine import confinement
 from deltabox.policy.home import home_directory
 from deltabox.policy.model import Policy
@@ -79,6 +78,8 @@ class LiveSession:
         """A linked worktree's `.git` names the real repository, and a commit or abort resets it."""
         from tempfile import TemporaryDirectory
 
+        from deltabox.git.pointers import redirect
+
         roots = {os.fsencode(own): os.fsencode(at) for own, at in self._roots.items()}
         with (
             closing(open_view(self.session, self.record, self.policy)) as view,
@@ -107,7 +108,11 @@ class LiveSession:
         """Bring the view up to date for a command."""
         if self._server is not None:
             await self._server.refresh()
-        if self.moved and has_pointers(self._config.source):
+        if not self.moved:
+            return
+        from deltabox.git.pointers import has_pointers
+
+        if has_pointers(self._config.source):
             # In a thread, because the view asks this very process.
             await trio.to_thread.run_sync(self._lead_git_to_view, abandon_on_cancel=True)
 

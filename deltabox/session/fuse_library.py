@@ -81,8 +81,5 @@ def _stamp_loaded_files() -> _Stamps:
 
 
 if __name__ == "__main__":
-    from deltabox.client.imports import import_sparingly
-
-    import_sparingly()
     print(json.dumps(import_server() or _stamp_loaded_files()), flush=True)
     os._exit(0)

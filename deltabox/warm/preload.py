@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from importlib import import_module
 
 import trio
 
@@ -18,7 +19,7 @@ _ROUNDS = 10
 
 
 def load_essentials() -> None:
-    """What the first helper would otherwise do itself."""
+    """Load what every helper needs, and the first would otherwise load itself."""
     factory.warm()
     with suppress(Exception):  # a session that needs FUSE will say so
         from deltabox_fs.fuse import server
@@ -26,9 +27,10 @@ def load_essentials() -> None:
         server.warm()
 
 
-def rehearse() -> None:
-    """What makes later helpers quicker, and can wait until the first is on its way."""
-    import deltabox_fs.watch  # noqa: F401
+def load_rest() -> None:
+    """Load what makes later helpers quicker, and can wait until the first is on its way."""
+    import_module("deltabox.git.pointers")
+    import_module("deltabox_fs.watch")
 
     command_environment(Policy(), os.environ, home="/", tmp="/", session="")
     for _ in range(_ROUNDS):

@@ -56,9 +56,6 @@ def _load_verbs(path: str) -> _Role:
 
 
 def _load_helpers(path: str) -> _Role:
-    from deltabox.client.imports import import_sparingly
-
-    import_sparingly()
     from deltabox.helper import daemon
     from deltabox.warm import preload
 
@@ -69,7 +66,7 @@ def _load_helpers(path: str) -> _Role:
         return fit
 
     preload.load_essentials()
-    return _Role(become_helper, afterwards=preload.rehearse)
+    return _Role(become_helper, afterwards=preload.load_rest)
 
 
 class Server:
@@ -94,19 +91,19 @@ class Server:
 
     def serve(self) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-        last_use, patience, rehearsed = time.monotonic(), idle_seconds(), False
+        last_use, patience, loaded = time.monotonic(), idle_seconds(), False
         try:
             self._fork()
             self._sweep()
             while self._is_current() and time.monotonic() - last_use < patience:
                 if not self._idle:
                     self._fork()
-                wait = min(CHECK_SECONDS if rehearsed else _QUIET_SECONDS, patience)
+                wait = min(CHECK_SECONDS if loaded else _QUIET_SECONDS, patience)
                 events = self._events.poll(1000 * wait)
-                if not events and not rehearsed:
+                if not events and not loaded:
                     self._role.afterwards()
                     self._duties.sources.note_imports()
-                    rehearsed = True
+                    loaded = True
                 elif not events:
                     for fd in self._idle[_KEPT_WORKERS:]:
                         self._dismiss(fd)
