@@ -1,9 +1,13 @@
-"""How the views store plain data: as msgpack, in which every sequence comes back as a tuple."""
+"""The one encoding of what the views store and send: msgpack. Sequences come back as tuples."""
 
 from typing import Any
 
 import msgpack
 
+from deltabox_fs.version import Hold, Kind, Stamp, Version
+
+_KINDS = {kind.value: kind for kind in Kind}
+_HOLDS = {hold.value: hold for hold in Hold}
 _WIDE_INTEGER = 1  # an extension type: a program can set a time that 64 bits do not hold
 
 
@@ -12,13 +16,24 @@ def encode(value: Any) -> bytes:
     return data
 
 
-def decode(data: bytes | memoryview) -> Any:
+def decode(data: bytes | bytearray | memoryview) -> Any:
     return msgpack.unpackb(
         data,
         use_list=False,
         strict_map_key=False,
         unicode_errors="surrogatepass",
         ext_hook=lambda _, digits: int(digits),
+    )
+
+
+def as_version(fields: tuple[Any, ...] | None) -> Version | None:
+    """The version that was encoded as these fields."""
+    if fields is None:
+        return None
+    kind, mode, size, mtime, digest, target, source, hold, plain, link, xattrs = fields
+    stamp = plain and Stamp(*plain)
+    return Version(
+        _KINDS[kind], mode, size, mtime, digest, target, source, _HOLDS[hold], stamp, link, xattrs
     )
 
 

@@ -1,6 +1,5 @@
-"""What each change started from, and keeping those bytes before an outside edit takes them."""
+"""The base of each change, whose bytes are kept before an outside edit can take them."""
 
-import errno
 import os
 from contextlib import suppress
 
@@ -8,7 +7,7 @@ from deltabox_fs.content import copy_fd, digest_fd
 from deltabox_fs.delta.snapshot import Seen, Snapshot
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import Entry
-from deltabox_fs.delta.version_tuples import pack, unpack
+from deltabox_fs.encoding import as_version
 from deltabox_fs.paths import ancestors
 from deltabox_fs.version import Hold, Kind, Stale, Stamp, Version, open_version, same
 from deltabox_fs.xattrs import read as read_xattrs
@@ -23,7 +22,7 @@ class Bases:
         self._removed: tuple[int, set[bytes]] = (0, set())  # an epoch, and what went in it
 
     def note_removal(self, path: bytes) -> None:
-        """An outside edit took away a file that the session had seen.
+        """Note that an outside edit took away a file that the session had seen.
 
         Nothing in the project says so afterwards, and only this process remembers it.
         """
@@ -55,10 +54,10 @@ class Bases:
             gone = not seen_versions.is_only_version(path, ctime, empty=not version.size)
         if gone and (unchanged := self._only_disturbed(path, version)):
             version, gone = unchanged, False
-        return Entry(0, False, 0, pack(_without_source(version)), 0, gone)
+        return Entry(0, False, 0, _without_source(version), 0, gone)
 
     def _only_disturbed(self, path: bytes, version: Version) -> Version | None:
-        """The version with its digest, if a sibling's commit found it so, and moved its ctime."""
+        """The version with its digest, if a sibling's commit moved only its ctime."""
         snapshot, epoch = self._snapshot, self._store.tables.meta.epoch_ns
         attempted = snapshot.config.publications.attempted(path, epoch)
         snapshot.catch_up()  # after the attempts, since one may land meanwhile
@@ -72,18 +71,10 @@ class Bases:
             if each and each.stamp and each.stamp.ctime_ns < epoch
             if each[:4] == version[:4]  # kind, mode, size and mtime
         ]
-        if found and version.kind is Kind.FILE and (opened := self._open(path)):
+        if found and version.kind is Kind.FILE and (opened := self._snapshot.try_open(path)):
             with open(opened[0], "rb", buffering=0):
                 version = version._replace(digest=digest_fd(opened[0]))
         return version if any(same(each, version) for each in found) else None
-
-    def _open(self, path: bytes) -> tuple[int, Version] | None:
-        try:
-            return self._snapshot.open(path)
-        except OSError as error:
-            if error.errno in (errno.ESTALE, errno.EACCES):
-                return None
-            raise
 
     def was_removed(self, path: bytes) -> bool:
         """Whether an outside edit took away a file that the session had seen, or git tracks."""
@@ -92,7 +83,7 @@ class Bases:
         return was_seen or self._snapshot.moves.was_removed(path)
 
     def version(self, path: bytes, entry: Entry) -> Version | None:
-        base = unpack(entry.base)
+        base = as_version(entry.base)
         if base is None or base.kind is not Kind.FILE:
             return base
         if entry.kept:
@@ -113,12 +104,12 @@ class Bases:
         `digest` is that of the snapshot's file, read since the path got its entry.
         """
         entry = self._store.tables.entries.get(path)
-        base = unpack(entry.base) if entry is not None and not entry.kept else None
+        base = as_version(entry.base) if entry is not None and not entry.kept else None
         if entry is None or base is None or base.kind is not Kind.FILE:
             return
         if (base.digest and base.size > KEPT_BASE_BYTES) or self._snapshot.frozen_place(path):
             return
-        if (opened := self._open(path)) is None:
+        if (opened := self._snapshot.try_open(path)) is None:
             return
         fd, now = opened
         with open(fd, "rb", buffering=0):
@@ -129,16 +120,15 @@ class Bases:
     def keep_from(self, path: bytes, version: Version) -> None:
         """Keep a path's base from a version that is about to leave the snapshot."""
         entry = self._store.tables.entries.get(path)
-        base = unpack(entry.base) if entry is not None and not entry.kept else None
+        base = as_version(entry.base) if entry is not None and not entry.kept else None
         if entry is not None and base is not None and _is_same_file(base, version):
             self.replace(path, version, gone=entry.base_gone)
 
     def replace(self, path: bytes, base: Version | None, *, gone: bool = False) -> None:
         """Make `base` the base of a path that has an entry."""
-        packed = pack(base and _without_source(base))
         old = self._store.tables.entries[path]
-        entry = old._replace(base=packed, kept=0, base_gone=gone)
-        former = unpack(old.base)
+        entry = old._replace(base=base and _without_source(base), kept=0, base_gone=gone)
+        former = as_version(old.base)
         if old.kept and base and former and base.digest and base.digest == former.digest:
             entry = entry._replace(kept=old.kept)
         elif base is not None and base.kind is Kind.FILE:
@@ -158,7 +148,7 @@ class Bases:
         digest = base.digest or digest_fd(copy)
         if base.hold is Hold.LIVE and Stamp.of(os.fstat(fd)) != base.stamp:
             return entry
-        return entry._replace(base=pack(_without_source(base)._replace(digest=digest)), kept=kept)
+        return entry._replace(base=_without_source(base)._replace(digest=digest), kept=kept)
 
 
 def _without_source(version: Version) -> Version:

@@ -1,4 +1,4 @@
-"""The delta as versions and changes."""
+"""The delta's rows as the `Change` and `Version` values that a view reports."""
 
 import os
 import stat
@@ -9,7 +9,7 @@ from deltabox_fs.delta.bases import Bases
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import Entry
 from deltabox_fs.delta.tree import Item, Tree
-from deltabox_fs.delta.version_tuples import unpack
+from deltabox_fs.encoding import as_version
 from deltabox_fs.frozen import frozen_by
 from deltabox_fs.version import Hold, Kind, Stamp, Version, same
 from deltabox_fs.view import Change
@@ -85,12 +85,15 @@ class Changes:
         return Version(kind, mode, size, mtime, digest, None, source, hold, stamp, link, xattrs)
 
     def has_base(self, entry: Entry) -> bool:
-        """By size alone: other damage differs from both sides, so no merge takes it in."""
-        st, base = self._store.data.stat(entry.kept), unpack(entry.base)
+        """Whether the data file with an entry's base is there, and has the right size.
+
+        Other damage differs from both sides, so no merge takes it in.
+        """
+        st, base = self._store.data.stat(entry.kept), as_version(entry.base)
         return st is not None and base is not None and st.st_size == base.size
 
     def spoilt_git_directory(self, path: bytes, base: Version | None) -> bytes | None:
-        """The git directory whose frozen copy had this base, if it has it no longer."""
+        """The git directory whose frozen copy has lost this base to damage, if any."""
         if base is None or base.kind is not Kind.FILE or base.source is not None:
             return None
         git = frozen_by(path, self._store.tables.roots[1:])

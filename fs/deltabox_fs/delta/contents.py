@@ -1,4 +1,4 @@
-"""Reading and writing the bytes of files, and copying them at the first write."""
+"""The bytes of the session's files, which are copied from the snapshot at the first write."""
 
 import errno
 import os
@@ -17,7 +17,7 @@ _EMPTY = Inode(0, 0, 0, 0, 0, 0, 0, 0)
 
 
 class Contents:
-    """The first write after `finish_writes` is journaled. Later ones only touch the data file."""
+    """Reads and writes files. Only the first write after `finish_writes` is journaled."""
 
     def __init__(self, store: Store, tree: Tree, bases: Bases, limit: int | None) -> None:
         self._store = store
@@ -104,7 +104,7 @@ class Contents:
         return inode
 
     def own(self, inode_id: int, origin: bytes) -> None:
-        """Stop borrowing, and keep the origin's base, unless its bytes are lost or unreadable."""
+        """Copy borrowed bytes and keep their base, unless they are lost or unreadable."""
         self.reserve(self._store.tables.inodes[inode_id].size)
         try:
             self._store.set(inode_id, self._copy_up(inode_id, origin, None))
@@ -155,7 +155,7 @@ class Contents:
 
     @contextmanager
     def _opened(self, inode: Inode, *, exact: bool) -> Iterator[int]:
-        """With `exact`, another file that has taken the origin's place will not do."""
+        """A descriptor of an inode's bytes. With `exact`, a replaced origin raises ESTALE."""
         if inode.blob:
             yield self._store.data.open(inode.blob)
             return

@@ -28,14 +28,14 @@ class Data:
         return b"%s/%d" % (self.directory, data_id)
 
     def stat(self, data_id: int) -> os.stat_result | None:
-        """None if the file is missing. If a row refers to it, only a power cut can do that."""
+        """A data file's stat; None if it is missing, as a power cut can leave it."""
         try:
             return os.lstat(self.path(data_id))
         except FileNotFoundError:
             return None
 
     def create(self, data_id: int) -> int:
-        """A descriptor as from `open`, of a new file that is dead until a row refers to it."""
+        """Make a data file, which is dead until a row refers to it, and `open` it."""
         self.claim(data_id)
         return self.open(data_id, os.O_RDWR, os.O_CREAT | os.O_EXCL)
 
@@ -67,7 +67,7 @@ class Data:
                 self.dead.add(data_id)
 
     def reap(self, *, below: int = 0, most: int | None = None) -> int:
-        """Delete what is dead, except the ids under `below`. Returns how many."""
+        """Delete the unreferenced files, except the ids under `below`. Returns how many."""
         doomed = list(islice((i for i in self.dead if i >= below and i not in self.spared), most))
         for data_id in doomed:
             self._delete(data_id)
@@ -83,10 +83,12 @@ class Data:
                 found = True
         return found
 
+    def ids(self) -> set[int]:
+        return {int(name) for name in os.listdir(self.directory) if name.isdigit()}
+
     def sweep(self) -> None:
         """Delete whatever a crash left unreferenced."""
-        ids = (int(name) for name in os.listdir(self.directory) if name.isdigit())
-        self.dead.update(data_id for data_id in ids if data_id not in self.references)
+        self.dead |= self.ids() - self.references.keys()
         self.reap()
 
     def share(self, data_id: int, other: "Data") -> None:

@@ -45,7 +45,7 @@ class Delta:
         fastlog.Replay(self.store, self.tree, self.bases).absorb(log)
 
     def is_current(self) -> bool:
-        """False if another process has changed the delta since this one loaded it."""
+        """Whether no other process has changed the delta since this one loaded it."""
         has_log = os.path.exists(fastlog.log_path(self.config.directory))
         return self.store.journal.is_current() and not has_log
 

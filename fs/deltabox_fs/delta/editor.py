@@ -13,14 +13,17 @@ from deltabox_fs.delta.contents import Contents
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import FIRST_INO, Entry, Inode
 from deltabox_fs.delta.tree import Item, Tree, failure
-from deltabox_fs.delta.version_tuples import unpack
+from deltabox_fs.encoding import as_version
 from deltabox_fs.frozen import git_directory
 from deltabox_fs.paths import parent
 from deltabox_fs.view import View, ViewConfig
 
 
 class Borrowing:
-    """Only what can be made again does: a person can remove the original at any time."""
+    """Decides which files may still read the source's bytes after a rename, link or chmod.
+
+    Only those that can be made again may: a person can remove the original at any time.
+    """
 
     def __init__(self, config: ViewConfig, view: View) -> None:
         self._config, self._view = config, view
@@ -152,10 +155,10 @@ class Editor:
             self._store.set(entry.inode, None)
 
     def _hold_database(self, path: bytes) -> None:
-        """Once the session touches one of a database's files, none follows the project's."""
+        """Copy all the files of a database once the session touches one, so that they agree."""
         database, entries = database_of(path), self._tables.entries
         entry = entries.get(database)
-        base = unpack(entry.base) if entry else self._tree.snapshot.version(database)
+        base = as_version(entry.base) if entry else self._tree.snapshot.version(database)
         if not (base and base.size and may_be_database(base)) or git_directory(database):
             return
         if database == path and not self._has_header(database):

@@ -1,4 +1,4 @@
-"""Taking in what the fast path did. `native/fastpath/log.c` writes these records.
+"""The fast log: the fast path's changes, as `native/fastpath/log.c` records them.
 
 A record carries all that its operation saw of the project, so taking it in later, or after a
 crash, gives the rows that the operation would have made in Python.
@@ -26,6 +26,8 @@ _NO_XATTRS: tuple[tuple[bytes, bytes], ...] = ()
 
 
 class Replay:
+    """Turns the records of one fast log into rows."""
+
     def __init__(self, store: Store, tree: Tree, bases: Bases) -> None:
         self._store = store
         self._tables = store.tables

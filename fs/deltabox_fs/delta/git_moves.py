@@ -1,4 +1,4 @@
-"""What the person's git has moved since the baseline, and what the snapshot shows in its place.
+"""Files that the person's git has moved since the baseline, which the snapshot shows unmoved.
 
 git creates or removes each file that it moves. So only a directory whose ctime is at or after the
 pin can hold one, and nothing is read or parsed until the session looks into such a directory.
@@ -26,7 +26,7 @@ NEVER = (1 << 63) - 1
 
 
 class GitMoves:
-    """A path is *held* while it shows its pinned version, or is absent, against the project.
+    """Decides which paths are *held*: shown as they were pinned, whatever git has made of them.
 
     `look` and `names` give the project's entries, under what publications have replaced.
     """

@@ -115,7 +115,7 @@ class Journal:
         self._fd, self.size = fd, os.fstat(fd).st_size
 
     def is_current(self) -> bool:
-        """False if another process has written the journal since this one read it."""
+        """Whether no other process has written the journal since this one read it."""
         st = os.stat(self._path)
         return st.st_size == self.size and st.st_ino == os.fstat(self._fd).st_ino
 

@@ -1,10 +1,4 @@
-"""The mtimes that the session is shown for the project's files, in place of their own.
-
-A file that a sync, a revert or a restore brings in shows a renewed mtime (`RenewedTimes`).
-
-Such a file, one that git ignores, shows through at once. It must not look newer than a source that
-it was not built from: one that the session has changed, or that it still shows as it was.
-"""
+"""The mtimes that the session is shown for the source's files, in place of their own."""
 
 import os
 import stat
@@ -17,9 +11,9 @@ from deltabox_fs import encoding, frozen
 from deltabox_fs.delta.git_moves import NEVER
 from deltabox_fs.delta.snapshot import Snapshot
 from deltabox_fs.delta.store import Store
-from deltabox_fs.delta.tables import META, Tables
+from deltabox_fs.delta.tables import META, Tables, index_name
 from deltabox_fs.mtimes import BUILD_FILES
-from deltabox_fs.paths import ancestors, join, parent
+from deltabox_fs.paths import join, parent
 from deltabox_fs.version import Kind, Version
 from deltabox_fs.view import View
 
@@ -27,7 +21,11 @@ Times = dict[bytes, tuple[int, int]]  # the project's mtime, and the one shown f
 
 
 class RenewedTimes:
-    """Kept in a data file that `Meta.times` names, so forks share it."""
+    """Later mtimes for the files that a sync, a revert or a restore has brought in.
+
+    Each lasts while its file keeps the mtime that it had then. They are kept in a data file that
+    `Meta.times` names, so forks share it.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -44,9 +42,7 @@ class RenewedTimes:
             with suppress(FileNotFoundError, ValueError), open(where, "rb") as file:
                 self._times = encoding.decode(file.read())
             for path in self._times:
-                for directory in ancestors(path, ()):
-                    self._below.setdefault(directory, set()).add(path.rpartition(b"/")[2])
-                    path = directory
+                index_name(self._below, path, (b"",))
         return self._times
 
     def below(self, directory: bytes) -> set[bytes]:
@@ -71,6 +67,12 @@ _MARGIN_NS = 1000
 
 
 class HostBuilds:
+    """Earlier mtimes for what a build on the host writes while the session has other sources.
+
+    Such a file, one that git ignores, shows through at once. It must not look newer than a source
+    that it was not built from: one that the session has changed, or that it still shows as it was.
+    """
+
     def __init__(self, tables: Tables, snapshot: Snapshot) -> None:
         self._tables, self._snapshot = tables, snapshot
         self._epoch: tuple[int, int] | None = None
@@ -80,7 +82,7 @@ class HostBuilds:
 
     @property
     def since_ns(self) -> int:
-        """A file with an earlier mtime shows it as it is."""
+        """The earliest mtime that may be shown as an older one."""
         meta, project = self._tables.meta, self._snapshot.config.source
         if self._epoch != (meta.epoch_ns, meta.baseline):
             self._epoch, self._since_ns = (meta.epoch_ns, meta.baseline), NEVER

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 
 def matcher(patterns: tuple[bytes, ...]) -> Callable[[bytes], bool]:
-    """A name matches if it does as it is spelled, or in lower case."""
+    """A test of whether a name matches, as spelled or in lower case. Most need no regex."""
     exact = set(filter(_is_literal, patterns))
     starts = {p for p in patterns if p.endswith(b"*") and _is_literal(p[:-1])}
     ends = {p for p in patterns if p.startswith(b"*") and _is_literal(p[1:])}
@@ -26,7 +26,7 @@ def _is_literal(pattern: bytes) -> bool:
 
 
 def _fnmatch(name: bytes, pattern: bytes) -> bool:
-    """A `?` may be meant as a byte or as a character. Either will do."""
+    """Match with `?` as a byte or as a character, since either may be meant."""
     from fnmatch import fnmatchcase
 
     return fnmatchcase(name, pattern) or fnmatchcase(os.fsdecode(name), os.fsdecode(pattern))

@@ -45,7 +45,7 @@ _LINK_FROM_BYTES = 1 << 20
 def take_pins(
     project: bytes, epoch_ns: int, data: Data, new_id: Callable[[], int]
 ) -> tuple[Pin, ...]:
-    """Call it after taking the epoch, so that no move falls between the two."""
+    """Pin each work tree. Call it after taking the epoch, so that no move falls between the two."""
     pins = []
     for top, dirs in work_trees(project).items():
         with suppress(PermissionError):
@@ -113,7 +113,7 @@ def _set_ref(common: bytes, name: bytes, value: bytes | None) -> None:
 
 
 def _copy(source: bytes, target: bytes) -> None:
-    """git replaces an index by renaming, so a hard link to one stays as it is."""
+    """Copy a file or a tree. A large index is linked instead: git replaces it by renaming."""
     with suppress(FileNotFoundError):
         st = os.lstat(source)
         if stat.S_ISDIR(st.st_mode):

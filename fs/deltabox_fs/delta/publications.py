@@ -1,8 +1,8 @@
-"""What the publications after a baseline replaced: the part of a snapshot that is not live."""
+"""The versions that publications after the baseline replaced, which the snapshot still shows."""
 
 import mmap
 
-from deltabox_fs.paths import ancestors
+from deltabox_fs.delta.tables import index_name
 from deltabox_fs.version import Version
 from deltabox_fs.view import Publications
 
@@ -21,11 +21,11 @@ class LaterPublications:
             self._counter = mmap.mmap(file.fileno(), 8, access=mmap.ACCESS_READ)
 
     def is_current(self) -> bool:
-        """True after a look at the project if that look belongs to the snapshot."""
+        """Whether no publication has begun since `catch_up`, so that a look at the source holds."""
         return self._counter[:8] == self.seen
 
     def catch_up(self, baseline: int) -> bool:
-        """Returns whether anything may have changed."""
+        """Read the log's new entries. Returns whether anything may have changed."""
         seen = self._counter[:8]
         if seen == self.seen and baseline == self._baseline:
             return False
@@ -52,9 +52,4 @@ class LaterPublications:
         self.replaced[path] = version
         if self.moved is not None:
             self.moved.add(path)
-        for directory in ancestors(path, self._roots):
-            known = directory in self.below
-            self.below.setdefault(directory, set()).add(path.rpartition(b"/")[2])
-            if known:
-                break
-            path = directory
+        index_name(self.below, path, self._roots)

@@ -1,4 +1,4 @@
-"""Making a damaged delta usable again, with all of it that is sound."""
+"""The repair of a damaged delta, which keeps all of it that is sound."""
 
 import os
 import shutil
@@ -40,7 +40,7 @@ def salvage(config: ViewConfig, baseline: int, rescued: bytes) -> Iterator[str]:
     with closing(Delta(config)) as delta:
         data, tables = delta.store.data, delta.store.tables
         if lost_records:
-            unnamed = sorted(set(_ids(data)) - data.references.keys())
+            unnamed = sorted(data.ids() - data.references.keys())
             for data_id in unnamed:
                 set_aside(data.path(data_id), b"%s/unnamed/%d" % (rescued, data_id))
             if unnamed:
@@ -63,7 +63,7 @@ def salvage(config: ViewConfig, baseline: int, rescued: bytes) -> Iterator[str]:
 
 
 def _thaw_spoilt(delta: Delta, rescued: bytes) -> Iterator[str]:
-    """Refs and the index mean nothing without the copy that they were changed from."""
+    """Drop the changes to each damaged frozen copy: refs and an index mean nothing without it."""
     entries, data = delta.store.tables.entries, delta.store.data
     bases = {path: delta.bases.version(path, entry) for path, entry in list(entries.items())}
     spoilt = {delta.changed.spoilt_git_directory(path, base) for path, base in bases.items()}
@@ -82,7 +82,7 @@ def _thaw_spoilt(delta: Delta, rescued: bytes) -> Iterator[str]:
 
 
 def _rebuild_journal(config: ViewConfig, baseline: int, rescued: bytes) -> None:
-    """Each row is whole in itself, so the records after a damaged one still count."""
+    """Write a journal of the sound records. Rows stand alone, so those after the damage count."""
     path, data = config.directory + b"/journal", Data(config.directory)
     # With an epoch of 0, every file counts as edited outside, which can only cause conflicts.
     rows: Rows = {META: Meta(baseline, 0)}
@@ -91,7 +91,7 @@ def _rebuild_journal(config: ViewConfig, baseline: int, rescued: bytes) -> None:
         rows.update(decode(plain))
         if mark and mark[0] == "checksums":
             checksums += mark[1]
-    ids = _ids(data)
+    ids = data.ids()
     next_id = max(next_id, max(ids, default=0) + 1)
     meta = rows[META]
     assert isinstance(meta, Meta)
@@ -102,18 +102,13 @@ def _rebuild_journal(config: ViewConfig, baseline: int, rescued: bytes) -> None:
     kept = _consistent(rows, (b"", *config.outside_roots))
     if os.path.exists(path):
         os.makedirs(rescued, 0o700, exist_ok=True)
-        with open(path, "rb") as old, open(rescued + b"/journal", "wb") as copy:
-            copy.write(old.read())
+        shutil.copyfile(path, rescued + b"/journal")
     frame = ((next_id, next_id, absorbed, 0), encode(kept), ("checksums", checksums))
     journal.replace(path, frame, durable=True)
 
 
-def _ids(data: Data) -> list[int]:
-    return [int(name) for name in os.listdir(data.directory) if name.isdigit()]
-
-
 def _consistent(rows: Rows, roots: tuple[bytes, ...]) -> Rows:
-    """Without the entries that lack their inode or their directory, and the nameless inodes."""
+    """The rows, less entries that lack their inode or their directory, and nameless inodes."""
     entries = {
         path: row
         for path, row in rows.items()

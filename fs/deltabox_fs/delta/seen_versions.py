@@ -18,7 +18,7 @@ def create(directory: bytes) -> None:
 
 
 class SeenVersions:
-    """The file is read only once an outside edit raises a question."""
+    """Appends to that file, and reads it only once an outside edit raises a question."""
 
     def __init__(self, directory: bytes) -> None:
         self._path = _path(directory)
@@ -51,7 +51,7 @@ class SeenVersions:
         return max(0, -min(self._load().get(path, (0,))))
 
     def save(self) -> None:
-        """On a full disk the records wait in memory."""
+        """Append the new records. On a full disk they wait in memory."""
         if self._unsaved:
             with suppress(OSError):
                 with open(os.open(self._path, os.O_WRONLY | os.O_APPEND), "wb", 0) as file:
@@ -66,7 +66,7 @@ class SeenVersions:
             os.close(copy_to(file.fileno(), _path(directory)))
 
     def _compact(self) -> None:
-        """Each helper reads the same files again."""
+        """Drop the repeats, which come of each helper reading the same files again."""
         with open(self._path + b".new", "wb") as file:
             for path, numbers in self._load().items():
                 file.writelines(b"%d %s\0" % (number, path) for number in numbers)

@@ -28,6 +28,8 @@ _FREEZE_ATTEMPTS = 5
 
 
 class Seen(NamedTuple):
+    """One entry of the snapshot."""
+
     version: Version
     st: os.stat_result | None  # None for a version that a publication or git replaced
     frozen: bool = False
@@ -117,6 +119,15 @@ class Snapshot:
             os.close(fd)
         raise OSError(errno.ESTALE, os.strerror(errno.ESTALE), os.fsdecode(path))
 
+    def try_open(self, path: bytes) -> tuple[int, Version] | None:
+        """As `open`, but None if the file is gone or unreadable."""
+        try:
+            return self.open(path)
+        except OSError as error:
+            if error.errno in (errno.ESTALE, errno.EACCES):
+                return None
+            raise
+
     def xattrs(self, path: bytes) -> tuple[tuple[bytes, bytes], ...]:
         seen = self.look(path)
         if seen is None or seen.frozen or seen.version.kind not in (Kind.FILE, Kind.DIRECTORY):
@@ -127,7 +138,7 @@ class Snapshot:
         return read_xattrs(b"/proc/self/fd/%d/%s" % (fd, name))
 
     def note_settled(self, path: bytes, base: Version | None) -> None:
-        """The session knows this base of a path without having read it."""
+        """Count a path's new base as seen, although the session has not read it."""
         if base is not None:
             self.seen_versions.note(path, 0)
         elif self._store.tables.meta.pins:
@@ -315,14 +326,14 @@ def _list(snapshot: Snapshot, git: bytes) -> dict[bytes, Version]:
 
 
 def _version(snapshot: Snapshot, path: bytes) -> Version | None:
-    """Packing refs removes their directories, also one that held a ref which the snapshot keeps."""
+    """A path's version, or a directory if packing refs removed one that the snapshot needs."""
     version, published = snapshot.version(path), snapshot.published
     held_a_ref = b"/refs/" in path and path in published.below and path not in published.replaced
     return version or (Version(Kind.DIRECTORY, 0o755) if held_a_ref else None)
 
 
 def _add_refs_packed_since(snapshot: Snapshot, common: bytes, copy: bytes) -> None:
-    """A kept packed-refs lacks the refs that were loose then, and have been packed since."""
+    """Add to a kept packed-refs the refs that were loose then, and have been packed since."""
     replaced, path = snapshot.published.replaced, common + b"/packed-refs"
     if path not in replaced:
         return
@@ -366,12 +377,9 @@ def _copy(snapshot: Snapshot, git: bytes, listing: dict[bytes, Version], top: by
 
 
 def _copy_file(snapshot: Snapshot, path: bytes, target: bytes) -> None:
-    try:
-        source, version = snapshot.open(path)
-    except OSError as error:
-        if error.errno in (errno.ESTALE, errno.EACCES):
-            return
-        raise
+    if (opened := snapshot.try_open(path)) is None:
+        return
+    source, version = opened
     with open(source, "rb", buffering=0), open(target, "xb", buffering=0) as file:
         copy_fd(source, file.fileno())
         os.fchmod(file.fileno(), version.mode & 0o777 | 0o400)

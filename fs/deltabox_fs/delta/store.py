@@ -97,7 +97,7 @@ class Store:
 
     @contextmanager
     def transaction(self, *, recoverable: bool = False) -> Iterator[None]:
-        """All of the changes inside reach the journal, or none stays. An inner one joins in.
+        """Journal all of the changes inside, or undo them all. An inner transaction joins in.
 
         `recoverable` changes are those that a load would work out again. On a full disk they stay
         in memory and join the next frame, so that a diff still works and a removal frees space.

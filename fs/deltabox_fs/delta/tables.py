@@ -1,14 +1,15 @@
 """The rows of a delta, and the in-memory tables and indexes that hold them."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Container, Iterator
+from typing import Any, NamedTuple
 
-from deltabox_fs.delta.version_tuples import Packed
 from deltabox_fs.paths import join
 
 # A new inode's number is this plus its id: above what real filesystems hand out, and below 2**53,
 # past which JavaScript cannot tell two numbers apart.
 FIRST_INO = 1 << 52
+
+Fields = tuple[Any, ...]
 
 
 class Inode(NamedTuple):
@@ -38,7 +39,7 @@ class Entry(NamedTuple):
     inode: int  # 0: removed
     is_dir: bool
     named_ns: int  # when the name was made or removed; 0 if only its file changed
-    base: Packed | None = None  # without a source
+    base: Fields | None = None  # of a version without a source; see `encoding.as_version`
     kept: int = 0  # the data file that holds the base's bytes
     base_gone: bool = False
 
@@ -58,6 +59,8 @@ class Pin(NamedTuple):
 
 
 class Meta(NamedTuple):
+    """The one row that describes the whole delta."""
+
     baseline: int
     epoch_ns: int  # a project file with this ctime or a later one has had an outside edit
     frozen: tuple[tuple[bytes, int], ...] = ()  # each git directory, and the id of its copy
@@ -71,11 +74,11 @@ Row = Entry | Inode | Meta
 Rows = dict[Key, Row | None]  # None: there is no such row
 
 
-def encode(rows: Rows) -> list[tuple[Key, Packed | None]]:
+def encode(rows: Rows) -> list[tuple[Key, Fields | None]]:
     return [(key, row and tuple(row)) for key, row in rows.items()]
 
 
-def decode(plain: list[tuple[Key, Packed | None]]) -> Rows:
+def decode(plain: list[tuple[Key, Fields | None]]) -> Rows:
     types: dict[type, type[Row]] = {bytes: Entry, int: Inode, str: Meta}
     rows: Rows = {key: row and tuple.__new__(types[type(key)], row) for key, row in plain}  # type: ignore[misc]
     if isinstance(stored := rows.get(META), Meta):
@@ -176,17 +179,9 @@ class Tables:
             if entry.named_ns > self.stirred.get(directory, 0):
                 self.stirred[directory] = entry.named_ns
             if old is None:
-                self._index(path)
+                index_name(self.below, path, self.roots)
         if gained:
             self.subdirectories[directory] = self.subdirectories.get(directory, 0) + gained
-
-    def _index(self, path: bytes) -> None:
-        while path not in self.roots:
-            path, _, name = path.rpartition(b"/")
-            if path in self.below:
-                self.below[path].add(name)
-                return
-            self.below[path] = {name}
 
     def _unindex(self, path: bytes) -> None:
         while path not in self.roots and path not in self.below and path not in self.entries:
@@ -197,6 +192,16 @@ class Tables:
             names.discard(name)
             if not names:
                 del self.below[path]
+
+
+def index_name(below: dict[bytes, set[bytes]], path: bytes, roots: Container[bytes]) -> None:
+    """Add a path to `below`, which holds per directory the names that lead to such paths."""
+    while path not in roots:
+        path, _, name = path.rpartition(b"/")
+        if path in below:
+            below[path].add(name)
+            return
+        below[path] = {name}
 
 
 def _directories_gained(entry: Entry) -> int:

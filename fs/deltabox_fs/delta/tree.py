@@ -9,7 +9,7 @@ from deltabox_fs.delta.mtimes import HostBuilds, RenewedTimes
 from deltabox_fs.delta.snapshot import Seen, Snapshot
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import Entry, Inode, made_up_ino
-from deltabox_fs.delta.version_tuples import unpack
+from deltabox_fs.encoding import as_version
 from deltabox_fs.paths import ancestors, join
 from deltabox_fs.version import TYPE_BITS, Kind, Version
 
@@ -90,7 +90,7 @@ class Tree:
 
     def kept_origin(self, inode: Inode, entry: Entry | None) -> Version | None:
         """The base in its origin's entry, if only that still holds what the inode borrowed."""
-        base = unpack(entry.base) if entry is not None and entry.kept else None
+        base = as_version(entry.base) if entry is not None and entry.kept else None
         if entry is None or base is None or inode.origin is None or base.stamp != inode.stamp:
             return None
         now = self.snapshot.version(inode.origin)
@@ -155,7 +155,7 @@ class Tree:
         return Inode(mode, made_up_ino(path), 4096, when, when, when, self.uid, self.gid)
 
     def _with_entries_counted(self, path: bytes, item: Item, under: Seen | None) -> Item:
-        """A directory's times and link count follow its entries, and are not stored."""
+        """A directory with the times and link count that its entries give it. Neither is stored."""
         inode = item.inode
         stirred = self.tables.stirred.get(path, 0)
         if item.inode_id and under is not None:

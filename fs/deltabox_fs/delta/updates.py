@@ -1,4 +1,4 @@
-"""Applying `View.update`: moving the baseline, and the four kinds of edit."""
+"""`View.update` on a delta: the move of the baseline, the four kinds of edit, and new mtimes."""
 
 import errno
 import os
@@ -301,7 +301,7 @@ class Renewals:
         self._shown.save(times)
 
     def _counts(self, path: bytes, mode: int) -> bool:
-        """git compares the times of its own files, and nothing is built from a directory's."""
+        """Whether to renew a path. git compares its own times, and no build reads a directory's."""
         return not (stat.S_ISDIR(mode) or os.path.isabs(path) or frozen.git_directory(path))
 
     def _kept(self) -> dict[bytes, Version | None]:

@@ -1,4 +1,10 @@
-"""The `fuse` view: a delta over the live source. Only `server` needs pyfuse3."""
+"""The `fuse` view: a delta, served to the kernel and to other processes.
+
+`client` is the `View`. It speaks `protocol` to the `server`, whose side alone needs pyfuse3. There,
+a `mount` lets one *turn* at a time use the delta: a request of `operations`, or a `View` call.
+`bindings` ties the kernel's `nodes` to files, and keeps its caches right with `watches` and
+`notifications`. The C `fast_path` answers by itself inside the directories that it has `leases` on.
+"""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""What a command may change, beyond the modes that the kernel checks."""
+"""Checks of what a command may change, beyond the modes that the kernel checks."""
 
 import errno
 import os
@@ -19,7 +19,7 @@ class Access:
             self._check_owner(path, item)
 
     def check_name(self, path: bytes, is_dir: bool) -> None:
-        """Before a name is made or removed."""
+        """Check that a name may be made or removed."""
         self._check_rules(path, is_dir)
         self._check_owner(parent(path), self._tree.require(parent(path)))
 
@@ -36,7 +36,7 @@ class Access:
             raise failure(errno.EROFS, path)
 
     def _check_owner(self, path: bytes, item: Item) -> None:
-        """Another user's file is shown as the caller's, so the kernel cannot judge it."""
+        """Ask the host about another user's file: it is shown as the caller's own."""
         if item.seen is None or item.seen.frozen or item.inode.uid == self._tree.uid:
             return
         snapshot = self._tree.snapshot

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class Bound(NamedTuple):
+    """A node, and the file that it stands for."""
+
     node_id: int
     path: bytes | None  # None for an orphan: a file that has lost its last name, and may be open
     item: Item
@@ -41,7 +43,7 @@ class Bindings:
         self._orphans: set[int] = set()  # node ids; each has an inode under minus that id
 
     def resolve(self, node_id: int) -> Bound:
-        """Raises ESTALE if an outside edit has taken the file away. The kernel then looks again."""
+        """A node's file. If an outside edit took it, ESTALE makes the kernel look again."""
         node = self.nodes.get(node_id)
         if node is None:
             raise failure(errno.ESTALE)
@@ -86,7 +88,7 @@ class Bindings:
         return Bound(node_id, name, item, item.inode.ino)
 
     def unnamed(self, path: bytes, former: Inode | None, inode_id: int = 0) -> None:
-        """The file at `path` has lost that name. Its node moves to another, or is orphaned."""
+        """Take the name `path` from its node, which moves to another name or is orphaned."""
         node_id = self.nodes.find(path)
         if not node_id:
             return
@@ -193,7 +195,7 @@ class Bindings:
                 self._release(node_id)
 
     def named_again(self, node_id: int, path: bytes) -> None:
-        """An orphan's file is at `path`, in directories that the kernel may think absent."""
+        """Give an orphan the name `path`, in directories that the kernel may think absent."""
         self.recheck(ancestors(path, self._tables.roots))
         self.nodes.move(node_id, path)
         self._release(node_id)
@@ -204,7 +206,7 @@ class Bindings:
         self._delta.store.set(-node_id, None)
 
     def _announce_move(self, node_id: int) -> None:
-        """If a node has moved to another of its file's names, the kernel may think that absent."""
+        """Tell the kernel of the other name that a node has moved to, which it may think absent."""
         node = self.nodes.get(node_id)
         if node is not None and node.path is not None:
             directory, _, name = node.path.rpartition(b"/")
@@ -242,6 +244,6 @@ class Bindings:
 
 
 def _stands_for(node: Node, item: Item) -> bool:
-    """A directory is known by its path, so that a command's working directory outlasts a commit."""
+    """Whether a node is this file's. Any directory will do, so that a cwd outlasts a commit."""
     same_type = stat.S_IFMT(item.inode.mode) == node.type_bits
     return same_type and (item.is_dir or item.inode.ino == node.ino)

@@ -1,15 +1,15 @@
-"""The `fuse` view as other processes see it."""
+"""The `fuse` view's `View`, which calls the server or else loads the delta itself."""
 
 import _socket
 import errno
 import fcntl
-import marshal
 import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
+from deltabox_fs.encoding import decode
 from deltabox_fs.fuse import protocol
 from deltabox_fs.version import Version
 from deltabox_fs.view import Change, Edit, ViewConfig
@@ -21,7 +21,7 @@ _PATIENCE_SECONDS = 120
 
 
 class Client:
-    """Holds no lock between calls, so a server can start or die at any time."""
+    """The view. It holds no lock between calls, so a server can start or die at any time."""
 
     def __init__(self, config: ViewConfig) -> None:
         self._config = config
@@ -113,7 +113,7 @@ class Client:
                 continue
             if not succeeded:
                 raise protocol.unpack_error(result)
-            return None if result is None else protocol.unpack_result(method, result)
+            return protocol.unpack_result(method, result)
         why = "another process holds the session's view and does not answer"
         raise OSError(errno.EBUSY, why, os.fsdecode(self._config.directory))
 
@@ -151,7 +151,7 @@ class Client:
         try:
             self._socket.sendall(protocol.message((method, arguments, call)), _socket.MSG_NOSIGNAL)
             length = int.from_bytes(self._receive(protocol.LENGTH_BYTES))
-            return cast(tuple[bool, Any], marshal.loads(self._receive(length)))
+            return cast(tuple[bool, Any], decode(self._receive(length)))
         except BaseException:
             self._disconnect()  # or the next call would read this one's answer
             raise

@@ -50,12 +50,12 @@ class DisplacedFiles:
             self._vacant.setdefault(path, set()).add(node_id)
 
     def note_changes(self, paths: Iterable[bytes]) -> None:
-        """These paths hold work that exists nowhere else."""
+        """Note that these paths hold work that exists nowhere else, so no file may replace it."""
         for path in paths if self._vacant else ():
             self._vacant.pop(path, None)
 
     def note_published(self, paths: Iterable[bytes]) -> None:
-        """A commit has published what took these paths' files' place."""
+        """Note that a commit has published the files that replaced the ones at these paths."""
         for path in paths if self._vacant else ():
             for node_id in self._vacant.get(path, ()):
                 self._nodes[node_id] = path, self._nodes[node_id][1]._replace(is_published=True)

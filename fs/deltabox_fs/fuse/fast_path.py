@@ -147,7 +147,7 @@ class FastPath:
     def load(
         config: ViewConfig, roots: tuple[bytes, ...], inotify_fd: int, *, real_owners: bool
     ) -> "FastPath | None":
-        """None if it is turned off, is not built, or cannot work on this kernel or disk."""
+        """The fast path; None if it is off, is not built, or cannot work on this kernel or disk."""
         functions = load_library() if is_available() else None
         if functions is None or folding_of(config.source):  # it knows a name by its bytes
             return None
@@ -209,7 +209,7 @@ class NativeNodes:
         return self._root_ids[root], inner
 
     def describe(self, node_id: int) -> Description | None:
-        """Good until the next call."""
+        """A node's fields, which are good until the next call."""
         return (
             self._description if self._fast_path.call("describe", node_id, self._pointer) else None
         )

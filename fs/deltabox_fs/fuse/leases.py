@@ -1,4 +1,4 @@
-"""What the fast path may answer by itself. Python decides; C repeats.
+"""Leases: the directories and names for which the fast path may answer without Python.
 
 C answers for a name only inside a directory that is *leased* to it. Each name there is the
 project's (LOWER), the session's own (OWN), removed (GONE), or Python's to answer (ASK). Whenever
@@ -158,7 +158,7 @@ class Leases:
 
     @property
     def rewinds(self) -> int:
-        """Changes whenever a listing starts, which the fast path may answer by itself."""
+        """How many listings have started, counting those that the fast path answered."""
         return int(self._fast_path.shared.rewinds)
 
     def teach_absence(self, path: bytes) -> None:
@@ -191,7 +191,7 @@ class Leases:
             data.spared = set(memoryview(self._fast_path.fetch("orphan_blobs")).cast("Q"))
 
     def _is_in_place(self, path: bytes) -> bool:
-        """False where a path's entry does not come from its parent's host directory."""
+        """Whether a path's entry comes from its parent's host directory."""
         roots = self._delta.config.git_roots
         if frozen.GIT not in path and not roots:
             return True

@@ -1,4 +1,4 @@
-"""One mounted delta: its nodes, its watches, and whose turn it is to touch it."""
+"""One mounted delta, and the turns in which Python uses it while the fast path waits."""
 
 import errno
 from collections.abc import Callable, Sequence
@@ -63,7 +63,7 @@ class Mount:
         )
 
         def keeping_replaced_data() -> T:
-            """A commit deletes the data files that it has staged, and one may be open."""
+            """Retain replaced data files: a commit deletes its staged ones, and one may be open."""
             tables, data = self.delta.store.tables, self.delta.store.data
             entries = (tables.entries.get(path) for path in put | reverted)
             ids = [i for e in entries if e for i in data_of(tables.inodes.get(e.inode))]
@@ -108,7 +108,7 @@ class Mount:
         return self.turn(work)
 
     def take_in_outside_edits(self, *, poll: bool) -> None:
-        """With `poll`, also look over the directories that have no watch."""
+        """Apply the watches' events. With `poll`, also check the directories that have no watch."""
         self._events += self.watches.read()
         if self.leases is not None:
             self.leases.collect_watches()

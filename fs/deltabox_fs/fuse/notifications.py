@@ -40,11 +40,11 @@ class Notifications:
         self._entries.add((directory_node, name))
 
     def drop_inode(self, node_id: int) -> None:
-        """Its attributes, and its pages or listing."""
+        """Drop a node's attributes, and its pages or listing."""
         self._inodes.add(node_id)
 
     async def send(self, fuse_fd: int) -> None:
-        """Returns once the kernel has acted on every notification given so far."""
+        """Send what is queued, and return once the kernel has acted on all of it."""
         if not self.pending:
             return
         async with self._sending:
@@ -90,7 +90,7 @@ def _write_apart(fd: int, messages: list[bytes]) -> None:
 
 
 def _second_handle(fd: int) -> int:
-    """Or `fd` itself: older kernels give none to another user namespace than the mount's."""
+    """A second handle on the connection, or `fd`: older kernels give none across namespaces."""
     with suppress(OSError):
         other = os.open("/dev/fuse", os.O_RDWR)
         fcntl.ioctl(other, _FUSE_DEV_IOC_CLONE, struct.pack("I", fd))

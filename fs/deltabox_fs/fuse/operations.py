@@ -353,7 +353,7 @@ class Handlers:
         return self._shown(self._held(path, item))
 
     def _held(self, path: bytes, item: Item) -> Bound:
-        """Count the lookup at once: a new lease of the directory frees the nodes that have none."""
+        """Bind a node and count its lookup at once: a new lease frees the nodes that have none."""
         bound = self._bindings.bind(path, item)
         self._nodes.hold(bound.node_id)
         return bound

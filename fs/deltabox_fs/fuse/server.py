@@ -1,7 +1,6 @@
 """The server of a delta: FUSE requests from the kernel, and `View` calls from a socket."""
 
 import fcntl
-import marshal
 import os
 import socket
 import traceback
@@ -12,6 +11,7 @@ import pyfuse3
 import trio
 
 from deltabox_fs.delta.delta import Delta
+from deltabox_fs.encoding import decode
 from deltabox_fs.fuse import protocol
 from deltabox_fs.fuse.fast_path import FastPath, load_library
 from deltabox_fs.fuse.mount import Mount
@@ -34,7 +34,9 @@ def warm() -> None:
 
 
 class Server:
-    """Mount with `default_permissions`, where this process does not see the mount over the project.
+    """Serves one delta on a FUSE descriptor. pyfuse3 allows one server per process.
+
+    Mount with `default_permissions`, where this process does not see the mount over the project.
 
     Files are shown as this process's own, since a user namespace maps no other owner. With
     `real_owners`, for a mount that root makes for all users, they are shown and set as they are.
@@ -50,7 +52,7 @@ class Server:
     async def serve(
         self, fuse_fd: int, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
     ) -> None:
-        """Returns when the filesystem is unmounted. The descriptor stays the caller's."""
+        """Serve until the filesystem is unmounted. The descriptor stays the caller's."""
         with ExitStack() as stack:
             lock = protocol.open_lock(self._config.directory)
             stack.callback(os.close, lock)
@@ -171,7 +173,7 @@ class Server:
 
 
 def _put_in_order(mount: Mount) -> None:
-    """Spare the next load a recovery. It does no harm if this fails."""
+    """Record checksums and mend the journal, to spare the next load a recovery. It may fail."""
     with suppress(OSError):
         mount.record_checksums()
         mount.turn(mount.delta.store.mend_journal)
@@ -194,6 +196,8 @@ def listen(directory_fd: int) -> trio.socket.SocketType:
 
 
 class Connection:
+    """One client of the control socket."""
+
     def __init__(self, mount: Mount, fuse_fd: int, peer: trio.socket.SocketType) -> None:
         self._mount = mount
         self._fuse_fd = fuse_fd
@@ -205,7 +209,7 @@ class Connection:
             with self._socket, suppress(ConnectionError):
                 while True:
                     length = int.from_bytes(await self._receive(protocol.LENGTH_BYTES))
-                    answer = self._answer(*marshal.loads(await self._receive(length)))
+                    answer = self._answer(*decode(await self._receive(length)))
                     await self._mount.bindings.notifications.send(self._fuse_fd)
                     rest = memoryview(protocol.message(answer))
                     while rest:
@@ -229,7 +233,7 @@ class Connection:
                 return protocol.invoke(mount.delta, method, arguments) if needed else None
 
         try:
-            return True, protocol.pack_result(method, mount.control(work, edits))
+            return True, mount.control(work, edits)
         except Exception as error:
             if not isinstance(error, OSError | Stale | KeyError | ValueError):
                 traceback.print_exc()
