@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import deltabox
-from deltabox.cli.commands import VERBS
+from deltabox.cli.verbs import VERBS
 from tests.support.facilities import require
 
 DOCS = Path(__file__).parent.parent / "docs"

@@ -7,12 +7,9 @@ from contextlib import suppress
 
 from deltabox.cli.output import note
 from deltabox.errors import DeltaboxError, NotFoundError, UsageError
-from deltabox.policy.host import within
 from deltabox.sdk.api import Project, Session
-from deltabox.session.discovery import current_directory
-from deltabox.session.names import DEFAULT, NoSessionError
+from deltabox.sdk.handle import DEFAULT, VIEW_KINDS, NoSessionError
 from deltabox.text import parse_duration
-from deltabox_fs.kinds import PACKAGES
 
 
 def add_session(
@@ -29,7 +26,7 @@ def add_session(
 
 
 def add_session_and(parser: ArgumentParser, what: str, meaning: str) -> None:
-    """For `VERB [SESSION] WHAT`. Read it with `take_operand`."""
+    """Add the arguments of `VERB [SESSION] WHAT`, which `take_operand` reads."""
     add_session(parser)
     parser.add_argument("operand", nargs="?", metavar=what, help=meaning)
     parser.set_defaults(rest=(), operand_name=what)
@@ -50,7 +47,7 @@ def add_json(parser: ArgumentParser, meaning: str = "print the result as JSON") 
 def add_view(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--view",
-        choices=tuple(PACKAGES),
+        choices=VIEW_KINDS,
         help="how a new session's commands see the project (default: fuse if it works, else clone)",
     )
 
@@ -101,7 +98,7 @@ def session_of(args: Namespace) -> Session:
 
 
 def note_other_sessions(session: Session) -> None:
-    """After a verb found nothing in `default`: the work may be in a session that has a name."""
+    """Name the other sessions after a verb found nothing in `default`: the work may be there."""
     if session.name != DEFAULT:
         return
     with suppress(DeltaboxError):
@@ -117,11 +114,10 @@ def note_sessions_left_behind(project: Project) -> None:
 
 def caller_directory(project: Project) -> str:
     """Where the caller is, or the project's top if that is outside it."""
-    try:
-        here = current_directory()
-    except DeltaboxError:
-        here = project.root
-    return here if within(here, project.root) else project.root
+    with suppress(FileNotFoundError):  # the current directory was removed
+        if os.path.commonpath([here := os.getcwd(), project.root]) == project.root:
+            return here
+    return project.root
 
 
 def path_of(project: Project, given: str) -> str:
@@ -130,5 +126,5 @@ def path_of(project: Project, given: str) -> str:
 
 
 def paths_of(project: Project, given: Sequence[str]) -> list[str] | None:
-    """None, for the whole project, if none is given."""
+    """The PATH arguments, or None for the whole project if there are none."""
     return [path_of(project, path) for path in given] or None

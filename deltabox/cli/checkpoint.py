@@ -7,7 +7,7 @@ compares with it. Both take its id or its label.
 from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
-from deltabox.cli.output import emit_json, note, say, table, when
+from deltabox.cli.output import emit_json, note, say, say_lines, table, when
 from deltabox.sdk.lifecycle import by_name
 from deltabox.text import printable
 
@@ -53,6 +53,5 @@ def _list(args: Namespace) -> int:
         note("no checkpoints")
     else:
         rows = [(c.id, when(c.time), _TAKEN[c.reason], printable(c.label or "")) for c in found]
-        for line in table([("ID", "TIME", "TAKEN", "LABEL"), *rows]):
-            say(line)
+        say_lines(table([("ID", "TIME", "TAKEN", "LABEL"), *rows]))
     return 0

@@ -19,10 +19,10 @@ from deltabox.sdk.results import CommandResult
 
 
 class ResultFile:
-    """Its place is found before the command runs, and it is written afterwards.
+    """The `--result` file, whose place is found before the command runs.
 
-    So a bad path fails early, the command never sees the file, and no symlink that the command
-    publishes can redirect the write.
+    It is written afterwards. So a bad path fails early, the command never sees the file, and no
+    symlink that the command publishes can redirect the write.
     """
 
     def __init__(self, path: str) -> None:

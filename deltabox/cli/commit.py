@@ -14,7 +14,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from deltabox.cli import arguments, landing_flags
-from deltabox.cli.outcomes import commit_lines, report
+from deltabox.cli.commit_output import commit_lines, report
 from deltabox.errors import UsageError
 from deltabox.results import CommitResult
 from deltabox.sdk.api import Session

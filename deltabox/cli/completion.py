@@ -10,9 +10,9 @@ import os
 from argparse import SUPPRESS, Action, ArgumentParser, Namespace
 from collections.abc import Iterable
 
-from deltabox.cli.commands import VERBS
 from deltabox.cli.output import say
-from deltabox.cli.parsers import parser_for
+from deltabox.cli.parsers import Parser, parser_for
+from deltabox.cli.verbs import VERBS
 from deltabox.errors import DeltaboxError
 from deltabox.sdk.api import Project
 
@@ -48,22 +48,22 @@ def _candidates(before: list[str], current: str) -> Iterable[str]:
             project = word if awaited.dest == "project" else project
             awaited = None
         elif word.startswith("-"):
-            awaited = next((a for a in parser._actions if word in a.option_strings), None)
+            awaited = parser.flags.get(word)
             awaited = awaited if awaited and awaited.nargs != 0 else None
         elif (operand := _operand(parser, operands)) and isinstance(operand.choices, dict):
             parser = operand.choices.get(word, parser)
         else:
             operands += 1
     if awaited is None and current.startswith("-"):
-        return [name for a in parser._actions if a.help != SUPPRESS for name in a.option_strings]
+        return [flag for flag, action in parser.flags.items() if action.help != SUPPRESS]
     action = awaited or _operand(parser, operands)
     if action and action.dest in ("session", "session_flag"):
         return _session_names(project)
     return map(str, action.choices or ()) if action else ()
 
 
-def _operand(parser: ArgumentParser, index: int) -> Action | None:
-    operands = [action for action in parser._actions if not action.option_strings]
+def _operand(parser: Parser, index: int) -> Action | None:
+    operands = [action for action in parser.arguments if not action.option_strings]
     return operands[index] if index < len(operands) else None
 
 

@@ -34,7 +34,7 @@ def run(args: Namespace) -> int:
             f"the 'console' extra is not installed: {', '.join(missing)} cannot be found",
             f"Install it with: {sys.executable} -m pip install {' '.join(missing)}",
         )
-    from deltabox.console.launch import open_browser, serve
+    from deltabox.console.server import open_browser, serve
 
     def announce(link: str, launch_file: str) -> None:
         say(link if os.isatty(1) else printable(launch_file))

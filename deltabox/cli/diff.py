@@ -13,9 +13,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
-from deltabox.cli.diff_output import add_diff_forms, show_diff
+from deltabox.cli.display import add_diff_forms, show_diff
 from deltabox.cli.output import note
-from deltabox.session.names import DEFAULT
+from deltabox.sdk.handle import DEFAULT
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -7,10 +7,10 @@ and 256 MiB.
 
 from argparse import ArgumentParser, Namespace
 
+from deltabox import GcResult
 from deltabox.cli import arguments
 from deltabox.cli.output import count, emit_json, note, say
 from deltabox.sdk.api import projects
-from deltabox.session.gc import GcResult
 from deltabox.text import format_size
 
 

@@ -14,11 +14,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
+from deltabox import Event
 from deltabox.cli import arguments
+from deltabox.cli.display import add_display_flags, page
 from deltabox.cli.output import emit_json, note, wants_colour, when
-from deltabox.cli.pager import add_display_flags, page
 from deltabox.errors import UsageError
-from deltabox.history.event import ENDED, OUTPUT, STARTED, Event
 from deltabox.text import printable
 
 _MOST_LISTED = 5
@@ -42,9 +42,9 @@ def run(args: Namespace) -> int:
     project, session = arguments.project_of(args), arguments.named_session(args)
     events = project.history(session, after=args.after, before=args.before, limit=args.limit)
     if args.follow:
-        later = project.follow(
-            session, after=events[-1].id if events else args.after or _start(args)
-        )
+        # With nothing shown so far: from the very first event, unless the past was not wanted.
+        start = args.after or (0 if args.limit else None)
+        later = project.follow(session, after=events[-1].id if events else start)
         with suppress(KeyboardInterrupt):
             _stream(chain(events, later), args)
         return 130
@@ -59,11 +59,6 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _start(args: Namespace) -> int | None:
-    """With nothing shown so far: from the very first event, unless the past was not wanted."""
-    return 0 if args.limit else None
-
-
 def _stream(events: Iterable[Event], args: Namespace) -> None:
     for event in events:
         if args.json:
@@ -74,7 +69,7 @@ def _stream(events: Iterable[Event], args: Namespace) -> None:
 
 
 def _lines(event: Event, args: Namespace) -> Iterator[str]:
-    if event.kind == OUTPUT:
+    if event.kind == "command.output":
         if args.output:
             if dropped := event.details["dropped"]:
                 yield f"    [{dropped:,} bytes were not kept]\n"
@@ -94,9 +89,9 @@ def _lines(event: Event, args: Namespace) -> Iterator[str]:
 
 def _what(event: Event) -> str:
     details, status = event.details, event.status.replace("_", " ")
-    if event.kind == STARTED:
+    if event.kind == "command.started":
         return "started"
-    if event.kind == ENDED:
+    if event.kind == "command.ended":
         how = f"exit {details['exit_status']}" if event.status in ("ok", "failed") else status
         return f"ended ({how}{'' if event.duration is None else f', {event.duration:.2f}s'})"
     name = f"{event.kind} {details.get('seq') or details.get('checkpoint') or ''}".rstrip()

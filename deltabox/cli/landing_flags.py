@@ -22,7 +22,7 @@ def add_landing_flags(parser: ArgumentParser) -> None:
 
 
 def wants_landing(args: Namespace) -> bool:
-    """Also refuses flags that make no sense, so call it before anything runs."""
+    """Whether the landing loop was asked for. It refuses bad flags, so call it early."""
     if args.gate is None and args.on_conflict is None:
         if args.rounds is not None or args.round_timeout is not None:
             flag = "--round-timeout" if args.rounds is None else "--rounds"

@@ -4,9 +4,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from deltabox.cli import arguments
-from deltabox.cli.diff_output import add_diff_forms, show_diff
+from deltabox.cli.display import add_diff_forms, page, show_diff
 from deltabox.cli.output import emit_json, note, wants_colour, when
-from deltabox.cli.pager import page
 from deltabox.errors import UsageError
 from deltabox.sdk.results import LogEntry
 from deltabox.text import printable

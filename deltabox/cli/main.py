@@ -1,4 +1,4 @@
-"""From a command line to an exit status."""
+"""The CLI's entry point: it runs a verb, and turns its failure into a message and a status."""
 
 import io
 import os
@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from deltabox.cli.commands import COMMAND_RUNNERS, COMMANDS, VERBS
-from deltabox.errors import DeltaboxError, UsageError
+from deltabox.cli.verbs import COMMAND_RUNNERS, COMMANDS, VERBS
+from deltabox.errors import DeltaboxError, UnavailableError, UsageError
 
 FAILED_TO_RUN = 125
 INTERRUPTED = 130
@@ -43,7 +43,7 @@ def script() -> int:
 
 
 def exit_status(error: DeltaboxError, verb: str) -> int:
-    """A verb that passes on a command's status keeps 1 for the command."""
+    """The status for an error. A verb that passes on a command's status leaves 1 to the command."""
     return (
         FAILED_TO_RUN if verb in COMMAND_RUNNERS and error.exit_status == 1 else error.exit_status
     )
@@ -71,21 +71,24 @@ def _dispatch(argv: list[str]) -> int:
         raise _unknown_verb(argv[0])
 
     from deltabox.cli.parsers import HelpShown, parse, verb_module
-    from deltabox.client.control import refuse_inside_session
     from deltabox.progress import shown
 
     try:
         args = parse(argv[0], argv[1:])
     except HelpShown:
         return 0
-    refuse_inside_session()
+    if name := os.environ.get("DELTABOX_INSIDE"):
+        raise UnavailableError(
+            f"this command is running inside the session '{name}', where deltabox is not available",
+            "A session cannot review or publish itself: run deltabox from outside it.",
+        )
     with shown():
         status: int = verb_module(argv[0]).run(args)
     return status
 
 
 def _make_streams_forgiving() -> None:
-    """Neither a closed stream nor a name that the locale cannot spell may stop a commit."""
+    """Keep a closed stream, or a name that the locale cannot spell, from stopping a commit."""
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         if getattr(sys, name) is None:  # this also takes the free descriptor out of use
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
@@ -157,7 +160,7 @@ def _fail(error: DeltaboxError, argv: list[str], status: int) -> int:
 
 
 def _drop_output() -> None:
-    """Python flushes again as it exits, and would then report the same failure itself."""
+    """Drop output that cannot be written, or Python would report that again as it exits."""
     with suppress(OSError, ValueError):
         try:
             sys.stdout.flush()

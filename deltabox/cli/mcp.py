@@ -17,7 +17,6 @@ from deltabox.cli.output import note
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import UnavailableError, UsageError
 from deltabox.sdk import lifecycle
-from deltabox.session.start import require_forkable
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -35,7 +34,7 @@ def run(args: Namespace) -> int:
         raise UsageError("--gate needs --allow-commit", "See 'deltabox mcp --help'.")
     require_command(args.gate, "gate")
     if args.gate:
-        require_forkable(args.view, "a gate")
+        lifecycle.require_forks(args.view, "a gate")
     if find_spec("mcp") is None:
         raise UnavailableError(
             "the MCP server needs the package 'mcp'", "Install deltabox with its 'mcp' extra."
@@ -47,8 +46,7 @@ def run(args: Namespace) -> int:
 
     project, name = arguments.project_of(args, actor="mcp"), arguments.session_name(args)
     session = lifecycle.start_or_join(project, name, args.view, policy_options(args))
-    for notice in session.notices:
-        note(notice)
+    note(*session.notices)
     try:
         create_server(session, allow_commit=args.allow_commit, gate=args.gate).run()
     finally:

@@ -1,4 +1,4 @@
-"""Writing to the caller: results on standard output, deltabox's own remarks on standard error."""
+"""The CLI's output: results on standard output, and its own remarks on standard error."""
 
 import json
 import os
@@ -13,12 +13,18 @@ def say(text: str) -> None:
     sys.stdout.write(text + "\n")
 
 
-def note(text: str) -> None:
-    """Print a remark, with its further lines indented. Control characters are escaped."""
-    first, *rest = (printable(line) for line in text.split("\n"))
-    sys.stdout.flush()
-    sys.stderr.write("".join([f"deltabox: {first}\n", *(f"  {line}\n" for line in rest)]))
-    sys.stderr.flush()
+def say_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(line)
+
+
+def note(*remarks: str) -> None:
+    """Print each remark, with its further lines indented. Control characters are escaped."""
+    for remark in remarks:
+        first, *rest = (printable(line) for line in remark.split("\n"))
+        sys.stdout.flush()
+        sys.stderr.write("".join([f"deltabox: {first}\n", *(f"  {line}\n" for line in rest)]))
+        sys.stderr.flush()
 
 
 def emit_json(value: object) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -22,10 +22,37 @@ class _Formatter(argparse.RawDescriptionHelpFormatter):
 
 
 class Parser(argparse.ArgumentParser):
-    """Raises where argparse would exit. Flags are never abbreviated, so new ones break nobody."""
+    """A parser that lists its `arguments`, and raises where argparse would exit.
+
+    Flags are never abbreviated, so new ones break nobody.
+    """
 
     def __init__(self, **options: Any) -> None:
+        self.arguments: list[argparse.Action] = []  # argparse keeps its own list private
+        self._list_additions(self)
         super().__init__(**options, allow_abbrev=False, formatter_class=_Formatter)
+
+    @property
+    def flags(self) -> dict[str, argparse.Action]:
+        return {flag: action for action in self.arguments for flag in action.option_strings}
+
+    def _list_additions(self, container: Any) -> None:
+        """Wrap the public methods by which a parser, or a group of it, gains an argument."""
+
+        def wrap(method: str, then: Callable[[Any], object]) -> None:
+            original: Any = getattr(container, method, None)
+
+            def wrapped(*args: Any, **options: Any) -> Any:
+                then(added := original(*args, **options))
+                return added
+
+            if original:
+                setattr(container, method, wrapped)
+
+        wrap("add_argument", self.arguments.append)
+        wrap("add_subparsers", self.arguments.append)
+        wrap("add_argument_group", self._list_additions)
+        wrap("add_mutually_exclusive_group", self._list_additions)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, f"See '{self.prog} --help'.")
@@ -49,18 +76,16 @@ def parser_for(verb: str) -> Parser:
     return parser
 
 
-def _add_project(parser: argparse.ArgumentParser) -> None:
-    if "--project" not in parser._option_string_actions:
-        parser.add_argument(
-            "--project",
-            metavar="DIR",
-            default=argparse.SUPPRESS,
-            help="the project (default: the git top level above here, else this directory)",
-        )
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for subparser in action.choices.values():
-                _add_project(subparser)
+def _add_project(parser: Parser) -> None:
+    parser.add_argument(
+        "--project",
+        metavar="DIR",
+        default=argparse.SUPPRESS,
+        help="the project (default: the git top level above here, else this directory)",
+    )
+    for action in parser.arguments:
+        for subparser in action.choices.values() if isinstance(action.choices, dict) else ():
+            _add_project(subparser)
 
 
 def parse(verb: str, argv: Sequence[str]) -> argparse.Namespace:
@@ -85,7 +110,7 @@ def _unexpected(parser: Parser, word: str) -> UsageError:
         from difflib import get_close_matches
 
         flag = word.partition("=")[0]
-        if close := get_close_matches(flag, list(parser._option_string_actions), n=1):
+        if close := get_close_matches(flag, parser.flags, n=1):
             hint = f"Did you mean {close[0]}?"
         return UsageError(f"unknown option {flag}", hint)
     if parser.get_default("rest") is not None:

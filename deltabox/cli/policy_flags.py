@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from deltabox.policy.model import PolicyOptions
+from deltabox import PolicyOptions
 
 _REPEATABLE = (
     ("--allow-host", "HOST", "reach HOST, *.HOST or HOST:PORT; implies --network allowlist"),

@@ -2,8 +2,8 @@
 
 from importlib import import_module
 
-from deltabox.cli.commands import VERBS
 from deltabox.cli.parsers import parser_for
+from deltabox.cli.verbs import VERBS
 
 # What the common verbs import only as they run.
 _LAZY = """

@@ -6,7 +6,6 @@ from argparse import ArgumentParser, Namespace
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json
 from deltabox.text import path_json
-from deltabox_fs.content import CHUNK
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -23,6 +22,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    from deltabox.sdk.temp_files import pieces
+
     given = arguments.take_operand(args)
     session = arguments.session_of(args)
     path = arguments.path_of(session.project, given)
@@ -34,6 +35,5 @@ def run(args: Namespace) -> int:
         emit_json({"size": len(content), "digest": digest, **path_json(content, "content")})
         return 0
     with session.files.open(path, side=args.side) as file:
-        while chunk := file.read(CHUNK):
-            sys.stdout.buffer.write(chunk)
+        sys.stdout.buffer.writelines(pieces(file))
     return 0

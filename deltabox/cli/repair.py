@@ -8,8 +8,8 @@ diff before you commit it.
 from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
-from deltabox.cli.output import emit_json, note, say
-from deltabox.session.repair import report
+from deltabox.cli.output import emit_json, note, say, say_lines
+from deltabox.text import printable
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,8 +22,9 @@ def run(args: Namespace) -> int:
     if args.json:
         emit_json(result.to_json())
     else:
-        for line in report(result):
-            say(line)
+        say_lines(map(printable, result.repaired))
+        if result.rescued:
+            say(f"what could not be trusted is in {printable(result.rescued)}")
         if not result.repaired and not result.skipped:
             say("found no damage")
         for name in result.skipped:

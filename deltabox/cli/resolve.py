@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from deltabox.cli import arguments
-from deltabox.cli.outcomes import listing, report
+from deltabox.cli.commit_output import listing, report
 from deltabox.cli.output import count
 from deltabox.errors import UsageError
 from deltabox.results import CommitResult

@@ -7,7 +7,7 @@
 from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
-from deltabox.cli.diff_output import add_diff_forms, show_diff
+from deltabox.cli.display import add_diff_forms, show_diff
 from deltabox.cli.output import emit_json, say
 from deltabox.sdk.review_scope import innermost_scope
 

@@ -21,14 +21,13 @@ from contextlib import AbstractContextManager, nullcontext
 
 from deltabox.cli import arguments, command_runner, landing_flags
 from deltabox.cli.command_runner import Report
-from deltabox.cli.outcomes import commit_lines, verb_line
+from deltabox.cli.commit_output import commit_lines, verb_line
 from deltabox.cli.output import count, note
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.sdk import lifecycle
 from deltabox.sdk.api import Project, Session
 from deltabox.sdk.review_scope import checkpoint_before_command
-from deltabox.session.start import require_forkable
 
 _NEEDS = {
     "sync": "commit",
@@ -89,9 +88,8 @@ def _run(args: Namespace, report: Report) -> int:
             session = lifecycle.start_or_join(project, name, *settings, _note_lost_hooks)
         report["session"] = session.name
         if args.gate:
-            require_forkable(lifecycle.view_of(session), "a gate")
-        for notice in session.notices:
-            note(notice)
+            lifecycle.require_forks(session, "a gate")
+        note(*session.notices)
         if args.checkpoint:
             taken = checkpoint_before_command(session, " ".join(command))
             report["checkpoint"] = taken.id
@@ -128,7 +126,7 @@ def _check(args: Namespace) -> None:
             raise UsageError(message, "See 'deltabox run --help'.")
     command_runner.environment_of(args)
     if landing_flags.wants_landing(args) and args.gate:
-        require_forkable(args.view, "a gate")
+        lifecycle.require_forks(args.view, "a gate")
 
 
 def _is_given(value: object) -> bool:

@@ -10,13 +10,13 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from deltabox.cli import arguments
-from deltabox.cli.output import emit_json, note, say, table, when
+from deltabox.cli.output import emit_json, note, say, say_lines, table, when
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import DeltaboxError, UsageError
 from deltabox.sdk.api import projects
 from deltabox.sdk.failures import error_json
+from deltabox.sdk.handle import NoSessionError
 from deltabox.sdk.lifecycle import by_name
-from deltabox.session.names import NoSessionError
 from deltabox.text import printable
 
 
@@ -66,8 +66,7 @@ def _start(args: Namespace) -> None:
         args.project = args.directory
     project = arguments.project_of(args)
     session = project.create(args.name, view=args.view, policy=policy_options(args), ttl=args.ttl)
-    for notice in session.notices:
-        note(notice)
+    note(*session.notices)
     if args.json:
         emit_json(session.status().to_json())
     else:
@@ -100,8 +99,7 @@ def _list(args: Namespace) -> None:
         note("no sessions")
         return
     rows = [("NAME", "STATE", "VIEW", "PENDING", "STARTED", "PROJECT"), *map(_row, found)]
-    for line in table([row if args.all else row[:-1] for row in rows]):
-        say(line)
+    say_lines(table([row if args.all else row[:-1] for row in rows]))
     for each in found:
         if "error" in each:
             note(f"{each['name']}: {each['error']['message']}")

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from deltabox.cli import arguments
-from deltabox.cli.outcomes import listing, verb_line
-from deltabox.cli.output import count, emit_json, say
+from deltabox.cli.commit_output import listing, verb_line
+from deltabox.cli.output import count, emit_json, say, say_lines
 from deltabox.sdk.results import Status
 from deltabox.text import printable
 
@@ -24,8 +24,7 @@ def run(args: Namespace) -> int:
     if args.json:
         emit_json(status.to_json())
         return 0
-    for line in _lines(status):
-        say(line)
+    say_lines(_lines(status))
     if others := [each.name for each in session.project.sessions() if each.name != session.name]:
         say(f"other sessions: {printable(', '.join(others))}")
     return 0

@@ -15,8 +15,8 @@ from collections import defaultdict
 from typing import Any
 
 from deltabox.cli import arguments, command_runner
+from deltabox.cli.commit_output import commit_lines
 from deltabox.cli.landing_flags import to_stderr
-from deltabox.cli.outcomes import commit_lines
 from deltabox.cli.output import emit_json, note, say
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
@@ -25,7 +25,6 @@ from deltabox.sdk.api import Session
 from deltabox.sdk.failures import error_json
 from deltabox.sdk.process import Request
 from deltabox.sdk.results import Attempt, SwarmResult
-from deltabox.session.start import require_forkable
 from deltabox.text import printable
 
 _LONGEST_LINE = 8192
@@ -52,13 +51,12 @@ def run(args: Namespace) -> int:
         raise UsageError("no command was given", "Write: deltabox swarm -n 3 -- CMD...")
     if args.message is not None and not args.commit:
         raise UsageError("--message needs --commit", "See 'deltabox swarm --help'.")
-    require_forkable(args.view, "a swarm")
+    lifecycle.require_forks(args.view, "a swarm")
     project, env = arguments.project_of(args), command_runner.environment_of(args)
     command = command_runner.command_of(args)
     name = arguments.session_of(args).name
     source = lifecycle.start_or_join(project, name, args.view, policy_options(args), command)
-    for notice in source.notices:
-        note(notice)
+    note(*source.notices)
     request = Request(command, arguments.caller_directory(project), env, args.timeout)
     result = _swarm(source, request, args)
     for attempt in result.attempts:

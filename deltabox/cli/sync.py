@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from deltabox.cli import arguments
-from deltabox.cli.outcomes import detail_lines, report
+from deltabox.cli.commit_output import detail_lines, report
 from deltabox.results import CommitResult
 
 

@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from deltabox.cli import arguments
-from deltabox.cli.outcomes import detail_lines, listing, report
+from deltabox.cli.commit_output import detail_lines, listing, report
 from deltabox.results import CommitResult
 
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from deltabox.client import run_directory, sockets, wire
-from deltabox.errors import BusyError, UnavailableError
+from deltabox.errors import BusyError
 from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 
@@ -127,14 +127,6 @@ def warm_servers(state: str) -> Iterator[socket.socket]:
         path = os.path.join(directory, name)
         if name.endswith(".sock") and (connection := sockets.connect(path, any_owner=True)):
             yield connection
-
-
-def refuse_inside_session() -> None:
-    if name := os.environ.get("DELTABOX_INSIDE"):
-        raise UnavailableError(
-            f"this command is running inside the session '{name}', where deltabox is not available",
-            "A session cannot review or publish itself: run deltabox from outside it.",
-        )
 
 
 def _stop(connection: socket.socket, when: str, *, may_kill: bool) -> str | None:

@@ -1,4 +1,4 @@
-"""HTTP for the calls: `POST /api/NAME` with JSON, answered by JSON or by a file's bytes."""
+"""The console's HTTP application: `POST /api/NAME` takes JSON, and gives JSON or a file's bytes."""
 
 import io
 import json
@@ -19,11 +19,9 @@ from starlette.types import ASGIApp
 from deltabox.console import (
     changes,
     commands,
-    conflicts,
     diffs,
     files,
     overview,
-    publications,
     timeline,
 )
 from deltabox.console.calls import Call, Context, invoke, malformed
@@ -37,7 +35,7 @@ MAX_UPLOAD_BYTES = 1 << 30
 
 CALLS: dict[str, Call] = {
     call.__name__: call
-    for part in (overview, changes, diffs, conflicts, files, commands, timeline, publications)
+    for part in (overview, changes, diffs, files, commands, timeline)
     for call in part.CALLS
 }
 _STATUS = {"usage": 400, "policy": 403, "not_found": 404, "busy": 409, "conflict": 409}

@@ -1,4 +1,4 @@
-"""A few values kept between requests."""
+"""A cache of the values that were used most recently."""
 
 import threading
 from typing import Generic, TypeVar
@@ -7,8 +7,8 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Shelf(Generic[K, V]):
-    """Past its room, it drops the value that was used least recently. Safe across threads."""
+class LruCache(Generic[K, V]):
+    """A cache that drops the least recently used value once it is full. Safe across threads."""
 
     def __init__(self, room: int) -> None:
         self._room = room

@@ -1,4 +1,4 @@
-"""What a call from the page is: a function of the context and of named JSON arguments.
+"""A call from the page: a function of the console's context and of named JSON arguments.
 
 A path crosses as `os.fsdecode` spells it. JSON and JavaScript both carry its lone surrogates.
 """
@@ -9,8 +9,8 @@ from types import UnionType
 from typing import Any, Literal, TypeAlias, get_args, get_origin
 
 import deltabox
-from deltabox.console.cache import Shelf
-from deltabox.console.highlighter import Colourist
+from deltabox.console.cache import LruCache
+from deltabox.console.highlighter import Highlighter
 from deltabox.console.processes import Runs
 from deltabox.errors import NotFoundError, UsageError
 from deltabox.text import is_text
@@ -23,14 +23,14 @@ Call: TypeAlias = Callable[..., object]
 
 
 class Context:
-    """What lasts from one call to the next. None of it is the truth about a session."""
+    """The caches and commands that last between calls. A session's state is never kept here."""
 
-    def __init__(self, state: str) -> None:
+    def __init__(self, state: str | None = None) -> None:
         self._state = state
-        self.colourist = Colourist()
+        self.highlighter = Highlighter()
         self.runs = Runs()
-        self.diffs: Shelf[str, deltabox.Diff] = Shelf(MAX_OPEN_DIFFS)
-        self.sizes: Shelf[tuple[str, str], tuple[float, int, Json]] = Shelf(256)
+        self.diffs: LruCache[str, deltabox.Diff] = LruCache(MAX_OPEN_DIFFS)
+        self.sizes: LruCache[tuple[str, str], tuple[float, int, Json]] = LruCache(256)
 
     def projects(self) -> list[deltabox.Project]:
         return deltabox.projects(state_dir=self._state, actor=ACTOR)
@@ -40,7 +40,7 @@ class Context:
 
     def close(self) -> None:
         self.runs.close()
-        self.colourist.close()
+        self.highlighter.close()
         self.diffs.clear()
 
 
@@ -59,7 +59,7 @@ def invoke(call: Call, context: Context, given: object, **supplied: object) -> o
             project = context.project(_take(given, "project", str))
             arguments[name] = project.connect(_take(given, "session", str))
         elif parameter.annotation is deltabox.Diff:
-            arguments[name] = _shelved(context, _take(given, "diff", str))
+            arguments[name] = _open_diff(context, _take(given, "diff", str))
         elif name in given or parameter.default is parameter.empty:
             arguments[name] = _take(given, name, parameter.annotation)
     return call(**arguments)
@@ -69,7 +69,7 @@ def malformed(why: str) -> UsageError:
     return UsageError(f"the request is malformed: {why}", "Reload the page.")
 
 
-def _shelved(context: Context, id: str) -> deltabox.Diff:
+def _open_diff(context: Context, id: str) -> deltabox.Diff:
     if (diff := context.diffs.get(id)) is None:
         raise NotFoundError("this diff is no longer open", "Load it again.")
     return diff

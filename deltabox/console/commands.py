@@ -1,4 +1,4 @@
-"""Running a command in a session, following its output, and cancelling it."""
+"""The calls that run a command in a session, follow its output, and cancel it."""
 
 from deltabox import Session
 from deltabox.console.calls import Context, Json

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from deltabox.console.highlighter import Colourist, Colours
+from deltabox.console.highlighter import Colours, Highlighter
 
 PAGE_LINES = 1000
 MAX_LINE_CHARACTERS = 5000
@@ -35,8 +35,8 @@ def decode(data: bytes) -> str:
 class Painter:
     """Colours the lines of one text."""
 
-    def __init__(self, colourist: Colourist, path: str, text: str) -> None:
-        self._colours: Colours = colourist.colours(path, text)
+    def __init__(self, highlighter: Highlighter, path: str, text: str) -> None:
+        self._colours: Colours = highlighter.colours(path, text)
 
     def spans(self, number: int, line: str) -> Spans:
         """The line, counted from 1, in full unless a last span says how much was cut."""

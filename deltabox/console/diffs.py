@@ -1,6 +1,6 @@
-"""Showing a diff: its list of files at once, and each file's lines when they are asked for.
+"""The calls that show a diff: its list of files at once, and each file's lines on request.
 
-The diff stays on a shelf, so the lines always belong to the digest that came with the list.
+The diff stays in a cache, so the lines always belong to the digest that came with the list.
 """
 
 import os
@@ -21,7 +21,7 @@ Side = Literal["old", "new"]
 
 
 def listing(context: Context, diff: Diff) -> Json:
-    """Files in a git-ignored directory are only counted, until `unfold` asks for them."""
+    """A diff's files. Those in a git-ignored directory are only counted, until `unfold`."""
     id = os.urandom(8).hex()
     context.diffs.put(id, diff)
     folds = Counter(change.ignored_directory for change in diff.changes)
@@ -51,8 +51,8 @@ def compare(context: Context, diff: Diff, index: int, start: int = 0, whole: boo
     if hunks is None:
         return described | {"rows": None, "images": [_image(change, "old"), _image(change, "new")]}
     before, after = (_text(change, "old"), _text(change, "new")) if hunks else ("", "")
-    old = Painter(context.colourist, change.old_path or change.path, before)
-    new = Painter(context.colourist, change.path, after)
+    old = Painter(context.highlighter, change.old_path or change.path, before)
+    new = Painter(context.highlighter, change.path, after)
     signs = Counter(line[:1] for hunk in hunks for line in hunk.lines)
     rows: list[Json] = []
     for sign, left, right, line in islice(_numbered(hunks), start, start + PAGE_LINES):
@@ -90,7 +90,7 @@ def _numbered(hunks: Iterable[Hunk]) -> Iterator[tuple[str, int, int, bytes]]:
 
 
 def _text(change: FileChange, side: Side) -> str:
-    """Only to colour the hunks by."""
+    """A side's whole text, which the hunks' colours depend on."""
     with suppress(NotFoundError), change.open(side) as file:
         return decode(file.read())
     return ""

@@ -1,23 +1,21 @@
-"""Browsing, editing and uploading a session's files."""
+"""The calls that browse, edit and upload a session's files."""
 
 import os
 from contextlib import suppress
 from typing import IO, Literal
 
-from blake3 import blake3
-
 from deltabox import Session
 from deltabox.console import content as contents
 from deltabox.console.calls import Context, Json
 from deltabox.errors import ConflictError, NotFoundError
+from deltabox.sdk.content import digest_of, read_text
 from deltabox.sdk.files import Side
-from deltabox_fs.blobs import MAX_TEXT_BYTES, is_binary
 
 MAX_EDIT_BYTES = 1 << 20
 
 
 def browse(session: Session, path: str) -> list[Json]:
-    """Directories first."""
+    """List a directory, with its directories first."""
     entries = sorted(session.files.list(path), key=lambda entry: entry.kind != "directory")
     return [
         {"name": os.path.basename(path), "kind": kind, "size": size, "target": target}
@@ -37,7 +35,7 @@ def file_bytes(session: Session, path: str, side: Side = "ours") -> IO[bytes]:
 
 
 def save(session: Session, path: str, text: str, expect: str | None) -> Json:
-    """`expect` is the digest that was shown, or None for a new file."""
+    """Write a file. `expect` is the digest that was shown, or None for a new file."""
     if expect is None:
         _require_absent(session, path)
     return {"digest": session.files.write(path, text, expect=expect).digest}
@@ -46,7 +44,7 @@ def save(session: Session, path: str, text: str, expect: str | None) -> Json:
 def upload(
     session: Session, path: str, content: IO[bytes], how: Literal["new", "replace", "unpack"]
 ) -> Json:
-    """With "unpack", the content is an archive and `path` a directory."""
+    """Write a file. With "unpack", the content is an archive and `path` a directory."""
     if how == "unpack":
         result = session.files.upload(content, path)
         return {"written": len(result.written), "left_out": result.left_out}
@@ -60,14 +58,14 @@ def describe(
     context: Context, path: str, file: IO[bytes], start: int = 0
 ) -> tuple[Json, bytes | None]:
     """A page of the file, and all its bytes if it is text. The digest is of the bytes read."""
-    data = file.read(MAX_TEXT_BYTES + 1)
+    data, is_text = read_text(file)
     digest, size = digest_of(file, data), file.tell()
     described: Json = {"digest": digest, "size": size, "rows": None, "text": None}
-    if size > MAX_TEXT_BYTES or is_binary(data):
+    if not is_text:
         return described | {"image": contents.image_type(data, size)}, None
     text = contents.decode(data)
     lines = text.removesuffix("\n").split("\n") if text else []
-    painter = contents.Painter(context.colourist, path, text)
+    painter = contents.Painter(context.highlighter, path, text)
     page = enumerate(lines[start : start + contents.PAGE_LINES], start + 1)
     described["rows"] = [{"new": n, "spans": painter.spans(n, line)} for n, line in page]
     described["total"] = len(lines)
@@ -76,15 +74,8 @@ def describe(
     return described, data
 
 
-def digest_of(file: IO[bytes], already_read: bytes = b"") -> str:
-    hasher = blake3(already_read)
-    while piece := file.read(1 << 20):
-        hasher.update(piece)
-    return f"blake3:{hasher.hexdigest()}"
-
-
 def _survives_editing(data: bytes) -> bool:
-    """A browser's text box knows one kind of line end, and only Unicode."""
+    """Whether a browser's text box keeps the bytes: it knows only Unicode, and one line end."""
     if len(data) > MAX_EDIT_BYTES or b"\0" in data:
         return False
     if b"\r" in data and not data.count(b"\r") == data.count(b"\n") == data.count(b"\r\n"):

@@ -1,4 +1,4 @@
-"""Who may talk to the console, and what its page may do in the browser.
+"""The console's access control: who may talk to it, and what its page may do in the browser.
 
 A session with an open network reaches loopback, and so does any web page. Neither has the link.
 """

@@ -1,4 +1,4 @@
-"""Syntax colour, worked out in another process.
+"""The syntax highlighter, which runs its lexers in another process.
 
 A lexer is a set of regular expressions, and a session writes their input. One that backtracks for
 ever cannot be interrupted in a thread, and would freeze every request. A process can be killed.
@@ -13,7 +13,7 @@ import threading
 from contextlib import suppress
 from typing import TypeAlias
 
-from deltabox.console.cache import Shelf
+from deltabox.console.cache import LruCache
 
 MAX_CHARACTERS = 400_000
 MAX_SECONDS = 3.0
@@ -22,15 +22,15 @@ MAX_SECONDS = 3.0
 Colours: TypeAlias = list[list[tuple[int, str]]]
 
 
-class Colourist:
+class Highlighter:
     def __init__(self, patience: float = MAX_SECONDS) -> None:
         self._patience = patience
-        self._recent: Shelf[tuple[str, str], Colours] = Shelf(16)
+        self._recent: LruCache[tuple[str, str], Colours] = LruCache(16)
         self._lock = threading.Lock()  # guards the worker
         self._worker: subprocess.Popen[bytes] | None = None
 
     def colours(self, path: str, text: str) -> Colours:
-        """Empty if the language is unknown, or the text too long or too slow to colour."""
+        """The text's colours: none if its language is unknown, or it is too long or too slow."""
         if not 0 < len(text) <= MAX_CHARACTERS:
             return []
         key = os.path.basename(path), text

@@ -42,7 +42,7 @@ def lexer_for(name: str) -> Lexer | None:
 
 
 def colours(lexer: Lexer, text: str) -> list[list[tuple[int, str]]]:
-    """Only lengths leave here, so no lexer can change what a reviewer reads."""
+    """Each line's runs. They hold only lengths, so no lexer can change what a reviewer reads."""
     lines: list[list[tuple[int, str]]] = [[]]
     for _, token, value in lexer.get_tokens_unprocessed(text + "\n"):
         while token.parent is not None and token not in _CLASSES:

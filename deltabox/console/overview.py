@@ -1,4 +1,4 @@
-"""Every session at a glance, and starting, forking and stopping them."""
+"""The calls that list every session, and start, fork and stop one."""
 
 import time
 from collections import defaultdict
@@ -17,7 +17,7 @@ RECOUNT_SECONDS = 3.0
 
 
 def overview(context: Context) -> list[Json]:
-    """A project or session that cannot be read carries its error, and hides no other."""
+    """Every project and session. One that cannot be read carries its error, and hides no other."""
     return [_project(context, project) for project in context.projects()]
 
 
@@ -75,7 +75,7 @@ def _overlaps(statuses: Iterable[Status]) -> dict[str, list[str]]:
 
 
 def _size(context: Context, session: Session, status: Status) -> Json:
-    """Files and lines. A change too large to diff every few seconds has only its paths counted."""
+    """Count changed files and lines; only paths, if it is too much to diff every few seconds."""
     rough: Json = {"changed": len(_files(status)), "lines": None}
     if not 0 < len(status.changed) <= MAX_COUNTED_FILES:
         return rough

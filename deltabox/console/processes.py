@@ -18,7 +18,7 @@ MAX_REMEMBERED = 100
 
 
 class Run:
-    """Output is kept in numbered pieces, so a reader can go on from where it was cut off."""
+    """One command, and its output in numbered pieces, so that a reader can resume."""
 
     def __init__(self, session: Session, script: str) -> None:
         self.id, self.started, self.script = os.urandom(8).hex(), time.time(), script

@@ -1,7 +1,8 @@
-"""The history by pages, and the checkpoints that a session can return to."""
+"""The calls on a project's past: its history, its publications and its checkpoints."""
 
 from deltabox import Event, Project, Session
-from deltabox.console.calls import Json
+from deltabox.console.calls import Context, Json
+from deltabox.console.diffs import listing
 from deltabox.sdk.lifecycle import by_name
 
 PAGE_EVENTS = 500
@@ -10,7 +11,7 @@ PAGE_EVENTS = 500
 def events(
     project: Project, only: str | None, after: int | None = None, before: int | None = None
 ) -> Json:
-    """A page, oldest first. The page asks by id, so a lost answer is simply asked for again."""
+    """A page of events, oldest first. It is asked for by id, so a lost answer can be repeated."""
     found = project.history(only, after=after, before=before, limit=PAGE_EVENTS)
     return {
         "events": [_described(event) for event in found if event.kind != "command.output"],
@@ -35,7 +36,7 @@ def checkpoint(session: Session, label: str | None) -> Json:
 
 
 def restore(project: Project, session: str, checkpoint: str) -> Json:
-    """By name, since the discard that this takes back may have ended the session."""
+    """Return to a checkpoint, even if the discard that this takes back ended the session."""
     return {"way_back": by_name(project, session).restore(checkpoint).id}
 
 
@@ -43,4 +44,24 @@ def _described(event: Event) -> Json:
     return event.to_json() | {"paths": event.paths}
 
 
-CALLS = (events, recorded, checkpoints, checkpoint, restore)
+PAGE_ENTRIES = 50
+
+
+def log(project: Project, after: int | None = None, before: int | None = None) -> list[Json]:
+    """A page of publications, newest first."""
+    entries = project.log(after=after, before=before, limit=PAGE_ENTRIES)
+    return [
+        entry._replace(changes=()).to_json() | {"changes": len(entry.changes)}
+        for entry in reversed(entries)
+    ]
+
+
+def published(context: Context, project: Project, seq: int) -> Json:
+    return listing(context, project.diff(seq))
+
+
+def undo(project: Project, seq: int) -> Json:
+    return {"seq": project.undo(seq).seq}
+
+
+CALLS = (events, recorded, checkpoints, checkpoint, restore, log, published, undo)

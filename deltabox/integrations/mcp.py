@@ -17,10 +17,9 @@ from deltabox import aio
 from deltabox._version import __version__
 from deltabox.aio._bridge import Call
 from deltabox.integrations._transcript import MAX_BYTES, Transcript, spelled, whole_characters
-from deltabox.sdk.lifecycle import view_of
+from deltabox.sdk.content import is_binary
+from deltabox.sdk.lifecycle import require_forks
 from deltabox.sdk.workflows.landing_loop import require_command
-from deltabox.session.start import require_forkable
-from deltabox_fs.blobs import is_binary
 
 __all__ = ["create_server"]
 
@@ -54,7 +53,7 @@ def create_server(
     """With `allow_commit` there is a commit tool, which lands only what passes `gate`, if given."""
     require_command(gate, "gate")
     if allow_commit and gate is not None:
-        require_forkable(view_of(session), "a gate")
+        require_forks(session, "a gate")
     who = "you call commit" if allow_commit else "a person has reviewed the diff and committed it"
     instructions = _INSTRUCTIONS.format(root=_valid(session.project.root), who=who)
     server = MCPServer(

@@ -12,7 +12,7 @@ from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import FRESH_TTL_SECONDS, Handle
 from deltabox.session import names, registry
 from deltabox.session.access import holding
-from deltabox.session.start import Settings, require_settings
+from deltabox.session.start import Settings, require_forkable, require_settings
 from deltabox.session.stop import OnLoss, remains
 from deltabox_fs.kinds import ViewKind, backend
 
@@ -63,11 +63,9 @@ def has_pending(session: Session) -> bool:
     return False
 
 
-def view_of(session: Session) -> ViewKind | None:
-    """The kind of its view. For a `default` that is not live, the one that was asked for."""
-    with suppress(names.NoSessionError), session._handle.held() as held:
-        return held.record.view
-    return session._handle.settings.view
+def require_forks(of: Session | ViewKind | None, needed_by: str) -> None:
+    """Refuse a session, or a kind of view, that cannot be forked."""
+    require_forkable(_view_of(of) if isinstance(of, Session) else of, needed_by)
 
 
 def end_if_spent(session: Session, *, decided: bool = False) -> None:
@@ -77,9 +75,16 @@ def end_if_spent(session: Session, *, decided: bool = False) -> None:
 
 def throw_away(session: Session) -> bool:
     """End a session with no way back, unless its changes lie in the project itself."""
-    if private := (kind := view_of(session)) is None or backend(kind).private:
+    if private := (kind := _view_of(session)) is None or backend(kind).private:
         session.stop(force=True)
     return private
+
+
+def _view_of(session: Session) -> ViewKind | None:
+    """The kind of its view. For a `default` that is not live, the one that was asked for."""
+    with suppress(names.NoSessionError), session._handle.held() as held:
+        return held.record.view
+    return session._handle.settings.view
 
 
 def _join(handle: Handle) -> None:

@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from deltabox.cli.commands import VERBS
 from deltabox.cli.main import main
+from deltabox.cli.verbs import VERBS
 from tests.support.faults import Pause
 from tests.support.mounts import tmpfs
 

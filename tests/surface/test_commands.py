@@ -5,8 +5,8 @@ import asyncio
 from importlib.util import find_spec
 
 import deltabox
-from deltabox.cli.commands import VERBS
 from deltabox.cli.parsers import parser_for
+from deltabox.cli.verbs import VERBS
 from deltabox.rpc import codes, methods, params
 from tests.support.facilities import require
 

@@ -1,13 +1,13 @@
-"""Telling a person what a commit, a sync or an undo did."""
+"""The lines, or the JSON, that say what a commit, a sync or an undo did."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 
-from deltabox.cli.output import count, emit_json, note, say
+from deltabox.cli.output import count, emit_json, note, say_lines
 from deltabox.errors import ConflictError
 from deltabox.results import CommitResult
 from deltabox.sdk.failures import error_json
-from deltabox.session.names import DEFAULT
+from deltabox.sdk.handle import DEFAULT
 from deltabox.text import printable
 
 _MOST_LISTED = 20
@@ -19,7 +19,7 @@ def report(
     *,
     as_json: bool,
 ) -> int:
-    """A refusal has a result too, so its JSON has the same keys, and `error` besides."""
+    """Run the operation and print its result. A refusal's JSON has the same keys, and `error`."""
     try:
         result = operation()
     except ConflictError as error:
@@ -27,15 +27,13 @@ def report(
         if as_json:
             emit_json({**result.to_json(), "error": error_json(error)})
         else:
-            for line in _taken_in(result):
-                say(line)
+            say_lines(_taken_in(result))
         note(str(error))
         return error.exit_status
     if as_json:
         emit_json(result.to_json())
     else:
-        for line in lines(result):
-            say(line)
+        say_lines(lines(result))
     return 0
 
 
@@ -44,9 +42,9 @@ def commit_lines(result: CommitResult) -> Iterator[str]:
         what = count(len(result.published), "path") if result.published else "changes in git"
         yield f"published {what} as publication {result.seq}"
         if result.git:
-            from deltabox.review.display import git_summaries
+            from deltabox.sdk.terminal import git_phrases
 
-            yield from listing("git", git_summaries(result.git))
+            yield from listing("git", git_phrases(result))
     else:
         yield "nothing was published" if result.held_back else "nothing to commit"
     yield from detail_lines(result)
