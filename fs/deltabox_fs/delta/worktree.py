@@ -128,7 +128,7 @@ class Index:
 
 
 class WorkTree:
-    """Paths are relative to its top."""
+    """A work tree and its pin. Paths are relative to its top."""
 
     def __init__(self, pin: Pin, pinned: bytes, project: bytes) -> None:
         self.pin = pin

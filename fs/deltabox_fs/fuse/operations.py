@@ -185,7 +185,7 @@ class Handlers:
         node_id = handle & _NODE
         may_be_page = handle & _MAPPABLE and offset % mmap.PAGESIZE == 0
         is_append = handle & _APPENDING and not may_be_page
-        # The kernel appends at the last size that it saw, and no notice makes it ask again.
+        # The kernel appends at the last size that it saw, and no notification makes it ask again.
         is_borrowed = is_append and self._bindings.resolve(node_id).item.inode.origin is not None
         inode_id = self._writable(node_id, None)
         if is_borrowed or (is_append and node_id in self._resized):
