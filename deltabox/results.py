@@ -1,11 +1,107 @@
-"""What commit, sync, resolve and abort report. Paths are relative to the project."""
+"""What commit, sync, resolve and abort report, and how any result is written as JSON.
+
+A result's JSON follows from the types of its fields, and so does the RPC's schema. Paths are
+relative to the project.
+"""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
-from typing import Any, NamedTuple
+from functools import cache
+from types import UnionType
+from typing import (
+    Annotated,
+    Any,
+    NamedTuple,
+    NotRequired,
+    TypeAlias,
+    TypedDict,
+    Union,
+    get_args,
+    get_origin,
+    is_typeddict,
+)
 
-from deltabox.text import path_json
+
+def path_json(path: str | bytes, key: str = "path") -> dict[str, str]:
+    """`{key: path}`, with the exact bytes under `key_b64` if they are not UTF-8."""
+    raw = os.fsencode(path)
+    try:
+        return {key: raw.decode()}
+    except UnicodeDecodeError:
+        from base64 import b64encode
+
+        return {key: raw.decode(errors="replace"), f"{key}_b64": b64encode(raw).decode()}
+
+
+def _text(text: str) -> str:
+    return text if text.isascii() else os.fsencode(text).decode(errors="replace")
+
+
+class JsonForm(NamedTuple):
+    """Annotates a type whose JSON is `convert(value)`, which has the type `shape`."""
+
+    shape: Any
+    convert: Callable[[Any], object]
+
+
+EXACT = "exact"  # annotates a field that is written as `path_json` does
+Exact: TypeAlias = Annotated[str, EXACT]
+ExactBytes: TypeAlias = Annotated[bytes, EXACT]
+
+
+class PathJson(TypedDict):
+    """A path in a list."""
+
+    path: Exact
+
+
+ListedPath: TypeAlias = Annotated[str, JsonForm(PathJson, path_json)]
+Lossy: TypeAlias = Annotated[str, JsonForm(str, _text)]  # bytes that are not UTF-8 become U+FFFD
+Mode: TypeAlias = Annotated[int, JsonForm(str, "{:04o}".format)]
+
+
+def record_json(record: Any, kind: type | None = None) -> dict[str, Any]:
+    """The JSON of a named tuple, or of a dictionary whose TypedDict is `kind`."""
+    encoders = _field_encoders(kind or type(record))
+    found: dict[str, Any] = {}
+    for name, value in record.items() if kind else zip(encoders, record, strict=True):
+        if value is None or (encode := encoders[name]) is None:
+            found[name] = value
+        elif encode is path_json:
+            found |= path_json(value, name)
+        else:
+            found[name] = encode(value)
+    return found
+
+
+def is_exact(hint: Any) -> bool:
+    """Whether a field of this type may have a twin, `NAME_b64`."""
+    return EXACT in get_args(hint) or any(map(is_exact, get_args(hint)))
+
+
+@cache
+def _field_encoders(kind: type) -> dict[str, Callable[[Any], object] | None]:
+    hints = kind.__annotations__.items()
+    return {name: path_json if is_exact(hint) else _encoder(hint) for name, hint in hints}
+
+
+def _encoder(hint: Any) -> Callable[[Any], object] | None:
+    """None for a type whose values are JSON already."""
+    origin, inner = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType, NotRequired):
+        return _encoder(inner[0])
+    if origin is Annotated:
+        form: JsonForm = inner[1]
+        return form.convert
+    if origin in (tuple, list):
+        each = _encoder(inner[0])
+        return list if each is None else lambda values: list(map(each, values))
+    if is_typeddict(hint):
+        return lambda record: record_json(record, hint)
+    if hasattr(hint, "_fields"):
+        return record_json
+    return dict if origin is Mapping else str if hint is Reason else None
 
 
 class GitCommit(NamedTuple):
@@ -28,7 +124,7 @@ class GitChange(NamedTuple):
     | repository | `.git`              | None if it is absent                            |
     """
 
-    repository: str  # its git directory: relative to the project, or absolute if outside
+    repository: Exact  # its git directory: relative to the project, or absolute if outside
     kind: str
     name: str
     before: str | None
@@ -37,8 +133,7 @@ class GitChange(NamedTuple):
     held_back: str | None = None  # why a plain commit leaves this change pending
 
     def to_json(self) -> dict[str, Any]:
-        where = path_json(self.repository, "repository")
-        return {**self._asdict(), **where, "commits": [commit._asdict() for commit in self.commits]}
+        return record_json(self)
 
 
 class Held(NamedTuple):
@@ -52,14 +147,13 @@ class Held(NamedTuple):
 class ParkedRef(NamedTuple):
     """A ref that the project moved too. The session's value is kept under another name."""
 
-    repository: str
-    ref: str
-    kept_as: str
+    repository: Exact
+    ref: Lossy
+    kept_as: Lossy
     id: str
 
     def to_json(self) -> dict[str, Any]:
-        names = {key: path_json(text, key)[key] for key, text in self._asdict().items()}
-        return names | path_json(self.repository, "repository")
+        return record_json(self)
 
 
 class Reason(StrEnum):
@@ -80,35 +174,27 @@ class Reason(StrEnum):
 class Conflict(NamedTuple):
     """A path that the session changed, and whose version in the project is not the base."""
 
-    path: str
+    path: Exact
     reason: Reason
     detail: str  # the reason as a phrase, for people
     sessions: tuple[str, ...] = ()  # the siblings that published it since, oldest first
     outside_edit: bool = False  # whether something other than deltabox changed it
     unresolved: bool = False  # whether a sync has already failed to merge it
-    sidecar: str | None = None  # where the project's version lies in the session
+    sidecar: Lossy | None = None  # where the project's version lies in the session
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            **path_json(os.fsencode(self.path)),
-            "reason": self.reason.value,
-            "detail": self.detail,
-            "sessions": list(self.sessions),
-            "outside_edit": self.outside_edit,
-            "unresolved": self.unresolved,
-            "sidecar": self.sidecar and _text(self.sidecar),
-        }
+        return record_json(self)
 
 
 class HeldBack(NamedTuple):
     """A path, with all below it, that was not published and is still pending."""
 
-    path: str
+    path: Exact
     reason: str  # "conflict", "view_path", "read_only", or one that starts with "git_"
     detail: str
 
     def to_json(self) -> dict[str, Any]:
-        return {**path_json(os.fsencode(self.path)), "reason": self.reason, "detail": self.detail}
+        return record_json(self)
 
 
 class CommitResult(NamedTuple):
@@ -116,52 +202,32 @@ class CommitResult(NamedTuple):
 
     committed: bool = False  # whether a publication was made
     seq: int | None = None  # its number
-    published: tuple[str, ...] = ()
+    published: tuple[Lossy, ...] = ()
     conflicts: tuple[Conflict, ...] = ()
-    merged: tuple[str, ...] = ()  # both sides' changes are in these
-    overridden: tuple[str, ...] = ()  # the session's side displaced some of the project's
-    fast_forwarded: tuple[str, ...] = ()
+    merged: tuple[Lossy, ...] = ()  # both sides' changes are in these
+    overridden: tuple[Lossy, ...] = ()  # the session's side displaced some of the project's
+    fast_forwarded: tuple[Lossy, ...] = ()
     held_back: tuple[HeldBack, ...] = ()
-    rewritten: tuple[str, ...] = ()  # the view's path in these became the project's
-    running: tuple[str, ...] = ()  # commands whose later writes stay pending
-    notes: tuple[str, ...] = ()
+    rewritten: tuple[Lossy, ...] = ()  # the view's path in these became the project's
+    running: tuple[Lossy, ...] = ()  # commands whose later writes stay pending
+    notes: tuple[Lossy, ...] = ()
     git: tuple[GitChange, ...] = ()  # what was published in git directories
     parked: tuple[ParkedRef, ...] = ()  # refs that the project had moved too
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "committed": self.committed,
-            "seq": self.seq,
-            "published": _texts(self.published),
-            "conflicts": [conflict.to_json() for conflict in self.conflicts],
-            "merged": _texts(self.merged),
-            "overridden": _texts(self.overridden),
-            "fast_forwarded": _texts(self.fast_forwarded),
-            "held_back": [held.to_json() for held in self.held_back],
-            "rewritten": _texts(self.rewritten),
-            "running": _texts(self.running),
-            "notes": _texts(self.notes),
-            "git": [change.to_json() for change in self.git],
-            "parked": [ref.to_json() for ref in self.parked],
-        }
+        return record_json(self)
 
 
 class AbortResult(NamedTuple):
-    discarded: tuple[str, ...] = ()
+    """The outcome of an abort."""
+
+    discarded: tuple[Lossy, ...] = ()
     checkpoint: str | None = None  # restoring it takes the abort back; None if nothing was lost
 
     def to_json(self) -> dict[str, Any]:
-        return {"discarded": _texts(self.discarded), "checkpoint": self.checkpoint}
+        return record_json(self)
 
 
 def names(paths: Iterable[bytes]) -> tuple[str, ...]:
     """Paths as a result holds them."""
     return tuple(map(os.fsdecode, sorted(paths)))
-
-
-def _text(text: str) -> str:
-    return text if text.isascii() else os.fsencode(text).decode(errors="replace")
-
-
-def _texts(texts: tuple[str, ...]) -> list[str]:
-    return [_text(text) for text in texts]

@@ -1,6 +1,5 @@
 """Parse durations and sizes, and make users' text safe for terminals and JSON."""
 
-import os
 import re
 
 # C0 and C1 controls, bidirectional overrides, line separators, and bytes that were not UTF-8.
@@ -38,17 +37,6 @@ def is_text(value: object) -> bool:
         return isinstance(value, str) and encoded(value) is not None
     except UnicodeError:
         return False
-
-
-def path_json(path: str | bytes, key: str = "path") -> dict[str, str]:
-    """`{key: path}`, with the exact bytes under `key_b64` if they are not UTF-8."""
-    raw = os.fsencode(path)
-    try:
-        return {key: raw.decode()}
-    except UnicodeDecodeError:
-        from base64 import b64encode
-
-        return {key: raw.decode(errors="replace"), f"{key}_b64": b64encode(raw).decode()}
 
 
 def parse_duration(text: str) -> float:

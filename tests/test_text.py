@@ -1,6 +1,7 @@
 import pytest
 
-from deltabox.text import parse_duration, parse_size, path_json, printable
+from deltabox.results import path_json
+from deltabox.text import parse_duration, parse_size, printable
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json
-from deltabox.text import path_json
+from deltabox.results import path_json
 
 
 def configure(parser: ArgumentParser) -> None:

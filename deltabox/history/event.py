@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from deltabox.text import path_json
+from deltabox.results import ListedPath, record_json
 
 MAX_PATHS = 200
 MAX_TEXT = 4096
@@ -27,15 +27,12 @@ class Event(NamedTuple):
     summary: str  # the command line, message or label; for output, the text itself
     duration: float | None  # seconds, up to `time`
     command: str | None  # the id that a command's events share
-    paths: tuple[str, ...]  # the first 200 of those that it changed
+    paths: tuple[ListedPath, ...]  # the first 200 of those that it changed
     paths_dropped: int
     details: Mapping[str, Any]
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {
-            "paths": [path_json(path) for path in self.paths],
-            "details": dict(self.details),
-        }
+        return record_json(self)
 
 
 def bounded(text: str) -> str:

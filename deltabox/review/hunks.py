@@ -10,8 +10,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, count
 from operator import ne
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
+from deltabox.results import JsonForm, record_json
 from deltabox_fs.blobs import split
 
 _BASE_STEPS = 200_000
@@ -168,6 +169,8 @@ CONTEXT = 3
 _MAX_HEADING_BYTES = 80
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
+_Line: TypeAlias = Annotated[bytes, JsonForm(str, lambda b: b.decode(errors="backslashreplace"))]
+
 
 class Hunk(NamedTuple):
     """A run of changed lines and their context, numbered as a unified diff numbers them."""
@@ -176,8 +179,8 @@ class Hunk(NamedTuple):
     old_count: int
     new_start: int
     new_count: int
-    heading: bytes  # the nearest line above that looks like the start of a definition
-    lines: tuple[bytes, ...]  # each is ` `, `-` or `+`, then the line with its newline if any
+    heading: _Line  # the nearest line above that looks like the start of a definition
+    lines: tuple[_Line, ...]  # each is ` `, `-` or `+`, then the line with its newline if any
 
     def header(self) -> bytes:
         old, new = _span(self.old_start, self.old_count), _span(self.new_start, self.new_count)
@@ -188,11 +191,7 @@ class Hunk(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         """Bytes that are not UTF-8 appear as `\\xNN`."""
-        return {
-            **self._asdict(),
-            "heading": self.heading.decode(errors="backslashreplace"),
-            "lines": [line.decode(errors="backslashreplace") for line in self.lines],
-        }
+        return record_json(self)
 
 
 def count_lines(before: bytes, after: bytes) -> tuple[int, int]:

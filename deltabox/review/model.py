@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from deltabox.errors import BusyError
-from deltabox.results import GitChange, GitCommit
+from deltabox.results import Exact, ExactBytes, GitChange, GitCommit, Mode, record_json
 from deltabox.review.hunks import CONTEXT, Hunk, count_lines, hunks
-from deltabox.text import path_json, printable
+from deltabox.text import printable
 from deltabox_fs.blobs import is_binary, is_lost, text_of
 from deltabox_fs.git.directories import object_format
 from deltabox_fs.version import Stale, Version
@@ -21,22 +21,16 @@ if TYPE_CHECKING:
 class CommittedFile(NamedTuple):
     """A change that lies only in the session's git commits or index, not in its files."""
 
-    repository: str
+    repository: Exact
     commit: GitCommit | None  # None if it is only staged
-    path: str  # relative to the repository's work tree
+    path: Exact  # relative to the repository's work tree
     kind: str  # "added", "modified" or "deleted"
     old_mode: str | None  # as git writes it, such as "100644"
     new_mode: str | None
     hunks: tuple[Hunk, ...] | None  # None if it is binary, or too large to show
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            **self._asdict(),
-            **path_json(self.repository, "repository"),
-            **path_json(self.path),
-            "commit": self.commit and self.commit._asdict(),
-            "hunks": None if self.hunks is None else [hunk.to_json() for hunk in self.hunks],
-        }
+        return record_json(self)
 
 
 def committed_files(stored: "Sequence[Stored]") -> Iterator[CommittedFile]:
@@ -67,6 +61,39 @@ class Pair(NamedTuple):
     path: bytes
     before: Version | None
     after: Version | None
+
+
+class VersionJson(TypedDict):
+    """One side of a changed path. A file has `size` and `digest`, and a symlink `target`."""
+
+    type: str
+    mode: Mode
+    target: NotRequired[ExactBytes]
+    size: NotRequired[int]
+    digest: NotRequired[str | None]
+
+
+class ChangeJson(TypedDict):
+    """One changed path of a diff."""
+
+    path: Exact
+    kind: ChangeKind
+    old_path: NotRequired[Exact]
+    ignored_directory: NotRequired[Exact]
+    similarity: NotRequired[int]
+    held_back: NotRequired[str]
+    xattrs: NotRequired[list[str]]
+    old: VersionJson | None
+    new: VersionJson | None
+
+
+class DiffJson(TypedDict):
+    """Changed paths in order, and what is pending in git."""
+
+    digest: str | None
+    changes: list[ChangeJson]
+    git: tuple[GitChange, ...]
+    committed: tuple[CommittedFile, ...]
 
 
 class FileChange(NamedTuple):
@@ -130,17 +157,22 @@ class FileChange(NamedTuple):
         return None if texts is None else count_lines(*texts)
 
     def to_json(self) -> dict[str, Any]:
-        entry: dict[str, Any] = {**path_json(self.path), "kind": self.kind}
-        for key, path in ("old_path", self.old_path), ("ignored_directory", self.ignored_directory):
-            if path is not None:
-                entry |= path_json(path, key)
+        return record_json(self.described(), ChangeJson)
+
+    def described(self) -> ChangeJson:
+        old, new = _described(self.before), _described(self.after)
+        entry: ChangeJson = {"path": self.path, "kind": self.kind, "old": old, "new": new}
+        if self.old_path is not None:
+            entry["old_path"] = self.old_path
+        if self.ignored_directory is not None:
+            entry["ignored_directory"] = self.ignored_directory
         if self.similarity is not None:
             entry["similarity"] = self.similarity
         if self.held_back is not None:
             entry["held_back"] = self.held_back
         if names := self.changed_xattrs:
             entry["xattrs"] = list(map(printable, names))
-        return entry | {"old": _version_json(self.before), "new": _version_json(self.after)}
+        return entry
 
 
 class Diff:
@@ -170,20 +202,17 @@ class Diff:
         return f"<Diff of {len(self.changes)} paths and {len(self.git)} git changes>"
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "digest": self.digest,
-            "changes": [change.to_json() for change in self.changes],
-            "git": [change.to_json() for change in self.git],
-            "committed": [file.to_json() for file in self.committed],
-        }
+        changes = [change.described() for change in self.changes]
+        diff = DiffJson(digest=self.digest, changes=changes, git=self.git, committed=self.committed)
+        return record_json(diff, DiffJson)
 
 
-def _version_json(version: Version | None) -> dict[str, Any] | None:
+def _described(version: Version | None) -> VersionJson | None:
     if version is None:
         return None
-    entry: dict[str, Any] = {"type": version.kind.value, "mode": f"{version.mode:04o}"}
+    entry: VersionJson = {"type": version.kind.value, "mode": version.mode}
     if version.target is not None:
-        entry |= path_json(version.target, "target")
+        entry["target"] = version.target
     elif version.kind == "file":
         entry |= {"size": version.size, "digest": version.digest and f"blake3:{version.digest}"}
     return entry

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from deltabox._version import __version__
 from deltabox.errors import UsageError
 from deltabox.policy.model import PolicyOptions
+from deltabox.results import path_json
 from deltabox.rpc.codes import ProtocolError
 from deltabox.rpc.params import checked
 from deltabox.sdk import lifecycle
@@ -15,7 +16,6 @@ from deltabox.sdk.diff import Diff
 from deltabox.sdk.files import Files
 from deltabox.sdk.process import MAX_OUTPUT
 from deltabox.sdk.review_scope import innermost_scope
-from deltabox.text import path_json
 
 PROTOCOL = 1
 MAX_REPLY_CONTENT = 16 << 20  # of a file or an output stream

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from deltabox.errors import ConflictError, DeltaboxError
 from deltabox.failures import EXPLAINABLE, explained
-from deltabox.sdk.results import GateError
+from deltabox.results import Conflict, record_json
+from deltabox.sdk.results import CommandResult, GateError
 from deltabox_fs.version import Stale
 from deltabox_isolation.errors import IsolationError
 
@@ -22,10 +23,20 @@ def explaining() -> Iterator[None]:
         raise explained(failure) from failure
 
 
+class ErrorJson(TypedDict):
+    """An error's cause and next step. A refusal has `conflicts`, and a failed gate `gate`."""
+
+    kind: str
+    message: str
+    hint: str | None
+    conflicts: NotRequired[list[Conflict]]
+    gate: NotRequired[CommandResult]
+
+
 def error_json(error: DeltaboxError) -> dict[str, Any]:
-    described: dict[str, Any] = {"kind": error.kind, "message": error.message, "hint": error.hint}
+    described: ErrorJson = {"kind": error.kind, "message": error.message, "hint": error.hint}
     if isinstance(error, ConflictError) and error.result is not None:
-        described["conflicts"] = [conflict.to_json() for conflict in error.conflicts]
+        described["conflicts"] = list(error.conflicts)
     if isinstance(error, GateError):
-        described["gate"] = error.gate.to_json()
-    return described
+        described["gate"] = error.gate
+    return record_json(described, ErrorJson)

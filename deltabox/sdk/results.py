@@ -3,10 +3,9 @@
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from deltabox.errors import ConflictError
-from deltabox.text import path_json
+from deltabox.results import CommitResult, Exact, ExactBytes, ListedPath, Mode, record_json
 
 if TYPE_CHECKING:
-    from deltabox.results import CommitResult
     from deltabox_fs.version import Version
 
 State = Literal["empty", "idle", "running", "paused"]
@@ -21,8 +20,8 @@ class CommandResult(NamedTuple):
     timed_out: bool = False
     cancelled: bool = False
     duration: float = 0.0  # seconds
-    stdout: bytes = b""  # the last `max_output` bytes
-    stderr: bytes = b""
+    stdout: ExactBytes = b""  # the last `max_output` bytes
+    stderr: ExactBytes = b""
     stdout_dropped: int = 0  # how many bytes came before those
     stderr_dropped: int = 0
     denials: tuple[str, ...] = ()  # after a failure: what the policy refused, and how to allow it
@@ -38,29 +37,29 @@ class CommandResult(NamedTuple):
         return self.stdout.decode(errors="replace")
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {
-            **path_json(self.stdout, "stdout"),
-            **path_json(self.stderr, "stderr"),
-            "denials": list(self.denials),
-        }
+        return record_json(self)
 
 
 class DetachedCommand(NamedTuple):
+    """A command that `Session.detach` started."""
+
     id: str
     log: str  # the file on the host that takes its output
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict()
+        return record_json(self)
 
 
 class RunningCommand(NamedTuple):
+    """A command that is running in a session."""
+
     id: str
     argv: tuple[str, ...]
     started: float
     detached: bool
 
     def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "argv": list(self.argv)}
+        return record_json(self)
 
 
 class Status(NamedTuple):
@@ -74,9 +73,9 @@ class Status(NamedTuple):
     baseline: int = 0  # the last publication that it has taken in
     behind: int = 0  # the publications that it has not
     pending: bool = False
-    changed: tuple[str, ...] = ()
+    changed: tuple[ListedPath, ...] = ()
     git_changes: int = 0  # refs, HEAD and the like
-    unresolved: tuple[str, ...] = ()
+    unresolved: tuple[ListedPath, ...] = ()
     running: tuple[RunningCommand, ...] = ()
     checkpoints: int = 0
     network: str | None = None
@@ -86,24 +85,21 @@ class Status(NamedTuple):
     warnings: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {
-            "changed": [path_json(path) for path in self.changed],
-            "unresolved": [path_json(path) for path in self.unresolved],
-            "running": [command.to_json() for command in self.running],
-            "gaps": list(self.gaps),
-            "warnings": list(self.warnings),
-        }
+        return record_json(self)
 
 
 class LoggedChange(NamedTuple):
-    """Each side is `blake3:HEX` for a file, None if absent, else its type, such as `directory`."""
+    """One path that a publication changed.
 
-    path: str
+    Each side is `blake3:HEX` for a file, None if absent, else its type, such as `directory`.
+    """
+
+    path: Exact
     before: str | None
     after: str | None
 
     def to_json(self) -> dict[str, Any]:
-        return {**path_json(self.path), "before": self.before, "after": self.after}
+        return record_json(self)
 
 
 class LogEntry(NamedTuple):
@@ -117,29 +113,32 @@ class LogEntry(NamedTuple):
     undoes: int | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "changes": [change.to_json() for change in self.changes]}
+        return record_json(self)
 
 
 class FileInfo(NamedTuple):
-    path: str
+    """What is at a path in a session."""
+
+    path: Exact
     kind: str  # "file", "directory", "symlink", "fifo", "socket" or "device"
-    mode: int
+    mode: Mode
     size: int
     mtime: float
     digest: str | None = None  # `blake3:HEX` of a file; `list` leaves it out
-    target: str | None = None  # of a symlink
+    target: Exact | None = None  # of a symlink
 
     def to_json(self) -> dict[str, Any]:
-        target = {} if self.target is None else path_json(self.target, "target")
-        return self._asdict() | path_json(self.path) | {"mode": f"{self.mode:04o}"} | target
+        return record_json(self)
 
 
 class UploadResult(NamedTuple):
-    written: tuple[str, ...]
-    left_out: tuple[str, ...]  # secrets, denied paths and git directories
+    """The outcome of an upload."""
+
+    written: tuple[ListedPath, ...]
+    left_out: tuple[ListedPath, ...]  # secrets, denied paths and git directories
 
     def to_json(self) -> dict[str, Any]:
-        return {key: [path_json(path) for path in paths] for key, paths in self._asdict().items()}
+        return record_json(self)
 
 
 def fingerprint(version: "Version | None") -> str | None:
@@ -157,7 +156,7 @@ class GateError(ConflictError):
         self,
         message: str,
         hint: str | None = None,
-        result: "CommitResult | None" = None,
+        result: CommitResult | None = None,
         gate: CommandResult = CommandResult(1),  # noqa: B008
     ) -> None:
         super().__init__(message, hint, result)
@@ -174,8 +173,7 @@ class Attempt(NamedTuple):
     gate: CommandResult | None = None
 
     def to_json(self) -> dict[str, Any]:
-        gate = self.gate and self.gate.to_json()
-        return {**self._asdict(), "result": self.result.to_json(), "gate": gate}
+        return record_json(self)
 
 
 class SwarmResult(NamedTuple):
@@ -186,5 +184,4 @@ class SwarmResult(NamedTuple):
     kept: tuple[str, ...]  # the winner; with none, one session for each different change set
 
     def to_json(self) -> dict[str, Any]:
-        attempts = [attempt.to_json() for attempt in self.attempts]
-        return {"winner": self.winner, "attempts": attempts, "kept": list(self.kept)}
+        return record_json(self)
