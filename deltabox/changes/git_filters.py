@@ -12,14 +12,15 @@ from contextlib import suppress
 
 from deltabox.changes.workspace import Workspace
 from deltabox.git.changes import Delta
-from deltabox.git.config import Config
 from deltabox.git.pending import GitWork
 from deltabox.git.scratch_repository import ScratchGit
-from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.git.tree_reader import Side
 from deltabox.policy.host import git_program
 from deltabox.results import HeldBack
 from deltabox.store.tree import Tree
 from deltabox.text import printable
+from deltabox_fs.git import Unsupported
+from deltabox_fs.git.config import Config
 from deltabox_fs.paths import ancestors, enclosing, join
 from deltabox_fs.version import is_file
 from deltabox_fs.view import Change

@@ -6,13 +6,21 @@ from contextlib import suppress
 from itertools import islice
 
 from deltabox.changes.changeset import ChangeSet
-from deltabox.git.config import Config, is_harmless
 from deltabox.git.executed_paths import Use, Uses, names_in
-from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.git.harmless_config import is_harmless
+from deltabox.git.tree_reader import Side
 from deltabox.results import Held
 from deltabox.text import printable
 from deltabox_fs.casefold import fold, listed_path
-from deltabox_fs.git.directories import GitDirs, git_dirs, is_git_path, top_level
+from deltabox_fs.git import Unsupported
+from deltabox_fs.git.config import Config
+from deltabox_fs.git.directories import (
+    GitDirs,
+    git_dirs,
+    is_git_path,
+    registered_work_trees,
+    top_level,
+)
 from deltabox_fs.paths import ancestors, enclosing, join, parent
 from deltabox_fs.version import Stale, Version, is_directory
 from deltabox_fs.view import Change
@@ -119,7 +127,8 @@ class Guard:
                 self.uses.add_repository(top, dirs)
             if dirs:
                 self.tops[dirs.private] = top
-                todo += _related_work_trees(dirs)
+                folders = dirs.private + b"/modules", dirs.common + b"/worktrees"
+                todo += (other for other, _ in registered_work_trees(*folders))
             elif os.path.lexists(top + b"/HEAD") and os.path.isdir(top + b"/objects"):
                 self.uses.add_repository(top, GitDirs(top, top))
                 self.tops.setdefault(top, top)
@@ -203,21 +212,3 @@ def _subdirectories(directories: Iterable[bytes]) -> Iterator[bytes]:
 
     found = islice(entries(), MAX_SEARCHED)
     return (entry.path for entry in found if entry.is_dir(follow_symlinks=False))
-
-
-def _related_work_trees(dirs: GitDirs) -> Iterator[bytes]:
-    """The tops of a repository's submodules and linked work trees."""
-    todo = [dirs.private + b"/modules", dirs.common + b"/worktrees"]
-    while todo:
-        directory = todo.pop()
-        if not os.path.lexists(directory + b"/HEAD"):
-            todo += _subdirectories([directory])
-            continue
-        with suppress(OSError, Unsupported):
-            if os.path.exists(back := directory + b"/gitdir"):
-                with open(back, "rb") as file:
-                    written = os.path.dirname(file.read().rstrip(b"\n"))
-            else:
-                with open(directory + b"/config", "rb") as file:
-                    written = Config(file.read()).last(b"core.worktree")
-            yield os.path.realpath(os.path.join(directory, written))

@@ -8,17 +8,17 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from deltabox.git import refs
 from deltabox.git.changes import Delta
-from deltabox.git.index import Entry, Index
 from deltabox.git.merge_refs import RefMerge
 from deltabox.git.merge_result import Outcome
 from deltabox.git.objects import Blob, Objects, blob_of
-from deltabox.git.refs import Refs, Value
-from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.git.tree_reader import Refs, Side
 from deltabox.results import HeldBack
 from deltabox.text import printable
 from deltabox_fs.content import digested
+from deltabox_fs.git import Unsupported, refs
+from deltabox_fs.git.index import Entry, Index
+from deltabox_fs.git.refs import Value
 from deltabox_fs.paths import ancestors, enclosing, parent
 from deltabox_fs.version import Kind, Version, is_directory, is_file
 from deltabox_fs.view import Change
@@ -93,17 +93,18 @@ class WorkTree:
         """Whether the index vouches for a file that a filter keeps from being its blob."""
         object_format = self.delta.object_format
         entries = [Entry.of(raw, object_format) for raw in self._index.entries.get(name, ())]
+        staged = [(each.id, each.stamp.size, each.stamp.mtime_ns) for each in entries]
         is_executable = bool(blob.mode & 0o100)
         return (
             is_file(now)
-            and [(e.id, e.size, e.mtime_ns) for e in entries] == [(blob.id, now.size, now.mtime_ns)]
+            and staged == [(blob.id, now.size, now.mtime_ns)]
             and now.mtime_ns < self._index.mtime_ns
             and is_executable == bool(now.mode & 0o100)
         )
 
     @cached_property
     def _index(self) -> Index:
-        return Index.read(self.delta.ours, self.private, self.delta.object_format)
+        return self.delta.ours.index(self.private, self.delta.object_format)
 
     @cached_property
     def _trees(self) -> list[dict[bytes, Blob]]:

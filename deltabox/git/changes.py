@@ -9,15 +9,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from deltabox.git import refs
-from deltabox.git.config import Config, Values, is_harmless
-from deltabox.git.index import Entry, Index, Stages, check_entry, same_tree
+from deltabox.git.harmless_config import is_harmless
 from deltabox.git.layout import OPERATIONS, Layout, Role
-from deltabox.git.refs import Refs, Value
-from deltabox.git.tree_reader import Unsupported
+from deltabox.git.tree_reader import Refs
 from deltabox.text import printable
 from deltabox_fs.blobs import chunks
 from deltabox_fs.content import digested
+from deltabox_fs.git import Unsupported, refs
+from deltabox_fs.git.config import Config, Values
+from deltabox_fs.git.index import Entry, Stages, same_tree
+from deltabox_fs.git.refs import Value
 from deltabox_fs.version import Kind, Version, same
 from deltabox_fs.view import Change
 
@@ -105,7 +106,7 @@ class Delta:
         return self._format
 
     def new_reflog(self, path: bytes) -> list[bytes]:
-        return refs.entries_not_in(refs.reflog(self.ours, path), refs.reflog(self.base, path))
+        return refs.entries_not_in(self.ours.reflog(path), self.base.reflog(path))
 
     def staged_entries(self) -> list[Entry]:
         return [
@@ -162,7 +163,7 @@ class Delta:
                 (self.replacements if replaces else self.refs)[name] = old, new
         path = self.common + b"/logs/" + refs.STASH
         if any(change.path == path for change in roles[Role.REFLOG]):
-            old_log, new_log = refs.reflog(self.base, path), refs.reflog(self.ours, path)
+            old_log, new_log = self.base.reflog(path), self.ours.reflog(path)
             self.stash_changed = len(old_log) != len(new_log) or bool(self.new_reflog(path))
 
     def _read_checkout(self, private: bytes, roles: dict[Role, list[Change]]) -> None:
@@ -185,11 +186,13 @@ class Delta:
         object_format = self.object_format
         if same_tree(old, new, object_format):
             return {}
-        before, after = (Index.read(s, private, object_format) for s in (self.base, self.ours))
+        before, after = (s.index(private, object_format) for s in (self.base, self.ours))
         staged = before.differences(after)
         for path, (_, stages) in staged.items():
             for entry in (Entry.of(raw, object_format) for raw in stages):
-                check_entry(path, entry)
+                if not entry.is_valid_at(path):
+                    shown = printable(path)
+                    raise Unsupported(f"the index has an entry that git would refuse: {shown}")
                 if entry.stage:
                     self.unfinished = self.unfinished or "conflict resolution"
         return staged

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from deltabox.git import refs
 from deltabox.git.changes import REPLACEMENT, Delta, Hold
-from deltabox.git.index import Entry, Stages, meaning
 from deltabox.git.objects import Blob, Objects, blob_of
-from deltabox.git.tree_reader import Unsupported
 from deltabox.results import GitChange, GitCommit
+from deltabox_fs.git import Unsupported, refs
+from deltabox_fs.git.index import Entry, Stages, meaning
 from deltabox_fs.version import Stale, Version
 from deltabox_fs.view import Change
 
@@ -40,7 +39,7 @@ def fingerprint(delta: Delta) -> bytes:
         for private, checkout in delta.checkouts.items()
         for path, (_, new) in checkout.staged.items()
     ]
-    stash = refs.reflog(delta.ours, delta.common + b"/logs/" + refs.STASH) * delta.stash_changed
+    stash = delta.ours.reflog(delta.common + b"/logs/" + refs.STASH) * delta.stash_changed
     large = [change.path for change in delta.large_files]
     facts = [*_changes(delta), *staged, *stash, *large, *delta.links.items()]
     return repr(facts).encode(errors="backslashreplace") if facts else b""

@@ -13,11 +13,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from deltabox.git.config import MAX_CONFIG_BYTES, Config
-from deltabox.git.tree_reader import Unsupported
 from deltabox.policy.host import config_home, git_program, read_regular, real_home
 from deltabox.text import printable
 from deltabox_fs.casefold import fold
+from deltabox_fs.git import MAX_CONFIG_BYTES, Unsupported
+from deltabox_fs.git.config import Config
 from deltabox_fs.git.directories import MAX_POINTER_BYTES, GitDirs, gitfile_target
 from deltabox_fs.paths import ancestors, within
 

@@ -1,35 +1,17 @@
 """Which directories git ignores as a whole, such as `node_modules`."""
 
 import os
-import re
-from codecs import BOM_UTF8
-from collections.abc import Callable, Container
-from functools import cache
+from collections.abc import Container
 from typing import NamedTuple, Protocol
 
-from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.git.tree_reader import Side
+from deltabox_fs.git import Unsupported
 from deltabox_fs.git.directories import GitDirs, git_dirs
+from deltabox_fs.git.ignore import IgnoreFile, is_ignored
 from deltabox_fs.paths import ancestors, join, parent
 from deltabox_fs.version import Stale, Version
 
 MAX_RULES_BYTES = 1 << 20
-_MAX_PATTERN_BYTES = 1024
-_MAX_WILDCARDS = 4  # matching time grows with this power of a path's length
-_NOT_LITERAL = re.compile(rb"\[.*\]|\\.?|[*?/! \r]")
-
-
-class _Rules(NamedTuple):
-    """One file of patterns, and the directory that they are relative to."""
-
-    directory: bytes
-    patterns: list[tuple[bytes, bytes]]  # each with some text that all of its matches contain
-
-    def verdict(self, path: bytes) -> bool | None:
-        relative = path[len(self.directory) :].lstrip(b"/")
-        for pattern, literal in reversed(self.patterns):
-            if literal in relative and _matcher(pattern.removeprefix(b"!"))(relative):
-                return not pattern.startswith(b"!")
-        return None
 
 
 class _Scope(NamedTuple):
@@ -38,7 +20,7 @@ class _Scope(NamedTuple):
     ignored: bytes | None
     top: bytes  # of the repository that it is in
     dirs: GitDirs | None
-    rules: tuple[_Rules, ...]  # strongest first
+    rules: tuple[IgnoreFile, ...]  # strongest first
 
 
 class Files(Protocol):
@@ -87,10 +69,7 @@ class IgnoredDirectories:
 
     def ignores(self, path: bytes) -> bool:
         """Whether a file lies in an ignored directory, or a pattern names it."""
-        if self.of_directory(parent(path)):
-            return True
-        verdicts = (rules.verdict(path) for rules in self._scope_of(path).rules)
-        return next((verdict for verdict in verdicts if verdict is not None), False)
+        return bool(self.of_directory(parent(path))) or is_ignored(self._scope_of(path).rules, path)
 
     def tracks(self, path: bytes) -> bool:
         """Whether the project's index has a file. The first call reads all of that index."""
@@ -107,13 +86,11 @@ class IgnoredDirectories:
         if scope.ignored:
             return scope
         path = join(directory, b".gitignore")
-        own = _Rules(directory, [])
+        own = IgnoreFile(directory, b"")
         if self._may_exist(path):
             own = self._rules(directory, self._session_or_base(scope, directory), path)
-        verdicts = (rules.verdict(directory) for rules in scope.rules)
-        ignored = next((verdict for verdict in verdicts if verdict is not None), False)
         # Tools mark their own output, as venv does, with a file that ignores everything.
-        ignored = ignored or [pattern for pattern, _ in own.patterns] == [b"*"]
+        ignored = is_ignored(scope.rules, directory) or own.patterns == [b"*"]
         if directory and ignored and not self._holds_tracked(scope, directory):
             return scope._replace(ignored=directory)
         if dirs := git_dirs(os.path.join(self._project, directory)):
@@ -133,20 +110,13 @@ class IgnoredDirectories:
         return Side(lambda file: self._view.look(file, base=not tracked), self._view.names)
 
     @staticmethod
-    def _rules(directory: bytes, side: Side, path: bytes) -> _Rules:
+    def _rules(directory: bytes, side: Side, path: bytes) -> IgnoreFile:
         try:
             version = side.look(path)
             content = side.read(path) if version and version.size <= MAX_RULES_BYTES else None
         except (Unsupported, Stale, OSError):
             content = None
-        lines = re.split(rb"\r?\n", (content or b"").removeprefix(BOM_UTF8))  # as git reads them
-        patterns = [
-            (line, max(_NOT_LITERAL.split(line), key=len))
-            for line in lines
-            if line.strip() and len(line) <= _MAX_PATTERN_BYTES and not line.startswith(b"#")
-            if len(re.findall(rb"\*+", line)) <= _MAX_WILDCARDS
-        ]
-        return _Rules(directory, patterns)
+        return IgnoreFile(directory, content or b"")
 
     def _holds_tracked(self, scope: _Scope, directory: bytes) -> bool:
         if scope.dirs is None:
@@ -157,12 +127,11 @@ class IgnoredDirectories:
         return tracked is None or directory[len(scope.top) :].lstrip(b"/") in tracked
 
     def _tracked_directories(self, dirs: GitDirs) -> set[bytes] | None:
-        from deltabox.git.config import Config
-        from deltabox.git.index import Index
+        from deltabox_fs.git.config import Config
 
         try:
             object_format = Config(self._host.read(dirs.common + b"/config")).object_format
-            paths = Index.read(self._host, dirs.private, object_format).entries
+            paths = self._host.index(dirs.private, object_format).entries
         except (Unsupported, Stale, OSError):
             return None
         parents = set(map(parent, paths))
@@ -172,22 +141,3 @@ class IgnoredDirectories:
 def _on_host(path: bytes) -> Version | None:
     real = os.path.realpath(path)
     return Version.of(os.stat(real), real) if os.path.exists(real) else None
-
-
-@cache
-def _matcher(pattern: bytes) -> Callable[[bytes], bool]:
-    """Whether the pattern matches a directory itself, not merely something above or in it."""
-    from pathspec import GitIgnoreSpec
-
-    text = os.fsdecode(pattern)
-    try:
-        spec = GitIgnoreSpec.from_lines([text])
-    except (ValueError, re.error):
-        return lambda _: False
-    anchored = "/" in text.rstrip("/ ")
-
-    def matches(path: bytes) -> bool:
-        name = os.fsdecode(path if anchored else os.path.basename(path))
-        return spec.match_file(name + "/")
-
-    return matches

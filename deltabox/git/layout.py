@@ -8,9 +8,9 @@ A *root* is a `.git` in the project, or what one leads to, inside the project or
 import re
 from enum import Enum, auto
 
-from deltabox.git.config import Config
 from deltabox.git.pointers import Places
 from deltabox.git.tree_reader import Side
+from deltabox_fs.git.config import Config
 from deltabox_fs.git.directories import MAX_POINTER_BYTES, git_root, gitfile_target
 from deltabox_fs.paths import ancestors, basename, enclosing, parent, within
 from deltabox_fs.version import Kind

@@ -2,15 +2,16 @@
 
 import os
 
-from deltabox.git.config import Config
-from deltabox.git.index import Entry, Index
-from deltabox.git.refs import is_id, logged_ids, logged_time, reflog
 from deltabox.git.scratch_repository import ScratchGit
-from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.git.tree_reader import Side
 from deltabox.state.layout import ProjectPaths
 from deltabox.store.tree import Tree
 from deltabox_fs.content import digested
+from deltabox_fs.git import Unsupported
+from deltabox_fs.git.config import Config
 from deltabox_fs.git.directories import GitDirs, git_dirs
+from deltabox_fs.git.index import Entry
+from deltabox_fs.git.refs import is_id, logged_ids, logged_time
 from deltabox_fs.paths import ancestors
 from deltabox_fs.version import Kind, Stale, Version
 
@@ -42,12 +43,12 @@ def stand_in(
 def _blob(tree: Tree, dirs: GitDirs, name: bytes, before: int, where: bytes) -> Version | None:
     side = Side.of_project(tree)
     object_format = Config(side.read(dirs.common + b"/config")).object_format
-    index = Index.read(side, dirs.private, object_format)
+    index = side.index(dirs.private, object_format)
     entries = [Entry.of(raw, object_format) for raw in index.entries.get(name, ())]
     git = ScratchGit(tree.root, where, object_format, [dirs.common + b"/objects"])
     entry = entries[0] if len(entries) == 1 and entries[0].needs_object else None
-    if entry and (index.mtime_ns < before or 0 < entry.ctime_ns < before):
-        mode, blob_id, size = entry.mode, entry.id, entry.size
+    if entry and (index.mtime_ns < before or 0 < entry.stamp.ctime_ns < before):
+        mode, blob_id, size = entry.mode, entry.id, entry.stamp.size
     elif commit := _head_before(side, dirs, before):
         fields = git.run("--literal-pathspecs", "ls-tree", commit, "--", name).split(maxsplit=3)
         if not fields:
@@ -67,7 +68,7 @@ def _blob(tree: Tree, dirs: GitDirs, name: bytes, before: int, where: bytes) -> 
 
 def _head_before(side: Side, dirs: GitDirs, before: int) -> bytes | None:
     second = before // 10**9
-    for line in reversed(reflog(side, dirs.private + b"/logs/HEAD")):
+    for line in reversed(side.reflog(dirs.private + b"/logs/HEAD")):
         commit = logged_ids(line)[1]
         # A reflog counts whole seconds. Within one, the commit's own file tells more.
         loose = side.look(b"%s/objects/%s/%s" % (dirs.common, commit[:2], commit[2:]))

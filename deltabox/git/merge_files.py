@@ -1,12 +1,12 @@
 """Merging a repository's config, hooks and other plain files. The project wins a conflict."""
 
 from deltabox.git.changes import Delta, Hold
-from deltabox.git.config import Config, Values
 from deltabox.git.merge_result import DIRECTORY, Outcome
 from deltabox.git.scratch_repository import lines
-from deltabox.git.tree_reader import Unsupported
 from deltabox.text import printable
 from deltabox_fs.content import digested
+from deltabox_fs.git import Unsupported
+from deltabox_fs.git.config import Config, Values
 from deltabox_fs.version import same
 
 _SKELETON = (b"", b"/objects", b"/objects/info", b"/objects/pack", b"/refs")

@@ -11,16 +11,16 @@ from collections.abc import Collection
 from functools import cached_property
 from itertools import count
 
-from deltabox.git import refs
 from deltabox.git.changes import REPLACEMENT, Checkout, Delta
-from deltabox.git.config import Config
-from deltabox.git.index import Index, Stages, meaning
 from deltabox.git.layout import OPERATIONS
 from deltabox.git.merge_result import Outcome
-from deltabox.git.refs import STASH, Refs, Value
-from deltabox.git.tree_reader import Side
+from deltabox.git.tree_reader import Refs, Side
 from deltabox.results import ParkedRef
 from deltabox.text import printable
+from deltabox_fs.git import refs
+from deltabox_fs.git.config import Config
+from deltabox_fs.git.index import Stages, meaning
+from deltabox_fs.git.refs import STASH, Value
 from deltabox_fs.paths import ancestors, parent
 
 _MOVED = "it moved in the project too"
@@ -205,7 +205,7 @@ class RefMerge:
             writes.setdefault(packed, self._side.read(packed) or b"")
 
     def _merge_index(self, private: bytes, checkout: Checkout) -> None:
-        index = Index.read(self._side, private, self._delta.object_format)
+        index = self._side.index(private, self._delta.object_format)
         staged: dict[bytes, Stages] = {}
         contested = []
         for path, (old, new) in checkout.staged.items():
@@ -234,8 +234,8 @@ class RefMerge:
     def _merge_stash(self) -> None:
         """The stash is its reflog: a list that both sides may push to and drop from."""
         path = self._path(b"logs/" + STASH)
-        old, now = refs.reflog(self._delta.base, path), refs.reflog(self._side, path)
-        dropped = refs.entries_not_in(old, refs.reflog(self._delta.ours, path))
+        old, now = self._delta.base.reflog(path), self._side.reflog(path)
+        dropped = refs.entries_not_in(old, self._delta.ours.reflog(path))
         merged = refs.entries_not_in(now, dropped) + self._additions(path, now)
         self._out.write(path, b"".join(merged) or None)
         self._updates[STASH] = refs.logged_ids(merged[-1])[1] if merged else None
@@ -245,7 +245,7 @@ class RefMerge:
         return [line for line in added if self._lost.isdisjoint(refs.logged_ids(line))]
 
     def _extend_reflog(self, path: bytes) -> None:
-        if added := self._additions(path, refs.reflog(self._side, path)):
+        if added := self._additions(path, self._side.reflog(path)):
             self._out.write(path, (self._side.read(path) or b"") + b"".join(added))
 
     def _write_refs(self) -> None:
@@ -263,7 +263,8 @@ class RefMerge:
                     self._out.write(path, None)
         deleted = {name for name, value in self._updates.items() if value is None}
         if deleted and not deleted.isdisjoint(self._theirs.packed):
-            self._out.write(self._path(b"packed-refs"), self._theirs.packed_without(deleted))
+            packed = self._path(b"packed-refs")
+            self._out.write(packed, refs.packed_without(self._side.read(packed) or b"", deleted))
 
     def _hold_replacements(self) -> None:
         for name, (_, new) in self._delta.replacements.items():

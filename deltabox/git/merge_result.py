@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from deltabox.git.changes import Hold
-from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.git.tree_reader import Side
 from deltabox.results import Held, ParkedRef
 from deltabox.store.log import Step
 from deltabox.store.stage import Staging
 from deltabox.text import printable
+from deltabox_fs.git import Unsupported
 from deltabox_fs.paths import ancestors, parent
 from deltabox_fs.version import Kind, Version
 

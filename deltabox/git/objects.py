@@ -5,23 +5,23 @@ old commit holds. git packs what is needed and unpacks it again, which names eac
 content, and then checks that nothing is missing. So a repack in the session publishes nothing.
 """
 
-import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from deltabox.git import refs
 from deltabox.git.changes import Delta, sha256_of
-from deltabox.git.config import Config
-from deltabox.git.refs import Refs
 from deltabox.git.scratch_repository import ScratchGit, lines
-from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.git.tree_reader import Refs, Side
 from deltabox.results import GitCommit
 from deltabox.store.stage import Staging
 from deltabox.text import printable
 from deltabox_fs.blobs import MAX_TEXT_BYTES, chunks, is_blob, is_lost, size_of
+from deltabox_fs.git import Unsupported, refs
+from deltabox_fs.git.config import Config
+from deltabox_fs.git.index import GITLINK
+from deltabox_fs.git.objects import blob_id
 from deltabox_fs.version import Hold, Kind, Version
 
 UNPACK_LIMIT = 100  # as in `git fetch`, fewer objects than this are stored loose
@@ -39,18 +39,16 @@ class Blob(NamedTuple):
 
     @property
     def is_submodule(self) -> bool:
-        return self.mode == 0o160000
+        return self.mode == GITLINK
 
 
 def blob_of(version: Version | None, object_format: str) -> Blob | None:
     """What git would store for a version, with no filter. Raises Stale if it moves."""
     if version is None or not is_blob(version) or is_lost(version):
         return None
-    digest = hashlib.new(object_format, b"blob %d\0" % size_of(version), usedforsecurity=False)
-    for chunk in chunks(version):
-        digest.update(chunk)
+    name = blob_id(chunks(version), size_of(version), object_format)
     mode = 0o100755 if version.mode & 0o100 else 0o100644
-    return Blob(0o120000 if version.target else mode, digest.hexdigest().encode())
+    return Blob(0o120000 if version.target else mode, name)
 
 
 class Objects:

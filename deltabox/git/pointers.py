@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 
-from deltabox.git.config import Config
-from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.git.tree_reader import Side
 from deltabox.store.tree import Tree
+from deltabox_fs.git import Unsupported
+from deltabox_fs.git.config import Config
 from deltabox_fs.git.directories import git_dirs, gitfile_target, is_git_path, outside_roots
 from deltabox_fs.paths import join, parent, within
 from deltabox_fs.version import Kind, Stale, Version

@@ -8,7 +8,6 @@ from deltabox.errors import ConflictError
 from deltabox.faults import point
 from deltabox.git.branches import WorkTree
 from deltabox.git.changes import Delta
-from deltabox.git.config import Config
 from deltabox.git.diff import Shown, Stored, beyond_files, describe, fingerprint
 from deltabox.git.layout import Role
 from deltabox.git.merge_files import merge_files
@@ -18,13 +17,15 @@ from deltabox.git.objects import Objects
 from deltabox.git.plan import GitPlan
 from deltabox.git.pointers import written_version
 from deltabox.git.roots import Root, Roots
-from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.git.tree_reader import Side
 from deltabox.results import GitChange, Held
 from deltabox.store.stage import Staging
 from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.content import copy_out
 from deltabox_fs.frozen import frozen_by
+from deltabox_fs.git import Unsupported
+from deltabox_fs.git.config import Config
 from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Hold, Kind, Version
 from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw, View

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from deltabox.git.changes import Delta
 from deltabox.git.layout import Layout
 from deltabox.git.pointers import Places, written_version
-from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.git.tree_reader import Side
 from deltabox.results import Held
+from deltabox_fs.git import Unsupported
 from deltabox_fs.git.directories import gitfile_target, inside_roots
 from deltabox_fs.paths import enclosing, parent
 from deltabox_fs.version import Kind

@@ -8,9 +8,9 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
-from deltabox.git.tree_reader import Unsupported
 from deltabox.policy.host import git_program
 from deltabox.text import printable
+from deltabox_fs.git import Unsupported
 
 TIMEOUT_SECONDS = 1800
 _CONFIG = """\

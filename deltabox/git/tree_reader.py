@@ -6,18 +6,22 @@ A side remembers what it has seen, so every decision about a path rests on one l
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from deltabox.store.tree import Tree
 from deltabox.text import printable
+from deltabox_fs.git import Unsupported
+from deltabox_fs.git.refs import Value, is_id, is_name, packed_refs, reflog, target
 from deltabox_fs.paths import join
 from deltabox_fs.version import Kind, Version, check_unchanged, open_version
 from deltabox_fs.view import Change, View
 
+if TYPE_CHECKING:
+    from deltabox_fs.git.index import Index
+
 MAX_FILE_BYTES = 256 << 20  # of an index, packed-refs, a reflog or a config file
-
-
-class Unsupported(Exception):
-    """Why the work in a git directory cannot be published. It stays in the session."""
+_MAX_HOPS = 5  # from one symbolic ref to the next
 
 
 class Side:
@@ -80,6 +84,75 @@ class Side:
         if path not in self.contents:
             self.contents[path] = _content(path, self.look(path))
         return self.contents[path]
+
+    def reflog(self, path: bytes) -> list[bytes]:
+        return reflog(self.read(path) or b"")
+
+    def index(self, private: bytes, object_format: str) -> "Index":
+        """Empty if there is no such file."""
+        from deltabox_fs.git.index import Index
+
+        path = private + b"/index"
+        data, version = self.read(path), self.look(path)
+        if data is None or version is None:
+            return Index(object_format, {})
+        try:
+            index = Index.parse(data, object_format, lambda name: self.read(join(private, name)))
+        except ValueError as error:
+            raise Unsupported(f"{printable(path)} cannot be read: {error}") from None
+        return index._replace(mtime_ns=version.mtime_ns)
+
+
+class Refs:
+    """One side's refs in the common directory of one repository."""
+
+    def __init__(self, side: Side, common: bytes) -> None:
+        self._side, self._common = side, common
+
+    @cached_property
+    def packed(self) -> dict[bytes, bytes]:
+        found = packed_refs(self._side.read(self._common + b"/packed-refs") or b"")
+        if not all(is_id(value) and is_name(name) for name, value in found.items()):
+            raise Unsupported(f"{printable(self._common)}/packed-refs is damaged")
+        return found
+
+    def value(self, name: bytes) -> Value:
+        return self._loose(self._common + b"/" + name) or self.packed.get(name)
+
+    def head(self, private: bytes) -> Value:
+        return self._loose(private + b"/HEAD")
+
+    def resolve(self, value: Value, overrides: dict[bytes, Value] | None = None) -> Value:
+        """The object id that a value leads to, None for an unborn branch."""
+        for _ in range(_MAX_HOPS):
+            name = target(value)
+            if name is None:
+                return value
+            value = overrides[name] if overrides and name in overrides else self.value(name)
+        return None
+
+    @cached_property
+    def names(self) -> set[bytes]:
+        paths = self._side.below(self._common + b"/refs")
+        loose = (p[len(self._common) + 1 :] for p in paths if not self._side.is_directory(p))
+        return {name for name in loose if is_name(name)} | self.packed.keys()
+
+    def tips(self) -> set[bytes]:
+        """The objects that the refs name. A damaged ref is passed over."""
+        values = (
+            (self._side.read(self._common + b"/" + name) or self.packed.get(name, b"")).rstrip()
+            for name in self.names
+        )
+        return {value for value in values if is_id(value)}
+
+    def _loose(self, path: bytes) -> Value:
+        content = self._side.read(path)
+        if content is None:
+            return None
+        value = content.rstrip()
+        if not is_id(value) and not is_name(target(value) or b""):
+            raise Unsupported(f"{printable(path)} holds neither an object id nor a ref's name")
+        return value
 
 
 def _content(path: bytes, version: Version | None) -> bytes | None:

@@ -15,6 +15,7 @@ from deltabox.policy.model import PatternLists, Policy
 from deltabox.policy.secrets import SECRET_NAMES, Secrets, is_secret, named_like_secret
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox_fs.casefold import Folding, folding_of, listed_path
+from deltabox_fs.git.ignore import compile_pattern
 from deltabox_fs.paths import STAGE_PREFIX
 
 DISPOSABLE = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
@@ -55,18 +56,6 @@ def _text(path: bytes, folding: Folding) -> str:
     """A path as patterns match it. A letter and its accent stay one character, for `?`, `[]`."""
     text = os.fsdecode(folding.key(path))
     return normalize("NFC", text) if folding.normalisation else text
-
-
-def compile_pattern(line: str) -> tuple[re.Pattern[str], bool]:
-    """A pattern's expression, and False if it is an exception. Raises ValueError."""
-    import pathspec
-
-    syntax = "gitignore" if hasattr(pathspec.patterns, "gitignore") else "gitwildmatch"
-    lines = [line] if line.strip("!/ ") else []
-    for pattern in pathspec.PathSpec.from_lines(syntax, lines).patterns:
-        if isinstance(pattern, pathspec.RegexPattern) and pattern.regex is not None:
-            return pattern.regex, bool(pattern.include)
-    raise ValueError("it matches nothing")
 
 
 class PathRules:

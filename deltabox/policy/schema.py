@@ -82,7 +82,7 @@ def _outside(value: object, context: Context) -> str:
 
 
 def _pattern(value: object, _: Context) -> str:
-    from deltabox.policy.rules import compile_pattern
+    from deltabox_fs.git.ignore import compile_pattern
 
     text = _text(value)
     bang, line = ("!", text[1:]) if text.startswith("!") else ("", text)

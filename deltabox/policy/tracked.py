@@ -1,81 +1,59 @@
-"""Asking the project's own git index about one path, without running git.
+"""Looking up one path in the project's git index, without running git.
 
 git would obey its config, which can name programs to run. The index is only data.
 """
 
 import os
-from contextlib import suppress
+from collections.abc import Iterable
+from itertools import chain
 
 from deltabox.policy.host import read_regular
 from deltabox_fs.casefold import Folding
-from deltabox_fs.git.index import ID_BYTES, STAT_BYTES, is_intent_to_add, read_index
+from deltabox_fs.git.directories import GitDirs, git_dirs, object_format
+from deltabox_fs.git.index import Entry, read_rows, spells_out_names
+from deltabox_fs.git.objects import blob_id
+from deltabox_fs.git.state import index_stamp
 
 _MAX_INDEX_BYTES = 1 << 30
 
 
 class Indexes:
-    """The indexes that have been read so far. One is read again when it changes."""
+    """A cache of parsed indexes. One is read again when it changes."""
 
     def __init__(self) -> None:
-        self._read: dict[bytes, tuple[tuple[int, int], dict[bytes, bytes]]] = {}
+        self._read: dict[GitDirs, tuple[object, str, dict[bytes, bytes]]] = {}
 
     def blob(self, path: bytes, folding: Folding) -> bytes | None:
         """The object id that the nearest repository has staged for an absolute path."""
         top = path
         while top != b"/":
             top = os.path.dirname(top)
-            if git_directory := _git_directory(top):
-                return self._look_up(git_directory, os.path.relpath(path, top), folding)
+            if dirs := git_dirs(top):
+                return self._look_up(dirs, os.path.relpath(path, top), folding)
         return None
 
-    def _look_up(self, git_directory: bytes, path: bytes, folding: Folding) -> bytes | None:
-        try:
-            status = os.stat(git_directory + b"/index")
-            split = any(name.startswith(b"sharedindex.") for name in os.listdir(git_directory))
-        except OSError:
-            return None
-        stamp = (status.st_ino, status.st_mtime_ns)
-        if git_directory not in self._read or self._read[git_directory][0] != stamp:
-            data = read_regular(git_directory + b"/index", _MAX_INDEX_BYTES) or b""
-            # Before version 4 each path is spelled out, so the usual answer needs no parsing.
-            if not (split or folding) and data[7:8] != b"\4" and path + b"\0" not in data:
+    def _look_up(self, dirs: GitDirs, path: bytes, folding: Folding) -> bytes | None:
+        def read(name: bytes) -> bytes:
+            return read_regular(dirs.private + b"/" + name, _MAX_INDEX_BYTES) or b""
+
+        stamp = index_stamp(dirs.private)
+        if dirs not in self._read or self._read[dirs][0] != stamp:
+            data = read(b"index")
+            if not folding and path + b"\0" not in data and spells_out_names(data, dirs.private):
                 return None
-            self._read[git_directory] = (stamp, _load(git_directory, data))
-        blobs = self._read[git_directory][1]
-        if path in blobs or not folding:
-            return blobs.get(path)
-        key = folding.key(path)
-        return next((blob for name, blob in blobs.items() if folding.key(name) == key), None)
+            hash_name = object_format(dirs.common)
+            try:
+                self._read[dirs] = stamp, hash_name, dict(read_rows(data, hash_name, read)[0])
+            except ValueError:  # it then tracks nothing, which keeps every secret hidden
+                self._read[dirs] = stamp, hash_name, {}
+        _, hash_name, rows = self._read[dirs]
+        found: Iterable[bytes] = [rows[path]] if path in rows else []
+        if folding:
+            key = folding.key(path)
+            found = chain(found, (raw for name, raw in rows.items() if folding.key(name) == key))
+        entries = (Entry.of(raw, hash_name) for raw in found)
+        return next((entry.id for entry in entries if not entry.intent_to_add), None)
 
 
 def is_blob_of(blob: bytes, content: bytes) -> bool:
-    import hashlib
-
-    name = "sha1" if len(blob) == 20 else "sha256"
-    return hashlib.new(name, b"blob %d\0%b" % (len(content), content)).digest() == blob
-
-
-def _git_directory(top: bytes) -> bytes | None:
-    entry = os.path.join(top, b".git")
-    if os.path.isdir(entry):
-        return entry
-    pointer = read_regular(entry, 4096) or b""
-    if pointer.startswith(b"gitdir: ") and b"\0" not in pointer:
-        return os.path.join(top, pointer[8:].rstrip(b"\r\n"))
-    return None
-
-
-def _load(git_directory: bytes, data: bytes) -> dict[bytes, bytes]:
-    """An index that cannot be read tracks nothing, which keeps every secret hidden."""
-
-    def beside(name: bytes) -> bytes | None:
-        return read_regular(os.path.join(git_directory, name), _MAX_INDEX_BYTES)
-
-    for width in ID_BYTES.values():  # the file does not say which hash it uses; only one fits
-        with suppress(ValueError):
-            return {
-                path: raw[STAT_BYTES : STAT_BYTES + width]
-                for path, raw in read_index(data, width, beside)[0]
-                if not is_intent_to_add(raw, width)
-            }
-    return {}
+    return blob_id([content], len(content), "sha1" if len(blob) == 40 else "sha256") == blob

@@ -10,7 +10,7 @@ from deltabox.results import Exact, ExactBytes, GitChange, GitCommit, Mode, reco
 from deltabox.review.hunks import CONTEXT, Hunk, count_lines, hunks
 from deltabox.text import printable
 from deltabox_fs.blobs import is_binary, is_lost, text_of
-from deltabox_fs.git.directories import object_format
+from deltabox_fs.git.directories import git_dirs, object_format
 from deltabox_fs.version import Stale, Version
 from deltabox_fs.xattrs import differing
 
@@ -193,7 +193,8 @@ class Diff:
     @property
     def object_format(self) -> str:
         """The hash that names blobs in the patch: the one that the project's repository uses."""
-        return object_format(os.fsencode(self._project)) if self._project else "sha1"
+        dirs = git_dirs(os.fsencode(self._project)) if self._project else None
+        return object_format(dirs.common) if dirs else "sha1"
 
     def __bool__(self) -> bool:
         return bool(self.changes or self.git)

@@ -3,7 +3,6 @@
 The format has no place for empty directories, FIFOs, or permissions beyond the executable bit.
 """
 
-import hashlib
 import os
 import re
 import zlib
@@ -15,6 +14,7 @@ from deltabox.review.hunks import hunks
 from deltabox.review.model import Diff, FileChange, reading
 from deltabox.text import printable
 from deltabox_fs.blobs import chunks, is_blob, is_lost, size_of
+from deltabox_fs.git.objects import blob_id
 from deltabox_fs.paths import ancestors
 from deltabox_fs.version import Kind, Version
 
@@ -109,12 +109,8 @@ def _label(name: bytes, version: Version | None) -> bytes:
 
 
 def _blob_id(version: Version | None, content: Iterable[bytes], object_format: str) -> bytes:
-    hasher = hashlib.new(object_format, b"blob %d\0" % size_of(version), usedforsecurity=False)
-    if version is None:
-        return b"00" * hasher.digest_size
-    for chunk in content:
-        hasher.update(chunk)
-    return hasher.hexdigest().encode()
+    name = blob_id(content, size_of(version), object_format)
+    return name if version else b"0" * len(name)
 
 
 def _literal(version: Version | None) -> Iterator[bytes]:

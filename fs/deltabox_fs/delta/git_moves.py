@@ -20,7 +20,8 @@ from deltabox_fs.syscalls import birth_time_ns
 from deltabox_fs.version import Kind, Stamp, Version
 
 if TYPE_CHECKING:
-    from deltabox_fs.delta.worktree import Tracked, WorkTree
+    from deltabox_fs.delta.worktree import WorkTree
+    from deltabox_fs.git.index import Entry
 
 NEVER = (1 << 63) - 1
 
@@ -209,7 +210,7 @@ class GitMoves:
             self._seen_versions.note(path, -time.time_ns())
         return False
 
-    def _missed_ns(self, path: bytes, old: "Tracked") -> int:
+    def _missed_ns(self, path: bytes, old: "Entry") -> int:
         """When the session found a tracked file missing, if git has not seen it since; else 0."""
         missed = self._seen_versions.last_missed(path)
         return missed if missed >= (old.stamp.ctime_ns or self.since_ns - 1) else 0

@@ -13,7 +13,8 @@ from contextlib import suppress
 from deltabox_fs.content import copy_to
 from deltabox_fs.delta.data import Data, remove
 from deltabox_fs.delta.tables import Pin
-from deltabox_fs.git.directories import GitDirs, ref_value, work_trees
+from deltabox_fs.git.directories import GitDirs, work_trees
+from deltabox_fs.git.refs import packed_without, ref_value
 from deltabox_fs.git.state import busy_since, checkout_state
 from deltabox_fs.paths import within
 
@@ -106,10 +107,10 @@ def _set_ref(common: bytes, name: bytes, value: bytes | None) -> None:
             file.write(value + b"\n")
     elif ref_value(common, name):  # the branch had no commit yet, and has been packed since
         with open(common + b"/packed-refs", "rb") as packed:
-            lines = [line for line in packed if not line.endswith(b" %s\n" % name)]
+            content = packed_without(packed.read(), {name})
         remove(common + b"/packed-refs")
         with open(common + b"/packed-refs", "xb") as file:
-            file.writelines(lines)
+            file.write(content)
 
 
 def _copy(source: bytes, target: bytes) -> None:

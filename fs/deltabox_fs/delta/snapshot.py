@@ -18,6 +18,7 @@ from deltabox_fs.delta.publications import LaterPublications
 from deltabox_fs.delta.seen_versions import SeenVersions
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import META
+from deltabox_fs.git.refs import packed_refs
 from deltabox_fs.paths import join, split_root
 from deltabox_fs.version import Hold, Kind, Stamp, Version
 from deltabox_fs.view import ViewConfig
@@ -355,8 +356,7 @@ def _packed_refs(snapshot: Snapshot, root: bytes, inner: bytes) -> dict[bytes, b
             return {}
         raise
     with open(fd, "rb") as file:
-        rows = (line.split() for line in file if not line.startswith(b"#"))
-        return {row[1]: row[0] for row in rows if len(row) == 2}
+        return packed_refs(file.read())
 
 
 def _identities(listing: dict[bytes, Version]) -> dict[bytes, object]:

@@ -7,39 +7,28 @@ has, whereas `git add` stores a blob after the file was saved.
 
 import os
 import stat
-import struct
 import subprocess
 import time
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
 
 from deltabox_fs.content import digested
 from deltabox_fs.delta.data import remove
 from deltabox_fs.delta.pins import OPERATIONS, has_moved, stash_log
 from deltabox_fs.delta.tables import Pin, made_up_ino
+from deltabox_fs.git import refs
 from deltabox_fs.git.checkout import check_out
-from deltabox_fs.git.directories import hash_name, object_stores
-from deltabox_fs.git.index import ID_BYTES, STAGE, STAT_BYTES, is_intent_to_add, read_index
+from deltabox_fs.git.directories import object_format, object_stores
+from deltabox_fs.git.index import GITLINK, Entry, checked_out, entry_id, read_rows, spells_out_names
 from deltabox_fs.git.objects import blob_id, is_packed, loose_object
 from deltabox_fs.git.state import busy_since, index_stamp
 from deltabox_fs.paths import ancestors
 from deltabox_fs.syscalls import birth_time_ns
 from deltabox_fs.version import Kind, Stale, Stamp, Version, open_version
 
-_GITLINK = 0o160000
-_SKIP_WORKTREE = 0x40  # in the first byte of the extended flags
 _HASHED_BYTES = 32 << 20
 _SEARCHES = 128  # of an index's bytes; after that many, parsing it is cheaper
 _SECOND = 10**9
-
-
-class Tracked(NamedTuple):
-    """An index entry whose file belongs in the work tree."""
-
-    mode: int
-    id: bytes  # empty while the path is unmerged
-    stamp: Stamp  # cut to 32 bits a field; all zero if git has yet to look at the file
 
 
 class Index:
@@ -54,14 +43,13 @@ class Index:
     def data(self) -> bytes:
         return _read(self._path)
 
-    def get(self, path: bytes) -> Tracked | None:
+    def get(self, path: bytes) -> Entry | None:
+        """The entry of a file that belongs in the work tree. An unmerged one has an empty id."""
         raw = self.rows.get(path) if self._may_hold(path + b"\0") else None
         if raw is None:
             return None
-        ctime, c_ns, mtime, m_ns, _, ino, mode, _, _, size = struct.unpack_from(">10I", raw)
-        end = STAT_BYTES + self._width
-        stamp = Stamp(ino, size, mtime * _SECOND + m_ns, ctime * _SECOND + c_ns)
-        return Tracked(mode, b"" if raw[end] & STAGE else raw[STAT_BYTES:end], stamp)
+        entry = Entry.of(raw, self.object_format)
+        return entry._replace(id=b"") if entry.stage else entry
 
     def names(self, directory: bytes) -> set[bytes]:
         """The names in a directory that are tracked, or lead to what is."""
@@ -82,28 +70,23 @@ class Index:
 
     @cached_property
     def rows(self) -> dict[bytes, bytes]:
-        self._searches, width = 0, self._width
+        self._searches, private = 0, self._pin.private
         try:
-            rows, _ = read_index(self.data, width, lambda n: _read(self._pin.private + b"/" + n))
+            rows, _ = read_rows(self.data, self.object_format, lambda n: _read(private + b"/" + n))
         except ValueError:
             return {}
-        more = STAT_BYTES + width + 2
-        return {
-            path: raw
-            for path, raw in rows
-            if len(raw) == more or not (raw[more] & _SKIP_WORKTREE or is_intent_to_add(raw, width))
-        }
+        return checked_out(rows, self.object_format)
 
     @cached_property
     def paths_by_id(self) -> dict[bytes, list[bytes]]:
         paths: dict[bytes, list[bytes]] = {}
         for path, raw in self.rows.items():
-            paths.setdefault(raw[STAT_BYTES : STAT_BYTES + self._width], []).append(path)
+            paths.setdefault(entry_id(raw, self.object_format), []).append(path)
         return paths
 
     @cached_property
-    def _width(self) -> int:
-        return ID_BYTES[hash_name(self._pin.common)]
+    def object_format(self) -> str:
+        return object_format(self._pin.common)
 
     @cached_property
     def _below(self) -> dict[bytes, set[bytes]]:
@@ -119,8 +102,7 @@ class Index:
 
     @cached_property
     def _spells_out_names(self) -> bool:
-        """Version 4 abbreviates them, and a split index has most of them in another file."""
-        return self.data[4:8] != b"\0\0\0\4" and b"link\0\0" not in self.data
+        return spells_out_names(self.data, self._pin.private)
 
     def _may_hold(self, text: bytes) -> bool:
         self._searches -= 1
@@ -182,7 +164,7 @@ class WorkTree:
     def pinned_version(self, path: bytes, live: Version | None, *, busy: bool) -> Version | None:
         """A tracked file as it was at the pin; None if git cannot give it."""
         old = self.old.get(path)
-        if old is None or not old.id or old.mode == _GITLINK:
+        if old is None or not old.id or old.mode == GITLINK:
             return None
         source = self._file(path)
         if not os.path.lexists(source) and path not in self._tried:
@@ -229,7 +211,7 @@ class WorkTree:
         new = self.new.get(path)
         return self.old.paths_by_id.get(new.id, []) if new else []
 
-    def _is_restored(self, version: Version, old: Tracked | None) -> bool:
+    def _is_restored(self, version: Version, old: Entry | None) -> bool:
         """Whether a file holds a blob from before the pin, as after `stash pop` or `restore -s`."""
         popped = self.has_lost_its_stash()
         if (old is None and not popped) or version.size > _HASHED_BYTES:
@@ -239,8 +221,8 @@ class WorkTree:
             content = file.read()
         if not content:
             return False
-        name = hash_name(self.pin.common)
-        ids = {blob_id(each, name) for each in {content, content.replace(b"\r\n", b"\n")}}
+        forms = {content, content.replace(b"\r\n", b"\n")}
+        ids = {blob_id([each], len(each), self.old.object_format) for each in forms}
         if old is not None and old.id in ids:
             return False
         for object_id in ids:
@@ -264,12 +246,11 @@ class WorkTree:
         pin = self.pin
         if any(os.path.lexists(pin.private + b"/" + name) for name in OPERATIONS):
             return 0
-        lines = _read(pin.private + b"/logs/HEAD", pin.logged).splitlines()
+        lines = refs.reflog(_read(pin.private + b"/logs/HEAD", pin.logged))
         for line in lines:
-            head, _, message = line.partition(b"\t")
-            words = head.split()
-            if len(words) > 3 and words[0] != words[1] and not message.startswith(b"commit"):
-                return (int(words[-2]) - 2) * _SECOND if words[-2].isdigit() else 0
+            before, after = refs.logged_ids(line)
+            if before != after and not refs.logged_message(line).startswith(b"commit"):
+                return (refs.logged_time(line) - 2) * _SECOND
         return 0 if not lines and has_moved(pin) else None
 
     @cached_property
@@ -277,13 +258,13 @@ class WorkTree:
         return object_stores(self.pin.common)
 
     def _file(self, path: bytes) -> bytes:
-        return b"%s/file-%s" % (self._pinned, blob_id(path, "sha256").hex().encode())
+        return b"%s/file-%s" % (self._pinned, blob_id([path], len(path), "sha256"))
 
     def _fetch(self, paths: set[bytes]) -> None:
         wanted = [
             path
             for path in paths - self._tried
-            if (old := self.old.get(path)) and old.mode != _GITLINK
+            if (old := self.old.get(path)) and old.mode != GITLINK
             if not os.path.lexists(self._file(path))
         ]
         scratch = self._pinned + b"/checkout"
@@ -298,7 +279,7 @@ class WorkTree:
         self._tried.update(wanted)
 
 
-def _meaning(entry: Tracked | None) -> tuple[int, bytes] | None:
+def _meaning(entry: Entry | None) -> tuple[int, bytes] | None:
     return entry and (entry.mode, entry.id)
 
 

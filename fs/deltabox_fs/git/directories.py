@@ -3,17 +3,26 @@
 import os
 import re
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from deltabox_fs.git import MAX_CONFIG_BYTES, Unsupported
 from deltabox_fs.paths import within
 
-MAX_POINTER_BYTES = 8192
+MAX_POINTER_BYTES = 8192  # of a file that holds one path, or one ref
+# HFS+ skips these code points when it compares names, so they can disguise `.git`.
+_INVISIBLE = dict.fromkeys(
+    [*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF]
+)
+# git takes a name to end where its UTF-8 is malformed.
+_ON_HFS = re.compile(r"\.git(\Z|[\udc80-\udcff\ufffe\uffff])", re.IGNORECASE | re.ASCII)
+# NTFS has a short name for it, drops dots and spaces at the end, and reads `:` as a stream's name.
+_ON_NTFS = re.compile(rb"(\A|\\)(\.git|git~1)[. ]*(\Z|[\\:])", re.IGNORECASE)
 
 
 class GitDirs(NamedTuple):
-    """Absolute, with no symlink in them. The two differ only for a linked worktree."""
+    """A work tree's git directories, as real paths. They differ only for a linked worktree."""
 
     private: bytes  # HEAD and the index
     common: bytes  # objects, refs and config
@@ -23,13 +32,13 @@ def git_dirs(worktree: bytes) -> GitDirs | None:
     """Where the `.git` at the top of a real work tree leads, if that is a git directory."""
     private = os.path.join(worktree, b".git")
     if not os.path.isdir(private):
-        target = gitfile_target(read_pointer(private))
+        target = gitfile_target(read_file(private))
         if target is None:
             return None
         private = os.path.join(worktree, target)
     private = os.path.realpath(private)
     common = private
-    if shared := read_pointer(private + b"/commondir").rstrip(b"\r\n"):
+    if shared := read_file(private + b"/commondir").rstrip(b"\r\n"):
         common = os.path.realpath(os.path.join(private, shared))
     if os.path.lexists(private + b"/HEAD") and os.path.isdir(common + b"/objects"):
         return GitDirs(private, common)
@@ -46,26 +55,40 @@ def object_stores(common: bytes) -> list[bytes]:
     """A repository's own object store, then those that it borrows from."""
     stores = [common + b"/objects"]
     for store in stores:
-        for line in read_pointer(store + b"/info/alternates").splitlines():
+        for line in read_file(store + b"/info/alternates").splitlines():
             other = os.path.realpath(os.path.join(store, line))
             if not line.startswith(b"#") and other not in stores and os.path.isdir(other):
                 stores.append(other)
     return stores
 
 
-def hash_name(common: bytes) -> str:
-    """The hash by which a repository names objects."""
-    config = read_pointer(common + b"/config").lower()
-    return "sha256" if b"objectformat=sha256" in b"".join(config.split()) else "sha1"
+def object_format(common: bytes) -> str:
+    """The hash by which a repository names objects, `sha1` unless its config says otherwise."""
+    return "sha256" if _setting(common, b"extensions.objectformat").lower() == b"sha256" else "sha1"
 
 
-def read_pointer(path: bytes) -> bytes:
+def _setting(git: bytes, key: bytes) -> bytes:
+    """A key's last value in a git directory's config. Empty if it has none, or cannot be read."""
+    content = read_file(git + b"/config", MAX_CONFIG_BYTES)
+    if key.rpartition(b".")[2] not in content.lower():  # a name cannot be quoted or escaped
+        return b""
+    from deltabox_fs.git.config import Config
+
+    try:
+        return Config(content).last(key)
+    except Unsupported:
+        return b""
+
+
+def read_file(path: bytes, limit: int = MAX_POINTER_BYTES) -> bytes:
+    """The start of a regular file. Empty for anything else, and no FIFO blocks it."""
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except OSError:
         return b""
     try:
-        return os.read(fd, MAX_POINTER_BYTES) if stat.S_ISREG(os.fstat(fd).st_mode) else b""
+        st = os.fstat(fd)
+        return os.read(fd, min(limit, st.st_size)) if stat.S_ISREG(st.st_mode) else b""
     finally:
         os.close(fd)
 
@@ -76,49 +99,27 @@ def work_trees(project: bytes) -> dict[bytes, GitDirs]:
     if dirs is None:
         return {}
     found = {b"": dirs}
-    pending = [dirs.private + b"/modules", dirs.common + b"/worktrees"]
+    pending = list(registered_work_trees(dirs.private + b"/modules", dirs.common + b"/worktrees"))
+    for top, private in pending:
+        inner = git_dirs(top) if top.startswith(project + b"/") else None
+        if inner is not None and inner.private == private:
+            found[top[len(project) + 1 :]] = inner
+            pending += registered_work_trees(private + b"/modules")
+    return found
+
+
+def registered_work_trees(*folders: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """The top and the private directory of each work tree in these `modules` or `worktrees`."""
+    pending = list(folders)
     while pending:
         directory = pending.pop()
         if not os.path.lexists(directory + b"/HEAD"):  # a submodule's name can hold slashes
             with suppress(OSError), os.scandir(directory) as entries:
                 pending += (each.path for each in entries if each.is_dir(follow_symlinks=False))
             continue
-        written = os.path.dirname(read_pointer(directory + b"/gitdir"))
-        written = written or read_pointer(directory + b"/config").partition(b"worktree = ")[2]
-        top = os.path.realpath(os.path.join(directory, written.partition(b"\n")[0].strip(b'"')))
-        inner = git_dirs(top) if top.startswith(project + b"/") else None
-        if inner is not None and inner.private == directory:
-            found[top[len(project) + 1 :]] = inner
-            pending.append(directory + b"/modules")
-    return found
-
-
-def head_branch(private: bytes) -> bytes | None:
-    """The ref that HEAD names; None if it is detached."""
-    kind, _, name = read_pointer(private + b"/HEAD").strip().partition(b" ")
-    is_ref = kind == b"ref:" and name.startswith(b"refs/") and b".." not in name
-    return name if is_ref and b"\0" not in name else None
-
-
-def ref_value(common: bytes, name: bytes) -> bytes | None:
-    """A ref's value, loose or packed."""
-    if loose := read_pointer(common + b"/" + name).strip():
-        return loose
-    with suppress(OSError), open(common + b"/packed-refs", "rb") as file:
-        packed = file.read()
-        if (end := packed.find(b" %s\n" % name)) > 0:
-            return packed[packed.rfind(b"\n", 0, end) + 1 : end]
-    return None
-
-
-# HFS+ skips these code points when it compares names, so they can disguise `.git`.
-_INVISIBLE = dict.fromkeys(
-    [*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF]
-)
-# git takes a name to end where its UTF-8 is malformed.
-_ON_HFS = re.compile(r"\.git(\Z|[\udc80-\udcff\ufffe\uffff])", re.IGNORECASE | re.ASCII)
-# NTFS has a short name for it, drops dots and spaces at the end, and reads `:` as a stream's name.
-_ON_NTFS = re.compile(rb"(\A|\\)(\.git|git~1)[. ]*(\Z|[\\:])", re.IGNORECASE)
+        gitfile = read_file(directory + b"/gitdir").partition(b"\0")[0]
+        written = os.path.dirname(gitfile) or _setting(directory, b"core.worktree")
+        yield os.path.realpath(os.path.join(directory, written)), directory
 
 
 def top_level(start: str) -> str | None:
@@ -157,12 +158,6 @@ def borrowed_stores(project: bytes) -> tuple[bytes, ...]:
     """The other object stores that git must be able to read for the project's repository."""
     dirs = git_dirs(project)
     return tuple(object_stores(dirs.common)[1:]) if dirs else ()
-
-
-def object_format(project: bytes) -> str:
-    """The hash by which the project's repository names objects, `sha1` if there is none."""
-    dirs = git_dirs(project)
-    return hash_name(dirs.common) if dirs else "sha1"
 
 
 def is_dot_git(name: bytes) -> bool:

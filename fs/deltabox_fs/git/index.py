@@ -1,27 +1,150 @@
-"""Reading git's index, versions 2 to 4, split or sparse. It is only data: git is never run."""
+"""Reading and writing git's index: versions 2 to 4, split or sparse.
 
+For 100,000 entries dulwich takes 48 ms to import and 1,150 ms to parse, and `read_rows` takes
+140 ms, because it leaves each entry as bytes until someone asks for it.
+"""
+
+import hashlib
+import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
-ID_BYTES = {"sha1": 20, "sha256": 32}
-STAT_BYTES = 40  # ten words: ctime and mtime (two each), dev, ino, mode, uid, gid, size
-_EXTENDED, STAGE = 0x40, 0x30  # in the first byte of the flags
-_INTENT_TO_ADD = 0x20  # in the first byte of the extended flags
+from deltabox_fs.git.directories import is_dot_git
+from deltabox_fs.paths import ancestors
+from deltabox_fs.version import Stamp
+
+GITLINK = 0o160000  # the mode of a submodule
+_ID_BYTES = {"sha1": 20, "sha256": 32}
+# ctime and mtime in seconds and nanoseconds, device, inode, mode, owner, group, size
+_STAT = struct.Struct(">10I")
+_STAT_BYTES = _STAT.size
+_MODE = slice(24, 28)
+_DIRECTORY = 0o40000
+_MODES = (0o100644, 0o100755, 0o120000, GITLINK, _DIRECTORY)
+_EXTENDED, _STAGE = 0x40, 0x30  # in the first byte of the flags
+_SKIP_WORKTREE, _INTENT_TO_ADD = 0x40, 0x20  # in the first byte of the extended flags
 _MAX_NAME_FIELD = 0xFFF
 _MAX_NAMES_BYTES = 256 << 20
+_WORD = 0xFFFFFFFF
+_SECOND = 10**9
 
 # Each path, and its entry as in the file but without the name: stat data, object id, flags.
-# Large indexes make parsing them any further too slow.
 Rows = list[tuple[bytes, bytes]]
+# One path's entries in that form: one, or up to three if it is unmerged.
+Stages = tuple[bytes, ...]
+# Reads another file of the index's directory, by name.
+Beside = Callable[[bytes], bytes | None]
 
 
-def read_index(
-    data: bytes, width: int, beside: Callable[[bytes], bytes | None]
-) -> tuple[Rows, dict[bytes, bytes]]:
-    """The entries and the extensions. Raises ValueError.
+class Entry(NamedTuple):
+    """One entry of an index, parsed."""
 
-    `width` is that of an object id, and `beside` reads another file of the index's directory.
+    mode: int
+    id: bytes  # in hex
+    stage: int
+    intent_to_add: bool  # `git add -N` made it, and it names no content yet
+    stamp: Stamp  # cut to 32 bits a field; all zero if git has yet to look at the file
+
+    @staticmethod
+    def of(raw: bytes, object_format: str) -> "Entry":
+        ctime, c_ns, mtime, m_ns, _, ino, mode, _, _, size = _STAT.unpack_from(raw)
+        flags = raw[_STAT_BYTES + _ID_BYTES[object_format] :]
+        return Entry(
+            mode,
+            entry_id(raw, object_format),
+            (flags[0] & _STAGE) >> 4,
+            len(flags) > 2 and bool(flags[2] & _INTENT_TO_ADD),
+            Stamp(ino, size, mtime * _SECOND + m_ns, ctime * _SECOND + c_ns),
+        )
+
+    @property
+    def needs_object(self) -> bool:
+        return self.mode != GITLINK and not self.intent_to_add
+
+    def is_valid_at(self, path: bytes) -> bool:
+        """Whether `git add` would take it. A checkout could write another outside the work tree."""
+        parts = (path.removesuffix(b"/") if self.mode == _DIRECTORY else path).split(b"/")
+        escapes = any(part in (b"", b".", b"..") or is_dot_git(part) for part in parts)
+        return self.mode in _MODES and not escapes
+
+
+class Index(NamedTuple):
+    """What an index stages, by path."""
+
+    object_format: str
+    entries: dict[bytes, Stages]
+    cache_tree: bytes = b""
+    mtime_ns: int = 0  # of its file
+
+    @staticmethod
+    def parse(data: bytes, object_format: str, beside: Beside) -> "Index":
+        """Raises ValueError."""
+        rows, extensions = read_rows(data, object_format, beside)
+        entries: dict[bytes, Stages] = {}
+        for name, raw in rows:
+            entries[name] = (*entries[name][-2:], raw) if name in entries else (raw,)
+        return Index(object_format, entries, extensions.get(b"TREE", b""))
+
+    def differences(self, other: "Index") -> dict[bytes, tuple[Stages, Stages]]:
+        """The paths staged differently. Cached stat data does not count."""
+        paths = {path for path, _ in self.entries.items() ^ other.entries.items()}
+        pairs = ((p, self.entries.get(p, ()), other.entries.get(p, ())) for p in sorted(paths))
+        return {path: (old, new) for path, old, new in pairs if meaning(old) != meaning(new)}
+
+    def with_staged(self, staged: Mapping[bytes, Stages]) -> bytes:
+        """The file for this index with some paths staged anew.
+
+        Their stat data is blanked, so git looks at those files again rather than trust a session.
+        """
+        # git distrusts an entry as new as its index. This file is newer, so those are blanked too.
+        recent = struct.pack(">I", self.mtime_ns // _SECOND & _WORD)
+        rows = [
+            (name, _blanked(raw) if name in staged or raw[8:12] >= recent else raw)
+            for name, stages in sorted({**self.entries, **staged}.items())
+            for raw in stages
+        ]
+        width = _ID_BYTES[self.object_format]
+        extended = any(len(raw) > _STAT_BYTES + width + 2 for _, raw in rows)
+        parts = [struct.pack(">4sII", b"DIRC", 3 if extended else 2, len(rows))]
+        parts += [raw + name + bytes(8 - (len(raw) + len(name)) % 8) for name, raw in rows]
+        if self.cache_tree:
+            outdated = {b""}.union(*(ancestors(path + b"/") for path in staged))
+            tree = b"".join(_invalidated(self.cache_tree, outdated, width))
+            parts.append(struct.pack(">4sI", b"TREE", len(tree)) + tree)
+        if any(name.endswith(b"/") for name, _ in rows):
+            parts.append(struct.pack(">4sI", b"sdir", 0))
+        body = b"".join(parts)
+        return body + _checksum(body, self.object_format)
+
+
+def meaning(stages: Stages) -> tuple[bytes, ...]:
+    """The entries without their cached stat data."""
+    return tuple(raw[_MODE] + raw[_STAT_BYTES:] for raw in stages)
+
+
+def same_tree(a: bytes, b: bytes, object_format: str) -> bool:
+    """Whether two index files agree, if that shows without parsing them. False if in doubt.
+
+    A refresh rewrites stat data in place and leaves the cached tree valid, as nothing else does.
     """
+    if a == b:
+        return True
+    width = _ID_BYTES[object_format]
+    start = a.rfind(b"TREE")
+    root_size = a[start + 9 : start + 30].partition(b" ")[0]
+    return (
+        start > 0
+        and a[:12] == b[:12]
+        and a[start:-width] == b[start:-width]
+        and root_size == b"%d" % int.from_bytes(a[8:12])
+        and start + 8 + int.from_bytes(a[start + 4 : start + 8]) == len(a) - width
+    )
+
+
+def read_rows(data: bytes, object_format: str, beside: Beside) -> tuple[Rows, dict[bytes, bytes]]:
+    """The entries and the extensions. Raises ValueError."""
+    width = _ID_BYTES[object_format]
     try:
         rows, extensions = _parse(data, width)
         link = extensions.get(b"link", b"")
@@ -33,31 +156,81 @@ def read_index(
     return rows, extensions
 
 
-def is_intent_to_add(raw: bytes, width: int) -> bool:
-    """Whether `git add -N` made this entry, which names no content yet."""
-    flags = raw[STAT_BYTES + width :]
-    return len(flags) > 2 and bool(flags[2] & _INTENT_TO_ADD)
+def entry_id(raw: bytes, object_format: str) -> bytes:
+    return raw[_STAT_BYTES : _STAT_BYTES + _ID_BYTES[object_format]].hex().encode()
 
 
-def _parse(data: bytes, width: int) -> tuple[Rows, dict[bytes, bytes]]:
+def checked_out(rows: Rows, object_format: str) -> dict[bytes, bytes]:
+    """The rows that have content, and whose files belong in the work tree."""
+    more, absent = _STAT_BYTES + _ID_BYTES[object_format] + 2, _SKIP_WORKTREE | _INTENT_TO_ADD
+    return {path: raw for path, raw in rows if len(raw) == more or not raw[more] & absent}
+
+
+def spells_out_names(data: bytes, private: bytes) -> bool:
+    """Whether a search of an index's bytes finds each of its paths, so that none needs parsing.
+
+    Version 4 abbreviates them, and a split index has most of them in another file of `private`.
+    """
+    try:
+        names = os.listdir(private)
+    except OSError:
+        return False
+    return data[4:8] != b"\0\0\0\4" and not any(n.startswith(b"sharedindex.") for n in names)
+
+
+def restamped(data: bytes, copy_of: Callable[[tuple[int, ...]], tuple[int, int] | None]) -> bytes:
+    """An index whose stat data describes copies of its files. Unchanged if it cannot be read.
+
+    `copy_of` takes the fields of an entry's stamp, and gives the copy's inode number and ctime.
+    """
+    for object_format, width in _ID_BYTES.items():
+        if data[-width:] == _checksum(data[:-width], object_format):
+            break
+    else:
+        return data
+    body, owner = bytearray(data[:-width]), (os.geteuid(), os.getegid())
+    try:
+        for at, _, _, _ in _spans(data, width):
+            ctime, c_ns, mtime, m_ns, device, ino, mode, _, _, size = _STAT.unpack_from(body, at)
+            if copy := copy_of((ino, size, mtime * _SECOND + m_ns, ctime * _SECOND + c_ns)):
+                times = (*divmod(copy[1], _SECOND), mtime, m_ns)
+                _STAT.pack_into(body, at, *times, device, copy[0] & _WORD, mode, *owner, size)
+    except (ValueError, IndexError, struct.error):
+        return data
+    return bytes(body) + _checksum(body, object_format)
+
+
+def _checksum(body: bytes | bytearray, object_format: str) -> bytes:
+    return hashlib.new(object_format, body, usedforsecurity=False).digest()
+
+
+def _spans(data: bytes, width: int) -> Iterator[tuple[int, int, int, int]]:
+    """The offsets of each entry, of its name, of that name's end, and of the next entry."""
     magic, version, count = struct.unpack_from(">4sII", data)
     if magic != b"DIRC" or not 2 <= version <= 4:
         raise ValueError("its format is unknown")
-    rows, room = [], _MAX_NAMES_BYTES
-    at, name, flags, find = 12, b"", STAT_BYTES + width, data.index
+    at, flags, find = 12, _STAT_BYTES + width, data.index
     for _ in range(count):
         start = at + flags + (4 if data[at + flags] & _EXTENDED else 2)
-        raw = data[at:start]
-        if version == 4:
+        end = find(0, _varint(data, start)[1] if version == 4 else start)
+        after = end + 1 if version == 4 else end + 8 - (end - at) % 8
+        yield at, start, end, after
+        at = after
+
+
+def _parse(data: bytes, width: int) -> tuple[Rows, dict[bytes, bytes]]:
+    rows, room, is_abbreviated = [], _MAX_NAMES_BYTES, data[7] == 4
+    at, name, flags = 12, b"", _STAT_BYTES + width
+    for first, start, end, at in _spans(data, width):  # noqa: B007
+        raw = data[first:start]
+        if is_abbreviated:  # it starts with how much of the previous name to drop
             dropped, start = _varint(data, start)
-            end = find(0, start)
-            name, at = name[: len(name) - dropped] + data[start:end], end + 1
+            name = name[: len(name) - dropped] + data[start:end]
             room -= len(name)  # each name may repeat the whole of the one before
             if room < 0:
                 raise ValueError("its names are too long")
         else:
-            end = find(0, start)
-            name, at = data[start:end], end + 8 - (end - at) % 8
+            name = data[start:end]
         if name and (raw[flags] & 0xF) << 8 | raw[flags + 1] != min(len(name), _MAX_NAME_FIELD):
             raise ValueError("an entry is damaged")
         rows.append((name, raw))
@@ -86,14 +259,14 @@ def _joined(shared: Rows, own: Rows, bitmaps: bytes, width: int) -> Rows:
     """A split index: its first entries are nameless, and replace those that a bitmap marks."""
     deleted, rest = _bitmap(bitmaps, len(shared))
     replaced, _ = _bitmap(rest, len(shared))
-    rows, newer, flags = list(shared), iter(own), STAT_BYTES + width
+    rows, newer, flags = list(shared), iter(own), _STAT_BYTES + width
     for number in replaced:
         (name, old), (_, raw) = shared[number], next(newer)
         length = bytes((raw[flags] & 0xF0 | old[flags] & 0xF, old[flags + 1]))
         rows[number] = (name, raw[:flags] + length + raw[flags + 2 :])
     gone = set(deleted)
     rows = [row for number, row in enumerate(rows) if number not in gone] + list(newer)
-    by_place = {(name, raw[flags] & STAGE): raw for name, raw in rows}
+    by_place = {(name, raw[flags] & _STAGE): raw for name, raw in rows}
     return [(name, raw) for (name, _), raw in sorted(by_place.items())]
 
 
@@ -110,3 +283,23 @@ def _bitmap(data: bytes, limit: int) -> tuple[list[int], bytes]:
         at += 1 + literals
     bits = [n for n, digit in enumerate(digits[:limit]) if digit == "1"]
     return bits, data[12 + 8 * len(words) :]
+
+
+def _blanked(raw: bytes) -> bytes:
+    return bytes(_MODE.start) + raw[_MODE] + bytes(_STAT_BYTES - _MODE.stop) + raw[_STAT_BYTES:]
+
+
+def _invalidated(tree: bytes, outdated: set[bytes], width: int) -> Iterator[bytes]:
+    """The records of a cached tree, with the named directories marked as unknown."""
+    at = 0
+    prefixes = [b""]  # one for each record still expected
+    while prefixes:
+        name_end = tree.index(0, at)
+        line_end = tree.index(b"\n", name_end) + 1
+        name = tree[at:name_end]
+        size, subtrees = map(int, tree[name_end + 1 : line_end].split())
+        end = line_end + (width if size >= 0 else 0)
+        path = prefixes.pop() + name
+        yield b"%s\0-1 %d\n" % (name, subtrees) if path in outdated else tree[at:end]
+        prefixes += [path + b"/" if path else b""] * subtrees
+        at = end

@@ -3,7 +3,8 @@
 import os
 import time
 
-from deltabox_fs.git.directories import GitDirs, head_branch, ref_value
+from deltabox_fs.git.directories import GitDirs
+from deltabox_fs.git.refs import head_branch, ref_value
 from deltabox_fs.syscalls import birth_time_ns
 
 _ABANDONED_LOCK_NS = 600 * 10**9

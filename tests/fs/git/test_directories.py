@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from dulwich.repo import Repo
 
 from deltabox_fs.git.directories import (
     borrowed_stores,
@@ -9,6 +10,7 @@ from deltabox_fs.git.directories import (
     object_format,
     outside_roots,
     top_level,
+    work_trees,
 )
 
 
@@ -42,7 +44,46 @@ def test_borrowed_stores_are_followed_to_the_end(box):
 @pytest.mark.parametrize("name", ["sha1", "sha256"])
 def test_the_object_format_comes_from_the_config(box, name):
     box.host(f"git init --object-format={name}")
-    assert object_format(bytes(box.project)) == name
+    assert object_format(bytes(box.project / ".git")) == name
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("[extensions]\n# objectformat = sha256\n", "sha1"),
+        ("[extensions]\nobjectformat = sha1 ; objectformat = sha256\n", "sha1"),
+        ("[other]\nobjectformat = sha256\n", "sha1"),
+        ('[alias]\nx = "config objectformat=sha256"\n', "sha1"),
+        ("[extensions]\nobjectformat = sha256\nobjectformat = sha1\n", "sha1"),
+        ("[Extensions] ObjectFormat\t=sha256\r\n", "sha256"),
+        ('[extensions]\nobjectformat = "sha256" # quoted\n', "sha256"),
+        pytest.param("# -\n" * 4000 + "[extensions]\nobjectformat = sha256\n", "sha256", id="long"),
+    ],
+)
+def test_the_object_format_is_the_one_that_git_and_dulwich_find(box, text, name):
+    box.host("git init -q")
+    box.write({".git/config": "[core]\nrepositoryformatversion = 1\n" + text})
+    assert object_format(bytes(box.project / ".git")) == name
+    assert box.host("git rev-parse --show-object-format").strip() == name
+    with Repo(box.project) as other:
+        assert other.object_format.name == name
+
+
+def test_work_trees_and_their_directories_are_those_that_git_and_dulwich_find(box):
+    box.git_project({"a": "1"})
+    box.host("git worktree add linked; git worktree add ../outside")
+    box.host("git -c protocol.file.allow=always submodule add ./ 'lib/a #b'")
+    box.write({"linked/.git": box.read("linked/.git").replace("\n", "\r\n")})
+    config = ".git/modules/lib/a #b/config"
+    box.write({config: "# worktree = elsewhere\n" + box.read(config).replace(" = ", "=")})
+    found = work_trees(bytes(box.project))
+    assert found.keys() == {b"", b"linked", b"lib/a #b"}
+    for top, dirs in found.items():
+        place, paths = box.project / top.decode(), [os.fsdecode(path) for path in dirs]
+        ask = "git rev-parse --path-format=absolute --git-dir --git-common-dir"
+        assert box.host(ask, cwd=place).splitlines() == paths
+        with Repo(place) as other:
+            assert [*map(os.path.realpath, (other.controldir(), other.commondir()))] == paths
 
 
 def test_every_spelling_that_a_disk_may_take_for_dot_git_counts():

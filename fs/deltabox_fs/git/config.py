@@ -1,15 +1,15 @@
-"""git's config files: reading one as data, changing keys in place, and which keys are harmless.
+"""Reading a git config file as data, and setting keys in it.
 
-A key is `section.name` or `section.subsection.name`, lower case but for the subsection.
+A key is `section.name` or `section.subsection.name`, lower case but for the subsection. No include
+is followed. dulwich's parser takes 21 ms to import, and it writes a file back without its comments.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from deltabox.git.tree_reader import Unsupported
+from deltabox_fs.git import MAX_CONFIG_BYTES, Unsupported
 
-MAX_CONFIG_BYTES = 4 << 20
 Values = tuple[bytes, ...]
 
 _TOKEN = re.compile(
@@ -26,27 +26,6 @@ _VALUE_PART = re.compile(rb'\\\r?\n|\\.|"|[ \t\r]+|[^\\" \t\r]+')
 _UNESCAPED = {b"\\n": b"\n", b"\\t": b"\t", b"\\b": b"\b", b'\\"': b'"', b"\\\\": b"\\"}
 _ESCAPED = {plain: escape for escape, plain in _UNESCAPED.items()}
 
-_HARMLESS = re.compile(
-    rb"""(user|author|committer)\.(name|email)
-    | core\.(filemode|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol|safecrlf
-            |quotepath|abbrev|whitespace|sparsecheckout|sparsecheckoutcone|splitindex
-            |untrackedcache|repositoryformatversion)
-    | index\.(sparse|version) | extensions\.worktreeconfig | init\.defaultbranch
-    | branch\..+\.(merge|rebase|description) | branch\.autosetup(merge|rebase)
-    | remote\..+\.(fetch|tagopt|prune|promisor|partialclonefilter)
-    | submodule\.(.+\.)?active | submodule\..+\.branch
-    | pull\.(rebase|ff) | push\.autosetupremote | fetch\.prune | merge\.(ff|conflictstyle)
-    | rebase\.(autostash|autosquash|updaterefs) | diff\.(algorithm|renames)
-    | rerere\.enabled | (advice|color)\.[a-z.]+ | lfs\.repositoryformatversion""",
-    re.VERBOSE,
-)
-_ADDRESS = re.compile(
-    rb"remote\..+\.(url|pushurl)|submodule\..+\.url|branch\..+\.(push)?remote|remote\.pushdefault"
-)
-_NETWORK = re.compile(
-    rb"(https?|ssh|git)://(\w[\w.:%+-]*@)?[\w\[]\S*|(\w[\w.-]*@)?\w[\w.-]*:/?[\w~]\S*"
-)
-
 
 class _Setting(NamedTuple):
     key: bytes
@@ -56,6 +35,8 @@ class _Setting(NamedTuple):
 
 
 class Config:
+    """The values in one config file. Raises Unsupported if it cannot be parsed."""
+
     def __init__(self, content: bytes | None) -> None:
         self._content = (content or b"").removeprefix(b"\xef\xbb\xbf")
         self._section_ends: dict[bytes, int] = {}
@@ -76,6 +57,7 @@ class Config:
 
     @property
     def object_format(self) -> str:
+        """The hash by which the repository names objects."""
         name = self.last(b"extensions.objectformat", b"sha1").lower()
         if name not in (b"sha1", b"sha256"):
             raise Unsupported("the repository's object format is unknown")
@@ -130,33 +112,6 @@ class Config:
                 self._section_ends[section] = token.end()
             at = token.end()
         return settings
-
-
-def is_harmless(
-    key: bytes, old: Config, new: Config, out_of_reach: Callable[[bytes], bool]
-) -> bool:
-    """Whether git runs nothing because of a key's new values. What is not known to be so, is not.
-
-    A remote on the local disk runs its own hooks, so it must be `out_of_reach` of the session.
-    git takes the name of a remote that has no address for a path, so none may be left that way.
-    """
-    if _HARMLESS.fullmatch(key):
-        return True
-    if not _ADDRESS.fullmatch(key):
-        return False
-    if key.endswith(b"url"):
-        needed = key.startswith(b"remote.") and key.endswith(b".url")
-        plain = all(_is_plain_address(value, out_of_reach) for value in new.get(key))
-        return plain and bool(new.get(key) or not needed)
-    addresses = (b"remote.%s.url" % name for name in new.get(key) if name != b".")
-    return all(old.get(url) or is_harmless(url, old, new, out_of_reach) for url in addresses)
-
-
-def _is_plain_address(value: bytes, out_of_reach: Callable[[bytes], bool]) -> bool:
-    path = value.removeprefix(b"file://")
-    if path.startswith(b"/"):
-        return b"%" not in path and out_of_reach(path)
-    return bool(_NETWORK.fullmatch(value))
 
 
 def _unquoted(raw: bytes) -> bytes:

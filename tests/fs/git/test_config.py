@@ -1,12 +1,15 @@
 import os
+import random
 import subprocess
+from io import BytesIO
 
+import dulwich.config
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deltabox.git.config import Config, is_harmless
-from deltabox.git.tree_reader import Unsupported
+from deltabox_fs.git import Unsupported
+from deltabox_fs.git.config import Config
 
 AWKWARD = b"""\xef\xbb\xbf# a comment
 [Core] bare
@@ -54,34 +57,18 @@ def test_what_git_would_refuse_is_refused(content):
         Config(content)
 
 
-@pytest.mark.parametrize(
-    ("key", "value", "harmless"),
-    [
-        ("user.email", "a@example.invalid", True),
-        ("branch.a.b.remote", "origin", True),
-        ("branch.main.remote", "directory", False),
-        ("remote.origin.url", None, False),
-        ("remote.origin.url", "https://user:pw@example.invalid/r.git", True),
-        ("remote.origin.url", "git@example.invalid:r.git", True),
-        ("remote.origin.url", "/elsewhere/r.git", True),
-        ("remote.origin.url", "/project/r.git", False),
-        ("remote.origin.url", "file:///project/r.git", False),
-        ("remote.origin.url", "r.git", False),
-        ("remote.origin.url", "ext::sh -c x", False),
-        ("remote.origin.url", "helper://x", False),
-        ("remote.origin.url", "ssh://-oProxyCommand=x/r", False),
-        ("branch.main.pushremote", "ext::x", False),
-        ("remote.origin.uploadpack", "x", False),
-        ("submodule.a.update", "!x", False),
-        ("core.hookspath", "x", False),
-        ("core.fsmonitor", "x", False),
-        ("include.path", "x", False),
-        ("alias.st", "!x", False),
-        ("filter.a.clean", "x", False),
-        ("some.futurekey", "x", False),
-    ],
-)
-def test_only_known_keys_and_plain_addresses_are_harmless(key, value, harmless):
-    old = Config(b'[remote "origin"]\nurl = https://example.invalid/r\n')
-    new = Config(old.with_values({key.encode(): (value.encode(),) if value else ()}))
-    assert is_harmless(key.encode(), old, new, lambda path: b"project" not in path) is harmless
+def test_random_settings_read_as_git_and_dulwich_read_them():
+    generator, lines = random.Random(1), []
+    for number in range(200):
+        section = generator.choice(["core", "Core", 'remote "a b"', 'branch "X.y"'])
+        space = generator.choice(["", " ", "\t "])
+        value = generator.choice(["1", "a b", '"a # b"', "a\\tb", '" a"', "a\\\\", '""'])
+        end = generator.choice(["", " ", " # x = 1", " ; x"])
+        lines.append(f"[{section}]\n{space}Key{number}{space}={space}{value}{end}\n")
+    content = "".join(lines).encode()
+    values, other = Config(content).values, dulwich.config.ConfigFile.from_file(BytesIO(content))
+    assert len(values) == 200
+    assert values == as_git_reads(content)
+    for key, found in values.items():
+        section, _, name = key.rpartition(b".")
+        assert found == (other.get(tuple(section.split(b".", 1)), name),)

@@ -2,11 +2,14 @@ import contextlib
 import os
 import random
 
+import dulwich.index
 import pytest
 
-from deltabox.git.index import Entry, Index, check_entry, same_tree
-from deltabox.git.tree_reader import Side, Unsupported
+from deltabox.git.tree_reader import Side
 from deltabox.store.tree import Tree
+from deltabox_fs.git import Unsupported
+from deltabox_fs.git.index import Entry, same_tree, spells_out_names
+from deltabox_fs.version import Stamp
 
 FILES = {f"dir{n % 3}/sub/file {n}": str(n) for n in range(200)} | {"top": "1"}
 SHAPES = {
@@ -21,7 +24,7 @@ SHAPES = {
 
 def read(box, object_format="sha1"):
     with contextlib.closing(Tree(str(box.project))) as tree:
-        return Index.read(Side.of_project(tree), b".git", object_format)
+        return Side.of_project(tree).index(b".git", object_format)
 
 
 def listing(index):
@@ -94,5 +97,36 @@ def test_a_damaged_index_is_refused_or_read_but_never_crashes(box, shape):
 
 @pytest.mark.parametrize("path", [b"../x", b"/x", b".git/hooks/x", b"a/.GIT/x", b"a//b", b"a/"])
 def test_an_entry_that_leads_out_of_the_work_tree_is_refused(path):
-    with pytest.raises(Unsupported):
-        check_entry(path, Entry(0, 0o100644, 0, b"0" * 40, 0, False, 0))
+    entry = Entry(0o100644, b"0" * 40, 0, False, Stamp(0, 0, 0, 0))
+    assert entry.is_valid_at(b"a/b")
+    assert not entry.is_valid_at(path)
+
+
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_random_entries_read_as_dulwich_reads_them(box, version):
+    generator = random.Random(version)
+    parts = ["a", "b c", "\u00e9", "x" * 70, "new\nline"]
+    box.git_project(
+        {"/".join([*generator.choices(parts, k=n % 4), f"f{n}"]): "x" * n for n in range(80)}
+    )
+    box.host(f"touch later; git add -N later; git update-index --index-version {version}")
+    entries = {path: Entry.of(raw, "sha1") for path, (raw,) in read(box).entries.items()}
+    assert len(entries) == 81
+    assert {
+        path: (e.mode, e.id, e.stamp.ino, e.stamp.size, divmod(e.stamp.mtime_ns, 10**9))
+        for path, e in entries.items()
+    } == {
+        path: (e.mode, e.sha, e.ino, e.size, e.mtime)
+        for path, e in dulwich.index.Index(box.project / ".git/index").items()
+    }
+    box.write({"written": read(box).with_staged({b"later": ()})})
+    assert set(dulwich.index.Index(box.project / "written")) == entries.keys() - {b"later"}
+
+
+@pytest.mark.parametrize("shape", ["plain", "version 4", "split"])
+def test_a_search_of_the_bytes_is_trusted_only_where_it_finds_every_path(box, shape):
+    box.git_project(FILES)
+    box.host(SHAPES[shape])
+    data = (box.project / ".git/index").read_bytes()
+    finds_all = all(path + b"\0" in data for path in read(box).entries)
+    assert spells_out_names(data, bytes(box.project / ".git")) == finds_all == (shape == "plain")
