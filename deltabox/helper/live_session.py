@@ -1,10 +1,8 @@
 """A live session: its view, served inside its sandbox."""
 
 import os
-import sys
 from collections.abc import Callable
 from contextlib import closing
-from typing import Protocol
 
 import trio
 
@@ -14,48 +12,43 @@ from deltabox.policy.confine import confinement
 from deltabox.policy.home import home_directory
 from deltabox.policy.model import Policy
 from deltabox.session import fuse_library
-from deltabox.session.views import open_view, view_config
+from deltabox.session.views import view_config
 from deltabox.state.layout import SessionPaths
 from deltabox.state.locks import operation_lock
 from deltabox.state.record import SessionRecord
 from deltabox_fs.git.directories import borrowed_stores
+from deltabox_fs.view import Server
 from deltabox_isolation.confinement import FuseMount
 from deltabox_isolation.factory import open_sandbox
 
 
-class _ViewServer(Protocol):
-    """The part of the FUSE server, which exists on Linux only, that outlasts its start."""
-
-    async def refresh(self) -> None: ...
-
-    def touched(self) -> list[bytes]: ...
-
-
 class LiveSession:
     def __init__(self, session: SessionPaths, record: SessionRecord, policy: Policy) -> None:
-        if record.view == "fuse" and (obstacle := fuse_library.import_server()):
+        backend = record.backend
+        if backend.served and (obstacle := fuse_library.import_server()):
             raise UnavailableError(
-                f"session '{session.name}' has the fuse view, and {obstacle}",
+                f"session '{session.name}' has the {record.view} view, and {obstacle}",
                 f"No work is lost: diff, commit and abort work without it. {fuse_library.REMEDY}",
             )
         self.session, self.record, self.policy = session, record, policy
         self.home = home_directory(session.project, policy)
         self._config = view_config(session, record, policy)
-        self._server: _ViewServer | None = None
+        self._server: Server | None = None
         root, tmp = session.project.root, session.file("tmp")
         for directory in (tmp, self.home):
             os.makedirs(directory, 0o700, exist_ok=True)
-        fuse = FuseMount(run_directory.mountpoint(session)) if record.view == "fuse" else None
-        self.trees = self._find_trees(fuse)
+        fuse = FuseMount(run_directory.mountpoint(session)) if backend.served else None
+        self.trees = backend.trees(self._config, os.fsencode(fuse.mountpoint) if fuse else b"")
+        trees = {os.fsdecode(own) or root: os.fsdecode(at) for own, at in self.trees.items()}
         borrowed = [os.fsdecode(store) for store in borrowed_stores(os.fsencode(root))]
         self.sandbox = open_sandbox(
-            confinement(policy, session, trees=self.trees, tmp=tmp, fuse=fuse, also_read=borrowed)
+            confinement(policy, session, trees=trees, tmp=tmp, fuse=fuse, also_read=borrowed)
         )
         self.tmp = self.sandbox.locate("/tmp")
         # Each root that commands do not find at its own path, and where they do.
         self.moved = {
             own: self.sandbox.locate(own)
-            for own, at in self.trees.items()
+            for own, at in trees.items()
             if own != at and not self.sandbox.own_root
         }
         gaps = [f"{gap.id}: {gap.message}" for gap in self.sandbox.gaps]
@@ -66,14 +59,6 @@ class LiveSession:
             self.sandbox.close()
             raise
 
-    def _find_trees(self, fuse: FuseMount | None) -> dict[str, str]:
-        root = self.session.project.root
-        if fuse is not None:
-            roots = (root, *self.record.outside_roots)
-            return {own: f"{fuse.mountpoint}/{number}" for number, own in enumerate(roots)}
-        trees = self.record.backend.trees(self._config)
-        return {os.fsdecode(own) or root: os.fsdecode(at) for own, at in trees.items()}
-
     def _lead_git_to_view(self) -> None:
         """A linked worktree's `.git` names the real repository, and a commit or abort resets it."""
         from tempfile import TemporaryDirectory
@@ -81,8 +66,9 @@ class LiveSession:
         from deltabox.git.pointers import redirect
 
         roots = {os.fsencode(own): os.fsencode(at) for own, at in self._roots.items()}
+        config = view_config(self.session, self.record, self.policy)  # not shared across threads
         with (
-            closing(open_view(self.session, self.record, self.policy)) as view,
+            closing(self.record.backend.open(config)) as view,
             TemporaryDirectory(dir=self.session.file("run")) as scratch,
         ):
             if redirect(view, self._config.source, roots, scratch):
@@ -91,10 +77,8 @@ class LiveSession:
 
     async def open(self, nursery: trio.Nursery, on_unmount: Callable[[], None]) -> None:
         """Serve the view and the network in the nursery, and finish the sandbox."""
-        if sys.platform == "linux" and self.sandbox.fuse_fd is not None:
-            from deltabox_fs.fuse.server import Server
-
-            self._server = server = Server(self._config)
+        if self.sandbox.fuse_fd is not None:
+            self._server = server = self.record.backend.server(self._config)
 
             async def serve(fuse_fd: int, task_status: trio.TaskStatus[None]) -> None:
                 await server.serve(fuse_fd, task_status=task_status)

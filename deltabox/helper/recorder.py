@@ -50,10 +50,10 @@ class Walker:
     """For one thread at a time. `trees` maps each root, `b""` for the project, to its directory."""
 
     def __init__(self, trees: Mapping[bytes, bytes], memory: bytes) -> None:
-        from deltabox_fs.watch import watcher
+        from deltabox_fs.watch.watcher import watch
 
         self._trees = trees
-        self._watcher = watcher(trees, memory)
+        self._watcher = watch(trees, memory)
         self._changed: dict[bytes, int] = {}
 
     def look(self, forget_before: int) -> None:
@@ -149,13 +149,8 @@ class CommandRecorder:
         self._looked = 0
         with _harmless():
             self._token = self._presence.enter_context(liveness.announced(session.project))
-            if live.record.view != "fuse":
-                root = session.project.root
-                trees = {
-                    b"" if own == root else os.fsencode(own): os.fsencode(at)
-                    for own, at in live.trees.items()
-                }
-                self._walker = Walker(trees, os.fsencode(session.file("run", "watch")))
+            if live.record.backend.walked:
+                self._walker = Walker(live.trees, os.fsencode(session.file("run", "watch")))
 
     def started(self, command: RunningCommand, request: Request) -> None:
         """The command waits for this call, so nothing that it does can come before."""

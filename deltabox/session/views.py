@@ -35,7 +35,3 @@ def _ignored(view: View, source: bytes) -> Callable[[bytes], bool]:
 
     directories = IgnoredDirectories(view, source)
     return lambda directory: directories.of_directory(directory) is not None
-
-
-def open_view(session: SessionPaths, record: SessionRecord, policy: Policy | None = None) -> View:
-    return record.backend.open(view_config(session, record, policy))

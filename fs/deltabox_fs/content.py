@@ -1,4 +1,4 @@
-"""Digesting and copying a file's bytes, in bounded memory."""
+"""Digests and copies of a file's bytes, in bounded memory."""
 
 import errno
 import os
@@ -27,7 +27,7 @@ def digest_fd(fd: int) -> str:
 
 
 def _digest_mapped(fd: int) -> str:
-    """Twice as quick for a large file, but a truncation meanwhile would kill the process."""
+    """Digest by mmap: twice as quick for a large file, but a truncation would kill the process."""
     from mmap import ACCESS_READ, mmap
 
     from blake3 import blake3

@@ -8,7 +8,7 @@ MAX_CHECKSUMMED_BYTES = 32 << 20  # a larger file is checked by its size alone
 
 
 def damaged(path: bytes, why: str) -> OSError:
-    """An OSError, which passes through the control socket and through FUSE like any other."""
+    """The error for damage: an OSError, so that it passes through the control socket and FUSE."""
     return OSError(errno.EBADMSG, why, os.fsdecode(path))
 
 

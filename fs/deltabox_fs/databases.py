@@ -27,12 +27,12 @@ def members(database: bytes) -> list[bytes]:
 
 
 def may_be_database(version: Version | None) -> bool:
-    """Judged by size, which holds for an encrypted one too, and needs no read."""
+    """Whether the size fits a database. That holds for an encrypted one too, and needs no read."""
     return version is not None and version.kind is Kind.FILE and version.size % _PAGE == 0
 
 
 def holds_rows(path: bytes, version: Version | None) -> bool:
-    """False of an absent member, and of what merely opening a database leaves beside it."""
+    """Whether a member is there, and is more than what opening a database leaves beside it."""
     if version is None or version.kind is not Kind.FILE:
         return False
     return database_of(path) == path or (version.size > 0 and not path.endswith(INDEX))

@@ -75,7 +75,7 @@ def same_mount(a_dir: int, b_dir: int) -> bool:
 
 
 def preallocate(fd: int, size: int) -> None:
-    """A hint that makes filling a file quicker. `posix_fallocate` may write every block instead."""
+    """Reserve space, which makes filling a file quicker. `posix_fallocate` may write it all."""
     if sys.platform == "linux" and sys.maxsize >> 32:
         _libc().fallocate(fd, _KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(size))
 

@@ -1,4 +1,4 @@
-"""The contract of a view: what changed, from what, and show this tree.
+"""The contract of a view: a session's changes, their bases, and the tree that commands see.
 
 A view lays a session's changes over a *snapshot*: the live source, except that a path which a
 publication after the session's baseline replaced shows the version that publication found, and
@@ -109,7 +109,7 @@ class Rules(Protocol):
 
     @property
     def restricts_writes(self) -> bool:
-        """False if `read_only` is false of every path."""
+        """Whether `read_only` can be true of any path."""
 
     def hidden(self, path: bytes, is_dir: bool) -> bool:
         """Whether the source's entry is absent from the view. The session may make its own."""

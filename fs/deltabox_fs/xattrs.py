@@ -26,7 +26,7 @@ else:
 
 
 def read(fd: int) -> Xattrs:
-    """None show on a filesystem that has none, or of a file that may not be read."""
+    """Read them. There are none on a filesystem without any, or of a file that may not be read."""
     found = []
     try:
         for name in sorted(map(os.fsencode, listxattr(fd))):
@@ -43,7 +43,7 @@ def read(fd: int) -> Xattrs:
 
 
 def read_at(directory: int, name: bytes) -> Xattrs | None:
-    """Those of a file or directory, or None if it cannot be opened."""
+    """Read those of a file or directory. None if it cannot be opened."""
     try:
         fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
     except OSError as error:
@@ -57,7 +57,7 @@ def read_at(directory: int, name: bytes) -> Xattrs | None:
 
 
 def assign(fd: int, wanted: Xattrs) -> None:
-    """Make these the only ones. The file's mode must let its owner write."""
+    """Make these a file's only attributes. The file's mode must let its owner write."""
     present = dict(read(fd))
     for name in present.keys() - dict(wanted).keys():
         removexattr(fd, name)
@@ -74,7 +74,7 @@ def differing(one: Xattrs | None, other: Xattrs | None) -> list[bytes]:
 
 
 def pack(xattrs: Xattrs) -> bytes:
-    """As native/tree/walk.c does. Empty if they do not fit a record of a listing."""
+    """Pack them as native/tree/walk.c does. Empty if they do not fit a record of a listing."""
     if sum(len(name) + 3 + len(value) for name, value in xattrs) > _MAX_PACKED_BYTES:
         return b""
     return b"".join(name + b"\0" + _LENGTH.pack(len(value)) + value for name, value in xattrs)

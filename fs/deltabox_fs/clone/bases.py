@@ -1,4 +1,4 @@
-"""Finding the bytes of a base, wherever they still are."""
+"""The bytes of bases, found in the store, the source or the kept versions."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -16,10 +16,10 @@ _RESCUE_BYTES = 8 << 20
 
 
 class Bases:
-    """Good for one call of the view: it remembers the publications that it has read."""
+    """Finds bases during one call of the view. It remembers the publications that it has read."""
 
     def __init__(self, config: ViewConfig, store: Store, baseline: int, *, live: bool) -> None:
-        """Without `live`, commands write the project itself, so no base is read from there."""
+        """Without `live`, commands write the source itself, so no base is read from there."""
         self._config, self._store, self._baseline, self._live = config, store, baseline, live
         self._source = source_tree(config)
 

@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from deltabox_fs.clone import index as indexes
-from deltabox_fs.clone.index import plain, revived
-from deltabox_fs.clone.listing import Entry, Listing
+from deltabox_fs.clone.listing import Entry, Listing, entry_of
 from deltabox_fs.clone.planner import Planner
 from deltabox_fs.clone.store import Store
 from deltabox_fs.content import with_xattrs
@@ -44,16 +43,15 @@ class Checkpoints:
 
     def save(self, name: str, checkpoint: Checkpoint) -> None:
         baseline, origin, digests, changed = checkpoint
-        rows = {path: plain(entry) for path, entry in changed.items()}
         os.makedirs(self._directory, 0o700, exist_ok=True)
-        indexes.save(self._file(name), (baseline, origin.packed(), digests, rows))
+        indexes.save(self._file(name), (baseline, origin.packed(), digests, changed))
 
     def load(self, name: str) -> Checkpoint:
         try:
             baseline, origin, digests, rows = indexes.load(self._file(name))
         except FileNotFoundError:
             raise KeyError(name) from None
-        changed = {path: revived(row) for path, row in rows.items()}
+        changed = {path: entry_of(row) for path, row in rows.items()}
         return Checkpoint(baseline, Listing(origin), digests, changed)
 
     def drop(self, name: str) -> None:

@@ -1,4 +1,4 @@
-"""Making a too-recent timestamp fit to be trusted.
+"""The clock that stamps files, and the wait that makes a recent timestamp safe to trust.
 
 A filesystem stamps with a clock that moves in ticks, so a second write within one tick can leave
 stat unchanged. Once that tick is over, every later write shows, and every earlier one is in the

@@ -1,4 +1,4 @@
-"""Copying a whole tree, and keeping its bases on the way."""
+"""The copier of a whole tree, which keeps bases on the way."""
 
 import os
 import stat
@@ -48,7 +48,7 @@ class Copier:
                 self._keeper.store.packs.finish()
 
     def _copy_levels(self, progress: Progress | None) -> None:
-        """A level at a time, so that each directory's parent has made it already."""
+        """Copy a level at a time, so that each directory exists before it is filled."""
         for root, host in self._source.roots.items():
             level = [(root, os.stat(host).st_mode)]
             while level:
@@ -158,7 +158,7 @@ class Copier:
         return True
 
     def _link(self, path: bytes, st: os.stat_result, copy: int, name: bytes) -> bool:
-        """Names that share a file inside the tree share one in the copy."""
+        """Hard-link a name to the copy of its file, if another name has made one."""
         first = self._first_names.setdefault((st.st_dev, st.st_ino), path)
         if first == path or self._target is None:
             return False

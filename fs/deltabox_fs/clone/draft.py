@@ -1,4 +1,4 @@
-"""The tree and the index as an update will leave them. Only the stage and the store are written."""
+"""The draft of an update: the coming tree and index. It writes only the stage and the store."""
 
 import errno
 import os
@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import BinaryIO
 from zlib import crc32
 
-from deltabox_fs.clone.files import Writers, Xattrs, copy_file, make_special, same_bytes
+from deltabox_fs.clone.files import Writers, copy_file, make_special, same_bytes
 from deltabox_fs.clone.gitindex import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import IN_PLACE, Step
@@ -14,15 +14,16 @@ from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.frozen import git_directory
 from deltabox_fs.mtimes import renewed
-from deltabox_fs.paths import join, parent
+from deltabox_fs.paths import parent
 from deltabox_fs.version import Version, check_unchanged, open_version
+from deltabox_fs.xattrs import Xattrs
 from deltabox_fs.xattrs import read as read_xattrs
 
 _NEW_DIRECTORY = Entry(0o40755)
 
 
 def token_of(entry: Entry | None) -> int:
-    """Positive, and the same in every process: the hash of integers is not salted."""
+    """A change's token: positive, and the same in every process, as integers hash unsalted."""
     return 1 if entry is None else hash((*entry[:5], crc32(entry.target))) % (1 << 62) + 2
 
 
@@ -119,10 +120,9 @@ class Draft:
     def _names(self) -> dict[int, list[bytes]]:
         """The paths of each hard-linked file that was found, by inode."""
         names: dict[int, list[bytes]] = {}
-        for directory in list(self._found.packed()):
-            for name, entry in self._found.entries(directory).items():
-                if entry.linked:
-                    names.setdefault(entry.ino, []).append(join(directory, name))
+        for path, entry in self._found.items():
+            if entry.linked:
+                names.setdefault(entry.ino, []).append(path)
         return names
 
     def keep_open_links(self) -> None:

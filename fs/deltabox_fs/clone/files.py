@@ -1,4 +1,4 @@
-"""Making one entry as a copy of another, and removing a tree of our own."""
+"""File operations on a view's own trees: copy, overwrite, compare and remove."""
 
 import os
 import stat
@@ -8,8 +8,7 @@ from contextlib import suppress
 from deltabox_fs.clone.listing import Entry
 from deltabox_fs.content import CHUNK, copy_fd, copy_xattrs
 from deltabox_fs.walker import DIRECTORY, chmod_at
-
-Xattrs = tuple[tuple[bytes, bytes], ...]
+from deltabox_fs.xattrs import Xattrs
 
 CLONEFILE = sys.platform == "darwin"
 _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL

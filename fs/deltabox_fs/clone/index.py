@@ -14,7 +14,7 @@ _MAGIC = b"deltabox index 2\n"
 
 
 class Index:
-    """`origin` and `seen` hold the same paths. A change is a departure from `seen`."""
+    """Two listings of the same paths, `origin` and `seen`. A change is a departure from `seen`."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Index:
 
     @staticmethod
     def fingerprint(file: bytes) -> bytes:
-        """Differs whenever the saved index does."""
+        """A value that differs whenever the saved index does."""
         try:
             with open(file, "rb", buffering=0) as saved:
                 ctime_ns = os.fstat(saved.fileno()).st_ctime_ns
@@ -85,11 +85,3 @@ def load(file: bytes) -> Any:
     if not data or content[:start] != _MAGIC + zlib.crc32(data).to_bytes(4):
         raise damaged(file, "it fails its checksum" if content else "it is empty")
     return decode(data)
-
-
-def plain(entry: Entry | None) -> tuple[Any, ...] | None:
-    return None if entry is None else tuple(entry)
-
-
-def revived(row: tuple[Any, ...] | None) -> Entry | None:
-    return None if row is None else Entry(*row)

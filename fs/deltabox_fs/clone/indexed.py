@@ -1,4 +1,4 @@
-"""What `clone` and `direct` share: a real tree that commands write, and a stat index of it."""
+"""The base of `clone` and `direct`: a real tree that commands write, and a stat index of it."""
 
 import fcntl
 import os
@@ -57,7 +57,7 @@ class IndexedView(ABC):
     def fork(self, directory: bytes) -> None: ...
 
     def _before_discarding(self, steps: list[Step]) -> None:  # noqa: B027
-        """Called before a revert or a restore replaces anything."""
+        """A hook, called before a revert or a restore replaces anything."""
 
     @contextmanager
     def _locked(self) -> Iterator[Index]:
@@ -168,7 +168,7 @@ class IndexedView(ABC):
             return entry and self._readable(path, entry)
 
     def note_read(self, path: bytes, ctime_ns: int) -> None:  # noqa: B027
-        """An outside edit never shows here without becoming the base."""
+        """Do nothing: an outside edit never shows here without becoming the base."""
 
     def names(self, path: bytes, *, base: bool = False) -> list[bytes]:
         with self._locked() as index:
@@ -288,7 +288,7 @@ class IndexedView(ABC):
         return checkpoint
 
     def _moved_with_git(self, checkpoint: Checkpoint, index: Index) -> dict[bytes, Entry | None]:
-        """If a restore takes HEAD or the index back: the former bases of what has arrived since."""
+        """The former bases of what has arrived since, if a restore takes HEAD or the index back."""
         return {}
 
     def restore(self, name: str) -> None:
@@ -330,7 +330,7 @@ class IndexedView(ABC):
 
 
 class IndexedBackend(Backend):
-    """What the backends of `clone` and `direct` share."""
+    """The base of the backends of `clone` and `direct`."""
 
     walked = copies = True
     served = limits_storage = False
@@ -367,3 +367,15 @@ class IndexedBackend(Backend):
                 f"its index was damaged ({error.strerror}), so it starts again with nothing "
                 f"pending; all of its files, as it left them, are in {where}"
             )
+
+
+@contextmanager
+def new_directory(config: ViewConfig) -> Iterator[Store]:
+    """Make a view's directory with an empty store, and remove it if the block fails."""
+    os.makedirs(config.directory, 0o700, exist_ok=True)
+    (store := Store(config.directory)).create()
+    try:
+        yield store
+    except BaseException:
+        discard(config.directory)
+        raise

@@ -1,4 +1,4 @@
-"""Changing the tree and its index as one step.
+"""The journal, which changes the tree and its index in one step.
 
 New files are staged first. Saving the journal is the commit point: from then on, whoever next takes
 the view's lock finishes the job. Each step first checks that its path is as the plan found it,
@@ -15,8 +15,8 @@ from deltabox_fs.casefold import fold
 from deltabox_fs.clone import index as indexes
 from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.files import Writers, copy_file, discard, make_special, overwrite
-from deltabox_fs.clone.index import Index, plain, revived
-from deltabox_fs.clone.listing import Entry, is_directory
+from deltabox_fs.clone.index import Index
+from deltabox_fs.clone.listing import Entry, entry_of, is_directory
 from deltabox_fs.clone.tree import GONE, Tree, entry_at
 from deltabox_fs.content import copy_xattrs
 from deltabox_fs.paths import STAGE_PREFIX, basename, parent
@@ -44,7 +44,7 @@ class Step(NamedTuple):
 
 
 def _alike(one: Entry | None, other: Entry | None) -> bool:
-    """Equal but for what renaming it, or removing another of its names, changes."""
+    """Whether two entries are equal but for what a rename, or unlinking another name, changes."""
     if one is None or other is None:
         return one is other
     return one._replace(ctime_ns=0, linked=False) == other._replace(ctime_ns=0, linked=False)
@@ -68,17 +68,13 @@ class Journal:
     def commit(self, index: Index, baseline: int, steps: list[Step]) -> None:
         """Carry out `steps`, which are sorted by path, and bring `index` up to date."""
         if any(step.found != step.wanted for step in steps):
-            rows = [
-                (path, plain(found), plain(wanted), staged, plain(base), digest, clean)
-                for path, found, wanted, staged, base, digest, clean in steps
-            ]
-            indexes.save(self._file, (baseline, rows))
+            indexes.save(self._file, (baseline, steps))
         self._finish(index, baseline, steps)
 
     def recover(self) -> None:
         baseline, rows = indexes.load(self._file)
         steps = [
-            Step(path, revived(found), revived(wanted), staged, revived(base), digest, clean)
+            Step(path, entry_of(found), entry_of(wanted), staged, entry_of(base), digest, clean)
             for path, found, wanted, staged, base, digest, clean in rows
         ]
         self._finish(Index.load(self._index), baseline, steps)
@@ -104,7 +100,7 @@ class Journal:
                     for step in group:
                         self._apply(at, step, clearing)
             except OSError as error:
-                if not _gives_way(error):
+                if not _is_overtaken(error):
                     raise
 
     def _apply(self, at: int, step: Step, clearing: bool) -> None:
@@ -119,11 +115,11 @@ class Journal:
             elif _alike(there, None if step.clears else step.found):
                 self._place(at, name, step, there)
         except OSError as error:
-            if not _gives_way(error):
+            if not _is_overtaken(error):
                 raise
 
     def _overwrites(self, at: int, name: bytes, step: Step, there: Entry | None) -> bool:
-        """A file that is open for writing keeps its inode, or later writes would be lost."""
+        """Whether to write in place: an open file keeps its inode, or later writes are lost."""
         found, wanted = step.found, step.wanted
         if not (there and found and wanted and step.staged and there.is_file and wanted.is_file):
             return False
@@ -154,10 +150,10 @@ class Journal:
                 # Made aside, so that a crash cannot leave it with the wrong mode.
                 aside = self._aside(at)
                 os.mkdir(aside, 0o700, dir_fd=at)
-                _dress_directory(at, aside, step.wanted, b"")
+                _set_mode_and_xattrs(at, aside, step.wanted, b"")
                 os.rename(aside, name, src_dir_fd=at, dst_dir_fd=at)
             else:
-                _dress_directory(at, name, step.wanted, there.target)
+                _set_mode_and_xattrs(at, name, step.wanted, there.target)
             return
         staged = self.stage + b"/" + step.staged
         try:
@@ -185,7 +181,7 @@ class Journal:
         return name
 
     def _record(self, index: Index, step: Step, placed: set[bytes]) -> None:
-        """An overtaken step keeps its old base: the path's content never came from the new."""
+        """Enter a step in the index. An overtaken one keeps the old base, which its content has."""
         seen = step.wanted
         if step.found != step.wanted:
             there = self._tree.entry(step.path)
@@ -208,7 +204,7 @@ class Journal:
         index.rebase(step.path, step.base, seen if step.clean else None, step.digest)
 
 
-def _dress_directory(at: int, name: bytes, wanted: Entry, packed_xattrs: bytes) -> None:
+def _set_mode_and_xattrs(at: int, name: bytes, wanted: Entry, packed_xattrs: bytes) -> None:
     if wanted.target != packed_xattrs:
         chmod_at(at, name, wanted.mode | 0o700)
         fd = os.open(name, DIRECTORY, dir_fd=at)
@@ -219,6 +215,6 @@ def _dress_directory(at: int, name: bytes, wanted: Entry, packed_xattrs: bytes) 
     chmod_at(at, name, wanted.mode)
 
 
-def _gives_way(error: OSError) -> bool:
+def _is_overtaken(error: OSError) -> bool:
     """Whether a step failed because of what the tree holds now, which no retry would change."""
     return error.errno in _OVERTAKEN or isinstance(error, PermissionError)

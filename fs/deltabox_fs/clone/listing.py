@@ -1,4 +1,4 @@
-"""What stat says of every path in a tree, packed by directory.
+"""A listing: the stat of every path in a tree, packed by directory.
 
 Two walks of an unchanged directory give equal bytes, so comparing trees parses only the directories
 that differ. native/tree/walk.c writes the same records.
@@ -8,7 +8,7 @@ import os
 import stat
 import struct
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from deltabox_fs import xattrs
 from deltabox_fs.paths import join, within
@@ -19,7 +19,7 @@ _RECORD = struct.Struct("<HHHHQqqq")
 
 
 class Entry(NamedTuple):
-    """A directory's entry holds only its mode and, packed in `target`, its attributes."""
+    """One path's stat. A directory's has only its mode and, packed in `target`, its attributes."""
 
     mode: int
     ino: int = 0
@@ -39,7 +39,7 @@ class Entry(NamedTuple):
 
     @staticmethod
     def of_version(version: Version) -> "Entry":
-        """A version with no stamp gets one that no file has."""
+        """The entry for a version. One with no stamp gets a stamp that no file has."""
         mode = TYPE_BITS[version.kind] | version.mode
         if version.kind is Kind.DIRECTORY:
             return Entry(mode, target=xattrs.pack(version.xattrs or ()))
@@ -71,8 +71,13 @@ class Entry(NamedTuple):
         )
 
 
+def entry_of(row: tuple[Any, ...] | None) -> Entry | None:
+    """The entry that was stored as `row`."""
+    return None if row is None else Entry(*row)
+
+
 def _wrapped(time_ns: int) -> int:
-    """A record has 64 bits for a time, and a program can set one beyond the year 2262."""
+    """A time cut to a record's 64 bits: a program can set one beyond the year 2262."""
     return (time_ns + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
@@ -136,6 +141,12 @@ class Listing:
         else:
             self._open(directory)[name] = entry
         self._edited.add(directory)
+
+    def items(self) -> Iterator[tuple[bytes, Entry]]:
+        """Every path with its entry. An entry may be replaced meanwhile."""
+        for directory in list(self.packed()):
+            for name, entry in list(self._open(directory).items()):
+                yield join(directory, name), entry
 
     def below(self, top: bytes) -> Iterator[tuple[bytes, Entry]]:
         """What lies in a directory at any depth, parents first."""

@@ -86,7 +86,7 @@ def walk(root: int, max_depth: int) -> bytes | None:
 
 
 def copy(source: int, target: int, jobs: Sequence[Job], pack: PackWriter | None) -> Sequence[int]:
-    """Returns each directory's outcome, followed by those of its records."""
+    """Run `tree_copy`. Returns each directory's outcome, followed by those of its records."""
     rows = (_Job * len(jobs))()
     count = 0
     for at, (path, records, length, mode, keep) in enumerate(jobs):

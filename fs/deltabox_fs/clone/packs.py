@@ -1,4 +1,4 @@
-"""Many small files in one, which costs a fraction of making each anew. A pack is written once."""
+"""Packs: many small versions in one file, written once, at a fraction of the cost of each."""
 
 import os
 import sys
@@ -45,7 +45,7 @@ class Packs:
         self._writer: PackWriter | None = None
 
     def expire(self) -> None:
-        """Another process may have added or removed packs."""
+        """Forget the list of packs, which another process may have changed."""
         self._listed = False
 
     def _all(self) -> dict[bytes, dict[Key, int]]:
@@ -136,7 +136,7 @@ class Packs:
 
 
 def has_xattrs(fd: int) -> bool:
-    """A pack has no room for them."""
+    """Whether a file has attributes, for which a pack has no room."""
     try:
         if sys.platform == "linux":
             return any(name.startswith("user.") for name in os.listxattr(fd))

@@ -1,4 +1,4 @@
-"""What a move of the baseline, and each kind of edit, does to a draft."""
+"""The planner, which applies a move of the baseline and each kind of edit to a draft."""
 
 import os
 from collections.abc import Sequence
@@ -22,8 +22,9 @@ _FEW = 100  # an update keeps this many bases as files, and the rest in a pack
 
 
 class Planner:
-    """A *pinned* path goes back to its own base, which is always kept; any other to the snapshot.
+    """Fills in the draft of one update.
 
+    A *pinned* path goes back to its own base, which is always kept; any other to the snapshot.
     The frozen parts of a git directory are pinned. With no snapshot (`direct`), everything is.
     """
 
@@ -185,7 +186,7 @@ class Planner:
         paths = set(draft.index.seen.differences(draft.now, top))
         if not paths and draft.now.get(top) is not None and not draft.is_directory(top):
             return
-        paths.update(self._held_up(top))
+        paths.update(self._not_forwarded(top))
         files = {file for path in paths for file in self._database_files(path)}
         paths.update(f for f in files if self._goal(f, self.pinned(f)) != self._origin.get(f))
         if top and not draft.is_directory(parent(top)) and self._goal(top, self.pinned(top)):
@@ -198,7 +199,7 @@ class Planner:
         while top and self._is_left_over(top := parent(top)):
             self.take([top])
 
-    def _held_up(self, top: bytes) -> list[bytes]:
+    def _not_forwarded(self, top: bytes) -> list[bytes]:
         """What fast-forwards had to leave at or below a path, because of the session's changes.
 
         That is what arrived in a directory that it had removed, and lost directories that it used.

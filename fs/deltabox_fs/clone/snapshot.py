@@ -43,7 +43,7 @@ def hidden_paths(listing: Listing, directories: list[bytes], rules: Rules) -> li
 
 
 class Snapshot:
-    """Looks are made when first needed. They count only if `intact` is still true afterwards."""
+    """The source as of a baseline, read lazily. A read counts only if `intact` holds afterwards."""
 
     def __init__(self, config: ViewConfig, baseline: int, known: Listing) -> None:
         """`known` is a listing that was cleared of hidden entries earlier."""

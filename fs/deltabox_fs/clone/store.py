@@ -1,4 +1,4 @@
-"""Bytes that the view keeps: bases, so that they outlive an outside edit, and checkpointed files.
+"""A view's store: the bytes of bases, so that they outlive an outside edit, and of checkpoints.
 
 A version is filed under its stamp, as a file or in a pack. A packed one becomes a file when someone
 needs to read it. `checksums` has a line for each file that was made here: its name, size and CRC.
@@ -37,7 +37,7 @@ class Store:
         self._checksums: dict[bytes, bytes] | None = None
 
     def expire(self) -> None:
-        """Another process may have added or removed versions."""
+        """Forget what was read, as another process may have added or removed versions."""
         self.packs.expire()
         self._checksums = None
 
@@ -117,7 +117,7 @@ class Store:
         return len(unsound) + self.packs.drop_damaged()
 
     def share_with(self, other: "Store") -> None:
-        """Nothing here is ever rewritten, so a fork can hold links to it."""
+        """Hard-link everything into a fork's store. Nothing here is ever rewritten."""
         self._save_checksums(other._checksums_file, set(os.listdir(self.directory)))
         pairs = (self.directory, other.directory), (self.packs.directory, other.packs.directory)
         for ours, theirs in pairs:

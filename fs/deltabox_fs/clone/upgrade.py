@@ -1,4 +1,4 @@
-"""Adds to a view of format 1 the `user.` attributes that it did not record.
+"""The upgrade of a view from format 1, which did not record `user.` attributes.
 
 A directory's attributes count as having always been what they are at the upgrade, so that none
 shows as a change or is removed by an abort. Running it twice does no harm.
@@ -9,37 +9,36 @@ import os
 from deltabox_fs import xattrs
 from deltabox_fs.clone import index as indexes
 from deltabox_fs.clone.checkpoints import Checkpoints
-from deltabox_fs.clone.index import Index, plain, revived
-from deltabox_fs.clone.listing import Entry, Listing, is_directory
+from deltabox_fs.clone.index import Index
+from deltabox_fs.clone.listing import Entry, Listing, entry_of, is_directory
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.damage import is_damage
-from deltabox_fs.paths import join
 
 MARKER = "format-1"  # in the view's directory, from the migration until the upgrade is done
 
 
 def upgrade(directory: bytes, tree: Tree, source: Tree, store: Store) -> None:
-    """Hold the view's lock."""
+    """Add the attributes to the index, checkpoints and journal. Hold the view's lock."""
 
-    def dressed(path: bytes, entry: Entry | None) -> Entry | None:
+    def with_xattrs(path: bytes, entry: Entry | None) -> Entry | None:
         if entry is None or not is_directory(entry):
             return entry
         there = next(filter(is_directory, (each.entry(path) for each in (tree, source))), None)
         return entry._replace(target=there.target) if there else entry
 
-    def dress(listing: Listing) -> None:
-        for path, entry in _entries(listing):
+    def add_xattrs(listing: Listing) -> None:
+        for path, entry in listing.items():
             if is_directory(entry):
-                listing.set(path, dressed(path, entry))
+                listing.set(path, with_xattrs(path, entry))
 
     index = Index.load(directory + b"/index")
-    for path, base in _entries(index.origin):
+    for path, base in index.origin.items():
         is_packed = base.is_file and store.packs.locate(base)  # a pack holds only bytes
         if is_packed and not _keep_whole(store, base, source, path, base):
             _keep_whole(store, base, tree, path, index.seen.get(path))
-    dress(index.origin)
-    dress(index.seen)
+    add_xattrs(index.origin)
+    add_xattrs(index.seen)
     index.save(directory + b"/index")
 
     checkpoints = Checkpoints(directory)
@@ -50,8 +49,8 @@ def upgrade(directory: bytes, tree: Tree, source: Tree, store: Store) -> None:
             if is_damage(error):  # it is named when it is used
                 continue
             raise
-        dress(checkpoint.origin)
-        changed = {path: dressed(path, entry) for path, entry in checkpoint.changed.items()}
+        add_xattrs(checkpoint.origin)
+        changed = {path: with_xattrs(path, entry) for path, entry in checkpoint.changed.items()}
         checkpoints.save(name, checkpoint._replace(changed=changed))
 
     if os.path.exists(journal := directory + b"/journal"):
@@ -59,16 +58,8 @@ def upgrade(directory: bytes, tree: Tree, source: Tree, store: Store) -> None:
         steps = [list(row) for row in rows]
         for step in steps:
             for at in 1, 2, 4:  # found, wanted and base
-                step[at] = plain(dressed(step[0], revived(step[at])))
+                step[at] = with_xattrs(step[0], entry_of(step[at]))
         indexes.save(journal, (baseline, steps))
-
-
-def _entries(listing: Listing) -> list[tuple[bytes, Entry]]:
-    return [
-        (join(directory, name), entry)
-        for directory in list(listing.packed())
-        for name, entry in listing.entries(directory).items()
-    ]
 
 
 def _keep_whole(store: Store, base: Entry, tree: Tree, path: bytes, holder: Entry | None) -> bool:

@@ -8,14 +8,13 @@ from deltabox_fs.clone.bases import Bases
 from deltabox_fs.clone.checkpoints import Checkpoint
 from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.copier import Copier, Keeper
-from deltabox_fs.clone.files import discard
 from deltabox_fs.clone.gitindex import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
-from deltabox_fs.clone.indexed import IndexedBackend, IndexedView
+from deltabox_fs.clone.indexed import IndexedBackend, IndexedView, new_directory
 from deltabox_fs.clone.listing import Entry, Listing
 from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import Snapshot
-from deltabox_fs.clone.store import Store, worth_keeping
+from deltabox_fs.clone.store import worth_keeping
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
 from deltabox_fs.frozen import GIT, frozen_by, git_directory
@@ -28,6 +27,13 @@ _CHECKOUT = (b"/HEAD", b"/index")
 def private_tree(config: ViewConfig) -> Tree:
     roots = enumerate((b"", *config.outside_roots))
     return Tree({root: b"%s/trees/%d" % (config.directory, n) for n, root in roots}, own=True)
+
+
+def _new_tree(config: ViewConfig) -> Tree:
+    tree = private_tree(config)
+    for directory in tree.roots.values():
+        os.makedirs(directory, 0o700)
+    return tree
 
 
 class CloneView(IndexedView):
@@ -44,7 +50,7 @@ class CloneView(IndexedView):
         return Bases(self.config, self.store, baseline, live=True)
 
     def _pinned_part(self, origin: Listing) -> Listing:
-        """Beside a repository, any file may have to go back with HEAD."""
+        """All of them in a repository, where any file may have to go back with HEAD."""
         return origin.copy() if origin.get(GIT) else self._git_part(origin)
 
     def _restorable(self, checkpoint: Checkpoint, index: Index) -> Checkpoint:
@@ -83,10 +89,11 @@ class CloneView(IndexedView):
 
     def fork(self, directory: bytes) -> None:
         config = self.config._replace(directory=directory)
-        with self._locked() as index, _Making(config) as tree:
+        with self._locked() as index, new_directory(config) as store:
+            tree = _new_tree(config)
             copied = walk(self.tree)
             Copier(self.tree, tree, copied).run()
-            self.store.share_with(Store(directory))
+            self.store.share_with(store)
             forked = index.copy()
             forked.seen = _describe_copy(config, tree, copied)
             for path in index.seen.differences(copied):
@@ -113,20 +120,18 @@ class CloneBackend(IndexedBackend):
                 return Keep.ALL
             return Keep.CHEAP if worth_keeping(directory, roots) else Keep.NONE
 
-        with _Making(config) as tree:
+        with new_directory(config) as store:
+            tree = _new_tree(config)
             snapshot = Snapshot(config, baseline, Listing())
             origin = snapshot.listing
             _require_names_to_fit(config, origin)
-            Copier(snapshot.tree, tree, origin, Keeper(Store(config.directory), policy)).run(
-                progress
-            )
+            Copier(snapshot.tree, tree, origin, Keeper(store, policy)).run(progress)
             # A live file may have been copied in place of the version that a publication replaced.
             for path in snapshot.replaced:
                 if (entry := origin.get(path)) and entry.is_file:
                     origin.set(path, entry._replace(ino=0))
-            Index(baseline, origin, _describe_copy(config, tree, origin)).save(
-                config.directory + b"/index"
-            )
+            index = Index(baseline, origin, _describe_copy(config, tree, origin))
+            index.save(config.directory + b"/index")
             if snapshot.replaced or not snapshot.intact:
                 view = CloneView(config)
                 view.update([Thaw(git) for git in view.frozen()], baseline=baseline)
@@ -168,22 +173,3 @@ def _describe_copy(config: ViewConfig, tree: Tree, originals: Listing) -> Listin
     os.utime(probe)
     wait_out(os.stat(probe).st_ctime_ns)
     return listing
-
-
-class _Making:
-    """Lays out a new view's directory, and empties it again if making the view fails."""
-
-    def __init__(self, config: ViewConfig) -> None:
-        self._config = config
-
-    def __enter__(self) -> Tree:
-        tree = private_tree(self._config)
-        os.makedirs(self._config.directory, 0o700, exist_ok=True)
-        Store(self._config.directory).create()
-        for directory in tree.roots.values():
-            os.makedirs(directory, 0o700)
-        return tree
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        if failure is not None:
-            discard(self._config.directory)

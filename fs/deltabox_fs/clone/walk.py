@@ -46,7 +46,7 @@ def _entries(fd: int) -> dict[bytes, Entry]:
 
 
 def _walk_natively(tree: Tree, top: bytes, packed: dict[bytes, bytes]) -> list[bytes]:
-    """Returns the directories that are still to be walked."""
+    """Walk in C as far as that goes. Returns the directories that are still to be walked."""
     if top not in tree.roots:
         return [top]
     with tree.directory(top) as fd:

@@ -1,4 +1,4 @@
-"""Asking macOS which files are open for writing. The layouts are those of <sys/proc_info.h>."""
+"""The files that are open for writing on macOS. The layouts are those of <sys/proc_info.h>."""
 
 import ctypes
 import os

@@ -9,14 +9,13 @@ from deltabox_fs.clone.bases import Bases
 from deltabox_fs.clone.checkpoints import Checkpoint
 from deltabox_fs.clone.copier import Copier, Keeper
 from deltabox_fs.clone.draft import token_of
-from deltabox_fs.clone.files import copy_file, discard, make_special
+from deltabox_fs.clone.files import copy_file, make_special
 from deltabox_fs.clone.index import Index
-from deltabox_fs.clone.indexed import IndexedBackend, IndexedView
+from deltabox_fs.clone.indexed import IndexedBackend, IndexedView, new_directory
 from deltabox_fs.clone.journal import Step
 from deltabox_fs.clone.listing import Listing, is_directory
 from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import hidden_paths, source_tree
-from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
 from deltabox_fs.paths import STAGE_PREFIX, join, within
@@ -43,13 +42,13 @@ class DirectView(IndexedView):
         return origin.copy()
 
     def _restorable(self, checkpoint: Checkpoint, index: Index) -> Checkpoint:
-        """A commit stays in the log, so going back past one is a change from what it left."""
+        """The checkpoint as a change from the latest commit, which stays in the log."""
         committed = checkpoint.origin.differences(index.origin)
         changed = {path: checkpoint.origin.get(path) for path in committed} | checkpoint.changed
         return Checkpoint(index.baseline, index.origin, index.digests, changed)
 
     def _before_discarding(self, steps: list[Step]) -> None:
-        """Save them as plain files: some may be a person's edits, which look like any other."""
+        """Save what the steps replace: some may be a person's edits, which look like any other."""
         now = time.time_ns()
         moment = time.strftime("%Y%m%dT%H%M%S", time.localtime(now // 10**9))
         top = b"%s/discarded/%s.%09d" % (self.config.directory, moment.encode(), now % 10**9)
@@ -97,10 +96,8 @@ class DirectBackend(IndexedBackend):
         """Keep every file of the project. `baseline` must be the latest publication."""
         if config.source != config.target:
             raise OSError(errno.ENOTSUP, "a direct session can show only the project itself")
-        tree, store = source_tree(config, own=True), Store(config.directory)
-        os.makedirs(config.directory, 0o700, exist_ok=True)
-        store.create()
-        try:
+        tree = source_tree(config, own=True)
+        with new_directory(config) as store:
             origin = _visible(config, tree, ())
             hidden = hidden_paths(origin, list(origin.packed()), config.rules)
             for path in hidden:
@@ -109,12 +106,8 @@ class DirectBackend(IndexedBackend):
             copier.run(progress)
             # What has no way back must never look like the session's, or an abort would remove it.
             left_out = (*hidden, *filter(tree.entry, copier.skipped))
-            Index(baseline, origin, origin.copy(), left_out=left_out).save(
-                config.directory + b"/index"
-            )
-        except BaseException:
-            discard(config.directory)
-            raise
+            index = Index(baseline, origin, origin.copy(), left_out=left_out)
+            index.save(config.directory + b"/index")
 
     def salvage(
         self, config: ViewConfig, baseline: int, recreate: Callable[[], None], rescued: bytes

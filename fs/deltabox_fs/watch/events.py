@@ -1,4 +1,4 @@
-"""A source of hints about changed paths. The flags are those of FSEvents."""
+"""Events: hints about changed paths. The flags are those of FSEvents."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
@@ -19,7 +19,7 @@ class Event(NamedTuple):
 
 
 class Position(NamedTuple):
-    """An event id means something only in the event database that gave it."""
+    """Where to resume: an event id, and the event database in which it means something."""
 
     database: bytes  # empty if the volume keeps no history
     event_id: int

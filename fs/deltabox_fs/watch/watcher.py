@@ -1,10 +1,11 @@
-"""Turning hints into changed paths.
+"""The watcher of a tree, which turns events into changed paths.
 
 Events come late, merged, or not at all, and a clone reports its unchanged source. So an event only
 says where to look, and stat says what changed. With no source of events, it looks everywhere.
 """
 
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -76,7 +77,7 @@ class Watcher:
         return now
 
     def _paths_of(self, host: bytes) -> list[bytes]:
-        """An event from above a root, as a merged one can be, names that whole root."""
+        """The paths that an event names: a whole root if it is from above, as when merged."""
         paths = []
         for root, top in self._tree.roots.items():
             if not host or within(top, host):
@@ -86,13 +87,13 @@ class Watcher:
         return paths
 
     def _known_directory(self, path: bytes) -> bytes:
-        """The event for a new directory may come after those for its files."""
+        """The nearest known directory: a new one's event may come after those for its files."""
         while path not in self._tree.roots and not is_directory(self._known.get(path)):
             path = parent(path)
         return path
 
     def _replace(self, now: Listing, path: bytes, entry: Entry | None) -> None:
-        """A directory that was renamed into place has no events for what it holds."""
+        """Set an entry and walk below it: a renamed directory has no events for what it holds."""
         now.remove(path)
         now.set(path, entry)
         if is_directory(entry):
@@ -104,5 +105,14 @@ class Watcher:
             self._events.close()
         if self._memory is not None:
             with suppress(OSError):  # the next watcher then starts afresh
-                position = self._position and tuple(self._position)
-                index.save(self._memory, (self._known.packed(), position))
+                index.save(self._memory, (self._known.packed(), self._position))
+
+
+def watch(trees: Mapping[bytes, bytes], memory: bytes | None = None) -> Watcher:
+    """Watch a view's `trees`. With `memory`, a file, it goes on from where the last one closed."""
+    if sys.platform == "darwin":
+        from deltabox_fs.darwin.fsevents import Stream
+
+        with suppress(OSError):
+            return Watcher(trees, memory, Stream)
+    return Watcher(trees, memory)

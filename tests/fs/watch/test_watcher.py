@@ -1,8 +1,8 @@
 import pytest
 
-from deltabox_fs.watch import Watcher, watcher
 from deltabox_fs.watch import events as flags
 from deltabox_fs.watch.events import Event, Position
+from deltabox_fs.watch.watcher import Watcher, watch
 from tests.fs.rig import Rig, shell
 
 
@@ -50,7 +50,7 @@ def test_with_no_source_of_events_every_change_is_found_once(root):
 
 
 def test_the_hosts_own_watcher_starts_with_nothing_to_report(root):
-    own = watcher({b"": bytes(root)})
+    own = watch({b"": bytes(root)})
     assert own.touched() == []
     own.close()
 
