@@ -1,4 +1,4 @@
-"""Turning what the layers below raise into errors that a user can act on."""
+"""The translation of the lower layers' exceptions into errors that a user can act on."""
 
 import errno
 import os

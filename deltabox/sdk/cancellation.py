@@ -1,4 +1,4 @@
-"""Cancelling a call of the SDK from another thread, as the async form and the servers must.
+"""Cancellation of an SDK call from another thread, which the async form and the servers need.
 
 A cancelled call's commands are ended, and it stops at its next wait. It is never stopped inside a
 change to a session or a project.
@@ -14,10 +14,12 @@ T = TypeVar("T")
 
 
 class Cancelled(BaseException):
-    """Raised only within `Cancellation.run`, whose caller catches it."""
+    """The call was cancelled. Raised only within `Cancellation.run`, whose caller catches it."""
 
 
 class Cancellation:
+    """A token that cancels the calls made through its `run`."""
+
     def __init__(self) -> None:
         self._requested = threading.Event()
         self._lock = threading.Lock()  # guards `_actions`

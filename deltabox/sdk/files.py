@@ -16,7 +16,7 @@ from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle
 from deltabox.sdk.results import FileInfo, UploadResult, fingerprint
 from deltabox.sdk.symlinks import absent, locate, require_writable, shown
-from deltabox.sdk.temp_files import Incoming, pieces
+from deltabox.sdk.temp_files import TempFiles, pieces
 from deltabox.text import encoded
 from deltabox_fs.content import digested, with_xattrs
 from deltabox_fs.paths import join
@@ -94,7 +94,7 @@ class Files:
         self._handle.inner(path)
         if mode is not None and not 0 <= mode <= 0o777:
             raise UsageError(f"{mode:#o} is not a file's mode", "Give one from 0 to 0o777.")
-        with explaining(), Incoming(self._handle.paths.project) as incoming:
+        with explaining(), TempFiles(self._handle.paths.project) as incoming:
             chunks = [encoded(content)] if isinstance(content, bytes | str) else pieces(content)
             new = digested(incoming.add(chunks))
             with self._changing("file.write", path) as (workspace, entry):
@@ -130,7 +130,7 @@ class Files:
                     f"the text to replace occurs {times} times in {shown(where)}",
                     "Give more of what surrounds it." if times else "Read the file again.",
                 )
-            with Incoming(workspace.project) as incoming:
+            with TempFiles(workspace.project) as incoming:
                 edited = incoming.add([content.replace(before, after)], version.mode)
                 return _put(workspace, entry, where, digested(edited), token)
 
@@ -162,11 +162,10 @@ class Files:
         `..`, absolute paths, devices and links that lead out of it are refused. Secrets and git
         directories are left out.
         """
-        from deltabox.sdk.archives import unpack
-        from deltabox.sdk.upload import place
+        from deltabox.sdk.upload import place, unpack
 
         self._handle.inner(to)
-        with explaining(), Incoming(self._handle.paths.project) as incoming:
+        with explaining(), TempFiles(self._handle.paths.project) as incoming:
             entries = unpack(source, incoming, max_bytes)
             with self._changing("file.upload", to) as (workspace, entry):
                 result = place(workspace, self._locate(workspace, to)[0], entries)

@@ -54,7 +54,7 @@ class Handle:
 
     @contextmanager
     def held(self, *, start_default: bool = False) -> Iterator[Held]:
-        """Raises NoSessionError if the session is not live, and is not to be started."""
+        """Hold the session's lock. Raises NoSessionError if it is not live, nor to be started."""
         with explaining(), ExitStack() as stack:
             registry.check_format(self.paths.project.state)
             while True:
@@ -85,7 +85,7 @@ class Handle:
     def changing(
         self, *, start_default: bool = False, decides: bool = False
     ) -> Iterator[Workspace]:
-        """With `decides`, the body commits or aborts, which may end an ephemeral session."""
+        """Lock it for a change. `decides` marks a commit or abort, which may end the session."""
         decided = False
         try:
             with self.held(start_default=start_default) as held:
@@ -98,7 +98,7 @@ class Handle:
 
     @contextmanager
     def _flushed_afterwards(self) -> Iterator[None]:
-        """For a durable commit: the sessions, too, must be whole after a power cut."""
+        """Flush the state after a durable commit: sessions, too, must survive a power cut."""
         from deltabox_fs.syscalls import sync_filesystem
 
         yield
@@ -115,7 +115,7 @@ class Handle:
                 raise
 
     def recorded(self, kind: str, summary: str | None = None) -> Entry:
-        """Enter it inside `changing`, so that the history has the order of the locks."""
+        """A history entry. Enter it inside `changing`, so that events have the locks' order."""
         return Entry(self.paths.project, self.paths.name, self.actor, kind, summary)
 
     def start(self) -> None:
@@ -133,7 +133,7 @@ class Handle:
         self.id = None if self.is_default else started.record.id
 
     def start_if_absent(self) -> bool:
-        """Returns whether this call started it."""
+        """Start the session unless it is live. Returns whether this call started it."""
         if registry.exists(self.paths):
             return False
         try:
@@ -183,7 +183,7 @@ class Handle:
                 entry.details["force"] = force
 
     def tidy(self, *, decided: bool = False) -> None:
-        """End the session if its life is over. A failure here must not hide what went before."""
+        """End `default`, or a `decided` session, if it is spent. Errors are suppressed."""
         if (self.is_default or decided) and registry.exists(self.paths):
             with suppress(DeltaboxError, OSError):
                 end_if_spent(self.paths, self.id, decided=decided, on_loss=self.on_loss)
@@ -208,7 +208,7 @@ class Handle:
         return inner
 
     def inners(self, paths: Paths | None) -> list[bytes]:
-        """Empty for None, which means everything. A filter that matched nothing must not."""
+        """`inner` for each path. None gives [], which means all, so an empty list is refused."""
         if paths is None:
             return []
         several = [paths] if isinstance(paths, str | os.PathLike) else list(paths)

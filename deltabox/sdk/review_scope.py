@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class ReviewScope:
-    """From `Session.begin`. Nothing here publishes: what is kept stays pending.
+    """One task's changes, from `Session.begin`. What is kept stays pending: nothing is published.
 
     As a context manager, it keeps the task's changes, or discards them if the block raises.
     """

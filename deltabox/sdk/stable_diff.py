@@ -1,4 +1,4 @@
-"""Reading a session's changes while its commands go on renaming, removing and rewriting files.
+"""A diff that stays whole while the session's commands rename, remove and rewrite files.
 
 A diff reads content only when it is shown, so each changed file is copied aside as it is digested.
 """
@@ -14,7 +14,7 @@ from deltabox.changes.changeset import Capture, retrying
 from deltabox.changes.stable_walk import at_rest
 from deltabox.changes.workspace import Workspace
 from deltabox.review.model import Diff
-from deltabox.sdk.temp_files import Incoming, pieces
+from deltabox.sdk.temp_files import TempFiles, pieces
 from deltabox_fs.content import digested, with_xattrs
 from deltabox_fs.frozen import frozen_by
 from deltabox_fs.version import Hold, Stale, Version, check_unchanged, open_version
@@ -28,15 +28,15 @@ _EXACT_LISTINGS = 6  # after that many, a file that vanishes before it is read c
 T = TypeVar("T")
 
 
-class SteadyDiff(Diff):
+class StableDiff(Diff):
     """A diff whose copies are removed once nothing refers to it."""
 
-    def __init__(self, diff: Diff, project: bytes, copies: Incoming) -> None:
+    def __init__(self, diff: Diff, project: bytes, copies: TempFiles) -> None:
         super().__init__(diff.changes, diff.git, diff.digest, project, diff.committed)
         finalize(self, copies.close)
 
 
-def steady_diff(workspace: Workspace, make: Callable[[Workspace, Capture], Diff]) -> Diff:
+def stable_diff(workspace: Workspace, make: Callable[[Workspace, Capture], Diff]) -> Diff:
     reader = _Reader(workspace, copying=True)
     try:
         diff = reader.run(make)
@@ -44,11 +44,11 @@ def steady_diff(workspace: Workspace, make: Callable[[Workspace, Capture], Diff]
         if reader.copies is not None:
             reader.copies.close()
         raise
-    return diff if reader.copies is None else SteadyDiff(diff, workspace.target, reader.copies)
+    return diff if reader.copies is None else StableDiff(diff, workspace.target, reader.copies)
 
 
-def steadily(workspace: Workspace, read: Callable[[Workspace, Capture], T]) -> T:
-    """For a caller that needs no content afterwards."""
+def read_stable(workspace: Workspace, read: Callable[[Workspace, Capture], T]) -> T:
+    """Read the changes as `stable_diff` does, for a caller that needs no content afterwards."""
     reader = _Reader(workspace, copying=False)
     try:
         return reader.run(read)
@@ -58,10 +58,10 @@ def steadily(workspace: Workspace, read: Callable[[Workspace, Capture], T]) -> T
 
 
 class _Reader:
-    """Stands in for the view, to list its changes, and captures each file that they name."""
+    """A wrapper of the view that lists its changes, and captures each file that they name."""
 
     def __init__(self, workspace: Workspace, *, copying: bool) -> None:
-        self.copies: Incoming | None = None
+        self.copies: TempFiles | None = None
         self._workspace = workspace
         self._room = (BUSY_BYTES if workspace.running() else IDLE_BYTES) if copying else 0
         self._outside_roots = workspace.outside_roots
@@ -80,7 +80,7 @@ class _Reader:
         return at_rest(self._workspace, attempt)
 
     def changes(self, *, seal: bool = False) -> list[Change]:
-        """A seal costs each file's next write a copy, so it waits until a first try has failed."""
+        """List the changes. Only a retry seals, as that costs each file's next write a copy."""
         view, is_retry = self._workspace.view, self._listings > 0
         self._listings += 1
         if not self._workspace.backend.walked:
@@ -89,7 +89,7 @@ class _Reader:
         return list(map(self._pinned, changes)) if is_retry else changes
 
     def _pinned(self, change: Change) -> Change:
-        """git renames its files into place, so whichever is there now is whole: copy that."""
+        """Copy one of git's files as it is now. git renames them into place, so it is whole."""
         now = change.now
         if now is None or now.source is None or not frozen_by(change.path, self._outside_roots):
             return change
@@ -125,7 +125,7 @@ class _Reader:
         now = with_xattrs(now)
         with open_version(now) as file:
             try:
-                self.copies = self.copies or Incoming(self._workspace.project)
+                self.copies = self.copies or TempFiles(self._workspace.project)
                 copy = self.copies.add(pieces(file, os.fstat(file.fileno()).st_size))
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
@@ -138,4 +138,4 @@ class _Reader:
 
 
 class _NoRoom(Exception):
-    """A full disk must not keep anyone from seeing their changes."""
+    """There is no room for a copy. That must not keep anyone from seeing their changes."""

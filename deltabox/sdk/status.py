@@ -20,7 +20,7 @@ from deltabox.review.model import committed_files
 from deltabox.sdk.diff import Diff
 from deltabox.sdk.handle import Handle, HasHandle, Paths
 from deltabox.sdk.results import RunningCommand, State, Status
-from deltabox.sdk.stable_diff import steadily, steady_diff
+from deltabox.sdk.stable_diff import read_stable, stable_diff
 from deltabox.session import checkpoints
 from deltabox.session.access import working
 from deltabox.session.names import NoSessionError
@@ -44,7 +44,7 @@ def status(handle: Handle) -> Status:
             policy, view = session_policy(paths), workspace.backend
             running = control.running(paths)
             state: State = "running" if running else "idle"
-            changed, git_changes = steadily(workspace, _outline)
+            changed, git_changes = read_stable(workspace, _outline)
             return Status(
                 paths.name,
                 paths.project.root,
@@ -82,7 +82,7 @@ def _outline(workspace: Workspace, capture: Capture) -> tuple[tuple[str, ...], i
 
 
 def pending_diff(handle: Handle, paths: Sequence[bytes], *, finds_ignored: bool = True) -> Diff:
-    """`finds_ignored` costs a look at each directory's rules, and gives `ignored_directory`."""
+    """What is pending. `finds_ignored` gives `ignored_directory`, and reads git's ignore rules."""
 
     def make(workspace: Workspace, capture: Capture) -> model.Diff:
         with collect(workspace, paths, capture=capture) as found:
@@ -90,7 +90,7 @@ def pending_diff(handle: Handle, paths: Sequence[bytes], *, finds_ignored: bool 
 
     try:
         with handle.reading() as workspace:
-            return Diff(steady_diff(workspace, make))
+            return Diff(stable_diff(workspace, make))
     except NoSessionError:
         if not handle.is_default:
             raise
@@ -117,7 +117,7 @@ def _diff_of(workspace: Workspace, found: ChangeSet, ignored: Ignored | None) ->
     by_path = {change.path: change for change in found.changes}
 
     def shown(path: bytes) -> Change | None:
-        """A file that folds away is not."""
+        """The change that the diff shows at a path: none, if its directory is folded."""
         directory = parent(path)
         is_folded = path in by_path and directory and ignored and ignored(directory)
         return None if is_folded else by_path.get(path)
@@ -136,7 +136,7 @@ def _diff_of(workspace: Workspace, found: ChangeSet, ignored: Ignored | None) ->
 def diff_between(
     handle: Handle, paths: Sequence[bytes], since: str | None, until: str | None
 ) -> Diff:
-    """From a checkpoint (None: the bases of `until`'s changes) to another (None: now)."""
+    """The diff from a checkpoint (None: the bases of `until`'s changes) to another (None: now)."""
     from deltabox.changes.git_guard import Guard
 
     def make(workspace: Workspace, capture: Capture) -> model.Diff:
@@ -156,7 +156,7 @@ def diff_between(
         return compare(pairs, ignored=_ignored(workspace), held=held, project=workspace.target)
 
     with handle.reading(start_default=True) as workspace:
-        return Diff(steady_diff(workspace, make))
+        return Diff(stable_diff(workspace, make))
 
 
 class _State:
@@ -216,7 +216,7 @@ def _published_between(
 
 
 def _ignored(workspace: Workspace, found: ChangeSet | None = None) -> Ignored:
-    """Reads git's ignore rules only once a change lies in a directory."""
+    """A finder of ignored directories, which reads git's rules only at its first use."""
     from functools import cache
 
     @cache

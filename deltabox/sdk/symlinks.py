@@ -1,4 +1,4 @@
-"""Following a path through a session's symlinks, and judging it as a command's would be."""
+"""Path lookup through a session's symlinks, under the rules that hold for a command."""
 
 import os
 from collections.abc import Callable

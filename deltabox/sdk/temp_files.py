@@ -15,7 +15,7 @@ from deltabox_fs.content import CHUNK
 from deltabox_fs.version import Kind, Version
 
 
-class Incoming:
+class TempFiles:
     """A temporary directory for bytes on their way into a session, or into a diff.
 
     They are gathered before any lock is taken, since their sender may be slow or may never finish.
@@ -35,7 +35,7 @@ class Incoming:
             size = sum(map(file.write, chunks))
         return Version(Kind.FILE, mode, size, time.time_ns(), source=source, xattrs=())
 
-    def __enter__(self) -> "Incoming":
+    def __enter__(self) -> "TempFiles":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -106,6 +106,23 @@ def test_a_cut_or_foreign_archive_writes_nothing(session):
     assert not session.diff()
 
 
+def test_a_damaged_header_is_not_taken_for_the_end(session):
+    whole = tar(("first", FILE, ""), ("second", FILE, "2")).getvalue()
+    with pytest.raises(deltabox.UsageError, match="bad checksum"):
+        session.files.upload(io.BytesIO(whole.replace(b"second", b"damage")))
+    assert not session.diff()
+
+
+@pytest.mark.parametrize("kind", b"LKxXg", ids=chr)
+def test_a_huge_extended_header_is_refused_unread_even_after_another(session, kind):
+    huge = tarfile.TarInfo("huge")
+    huge.type, huge.size = bytes([kind]), 1 << 32
+    long_name = tarfile.TarInfo("n" * 200).tobuf(tarfile.GNU_FORMAT)[:1024]
+    for before in b"", long_name:
+        with pytest.raises(deltabox.UsageError, match="header is over"):
+            session.files.upload(io.BytesIO(before + huge.tobuf(tarfile.GNU_FORMAT)))
+
+
 def test_an_upload_past_its_limit_is_refused(session):
     with pytest.raises(deltabox.UsageError, match="past"):
         session.files.upload(tar(("big", FILE, "x" * 2000), compression="gz"), max_bytes=1000)

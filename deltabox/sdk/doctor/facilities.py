@@ -1,4 +1,4 @@
-"""What this host gives deltabox. Each facility is tried, not assumed."""
+"""The facilities that this host has. Each is tried, not assumed."""
 
 import os
 import platform

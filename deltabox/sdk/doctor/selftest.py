@@ -1,4 +1,4 @@
-"""The whole job, done for real in a scratch project with a state directory of its own."""
+"""The self-test: run, diff, commit and abort in a scratch project with its own state directory."""
 
 import os
 import shlex
@@ -26,12 +26,12 @@ class Step(NamedTuple):
 
 
 def self_test(view: ViewKind | None) -> list[Step]:
-    """Stops at the first step that fails, as each builds on those before it."""
+    """Run the steps until one fails, as each builds on those before it."""
     scratch = Path(tempfile.mkdtemp(prefix="deltabox-self-test-")).resolve()
     steps = []
     try:
-        trial = _Trial(scratch, view)
-        for name, step in trial.steps().items():
+        test = _SelfTest(scratch, view)
+        for name, step in test.steps().items():
             try:
                 steps.append(Step(name, True, step()))
             except DeltaboxError as error:
@@ -48,7 +48,7 @@ def _expect(condition: object, otherwise: str) -> None:
         raise DeltaboxError(otherwise)
 
 
-class _Trial:
+class _SelfTest:
     _session: Session
 
     def __init__(self, scratch: Path, view: ViewKind | None) -> None:

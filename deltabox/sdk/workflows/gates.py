@@ -1,4 +1,4 @@
-"""What the gate needs: a copy to run in, a turn, and a way to tell that its verdict still holds."""
+"""The parts of a gate: its throw-away fork, the landing lock, and a watch for outside edits."""
 
 import fcntl
 import os
@@ -26,7 +26,7 @@ _TURN_POLL_SECONDS = 0.02
 
 
 class Contents(NamedTuple):
-    """Names all that a session shows, outside edits aside."""
+    """The identity of all that a session shows, outside edits aside."""
 
     baseline: int
     digest: str
@@ -46,7 +46,7 @@ def throwaway(handle: Handle) -> Iterator[Handle]:
 
 
 class Turn:
-    """The right to land through a gate, which one session of a project has at a time.
+    """The lock that lets one session of a project at a time land through a gate.
 
     Without it, each landing would void the gates of all the others, again and again. It is outside
     the lock order: whoever waits for it holds no lock.
@@ -75,7 +75,7 @@ class Turn:
 
 
 class OutsideEdits:
-    """Changes to the project from now on. The publish log knows nothing of a person's."""
+    """A watch for edits to the project from now on, which the log knows nothing of."""
 
     def __init__(self, session: SessionPaths) -> None:
         self._root = os.fsencode(session.project.root)
@@ -84,7 +84,7 @@ class OutsideEdits:
         self._watcher = Watcher({b"": self._root})  # always a walk: events can come late
 
     def found(self) -> list[bytes]:
-        """Leaves out what keeps changing without being source, or no gate could ever hold."""
+        """The edited paths, less git's, ignored and disposable ones, or no gate could ever hold."""
         paths = [path for path in self._watcher.touched() if self._counts(path)]
         return sorted(set(paths) - self._ignored(paths)) if paths else []
 
