@@ -2,13 +2,15 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 from deltabox.cli.output import note
 from deltabox.errors import DeltaboxError, NotFoundError, UsageError
 from deltabox.sdk.api import Project, Session
-from deltabox.sdk.handle import DEFAULT, VIEW_KINDS, NoSessionError
+from deltabox.sdk.handle import DEFAULT, NoSessionError
+from deltabox.sdk.operations import Create, Operation
 from deltabox.text import parse_duration
 
 
@@ -45,11 +47,40 @@ def add_json(parser: ArgumentParser, meaning: str = "print the result as JSON") 
 
 
 def add_view(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--view",
-        choices=VIEW_KINDS,
-        help="how a new session's commands see the project (default: fuse if it works, else clone)",
-    )
+    add_flags(parser.add_argument, Create, "view")
+
+
+def add_flags(add: Callable[..., object], operation: type[Operation], *names: str) -> None:
+    """Add a flag for each named field of an operation, or else for all that are keyword-only.
+
+    `add` is the `add_argument` of a parser or a group. `flag_values` reads the flags.
+    """
+    fields = operation.fields
+    for name in names or [name for name, field in fields.items() if field.keyword_only]:
+        field, word = fields[name], name.replace("_", "-")
+        flags = (field.flags or f"--{'no-' * (field.default is True)}{word}").split()
+        if field.default is True:
+            add(*flags, dest=name, action="store_false", help=f"do not {field.help}")
+        elif field.default is False:
+            add(*flags, dest=name, action="store_true", help=field.help)
+        else:
+            parse = whole_number if field.allows(int) else duration if field.allows(float) else None
+            add(
+                *flags,
+                dest=name,
+                type=parse,
+                choices=field.choices or None,
+                default=None if field.required else field.default,
+                required=field.required,
+                metavar=field.metavar,
+                help=field.help,
+            )
+
+
+def flag_values(args: Namespace, operation: type[Operation]) -> dict[str, Any]:
+    """The operation's keyword-only arguments for which the verb has a flag with a value."""
+    names = (name for name, field in operation.fields.items() if field.keyword_only)
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
 
 
 def duration(text: str) -> float:

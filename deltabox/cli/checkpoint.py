@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json, note, say, say_lines, table, when
+from deltabox.sdk import operations
 from deltabox.sdk.lifecycle import by_name
 from deltabox.text import printable
 
@@ -23,7 +24,7 @@ _TAKEN = {
 def configure(parser: ArgumentParser) -> None:
     arguments.add_session(parser)
     either = parser.add_mutually_exclusive_group()
-    either.add_argument("--label", metavar="TEXT", help="a name for it")
+    arguments.add_flags(either.add_argument, operations.Checkpoint, "label")
     either.add_argument("--list", action="store_true", help="list the checkpoints instead")
     either.add_argument("--drop", metavar="CHECKPOINT", help="forget one instead")
     arguments.add_json(parser)

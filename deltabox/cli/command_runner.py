@@ -9,12 +9,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from deltabox.cli.arguments import add_json, caller_directory, duration
+from deltabox.cli.arguments import add_flags, add_json, caller_directory
 from deltabox.cli.main import INTERRUPTED, exit_status
 from deltabox.cli.output import note
 from deltabox.errors import UsageError
 from deltabox.sdk.api import Session
 from deltabox.sdk.failures import EXPLAINABLE, error_json, explained
+from deltabox.sdk.operations import Command
 from deltabox.sdk.results import CommandResult
 
 
@@ -73,9 +74,7 @@ _FROM_RESULT = ("exit_code", "signal", "timed_out", "duration", "denials")
 def add_command_flags(parser: ArgumentParser, *, reports: bool = True) -> None:
     parser.set_defaults(rest=())
     group = parser.add_argument_group("the command")
-    group.add_argument(
-        "--timeout", type=duration, metavar="30s", help="end it after this long, with status 124"
-    )
+    add_flags(group.add_argument, Command, "timeout")
     group.add_argument(
         "--env",
         action="append",

@@ -18,24 +18,14 @@ from deltabox.cli.commit_output import commit_lines, report
 from deltabox.errors import UsageError
 from deltabox.results import CommitResult
 from deltabox.sdk.api import Session
+from deltabox.sdk.operations import Commit
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [SESSION] [OPTIONS] [-- PATH...]"
     parser.set_defaults(rest=())
     arguments.add_session(parser)
-    parser.add_argument("-m", "--message", metavar="TEXT", help="a message for the log")
-    parser.add_argument(
-        "--expect", metavar="DIGEST", help="refuse unless the diff still has this digest"
-    )
-    for flag, meaning in {
-        "--sync": "first take in and merge others' work, in the same step",
-        "--ours": "as --sync, and take this session's side against siblings (never a person)",
-        "--no-merge": "do not merge within files: treat each as a whole",
-        "--durable": "also survive a power loss",
-        "--allow-git-hooks": "also publish git hooks, and git config that can run a program",
-    }.items():
-        parser.add_argument(flag, action="store_true", help=meaning)
+    arguments.add_flags(parser.add_argument, Commit)
     arguments.add_json(parser)
     landing_flags.add_landing_flags(parser)
 
@@ -52,23 +42,12 @@ def run(args: Namespace) -> int:
 
 
 def _commit(session: Session, args: Namespace) -> CommitResult:
-    terms = {
-        "merge": not args.no_merge,
-        "durable": args.durable,
-        "allow_git_hooks": args.allow_git_hooks,
-    }
     if not landing_flags.wants_landing(args):
-        return session.commit(
-            arguments.paths_of(session.project, args.rest),
-            message=args.message,
-            sync=args.sync,
-            ours=args.ours,
-            expect=args.expect,
-            **terms,
-        )
+        paths = arguments.paths_of(session.project, args.rest)
+        return session.commit(paths, **arguments.flag_values(args, Commit))
     if args.rest or args.expect is not None:
         raise UsageError(
             "the landing loop takes neither PATHs nor --expect",
             "It syncs the whole session, and lands what the gate or the resolver saw.",
         )
-    return landing_flags.land(session, args, **terms, resolver_stdout=2 if args.json else 1)
+    return landing_flags.land(session, args, resolver_stdout=2 if args.json else 1)

@@ -15,6 +15,7 @@ from argparse import ArgumentParser, Namespace
 from deltabox.cli import arguments
 from deltabox.cli.display import add_diff_forms, show_diff
 from deltabox.cli.output import note
+from deltabox.sdk import operations
 from deltabox.sdk.handle import DEFAULT
 
 
@@ -23,8 +24,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.set_defaults(rest=())
     arguments.add_session(parser)
     add_diff_forms(parser)
-    parser.add_argument("--from", dest="since", metavar="CHECKPOINT", help="compare from this")
-    parser.add_argument("--to", dest="until", metavar="CHECKPOINT", help="compare to this, not now")
+    arguments.add_flags(parser.add_argument, operations.Diff)
 
 
 def run(args: Namespace) -> int:

@@ -7,11 +7,12 @@ from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json, say
+from deltabox.sdk.operations import Fork
 
 
 def configure(parser: ArgumentParser) -> None:
     arguments.add_session(parser)
-    parser.add_argument("--name", help="the new session's name (default: a fresh one)")
+    arguments.add_flags(parser.add_argument, Fork, "name")
     arguments.add_json(parser)
 
 

@@ -19,17 +19,16 @@ from deltabox.cli import arguments
 from deltabox.cli.display import add_display_flags, page
 from deltabox.cli.output import emit_json, note, wants_colour, when
 from deltabox.errors import UsageError
+from deltabox.sdk.operations import SessionHistory
 from deltabox.text import printable
 
 _MOST_LISTED = 5
 
 
 def configure(parser: ArgumentParser) -> None:
-    add, number = parser.add_argument, arguments.whole_number
+    add = parser.add_argument
     arguments.add_session(parser, meaning="only this session's events")
-    add("-n", "--limit", type=number, default=100, metavar="N", help="N events (default: 100)")
-    add("--after", type=number, metavar="ID", help="the first events after this one, not the last")
-    add("--before", type=number, metavar="ID", help="only events before this one")
+    arguments.add_flags(add, SessionHistory)
     add("-f", "--follow", action="store_true", help="go on printing events until Ctrl-C")
     add("--output", action="store_true", help="also show commands' recorded output")
     arguments.add_json(parser, "print JSON; with --follow, one event a line")

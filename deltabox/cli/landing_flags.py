@@ -2,23 +2,21 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from deltabox.cli import arguments
 from deltabox.cli.output import note
 from deltabox.errors import UsageError
 from deltabox.results import CommitResult
 from deltabox.sdk.api import Session
+from deltabox.sdk.operations import Land
 
 
 def add_landing_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the landing loop (implies --sync)").add_argument
-    add("--gate", metavar="SCRIPT", help="land only what passes this, run in a throw-away fork")
-    add("--on-conflict", metavar="SCRIPT", help="run this in the session, on $DELTABOX_CONFLICTS")
-    add("--rounds", type=arguments.whole_number, metavar="3", help="how often each of them may run")
-    add(
-        "--round-timeout", type=arguments.duration, metavar="10m", help="the limit for one such run"
-    )
+    arguments.add_flags(add, Land, "gate", "on_conflict", "rounds")
+    limit = Land.fields["timeout"]  # `--timeout` is the command's own
+    add("--round-timeout", type=arguments.duration, metavar="10m", help=limit.help)
+    parser.set_defaults(rounds=None)  # to tell whether it was given
 
 
 def wants_landing(args: Namespace) -> bool:
@@ -28,18 +26,18 @@ def wants_landing(args: Namespace) -> bool:
             flag = "--round-timeout" if args.rounds is None else "--rounds"
             raise UsageError(f"{flag} needs --gate or --on-conflict", "See --help.")
         return False
-    from deltabox.sdk.workflows.landing_loop import Terms
+    from deltabox.sdk.workflows.landing_loop import check_terms
 
-    Terms(args.gate, args.on_conflict, _rounds(args), timeout=args.round_timeout).check()
+    check_terms(_terms(args))
     return True
 
 
-def land(session: Session, args: Namespace, **terms: Any) -> CommitResult:
-    from deltabox.sdk.workflows.landing_loop import Landing, Terms
+def land(
+    session: Session, args: Namespace, resolver_stdout: int, env: dict[str, str] | None = None
+) -> CommitResult:
+    from deltabox.sdk.workflows.landing_loop import Landing
 
-    given = Terms(args.gate, args.on_conflict, _rounds(args), args.message, args.ours, **terms)
-    given = given._replace(timeout=args.round_timeout, on_output=to_stderr, say=note)
-    return Landing(session, given).run()
+    return Landing(session, _terms(args, env), note, resolver_stdout).run()
 
 
 def to_stderr(_: object, data: bytes) -> None:
@@ -47,5 +45,6 @@ def to_stderr(_: object, data: bytes) -> None:
     sys.stderr.buffer.flush()
 
 
-def _rounds(args: Namespace) -> int:
-    return 3 if args.rounds is None else int(args.rounds)
+def _terms(args: Namespace, env: dict[str, str] | None = None) -> Land:
+    own = {"env": env, "timeout": args.round_timeout, "on_output": to_stderr}
+    return Land(**arguments.flag_values(args, Land) | own)

@@ -7,6 +7,7 @@ from deltabox.cli import arguments
 from deltabox.cli.display import add_diff_forms, page, show_diff
 from deltabox.cli.output import emit_json, note, wants_colour, when
 from deltabox.errors import UsageError
+from deltabox.sdk.operations import Log
 from deltabox.sdk.results import LogEntry
 from deltabox.text import printable
 
@@ -16,7 +17,7 @@ _MOST_LISTED = 10
 def configure(parser: ArgumentParser) -> None:
     number = arguments.whole_number
     parser.add_argument("seq", nargs="?", type=number, metavar="SEQ", help="a publication's number")
-    parser.add_argument("-n", "--limit", type=number, metavar="N", help="only the last N")
+    arguments.add_flags(parser.add_argument, Log, "limit")
     parser.add_argument("-s", "--session", metavar="NAME", help="only this session's")
     add_diff_forms(parser)
 

@@ -9,16 +9,17 @@ from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json, note, say, say_lines
+from deltabox.sdk.operations import Repair
 from deltabox.text import printable
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--force", action="store_true", help="end commands that are running")
+    arguments.add_flags(parser.add_argument, Repair)
     arguments.add_json(parser)
 
 
 def run(args: Namespace) -> int:
-    result = arguments.project_of(args).repair(force=args.force)
+    result = arguments.project_of(args).repair(**arguments.flag_values(args, Repair))
     if args.json:
         emit_json(result.to_json())
     else:

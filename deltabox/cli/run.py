@@ -27,6 +27,7 @@ from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.sdk import lifecycle
 from deltabox.sdk.api import Project, Session
+from deltabox.sdk.operations import Commit
 from deltabox.sdk.review_scope import checkpoint_before_command
 
 _NEEDS = {
@@ -54,9 +55,7 @@ def configure(parser: ArgumentParser) -> None:
     ending = group.add_mutually_exclusive_group()
     ending.add_argument("--commit", action="store_true", help="commit if the command succeeds")
     ending.add_argument("--abort", action="store_true", help="discard the session's changes")
-    group.add_argument("--sync", action="store_true", help="merge with others' work as it commits")
-    group.add_argument("--ours", action="store_true", help="as --sync, and win against siblings")
-    group.add_argument("-m", "--message", metavar="TEXT", help="the commit's message, for the log")
+    arguments.add_flags(group.add_argument, Commit, "sync", "ours", "message")
 
     landing_flags.add_landing_flags(parser)
     add_policy_flags(parser)
@@ -152,7 +151,7 @@ def _commit(session: Session, args: Namespace, report: Report, *, fresh: bool) -
                 session, args, env=command_runner.environment_of(args), resolver_stdout=1
             )
         else:
-            result = session.commit(sync=args.sync, ours=args.ours, message=args.message)
+            result = session.commit(**arguments.flag_values(args, Commit))
     except DeltaboxError as error:
         if isinstance(error, ConflictError) and error.result is not None:
             report["commit"] = error.result.to_json()

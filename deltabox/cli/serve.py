@@ -3,10 +3,12 @@
 Requests run concurrently. At the end of the input it answers those that are still running, and
 exits. The client has all of your rights, so this is for programs: give an agent `deltabox mcp`.
 
-example:
+examples:
+  deltabox serve --schema > deltabox.schema.json
   echo '{"jsonrpc": "2.0", "id": 1, "method": "info"}' | deltabox serve
 """
 
+import json
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
@@ -15,10 +17,17 @@ from deltabox.cli import arguments
 
 
 def configure(parser: ArgumentParser) -> None:
-    """It takes --project alone."""
+    parser.add_argument(
+        "--schema", action="store_true", help="print the protocol's JSON Schema, and exit"
+    )
 
 
 def run(args: Namespace) -> int:
+    if args.schema:
+        from deltabox.rpc.schema import schema
+
+        print(json.dumps(schema(), indent=2))
+        return 0
     from deltabox.rpc.server import Server
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

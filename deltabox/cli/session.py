@@ -17,6 +17,7 @@ from deltabox.sdk.api import projects
 from deltabox.sdk.failures import error_json
 from deltabox.sdk.handle import NoSessionError
 from deltabox.sdk.lifecycle import by_name
+from deltabox.sdk.operations import Create, Stop
 from deltabox.text import printable
 
 
@@ -32,14 +33,7 @@ def configure(parser: ArgumentParser) -> None:
 
     start = action("start", _start, "start a session, and print its name alone")
     start.add_argument("directory", nargs="?", metavar="PROJECT", help="the same as --project")
-    start.add_argument("--name", "-s", metavar="NAME", help="its name (default: a fresh one)")
-    start.add_argument(
-        "--ttl",
-        type=arguments.duration,
-        metavar="1h",
-        help="let it end once it has been idle this long, if nothing is pending",
-    )
-    arguments.add_view(start)
+    arguments.add_flags(start.add_argument, Create, "name", "ttl", "view")
     add_policy_flags(start)
 
     listing = action("list", _list, "list the project's sessions")
@@ -48,7 +42,7 @@ def configure(parser: ArgumentParser) -> None:
 
     stop = action("stop", _stop, "end a session and its commands")
     arguments.add_session(stop)
-    stop.add_argument("--force", action="store_true", help="even if that drops pending work")
+    arguments.add_flags(stop.add_argument, Stop)
 
     arguments.add_session(action("pause", _pause, "freeze a session's commands"))
     arguments.add_session(action("resume", _resume, "let a paused session go on"))

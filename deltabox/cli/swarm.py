@@ -20,10 +20,9 @@ from deltabox.cli.landing_flags import to_stderr
 from deltabox.cli.output import emit_json, note, say
 from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
-from deltabox.sdk import lifecycle
+from deltabox.sdk import lifecycle, operations
 from deltabox.sdk.api import Session
 from deltabox.sdk.failures import error_json
-from deltabox.sdk.process import Request
 from deltabox.sdk.results import Attempt, SwarmResult
 from deltabox.text import printable
 
@@ -34,12 +33,11 @@ def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [SESSION] -n N [--gate SCRIPT] [--commit] [OPTIONS] -- CMD..."
     arguments.add_session(parser)
     add = parser.add_argument
-    add("-n", type=arguments.whole_number, required=True, metavar="N", help="how many forks")
-    add("--gate", metavar="SCRIPT", help="the first fork to pass this wins")
+    arguments.add_flags(add, operations.Swarm, "n", "gate")
     add(
         "--commit", action="store_true", help="sync and publish the winner, through the gate if any"
     )
-    add("-m", "--message", metavar="TEXT", help="the commit's message, for the log")
+    arguments.add_flags(add, operations.Commit, "message")
     arguments.add_view(parser)
     arguments.add_json(parser)
     command_runner.add_command_flags(parser, reports=False)
@@ -57,8 +55,11 @@ def run(args: Namespace) -> int:
     name = arguments.session_of(args).name
     source = lifecycle.start_or_join(project, name, args.view, policy_options(args), command)
     note(*source.notices)
-    request = Request(command, arguments.caller_directory(project), env, args.timeout)
-    result = _swarm(source, request, args)
+    cwd = arguments.caller_directory(project)
+    given = operations.Swarm(
+        command, args.n, gate=args.gate, cwd=cwd, env=env, timeout=args.timeout
+    )
+    result = _swarm(source, given)
     for attempt in result.attempts:
         note(f"[{attempt.number}] {_verdict(attempt, result)}")
     report: dict[str, Any] = {**result.to_json(), "commit": None, "error": None}
@@ -88,12 +89,13 @@ def run(args: Namespace) -> int:
     return status
 
 
-def _swarm(source: Session, request: Request, args: Namespace) -> SwarmResult:
+def _swarm(source: Session, given: operations.Swarm) -> SwarmResult:
     from deltabox.sdk.workflows.swarm import Swarm
 
     lines, swarm = _Lines(), None
     try:
-        swarm = Swarm(source, args.n, request, args.gate, lines.add)
+        given.on_output = lines.add
+        swarm = Swarm(source, given)
         return swarm.run()
     except BaseException:
         if swarm and swarm.kept:

@@ -11,19 +11,20 @@ from collections.abc import Iterator
 from deltabox.cli import arguments
 from deltabox.cli.commit_output import detail_lines, report
 from deltabox.results import CommitResult
+from deltabox.sdk.operations import Sync
 
 
 def configure(parser: ArgumentParser) -> None:
     arguments.add_session(parser)
-    parser.add_argument(
-        "--no-merge", action="store_true", help="do not merge within files: treat each as a whole"
-    )
+    arguments.add_flags(parser.add_argument, Sync)
     arguments.add_json(parser)
 
 
 def run(args: Namespace) -> int:
     session = arguments.session_of(args)
-    return report(lambda: session.sync(merge=not args.no_merge), _lines, as_json=args.json)
+    return report(
+        lambda: session.sync(**arguments.flag_values(args, Sync)), _lines, as_json=args.json
+    )
 
 
 def _lines(result: CommitResult) -> Iterator[str]:

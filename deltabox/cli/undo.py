@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from deltabox.cli import arguments
 from deltabox.cli.commit_output import detail_lines, listing, report
 from deltabox.results import CommitResult
+from deltabox.sdk.operations import Undo
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,18 +21,13 @@ def configure(parser: ArgumentParser) -> None:
         metavar="SEQ",
         help="its number in 'deltabox log' (default: the last one not yet undone)",
     )
-    parser.add_argument("--durable", action="store_true", help="also survive a power loss")
-    parser.add_argument(
-        "--allow-git-hooks",
-        action="store_true",
-        help="also bring back a session's version of a file that git runs or reads as config",
-    )
+    arguments.add_flags(parser.add_argument, Undo)
     arguments.add_json(parser)
 
 
 def run(args: Namespace) -> int:
     project = arguments.project_of(args)
-    terms = {"durable": args.durable, "allow_git_hooks": args.allow_git_hooks}
+    terms = arguments.flag_values(args, Undo)
     return report(lambda: project.undo(args.seq, **terms), _lines, as_json=args.json)
 
 

@@ -5,14 +5,13 @@ from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json
+from deltabox.sdk.operations import Write
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [SESSION] PATH [--expect DIGEST] [--json]"
     arguments.add_session_and(parser, "PATH", "the file; its directories are made if need be")
-    parser.add_argument(
-        "--expect", metavar="DIGEST", help="refuse unless 'read --json' would give this digest"
-    )
+    arguments.add_flags(parser.add_argument, Write, "expect")
     arguments.add_json(parser)
 
 

@@ -9,7 +9,7 @@ from deltabox.console import content as contents
 from deltabox.console.calls import Context, Json
 from deltabox.errors import ConflictError, NotFoundError
 from deltabox.sdk.content import digest_of, read_text
-from deltabox.sdk.files import Side
+from deltabox.sdk.operations import Side
 
 MAX_EDIT_BYTES = 1 << 20
 

@@ -37,8 +37,8 @@ from deepagents.backends.utils import (
 
 import deltabox
 from deltabox import aio
-from deltabox.client.command import require_timeout
 from deltabox.integrations._transcript import Transcript
+from deltabox.sdk.process import require_timeout
 
 __all__ = ["DeltaboxBackend"]
 
@@ -51,10 +51,10 @@ _ERRORS = {"not_found": "file_not_found", "policy": "permission_denied", "usage"
 
 
 class DeltaboxBackend(SandboxBackendProtocol):
-    """To the file tools, `/` is the project's top, where commands start.
+    """A Deep Agents backend that reads, writes and runs commands in one session.
 
-    It never publishes: review `session.diff()`, and commit it yourself. `timeout` is for commands
-    to which the model gives none.
+    To the file tools, `/` is the project's top, where commands start. It never publishes: review
+    `session.diff()`, and commit it yourself. `timeout` is for commands that the model gives none.
     """
 
     def __init__(self, session: deltabox.Session, *, timeout: float | None = 120) -> None:
@@ -77,7 +77,7 @@ class DeltaboxBackend(SandboxBackendProtocol):
         return ExecuteResponse(output.text(result), result.status, bool(output.dropped))
 
     async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
-        """Unlike the inherited form, this ends the command if the task is cancelled."""
+        """Run a command. Unlike the inherited form, this ends it if the task is cancelled."""
         output, limit, session = Transcript(), self._limit(timeout), aio.Session(self._session)
         try:
             result = await session.exec(command, timeout=limit, on_output=output.add, max_output=0)
@@ -210,11 +210,11 @@ class DeltaboxBackend(SandboxBackendProtocol):
             return FileDownloadResponse(path, error=_ERRORS.get(error.kind, error.message))
 
     def _limit(self, timeout: int | None) -> float | None:
-        """To the framework, 0 means no limit."""
+        """A command's timeout. To the framework, 0 means no limit."""
         return self._timeout if timeout is None else timeout or None
 
     def _inner(self, path: str) -> str:
-        """The project's real path works too, as that is what commands print."""
+        """A tool's path, relative to the project. It may start with the project's real path."""
         root = self._session.project.root
         below = path[len(root) :] if f"{path}/".startswith(f"{root}/") else path
         return below.lstrip("/") or "."

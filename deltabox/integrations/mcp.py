@@ -3,10 +3,11 @@
 The model chooses no session, policy or host path: whoever makes the server does.
 """
 
+import inspect
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from functools import wraps
-from typing import Literal, ParamSpec
+from typing import Any, Literal
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -14,16 +15,14 @@ from mcp.types import ToolAnnotations
 
 import deltabox
 from deltabox import aio
-from deltabox._version import __version__
 from deltabox.aio._bridge import Call
 from deltabox.integrations._transcript import MAX_BYTES, Transcript, spelled, whole_characters
+from deltabox.sdk import operations
 from deltabox.sdk.content import is_binary
 from deltabox.sdk.lifecycle import require_forks
 from deltabox.sdk.workflows.landing_loop import require_command
 
 __all__ = ["create_server"]
-
-P = ParamSpec("P")
 
 _INSTRUCTIONS = """\
 These tools work in a private copy of the project at {root}. Paths are relative to its top.
@@ -42,6 +41,13 @@ _CHANGING = (
     "sync",
     "resolve",
 )
+# These tools also take, as `**options`, those fields of the operation that a model may set.
+_OPERATIONS: dict[str, type[operations.Operation]] = {
+    "edit_file": operations.Edit,
+    "delete_file": operations.Delete,
+    "sync": operations.Sync,
+    "commit": operations.Land,
+}
 
 
 def create_server(
@@ -50,37 +56,49 @@ def create_server(
     allow_commit: bool = False,
     gate: str | Sequence[str] | None = None,
 ) -> MCPServer:
-    """With `allow_commit` there is a commit tool, which lands only what passes `gate`, if given."""
+    """Make an MCP server whose tools work in `session`.
+
+    With `allow_commit` there is a commit tool, which lands only what passes `gate`, if given.
+    """
     require_command(gate, "gate")
     if allow_commit and gate is not None:
         require_forks(session, "a gate")
     who = "you call commit" if allow_commit else "a person has reviewed the diff and committed it"
     instructions = _INSTRUCTIONS.format(root=_valid(session.project.root), who=who)
     server = MCPServer(
-        "deltabox", instructions=instructions, version=__version__, log_level="WARNING"
+        "deltabox", instructions=instructions, version=deltabox.__version__, log_level="WARNING"
     )
     tools = _Tools(aio.Session(session), gate)
     for name in (*_LOOKING, *_CHANGING, *["commit"] * allow_commit):
         hints = ToolAnnotations(read_only_hint=name in _LOOKING)
-        server.add_tool(
-            _explaining(getattr(tools, name)), annotations=hints, structured_output=False
-        )
+        server.add_tool(_as_tool(getattr(tools, name)), annotations=hints, structured_output=False)
     return server
 
 
-def _explaining(tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
+def _as_tool(tool: Callable[..., Awaitable[str]]) -> Callable[..., Awaitable[str]]:
+    """A method of `_Tools` with its `**options` spelled out, and with errors that a model sees."""
+
     @wraps(tool)
-    async def call(*args: P.args, **kwargs: P.kwargs) -> str:
+    async def call(**given: Any) -> str:
         try:
-            return _valid(await tool(*args, **kwargs))
+            return _valid(await tool(**given))
         except deltabox.DeltaboxError as error:
             raise ToolError(_valid(str(error))) from error
 
+    own = [it for it in inspect.signature(tool).parameters.values() if it.kind != it.VAR_KEYWORD]
+    options = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=it.default, annotation=it.type
+        )
+        for name, it in _OPERATIONS.get(tool.__name__, operations.Operation).fields.items()
+        if it.mcp
+    ]
+    vars(call)["__signature__"] = inspect.Signature([*own, *options], return_annotation=str)
     return call
 
 
 class _Tools:
-    """Each public method is a tool, and its docstring is what the model reads."""
+    """The tools: one for each public method, whose docstring is what the model reads."""
 
     def __init__(self, session: aio.Session, gate: str | Sequence[str] | None) -> None:
         self._session, self._files, self._gate = session, session.files, gate
@@ -128,13 +146,13 @@ class _Tools:
         written = await self._files.write(path, content)
         return f"wrote {written.size:,} bytes to {written.path}"
 
-    async def edit_file(self, path: str, old: str, new: str, replace_all: bool = False) -> str:
+    async def edit_file(self, path: str, old: str, new: str, **options: Any) -> str:
         """Replace the text `old`, which must occur exactly once unless `replace_all` is true."""
-        return f"edited {(await self._files.edit(path, old, new, replace_all=replace_all)).path}"
+        return f"edited {(await self._files.edit(path, old, new, **options)).path}"
 
-    async def delete_file(self, path: str, recursive: bool = False) -> str:
+    async def delete_file(self, path: str, **options: Any) -> str:
         """Delete a file or an empty directory, or with `recursive` any directory."""
-        await self._files.delete(path, recursive=recursive)
+        await self._files.delete(path, **options)
         return f"deleted {path}"
 
     async def diff(self, paths: list[str] | None = None, stat: bool = False) -> str:
@@ -167,12 +185,12 @@ class _Tools:
         way_back = f"; to take that back, restore {result.checkpoint}" if result.checkpoint else ""
         return f"discarded {len(result.discarded)} path(s){way_back}"
 
-    async def sync(self) -> str:
+    async def sync(self, **options: Any) -> str:
         """Take in others' work. If a file does not merge, theirs is put in FILE.deltabox-theirs.
 
         Edit such a file to suit both, and delete FILE.deltabox-theirs.
         """
-        result = await self._session.sync()
+        result = await self._session.sync(**options)
         lines = [f"merged {path}" for path in result.merged]
         return (
             _listing([*lines, *(f"updated {path}" for path in result.fast_forwarded)])
@@ -184,12 +202,12 @@ class _Tools:
         left = (await self._session.resolve(paths, side)).conflicts
         return _listing(["resolved", *(f"still unresolved: {each.path}" for each in left)])
 
-    async def commit(self, message: str) -> str:
+    async def commit(self, message: str, **options: Any) -> str:
         """Sync, then publish all pending changes to the real project."""
         output = Transcript()
         try:
             result = await self._session.land(
-                gate=self._gate, message=message, on_output=output.add
+                gate=self._gate, message=message, on_output=output.add, **options
             )
         except deltabox.GateError as error:
             raise ToolError(f"{error.message}\n{output.text(error.gate)}") from error
@@ -207,5 +225,5 @@ def _listing(lines: Sequence[str]) -> str:
 
 
 def _valid(text: str) -> str:
-    """A name that is not UTF-8 cannot be sent as it is."""
+    """Text that can be sent: bytes of a name that are not UTF-8 are spelled out."""
     return os.fsencode(text).decode(errors="backslashreplace")

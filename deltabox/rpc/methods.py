@@ -1,204 +1,306 @@
-"""The methods. Most are one call of the SDK, with the same names for their parameters."""
+"""The RPC's methods. Most are one method of the SDK, with its parameters and its result."""
 
 import io
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import IO, TYPE_CHECKING, Annotated, Any, NamedTuple, NotRequired, TypeAlias, TypedDict
 
-from deltabox._version import __version__
-from deltabox.errors import UsageError
-from deltabox.policy.model import PolicyOptions
-from deltabox.results import path_json
-from deltabox.rpc.codes import ProtocolError
-from deltabox.rpc.params import checked
-from deltabox.sdk import lifecycle
-from deltabox.sdk.api import Project, Session
-from deltabox.sdk.diff import Diff
-from deltabox.sdk.files import Files
-from deltabox.sdk.process import MAX_OUTPUT
+from deltabox import (
+    Checkpoint,
+    Diff,
+    Event,
+    Files,
+    PolicyOptions,
+    Project,
+    Session,
+    UploadResult,
+    UsageError,
+    __version__,
+)
+from deltabox.results import ExactBytes, JsonForm, path_json, record_json
+from deltabox.rpc.protocol import ProtocolError, checked
+from deltabox.sdk import operations
+from deltabox.sdk.api import project_beside
+from deltabox.sdk.diff import DiffJson
+from deltabox.sdk.handle import AnyPath
+from deltabox.sdk.lifecycle import by_name
+from deltabox.sdk.operations import Field, Operation, Stream, option, takes
 from deltabox.sdk.review_scope import innermost_scope
+
+if TYPE_CHECKING:
+    from dataclasses import KW_ONLY
 
 PROTOCOL = 1
 MAX_REPLY_CONTENT = 16 << 20  # of a file or an output stream
 
-Notify = Callable[[str, dict[str, Any]], None]
+_PROJECT = Field("the project's directory (default: the server's)", None, type=str)
+_SESSION = Field("the session's name", "default", type=str)
+_STREAM = Field("send all output as 'output' notifications", False, type=bool)
+_PATCH = option(False, "add a patch for git apply")
+
+
+class Output(TypedDict):
+    """A piece of a command's output. In a swarm, `fork` is the number of its fork."""
+
+    fork: NotRequired[int]
+    stream: Stream
+    data: ExactBytes
+
+
+class NewEvent(TypedDict):
+    """An event that `history.follow` has found."""
+
+    event: Event
+
+
+NOTIFICATIONS: dict[str, type] = {"output": Output, "event": NewEvent}
 
 
 class Context(NamedTuple):
+    """What one request acts on, and how it sends notifications."""
+
     project: Project
     session_name: str | None
-    notify: Notify
+    send: Callable[[str, dict[str, Any]], None]
 
     @property
     def session(self) -> Session:
         return self.project.connect("default" if self.session_name is None else self.session_name)
 
-    def on_output(self, stream: str, data: bytes, **more: object) -> None:
-        self.notify("output", {**more, "stream": stream, **path_json(data, "data")})
+    @property
+    def session_or_ended(self) -> Session:
+        """Also a session that has ended by itself, and left checkpoints."""
+        name = self.session_name
+        return self.session if name is None else by_name(self.project, name)
+
+    def notify(self, name: str, details: Output | NewEvent) -> None:
+        self.send(name, record_json(details, NOTIFICATIONS[name]))
+
+    def on_output(self, *piece: Any) -> None:
+        """Takes `stream, data`, or from a swarm `fork, stream, data`."""
+        output = Output(stream=piece[-2], data=piece[-1])
+        self.notify("output", {"fork": piece[0], **output} if len(piece) == 3 else output)
 
 
-class Method(NamedTuple):
-    call: Callable[..., object]  # takes a Context, and the parameters by name
-    required: list[str]
-    optional: list[str]
+class Method:
+    """A function, and the attribute of the `Context` that is its first argument, if not that."""
+
+    def __init__(self, call: Callable[..., object], subject: str = "") -> None:
+        self.call, self.subject = call, subject
+        self.fields = dict(getattr(call, "operation", Operation).fields)
+        if self.fields.pop("on_output", None):
+            self.fields["stream"] = _STREAM
+        if subject.startswith("session"):
+            self.fields["session"] = _SESSION
+        self.fields["project"] = _PROJECT
 
 
-def _method(call: Callable[..., object], parameters: str = "") -> Method:
-    """A parameter that ends in `!` is required."""
-    names = parameters.split()
-    required = [name[:-1] for name in names if name.endswith("!")]
-    return Method(call, required, [*(name for name in names if name[-1] != "!"), "project"])
+class Info(NamedTuple):
+    """The server's release, its protocol's number, and what it serves."""
+
+    version: str
+    protocol: int
+    project: str
+    methods: list[str]
 
 
-def _of_project(call: Callable[..., object], parameters: str = "") -> Method:
-    return _method(lambda context, **given: call(context.project, **given), parameters)
+class SessionInfo(NamedTuple):
+    """A session's name, and what a person should be told of how it started."""
+
+    name: str
+    notices: tuple[str, ...]
 
 
-def _of_session(call: Callable[..., object], parameters: str = "") -> Method:
-    return _method(lambda context, **given: call(context.session, **given), f"{parameters} session")
+class FileContent(NamedTuple):
+    """The part of a file that was asked for, and the size of the whole."""
+
+    content: ExactBytes
+    size: int
 
 
-def _of_files(call: Callable[..., object], parameters: str) -> Method:
-    return _of_session(lambda session, **given: call(session.files, **given), parameters)
+class PatchedDiff(DiffJson):
+    """Changed paths in order, what is pending in git, and a patch if one was asked for."""
+
+    patch: NotRequired[ExactBytes]
 
 
-def _streaming(call: Callable[..., object], parameters: str) -> Method:
-    def run(context: Context, stream: bool = False, **given: Any) -> object:
-        if given.get("max_output", MAX_OUTPUT) > MAX_REPLY_CONTENT:
-            raise UsageError("max_output can be at most 16 MiB", "Ask for a stream to get it all.")
-        return call(context.session, **given, on_output=context.on_output if stream else None)
-
-    return _method(run, f"{parameters} stream session")
+_DiffResult: TypeAlias = Annotated[dict[str, Any], JsonForm(PatchedDiff, dict)]
 
 
-def _info(context: Context) -> object:
-    project = context.project.root
-    return {"version": __version__, "protocol": PROTOCOL, "project": project, "methods": [*METHODS]}
+class _Diff(operations.Diff):
+    patch: bool = _PATCH
 
 
-def _create(project: Project, policy: Any = None, **given: Any) -> object:
-    options = PolicyOptions(**policy) if isinstance(policy, dict) else policy
-    return project.create(policy=options, **given)
+class _LogDiff(operations.LogDiff):
+    patch: bool = _PATCH
 
 
-def _swarm(session: Session, on_output: Any, **given: Any) -> object:
-    def numbered(fork: int, stream: str, data: bytes) -> None:
-        on_output(stream, data, fork=fork)
-
-    return session.swarm(**given, on_output=numbered if on_output else None)
-
-
-def _diff(session: Session, patch: bool = False, **given: Any) -> object:
-    return _described(session.diff(**given), patch)
+class _Read(operations.Read):
+    _: "KW_ONLY"
+    offset: int = option(0, "skip this many bytes")
+    length: int | None = option(None, "read at most this many bytes")
 
 
-def _publication(project: Project, seq: int, patch: bool = False) -> object:
-    return _described(project.diff(seq), patch)
+class _Upload(operations.Upload):
+    source: AnyPath | IO[bytes] = option(None, "a directory or an archive on the host")
+    archive: bytes | None = option(None, "a tar or zip archive, only as archive_b64")
 
 
-def _described(diff: Diff, patch: bool) -> object:
+def _info(context: Context) -> Info:
+    """Describe the server."""
+    return Info(__version__, PROTOCOL, context.project.root, [*METHODS])
+
+
+@takes(operations.Create)
+def _create(project: Project, given: operations.Create) -> SessionInfo:
+    """Start a session."""
+    if isinstance(policy := vars(given)["policy"], dict):
+        given.policy = PolicyOptions(**policy)
+    return _named(project.create(**vars(given)))
+
+
+def _sessions(project: Project) -> list[SessionInfo]:
+    """List the live sessions."""
+    return [_named(session) for session in project.sessions()]
+
+
+@takes(operations.Fork)
+def _fork(session: Session, given: operations.Fork) -> SessionInfo:
+    """Copy a session into an independent sibling."""
+    return _named(session.fork(**vars(given)))
+
+
+def _named(session: Session) -> SessionInfo:
+    return SessionInfo(session.name, session.notices)
+
+
+@takes(_Diff)
+def _diff(session: Session, given: _Diff) -> _DiffResult:
+    """Give what is pending, or what changed between checkpoints."""
+    return _patched(session.diff(**given.of(operations.Diff)), given.patch)
+
+
+@takes(_LogDiff)
+def _log_diff(project: Project, given: _LogDiff) -> _DiffResult:
+    """Give what a publication changed."""
+    return _patched(project.diff(**given.of(operations.LogDiff)), given.patch)
+
+
+def _patched(diff: Diff, patch: bool) -> dict[str, Any]:
     return diff.to_json() | (path_json(diff.patch(), "patch") if patch else {})
 
 
-def _read(files: Files, offset: int = 0, length: int | None = None, **given: Any) -> object:
-    with files.open(**given) as file:
+@takes(_Read)
+def _read(files: Files, given: _Read) -> FileContent:
+    """Read up to 16 MiB of a file."""
+    with files.open(**given.of(operations.Read)) as file:
         size = file.seek(0, io.SEEK_END)
-        wanted = max(min(size - offset, size if length is None else length), 0)
+        wanted = max(min(size - given.offset, size if given.length is None else given.length), 0)
         if wanted > MAX_REPLY_CONTENT:
             raise ProtocolError(
                 "too_large", "a read gives at most 16 MiB", "Use offset and length."
             )
-        file.seek(min(offset, size))
-        return {**path_json(file.read(wanted), "content"), "size": size}
+        file.seek(min(given.offset, size))
+        return FileContent(file.read(wanted), size)
 
 
-def _upload(files: Files, source: str | None = None, archive: Any = None, **given: Any) -> object:
-    if (source is None) == (archive is None) or isinstance(archive, str):
+@takes(_Upload)
+def _upload(files: Files, given: _Upload) -> UploadResult:
+    """Copy a host directory or an archive into the session: all of it or none."""
+    if (given.source is None) == (given.archive is None) or isinstance(given.archive, str):
         raise UsageError("give either 'source' or 'archive_b64'")
-    return files.upload(io.BytesIO(archive) if source is None else source, **given)
+    if given.archive is not None:
+        given.source = io.BytesIO(given.archive)
+    return files.upload(**given.of(operations.Upload))
 
 
-def _restore(context: Context, checkpoint: str) -> object:
-    return _by_name(context).restore(checkpoint)
+@takes(operations.Checkpoint)
+def _begin(session: Session, given: operations.Checkpoint) -> Checkpoint:
+    """Begin a review scope."""
+    return session.begin(**vars(given)).checkpoint
 
 
-def _by_name(context: Context) -> Session:
-    """Also a session that has ended by itself, and left checkpoints."""
-    if context.session_name is None:
-        return context.session
-    return lifecycle.by_name(context.project, context.session_name)
+def _keep(session: Session) -> None:
+    """End the innermost review scope, and leave its changes pending."""
+    innermost_scope(session).keep()
 
 
-def _history(context: Context, **given: Any) -> object:
-    return context.project.history(context.session_name, **given)
+def _discard(session: Session) -> Checkpoint:
+    """End the innermost review scope, and undo its changes."""
+    return innermost_scope(session).discard()
 
 
-def _follow(context: Context, after: int | None = None) -> None:
-    for event in context.project.follow(context.session_name, after=after):
-        context.notify("event", {"event": event.to_json()})
+@takes(operations.Follow)
+def _follow(context: Context, given: operations.Follow) -> None:
+    """Send each new event as an 'event' notification, until this request is cancelled."""
+    for event in context.project.follow(**vars(given)):
+        context.notify("event", {"event": event})
 
-
-_COMMAND = "command! cwd env timeout"
-_PUBLISHING = "message ours merge durable allow_git_hooks"
 
 METHODS = {
-    "info": _method(_info),
-    "session.create": _of_project(_create, "name view policy ttl"),
-    "session.list": _of_project(Project.sessions),
-    "session.status": _of_session(Session.status),
-    "session.pause": _of_session(Session.pause),
-    "session.resume": _of_session(Session.resume),
-    "session.stop": _of_session(Session.stop, "force"),
-    "session.cancel": _of_session(Session.cancel, "command_id!"),
-    "session.fork": _of_session(Session.fork, "name"),
-    "exec": _streaming(Session.exec, f"{_COMMAND} stdin max_output"),
-    "detach": _of_session(Session.detach, _COMMAND),
-    "files.read": _of_files(_read, "path! side offset length"),
-    "files.stat": _of_files(Files.stat, "path!"),
-    "files.list": _of_files(Files.list, "path"),
-    "files.write": _of_files(Files.write, "path! content! mode expect"),
-    "files.edit": _of_files(Files.edit, "path! old! new! replace_all expect"),
-    "files.delete": _of_files(Files.delete, "path! recursive"),
-    "files.upload": _of_files(_upload, "source archive to max_bytes"),
-    "diff": _of_session(_diff, "paths since until patch"),
-    "commit": _of_session(Session.commit, f"paths sync expect {_PUBLISHING}"),
-    "land": _streaming(Session.land, f"gate on_conflict rounds env timeout {_PUBLISHING}"),
-    "swarm": _streaming(_swarm, f"{_COMMAND} n! gate"),
-    "sync": _of_session(Session.sync, "merge"),
-    "resolve": _of_session(Session.resolve, "paths! side!"),
-    "abort": _of_session(Session.abort, "paths"),
-    "checkpoint.create": _of_session(Session.checkpoint, "label"),
-    "checkpoint.list": _method(lambda context: _by_name(context).checkpoints(), "session"),
-    "checkpoint.restore": _method(_restore, "checkpoint! session"),
-    "checkpoint.drop": _of_session(Session.drop_checkpoint, "checkpoint!"),
-    "review.begin": _of_session(
-        lambda session, **given: session.begin(**given).checkpoint, "label"
-    ),
-    "review.keep": _of_session(lambda session: innermost_scope(session).keep()),
-    "review.discard": _of_session(lambda session: innermost_scope(session).discard()),
-    "log": _of_project(Project.log, "after before limit"),
-    "log.diff": _of_project(_publication, "seq! patch"),
-    "undo": _of_project(Project.undo, "seq durable allow_git_hooks"),
-    "history": _method(_history, "session after before limit command_id"),
-    "history.follow": _method(_follow, "session after"),
-    "gc": _of_project(Project.gc),
-    "repair": _of_project(Project.repair, "force"),
+    "info": Method(_info),
+    "session.create": Method(_create, "project"),
+    "session.list": Method(_sessions, "project"),
+    "session.status": Method(Session.status, "session"),
+    "session.pause": Method(Session.pause, "session"),
+    "session.resume": Method(Session.resume, "session"),
+    "session.stop": Method(Session.stop, "session"),
+    "session.cancel": Method(Session.cancel, "session"),
+    "session.fork": Method(_fork, "session"),
+    "exec": Method(Session.exec, "session"),
+    "detach": Method(Session.detach, "session"),
+    "files.read": Method(_read, "session.files"),
+    "files.stat": Method(Files.stat, "session.files"),
+    "files.list": Method(Files.list, "session.files"),
+    "files.write": Method(Files.write, "session.files"),
+    "files.edit": Method(Files.edit, "session.files"),
+    "files.delete": Method(Files.delete, "session.files"),
+    "files.upload": Method(_upload, "session.files"),
+    "diff": Method(_diff, "session"),
+    "commit": Method(Session.commit, "session"),
+    "land": Method(Session.land, "session"),
+    "swarm": Method(Session.swarm, "session"),
+    "sync": Method(Session.sync, "session"),
+    "resolve": Method(Session.resolve, "session"),
+    "abort": Method(Session.abort, "session"),
+    "checkpoint.create": Method(Session.checkpoint, "session"),
+    "checkpoint.list": Method(Session.checkpoints, "session_or_ended"),
+    "checkpoint.restore": Method(Session.restore, "session_or_ended"),
+    "checkpoint.drop": Method(Session.drop_checkpoint, "session"),
+    "review.begin": Method(_begin, "session"),
+    "review.keep": Method(_keep, "session"),
+    "review.discard": Method(_discard, "session"),
+    "log": Method(Project.log, "project"),
+    "log.diff": Method(_log_diff, "project"),
+    "undo": Method(Project.undo, "project"),
+    "history": Method(Project.history, "project"),
+    "history.follow": Method(_follow),
+    "gc": Method(Project.gc, "project"),
+    "repair": Method(Project.repair, "project"),
 }
 
 
-def invoke(project: Project, name: str, params: object, notify: Notify) -> object:
-    """Returns the result as JSON."""
+def invoke(
+    project: Project, name: str, params: object, send: Callable[[str, dict[str, Any]], None]
+) -> object:
+    """Call a method, and return its result as JSON."""
     if name not in METHODS:
         raise ProtocolError("no_method", f"there is no method '{name[:80]}'", "'info' lists them.")
     method = METHODS[name]
-    given = checked(params, method.required, method.optional)
+    given = checked(params, method.fields)
+    if given.get("max_output", 0) > MAX_REPLY_CONTENT:
+        raise UsageError("max_output can be at most 16 MiB", "Ask for a stream to get it all.")
     if (root := given.pop("project", None)) is not None:
-        project = Project(root, state_dir=project._paths.state, actor=project._actor)
-    return _as_json(method.call(Context(project, given.pop("session", None), notify), **given))
+        project = project_beside(project, root)
+    in_session = method.subject.startswith("session")
+    context = Context(project, given.pop("session", None) if in_session else None, send)
+    if given.pop("stream", False):
+        given["on_output"] = context.on_output
+    subject = attrgetter(method.subject)(context) if method.subject else context
+    return _as_json(method.call(subject, **given))
 
 
-def _as_json(result: Any) -> object:
+def _as_json(result: object) -> object:
     if isinstance(result, list):
         return [_as_json(each) for each in result]
-    if isinstance(result, Session):
-        return {"name": result.name, "notices": result.notices}
-    return result.to_json() if hasattr(result, "to_json") else result
+    return record_json(result) if isinstance(result, tuple) else result

@@ -1,4 +1,4 @@
-"""Reading requests, giving each a thread, and writing whole lines back."""
+"""The JSON-RPC server: it reads requests, gives each a thread, and writes whole lines back."""
 
 import json
 import math
@@ -10,8 +10,8 @@ from functools import partial
 from typing import IO, Any, NamedTuple
 
 from deltabox.errors import BusyError, DeltaboxError
-from deltabox.rpc.codes import ProtocolError, error_reply
 from deltabox.rpc.methods import invoke
+from deltabox.rpc.protocol import ProtocolError, error_reply
 from deltabox.sdk.api import Project
 from deltabox.sdk.cancellation import Cancellation, Cancelled
 from deltabox.sdk.failures import EXPLAINABLE, explained
@@ -25,6 +25,8 @@ Answer = Callable[[Message | None], None]  # None for a notification, which gets
 
 
 class _Flight(NamedTuple):
+    """A request that is running."""
+
     method: str
     cancellation: Cancellation
 
@@ -38,7 +40,7 @@ class Server:
         self._threads: list[threading.Thread] = []
 
     def serve(self) -> None:
-        """Until the input ends and every request has its reply. Any exception cancels them all."""
+        """Serve until the input ends and every request has its reply. An exception cancels all."""
         try:
             for line in self._lines():
                 self._take_line(line)
@@ -143,7 +145,7 @@ class Server:
         return self._threads
 
     def _cancel_one(self, params: object) -> bool:
-        """Returns whether such a request was running."""
+        """Cancel a request. Returns whether it was running."""
         if not isinstance(params, dict) or params.get("id") is None or not _is_id(params["id"]):
             raise ProtocolError("usage", "cancel needs the 'id' of a request")
         if flight := self._flights.get(params["id"]):

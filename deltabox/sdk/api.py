@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from deltabox.client import control
 from deltabox.errors import BusyError, NotFoundError, StateError, UsageError
 from deltabox.history.writer import Entry
 from deltabox.policy.model import PolicyOptions
 from deltabox.results import AbortResult, CommitResult
-from deltabox.sdk import process
+from deltabox.sdk import operations, process
 from deltabox.sdk.failures import explaining
-from deltabox.sdk.handle import AnyPath, Handle, Paths
-from deltabox.sdk.process import MAX_OUTPUT, Input, OnOutput, Piped, Process, Request, Stream
+from deltabox.sdk.handle import AnyPath, Handle
+from deltabox.sdk.operations import takes
+from deltabox.sdk.process import Piped, Process
 from deltabox.sdk.results import (
     CommandResult,
     DetachedCommand,
@@ -36,12 +37,10 @@ from deltabox.state.layout import ProjectPaths, state_directory
 from deltabox.state.reserve import with_room
 from deltabox.store.log import Log, Publication
 from deltabox.store.transaction import recover
-from deltabox_fs.kinds import ViewKind
 
 if TYPE_CHECKING:
     from deltabox.changes.workspace import Workspace
     from deltabox.history.event import Event
-    from deltabox.results import CommitResult
     from deltabox.sdk.diff import Diff
     from deltabox.sdk.files import Files
     from deltabox.session.gc import GcResult
@@ -49,8 +48,9 @@ if TYPE_CHECKING:
 
 
 class Project:
-    """The directory `path`; by default the git top level above the current directory, else that.
+    """A project: the directory `path`, with its sessions and its publications.
 
+    The default is the git top level above the current directory, else that directory.
     `actor` is whom the history names for what is done through it. Making one changes nothing.
     """
 
@@ -65,25 +65,20 @@ class Project:
     def root(self) -> str:
         return self._paths.root
 
-    def create(
-        self,
-        name: str | None = None,
-        *,
-        view: ViewKind | None = None,
-        policy: AnyPath | PolicyOptions | None = None,
-        ttl: float | None = None,
-    ) -> Session:
+    @takes(operations.Create)
+    def create(self, given: operations.Create) -> Session:
         """Start a session, under a fresh name if none is given.
 
         `policy` is a policy file or options. After `ttl` idle seconds the session may end, but
         never while it has pending work.
         """
+        name, policy, ttl = given.name, given.policy, given.ttl
         if ttl is not None and not 0 <= ttl < 1e12:
             raise UsageError("a time-to-live cannot be negative", "Give none for no limit.")
         if not isinstance(policy, PolicyOptions):
             policy = PolicyOptions(file=None if policy is None else os.fspath(policy))
         paths = self._paths.session(names.fresh("s") if name is None else name)
-        handle = Handle(paths, None, self._actor, Settings(view, policy, ttl))
+        handle = Handle(paths, None, self._actor, Settings(given.view, policy, ttl))
         handle.start()
         return Session(self, handle)
 
@@ -132,10 +127,10 @@ class Project:
                 )
             yield
 
-    def log(
-        self, *, after: int | None = None, before: int | None = None, limit: int | None = None
-    ) -> list[LogEntry]:
+    @takes(operations.Log)
+    def log(self, given: operations.Log) -> list[LogEntry]:
         """Publications, oldest first: the first `limit` after a number, else the last `limit`."""
+        after, before, limit = given.after, given.before, given.limit
         if min(after or 0, before or 0, limit or 0) < 0:
             raise UsageError(
                 "after, before and limit cannot be negative", "Publications count from 1."
@@ -150,41 +145,34 @@ class Project:
                 numbers = numbers[::-1][:limit][::-1] if after is None else numbers[:limit]
             return [_entry(publication) for publication in map(log.entry, numbers) if publication]
 
-    def diff(self, seq: int) -> Diff:
+    @takes(operations.LogDiff)
+    def diff(self, given: operations.LogDiff) -> Diff:
         """What a publication changed."""
         from deltabox.review.compare import compare
         from deltabox.sdk.diff import Diff
         from deltabox.store.kept import Kept
 
         with explaining():
-            steps = Kept(self._paths).readable_steps(self._publication(seq))
+            steps = Kept(self._paths).readable_steps(self._publication(given.seq))
             return Diff(compare((step[:3] for step in steps), project=os.fsencode(self.root)))
 
-    def undo(
-        self, seq: int | None = None, *, durable: bool = False, allow_git_hooks: bool = False
-    ) -> CommitResult:
+    @takes(operations.Undo)
+    def undo(self, given: operations.Undo) -> CommitResult:
         """Reverse a publication (default: the last not yet undone), or raise ConflictError."""
         from deltabox.changes.undo import undo
 
         with explaining():
             discovery.require_directory(self.root)
-            self._publication(seq)
+            self._publication(given.seq)
             with Entry(self._paths, "", self._actor, "undo") as entry:
-                undone = undo(self._paths, seq, durable=durable, allow_git_hooks=allow_git_hooks)
+                undone = undo(self._paths, **vars(given))
                 result = entry.published(undone)
                 made = Log(self._paths).entry(result.seq) if result.seq else None
                 entry.summary = made.message if made else None
                 return result
 
-    def history(
-        self,
-        session: str | None = None,
-        *,
-        after: int | None = None,
-        before: int | None = None,
-        limit: int = 100,
-        command_id: str | None = None,
-    ) -> list[Event]:
+    @takes(operations.History)
+    def history(self, given: operations.History) -> list[Event]:
         """A page of events, oldest first: the first `limit` after an id, else the last `limit`.
 
         `session` is a name, and `command_id` is the id that one command's events share.
@@ -192,13 +180,18 @@ class Project:
         from deltabox.history.database import Query
         from deltabox.sdk.events import page
 
-        return page(self._paths, Query(session, command_id, after, before, limit))
+        return page(
+            self._paths,
+            Query(given.session, given.command_id, given.after, given.before, given.limit),
+        )
 
-    def follow(self, session: str | None = None, *, after: int | None = None) -> Iterator[Event]:
+    @takes(operations.Follow)
+    def follow(self, given: operations.Follow) -> Iterator[Event]:
         """Every event after an id (default: from now on), as it happens. It never ends."""
         from deltabox.sdk.events import follow, last_id
 
-        return follow(self._paths, session, last_id(self._paths) if after is None else after)
+        after = last_id(self._paths) if given.after is None else given.after
+        return follow(self._paths, given.session, after)
 
     def gc(self) -> GcResult:
         """Free what nothing needs. Aborts and restores can no longer be taken back afterwards."""
@@ -207,22 +200,23 @@ class Project:
         with explaining():
             return collect(self._paths)
 
-    def repair(self, *, force: bool = False) -> RepairResult:
+    @takes(operations.Repair)
+    def repair(self, given: operations.Repair) -> RepairResult:
         """Make damaged state usable again. `force` ends commands, so that their sessions can be."""
         from deltabox.session.repair import repair
 
         with explaining():
-            return repair(self._paths, force=force)
+            return repair(self._paths, force=given.force)
 
     def sessions_left_behind(self) -> str | None:
-        """If the project may have been moved: a sentence that names its old path's sessions."""
+        """A sentence that names the sessions of the project's old path, if it may have moved."""
         return left_behind(self._paths, likely_only=bool(registry.live_sessions(self._paths)))
 
     def __repr__(self) -> str:
         return f"<Project {self.root!r}>"
 
     def _has_state(self) -> bool:
-        """Also sees an interrupted publication through, as any use of a project must."""
+        """Whether the project has state. It first completes an interrupted publication."""
         if not registry.has_state(self._paths):
             discovery.require_directory(self.root)
             return False
@@ -241,8 +235,9 @@ class Project:
 
 
 class Session:
-    """From `Project.create` or `Project.connect`. It is safe to use from several threads.
+    """A session: a named set of pending changes over a project.
 
+    It comes from `Project.create` or `Project.connect`, and is safe to use from several threads.
     Paths are relative to the project, and None means all of it. As a context manager, it ends the
     session's commands, and stops the session unless that would drop pending work.
     """
@@ -271,141 +266,68 @@ class Session:
         return Files(self._handle)
 
     def status(self) -> Status:
+        """The session's state, its changed paths and its running commands."""
         from deltabox.sdk.status import status
 
         return status(self._handle)
 
-    def exec(
-        self,
-        command: str | Sequence[str],
-        *,
-        cwd: AnyPath | None = None,
-        env: Mapping[str, str] | None = None,
-        timeout: float | None = None,
-        stdin: Input = None,
-        on_output: OnOutput | None = None,
-        max_output: int = MAX_OUTPUT,
-    ) -> CommandResult:
+    @takes(operations.Exec)
+    def exec(self, given: operations.Exec) -> CommandResult:
         """Run a command, and wait for it. A string is a script for `/bin/sh`.
 
         `on_output(stream, data)` gets all output as it comes. The result keeps the last
         `max_output` bytes of each stream.
         """
-        request = Request(command, cwd, env, timeout)
-        return Piped(self._handle, request, stdin, on_output, max_output).pump()
+        return Piped(self._handle, given).pump()
 
-    def spawn(
-        self,
-        command: str | Sequence[str],
-        *,
-        cwd: AnyPath | None = None,
-        env: Mapping[str, str] | None = None,
-        timeout: float | None = None,
-        stdin: Input = None,
-        on_output: OnOutput | None = None,
-        max_output: int = MAX_OUTPUT,
-    ) -> Process:
-        """As `exec`, without waiting. `on_output` is called from another thread."""
-        request = Request(command, cwd, env, timeout)
-        return Process(Piped(self._handle, request, stdin, on_output, max_output))
+    @takes(operations.Exec)
+    def spawn(self, given: operations.Exec) -> Process:
+        """Start a command as `exec` does, without waiting. Another thread calls `on_output`."""
+        return Process(Piped(self._handle, given))
 
-    def attach(
-        self,
-        command: str | Sequence[str],
-        *,
-        cwd: AnyPath | None = None,
-        env: Mapping[str, str] | None = None,
-        timeout: float | None = None,
-    ) -> CommandResult:
+    @takes(operations.Command)
+    def attach(self, given: operations.Command) -> CommandResult:
         """Run a command on this program's own streams and terminal. Main thread only."""
-        spec = Request(command, cwd, env, timeout).spec(self._handle)._replace(foreground=True)
+        spec = process.command_spec(self._handle, given)._replace(foreground=True)
         return process.finish(self._handle, process.launch(self._handle, spec))
 
-    def detach(
-        self,
-        command: str | Sequence[str],
-        *,
-        cwd: AnyPath | None = None,
-        env: Mapping[str, str] | None = None,
-        timeout: float | None = None,
-    ) -> DetachedCommand:
+    @takes(operations.Command)
+    def detach(self, given: operations.Command) -> DetachedCommand:
         """Start a command, such as a server, that outlives this program until `stop`."""
-        spec = Request(command, cwd, env, timeout).spec(self._handle)._replace(detach=True)
+        spec = process.command_spec(self._handle, given)._replace(detach=True)
         started = process.launch(self._handle, spec)
         assert started.log is not None
         return DetachedCommand(started.id, started.log)
 
-    def diff(
-        self, paths: Paths | None = None, *, since: str | None = None, until: str | None = None
-    ) -> Diff:
+    @takes(operations.Diff)
+    def diff(self, given: operations.Diff) -> Diff:
         """What is pending. `since` and `until` name checkpoints to compare instead."""
         from deltabox.sdk.status import diff_between, pending_diff
 
-        if since is None and until is None:
-            return pending_diff(self._handle, self._handle.inners(paths))
-        return diff_between(self._handle, self._handle.inners(paths), since, until)
+        chosen = self._handle.inners(given.paths)
+        if given.since is None and given.until is None:
+            return pending_diff(self._handle, chosen)
+        return diff_between(self._handle, chosen, given.since, given.until)
 
-    def commit(
-        self,
-        paths: Paths | None = None,
-        *,
-        message: str | None = None,
-        sync: bool = False,
-        ours: bool = False,
-        merge: bool = True,
-        expect: str | None = None,
-        durable: bool = False,
-        allow_git_hooks: bool = False,
-    ) -> CommitResult:
+    @takes(operations.Commit)
+    def commit(self, given: operations.Commit) -> CommitResult:
         """Publish all pending changes, or those at and below `paths`, or raise ConflictError."""
-        return self._handle.commit(
-            paths,
-            message=message,
-            sync=sync or ours,
-            ours=ours,
-            merge=merge,
-            expect=expect,
-            durable=durable,
-            allow_git_hooks=allow_git_hooks,
-        )
+        return self._handle.commit(**vars(given))
 
-    def land(
-        self,
-        *,
-        gate: str | Sequence[str] | None = None,
-        on_conflict: str | Sequence[str] | None = None,
-        rounds: int = 3,
-        message: str | None = None,
-        ours: bool = False,
-        merge: bool = True,
-        durable: bool = False,
-        allow_git_hooks: bool = False,
-        env: Mapping[str, str] | None = None,
-        timeout: float | None = None,
-        on_output: OnOutput | None = None,
-    ) -> CommitResult:
-        """Sync and commit, with two commands to help. Each may run `rounds` times.
+    @takes(operations.Land)
+    def land(self, given: operations.Land) -> CommitResult:
+        """Sync and commit, with a gate and a resolver. Each may run `rounds` times.
 
         `on_conflict` runs in the session, with the paths in DELTABOX_CONFLICTS. `gate` runs on the
         synced result in a throw-away fork, and again if the project moves meanwhile. `env`,
         `timeout` and `on_output` apply to both. Raises GateError, or another ConflictError.
         """
-        from deltabox.sdk.workflows.landing_loop import Landing, Terms
+        from deltabox.sdk.workflows.landing_loop import Landing
 
-        terms = Terms(gate, on_conflict, rounds, message, ours, merge, durable, allow_git_hooks)
-        return Landing(self, terms._replace(env=env, timeout=timeout, on_output=on_output)).run()
+        return Landing(self, given).run()
 
-    def swarm(
-        self,
-        command: str | Sequence[str],
-        n: int,
-        *,
-        gate: str | Sequence[str] | None = None,
-        cwd: AnyPath | None = None,
-        env: Mapping[str, str] | None = None,
-        timeout: float | None = None,
-        on_output: Callable[[int, Stream, bytes], object] | None = None,
-    ) -> SwarmResult:
+    @takes(operations.Swarm)
+    def swarm(self, given: operations.Swarm) -> SwarmResult:
         """Run a command in `n` forks at once, and keep the winner as a session of its own.
 
         That is a fork whose change set more than half produced, or with `gate` the first to pass.
@@ -413,17 +335,19 @@ class Session:
         """
         from deltabox.sdk.workflows.swarm import Swarm
 
-        return Swarm(self, n, Request(command, cwd, env, timeout), gate, on_output).run()
+        return Swarm(self, given).run()
 
-    def sync(self, *, merge: bool = True) -> CommitResult:
+    @takes(operations.Sync)
+    def sync(self, given: operations.Sync) -> CommitResult:
         """Take in others' work. If a path stays unresolved, it then raises ConflictError."""
-        return self._handle.sync(merge=merge)
+        return self._handle.sync(**vars(given))
 
-    def resolve(self, paths: Paths, side: Literal["ours", "theirs"]) -> CommitResult:
+    @takes(operations.Resolve)
+    def resolve(self, given: operations.Resolve) -> CommitResult:
         """Settle unresolved paths with this session's version, or with the project's."""
         from deltabox.changes.resolve import resolve
 
-        chosen = self._handle.inners(paths)
+        chosen, side = self._handle.inners(given.paths), given.side
         if not chosen or side not in ("ours", "theirs"):
             raise UsageError("resolve needs paths and a side", "The side is 'ours' or 'theirs'.")
         with (
@@ -435,12 +359,13 @@ class Session:
                 resolve(workspace, chosen, ours=side == "ours", checkpoint=way_back)
             )
 
-    def abort(self, paths: Paths | None = None) -> AbortResult:
+    @takes(operations.Abort)
+    def abort(self, given: operations.Abort) -> AbortResult:
         """Discard pending changes. Until `gc`, the result's checkpoint brings them back.
 
         On a full disk there is no checkpoint. A damaged session is repaired first.
         """
-        chosen, where = self._handle.inners(paths), self._handle.paths
+        chosen, where = self._handle.inners(given.paths), self._handle.paths
         try:
             return with_room(where.project.state, lambda: self._abort(chosen))
         except StateError:
@@ -453,44 +378,50 @@ class Session:
             return self._abort(chosen)
         return AbortResult()
 
-    def checkpoint(self, label: str | None = None) -> Checkpoint:
+    @takes(operations.Checkpoint)
+    def checkpoint(self, given: operations.Checkpoint) -> Checkpoint:
         """Remember all that is pending, with ignored files and git's state."""
         with self._handle.changing(start_default=True) as workspace:
-            return take_checkpoint(self._handle, workspace, "manual", label)
+            return take_checkpoint(self._handle, workspace, "manual", given.label)
 
     def checkpoints(self) -> list[Checkpoint]:
-        """What `restore` can return to, oldest first."""
+        """The checkpoints that `restore` can return to, oldest first."""
         with explaining():
             return list(restore.restorable(self._handle.paths))
 
-    def drop_checkpoint(self, checkpoint: str) -> None:
+    @takes(operations.Restore)
+    def drop_checkpoint(self, given: operations.Restore) -> None:
         """Forget a checkpoint, by id or label, so that what only it needs can be freed."""
         with self._handle.changing(start_default=True) as workspace:
-            checkpoints.drop(workspace, [checkpoints.named(workspace.paths, checkpoint)])
+            checkpoints.drop(workspace, [checkpoints.named(workspace.paths, given.checkpoint)])
 
-    def restore(self, checkpoint: str) -> Checkpoint:
+    @takes(operations.Restore)
+    def restore(self, given: operations.Restore) -> Checkpoint:
         """Return to a checkpoint, by id or label. Restoring the result takes that back."""
-        with self._handle.recorded("restore", checkpoint) as entry, explaining():
-            way_back = restore.restore(self._handle.paths, self._handle.id, checkpoint)
+        with self._handle.recorded("restore", given.checkpoint) as entry, explaining():
+            way_back = restore.restore(self._handle.paths, self._handle.id, given.checkpoint)
             entry.details["way_back"] = way_back.id
         self._handle.tidy()
         return way_back
 
-    def begin(self, label: str | None = None) -> ReviewScope:
+    @takes(operations.Checkpoint)
+    def begin(self, given: operations.Checkpoint) -> ReviewScope:
         """Begin a review scope, to keep or discard one task's changes by themselves."""
         with self._handle.changing(start_default=True) as workspace:
             return ReviewScope(
-                self._handle, take_checkpoint(self._handle, workspace, "review", label)
+                self._handle, take_checkpoint(self._handle, workspace, "review", given.label)
             )
 
-    def fork(self, name: str | None = None) -> Session:
+    @takes(operations.Fork)
+    def fork(self, given: operations.Fork) -> Session:
         """An independent sibling with the same changes and policy, and no checkpoints."""
-        return Session(self._project, self._handle.fork(name))
+        return Session(self._project, self._handle.fork(given.name))
 
-    def cancel(self, command_id: str) -> bool:
+    @takes(operations.Cancel)
+    def cancel(self, given: operations.Cancel) -> bool:
         """End a command, whoever started it. Returns whether it was running."""
         with self._handle.or_empty(), self._handle.held():
-            return control.cancel(self._handle.paths, command_id)
+            return control.cancel(self._handle.paths, given.command_id)
         return False
 
     def pause(self) -> None:
@@ -499,18 +430,19 @@ class Session:
             control.pause(self._handle.paths)
 
     def resume(self) -> None:
+        """Let a paused session go on."""
         with self._handle.held():
             control.resume(self._handle.paths)
 
-    def stop(self, *, force: bool = False) -> None:
+    @takes(operations.Stop)
+    def stop(self, given: operations.Stop) -> None:
         """End the session and its commands. Raises BusyError if work is pending, unless forced."""
-        self._handle.stop(force=force)
+        self._handle.stop(force=given.force)
 
-    def history(
-        self, *, after: int | None = None, before: int | None = None, limit: int = 100
-    ) -> list[Event]:
+    @takes(operations.SessionHistory)
+    def history(self, given: operations.SessionHistory) -> list[Event]:
         """As `Project.history`, for the sessions that have had this name."""
-        return self._project.history(self.name, after=after, before=before, limit=limit)
+        return self._project.history(self.name, **vars(given))
 
     def __enter__(self) -> Session:
         return self
@@ -545,6 +477,11 @@ def projects(*, state_dir: AnyPath | None = None, actor: str = "sdk") -> list[Pr
     with explaining():
         roots = sorted(paths.root for paths in registry.projects(state))
     return [Project(root, state_dir=state, actor=actor) for root in roots]
+
+
+def project_beside(project: Project, path: AnyPath) -> Project:
+    """The project at `path`, with the state directory and the actor of `project`."""
+    return Project(path, state_dir=project._paths.state, actor=project._actor)
 
 
 def migrate(*, state_dir: AnyPath | None = None) -> bool:

@@ -1,4 +1,4 @@
-"""A diff as the SDK's callers see it. The review layer's own also says where each file is kept."""
+"""The SDK's public diff classes. They wrap `review.model`, and hide where files are kept."""
 
 import os
 from functools import cached_property
@@ -11,6 +11,8 @@ from deltabox.review.hunks import CONTEXT, Hunk
 from deltabox.review.model import CommittedFile
 from deltabox.sdk.failures import explaining
 from deltabox_fs.version import Kind, Version, open_version
+
+DiffJson = model.DiffJson  # the shape of `Diff.to_json`
 
 
 class FileVersion(NamedTuple):
@@ -54,12 +56,12 @@ class FileChange:
 
     @property
     def old_path(self) -> str | None:
-        """Of a renamed file."""
+        """The path that a renamed file had."""
         return self._found.old_path
 
     @property
     def similarity(self) -> int | None:
-        """Of a renamed file, in percent."""
+        """How alike the two sides of a renamed file are, in percent."""
         return self._found.similarity
 
     @property

@@ -1,4 +1,4 @@
-"""The history, as the SDK's callers read it."""
+"""Pages of a project's history, and a stream of its new events."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -45,7 +45,7 @@ def last_id(project: ProjectPaths) -> int:
 
 
 def next_page(project: ProjectPaths, session: str | None, after: int) -> list[Event]:
-    """Waits until there is at least one event."""
+    """The events after an id. It waits until there is at least one."""
     while not (events := page(project, Query(session, after=after, limit=1000))):
         cancellation.sleep(POLL_SECONDS)
     return events

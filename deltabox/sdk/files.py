@@ -7,13 +7,15 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import IO, BinaryIO, Literal, cast
+from typing import IO, BinaryIO, cast
 
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.history.writer import Entry
+from deltabox.sdk import operations
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle
+from deltabox.sdk.operations import Side, takes
 from deltabox.sdk.results import FileInfo, UploadResult, fingerprint
 from deltabox.sdk.symlinks import absent, locate, require_writable, shown
 from deltabox.sdk.temp_files import TempFiles, pieces
@@ -24,29 +26,30 @@ from deltabox_fs.version import Kind, Stale, Version, check_unchanged, is_direct
 from deltabox_fs.view import Put
 
 MAX_READ_BYTES = 64 << 20
-MAX_UPLOAD_BYTES = 4 << 30
 _ATTEMPTS = 8
-
-Side = Literal["ours", "base", "theirs"]
 
 
 class Files:
-    """From `Session.files`. Symlinks are followed as far as they stay in the project."""
+    """A session's files, from `Session.files`.
+
+    Symlinks are followed as far as they stay in the project.
+    """
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
 
-    def open(self, path: AnyPath, *, side: Side = "ours") -> BinaryIO:
+    @takes(operations.Read)
+    def open(self, given: operations.Read) -> BinaryIO:
         """Open the session's file, the base of its change, or the project's file, for reading."""
         with self._handle.reading(start_default=True) as workspace:
             for _ in range(_ATTEMPTS):
-                where, version = self._file(workspace, path, side)
+                where, version = self._file(workspace, given.path, given.side)
                 if version.source is None:
                     raise DeltaboxError(
                         f"the base of {shown(where)} is gone: an outside edit replaced it",
                         "Only version control or a backup has that version now.",
                     )
-                if side == "ours":
+                if given.side == "ours":
                     _note_read(workspace, where, version)
                 try:
                     return io.BufferedReader(cast("io.FileIO", open_version(version)))
@@ -54,23 +57,26 @@ class Files:
                     continue
             raise Stale
 
-    def read(self, path: AnyPath, *, side: Side = "ours") -> bytes:
+    @takes(operations.Read)
+    def read(self, given: operations.Read) -> bytes:
         """The whole of a file of up to 64 MiB. `open` has no limit."""
-        with self.open(path, side=side) as file, explaining():
-            return _whole(file, path)
+        with self.open(**vars(given)) as file, explaining():
+            return _whole(file, given.path)
 
-    def stat(self, path: AnyPath) -> FileInfo:
+    @takes(operations.Stat)
+    def stat(self, given: operations.Stat) -> FileInfo:
         """What is at a path, with a file's digest. A symlink is described, not followed."""
         with self._handle.reading(start_default=True) as workspace:
-            where, version = self._locate(workspace, path, follow=False)
+            where, version = self._locate(workspace, given.path, follow=False)
             if version is None:
                 raise absent(workspace, where)
             return _info(where, digested(version))
 
-    def list(self, path: AnyPath = ".") -> builtins.list[FileInfo]:
+    @takes(operations.List)
+    def list(self, given: operations.List) -> builtins.list[FileInfo]:
         """The entries of a directory, by name."""
         with self._handle.reading(start_default=True) as workspace:
-            where, version = self._locate(workspace, path)
+            where, version = self._locate(workspace, given.path)
             if version is None:
                 raise absent(workspace, where)
             if not is_directory(version):
@@ -79,18 +85,13 @@ class Files:
             found = zip(paths, map(workspace.view.look, paths), strict=True)
             return [_info(each, it._replace(digest=None)) for each, it in found if it is not None]
 
-    def write(
-        self,
-        path: AnyPath,
-        content: bytes | str | IO[bytes],
-        *,
-        mode: int | None = None,
-        expect: str | None = None,
-    ) -> FileInfo:
+    @takes(operations.Write)
+    def write(self, given: operations.Write) -> FileInfo:
         """Create or replace a file in one step, making its directories. It keeps its mode.
 
         With `expect`, raises ConflictError unless that is still the file's digest.
         """
+        path, content, mode = given.path, given.content, given.mode
         self._handle.inner(path)
         if mode is not None and not 0 <= mode <= 0o777:
             raise UsageError(f"{mode:#o} is not a file's mode", "Give one from 0 to 0o777.")
@@ -98,26 +99,19 @@ class Files:
             chunks = [encoded(content)] if isinstance(content, bytes | str) else pieces(content)
             new = digested(incoming.add(chunks))
             with self._changing("file.write", path) as (workspace, entry):
-                where, old, token = self._to_replace(workspace, path, expect)
+                where, old, token = self._to_replace(workspace, path, given.expect)
                 if mode is None:
                     mode = (old or new).mode
                 return _put(workspace, entry, where, new._replace(mode=mode), token)
 
-    def edit(
-        self,
-        path: AnyPath,
-        old: bytes | str,
-        new: bytes | str,
-        *,
-        replace_all: bool = False,
-        expect: str | None = None,
-    ) -> FileInfo:
+    @takes(operations.Edit)
+    def edit(self, given: operations.Edit) -> FileInfo:
         """Replace `old`, which must occur exactly once unless `replace_all` is given."""
-        before, after = encoded(old), encoded(new)
+        path, before, after = given.path, encoded(given.old), encoded(given.new)
         if not before:
             raise UsageError("the text to replace is empty", "Use write to replace a whole file.")
         with self._changing("file.edit", path) as (workspace, entry):
-            where, version, token = self._to_replace(workspace, path, expect, guarded=True)
+            where, version, token = self._to_replace(workspace, path, given.expect, guarded=True)
             if version is None:
                 raise absent(workspace, where)
             with open_version(version) as file:
@@ -125,7 +119,7 @@ class Files:
                 check_unchanged(version, file.fileno())
             _note_read(workspace, where, version)
             times = content.count(before)
-            if times == 0 or (times > 1 and not replace_all):
+            if times == 0 or (times > 1 and not given.replace_all):
                 raise UsageError(
                     f"the text to replace occurs {times} times in {shown(where)}",
                     "Give more of what surrounds it." if times else "Read the file again.",
@@ -134,15 +128,16 @@ class Files:
                 edited = incoming.add([content.replace(before, after)], version.mode)
                 return _put(workspace, entry, where, digested(edited), token)
 
-    def delete(self, path: AnyPath, *, recursive: bool = False) -> None:
+    @takes(operations.Delete)
+    def delete(self, given: operations.Delete) -> None:
         """Remove a file, a symlink or a directory, which must be empty unless `recursive`."""
-        with self._changing("file.delete", path) as (workspace, entry):
-            where, version = self._locate(workspace, path, follow=False)
+        with self._changing("file.delete", given.path) as (workspace, entry):
+            where, version = self._locate(workspace, given.path, follow=False)
             if version is None:
                 raise absent(workspace, where)
             if not where:
                 raise UsageError("the project itself cannot be deleted", "Name a path in it.")
-            if is_directory(version) and not recursive and workspace.view.names(where):
+            if is_directory(version) and not given.recursive and workspace.view.names(where):
                 raise UsageError(f"{shown(where)} is not empty", "Delete it recursively.")
             unchecked = [where] if workspace.rules.restricts_writes else []
             while unchecked:
@@ -154,9 +149,8 @@ class Files:
             workspace.view.update([Put(where, None)])
             entry.paths = [shown(where)]
 
-    def upload(
-        self, source: AnyPath | IO[bytes], to: AnyPath = ".", *, max_bytes: int = MAX_UPLOAD_BYTES
-    ) -> UploadResult:
+    @takes(operations.Upload)
+    def upload(self, given: operations.Upload) -> UploadResult:
         """Copy a host directory, or a tar or zip archive, into the session: all of it or none.
 
         `..`, absolute paths, devices and links that lead out of it are refused. Secrets and git
@@ -164,11 +158,11 @@ class Files:
         """
         from deltabox.sdk.upload import place, unpack
 
-        self._handle.inner(to)
+        self._handle.inner(given.to)
         with explaining(), TempFiles(self._handle.paths.project) as incoming:
-            entries = unpack(source, incoming, max_bytes)
-            with self._changing("file.upload", to) as (workspace, entry):
-                result = place(workspace, self._locate(workspace, to)[0], entries)
+            entries = unpack(given.source, incoming, given.max_bytes)
+            with self._changing("file.upload", given.to) as (workspace, entry):
+                result = place(workspace, self._locate(workspace, given.to)[0], entries)
                 entry.paths = result.written
                 return result
 

@@ -22,11 +22,9 @@ from deltabox.session.start import Settings, fork, start
 from deltabox.session.stop import OnLoss, end_if_over, end_if_spent, note_use, stop
 from deltabox.state.layout import SessionPaths
 from deltabox.state.reserve import with_room
-from deltabox_fs.kinds import PACKAGES
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = AnyPath | Iterable[AnyPath]
-VIEW_KINDS = tuple(PACKAGES)
 MAX_PATH_BYTES = 4095
 MAX_NAME_BYTES = 255
 FRESH_TTL_SECONDS = 3600.0  # how long a fresh session that was kept stays, with nothing pending

@@ -4,44 +4,35 @@ import math
 import os
 import selectors
 import threading
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from typing import IO, Any, Literal, NamedTuple, TypeAlias
+from typing import IO, Any
 
 from deltabox.client.command import Command, CommandSpec, start_command
+from deltabox.client.command import require_timeout as require_timeout
 from deltabox.errors import UsageError
 from deltabox.history.output import OutputRecorder, Redactor
-from deltabox.sdk import cancellation
+from deltabox.sdk import cancellation, operations
 from deltabox.sdk.failures import explaining
-from deltabox.sdk.handle import AnyPath, Handle
+from deltabox.sdk.handle import Handle
+from deltabox.sdk.operations import Stream
 from deltabox.sdk.results import CommandResult
 from deltabox.session.access import make_ready
 from deltabox.session.start import require_settings
 from deltabox.session.stop import note_use
 from deltabox.text import encoded
 
-MAX_OUTPUT = 1 << 20
 _CHUNK = 1 << 16
 
-Stream: TypeAlias = Literal["stdout", "stderr"]
-OnOutput: TypeAlias = Callable[[Stream, bytes], object]
-Input: TypeAlias = bytes | str | IO[Any] | None
 
-
-class Request(NamedTuple):
-    command: str | Sequence[str]  # a string is a script for /bin/sh
-    cwd: AnyPath | None = None
-    env: Mapping[str, str] | None = None
-    timeout: float | None = None
-
-    def spec(self, handle: Handle) -> CommandSpec:
-        command, env = self.command, dict(self.env or {})
-        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
-        argv = [os.fsdecode(word) for word in argv]
-        cwd = os.path.join(handle.paths.project.root, os.fsdecode(handle.inner(self.cwd or ".")))
-        return CommandSpec(
-            argv, os.path.normpath(cwd), env=env, timeout=self.timeout, actor=handle.actor
-        )
+def command_spec(handle: Handle, given: operations.Command) -> CommandSpec:
+    """A command in the form that the helper takes."""
+    command, env = given.command, dict(given.env or {})
+    argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+    argv = [os.fsdecode(word) for word in argv]
+    cwd = os.path.join(handle.paths.project.root, os.fsdecode(handle.inner(given.cwd or ".")))
+    return CommandSpec(
+        argv, os.path.normpath(cwd), env=env, timeout=given.timeout, actor=handle.actor
+    )
 
 
 def launch(handle: Handle, spec: CommandSpec) -> Command:
@@ -90,23 +81,17 @@ class _Tail:
 
 
 class Piped:
-    """A started command. Exactly one call of `pump` must follow."""
+    """A started command whose streams are pipes. Exactly one call of `pump` must follow."""
 
-    def __init__(
-        self,
-        handle: Handle,
-        request: Request,
-        stdin: Input,
-        on_output: OnOutput | None,
-        max_output: int,
-    ) -> None:
+    def __init__(self, handle: Handle, given: operations.Exec) -> None:
+        stdin, max_output = given.stdin, given.max_output
         if not max_output >= 0:
             raise UsageError(
                 f"max_output cannot be negative or nan, and is {max_output}",
                 "Give 0 to keep no output.",
             )
-        spec = request.spec(handle)
-        self._handle, self._on_output = handle, on_output
+        spec = command_spec(handle, given)
+        self._handle, self._on_output = handle, given.on_output
         self._tails: dict[int, _Tail] = {}
         self._feed: int | None = None
         self._unsent = memoryview(b"")
@@ -186,7 +171,7 @@ class Piped:
         return data
 
     def _write(self, feed: int) -> bool:
-        """Returns whether there is more to send."""
+        """Send some input. Returns whether there is more to send."""
         try:
             with suppress(BlockingIOError):
                 self._unsent = self._unsent[os.write(feed, self._unsent[:_CHUNK]) :]

@@ -12,8 +12,8 @@ import pytest
 
 import deltabox
 from deltabox.rpc import server
-from deltabox.rpc.codes import CODES
 from deltabox.rpc.methods import METHODS
+from deltabox.rpc.protocol import CODES
 
 
 class Client:
@@ -211,5 +211,5 @@ def test_the_manual_lists_every_method_with_its_parameters():
             for line in page.splitlines()
             if line.startswith("| `") and f"`{name}`" in line.split("|")[1]
         ]
-        for parameter in {*method.required, *method.optional} - {"project", "session"}:
+        for parameter in method.fields.keys() - {"project", "session"}:
             assert parameter in row, (name, parameter)

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import deltabox
 from deltabox.cli.parsers import parser_for
 from deltabox.cli.verbs import VERBS
-from deltabox.rpc import codes, methods, params
+from deltabox.rpc import methods, protocol
 from tests.support.facilities import require
 
 
@@ -52,12 +52,19 @@ def test_the_verbs_and_flags_are_as_promised(pinned):
 
 def test_the_rpc_methods_are_as_promised(pinned):
     lines = [f"protocol {methods.PROTOCOL}"]
-    for name, (_, required, optional) in sorted(methods.METHODS.items()):
-        lines.append(f"method {name}({', '.join(sorted(required) + optionally(optional))})")
-    for name, kind in sorted(params._TYPES.items()):
-        encodable = name in (*params._AS_BYTES, *params._AS_PATH)
-        lines.append(f"parameter {name}: {kind.description}" + f", or {name}_b64" * encodable)
-    pinned("rpc.txt", [*lines, *(f"error {code} {kind}" for kind, code in codes.CODES.items())])
+    parameters = set()
+    for name, method in sorted(methods.METHODS.items()):
+        required = {key for key, field in method.fields.items() if field.required}
+        optional = optionally(method.fields.keys() - required)
+        lines.append(f"method {name}({', '.join(sorted(required) + optional)})")
+        parameters |= {(key, described(key, field)) for key, field in method.fields.items()}
+    lines += [f"parameter {name}: {kind}" for name, kind in sorted(parameters)]
+    pinned("rpc.txt", [*lines, *(f"error {code} {kind}" for kind, code in protocol.CODES.items())])
+
+
+def described(name, field):
+    kind = protocol.wire_type(field)
+    return kind.description + f", or {name}_b64" * bool(kind.from_bytes)
 
 
 def test_the_mcp_tools_are_as_promised(pinned, box):

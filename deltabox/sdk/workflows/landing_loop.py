@@ -3,9 +3,8 @@
 import json
 import os
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import NamedTuple
 
 from deltabox.changes.changeset import empty_digest
 from deltabox.client.command import require_timeout
@@ -15,7 +14,8 @@ from deltabox.results import CommitResult, Conflict, Reason
 from deltabox.sdk import cancellation, process
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import HasHandle
-from deltabox.sdk.process import MAX_OUTPUT, OnOutput, Piped, Request
+from deltabox.sdk.operations import Commit, Exec, Land, Sync
+from deltabox.sdk.process import Piped
 from deltabox.sdk.results import CommandResult, GateError
 from deltabox.sdk.workflows import gates
 from deltabox.session.temporary_forks import remove_abandoned
@@ -25,28 +25,13 @@ MAX_ROUNDS = 100
 _MAX_VARIABLE_BYTES = 100_000  # Linux takes 128 KiB in one
 
 
-class Terms(NamedTuple):
-    gate: str | Sequence[str] | None = None
-    on_conflict: str | Sequence[str] | None = None
-    rounds: int = 3
-    message: str | None = None
-    ours: bool = False
-    merge: bool = True
-    durable: bool = False
-    allow_git_hooks: bool = False
-    env: Mapping[str, str] | None = None
-    timeout: float | None = None
-    on_output: OnOutput | None = None
-    # For the command line: what to tell a person, and where a resolver with the terminal prints.
-    say: Callable[[str], object] = lambda _: None
-    resolver_stdout: int | None = None
-
-    def check(self) -> None:
-        if self.rounds not in range(1, MAX_ROUNDS + 1):
-            raise UsageError(f"there can be 1 to {MAX_ROUNDS} rounds", "The default is 3.")
-        require_timeout(self.timeout)
-        require_command(self.gate, "gate")
-        require_command(self.on_conflict, "resolver")
+def check_terms(terms: Land) -> None:
+    """Refuse arguments that no landing can have."""
+    if terms.rounds not in range(1, MAX_ROUNDS + 1):
+        raise UsageError(f"there can be 1 to {MAX_ROUNDS} rounds", "The default is 3.")
+    require_timeout(terms.timeout)
+    require_command(terms.gate, "gate")
+    require_command(terms.on_conflict, "resolver")
 
 
 def require_command(command: str | Sequence[str] | None, what: str) -> None:
@@ -64,11 +49,19 @@ def how_it_failed(result: CommandResult) -> str:
 
 
 class Landing:
-    def __init__(self, session: HasHandle, terms: Terms) -> None:
-        terms.check()
+    def __init__(
+        self,
+        session: HasHandle,
+        terms: Land,
+        say: Callable[[str], object] = lambda _: None,
+        resolver_stdout: int | None = None,
+    ) -> None:
+        """`say` tells a person of progress. With `resolver_stdout` a resolver has the terminal."""
+        check_terms(terms)
+        self._say, self._resolver_stdout = say, resolver_stdout
         self._handle, self._terms = session._handle, terms
         self._turn = gates.Turn(
-            self._handle.paths.project, lambda: terms.say("waiting for another session's gate")
+            self._handle.paths.project, lambda: say("waiting for another session's gate")
         )
         self._resolutions = self._gates = 0
         self._synced: list[CommitResult] = []
@@ -89,7 +82,7 @@ class Landing:
         """None if the gate's verdict no longer holds."""
         terms = self._terms
         if terms.gate is None:
-            return self._commit(sync=True, ours=terms.ours, merge=terms.merge)
+            return self._commit(sync=True, ours=terms.ours)
         if gates.contents(self._handle).digest == empty_digest():
             return self._commit(expect=empty_digest())
         remove_abandoned(self._handle.paths.project)
@@ -115,7 +108,7 @@ class Landing:
 
     def _sync(self) -> None:
         terms = self._terms
-        synced = self._handle.sync(merge=terms.merge, ours=terms.ours, keep_branch=True)
+        synced = self._handle.sync(**terms.of(Sync), ours=terms.ours, keep_branch=True)
         self._synced.append(synced)
         if held := [each.path for each in synced.held_back if each.reason == "conflict"]:
             name = self._handle.paths.name
@@ -130,12 +123,12 @@ class Landing:
         self._gates += 1
         if (now := gates.contents(self._handle)).digest == empty_digest():
             return now  # the project already had it all
-        terms.say(f"running the gate (round {self._gates} of {terms.rounds})")
+        self._say(f"running the gate (round {self._gates} of {terms.rounds})")
         with gates.throwaway(self._handle) as fork:
             tested = gates.contents(fork)
             env = {**(terms.env or {}), "DELTABOX_ROUND": str(self._gates)}
-            request = Request(gate, None, env, terms.timeout)
-            result = Piped(fork, request, None, terms.on_output, MAX_OUTPUT).pump()
+            request = Exec(gate, env=env, timeout=terms.timeout, on_output=terms.on_output)
+            result = Piped(fork, request).pump()
         cancellation.check()
         with self._handle.recorded("gate") as entry:
             entry.details.update(fork=fork.paths.name, exit_status=result.status)
@@ -155,7 +148,7 @@ class Landing:
                 "Try again, or allow more rounds.",
                 self._with_syncs(CommitResult()),
             )
-        self._terms.say(f"{why} while the gate ran")
+        self._say(f"{why} while the gate ran")
         return None
 
     def _resolve(self, error: ConflictError) -> None:
@@ -168,15 +161,15 @@ class Landing:
         self._synced.append(error.result)
         self._resolutions += 1
         self._turn.close()  # an agent may take minutes
-        terms.say(f"running the resolver (round {self._resolutions} of {terms.rounds})")
+        self._say(f"running the resolver (round {self._resolutions} of {terms.rounds})")
         env = {**(terms.env or {}), **_described(error.conflicts)}
         env["DELTABOX_ROUND"] = str(self._resolutions)
-        request = Request(terms.on_conflict, None, env, terms.timeout)
-        if terms.resolver_stdout is None:
-            result = Piped(self._handle, request, None, terms.on_output, MAX_OUTPUT).pump()
+        request = Exec(terms.on_conflict, env=env, timeout=terms.timeout, on_output=terms.on_output)
+        if self._resolver_stdout is None:
+            result = Piped(self._handle, request).pump()
         else:
-            spec = request.spec(self._handle)._replace(
-                foreground=True, stdout=terms.resolver_stdout
+            spec = process.command_spec(self._handle, request)._replace(
+                foreground=True, stdout=self._resolver_stdout
             )
             result = process.finish(self._handle, process.launch(self._handle, spec))
             if result.signal == signal.SIGINT:  # it had the terminal, so Ctrl-C went to it alone
@@ -185,15 +178,9 @@ class Landing:
         if not result.ok:
             raise _also(error, f"The resolver {how_it_failed(result)}.")
 
-    def _commit(self, **options: object) -> CommitResult:
-        terms = self._terms
-        return self._handle.commit(
-            None,
-            message=terms.message,
-            durable=terms.durable,
-            allow_git_hooks=terms.allow_git_hooks,
-            **options,
-        )
+    def _commit(self, *, ours: bool = False, **options: object) -> CommitResult:
+        """Commit with the landing's terms, but for `ours`, which would sync after the gate."""
+        return self._handle.commit(None, **self._terms.of(Commit) | {"ours": ours}, **options)
 
     def _with_syncs(self, result: CommitResult) -> CommitResult:
         def every(field: str) -> tuple[str, ...]:

@@ -2,19 +2,19 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
-from typing import TypeAlias
+from typing import Any
 
 from deltabox.client.command import require_timeout
 from deltabox.errors import DeltaboxError, UsageError
-from deltabox.sdk import cancellation
+from deltabox.sdk import cancellation, operations
 from deltabox.sdk.cancellation import Cancellation, Cancelled
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import FRESH_TTL_SECONDS, Handle, HasHandle
-from deltabox.sdk.process import Piped, Request, Stream
+from deltabox.sdk.operations import Command, Exec, Stream
+from deltabox.sdk.process import Piped
 from deltabox.sdk.results import Attempt, CommandResult, SwarmResult
 from deltabox.sdk.workflows import gates
 from deltabox.sdk.workflows.landing_loop import require_command
@@ -24,24 +24,16 @@ from deltabox.state.record import save_record
 MAX_FORKS = 64
 _KEPT_OUTPUT = 1 << 16
 
-OnForkOutput: TypeAlias = Callable[[int, Stream, bytes], object]
-
 
 class Swarm:
-    def __init__(
-        self,
-        source: HasHandle,
-        n: int,
-        request: Request,
-        gate: str | Sequence[str] | None,
-        on_output: OnForkOutput | None,
-    ) -> None:
+    def __init__(self, source: HasHandle, given: operations.Swarm) -> None:
+        n, gate = given.n, given.gate
         if n not in range(1, MAX_FORKS + 1):
             raise UsageError(f"a swarm has 1 to {MAX_FORKS} forks, not {n}", "Try 3.")
         require_command(gate, "gate")
-        require_timeout(request.timeout)
-        self._source, self._n, self._request, self._gate = source._handle, n, request, gate
-        self._on_output = on_output
+        require_timeout(given.timeout)
+        self._source, self._n, self._given, self._gate = source._handle, n, given, gate
+        self._on_output = given.on_output
         self._printing = threading.Lock()
         self._stop = Cancellation()
         self._forks: list[Handle] = []
@@ -89,26 +81,25 @@ class Swarm:
 
     def _attempt(self, index: int) -> None:
         fork = self._forks[index - 1]
-        result = self._exec(index, fork, self._request)
+        result = self._exec(index, fork)
         digest = gates.contents(fork).digest if result.ok else None
         self._attempts[index] = attempt = Attempt(index, fork.paths.name, result, digest)
         if result.ok and self._gate is not None:
             cancellation.check()
             with gates.throwaway(fork) as copy:
-                verdict = self._exec(
-                    index, copy, self._request._replace(command=self._gate, cwd=None)
-                )
+                verdict = self._exec(index, copy, command=self._gate, cwd=None)
             self._attempts[index] = attempt._replace(gate=verdict)
 
-    def _exec(self, index: int, handle: Handle, request: Request) -> CommandResult:
+    def _exec(self, index: int, handle: Handle, **instead: Any) -> CommandResult:
         def on_output(stream: Stream, data: bytes) -> None:
             if self._on_output:
                 with self._printing:
                     self._on_output(index, stream, data)
 
         env = {"DELTABOX_SWARM_INDEX": str(index), "DELTABOX_SWARM_SIZE": str(self._n)}
-        request = request._replace(env={**(request.env or {}), **env})
-        return Piped(handle, request, None, on_output, _KEPT_OUTPUT).pump()
+        request = Exec(**self._given.of(Command) | instead, max_output=_KEPT_OUTPUT)
+        request.env, request.on_output = {**(request.env or {}), **env}, on_output
+        return Piped(handle, request).pump()
 
     def _await_winner(self) -> Attempt | None:
         votes: Counter[str] = Counter()
