@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 from deltabox.changes import baseline, mtimes
 from deltabox.changes import ledger as ledgers
-from deltabox.changes.changeset import require_matches, touched
+from deltabox.changes.changeset import require_pending, touched
 from deltabox.changes.databases import with_journals
 from deltabox.changes.pending import differs
 from deltabox.changes.sidecars import remove_sidecars
@@ -16,7 +16,6 @@ from deltabox.faults import point
 from deltabox.results import AbortResult, names
 from deltabox.store.transaction import publishing
 from deltabox.text import printable
-from deltabox_fs.databases import database_of, members
 from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.paths import ancestors, enclosing
 from deltabox_fs.version import is_directory, is_file
@@ -52,8 +51,7 @@ def abort(
         edits += map(Thaw, view.frozen())
     else:
         _refuse_git_paths(paths, inside_roots(workspace.source))
-        named = (path for change in chosen for path in members(database_of(change.path)))
-        require_matches(paths, [*named, *(change.path for change in chosen), *lost_git], "pending")
+        require_pending(paths, (change.path for change in chosen), lost_git)
         edits = reverting(workspace, roots)
         # A repository below a reverted directory goes back as a whole.
         edits += [Thaw(git_dir) for git_dir in view.frozen() if enclosing(git_dir, roots)]

@@ -3,11 +3,11 @@
 import os
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 
 from deltabox.changes import ledger as ledgers
 from deltabox.changes import mtimes
-from deltabox.changes.changeset import ChangeSet, collect, identity, touched
+from deltabox.changes.changeset import ChangeSet, collect, identity, whole_git
 from deltabox.changes.databases import differ_in_rows
 from deltabox.changes.scratch import Scratch
 from deltabox.changes.sidecars import remove_sidecars
@@ -94,11 +94,12 @@ def advance(
     repin(workspace.paths)
 
     mine = {change.path for change in changes.changes} | behind.keys()
-    moved = {*_net_changes([e for e in siblings if e.seq > surveyor.baseline]), *outside}
+    passed = [entry for entry in siblings if entry.seq > surveyor.baseline]
+    moved = {*_net_changes(passed), *outside}
     inside = inside_roots(workspace.source) if moved else ()
     forwarded = sorted(path for path in moved - mine if not is_git_path(path, inside))
     # A product that was built again to the same bytes is no change, but it arrives all the same.
-    unlisted = {step.path for e in siblings if e.seq > surveyor.baseline for step in e.steps}
+    unlisted = {step.path for entry in passed for step in entry.steps}
     put = {edit.path for edit in edits if isinstance(edit, Put)}
     if forwarded or put or unlisted:
         mtimes.after_arrival(workspace, put.union(forwarded), unlisted=unlisted)
@@ -108,16 +109,16 @@ def advance(
 def sync_git(
     workspace: Workspace, changes: ChangeSet, tree: Tree, result: CommitResult
 ) -> CommitResult:
-    """Have git's state follow a baseline that moved without publishing it. Adds to `result`."""
+    """Sync the session's git state after a move that did not publish it. Adds to `result`."""
     running = bool(workspace.running())
-    with nullcontext(changes.git) if changes.whole else touched(workspace) as git:
+    with whole_git(workspace, changes) as git:
         plan = git.sync(tree, session=workspace.paths.name, running=running)
     notes, parked = (*result.notes, *plan.notes), (*result.parked, *plan.parked)
     return result._replace(notes=notes, parked=parked)
 
 
 def repin(session: SessionPaths) -> None:
-    """Have retention keep what the session, or any checkpoint of it, may yet need."""
+    """Pin the kept versions that the session, or any checkpoint of it, may yet need."""
     saved = [ledgers.load(session, name) for name in ledgers.saved_names(session)]
     if saved:
         pin(session, min(each.baseline if each.since is None else each.since for each in saved))
@@ -184,7 +185,7 @@ def _net_changes(entries: Sequence[Publication]) -> Iterator[bytes]:
 
 
 def note_commit(session: SessionPaths, seq: int) -> None:
-    """Say that publication `seq`, if it turns out to be this session's, is not yet settled."""
+    """Note that the session is about to make publication `seq`, for `finish_interrupted`."""
     point("settle.note")
     with open(_marker(session), "w") as marker:
         marker.write(str(seq))
@@ -200,7 +201,7 @@ def was_interrupted(session: SessionPaths) -> bool:
 
 
 def finish_interrupted(workspace: Workspace) -> None:
-    """Settle a commit that landed but died before the session had heard of it."""
+    """Settle a commit that was published, but died before it had updated the session."""
     try:
         with open(_marker(workspace.paths), "rb") as marker:
             noted = marker.read()
@@ -223,7 +224,7 @@ def _moves_git(entry: Publication, inside: Collection[bytes]) -> bool:
 
 
 def _settle_late(surveyor: Surveyor, changes: ChangeSet, entry: Publication) -> None:
-    """The baseline moves only as far as the commit would have moved it."""
+    """Settle `entry`, moving the baseline only as far as its commit would have."""
     workspace, view = surveyor.workspace, surveyor.workspace.view
     if view.baseline >= entry.seq:
         return

@@ -1,7 +1,7 @@
-"""The change set: what a view's touched paths amount to, and the digest that names it."""
+"""The change set: a session's changes, sorted from its view's touched paths, and their digest."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import cache
 from typing import NamedTuple, TypeVar
 
@@ -17,7 +17,7 @@ from deltabox.store.spelling import Spelling
 from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.content import digested
-from deltabox_fs.databases import database_of, holds_rows, may_be_database
+from deltabox_fs.databases import database_of, holds_rows, may_be_database, members
 from deltabox_fs.paths import ancestors, enclosing
 from deltabox_fs.version import (
     BeingWritten,
@@ -40,8 +40,9 @@ Capture = Callable[[Change, Version], Version]
 
 
 class ChangeSet(NamedTuple):
-    """A context manager, as `git` may make scratch files. Each part is sorted by path.
+    """A session's touched paths, grouped by what a commit does with them, and sorted by path.
 
+    It is a context manager, as `git` may make scratch files.
     In `changes` and `unchanged` every file has its digest, except one whose bytes an outside
     edit took away: that has no source.
     """
@@ -61,7 +62,7 @@ class ChangeSet(NamedTuple):
         self.git.__exit__(*details)
 
     def digest(self) -> str:
-        """Names the listed changes, their bases, and what is pending in git. Times do not count."""
+        """A hash of the changes, their bases, and what is pending in git. Times do not count."""
         return _digest(self.changes, b"".join(self.git.fingerprints()))
 
 
@@ -117,8 +118,13 @@ def touched(workspace: Workspace, paths: Sequence[bytes] = (), *, seal: bool = F
     return retrying(lambda: GitWork(view, project, view.changes(seal=seal), view_roots, paths))
 
 
+def whole_git(workspace: Workspace, changes: ChangeSet) -> AbstractContextManager[GitWork]:
+    """What is pending in every repository, even if paths limit `changes`."""
+    return nullcontext(changes.git) if changes.whole else touched(workspace)
+
+
 def retrying(attempt: Callable[[], T]) -> T:
-    """Start over when something moves between a look and its use, but not for ever."""
+    """Call `attempt` again while it raises Stale. Raises BusyError after `ATTEMPTS` tries."""
     for _ in range(ATTEMPTS):
         try:
             return attempt()
@@ -170,6 +176,14 @@ def require_matches(paths: Sequence[bytes], pending: Iterable[bytes], state: str
         )
 
 
+def require_pending(
+    paths: Sequence[bytes], files: Iterable[bytes], repositories: Iterable[bytes]
+) -> None:
+    """`require_matches` for pending work, in which each file of a database stands for all."""
+    named = (path for file in files for path in (file, *members(database_of(file))))
+    require_matches(paths, (*named, *repositories), "pending")
+
+
 def is_litter(workspace: Workspace, path: bytes, version: Version | None) -> bool:
     """Whether this version is never listed, published or in conflict."""
     if version is None:
@@ -182,7 +196,7 @@ def is_litter(workspace: Workspace, path: bytes, version: Version | None) -> boo
 
 
 def _is_disposable(workspace: Workspace, path: bytes, version: Version) -> bool:
-    """A journal with rows in it fares as its database does, whatever the policy says of it."""
+    """Whether the policy discards it. For a journal with rows, its database decides."""
     rules, database = workspace.rules, database_of(path)
     own = rules.disposable(path, version.kind is Kind.DIRECTORY)
     if (
@@ -199,7 +213,7 @@ def _is_disposable(workspace: Workspace, path: bytes, version: Version) -> bool:
 
 
 def is_only_litter(workspace: Workspace, change: Change) -> bool:
-    """False too where litter took the place of something that counts, which is thereby deleted."""
+    """Whether all sides of a change are litter. Litter in place of a real file deletes that."""
     path, base, now = change[:3]
     return is_litter(workspace, path, now or base) and (
         base is None or is_litter(workspace, path, base)
@@ -229,7 +243,7 @@ def with_digests(workspace: Workspace, change: Change, capture: Capture | None =
 
 
 def identity(version: Version | None) -> bytes:
-    """Equal for versions that agree in type, mode, attributes and digest."""
+    """A key that is equal for versions that agree in type, mode, attributes and digest."""
     if version is None:
         return b""
     if version.target is not None:

@@ -1,4 +1,4 @@
-"""Checkpoints and forks of a view, together with what the session remembers of its syncs."""
+"""Checkpoints and forks of a view, together with the session's ledger."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,6 @@ from deltabox.changes.baseline import finish_interrupted, repin
 from deltabox.changes.workspace import Workspace
 from deltabox.state.files import damaged
 from deltabox.state.layout import SessionPaths
-from deltabox.state.record import load_record
 from deltabox.store.log import Log
 from deltabox.store.transaction import publishing
 from deltabox_fs.view import Change
@@ -52,7 +51,7 @@ def changes_at(workspace: Workspace, name: str) -> list[Change]:
 
 @contextmanager
 def _listed(workspace: Workspace, name: str) -> Iterator[None]:
-    """A checkpoint is listed only while the view has it."""
+    """Report damage if the view lacks a checkpoint that the session lists."""
     try:
         yield
     except KeyError as error:
@@ -72,12 +71,11 @@ def drop(workspace: Workspace, name: str) -> None:
 
 
 def fork(workspace: Workspace, new: SessionPaths) -> None:
-    """Give a session whose view was just forked from this one the same memory."""
+    """Give a session whose view was just forked from this one a copy of the ledger."""
     ledger = _current(workspace)
     for record in ledger.unresolved.values():
         ledgers.keep(new, record.theirs)
-    synced_ns = ledger.synced_ns or int(load_record(workspace.paths).created * 1e9)
-    ledgers.save(new, ledger._replace(synced_ns=synced_ns))
+    ledgers.save(new, ledger._replace(synced_ns=ledgers.synced_ns(workspace.paths, ledger)))
     repin(new)
 
 

@@ -1,9 +1,11 @@
-"""`commit`: publish a session's changes, then make them its new base."""
+"""`commit`: publish a session's changes, then make them its new base.
+
+`_Commit` decides: it collects the changes, surveys them under the publish lock, and syncs if asked.
+`_Publisher` acts on a survey without conflicts: it publishes, then settles the session.
+"""
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
-from functools import partial
 from typing import NamedTuple
 
 from deltabox.changes import baseline, git_filters, git_guard, mtimes, other_branch
@@ -12,9 +14,9 @@ from deltabox.changes.changeset import (
     OUTDATED,
     ChangeSet,
     collect,
-    require_matches,
+    require_pending,
     retrying,
-    touched,
+    whole_git,
 )
 from deltabox.changes.conflicts import conflict_of, refusal
 from deltabox.changes.databases import with_journals
@@ -31,9 +33,7 @@ from deltabox.store.log import Publication, Step
 from deltabox.store.stage import Staging
 from deltabox.store.transaction import Publishing, publishing
 from deltabox.text import printable
-from deltabox_fs.databases import database_of, members
 from deltabox_fs.git.directories import inside_roots, is_git_path
-from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Stale, Stamp, Version, same
 from deltabox_fs.view import Change, Edit, Put, Settle
 
@@ -96,15 +96,12 @@ class _Commit:
         self._staged.clear()  # a failed attempt may have used some up
         with self._collect() as changes:
             if not changes.whole and self._synced == CommitResult():
-                pending = [c.path for c in (*changes.changes, *changes.unchanged, *changes.litter)]
-                named = (path for each in pending for path in members(database_of(each)))
-                require_matches(
-                    self._paths, (*named, *pending, *changes.git.directories()), "pending"
-                )
+                pending = (c.path for c in (*changes.changes, *changes.unchanged, *changes.litter))
+                require_pending(self._paths, pending, changes.git.directories())
             self._prepare_git(changes)
             point("commit.captured")
-            whole = nullcontext(changes.git) if changes.whole else touched(self._workspace)
-            with whole as git, publishing(self._workspace.project) as held:
+            workspace = self._workspace
+            with whole_git(workspace, changes) as git, publishing(workspace.project) as held:
                 return self._under_lock(held, changes, git)
 
     def _prepare_git(self, changes: ChangeSet) -> None:
@@ -152,10 +149,14 @@ class _Commit:
             conflicts = tuple(conflict_of(surveyor, contest) for contest in survey.contests)
             result = CommitResult(conflicts=conflicts, held_back=tuple(survey.held_back))
             raise refusal(workspace.paths.name, "nothing was committed", result)
-        return self._land(held, surveyor, changes, survey, branches)
+        publisher = _Publisher(request, self._staging, held, surveyor, changes, survey, branches)
+        return _joined(self._synced, publisher.run())
 
     def _survey(self, surveyor: Surveyor, changes: ChangeSet, git: GitWork) -> Survey:
-        """What git would run is judged under the lock, so no sibling can change its config."""
+        """Survey the changes, holding back what the host's git would run.
+
+        That is judged under the lock, so that no sibling can change git's config meanwhile.
+        """
         if self._request.allow_git_hooks:
             return surveyor.survey(changes.changes)
         workspace = self._workspace
@@ -182,154 +183,122 @@ class _Commit:
             self._paths += [edit.path for edit in reconciler.edits if isinstance(edit, Put)]
         point("commit.synced")
 
-    def _land(
+
+class _Publisher:
+    """The publication of one survey's changes, and the session's move past it."""
+
+    def __init__(
         self,
+        request: Request,
+        staging: Staging,
         held: Publishing,
         surveyor: Surveyor,
         changes: ChangeSet,
         survey: Survey,
         branches: Branches,
-    ) -> CommitResult:
-        workspace, request = self._workspace, self._request
-        held_back = [*survey.held_back, *branches.held_back(branches.uncommitted)]
-        steps = self._steps(survey, held_back)
-        _hold_back_databases(workspace, steps, held_back)
+    ) -> None:
+        self._request, self._staging, self._held = request, staging, held
+        self._surveyor, self._workspace = surveyor, surveyor.workspace
+        self._changes, self._survey, self._branches = changes, survey, branches
+        self._steps = {c.path: Step(c.path, theirs, c.now) for c, theirs in survey.landing}
+
+    def run(self) -> CommitResult:
+        workspace, changes, survey = self._workspace, self._changes, self._survey
+        held_back = self._hold_back()
         kept_out = [os.fsencode(each.path) for each in held_back]
         if not changes.whole:
-            kept_out += [each.top for each in branches.apart]
-        extra = [*survey.sweepings, *_riders(surveyor, changes.unchanged, set(kept_out))]
+            kept_out += [each.top for each in self._branches.apart]
+        touches = mtimes.for_unchanged(self._surveyor, changes.unchanged, set(kept_out))
         plan = changes.git.plan(
-            held.tree,
+            self._held.tree,
             self._staging,
             session=workspace.paths.name,
-            allow_hooks=request.allow_git_hooks,
+            allow_hooks=self._request.allow_git_hooks,
             skip=kept_out,
         )
-        extra += plan.steps
         held_back += [HeldBack(os.fsdecode(path), *why) for path, *why in plan.held_back]
-        listed = [step for step in steps.values() if not same(step.before, step.after)]
+        listed = [step for step in self._steps.values() if not same(step.before, step.after)]
         running = tuple(workspace.running())
-        entry = None
-        if listed or extra:
-            unseen = partial(_unseen, surveyor, changes, survey, steps)
-            dated = mtimes.for_commit(workspace, held.tree, [*listed, *extra], unseen)
-            entry = self._publish(held, dated, plan.lock_files, bool(branches.apart))
-            for path, _, after, _ in entry.changes:  # with the times that the disk has kept
-                if after and path in steps and (staged := steps[path].after):
-                    steps[path] = steps[path]._replace(
-                        after=staged._replace(mtime_ns=after.mtime_ns)
-                    )
+        steps = [*listed, *survey.litter, *touches, *plan.steps]
+        entry = self._publish(steps, plan.lock_files) if steps else None
 
         committed = entry is not None and bool(listed or plan.published)
+        paths = [step.path for step in listed]
         result = CommitResult(
             committed=committed,
             seq=entry.seq if entry and committed else None,
-            published=names(step.path for step in listed),
+            published=names(paths),
             held_back=tuple(held_back),
-            rewritten=names(c.path for c, _ in survey.landing if _is_rewritten(c, steps)),
+            rewritten=names(c.path for c, _ in survey.landing if self._is_rewritten(c)),
             running=running,
-            notes=(*agreement(survey), *plan.notes, *branches.crossings([s.path for s in listed])),
+            notes=(*agreement(survey), *plan.notes, *self._branches.crossings(paths)),
             git=plan.published,
             parked=plan.parked,
         )
         try:
-            if branches.apart:
-                result = self._settle_apart(held, surveyor, changes, branches, steps, result)
-            else:
-                result = self._settle(surveyor, changes, survey, steps, entry, result)
+            point("commit.published")
+            if self._branches.apart:
+                return self._settle_apart(result)
+            return self._settle(entry, result)
         except (OSError, Stale, DeltaboxError) as error:
             if entry is None:
                 raise
             # It has landed, so this must not read as a failure, nor start the commit over.
             note = f"the session will catch up with this commit at its next use ({error})"
-            result = result._replace(notes=(*result.notes, printable(note)))
-        return _joined(self._synced, result)
+            return result._replace(notes=(*result.notes, printable(note)))
 
-    def _steps(self, survey: Survey, held_back: list[HeldBack]) -> dict[bytes, Step]:
-        steps = {c.path: Step(c.path, theirs, c.now) for c, theirs in survey.landing}
-        if self._workspace.aliases:
+    def _hold_back(self) -> list[HeldBack]:
+        """List the files that are held back, and drop the steps of those that had one."""
+        workspace, steps = self._workspace, self._steps
+        held_back = [*self._survey.held_back, *self._branches.held_back(self._branches.uncommitted)]
+        if workspace.aliases:
             from deltabox.changes.view_paths import relocate_steps
 
-            relocate_steps(steps, held_back, self._workspace.aliases, self._scratch, self._staging)
-        return steps
+            held_back += relocate_steps(steps, self._surveyor, self._staging)
+        for held in held_back[:]:  # none of a database's files lands without the others
+            for path in sorted(
+                with_journals(workspace.view, [os.fsencode(held.path)]) & steps.keys()
+            ):
+                del steps[path]
+                detail = f"it is one database with {printable(held.path)}"
+                held_back.append(HeldBack(os.fsdecode(path), held.reason, detail))
+        return held_back
 
-    def _publish(
-        self, held: Publishing, steps: list[Step], lock_files: Sequence[bytes], is_apart: bool
-    ) -> Publication:
-        workspace = self._workspace
-        if not is_apart:  # or recovery would move the session to the project's branch
-            baseline.note_commit(workspace.paths, held.log.head + 1)
+    def _publish(self, steps: list[Step], lock_files: Sequence[bytes]) -> Publication:
+        session = self._workspace.paths
+        settled = [*self._steps, *(change.path for change, _ in self._survey.agreed)]
+        steps = mtimes.for_commit(self._surveyor, self._changes, steps, settled)
+        if not self._branches.apart:  # or recovery would move the session to the project's branch
+            baseline.note_commit(session, self._held.log.head + 1)
         try:
-            return held.publish(
+            entry = self._held.publish(
                 steps,
                 self._staging,
-                session=workspace.paths.name,
-                session_id=workspace.session_id,
+                session=session.name,
+                session_id=self._workspace.session_id,
                 message=self._request.message,
                 durable=self._request.durable,
                 lock_files=lock_files,
             )
         except Stale:
-            baseline.clear_note(workspace.paths)
+            baseline.clear_note(session)
             raise
-
-    def _settle_apart(
-        self,
-        held: Publishing,
-        surveyor: Surveyor,
-        changes: ChangeSet,
-        branches: Branches,
-        steps: dict[bytes, Step],
-        result: CommitResult,
-    ) -> CommitResult:
-        """The session joins the project's branch, unless it has more to do on its own."""
-        point("commit.published")
-        workspace, git = self._workspace, changes.git
-        notes = [f"{each.describe()}, so its checkout is untouched" for each in branches.apart]
-        is_merged = changes.whole and git.has_merged(branches)
-        inside = inside_roots(workspace.source)
-        files_wait = any(not is_git_path(os.fsencode(h.path), inside) for h in result.held_back)
-        if is_merged and not (files_wait or branches.waiting or result.running):
-            with collect(workspace) as left:
-                synced = catch_up(Surveyor(workspace, held, self._scratch), left, Strategy())
-            result = result._replace(fast_forwarded=synced.fast_forwarded)
-            notes.append("the session's commits are in git, and it now shows the project's branch")
-        else:
-            bases = {
-                path: base
-                for path, step in steps.items()
-                if (base := baseline.as_landed(surveyor.tree, path, step.after))
-            }
-            if is_merged:
-                bases |= other_branch.committed_bases(surveyor, branches)
-            else:
-                result = result._replace(
-                    held_back=(*result.held_back, *branches.held_back(branches.committed))
+        for path, _, after, _ in entry.changes:  # take over the times that the disk has kept
+            if after and (step := self._steps.get(path)) and step.after:
+                self._steps[path] = step._replace(
+                    after=step.after._replace(mtime_ns=after.mtime_ns)
                 )
-            edits = [Settle(path, base) for path, base in sorted(bases.items())]
-            workspace.view.update([*edits, *git.settled()])
-            notes.append(
-                "the session stays on its own branch: switch the project to that and commit again, "
-                f"or carry the rest over with 'deltabox sync {workspace.paths.name}'"
-            )
-        return result._replace(notes=(*result.notes, *notes))
+        return entry
 
-    def _settle(
-        self,
-        surveyor: Surveyor,
-        changes: ChangeSet,
-        survey: Survey,
-        steps: dict[bytes, Step],
-        entry: Publication | None,
-        result: CommitResult,
-    ) -> CommitResult:
-        point("commit.published")
+    def _settle(self, entry: Publication | None, result: CommitResult) -> CommitResult:
+        """Make the published versions the session's bases, and move its baseline."""
+        surveyor, changes, survey = self._surveyor, self._changes, self._survey
         edits: list[Edit] = [Settle(c.path, theirs, c.token) for c, theirs in survey.agreed]
         optional: list[Edit] = []
         for change, _ in survey.landing:
-            if step := steps.get(change.path):
+            if step := self._steps.get(change.path):
                 landed = baseline.as_landed(surveyor.tree, change.path, step.after)
-                if _is_rewritten(change, steps):
+                if self._is_rewritten(change):
                     edits.append(Settle(change.path, landed))
                     if not result.running:  # one of them may hold it open
                         optional += baseline.drop(change)
@@ -352,57 +321,44 @@ class _Commit:
             result = baseline.sync_git(self._workspace, changes, surveyor.tree, result)
         return result._replace(fast_forwarded=names(forwarded))
 
+    def _settle_apart(self, result: CommitResult) -> CommitResult:
+        """Settle a session on another branch: it joins the project's, unless work is left."""
+        workspace, git, branches = self._workspace, self._changes.git, self._branches
+        notes = [f"{each.describe()}, so its checkout is untouched" for each in branches.apart]
+        is_merged = self._changes.whole and git.has_merged(branches)
+        inside = inside_roots(workspace.source)
+        files_wait = any(not is_git_path(os.fsencode(h.path), inside) for h in result.held_back)
+        if is_merged and not (files_wait or branches.waiting or result.running):
+            with collect(workspace) as left:
+                surveyor = Surveyor(workspace, self._held, self._surveyor.scratch)
+                synced = catch_up(surveyor, left, Strategy())
+            result = result._replace(fast_forwarded=synced.fast_forwarded)
+            notes.append("the session's commits are in git, and it now shows the project's branch")
+        else:
+            bases = {
+                path: base
+                for path, step in self._steps.items()
+                if (base := baseline.as_landed(self._held.tree, path, step.after))
+            }
+            if is_merged:
+                bases |= other_branch.committed_bases(self._surveyor, branches)
+            else:
+                result = result._replace(
+                    held_back=(*result.held_back, *branches.held_back(branches.committed))
+                )
+            edits = [Settle(path, base) for path, base in sorted(bases.items())]
+            workspace.view.update([*edits, *git.settled()])
+            notes.append(
+                "the session stays on its own branch: switch the project to that and commit again, "
+                f"or carry the rest over with 'deltabox sync {workspace.paths.name}'"
+            )
+        return result._replace(notes=(*result.notes, *notes))
 
-def _hold_back_databases(
-    workspace: Workspace, steps: dict[bytes, Step], held_back: list[HeldBack]
-) -> None:
-    """None of a database's files lands while one is held back."""
-    for held in held_back[:]:
-        for path in sorted(with_journals(workspace.view, [os.fsencode(held.path)]) & steps.keys()):
-            del steps[path]
-            detail = f"it is one database with {printable(held.path)}"
-            held_back.append(HeldBack(os.fsdecode(path), held.reason, detail))
-
-
-def _unseen(
-    surveyor: Surveyor, changes: ChangeSet, survey: Survey, steps: dict[bytes, Step]
-) -> set[bytes]:
-    """What siblings have published since the baseline, and what stays pending."""
-    later = (entry for entry in surveyor.lineage.entries if entry.seq > surveyor.baseline)
-    paths = {step.path for entry in later for step in entry.changes}
-    paths.update(change.path for change in (*changes.changes, *changes.others))
-    return paths.difference(steps, (change.path for change, _ in survey.agreed))
-
-
-def _is_rewritten(change: Change, steps: dict[bytes, Step]) -> bool:
-    now, after = change.now, steps[change.path].after if change.path in steps else None
-    return bool(now and after and (after.source, after.target) != (now.source, now.target))
-
-
-def _riders(surveyor: Surveyor, unchanged: Sequence[Change], kept_out: set[bytes]) -> list[Step]:
-    """Steps for files that only got a new mtime, without which make would rebuild them."""
-    steps = []
-    for path, base, now, _, _ in unchanged:
-        if (
-            base
-            and now
-            and now.source
-            and now.mtime_ns != base.mtime_ns
-            and not _has_journal(surveyor, path)
-        ):
-            theirs = surveyor.look(path, base)
-            untouched = theirs and theirs.mtime_ns == base.mtime_ns and same(theirs, base)
-            if (
-                untouched
-                and enclosing(path, kept_out) is None
-                and not surveyor.is_hidden(path, theirs)
-            ):
-                steps.append(Step(path, theirs, now, internal=True))
-    return steps
-
-
-def _has_journal(surveyor: Surveyor, path: bytes) -> bool:
-    return any(map(surveyor.tree.lstat, members(database_of(path))[1:]))
+    def _is_rewritten(self, change: Change) -> bool:
+        """Whether what lands is not the session's version, as that named the view's path."""
+        step = self._steps.get(change.path)
+        now, after = change.now, step.after if step else None
+        return bool(now and after and (after.source, after.target) != (now.source, now.target))
 
 
 def _joined(earlier: CommitResult, later: CommitResult) -> CommitResult:

@@ -1,4 +1,4 @@
-"""What a session remembers from one sync to the next: `merge/ledger.json`, and kept files.
+"""The ledger: a session's unresolved paths and sync times, in `merge/ledger.json`.
 
 A view alone already keeps a contested path in conflict, since its base stays the old one. The
 ledger only adds ways out. So losing it, or finding it behind the view after a crash, can cause a
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from deltabox.results import Reason
 from deltabox.state import files
 from deltabox.state.layout import SessionPaths
+from deltabox.state.record import load_record
 from deltabox.store.log import as_bytes, as_text
 from deltabox_fs.content import copy_out
 from deltabox_fs.version import Kind, Version
@@ -96,6 +97,11 @@ def save(session: SessionPaths, ledger: Ledger, name: str = CURRENT) -> None:
     files.save(path, data)
 
 
+def synced_ns(session: SessionPaths, ledger: Ledger) -> int:
+    """The ledger's time or, if it has none, the time at which the session began."""
+    return ledger.synced_ns or int(load_record(session).created * 1e9)
+
+
 def forget(session: SessionPaths, ledger: Ledger, paths: Container[bytes]) -> None:
     """Save the ledger without its records of these paths."""
     unresolved = {path: record for path, record in ledger.unresolved.items() if path not in paths}
@@ -109,7 +115,7 @@ def saved_names(session: SessionPaths) -> list[str]:
 
 
 def keep(session: SessionPaths, version: Version | None) -> Version | None:
-    """The version with its bytes in the ledger's care. Raises Stale if they have moved."""
+    """Copy a version's bytes beside the ledger, and return that copy. Stale if they have moved."""
     if version is None or version.kind is not Kind.FILE or version.digest is None:
         return version
     kept = _kept_path(session, version.digest)

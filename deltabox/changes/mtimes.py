@@ -1,35 +1,41 @@
-"""Keeping builds right when files from two trees meet.
+"""The mtimes of files that a commit, sync or undo moves, chosen so that builds stay right.
 
-Whatever arrives in a tree gets a new mtime. That alone would make a *product*, a file that git
-ignores, look fresh beside sources that it was not built from. So when products arrive, those
-sources are made newer still. Finding them takes a walk of all that git does not ignore.
+A *product* is a file that git ignores, and any other is an *input*. Whatever arrives in a tree gets
+a new mtime, which alone would make a product look fresh beside inputs that it was not built from.
+So those inputs are made newer still. Finding them takes a walk of all that git does not ignore.
+
+The `for_` functions give the steps of a publication, and the `after_` ones renew a session's files.
 """
 
 import os
 import stat
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 
 from deltabox.changes import ledger as ledgers
+from deltabox.changes.changeset import ChangeSet
 from deltabox.changes.merge import is_text
 from deltabox.changes.sidecars import is_sidecar
+from deltabox.changes.survey import Surveyor
 from deltabox.changes.workspace import PublishRules, Workspace
 from deltabox.git.ignore import IgnoredDirectories
 from deltabox.state.record import load_record
 from deltabox.store.log import Step
 from deltabox.store.tree import Tree
+from deltabox_fs.databases import database_of, members
 from deltabox_fs.git.directories import is_git_path
 from deltabox_fs.mtimes import BUILD_FILES, renewed
-from deltabox_fs.paths import ancestors, join, parent
-from deltabox_fs.version import Stale, Version, is_file, is_leaf, open_version
+from deltabox_fs.paths import ancestors, enclosing, join, parent
+from deltabox_fs.version import Stale, Version, is_file, is_leaf, open_version, same
+from deltabox_fs.view import Change
 
-MAX_SOURCE_BYTES = 8 << 20  # a larger file is not copied for the sake of its time
+MAX_INPUT_BYTES = 8 << 20  # a larger file is not copied for the sake of its time
 _LATEST = 1 << 80  # ranks above every real time
 _COARSEST_NS = 2_000_000_000  # the tick of FAT's clock
 
 
-class Sources:
-    """The project's files that are neither products nor hidden."""
+class Inputs:
+    """The set of the project's inputs, less what is hidden or never published."""
 
     def __init__(self, tree: Tree, ignored: IgnoredDirectories, rules: PublishRules) -> None:
         self.tree, self._ignored, self._rules = tree, ignored, rules
@@ -58,6 +64,12 @@ class Sources:
     def changed_since(self, time_ns: int) -> Iterator[bytes]:
         return (path for path in self.walk(time_ns, products=False) if path in self)
 
+    def newer_than(self, time_ns: int, but: Iterable[bytes]) -> dict[bytes, int]:
+        """The inputs with a later mtime, and those mtimes."""
+        paths = set(self.changed_since(time_ns)).difference(but)
+        found = ((path, self.tree.lstat(path)) for path in paths)
+        return {path: st.st_mtime_ns for path, st in found if st and st.st_mtime_ns > time_ns}
+
     def walk(self, time_ns: int, *, products: bool) -> Iterator[bytes]:
         """The files changed since then. Ignored directories are entered only for `products`."""
         pending = [b""]
@@ -67,13 +79,16 @@ class Sources:
                 for path in [join(directory, name) for name in self.tree.names(directory)]:
                     if (st := self.tree.lstat(path)) is None or is_git_path(path):
                         continue
-                    if not stat.S_ISDIR(st.st_mode):
-                        if max(st.st_mtime_ns, st.st_ctime_ns) >= time_ns:
-                            yield path
-                    elif not (self._rules.disposable(path, True) or self._rules.absent(path, True)):
-                        pending += (
-                            [path] if products or not self._ignored.of_directory(path) else []
-                        )
+                    if stat.S_ISDIR(st.st_mode):
+                        if self._enters(path, products):
+                            pending.append(path)
+                    elif max(st.st_mtime_ns, st.st_ctime_ns) >= time_ns:
+                        yield path
+
+    def _enters(self, directory: bytes, products: bool) -> bool:
+        if self._rules.disposable(directory, True) or self._rules.absent(directory, True):
+            return False
+        return products or not self._ignored.of_directory(directory)
 
 
 class _Project:
@@ -89,48 +104,65 @@ class _Project:
         return self._tree.names(path)
 
 
-def for_commit(
-    workspace: Workspace, tree: Tree, steps: Sequence[Step], unseen: Callable[[], set[bytes]]
+def for_unchanged(
+    surveyor: Surveyor, unchanged: Sequence[Change], held_back: set[bytes]
 ) -> list[Step]:
-    """A commit's steps with their new times, and steps for the sources that must stay newer.
+    """Steps for files that only got a new mtime, without which make would rebuild them."""
+    steps = []
+    for path, base, now, _, _ in unchanged:
+        if not (base and now and now.source) or now.mtime_ns == base.mtime_ns:
+            continue
+        if any(map(surveyor.tree.lstat, members(database_of(path))[1:])):
+            continue  # a database with a journal
+        theirs = surveyor.look(path, base)
+        untouched = theirs and theirs.mtime_ns == base.mtime_ns and same(theirs, base)
+        is_free = untouched and enclosing(path, held_back) is None
+        if is_free and not surveyor.is_hidden(path, theirs):
+            steps.append(Step(path, theirs, now, internal=True))
+    return steps
 
-    `unseen` gives the paths at which the session is known not to show the project's version.
+
+def for_commit(
+    surveyor: Surveyor, changes: ChangeSet, steps: Sequence[Step], settled: Iterable[bytes]
+) -> list[Step]:
+    """A commit's steps with their new times, and steps for the inputs that must stay newer.
+
+    `settled` are those of the changes that the project has once the steps are published.
     """
+    workspace, tree = surveyor.workspace, surveyor.tree
     view, began = workspace.view, _began_ns(workspace)
     times = _times_of(steps)
     # A new file that was given an old time, as by tar or `cp -p`, keeps it.
     oldest = min([began, *(times[s.path] for s in steps if s.before and s.path in times)])
     times = {path: time for path, time in times.items() if time >= oldest}
-    sources = _sources(workspace, tree, times)
+    inputs = _inputs(workspace, tree, times)
     made = [path for path, time in times.items() if time >= began]
-    products = set(filter(sources.is_product, made))
-    unsure = {path for path in made if path not in products and sources.may_be_product(path)}
+    products = set(filter(inputs.is_product, made))
+    unsure = {path for path in made if path not in products and inputs.may_be_product(path)}
     later: dict[bytes, int] = {}
     if products or unsure:
-        first, behind = min(times[path] for path in products | unsure), unseen()
-        suspects = {*sources.changed_since(began), *behind, *view.renewed()}
-        for path in filter(sources.__contains__, suspects - {step.path for step in steps}):
+        first = min(times[path] for path in products | unsure)
+        behind = _unseen(surveyor, changes).difference(settled)
+        suspects = {*inputs.changed_since(began), *behind, *view.renewed()}
+        for path in filter(inputs.__contains__, suspects - {step.path for step in steps}):
             shown, base = view.look(path), view.look(path, base=True)
             if path in behind or not shown or not _is_live(tree, path, base):
                 later[path] = _LATEST
             elif shown.mtime_ns > first:
                 later[path] = shown.mtime_ns
     # Of two untracked files either may be built from the other, so neither is made newer.
-    movable = later.keys() if products else set(filter(sources.tracks, later))
+    movable = later.keys() if products else set(filter(inputs.tracks, later))
     added = {step.path for step in steps if not step.before} & unsure
     return _dated(tree, steps, times, later, movable, products | added)
 
 
 def for_undo(tree: Tree, rules: PublishRules, steps: Sequence[Step]) -> list[Step]:
-    """The same for an undo, whose products were built when their own times say."""
+    """An undo's steps, dated as a commit's. Its products were built when their times say."""
     times = _times_of(steps)
-    sources = Sources(tree, IgnoredDirectories(_Project(tree), tree.root), rules)
-    products = set(filter(sources.is_product, times))
-    later: dict[bytes, int] = {}
-    if first := min((times[path] for path in products), default=0):
-        for path in set(sources.changed_since(first)) - {step.path for step in steps}:
-            if (st := tree.lstat(path)) and st.st_mtime_ns > first:
-                later[path] = st.st_mtime_ns
+    inputs = Inputs(tree, IgnoredDirectories(_Project(tree), tree.root), rules)
+    products = set(filter(inputs.is_product, times))
+    first = min((times[path] for path in products), default=0)
+    later = inputs.newer_than(first, but=(step.path for step in steps)) if first else {}
     return _dated(tree, steps, times, later, later, products)
 
 
@@ -141,15 +173,15 @@ def after_arrival(
     unlisted: Iterable[bytes] = (),
     own: bool = False,
 ) -> None:
-    """Keep the session's sources newer than products that were built without them.
+    """Keep the session's inputs newer than products that were built without them.
 
     They have arrived from the project or, if `own`, perhaps from the session's own past.
     Of the `unlisted` paths only the products count.
     """
     view = workspace.view
     with closing(Tree(workspace.project.root)) as tree:
-        sources = _sources(workspace, tree, arrived)
-        if not (products := list(filter(sources.is_product, {*arrived, *unlisted}))):
+        inputs = _inputs(workspace, tree, arrived)
+        if not (products := list(filter(inputs.is_product, {*arrived, *unlisted}))):
             return
         began = _began_ns(workspace)
         built = [st.st_mtime_ns for st in map(tree.lstat, products) if st]
@@ -160,37 +192,40 @@ def after_arrival(
         later = {change.path for change in view.changes() if is_leaf(change.now)}
         if own:
             later = later.union(view.renewed()).difference(arrived)
-        for path in set(sources.changed_since(first := min(built))).difference(arrived):
-            if (st := tree.lstat(path)) and st.st_mtime_ns > first:
-                later.add(path)
-        view.renew(sorted(filter(sources.__contains__, later)))
+        later.update(inputs.newer_than(min(built), but=arrived))
+        view.renew(sorted(filter(inputs.__contains__, later)))
 
 
 def after_outside_builds(workspace: Workspace) -> None:
-    """The same for products that show through, built in the project since the session's edits."""
+    """Keep the session's edits newer than products that show through from a later build."""
     changes = {change.path: change.now for change in workspace.view.changes()}
     with closing(Tree(workspace.project.root)) as tree:
-        sources = _sources(workspace, tree, changes)
-        edits = [
-            now.mtime_ns for p, now in changes.items() if now and is_leaf(now) and p in sources
-        ]
-        recent = sources.walk(min(edits), products=True) if edits else ()
-        shown = (path for path in recent if path not in changes and sources.is_product(path))
+        inputs = _inputs(workspace, tree, changes)
+        edits = [now.mtime_ns for p, now in changes.items() if now and is_leaf(now) and p in inputs]
+        recent = inputs.walk(min(edits), products=True) if edits else ()
+        shown = (path for path in recent if path not in changes and inputs.is_product(path))
         if built := next((path for path in shown if workspace.view.look(path)), None):
             after_arrival(workspace, [built])
 
 
-def _sources(workspace: Workspace, tree: Tree, touched: Iterable[bytes]) -> Sources:
+def _inputs(workspace: Workspace, tree: Tree, touched: Iterable[bytes]) -> Inputs:
     ignored = IgnoredDirectories(workspace.view, workspace.source, set(touched))
-    return Sources(tree, ignored, workspace.rules)
+    return Inputs(tree, ignored, workspace.rules)
 
 
 def _began_ns(workspace: Workspace) -> int:
-    """No file that the session has made is older. A fork has those of the session that it left."""
+    """A time before any file that the session made, or that a fork has inherited."""
     record = load_record(workspace.paths)
     created = int(record.created * 1e9)
     inherited = ledgers.load(workspace.paths).synced_ns if record.forked_from else None
     return min(created, inherited or created) - _COARSEST_NS
+
+
+def _unseen(surveyor: Surveyor, changes: ChangeSet) -> set[bytes]:
+    """The paths at which the session is known not to show the project's version."""
+    later = (entry for entry in surveyor.lineage.entries if entry.seq > surveyor.baseline)
+    paths = {step.path for entry in later for step in entry.changes}
+    return paths.union(change.path for change in (*changes.changes, *changes.others))
 
 
 def _times_of(steps: Sequence[Step]) -> dict[bytes, int]:
@@ -214,10 +249,13 @@ def _dated(
     movable: Collection[bytes],
     products: Collection[bytes],
 ) -> list[Step]:
-    """Sources in `later` end up newer than `products`: by moving up, or else the products down."""
+    """The steps with new times, in which the inputs in `later` are newer than `products`.
+
+    The `movable` inputs get steps of their own. If another is left, the products are made older.
+    """
     # Replacing them, unlike touching them, leaves other sessions' snapshots as they are.
-    riders = [Step(path, v, v, internal=True) for path, v in _replaceable(tree, movable)]
-    times = {**times, **{step.path: later[step.path] for step in riders}}
+    touches = [Step(path, v, v, internal=True) for path, v in _replaceable(tree, movable)]
+    times = {**times, **{step.path: later[step.path] for step in touches}}
     ranked = renewed(times.values(), tree.root)
     new = {path: ranked[time] for path, time in times.items()}
     others = map(tree.lstat, later.keys() - new.keys())
@@ -227,7 +265,7 @@ def _dated(
         step._replace(after=step.after._replace(mtime_ns=new[step.path]))
         if step.after and step.path in new
         else step
-        for step in (*steps, *riders)
+        for step in (*steps, *touches)
     ]
 
 
@@ -241,7 +279,7 @@ def _replaceable(tree: Tree, paths: Collection[bytes]) -> Iterator[tuple[bytes, 
     for path in sorted(paths):
         with suppress(Stale, PermissionError):
             st = tree.lstat(path)
-            if not st or not 0 < st.st_size <= MAX_SOURCE_BYTES or st.st_nlink > 1:
+            if not st or not 0 < st.st_size <= MAX_INPUT_BYTES or st.st_nlink > 1:
                 continue
             may_write = os.access(b".", os.W_OK, dir_fd=tree.directory(parent(path)))
             if not may_write or os.geteuid() not in (0, st.st_uid):

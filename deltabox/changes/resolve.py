@@ -5,17 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from deltabox.changes import baseline, mtimes
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.abort import reverting
-from deltabox.changes.changeset import collect, is_litter, require_matches, retrying
+from deltabox.changes.changeset import is_litter, require_matches, retrying
 from deltabox.changes.conflicts import conflict_of
 from deltabox.changes.databases import with_journals
-from deltabox.changes.scratch import Scratch
 from deltabox.changes.sidecars import remove_sidecars
-from deltabox.changes.survey import Contest, Surveyor
+from deltabox.changes.survey import Contest, Surveyor, surveying
 from deltabox.changes.sync import keeping_ours
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import NotFoundError, UsageError
 from deltabox.results import CommitResult, Reason, names
-from deltabox.store.transaction import reading
 from deltabox.text import printable
 from deltabox_fs.content import copy_out
 from deltabox_fs.databases import members
@@ -43,12 +41,7 @@ def resolve(
         raise NotFoundError("a direct session has no conflicts", "Commit it, or abort it.")
 
     def attempt() -> CommitResult:
-        with (
-            Scratch(workspace.paths) as scratch,
-            collect(workspace) as changes,
-            reading(workspace.project) as held,
-        ):
-            surveyor = Surveyor(workspace, held, scratch)
+        with surveying(workspace) as (surveyor, changes):
             contests = surveyor.survey(changes.changes, hold_back=False).contests
             return _resolve(surveyor, contests, paths, ours, checkpoint)
 
@@ -129,7 +122,7 @@ def _take_ours(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
 
 
 def _remove_entries(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
-    """Make the session's removal of a directory cover what the project has in it, bar secrets."""
+    """Extend the session's removal of a directory to the project's entries that are not hidden."""
     top, now = contest.change.path, contest.change.now
     entries = dict(surveyor.below(top))
     hidden = [path for path, found in entries.items() if surveyor.is_hidden(path, found)]

@@ -3,21 +3,21 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
 from deltabox.changes import ledger as ledgers
-from deltabox.changes.changeset import identity, is_litter
+from deltabox.changes.changeset import ChangeSet, collect, identity, is_litter
 from deltabox.changes.databases import databases_in, differ_in_rows
 from deltabox.changes.scratch import Scratch
 from deltabox.changes.sidecars import SIDECAR_SUFFIX
 from deltabox.changes.workspace import Workspace
 from deltabox.progress import track
 from deltabox.results import HeldBack, Reason
-from deltabox.state.record import load_record
 from deltabox.store.log import Log, Publication, Step
 from deltabox.store.spelling import Spelling
-from deltabox.store.transaction import Reading
+from deltabox.store.transaction import Reading, reading
 from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.databases import holds_rows, members
@@ -27,6 +27,8 @@ from deltabox_fs.view import Change
 
 
 class Descent(NamedTuple):
+    """How the project's version of a path came from a session's base."""
+
     sessions: tuple[str, ...]  # who published the path on the way, oldest first
     unbroken: bool  # whether publications account for every difference
 
@@ -90,6 +92,8 @@ _REREAD_BYTES = 1 << 20
 
 
 class Contest(NamedTuple):
+    """A change that cannot land as it is. Unless a sync merges it, it is a conflict."""
+
     change: Change
     theirs: Version | None  # the project's version; withheld if it is hidden
     reason: Reason
@@ -101,15 +105,17 @@ class Contest(NamedTuple):
 
 
 class Survey(NamedTuple):
+    """A session's changes, grouped by how they compare with the project."""
+
     landing: list[tuple[Change, Version | None]]  # each with the version that it replaces
     agreed: list[tuple[Change, Version | None]]  # the project has made the same change
-    sweepings: list[Step]  # litter in the directories that go
+    litter: list[Step]  # removals of the litter in directories that go
     contests: list[Contest]
     held_back: list[HeldBack]
 
 
 class Surveyor:
-    """One session's bearings while the publish lock is held. Looks may raise Stale."""
+    """Compares a session with the project, under the publish lock. Looks may raise Stale."""
 
     def __init__(self, workspace: Workspace, held: Reading, scratch: Scratch) -> None:
         self.workspace = workspace
@@ -123,7 +129,7 @@ class Surveyor:
         self.lineage = Lineage(held.log, min(since, self.baseline))
 
     def survey(self, changes: Sequence[Change], *, hold_back: bool = True) -> Survey:
-        """With `hold_back`, a git-ignored directory that holds a contest is left out whole."""
+        """Group the changes. `hold_back` leaves out an ignored directory that has a contest."""
         held_back: list[HeldBack] = []
         if hold_back and self.workspace.rules.restricts_writes:
             changes = self._without_read_only(changes, held_back)
@@ -191,7 +197,7 @@ class Surveyor:
             elif contest := (
                 self._on_own_path(change, theirs)
                 or self._on_parent(change, directories, record)
-                or self._on_entries(change, theirs, listed, survey.sweepings)
+                or self._on_entries(change, theirs, listed, survey.litter)
             ):
                 survey.contests.append(contest._replace(unresolved=record is not None))
             else:
@@ -201,7 +207,7 @@ class Surveyor:
         return survey
 
     def _contest_databases(self, changes: Sequence[Change], survey: Survey) -> None:
-        """A database that both sides changed, in whichever files, is contested as a whole."""
+        """Contest all files of a database that both sides changed, in whichever of them."""
         databases = databases_in(changes, self.workspace.view.look)
         agreed = {change.path for change, _ in survey.agreed} if databases else set()
         pending = {c.path: c for c in changes if c.path not in agreed} if databases else {}
@@ -275,7 +281,7 @@ class Surveyor:
     def _on_parent(
         self, change: Change, directories: set[bytes], record: ledgers.Unresolved | None
     ) -> Contest | None:
-        """An addition is contested if the project has removed the directory that it lies in."""
+        """Contest an addition if the project has removed the directory that it lies in."""
         if change.base is not None:
             return None
         # Once the baseline has passed the removal, the view lists the directory as added.
@@ -289,9 +295,9 @@ class Surveyor:
         return None
 
     def _on_entries(
-        self, change: Change, theirs: Version | None, listed: set[bytes], sweepings: list[Step]
+        self, change: Change, theirs: Version | None, listed: set[bytes], litter: list[Step]
     ) -> Contest | None:
-        """A directory's removal is contested by each entry that the session did not remove."""
+        """Contest a directory's removal if it has entries that the session did not remove."""
         if not is_directory(theirs) or is_directory(change.now):
             return None
         found: list[tuple[bytes, Version]] = []
@@ -307,13 +313,13 @@ class Surveyor:
         )
         if others:
             return Contest(change, theirs, Reason.DIRECTORY_IN_USE, change.base, tuple(others))
-        sweepings += [Step(path, entry, None, internal=True) for path, entry in found]
+        litter += [Step(path, entry, None, internal=True) for path, entry in found]
         return None
 
     def _stand_in(self, path: bytes) -> Version | None:
         from deltabox.git.merge_base import stand_in
 
-        since_ns = self.ledger.synced_ns or int(load_record(self.workspace.paths).created * 1e9)
+        since_ns = ledgers.synced_ns(self.workspace.paths, self.ledger)
         return stand_in(self.workspace.project, path, since_ns, self.scratch.directory)
 
     def _ignored(self, contests: list[Contest]) -> dict[bytes, HeldBack]:
@@ -331,7 +337,7 @@ class Surveyor:
         return held
 
     def _without_read_only(self, changes: Sequence[Change], held: list[HeldBack]) -> list[Change]:
-        """Not every view can refuse a write, so the policy is applied here as well."""
+        """Hold back what the policy makes read-only, since not every view can refuse a write."""
         rules = self.workspace.rules
         barred = {c.path for c in changes if rules.read_only(c.path, is_directory(c.now or c.base))}
         if barred:  # a writable path needs its directories
@@ -344,6 +350,17 @@ class Surveyor:
             if parent(path) not in barred
         ]
         return [change for change in changes if change.path not in barred]
+
+
+@contextmanager
+def surveying(workspace: Workspace) -> Iterator[tuple[Surveyor, ChangeSet]]:
+    """Collect all of the session's changes, then share the publish lock to survey them."""
+    with (
+        Scratch(workspace.paths) as scratch,
+        collect(workspace) as changes,
+        reading(workspace.project) as held,
+    ):
+        yield Surveyor(workspace, held, scratch), changes
 
 
 def is_settled_by_edit(workspace: Workspace, change: Change, record: ledgers.Unresolved) -> bool:
@@ -359,7 +376,7 @@ def is_settled_by_edit(workspace: Workspace, change: Change, record: ledgers.Unr
 
 
 def _contest_what_is_in_the_way(survey: Survey) -> None:
-    """A file that replaces a directory is contested along with any entry of that directory."""
+    """Contest a file that replaces a directory, if any entry of that directory is contested."""
     inside: dict[bytes, list[bytes]] = {}
     for contest in survey.contests:
         for directory in ancestors(contest.change.path):

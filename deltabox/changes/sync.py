@@ -7,16 +7,14 @@ from typing import NamedTuple
 from deltabox.changes import ledger as ledgers
 from deltabox.changes import other_branch
 from deltabox.changes.baseline import advance, finish_interrupted, sync_git
-from deltabox.changes.changeset import ChangeSet, collect, identity, retrying
+from deltabox.changes.changeset import ChangeSet, identity, retrying
 from deltabox.changes.conflicts import conflict_of, descent_of, detail_of, refusal
 from deltabox.changes.merge import Merged, Unmergeable, merge
-from deltabox.changes.scratch import Scratch
 from deltabox.changes.sidecars import SIDECAR_SUFFIX, remove_sidecars, sidecar_fits
-from deltabox.changes.survey import Contest, Survey, Surveyor
+from deltabox.changes.survey import Contest, Survey, Surveyor, surveying
 from deltabox.changes.workspace import Workspace
 from deltabox.faults import point
 from deltabox.results import CommitResult, Conflict, Reason, names
-from deltabox.store.transaction import reading
 from deltabox.text import printable
 from deltabox_fs.paths import parent
 from deltabox_fs.version import Kind, Version, is_directory, is_file, same
@@ -39,26 +37,23 @@ class Strategy(NamedTuple):
 def sync(
     workspace: Workspace, *, merge: bool = True, ours: bool = False, keep_branch: bool = False
 ) -> CommitResult:
-    """Raises ConflictError if a path stays unresolved. The rest of the sync is kept even so.
+    """Move the session to the project's last publication, merging where both changed a path.
 
+    Raises ConflictError if a path stays unresolved. The rest of the sync is kept even so.
     With `keep_branch`, a session whose commits are for another branch than the project's stays.
     """
     finish_interrupted(workspace)
     if not workspace.backend.private:
         return CommitResult()
-    result = retrying(lambda: _sync(workspace, Strategy(merge, ours, keep_branch)))
+
+    def attempt() -> CommitResult:
+        with surveying(workspace) as (surveyor, changes):
+            return catch_up(surveyor, changes, Strategy(merge, ours, keep_branch))
+
+    result = retrying(attempt)
     if result.conflicts:
         raise refusal(workspace.paths.name, "synced, but not everything merged", result)
     return result
-
-
-def _sync(workspace: Workspace, strategy: Strategy) -> CommitResult:
-    with (
-        Scratch(workspace.paths) as scratch,
-        collect(workspace) as changes,
-        reading(workspace.project) as held,
-    ):
-        return catch_up(Surveyor(workspace, held, scratch), changes, strategy)
 
 
 def catch_up(surveyor: Surveyor, changes: ChangeSet, strategy: Strategy) -> CommitResult:
@@ -93,7 +88,7 @@ def agreement(survey: Survey) -> tuple[str, ...]:
 
 
 def keeping_ours(contest: Contest) -> list[Edit]:
-    """Make what the session has of a database's file a change from what the project has."""
+    """Edits that keep the session's version of a database's file, with the project's as base."""
     path, theirs = contest.change.path, contest.theirs
     if contest.change.now is None and theirs:  # the view needs to see it go
         return [Put(path, theirs), Settle(path, theirs), Put(path, None)]
@@ -210,7 +205,7 @@ class Reconciler:
             self._leave_unresolved(contest, why)
 
     def _decide_database(self, files: list[Contest]) -> None:
-        """Nothing merges, and the session's side wins in all of its files or in none."""
+        """Let the session's side win in all of a database's files, or in none. Nothing merges."""
         if all(not c.twin and self._may_override_member(c) for c in files):
             self.edits += [edit for c in files for edit in keeping_ours(c)]
             self._overridden += [c.change.path for c in files]
@@ -222,7 +217,7 @@ class Reconciler:
                 self._leave_unresolved(contest, "")
 
     def _may_override_member(self, contest: Contest) -> bool:
-        """A journal comes and goes with use, so its removal is an edit like any other."""
+        """As `_may_prefer_ours`, but a journal's removal counts as an edit: they come and go."""
         if contest.reason is Reason.DELETED_IN_PROJECT and contest.change.path != contest.database:
             contest = contest._replace(reason=Reason.BOTH_MODIFIED)
         return self._may_prefer_ours(contest)
@@ -231,7 +226,7 @@ class Reconciler:
         return merge(base, ours, theirs, self._surveyor.scratch, prefer_ours=prefer)
 
     def _may_prefer_ours(self, contest: Contest) -> bool:
-        """Only a sibling's edit gives way: no outside edit, deletion or directory does."""
+        """Whether `--ours` wins. It never beats an outside edit, a deletion or a directory."""
         return (
             self._strategy.ours
             and contest.reason in _ABOUT_ONE_FILE
@@ -273,7 +268,7 @@ class Reconciler:
         )
 
     def _has_room_for_sidecar(self, path: bytes, theirs: Version | None) -> bool:
-        """A sidecar must not bring back a directory that the session removed, or replace one."""
+        """Whether a sidecar can be made without bringing back or replacing a directory."""
         look = self._workspace.view.look
         return (
             theirs is not None

@@ -1,4 +1,4 @@
-"""Files that name the view's path, where the view is not at the project's own.
+"""Rewriting files that name the view's path, where that is not the project's own.
 
 A venv's scripts, an editable install and an absolute symlink would all point into a session that
 is about to go away. Text and links are rewritten; what cannot be is held back.
@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from deltabox.changes.scratch import Scratch
+from deltabox.changes.survey import Surveyor
 from deltabox.results import HeldBack
 from deltabox.store.log import Step
 from deltabox.store.stage import Staging
@@ -19,18 +20,15 @@ MAX_REWRITE_BYTES = 32 << 20
 
 
 class NotRewritable(Exception):
-    """Its argument says why, as a phrase."""
+    """A file cannot be rewritten. The argument says why, as a phrase."""
 
 
 def relocate_steps(
-    steps: dict[bytes, Step],
-    held_back: list[HeldBack],
-    aliases: Sequence[tuple[bytes, bytes]],
-    scratch: Scratch,
-    staging: Staging,
-) -> None:
-    """Rewrite the steps that name a view's path, and move those that resist to `held_back`."""
-    relocator = Relocator(aliases, scratch)
+    steps: dict[bytes, Step], surveyor: Surveyor, staging: Staging
+) -> list[HeldBack]:
+    """Rewrite the steps that name a view's path. Removes and returns those that cannot be."""
+    relocator = Relocator(surveyor.workspace.aliases, surveyor.scratch)
+    held_back = []
     for path, step in list(steps.items()):
         try:
             if step.after and (after := relocator.relocate(step.after)):
@@ -39,9 +37,12 @@ def relocate_steps(
             del steps[path]
             detail = f"it holds the session's own path, and {why}"
             held_back.append(HeldBack(os.fsdecode(path), "view_path", detail))
+    return held_back
 
 
 class Relocator:
+    """Replaces each alias with its real path, in files and symlinks."""
+
     def __init__(self, aliases: Sequence[tuple[bytes, bytes]], scratch: Scratch) -> None:
         self._real = dict(aliases)
         self._scratch = scratch
