@@ -18,6 +18,7 @@ WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
     "hundred": publishing.hundred_files,
     "large": publishing.large_files,
     "flat": publishing.project_size,
+    "gate": publishing.gate,
     "log": publishing.log_length,
     "checkpoint": publishing.checkpoints,
     "clone": starting.clone_view,

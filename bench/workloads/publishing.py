@@ -50,6 +50,25 @@ def project_size(site: Site) -> Iterator[Result]:
             yield compare(f"{verb}, 100,000 files", contenders, site.rounds(30), flat)
 
 
+def gate(site: Site) -> Iterator[Result]:
+    """A gate walks the project for a person's edits, so this grows with it, and has no target."""
+
+    def land(project: Path, session: str) -> float:
+        mark = site.name()
+        site.inside(project, session, f"echo {mark} > README.rst")
+        elapsed, _ = site.deltabox(project, "commit", session, "--gate", "true")
+        check(mark in (project / "README.rst").read_text(), "the edit in the project")
+        return elapsed
+
+    with ExitStack() as stack:
+        contenders = {}
+        for files in (1000, 100_000):
+            project = site.project_of(files)
+            session = stack.enter_context(site.session(project))
+            contenders[f"{files:,} files"] = partial(land, project, session)
+        yield compare("commit --gate true, one file", contenders, site.rounds(10))
+
+
 def hundred_files(site: Site) -> Iterator[Result]:
     names = sh(site.django, "git ls-files 'django/*.py' | head -100")[1].split()
     edit = f"for f in {' '.join(names)}; do echo '# more' >> $f; done"
