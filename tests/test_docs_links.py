@@ -42,7 +42,7 @@ def is_in_the_source(name):
     path, _, symbol = name.partition("::")
     if not (ROOT / path).exists():
         return False
-    return not symbol or re.search(rf"^(def |class )?{symbol}\b", (ROOT / path).read_text(), re.M)
+    return not symbol or re.search(rf"^ *(def |class )?{symbol}\b", (ROOT / path).read_text(), re.M)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
