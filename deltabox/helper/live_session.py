@@ -8,7 +8,7 @@ import trio
 
 from deltabox.client import run_directory
 from deltabox.errors import UnavailableError
-from deltabox.policy.confine import confinement
+from deltabox.policy.confinement import confinement
 from deltabox.policy.home import home_directory
 from deltabox.policy.model import Policy
 from deltabox.session import fuse_library

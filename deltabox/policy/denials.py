@@ -69,7 +69,7 @@ def _hidden(session: SessionPaths, since: float) -> Iterator[str]:
 
 
 def _hosts(session: SessionPaths, since: float) -> Iterator[str]:
-    from deltabox.policy.confine import sandbox_directory
+    from deltabox.policy.confinement import sandbox_directory
     from deltabox_isolation.network.traffic import Traffic
 
     for visit in Traffic(sandbox_directory(session)).refused_since(since):

@@ -1,7 +1,7 @@
 import os
 import time
 
-from deltabox.policy.confine import sandbox_directory
+from deltabox.policy.confinement import sandbox_directory
 from deltabox.policy.denials import explain
 from deltabox.policy.rules import PathRules
 from deltabox_isolation.network.traffic import Traffic

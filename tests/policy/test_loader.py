@@ -247,7 +247,7 @@ def test_a_start_with_no_policy_file_imports_no_parser(host):
     host.seed()
     script = """
 import os, sys
-from deltabox.policy import confine, environment, home, loader, reconcile, rules
+from deltabox.policy import confinement, environment, home, loader, reconcile, rules
 project = loader.ProjectPaths.of(os.getcwd())
 policy = loader.load_policy(project)
 home.seed_home(project, policy)
