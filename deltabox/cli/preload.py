@@ -12,8 +12,8 @@ deltabox.policy.reconcile deltabox.policy.home deltabox.policy.loader deltabox.p
 deltabox.session.abort deltabox.changes.checkpoints deltabox.changes.commit deltabox.changes.pending
 deltabox.changes.baseline deltabox.changes.sync deltabox.git.ignore deltabox_fs.direct
 deltabox.review.patch deltabox.review.display
-deltabox.session.views deltabox_fs.clone deltabox_fs.fuse.client deltabox_fs.delta.delta
-deltabox.session.fuse_library deltabox_isolation.probe deltabox.git.publisher
+deltabox.session.view_config deltabox_fs.clone deltabox_fs.fuse.client deltabox_fs.delta.delta
+deltabox_fs.fuse.library deltabox_isolation.probe deltabox.git.publisher
 """
 
 

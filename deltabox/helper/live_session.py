@@ -11,29 +11,30 @@ from deltabox.errors import UnavailableError
 from deltabox.policy.confinement import confinement
 from deltabox.policy.home import home_directory
 from deltabox.policy.model import Policy
-from deltabox.session import fuse_library
-from deltabox.session.views import view_config
+from deltabox.session.view_config import view_config
 from deltabox.state.layout import SessionPaths
 from deltabox.state.locks import operation_lock
 from deltabox.state.record import SessionRecord
 from deltabox_fs.git.directories import borrowed_stores
-from deltabox_fs.view import Server
+from deltabox_fs.kinds import NoServerError
 from deltabox_isolation.confinement import FuseMount
 from deltabox_isolation.factory import open_sandbox
 
 
 class LiveSession:
     def __init__(self, session: SessionPaths, record: SessionRecord, policy: Policy) -> None:
-        backend = record.backend
-        if backend.served and (obstacle := fuse_library.import_server()):
-            raise UnavailableError(
-                f"session '{session.name}' has the {record.view} view, and {obstacle}",
-                f"No work is lost: diff, commit and abort work without it. {fuse_library.REMEDY}",
-            )
         self.session, self.record, self.policy = session, record, policy
         self.home = home_directory(session.project, policy)
         self._config = view_config(session, record, policy)
-        self._server: Server | None = None
+        backend = record.backend
+        try:
+            self._server = backend.server(self._config) if backend.served else None
+        except NoServerError as error:
+            cause, remedy = error.args
+            raise UnavailableError(
+                f"session '{session.name}' has the {record.view} view, and {cause}",
+                f"No work is lost: diff, commit and abort work without it. {remedy}",
+            ) from None
         root, tmp = session.project.root, session.file("tmp")
         for directory in (tmp, self.home):
             os.makedirs(directory, 0o700, exist_ok=True)
@@ -77,8 +78,7 @@ class LiveSession:
 
     async def open(self, nursery: trio.Nursery, on_unmount: Callable[[], None]) -> None:
         """Serve the view and the network in the nursery, and finish the sandbox."""
-        if self.sandbox.fuse_fd is not None:
-            self._server = server = self.record.backend.server(self._config)
+        if (server := self._server) and self.sandbox.fuse_fd is not None:
 
             async def serve(fuse_fd: int, task_status: trio.TaskStatus[None]) -> None:
                 await server.serve(fuse_fd, task_status=task_status)

@@ -27,10 +27,10 @@ from deltabox.sdk.results import (
     fingerprint,
 )
 from deltabox.sdk.review_scope import ReviewScope, take_checkpoint
-from deltabox.session import checkpoints, discovery, names, registry, restore, stop
+from deltabox.session import checkpoints, names, project_root, registry, restore, stop
 from deltabox.session.access import id_if_readable
 from deltabox.session.checkpoints import Checkpoint
-from deltabox.session.moved import left_behind
+from deltabox.session.registry import left_behind
 from deltabox.session.start import Settings
 from deltabox.session.stop import end_if_expired
 from deltabox.state.layout import ProjectPaths, state_directory
@@ -57,7 +57,7 @@ class Project:
     def __init__(
         self, path: AnyPath | None = None, *, state_dir: AnyPath | None = None, actor: str = "sdk"
     ) -> None:
-        root = discovery.find_root() if path is None else _real(path)
+        root = project_root.find_root() if path is None else _real(path)
         self._paths = ProjectPaths.of(root, None if state_dir is None else _real(state_dir))
         self._actor = actor
 
@@ -118,7 +118,7 @@ class Project:
         globs = split_patterns(patterns) if isinstance(patterns, str) else patterns
         with ExitStack() as held:
             with explaining():
-                discovery.require_suitable(self.root, self._paths.state)
+                project_root.require_suitable(self.root, self._paths.state)
                 registry.register(self._paths)
                 held.enter_context(
                     claim_paths(
@@ -162,7 +162,7 @@ class Project:
         from deltabox.changes.undo import undo
 
         with explaining():
-            discovery.require_directory(self.root)
+            project_root.require_directory(self.root)
             self._publication(given.seq)
             with Entry(self._paths, "", self._actor, "undo") as entry:
                 undone = undo(self._paths, **vars(given))
@@ -218,7 +218,7 @@ class Project:
     def _has_state(self) -> bool:
         """Whether the project has state. It first completes an interrupted publication."""
         if not registry.has_state(self._paths):
-            discovery.require_directory(self.root)
+            project_root.require_directory(self.root)
             return False
         if os.path.isdir(self.root):
             recover(self._paths)
@@ -393,7 +393,7 @@ class Session:
     def drop_checkpoint(self, given: operations.Restore) -> None:
         """Forget a checkpoint, by id or label, so that what only it needs can be freed."""
         with self._handle.changing(start_default=True) as workspace:
-            checkpoints.drop(workspace, [checkpoints.named(workspace.paths, given.checkpoint)])
+            checkpoints.drop(workspace, [checkpoints.named(workspace.paths, given.checkpoint).id])
 
     @takes(operations.Restore)
     def restore(self, given: operations.Restore) -> Checkpoint:
@@ -496,7 +496,7 @@ def _real(path: AnyPath) -> str:
     if not text or "\0" in text:
         raise UsageError(f"'{text}' is not a path", "Name a directory.")
     if not os.path.isabs(text):
-        text = os.path.join(discovery.current_directory(), text)
+        text = os.path.join(project_root.current_directory(), text)
     return os.path.realpath(text)
 
 

@@ -9,7 +9,7 @@ from deltabox.history.database import Query, busy_sessions, read
 from deltabox.history.event import Event
 from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
-from deltabox.session import discovery, names, registry
+from deltabox.session import names, project_root, registry
 from deltabox.state.layout import ProjectPaths
 
 MAX_PAGE = 10_000
@@ -29,7 +29,7 @@ def page(project: ProjectPaths, query: Query) -> list[Event]:
         raise UsageError("that is not a command's id", "Take it from an event's `command`.")
     with explaining():
         if not registry.has_state(project):
-            discovery.require_directory(project.root)
+            project_root.require_directory(project.root)
             return []
         # A command's caller does not wait for its helper, which answers this only once it has
         # recorded every end that it was told of.

@@ -14,10 +14,10 @@ from deltabox.sdk.failures import explaining
 from deltabox.session import registry
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import ExcludedError, NameTakenError
-from deltabox.session.moved import left_behind
 from deltabox.session.names import DEFAULT as DEFAULT
 from deltabox.session.names import NoSessionError as NoSessionError
 from deltabox.session.names import fresh
+from deltabox.session.registry import left_behind
 from deltabox.session.start import Settings, fork, start
 from deltabox.session.stop import OnLoss, end_if_over, end_if_spent, note_use, stop
 from deltabox.state.layout import SessionPaths

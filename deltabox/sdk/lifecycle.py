@@ -13,7 +13,7 @@ from deltabox.sdk.handle import FRESH_TTL_SECONDS, Handle
 from deltabox.session import names, registry
 from deltabox.session.access import holding
 from deltabox.session.start import Settings, require_forkable, require_settings
-from deltabox.session.stop import OnLoss, remains
+from deltabox.session.stop import OnLoss, pending_work
 from deltabox_fs.kinds import ViewKind, backend
 
 
@@ -59,7 +59,7 @@ def by_name(project: Project, name: str, *, unchecked: bool = False) -> Session:
 
 def has_pending(session: Session) -> bool:
     with suppress(names.NoSessionError), session._handle.held() as held:
-        return remains(held).pending
+        return pending_work(held).pending
     return False
 
 

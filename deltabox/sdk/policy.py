@@ -10,7 +10,7 @@ from deltabox.policy.reconcile import reconcile
 from deltabox.policy.table import all_values
 from deltabox.sdk.api import Project
 from deltabox.session.access import holding
-from deltabox.session.discovery import require_directory
+from deltabox.session.project_root import require_directory
 
 
 class PolicyReport(NamedTuple):

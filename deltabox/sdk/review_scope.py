@@ -60,7 +60,7 @@ class ReviewScope:
                 with self._handle.recorded("restore", self._checkpoint.id) as entry:
                     way_back = checkpoints.go_back(workspace, self._checkpoint)
                     entry.details["way_back"] = way_back.id
-            checkpoints.drop(workspace, [self._checkpoint])
+            checkpoints.drop(workspace, [self._checkpoint.id])
             return way_back
 
 

@@ -1,1 +1,1 @@
-"""Projects and sessions on disk: finding, starting, ending and copying them."""
+"""The life of a session: start, fork, checkpoints, end and repair, and the list of projects."""

@@ -1,4 +1,4 @@
-"""An abort with its way back, which a full disk has no room for."""
+"""An abort that first takes a checkpoint, if the disk has room for one."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from deltabox.state import reserve
 
 
 def abort_with_way_back(workspace: Workspace, paths: Sequence[bytes]) -> AbortResult:
-    """On a full disk no checkpoint is kept, as it would hold on to the space."""
+    """Take a checkpoint and abort. On a full disk none is kept, as it would hold the space."""
     state, id = workspace.project.state, checkpoints.new_id()
     was_tried = not reserve.is_nearly_full(state)
     if was_tried:
@@ -23,5 +23,5 @@ def abort_with_way_back(workspace: Workspace, paths: Sequence[bytes]) -> AbortRe
                 raise
     with reserve.released(state):
         if was_tried:
-            checkpoints.drop_ids(workspace, [id])
+            checkpoints.drop(workspace, [id])
         return abort(workspace, paths, disk_is_full=True)

@@ -1,4 +1,4 @@
-"""Holding a session, so that it cannot end while it is in use."""
+"""Access to a session under its locks, so that it cannot end while it is in use."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from deltabox.changes.workspace import Workspace
 from deltabox.errors import StateError
 from deltabox.policy.model import session_policy
 from deltabox.session import names
-from deltabox.session.discovery import require_directory
+from deltabox.session.project_root import require_directory
 from deltabox.state.layout import SessionPaths
 from deltabox.state.locks import operation_lock, session_lock
 from deltabox.state.record import SessionRecord, load_record
@@ -28,7 +28,7 @@ class Held(NamedTuple):
 def holding(
     session: SessionPaths, *, id: str | None = None, exclusive: bool = False, wait: bool = True
 ) -> Iterator[Held]:
-    """Raises NoSessionError if there is no such session, or if it is no longer the one `id`."""
+    """Hold the session's lock. Raises NoSessionError if it is gone, or is not the one `id`."""
     if not names.is_valid(session.name):
         raise names.unknown(session.project, session.name)
     # While we wait for the lock, the session may end and another may take its name. The lock is
@@ -58,7 +58,7 @@ def record_if_any(session: SessionPaths) -> SessionRecord | None:
 
 
 def id_if_readable(session: SessionPaths) -> str | None:
-    """None for a damaged session, which can still be listed and stopped."""
+    """The session's id. None for a damaged one, which can still be listed and stopped."""
     try:
         return load_record(session).id
     except (FileNotFoundError, StateError):
@@ -67,7 +67,7 @@ def id_if_readable(session: SessionPaths) -> str | None:
 
 @contextmanager
 def working(held: Held, *, changing: bool) -> Iterator[Workspace]:
-    """Open the session's pending work, with any interrupted commit seen through first."""
+    """Open the session's pending work, after finishing any interrupted commit."""
     require_directory(held.paths.project.root)
     recover(held.paths.project)
     while True:
@@ -84,7 +84,7 @@ def working(held: Held, *, changing: bool) -> Iterator[Workspace]:
 
 
 def make_ready(held: Held) -> None:
-    """Do what `working` would before a command starts, which is next to nothing as a rule."""
+    """Finish any interrupted commit before a command starts, without opening the view if none."""
     require_directory(held.paths.project.root)
     recover(held.paths.project)
     if was_interrupted(held.paths):
@@ -97,7 +97,7 @@ def _workspace(held: Held) -> Workspace:
     from deltabox.client.run_directory import load_facts
     from deltabox.policy.home import home_directory
     from deltabox.policy.rules import PathRules
-    from deltabox.session.views import view_config
+    from deltabox.session.view_config import view_config
 
     paths, record = held
     policy = session_policy(paths)

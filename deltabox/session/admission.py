@@ -1,4 +1,4 @@
-"""Letting a new session into a project: its name is free, and nothing excludes it."""
+"""The admission of a new session to a project: its name is free, and nothing excludes it."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from deltabox.errors import BusyError, UsageError
 from deltabox.policy.host import within
 from deltabox.session import registry
-from deltabox.session.discovery import require_suitable
 from deltabox.session.names import require_valid
+from deltabox.session.project_root import require_suitable
 from deltabox.session.trash import dispose
 from deltabox.state import reserve
 from deltabox.state.files import save
@@ -59,7 +59,7 @@ def admitted(session: SessionPaths, view: Backend) -> Iterator[None]:
 
 
 def readmit(directory: str, session: SessionPaths, view: Backend) -> None:
-    """Make a session that lies whole in `directory` live again, in one step."""
+    """Make a session that is stored in `directory` live again, in one step."""
     require_suitable(session.project.root, session.project.state)
     with admission_lock(session.project), _room_for(session, view):
         os.rename(directory, session.directory)
@@ -119,7 +119,7 @@ def _require_no_exclusion(session: SessionPaths, view: Backend) -> None:
 
 
 def _require_no_overlap(project: ProjectPaths) -> None:
-    """Two logs cannot both account for one file. Hold the registry lock."""
+    """Refuse nested projects: two logs cannot account for one file. Hold the registry lock."""
     for other in registry.projects(project.state, with_sessions=True):
         nested = within(project.root, other.root) or within(other.root, project.root)
         if nested and other.root != project.root:

@@ -34,7 +34,7 @@ class Checkpoint(NamedTuple):
 
 
 def listed(session: SessionPaths) -> list[Checkpoint]:
-    """Oldest first."""
+    """The session's checkpoints, oldest first."""
     path = session.file("checkpoints.json")
     try:
         return [Checkpoint(*row) for row in load_json(path)["checkpoints"]]
@@ -69,12 +69,8 @@ def go_back(workspace: Workspace, target: Checkpoint) -> Checkpoint:
     return way_back
 
 
-def drop(workspace: Workspace, unwanted: Sequence[Checkpoint]) -> None:
-    drop_ids(workspace, {checkpoint.id for checkpoint in unwanted})
-
-
-def drop_ids(workspace: Workspace, ids: Collection[str]) -> None:
-    """Also what is left of one that could not be taken."""
+def drop(workspace: Workspace, ids: Collection[str]) -> None:
+    """Drop these checkpoints, or what is left of one that could not be taken."""
     _save(workspace.paths, [each for each in listed(workspace.paths) if each.id not in ids])
     for id in ids:
         storage.drop(workspace, id)

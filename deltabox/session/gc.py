@@ -87,7 +87,7 @@ def _collect(project: ProjectPaths, size: int) -> GcResult:
 
 
 def _remove_dead_links(project: ProjectPaths) -> None:
-    """A killed helper may leave a link to its TMPDIR. Hold admission, or it may come into use."""
+    """Remove killed helpers' links to their TMPDIR. Hold admission, or one may come into use."""
     from deltabox_isolation.temporary import TMP
 
     with suppress(OSError):
@@ -100,10 +100,11 @@ def _remove_dead_links(project: ProjectPaths) -> None:
 
 
 def _drop_ways_back(session: SessionPaths) -> int:
-    unwanted = [each for each in checkpoints.listed(session) if each.reason in ("abort", "restore")]
+    unwanted = {
+        each.id for each in checkpoints.listed(session) if each.reason in ("abort", "restore")
+    }
     if unwanted:
         with holding(session) as held, working(held, changing=True) as workspace:
-            still_there = checkpoints.listed(session)
-            unwanted = [each for each in unwanted if each in still_there]
+            unwanted &= {each.id for each in checkpoints.listed(session)}
             checkpoints.drop(workspace, unwanted)
     return len(unwanted)

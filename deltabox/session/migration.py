@@ -27,7 +27,7 @@ _OLD_INDEX = b"deltabox index\n"
 
 
 def migrate(state: str) -> None:
-    """Raises BusyError while the older release is at work."""
+    """Bring the state to format 2. Raises BusyError while the older release is running."""
     number, marker = os.path.join(state, "format"), os.path.join(state, MIGRATION_MARKER)
     # Nobody who holds another lock asks for this one: the format is checked before them all.
     with unranked_lock(os.open(state, os.O_RDONLY)):
@@ -41,7 +41,7 @@ def migrate(state: str) -> None:
         elif not os.path.exists(marker):
             return
         for session in _sessions(state):
-            with _taken(session):
+            with _lock_if_unused(session):
                 if _has_old_index(session):
                     save(session.file("view", MARKER), b"", durable=True)
                 for pattern in _FILES:
@@ -54,7 +54,7 @@ def migrate(state: str) -> None:
 
 def _require_no_older_release(state: str) -> None:
     for session in _sessions(state):
-        _taken(session).close()
+        _lock_if_unused(session).close()
     # This release starts none before the migration.
     for server in warm_servers(state):
         server.close()
@@ -69,7 +69,7 @@ def _sessions(state: str) -> Iterator[SessionPaths]:
             yield SessionPaths(project, name, project.file(group, name))
 
 
-def _taken(session: SessionPaths) -> ExitStack:
+def _lock_if_unused(session: SessionPaths) -> ExitStack:
     with ExitStack() as stack:
         if has_helper(session):
             raise _refusal(session.project.state, f"the helper of session '{session.name}'")
@@ -96,7 +96,7 @@ def _has_old_index(session: SessionPaths) -> bool:
 
 
 def _convert(path: str) -> None:
-    """What was damaged stays damaged, and is named when it is used."""
+    """Convert one file. What was damaged stays damaged, and is named when it is used."""
     with open(path, "rb") as file:
         data = file.read()
     if data.startswith(_OLD_INDEX):
@@ -110,7 +110,7 @@ def _convert(path: str) -> None:
 
 
 def _is_torn(rest: bytes) -> bool:
-    """Format 1 had no end mark. It took one last frame, or zeros, for what a crash had left."""
+    """Whether a journal's rest is what format 1 took for a crash: one last frame, or zeros."""
     length, complement = (int.from_bytes(rest[at : at + 4], "little") for at in (0, 4))
     claimed = length if length ^ complement == 0xFFFFFFFF else 0
     return not rest[12 + claimed :].strip(b"\0")

@@ -3,8 +3,7 @@
 import os
 
 from deltabox.errors import NotFoundError, UsageError
-from deltabox.session.moved import left_behind
-from deltabox.session.registry import live_sessions
+from deltabox.session.registry import left_behind, live_sessions
 from deltabox.state.layout import ProjectPaths
 
 DEFAULT = "default"
@@ -13,11 +12,11 @@ _CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ012
 
 
 class NoSessionError(NotFoundError):
-    """Tells a missing session from the other things that may not be found."""
+    """There is no session of that name."""
 
 
 def is_valid(name: str) -> bool:
-    """A name is also a directory's, and a part of the git ref `refs/deltabox/NAME/`."""
+    """Whether a name suits both a directory and the git ref `refs/deltabox/NAME/`."""
     return (
         0 < len(name) <= MAX_LENGTH
         and _CHARACTERS.issuperset(name)

@@ -1,15 +1,17 @@
 """The state directory's format, and the projects and sessions that it holds."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
-from deltabox.errors import StateError
+from deltabox.errors import DeltaboxError, StateError
 from deltabox.state.files import damaged, load_json, names_in, save, save_json
 from deltabox.state.layout import MIGRATION_MARKER, ProjectPaths, SessionPaths, project_key
 from deltabox.state.record import was_used
 
 FORMAT = 2  # also in native/launcher/state.c
+_MOVED_NAMED = 3
 
 
 def check_format(state: str) -> bool:
@@ -71,7 +73,7 @@ def _stored_format(state: str) -> int | None:
 
 
 def has_state(project: ProjectPaths) -> bool:
-    """Raises StateError unless this release can use what there is."""
+    """Whether the project has state. Raises StateError if this release cannot use it."""
     if _is_registered(project):
         return True
     if found := os.path.isdir(project.file("sessions")):
@@ -81,7 +83,7 @@ def has_state(project: ProjectPaths) -> bool:
 
 
 def _is_registered(project: ProjectPaths) -> bool:
-    """False too if the record is damaged: all that it holds can be written anew."""
+    """Whether the project has a sound record. A damaged one can be written anew."""
     if not check_format(project.state):
         return False
     root = _recorded_root(project.directory)
@@ -104,11 +106,6 @@ def register(project: ProjectPaths) -> None:
     os.makedirs(project.file("sessions"), 0o700, exist_ok=True)
     record = {"root": project.root, "inode": os.stat(project.root).st_ino}
     save_json(project.file("project.json"), record, durable=True)
-
-
-def recorded_inode(project: ProjectPaths) -> object:
-    """That of the project's directory when it was registered. Format 1 has none."""
-    return load_json(project.file("project.json")).get("inode")
 
 
 def projects(state: str, *, with_sessions: bool = False) -> Iterator[ProjectPaths]:
@@ -144,3 +141,37 @@ def _recorded_root(directory: str) -> str | None:
         return None
     is_sound = isinstance(root, str) and project_key(root) == os.path.basename(directory)
     return root if is_sound else None
+
+
+def left_behind(project: ProjectPaths, *, likely_only: bool = False) -> str | None:
+    """A sentence on the sessions of paths that this project may have had, and how to reach them.
+
+    The state knows a project by its path. An old one is likely if its directory had this one's
+    inode or name. Failing that, any path that is gone will do: another disk keeps neither.
+    """
+    with suppress(DeltaboxError, OSError):
+        here = os.stat(project.root).st_ino
+        likely, gone = [], []
+        for other in projects(project.state, with_sessions=True):
+            if other.root == project.root:
+                continue
+            was = load_json(other.file("project.json")).get("inode")  # format 1 has none
+            if os.path.isdir(other.root):
+                if was == here != os.stat(other.root).st_ino:
+                    likely.append(other)
+            elif was == here or os.path.basename(other.root) == os.path.basename(project.root):
+                likely.append(other)
+            elif not likely_only:
+                gone.append(other)
+        if found := likely or gone:
+            places = "; ".join(map(_sessions_of, found[:_MOVED_NAMED]))
+            move = shlex.join(["mv", project.root, found[0].root])
+            return (
+                f"if this project was moved, its sessions are kept under its old path: {places}. "
+                f"Move it back ({move}), with nothing else there, and commit or abort them"
+            )
+    return None
+
+
+def _sessions_of(project: ProjectPaths) -> str:
+    return f"{project.root} has {', '.join(each.name for each in live_sessions(project))}"

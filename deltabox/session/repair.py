@@ -15,12 +15,12 @@ from deltabox.policy.model import PolicyOptions, save_policy, session_policy
 from deltabox.session import checkpoints, names, registry
 from deltabox.session.access import Held, working
 from deltabox.session.admission import EXCLUSIVE_MARK
-from deltabox.session.discovery import require_directory
-from deltabox.session.views import view_config
+from deltabox.session.project_root import require_directory
+from deltabox.session.view_config import view_config
 from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import Lock, Rank, session_lock
-from deltabox.state.record import SessionRecord, load_record, save_record
+from deltabox.state.record import SessionRecord, load_record, new_id, save_record
 from deltabox.store.kept import Kept
 from deltabox.store.log import Log
 from deltabox.store.retention import pin, pinned
@@ -134,7 +134,7 @@ def _repair_session(session: SessionPaths, rescued: str, force: bool) -> Iterato
     with working(Held(session, record), changing=True) as workspace:
         for each in checkpoints.listed(session):
             if _is_damaged(partial(changes_at, workspace, each.id)):
-                checkpoints.drop(workspace, [each])
+                checkpoints.drop(workspace, [each.id])
                 yield f"its checkpoint {each.label or each.id} was damaged, and was dropped"
 
 
@@ -153,7 +153,7 @@ def _new_record(session: SessionPaths) -> SessionRecord:
     possible = [each for each in map(backend, PACKAGES) if each.private == private]
     directory = os.fsencode(session.file("view"))
     return SessionRecord(
-        id=os.urandom(8).hex(),
+        id=new_id(),
         view=next((each for each in possible if each.recognises(directory)), possible[0]).kind,
         created=0.0,  # so nothing passes for older than the session
         outside_roots=tuple(map(os.fsdecode, outside_roots(os.fsencode(session.project.root)))),

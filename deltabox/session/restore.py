@@ -1,4 +1,4 @@
-"""Returning to a checkpoint, also one of a session that has since ended by itself."""
+"""The restore of a checkpoint, also one of a session that has since ended by itself."""
 
 from deltabox.client.control import running, stop_helper
 from deltabox.errors import BusyError
@@ -6,7 +6,7 @@ from deltabox.session import checkpoints, names, registry
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import readmit
 from deltabox.session.checkpoints import Checkpoint
-from deltabox.session.stop import remains, retire, retired
+from deltabox.session.stop import pending_work, retire, retired
 from deltabox.state.layout import SessionPaths
 from deltabox.state.record import load_record
 
@@ -20,7 +20,7 @@ def restorable(session: SessionPaths) -> dict[Checkpoint, SessionPaths]:
 
 
 def restore(session: SessionPaths, id: str | None, reference: str) -> Checkpoint:
-    """Returns a new checkpoint of the state that the restore replaced."""
+    """Restore a checkpoint by id or label. Returns a new one, of the state that this replaced."""
     known = restorable(session) if names.is_valid(session.name) else {}
     target = checkpoints.find(list(known), reference)
     if target is None:
@@ -60,7 +60,7 @@ def _require_free_to_go(held: Held) -> None:
         hint = "Wait until its commands have ended."
     elif not held.record.ephemeral:
         hint = f"End it first, with 'deltabox session stop {name}'."
-    elif not held.record.backend.private and remains(held).pending:
+    elif not held.record.backend.private and pending_work(held).pending:
         hint = "Commit or abort its changes first."
     else:
         return

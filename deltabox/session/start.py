@@ -1,6 +1,7 @@
-"""Starting a session: from nothing, or as a copy of another."""
+"""The start of a session, new or as a fork of another, and the choice of its view."""
 
 import os
+import sys
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,11 +13,11 @@ from deltabox.progress import counting
 from deltabox.session import names
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import admitted
-from deltabox.session.discovery import require_suitable
+from deltabox.session.project_root import require_suitable
 from deltabox.state.layout import SessionPaths
-from deltabox.state.record import SessionRecord, save_record
+from deltabox.state.record import SessionRecord, new_id, save_record
 from deltabox_fs.git.directories import outside_roots
-from deltabox_fs.kinds import PACKAGES, Backend, UnknownViewError, ViewKind, backend, preferred
+from deltabox_fs.kinds import PACKAGES, Backend, ViewKind, backend, private_views
 
 
 class Settings(NamedTuple):
@@ -35,7 +36,7 @@ class Started(NamedTuple):
 def start(session: SessionPaths, settings: Settings) -> Started:
     from deltabox.policy.home import seed_home
     from deltabox.policy.loader import load_policy
-    from deltabox.session.views import view_config
+    from deltabox.session.view_config import view_config
     from deltabox.store.retention import pin
     from deltabox.store.transaction import reading
 
@@ -44,7 +45,7 @@ def start(session: SessionPaths, settings: Settings) -> Started:
     view, why = choose_view(settings.view, project.state)
     policy = load_policy(project, settings.policy, command=settings.command)
     record = SessionRecord(
-        id=_new_id(),
+        id=new_id(),
         view=view.kind,
         created=time.time(),
         outside_roots=tuple(map(os.fsdecode, outside_roots(os.fsencode(project.root)))),
@@ -79,7 +80,7 @@ def require_settings(held: Held, settings: Settings) -> None:
 
 
 def require_forkable(view: ViewKind | None, needed_by: str | None = None) -> None:
-    if view is not None and not _backend(view).private:
+    if view in PACKAGES and not backend(view).private:
         need = f"{needed_by} needs a fork, and " if needed_by else ""
         raise UsageError(
             f"{need}a {view} session cannot be forked: it works in the project itself",
@@ -94,7 +95,7 @@ def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> S
         require_forkable(held.record.view)
     with admitted(target, held.record.backend), holding(source, id=held.record.id) as held:
         record = held.record._replace(
-            id=_new_id(),
+            id=new_id(),
             created=time.time(),
             ephemeral=target.name == names.DEFAULT,
             ttl=None,
@@ -112,17 +113,16 @@ def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> S
 
 def choose_view(wanted: str | None, state: str) -> tuple[Backend, tuple[str, ...]]:
     """The view to use, and a line saying why if that is not this platform's usual one."""
-    view = preferred() if wanted is None else _backend(wanted)
-    obstacle = view.obstacle()
-    if view.served and not obstacle:
-        from deltabox.session.fuse_library import library_obstacle
-        from deltabox_isolation.probe import fuse_obstacle
+    if wanted is not None and wanted not in PACKAGES:
+        raise UsageError(f"there is no '{wanted}' view", f"Choose from {', '.join(PACKAGES)}.")
+    from deltabox_isolation.probe import fuse_obstacle
 
-        obstacle = fuse_obstacle() or library_obstacle(state)
-    if obstacle is None:
+    cache = os.path.join(state, "servers")
+    view = backend(wanted) if wanted else next(private_views(can_mount=sys.platform == "linux"))
+    if not (obstacle := (view.served and fuse_obstacle()) or view.obstacle(cache)):
         return view, ()
-    other = preferred(can_mount=False)
-    if wanted is not None:
+    other = next(each for each in private_views(can_mount=False) if not each.obstacle(cache))
+    if wanted:
         to_get_fuse = ", or see 'deltabox doctor' for how to get FUSE" if view.served else ""
         raise UnavailableError(
             f"the {wanted} view cannot be used here: {obstacle}",
@@ -130,14 +130,3 @@ def choose_view(wanted: str | None, state: str) -> tuple[Backend, tuple[str, ...
         )
     cost = ", which copies the project," if other.copies else ""
     return other, (f"using the {other.kind} view{cost} because {obstacle}",)
-
-
-def _backend(kind: str) -> Backend:
-    try:
-        return backend(kind)
-    except UnknownViewError as error:
-        raise UsageError(str(error), f"Choose from {', '.join(PACKAGES)}.") from None
-
-
-def _new_id() -> str:
-    return os.urandom(8).hex()

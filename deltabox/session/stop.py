@@ -26,31 +26,31 @@ from deltabox_fs.version import Stale
 from deltabox_fs.view import Change
 
 
-class Remains(NamedTuple):
+class PendingWork(NamedTuple):
     pending: bool
     held_back: tuple[str, ...] = ()  # if not: git's hooks and config, which keep no session alive
 
 
-def remains(held: Held) -> Remains:
+def pending_work(held: Held) -> PendingWork:
     file = held.paths.file("witness")
     with working(held, changing=False) as workspace:
         with suppress(OSError, ValueError, Stale), open(file, "rb") as witness:
             path, look = witness.read(), workspace.view.look
             if path and differs(workspace, Change(path, look(path, base=True), look(path), 0)):
-                return Remains(True)
+                return PendingWork(True)
         with touched(workspace) as git:
             for change in git.files:
                 if differs(workspace, change):
                     with suppress(OSError):
                         save(file, change.path)
-                    return Remains(True)
+                    return PendingWork(True)
             if git.pending:
-                return Remains(True)
-            return Remains(False, tuple(each.name for each in git.changes() if each.held_back))
+                return PendingWork(True)
+            return PendingWork(False, tuple(each.name for each in git.changes() if each.held_back))
 
 
 def retire(held: Held) -> None:
-    """The caller holds the session lock exclusively, and has stopped the helper."""
+    """End a session but keep its checkpoints. Hold its lock exclusively, its helper stopped."""
     project = held.paths.project
     os.makedirs(project.file("retired"), 0o700, exist_ok=True)
     os.rename(held.paths.directory, project.file("retired", f"{held.paths.name}@{held.record.id}"))
@@ -110,7 +110,7 @@ def end_if_spent(
             saved = checkpoints.listed(session)
             if not decided and any(each.reason in ("manual", "review") for each in saved):
                 return False
-            if running(session) or (left := remains(held)).pending:
+            if running(session) or (left := pending_work(held)).pending:
                 return False
             if not stop_helper(session, only_if_idle=True):
                 return False
@@ -155,7 +155,7 @@ def note_use(held: Held) -> None:
 
 
 def _require_nothing_pending(held: Held) -> None:
-    if remains(held).pending:
+    if pending_work(held).pending:
         name = held.paths.name
         forced = "drops them" if held.record.backend.private else "leaves them in the project"
         raise BusyError(

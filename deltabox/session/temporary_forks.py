@@ -1,4 +1,4 @@
-"""Forks that hold nobody's work, and so may be removed once whoever made them has died."""
+"""Temporary forks, such as a gate's. They hold nobody's work, and go once their maker dies."""
 
 import fcntl
 import os
@@ -27,7 +27,7 @@ def throwaway_fork(source: SessionPaths, source_id: str | None) -> Iterator[Sess
 
 
 def remove_abandoned(project: ProjectPaths) -> list[str]:
-    """Returns their names."""
+    """Remove the forks whose maker has died. Returns their names."""
     removed = []
     for session in registry.live_sessions(project):
         with suppress(OSError, DeltaboxError), open(session.file(_MARK), "rb") as mark:

@@ -1,6 +1,6 @@
-"""Removing a directory of the state without waiting for it.
+"""A project's trash, which removes a directory of the state without a wait.
 
-It is renamed into the project's trash first, so a crash leaves nothing half there.
+The directory is renamed into it first, so a crash leaves nothing half there.
 """
 
 import os
@@ -34,12 +34,12 @@ def dispose(project: ProjectPaths, directory: str) -> None:
     if (later := _later.get()) is not None:
         later.append(target)
     else:
-        get_rid_of(target)
+        delete(target)
 
 
 @contextmanager
 def deferring(later: list[str]) -> Iterator[None]:
-    """Delete nothing in the block. The caller gives each of `later` to `get_rid_of` in its time."""
+    """Delete nothing in the block. The caller gives each of `later` to `delete` in its time."""
     token = _later.set(later)
     try:
         yield
@@ -47,7 +47,7 @@ def deferring(later: list[str]) -> Iterator[None]:
         _later.reset(token)
 
 
-def get_rid_of(target: str) -> None:
+def delete(target: str) -> None:
     with suppress(OSError):
         if _is_small(target):
             _remove(target)
@@ -102,7 +102,7 @@ def _remove(directory: str) -> None:
 
 
 def _remove_in_background(directory: str) -> None:
-    """The shell exits at once, so the remover is nobody's child here and leaves no zombie."""
+    """Start a remover from a shell that exits at once, so that it leaves no zombie here."""
     import subprocess
 
     remover = [sys.executable, "-E", "-P", "-m", __spec__.name, directory]

@@ -1,4 +1,4 @@
-"""Saving, loading and listing small state files."""
+"""Small state files: atomic saves, JSON loads and directory listings."""
 
 import json
 import os
@@ -42,7 +42,7 @@ def load_json(path: str) -> dict[str, Any]:
 
 
 def names_in(directory: str) -> list[str]:
-    """Without the likes of `.DS_Store`: no name of ours starts with a dot."""
+    """The sorted names, without the likes of `.DS_Store`: none of ours starts with a dot."""
     try:
         return sorted(name for name in os.listdir(directory) if not name.startswith("."))
     except (FileNotFoundError, NotADirectoryError):

@@ -72,7 +72,7 @@ def _release(fd: int) -> None:
 
 
 class Lock:
-    """A context manager. With `wait` false it raises BusyError instead of waiting."""
+    """A ranked file lock, for `with`. With `wait` false it raises BusyError instead of waiting."""
 
     def __init__(self, rank: Rank, path: str, shared: bool, wait: bool = True) -> None:
         self._rank, self._path, self._shared, self._wait = rank, path, shared, wait

@@ -33,17 +33,21 @@ _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
 }
 
 
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
 def save_record(session: SessionPaths, record: SessionRecord) -> None:
     save_json(session.file("session.json"), record._asdict())
 
 
 def was_used(session: SessionPaths) -> bool:
-    """Tells a session that has lost its record from a start that was killed before it had one."""
+    """Whether a session was ever used, which tells a lost record from a start that was killed."""
     return any(os.path.exists(session.file(name)) for name in ("run", "operation.lock"))
 
 
 def load_record(session: SessionPaths) -> SessionRecord:
-    """Raises FileNotFoundError if there is no such session, StateError if the file is damaged."""
+    """Read the record. Raises FileNotFoundError for no such session, StateError for damage."""
     path = session.file("session.json")
     try:
         data = load_json(path)

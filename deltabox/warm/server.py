@@ -38,7 +38,7 @@ class _Role(NamedTuple):
 def _load_verbs(path: str) -> _Role:
     from deltabox.cli.main import main, warm
     from deltabox.client.connection import use_helper_server
-    from deltabox.session.trash import deferring, get_rid_of
+    from deltabox.session.trash import deferring, delete
 
     def run_verb(taken: job.Job) -> bool:
         ended: list[str] = []
@@ -47,7 +47,7 @@ def _load_verbs(path: str) -> _Role:
                 return taken.run(main)
         finally:
             for directory in ended:
-                worker.put_off(partial(get_rid_of, directory))
+                worker.put_off(partial(delete, directory))
 
     directory, name = os.path.split(path)
     use_helper_server(os.path.join(directory, name.replace("verbs", "helpers")))

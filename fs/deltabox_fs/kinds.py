@@ -18,8 +18,8 @@ ViewKind = Literal["fuse", "clone", "direct"]  # the best first
 PACKAGES: dict[str, str] = {kind: f"deltabox_fs.{kind}" for kind in get_args(ViewKind)}
 
 
-class UnknownViewError(ValueError):
-    """The table has no view of this kind."""
+class NoServerError(Exception):
+    """A view's server cannot run on this host. The arguments are the cause and the remedy."""
 
 
 class Backend(ABC):
@@ -33,8 +33,8 @@ class Backend(ABC):
     enforces_rules: bool  # it honours `ViewConfig.rules`
     limits_storage: bool  # it honours `ViewConfig.max_storage_bytes`
 
-    def obstacle(self) -> str | None:
-        """Why this host cannot have the view, if so. The caller checks that FUSE works."""
+    def obstacle(self, cache: str) -> str | None:
+        """Why this host cannot have the view, mounting apart. `cache` is a directory for notes."""
         return None
 
     @abstractmethod
@@ -49,7 +49,7 @@ class Backend(ABC):
         """The host directory that shows each root to commands. It is never replaced."""
 
     def server(self, config: ViewConfig) -> Server:
-        """The FUSE server of a `served` view."""
+        """The FUSE server of a `served` view. May raise NoServerError."""
         raise NotImplementedError(f"the {self.kind} view has no server")
 
     @abstractmethod
@@ -69,12 +69,11 @@ class Backend(ABC):
 
 def backend(kind: str) -> Backend:
     if kind not in PACKAGES:
-        raise UnknownViewError(f"there is no '{kind}' view")
+        raise ValueError(f"there is no '{kind}' view")
     found: Backend = import_module(PACKAGES[kind]).BACKEND
     return found
 
 
-def preferred(*, can_mount: bool = True) -> Backend:
-    """The best private view that this host can have."""
-    usable = (each for each in map(backend, PACKAGES) if each.private and not each.obstacle())
-    return next(each for each in usable if can_mount or not each.served)
+def private_views(*, can_mount: bool) -> Iterator[Backend]:
+    """The views that a session may get without asking for one, best first."""
+    return (b for b in map(backend, PACKAGES) if b.private and (can_mount or not b.served))

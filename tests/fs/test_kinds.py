@@ -21,7 +21,7 @@ class MadeUp(CloneBackend):
     kind = "made-up"
     enforces_rules = False
 
-    def obstacle(self):
+    def obstacle(self, cache):
         return "it is switched off" if os.path.exists(__file__ + ".off") else None
 
 
@@ -58,7 +58,7 @@ def test_a_kind_that_the_host_cannot_have_is_refused_with_its_reason(installatio
 
 
 def test_an_unknown_kind_is_an_error(tmp_path):
-    with pytest.raises(kinds.UnknownViewError):
+    with pytest.raises(ValueError, match="there is no 'delta' view"):
         kinds.backend("delta")  # a package, but no view
     (tmp_path / "project").mkdir()
     with pytest.raises(UsageError, match="there is no 'overlay' view"):

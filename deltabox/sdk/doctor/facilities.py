@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from deltabox._version import __version__
 from deltabox.policy.host import git_program
 from deltabox.sdk.failures import EXPLAINABLE, explained
-from deltabox.session import fuse_library
 from deltabox.session.registry import check_format
 from deltabox.state.layout import state_directory
 from deltabox.text import format_size
+from deltabox_fs.fuse import library
 from deltabox_fs.git.directories import top_level
-from deltabox_fs.kinds import preferred
+from deltabox_fs.kinds import private_views
 from deltabox_isolation.facility import Facility
 from deltabox_isolation.probe import probe
 
@@ -46,7 +46,7 @@ def diagnose() -> Diagnosis:
     return Diagnosis(
         __version__,
         f"Python {platform.python_version()}, {host}",
-        preferred(can_mount=has_fuse).kind,
+        next(private_views(can_mount=has_fuse)).kind,
         facilities,
     )
 
@@ -54,8 +54,8 @@ def diagnose() -> Diagnosis:
 def _with_its_library(facility: Facility) -> Facility:
     if facility.id != "fuse" or not facility.available:
         return facility
-    obstacle = fuse_library.library_obstacle(state_directory(), cached=False)
-    return facility if obstacle is None else Facility("fuse", False, obstacle, fuse_library.REMEDY)
+    obstacle = library.obstacle(os.path.join(state_directory(), "servers"), cached=False)
+    return facility if obstacle is None else Facility("fuse", False, obstacle, library.REMEDY)
 
 
 def _launcher() -> Facility:

@@ -9,7 +9,7 @@ a `mount` lets one *turn* at a time use the delta: a request of `operations`, or
 import sys
 from collections.abc import Callable, Iterator
 
-from deltabox_fs.kinds import Backend
+from deltabox_fs.kinds import Backend, NoServerError
 from deltabox_fs.view import Progress, Server, View, ViewConfig
 
 
@@ -18,8 +18,10 @@ class FuseBackend(Backend):
     private = served = enforces_rules = limits_storage = True
     walked = copies = False
 
-    def obstacle(self) -> str | None:
-        return None if sys.platform == "linux" else "the fuse view needs Linux"
+    def obstacle(self, cache: str) -> str | None:
+        from deltabox_fs.fuse import library
+
+        return library.obstacle(cache)
 
     def create(self, config: ViewConfig, baseline: int, progress: Progress | None = None) -> None:
         from deltabox_fs.delta import store
@@ -38,6 +40,10 @@ class FuseBackend(Backend):
 
     def server(self, config: ViewConfig) -> Server:
         assert sys.platform == "linux"
+        from deltabox_fs.fuse import library
+
+        if cause := library.import_server():
+            raise NoServerError(cause, library.REMEDY)
         from deltabox_fs.fuse import server
 
         return server.Server(config)

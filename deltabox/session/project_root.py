@@ -1,4 +1,4 @@
-"""Which directory is the project."""
+"""The project's root directory: where it is, and whether it can be one."""
 
 import os
 

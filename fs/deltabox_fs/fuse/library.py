@@ -1,4 +1,4 @@
-"""Whether pyfuse3 and libfuse3 load here.
+"""The check that pyfuse3 and libfuse3 load on this host.
 
 Loading them takes many times as long as a session's start, and a broken build can crash. So another
 process tries, and its success is trusted while the files that it loaded stay as they were.
@@ -10,9 +10,6 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 from zlib import crc32
-
-from deltabox.errors import StateError
-from deltabox.state.files import load_json, save_json
 
 REMEDY = "Install libfuse3 (package fuse3), then reinstall pyfuse3."
 
@@ -29,11 +26,11 @@ def import_server() -> str | None:
     return None
 
 
-def library_obstacle(state: str, *, cached: bool = True) -> str | None:
-    """Why a new helper could not serve FUSE, if so."""
+def obstacle(cache: str, *, cached: bool = True) -> str | None:
+    """Why a new helper could not serve FUSE, if so. A success is noted in directory `cache`."""
     installation = os.fsencode(f"{sys.executable}:{os.environ.get('LD_LIBRARY_PATH')}")
     name = f"pyfuse3-{crc32(installation):08x}.json"
-    path = os.path.join(state, "servers", name)
+    path = os.path.join(cache, name)
     if cached and _still_loads(path):
         return None
     import subprocess
@@ -48,17 +45,20 @@ def library_obstacle(state: str, *, cached: bool = True) -> str | None:
     _loaded[name] = verdict
     with suppress(OSError):
         with suppress(FileExistsError):
-            os.mkdir(os.path.dirname(path), 0o700)
-        save_json(path, verdict)
+            os.mkdir(cache, 0o700)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+            json.dump(verdict, file)  # half of it only costs its reader another trial
     return None
 
 
 def _still_loads(path: str) -> bool:
-    def hold(stamps: _Stamps | None) -> bool:
-        return stamps is not None and all(_stamp(file) == was for file, was in stamps.items())
+    def hold(stamps: object) -> bool:
+        return isinstance(stamps, dict) and all(_stamp(p) == was for p, was in stamps.items())
 
-    with suppress(OSError, StateError):
-        return hold(_loaded.get(os.path.basename(path))) or hold(load_json(path))
+    if hold(_loaded.get(os.path.basename(path))):
+        return True
+    with suppress(OSError, ValueError), open(path, "rb") as file:
+        return hold(json.load(file))
     return False
 
 
@@ -70,7 +70,7 @@ def _stamp(path: str) -> int | None:
 
 
 def _stamp_loaded_files() -> _Stamps:
-    """With their directories, where a new file or link could take their place."""
+    """The ctimes of the loaded files, and of the directories where others could replace them."""
     names = [name for name in sys.modules if name.partition(".")[0] == "pyfuse3"]
     files = {file for name in names if (file := sys.modules[name].__file__)}
     with open("/proc/self/maps", errors="surrogateescape") as maps:
