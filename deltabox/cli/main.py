@@ -49,13 +49,6 @@ def exit_status(error: DeltaboxError, verb: str) -> int:
     )
 
 
-def warm() -> None:
-    """Import and build all that the verbs need, in a process that then forks workers."""
-    from deltabox.cli.preload import preload
-
-    preload()
-
-
 def _dispatch(argv: list[str]) -> int:
     if argv[:1] == ["help"]:
         argv = [*argv[1:], "--help"]

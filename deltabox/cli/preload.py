@@ -1,4 +1,4 @@
-"""Loading all that the verbs need, once, in a process that then forks one worker per call."""
+"""The modules and parsers that a warm server loads once, before it forks a worker per call."""
 
 from importlib import import_module
 
@@ -17,8 +17,8 @@ deltabox_fs.fuse.library deltabox_isolation.probe deltabox.git.publisher
 """
 
 
-def preload() -> None:
-    """Reads neither the environment nor the current directory, and starts no thread."""
+def warm() -> None:
+    """Load them. This reads neither the environment nor the directory, and starts no thread."""
     for module in _LAZY.split():
         import_module(module)
     for verb in VERBS:

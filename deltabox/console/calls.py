@@ -4,12 +4,12 @@ A path crosses as `os.fsdecode` spells it. JSON and JavaScript both carry its lo
 """
 
 import inspect
+import threading
 from collections.abc import Callable, Mapping
 from types import UnionType
-from typing import Any, Literal, TypeAlias, get_args, get_origin
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, get_args, get_origin
 
 import deltabox
-from deltabox.console.cache import LruCache
 from deltabox.console.highlighter import Highlighter
 from deltabox.console.processes import Runs
 from deltabox.errors import NotFoundError, UsageError
@@ -20,6 +20,34 @@ MAX_OPEN_DIFFS = 16
 
 Json: TypeAlias = dict[str, Any]
 Call: TypeAlias = Callable[..., object]
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class LruCache(Generic[K, V]):
+    """A cache that drops the least recently used value once it is full. Safe across threads."""
+
+    def __init__(self, room: int) -> None:
+        self._room = room
+        self._values: dict[K, V] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: K) -> V | None:
+        with self._lock:
+            if key in self._values:
+                self._values[key] = self._values.pop(key)
+            return self._values.get(key)
+
+    def put(self, key: K, value: V) -> None:
+        with self._lock:
+            self._values.pop(key, None)
+            self._values[key] = value
+            if len(self._values) > self._room:
+                del self._values[next(iter(self._values))]
+
+    def clear(self) -> None:
+        with self._lock:
+            self._values.clear()
 
 
 class Context:

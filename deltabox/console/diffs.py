@@ -12,7 +12,8 @@ from typing import IO, Literal
 
 from deltabox import Diff, FileChange, Hunk
 from deltabox.console.calls import Context, Json
-from deltabox.console.content import MAGIC_BYTES, PAGE_LINES, Painter, decode, image_type
+from deltabox.console.files import MAGIC_BYTES, PAGE_LINES, decode, image_type
+from deltabox.console.highlighter import Painter
 from deltabox.errors import NotFoundError
 
 _WHOLE_FILE = 1 << 30

@@ -5,13 +5,26 @@ from contextlib import suppress
 from typing import IO, Literal
 
 from deltabox import Session
-from deltabox.console import content as contents
 from deltabox.console.calls import Context, Json
+from deltabox.console.highlighter import Painter
 from deltabox.errors import ConflictError, NotFoundError
 from deltabox.sdk.content import digest_of, read_text
 from deltabox.sdk.operations import Side
 
 MAX_EDIT_BYTES = 1 << 20
+PAGE_LINES = 1000
+MAX_IMAGE_BYTES = 32 << 20
+MAGIC_BYTES = 16  # enough for `image_type`
+
+# Formats that hold only pixels. SVG can hold a script, so it is shown as the text that it is.
+_IMAGES = {
+    (0, b"\x89PNG\r\n\x1a\n"): "image/png",
+    (0, b"\xff\xd8\xff"): "image/jpeg",
+    (0, b"GIF8"): "image/gif",
+    (8, b"WEBPVP8"): "image/webp",
+    (4, b"ftypavif"): "image/avif",
+    (0, b"\0\0\1\0"): "image/x-icon",
+}
 
 
 def browse(session: Session, path: str) -> list[Json]:
@@ -62,16 +75,25 @@ def describe(
     digest, size = digest_of(file, data), file.tell()
     described: Json = {"digest": digest, "size": size, "rows": None, "text": None}
     if not is_text:
-        return described | {"image": contents.image_type(data, size)}, None
-    text = contents.decode(data)
+        return described | {"image": image_type(data, size)}, None
+    text = decode(data)
     lines = text.removesuffix("\n").split("\n") if text else []
-    painter = contents.Painter(context.highlighter, path, text)
-    page = enumerate(lines[start : start + contents.PAGE_LINES], start + 1)
+    painter = Painter(context.highlighter, path, text)
+    page = enumerate(lines[start : start + PAGE_LINES], start + 1)
     described["rows"] = [{"new": n, "spans": painter.spans(n, line)} for n, line in page]
     described["total"] = len(lines)
     if start == 0 and _survives_editing(data):
         described["text"] = text
     return described, data
+
+
+def image_type(start: bytes, size: int) -> str | None:
+    found = (kind for (at, magic), kind in _IMAGES.items() if start.startswith(magic, at))
+    return next(found, None) if size <= MAX_IMAGE_BYTES else None
+
+
+def decode(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
 
 
 def _survives_editing(data: bytes) -> bool:

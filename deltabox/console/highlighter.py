@@ -10,22 +10,24 @@ import select
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import TypeAlias
 
-from deltabox.console.cache import LruCache
-
 MAX_CHARACTERS = 400_000
+MAX_LINE_CHARACTERS = 5000
 MAX_SECONDS = 3.0
 
 # For each line, its runs: a length in characters, and a class of the style sheet or "".
 Colours: TypeAlias = list[list[tuple[int, str]]]
+Spans: TypeAlias = list[tuple[str, str]]  # text, and its class
 
 
 class Highlighter:
     def __init__(self, patience: float = MAX_SECONDS) -> None:
         self._patience = patience
-        self._recent: LruCache[tuple[str, str], Colours] = LruCache(16)
+        self._remembered = lru_cache(16)(self._ask)
         self._lock = threading.Lock()  # guards the worker
         self._worker: subprocess.Popen[bytes] | None = None
 
@@ -33,11 +35,8 @@ class Highlighter:
         """The text's colours: none if its language is unknown, or it is too long or too slow."""
         if not 0 < len(text) <= MAX_CHARACTERS:
             return []
-        key = os.path.basename(path), text
         with self._lock:
-            if (found := self._recent.get(key)) is None:
-                self._recent.put(key, found := self._ask(json.dumps(key).encode()))
-        return found
+            return self._remembered(os.path.basename(path), text)
 
     def close(self) -> None:
         worker, self._worker = self._worker, None
@@ -46,7 +45,7 @@ class Highlighter:
             with suppress(OSError, ValueError):
                 worker.communicate()
 
-    def _ask(self, question: bytes) -> Colours:
+    def _ask(self, name: str, text: str) -> Colours:
         with suppress(OSError, ValueError):
             # -E and -P keep PYTHONPATH and the current directory off the import path.
             worker = self._worker = self._worker or subprocess.Popen(
@@ -57,7 +56,7 @@ class Highlighter:
                 start_new_session=True,
             )
             assert worker.stdin and worker.stdout
-            worker.stdin.write(question + b"\n")
+            worker.stdin.write(json.dumps([name, text]).encode() + b"\n")
             worker.stdin.flush()
             # Loading a lexer can be slow on a busy host, and is not the text's fault.
             is_loaded = os.read(worker.stdout.fileno(), 1)
@@ -66,3 +65,24 @@ class Highlighter:
                 return answer
         self.close()
         return []
+
+
+class Painter:
+    """Colours the lines of one text."""
+
+    def __init__(self, highlighter: Highlighter, path: str, text: str) -> None:
+        self._colours: Colours = highlighter.colours(path, text)
+
+    def spans(self, number: int, line: str) -> Spans:
+        """The line, counted from 1, in full unless a last span says how much was cut."""
+        runs: Sequence[tuple[int, str]] = ()
+        if number <= len(self._colours):
+            runs = self._colours[number - 1]
+        shown, spans, at = line[:MAX_LINE_CHARACTERS], [], 0
+        for length, style in (*runs, (len(shown), "")):
+            if part := shown[at : at + length]:
+                spans.append((part, style))
+            at += length
+        if cut := len(line) - len(shown):
+            spans.append((f"{cut:,} more characters", "cut"))
+        return spans

@@ -1,22 +1,111 @@
-"""The console's server: its socket, its signals, and the link that it hands to a browser."""
+"""The console's HTTP server: `POST /api/NAME` takes JSON, and gives JSON or a file's bytes."""
 
+import io
+import json
+import mimetypes
 import os
 import signal
 import socket
 import sys
 import threading
 import webbrowser
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 import uvicorn
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
 
-from deltabox.console.app import application
-from deltabox.console.calls import Context
-from deltabox.console.guard import ADDRESS, Access
-from deltabox.errors import BusyError
+from deltabox.console import changes, commands, diffs, files, overview, timeline
+from deltabox.console.calls import Call, Context, invoke, malformed
+from deltabox.console.guard import ADDRESS, Access, Guard
+from deltabox.errors import BusyError, DeltaboxError, NotFoundError, UsageError
+from deltabox.sdk.failures import error_json, explaining
 from deltabox.sdk.temp_files import private_file
+from deltabox.text import format_size
+
+MAX_ARGUMENT_BYTES = 32 << 20
+MAX_UPLOAD_BYTES = 1 << 30
+
+CALLS: dict[str, Call] = {
+    call.__name__: call
+    for part in (overview, changes, diffs, files, commands, timeline)
+    for call in part.CALLS
+}
+_STATUS = {"usage": 400, "policy": 403, "not_found": 404, "busy": 409, "conflict": 409}
+
+
+def application(context: Context, access: Access) -> ASGIApp:
+    async def answer(request: Request) -> Response:
+        try:
+            with explaining():
+                return await _dispatch(context, request)
+        except DeltaboxError as error:
+            return _json({"error": error_json(error)}, _STATUS.get(error.kind, 500))
+        except ClientDisconnect:
+            return Response(status_code=400)
+
+    mimetypes.add_type("text/javascript", ".js")  # a host's table may say otherwise
+    assets = StaticFiles(directory=Path(__file__).with_name("assets"), html=True)
+    routes = [Route("/api/{name}", answer, methods=["POST"]), Mount(access.prefix, assets)]
+    return Guard(Starlette(routes=routes), access)
+
+
+async def _dispatch(context: Context, request: Request) -> Response:
+    if (call := CALLS.get(request.path_params["name"])) is None:
+        raise NotFoundError("the console has no such call", "Reload the page.")
+    with SpooledTemporaryFile(MAX_ARGUMENT_BYTES) as body:
+        if call is files.upload:
+            await _receive(request, body, MAX_UPLOAD_BYTES)
+            given = _parse(request.headers.get("x-arguments", ""))
+            result = await run_in_threadpool(invoke, call, context, given, content=body)
+        else:
+            await _receive(request, body, MAX_ARGUMENT_BYTES)
+            result = await run_in_threadpool(invoke, call, context, _parse(body.read()))
+    if isinstance(result, io.RawIOBase | io.BufferedIOBase):
+        return StreamingResponse(_pieces(result), media_type="application/octet-stream")
+    return _json(result)
+
+
+async def _receive(request: Request, body: IO[bytes], limit: int) -> None:
+    too_large = UsageError(
+        f"the console takes at most {format_size(limit)} at once",
+        "Use 'deltabox write', or choose fewer paths.",
+    )
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    async for piece in request.stream():
+        body.write(piece)
+        if body.tell() > limit:
+            raise too_large
+    body.seek(0)
+
+
+def _parse(text: str | bytes) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise malformed("its arguments are not JSON") from None
+
+
+def _json(value: object, status: int = 200) -> Response:
+    text = json.dumps(value, separators=(",", ":"))  # ASCII, so lone surrogates survive
+    return Response(text, status, media_type="application/json")
+
+
+def _pieces(file: io.RawIOBase | io.BufferedIOBase) -> Iterator[bytes]:
+    with file:
+        while piece := file.read(1 << 20):
+            yield piece
+
 
 _GRACE_SECONDS = 3
 

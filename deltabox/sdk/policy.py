@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 from deltabox.policy.loader import PROJECT_FILE, combine, load_policy, requested_sources
 from deltabox.policy.model import Origin, PolicyOptions, session_policy
-from deltabox.policy.reconcile import reconcile
-from deltabox.policy.table import all_values
 from deltabox.sdk.api import Project
 from deltabox.session.access import holding
 from deltabox.session.project_root import require_directory
@@ -26,6 +24,9 @@ class PolicyReport(NamedTuple):
 
 def show_policy(project: Project, name: str | None, options: PolicyOptions) -> PolicyReport:
     """The policy of the named session, which must agree with `options`, or else of a new one."""
+    from deltabox.policy.reconcile import reconcile
+    from deltabox.policy.table import all_values
+
     require_directory(project.root)
     if name is not None:
         with holding(session := project._paths.session(name)) as held:

@@ -67,17 +67,12 @@ def repair(project: ProjectPaths, *, only: str | None = None, force: bool = Fals
     return RepairResult(tuple(repaired), rescued if names_in(rescued) else None, tuple(skipped))
 
 
-def report(result: RepairResult) -> Iterator[str]:
-    yield from map(printable, result.repaired)
-    if result.rescued:
-        yield f"what could not be trusted is in {printable(result.rescued)}"
-
-
 def repair_aloud(session: SessionPaths) -> bool:
     """Repair one session on the way to something else. Returns whether that changed anything."""
     result = repair(session.project, only=session.name)
-    for line in report(result):
-        print(f"deltabox: {line}", file=sys.stderr)
+    rescued = [f"what could not be trusted is in {result.rescued}"] if result.rescued else []
+    for line in *result.repaired, *rescued:
+        print(f"deltabox: {printable(line)}", file=sys.stderr)
     return bool(result.repaired)
 
 

@@ -36,7 +36,8 @@ class _Role(NamedTuple):
 
 
 def _load_verbs(path: str) -> _Role:
-    from deltabox.cli.main import main, warm
+    from deltabox.cli.main import main
+    from deltabox.cli.preload import warm
     from deltabox.client.connection import use_helper_server
     from deltabox.session.trash import deferring, delete
 

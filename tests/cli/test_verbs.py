@@ -171,7 +171,8 @@ def test_after_warming_the_main_job_imports_none_of_our_modules(box, view):
     box.run("session", "start")  # a project's first session does more, once
     script = f"""
 import sys
-from deltabox.cli.main import main, warm
+from deltabox.cli.main import main
+from deltabox.cli.preload import warm
 warm()
 before = set(sys.modules)
 for verb in "diff", "status", "commit", "abort":

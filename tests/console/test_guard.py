@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from deltabox.console.app import CALLS, MAX_ARGUMENT_BYTES
+from deltabox.console.server import CALLS, MAX_ARGUMENT_BYTES
 from tests.support.console import Console
 from tests.support.facilities import linux_only
 

@@ -1,7 +1,6 @@
 from contextlib import closing
 
-from deltabox.console.content import MAX_LINE_CHARACTERS, Painter
-from deltabox.console.highlighter import Highlighter
+from deltabox.console.highlighter import MAX_LINE_CHARACTERS, Highlighter, Painter
 
 
 def test_colour_never_changes_the_text():
