@@ -1,10 +1,8 @@
 import base64
 import inspect
 import io
-import itertools
 import json
 import signal
-import subprocess
 import tarfile
 from pathlib import Path
 
@@ -14,39 +12,6 @@ import deltabox
 from deltabox.rpc import server
 from deltabox.rpc.methods import METHODS
 from deltabox.rpc.protocol import CODES
-
-
-class Client:
-    def __init__(self, box):
-        self.process = box.spawn("serve", stdin=subprocess.PIPE)
-        self._ids = itertools.count(1)
-
-    def write(self, line):
-        self.process.stdin.write(line + "\n")
-        self.process.stdin.flush()
-
-    def read(self):
-        return json.loads(self.process.stdout.readline())
-
-    def send(self, method, **params):
-        id = next(self._ids)
-        self.write(json.dumps({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))
-        return id
-
-    def ask(self, method, **params):
-        id, reply = self.send(method, **params), self.read()
-        assert reply["id"] == id
-        return reply
-
-    def __call__(self, method, **params):
-        reply = self.ask(method, **params)
-        assert "error" not in reply
-        return reply["result"]
-
-
-@pytest.fixture
-def rpc(box, project):
-    return Client(box)
 
 
 def b64(data):
@@ -130,6 +95,7 @@ def test_requests_run_at_once_stream_and_can_be_cancelled(rpc):
 
 def test_the_history_is_followed_until_the_input_ends(rpc, session):
     follow = rpc.send("history.follow", after=0)
+    rpc.protocol.check({"after": 0}, "methods", "history.follow", "params")
     session.checkpoint("seen")
     assert rpc.read()["params"]["event"]["summary"] == "seen"
     waiting = "until [ -e go ]; do :; done; echo answered"
