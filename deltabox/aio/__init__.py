@@ -22,7 +22,7 @@ from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 import deltabox
-from deltabox.aio._bridge import Call
+from deltabox.aio._threads import Call
 from deltabox.sdk import events
 from deltabox.sdk.handle import AnyPath
 
@@ -39,7 +39,7 @@ def _wrapping(
     """The awaitable form of a method. With `outlives`, `on_output` is called after it returns."""
 
     @wraps(method)
-    async def call(self: _Twin[Any], /, *args: P.args, **kwargs: P.kwargs) -> W:
+    async def call(self: _Wrapper[Any], /, *args: P.args, **kwargs: P.kwargs) -> W:
         running: Call[R] = Call()
         if callable(on_output := kwargs.get("on_output")):
             if not outlives:
@@ -65,7 +65,9 @@ def _entered(
 ) -> Callable[Concatenate[Any, P], AbstractAsyncContextManager[None]]:
     @asynccontextmanager
     @wraps(method)
-    async def enter(self: _Twin[Any], /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[None]:
+    async def enter(
+        self: _Wrapper[Any], /, *args: P.args, **kwargs: P.kwargs
+    ) -> AsyncIterator[None]:
         stack = ExitStack()
         try:
             await Call[None]().run(
@@ -78,15 +80,19 @@ def _entered(
     return enter
 
 
-class _Twin(Generic[R]):
+class _Wrapper(Generic[R]):
+    """Holds the object of the blocking SDK that an async one stands for."""
+
     def __init__(self, blocking: R) -> None:
-        self.blocking = blocking  # the same thing in the blocking SDK
+        self.blocking = blocking
 
     def __repr__(self) -> str:
         return f"<async {repr(self.blocking).lstrip('<')}"
 
 
-class _Scoped(_Twin[R]):
+class _Scoped(_Wrapper[R]):
+    """A wrapper of a context manager."""
+
     async def __aenter__(self) -> Self:
         return self
 
@@ -95,8 +101,8 @@ class _Scoped(_Twin[R]):
         await Call[None]().run(partial(blocking.__exit__, *details), cleans_up=True)
 
 
-class Files(_Twin[deltabox.Files]):
-    """As `deltabox.Files`. The file that `open` returns is an ordinary, blocking one."""
+class Files(_Wrapper[deltabox.Files]):
+    """The async form of `deltabox.Files`. `open` returns an ordinary, blocking file."""
 
     open = _awaitable(deltabox.Files.open)
     read = _awaitable(deltabox.Files.read)
@@ -109,7 +115,7 @@ class Files(_Twin[deltabox.Files]):
 
 
 class Process(_Scoped[deltabox.Process]):
-    """As `deltabox.Process`. Cancelling a `wait` leaves the command running."""
+    """The async form of `deltabox.Process`. Cancelling a `wait` leaves the command running."""
 
     wait = _awaitable(deltabox.Process.wait)
 
@@ -128,7 +134,7 @@ class Process(_Scoped[deltabox.Process]):
 
 
 class ReviewScope(_Scoped[deltabox.ReviewScope]):
-    """As `deltabox.ReviewScope`. A cancelled block counts as one that raised."""
+    """The async form of `deltabox.ReviewScope`. A cancelled block counts as one that raised."""
 
     diff = _awaitable(deltabox.ReviewScope.diff)
     keep = _awaitable(deltabox.ReviewScope.keep)
@@ -148,7 +154,7 @@ def _sessions(blocking: builtins.list[deltabox.Session]) -> builtins.list[Sessio
 
 
 class Session(_Scoped[deltabox.Session]):
-    """As `deltabox.Session`, without `attach`, which needs the main thread."""
+    """The async form of `deltabox.Session`, without `attach`, which needs the main thread."""
 
     status = _awaitable(deltabox.Session.status)
     exec = _awaitable(deltabox.Session.exec)
@@ -190,8 +196,8 @@ class Session(_Scoped[deltabox.Session]):
         return Files(self.blocking.files)
 
 
-class Project(_Twin[deltabox.Project]):
-    """As `deltabox.Project`."""
+class Project(_Wrapper[deltabox.Project]):
+    """The async form of `deltabox.Project`."""
 
     def __init__(
         self, path: AnyPath | None = None, *, state_dir: AnyPath | None = None, actor: str = "sdk"

@@ -19,12 +19,12 @@ def spelled(data: bytes) -> str:
 
 
 def whole_characters(start: bytes) -> bytes:
-    """Without the part of a character that a cut has left at the end."""
+    """The bytes without an incomplete character at their end."""
     return start[: utf_8_decode(start, "ignore", False)[1]]
 
 
 class Transcript:
-    """Keeps the start and the end, since the first error and the summary both matter."""
+    """The start and the end of an output, as the first error and the summary both matter."""
 
     def __init__(self) -> None:
         self._head = self._tail = b""

@@ -15,7 +15,7 @@ from mcp.types import ToolAnnotations
 
 import deltabox
 from deltabox import aio
-from deltabox.aio._bridge import Call
+from deltabox.aio._threads import Call
 from deltabox.integrations._transcript import MAX_BYTES, Transcript, spelled, whole_characters
 from deltabox.sdk import operations
 from deltabox.sdk.content import is_binary

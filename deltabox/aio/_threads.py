@@ -1,4 +1,4 @@
-"""Awaiting a blocking call of the SDK, under asyncio or trio.
+"""The threads in which asyncio and trio tasks run blocking calls of the SDK.
 
 Each call has a thread of its own: in a pool, a few long commands would starve every other call.
 """
@@ -19,7 +19,7 @@ from deltabox.sdk.cancellation import Cancellation, Cancelled
 T = TypeVar("T")
 
 
-class _Bell:
+class _Waker:
     """Lets any thread wake the task that made it."""
 
     def __init__(self) -> None:
@@ -35,7 +35,7 @@ class _Bell:
             self._soon, self._kind = asyncio.get_running_loop().call_soon_threadsafe, asyncio.Event
         self._event = self._kind()
 
-    def ring(self) -> None:
+    def wake(self) -> None:
         with suppress(RuntimeError):  # the loop has closed
             self._soon(lambda: self._event.set())
 
@@ -51,40 +51,41 @@ class _Bell:
 
 
 class Call(Generic[T]):
-    """Cancelling the task ends the call's commands, and waits until the call has returned.
+    """One blocking call, which a task awaits.
 
-    So nothing goes on behind a cancelled task's back, and a commit is never cut in two.
+    Cancelling the task ends the call's commands, and waits until the call has returned. So nothing
+    goes on after a task is cancelled, and a commit is never cut in two.
     """
 
     def __init__(self) -> None:
-        self._bell = _Bell()
+        self._waker = _Waker()
         self._cancellation = Cancellation()
         self._outcome: Future[T] = Future()
-        self._errands: deque[tuple[Callable[[], object], threading.Event]] = deque()
+        self._callbacks: deque[tuple[Callable[[], object], threading.Event]] = deque()
 
     def in_task(self, callback: Callable[..., object]) -> Callable[..., None]:
-        """For the thread to call. The task runs `callback`, which may be async, while it waits."""
+        """Wrap `callback`, which may be async, so that the thread can have the task run it."""
 
         def relay(*arguments: Any) -> None:
             done = threading.Event()
-            self._errands.append((partial(callback, *arguments), done))
-            self._bell.ring()
+            self._callbacks.append((partial(callback, *arguments), done))
+            self._waker.wake()
             done.wait()
 
         return relay
 
     async def run(self, work: Callable[[], T], *, cleans_up: bool = False) -> T:
-        """With `cleans_up`, the work is done even in a task that is already cancelled."""
+        """Run `work` in a thread. With `cleans_up`, even if the task is already cancelled."""
         if not cleans_up:
-            await self._bell.checkpoint()
+            await self._waker.checkpoint()
         threading.Thread(target=self._work, args=[work, cleans_up], name="deltabox").start()
         try:
             while not self._outcome.done():
-                await self._bell.wait()
-                await self._run_errands()
+                await self._waker.wait()
+                await self._run_callbacks()
         except BaseException:
             self._cancellation.cancel()
-            await self._see_out()
+            await self._wait_for_thread()
             raise
         return self._outcome.result()
 
@@ -93,21 +94,21 @@ class Call(Generic[T]):
             self._outcome.set_result(work() if cleans_up else self._cancellation.run(work))
         except (Exception, Cancelled) as error:
             self._outcome.set_exception(error)
-        self._bell.ring()
+        self._waker.wake()
 
-    async def _run_errands(self) -> None:
-        while self._errands:
-            errand, done = self._errands.popleft()
+    async def _run_callbacks(self) -> None:
+        while self._callbacks:
+            callback, done = self._callbacks.popleft()
             try:
-                if inspect.isawaitable(pending := errand()):
+                if inspect.isawaitable(pending := callback()):
                     await pending
             finally:
                 done.set()
 
-    async def _see_out(self) -> None:
-        with self._bell.shield():
+    async def _wait_for_thread(self) -> None:
+        with self._waker.shield():
             while not self._outcome.done():
-                while self._errands:
-                    self._errands.popleft()[1].set()
+                while self._callbacks:
+                    self._callbacks.popleft()[1].set()
                 with suppress(asyncio.CancelledError):  # the first one is raised again
-                    await self._bell.wait()
+                    await self._waker.wait()
