@@ -9,7 +9,7 @@ from deltabox.cli.verbs import VERBS
 _LAZY = """
 blake3 deltabox.progress deltabox.sdk.status deltabox.sdk.files
 deltabox.policy.reconcile deltabox.policy.home deltabox.policy.loader deltabox.policy.rules
-deltabox.session.abort deltabox.changes.checkpoints deltabox.changes.commit deltabox.changes.pending
+deltabox.changes.abort deltabox.changes.checkpoints deltabox.changes.commit deltabox.changes.pending
 deltabox.changes.baseline deltabox.changes.sync deltabox.git.ignore deltabox_fs.direct
 deltabox.review.patch deltabox.review.display
 deltabox.session.view_config deltabox_fs.clone deltabox_fs.fuse.client deltabox_fs.delta.delta

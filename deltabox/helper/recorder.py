@@ -50,7 +50,7 @@ class Walker:
     """For one thread at a time. `trees` maps each root, `b""` for the project, to its directory."""
 
     def __init__(self, trees: Mapping[bytes, bytes], memory: bytes) -> None:
-        from deltabox_fs.watch.watcher import watch
+        from deltabox_fs.watcher import watch
 
         self._trees = trees
         self._watcher = watch(trees, memory)

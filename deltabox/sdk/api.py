@@ -457,15 +457,13 @@ class Session:
         return f"<Session {self.name!r} of {self._project.root!r}>"
 
     def _abort(self, paths: list[bytes]) -> AbortResult:
-        from deltabox.session.abort import abort_with_way_back
-
         changing = self._handle.changing(start_default=bool(paths), decides=True)
         with (
             self._handle.or_empty(),
             changing as workspace,
             self._handle.recorded("abort") as entry,
         ):
-            result = abort_with_way_back(workspace, paths)
+            result = checkpoints.abort_with_way_back(workspace, paths)
             entry.paths, entry.details["checkpoint"] = result.discarded, result.checkpoint
             return result
         return AbortResult()

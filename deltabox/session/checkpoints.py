@@ -12,6 +12,8 @@ from deltabox.changes import checkpoints as storage
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import NotFoundError, UsageError
 from deltabox.faults import point
+from deltabox.results import AbortResult
+from deltabox.state import reserve
 from deltabox.state.files import damaged, load_json, save_json
 from deltabox.state.layout import SessionPaths
 
@@ -67,6 +69,24 @@ def go_back(workspace: Workspace, target: Checkpoint) -> Checkpoint:
     point("restore.saved")
     storage.restore(workspace, target.id)
     return way_back
+
+
+def abort_with_way_back(workspace: Workspace, paths: Sequence[bytes]) -> AbortResult:
+    """Take a checkpoint and abort. On a full disk none is kept, as it would hold the space."""
+    from deltabox.changes.abort import abort
+
+    state, id = workspace.project.state, new_id()
+    was_tried = not reserve.is_nearly_full(state)
+    if was_tried:
+        try:
+            return abort(workspace, paths, checkpoint=lambda: take(workspace, "abort", id=id).id)
+        except OSError as error:
+            if not reserve.is_full(error):
+                raise
+    with reserve.released(state):
+        if was_tried:
+            drop(workspace, [id])
+        return abort(workspace, paths, disk_is_full=True)
 
 
 def drop(workspace: Workspace, ids: Collection[str]) -> None:

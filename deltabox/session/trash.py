@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths
 from deltabox.state.locks import unranked_lock
+from deltabox_fs.walker import discard
 
 # Up to here, deleting is quicker than starting a process to do it.
 SMALL_ENTRIES = 100
@@ -91,8 +92,6 @@ def _is_small(directory: str) -> bool:
 
 
 def _remove(directory: str) -> None:
-    from deltabox_fs.clone.files import discard
-
     try:
         fd = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
     except FileNotFoundError:

@@ -35,8 +35,8 @@ _held = _Held()
 os.register_at_fork(after_in_child=lambda: setattr(_held, "ranks", []))
 
 
-def admission_lock(project: ProjectPaths, *, shared: bool = False) -> "Lock":
-    return Lock(Rank.ADMISSION, project.file("admission.lock"), shared)
+def admission_lock(project: ProjectPaths) -> "Lock":
+    return Lock(Rank.ADMISSION, project.file("admission.lock"), shared=False)
 
 
 def session_lock(session: SessionPaths, *, shared: bool = True, wait: bool = True) -> "Lock":

@@ -9,6 +9,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # a FIFO must not make the reader wait
@@ -111,3 +112,41 @@ class Walker:
             return list(map(os.fsencode, os.listdir(fd)))
         finally:
             os.close(fd)
+
+
+def discard(directory: bytes) -> None:
+    """Remove a directory that nothing is writing to, however deep and whatever its modes."""
+    try:
+        top = os.open(directory, DIRECTORY)
+    except FileNotFoundError:
+        return
+    try:
+        os.fchmod(top, 0o700)
+        # Subdirectories are moved up to the top, so that two descriptors reach any depth.
+        pending = _empty(top, top)
+        while pending:
+            name = pending.pop()
+            fd = os.open(name, DIRECTORY, dir_fd=top)
+            try:
+                pending += _empty(fd, top)
+            finally:
+                os.close(fd)
+            os.rmdir(name, dir_fd=top)
+    finally:
+        os.close(top)
+    os.rmdir(directory)
+
+
+def _empty(fd: int, top: int) -> list[bytes]:
+    moved = []
+    for found in list(os.scandir(fd)):
+        name = os.fsencode(found.name)
+        with suppress(FileNotFoundError):
+            if found.is_dir(follow_symlinks=False):
+                chmod_at(fd, name, 0o700)
+                fresh = os.urandom(8).hex().encode()
+                os.rename(name, fresh, src_dir_fd=fd, dst_dir_fd=top)
+                moved.append(fresh)
+            else:
+                os.unlink(name, dir_fd=fd)
+    return moved

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from deltabox.client.control import stop_all
 from deltabox.errors import ConflictError, DeltaboxError
 from deltabox.sdk.api import Project, Session
-from deltabox_fs.clone.files import discard
 from deltabox_fs.kinds import ViewKind, backend
+from deltabox_fs.walker import discard
 
 _COMMAND_SECONDS = 60
 

@@ -20,7 +20,7 @@ from deltabox.session.access import holding, working
 from deltabox.session.temporary_forks import throwaway_fork
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox_fs.git.directories import inside_roots, is_git_path
-from deltabox_fs.watch.watcher import Watcher
+from deltabox_fs.watcher import Watcher
 
 _TURN_POLL_SECONDS = 0.02
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from deltabox_fs.clone import native
 from deltabox_fs.clone.clock import file_time_ns, wait_out
-from deltabox_fs.clone.files import copy_file, discard, make_special
+from deltabox_fs.clone.files import copy_file, make_special
 from deltabox_fs.clone.listing import Entry, Listing
 from deltabox_fs.clone.native import LEFT, Job, Keep
 from deltabox_fs.clone.store import Store
@@ -16,6 +16,7 @@ from deltabox_fs.clone.tree import Tree, out_of_reach
 from deltabox_fs.content import copy_xattrs
 from deltabox_fs.paths import basename, join, parent
 from deltabox_fs.view import Progress
+from deltabox_fs.walker import discard
 
 _BATCH = 500  # directories between two chances to show progress or take a Ctrl-C
 

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from zlib import crc32
 
 from deltabox_fs.clone.files import Writers, copy_file, make_special, same_bytes
-from deltabox_fs.clone.gitindex import copies, is_index, rewrite
+from deltabox_fs.clone.git_index import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import IN_PLACE, Step
 from deltabox_fs.clone.listing import Entry, Listing, is_directory

@@ -1,13 +1,12 @@
-"""File operations on a view's own trees: copy, overwrite, compare and remove."""
+"""File operations on a view's own trees: copy, overwrite and compare."""
 
 import os
 import stat
 import sys
-from contextlib import suppress
 
 from deltabox_fs.clone.listing import Entry
 from deltabox_fs.content import CHUNK, copy_fd, copy_xattrs
-from deltabox_fs.walker import DIRECTORY, chmod_at
+from deltabox_fs.walker import chmod_at
 from deltabox_fs.xattrs import Xattrs
 
 CLONEFILE = sys.platform == "darwin"
@@ -95,41 +94,3 @@ def same_bytes(one: int, other: int) -> bool:
             return True
         offset += len(chunk)
     return False
-
-
-def discard(directory: bytes) -> None:
-    """Remove a directory that nothing is writing to, however deep and whatever its modes."""
-    try:
-        top = os.open(directory, DIRECTORY)
-    except FileNotFoundError:
-        return
-    try:
-        os.fchmod(top, 0o700)
-        # Subdirectories are moved up to the top, so that two descriptors reach any depth.
-        pending = _empty(top, top)
-        while pending:
-            name = pending.pop()
-            fd = os.open(name, DIRECTORY, dir_fd=top)
-            try:
-                pending += _empty(fd, top)
-            finally:
-                os.close(fd)
-            os.rmdir(name, dir_fd=top)
-    finally:
-        os.close(top)
-    os.rmdir(directory)
-
-
-def _empty(fd: int, top: int) -> list[bytes]:
-    moved = []
-    for found in list(os.scandir(fd)):
-        name = os.fsencode(found.name)
-        with suppress(FileNotFoundError):
-            if found.is_dir(follow_symlinks=False):
-                chmod_at(fd, name, 0o700)
-                fresh = os.urandom(8).hex().encode()
-                os.rename(name, fresh, src_dir_fd=fd, dst_dir_fd=top)
-                moved.append(fresh)
-            else:
-                os.unlink(name, dir_fd=fd)
-    return moved

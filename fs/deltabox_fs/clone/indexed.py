@@ -6,16 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from deltabox_fs.clone.bases import Bases
 from deltabox_fs.clone.checkpoints import Checkpoint, Checkpoints, plan_restore, stored_version
 from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.draft import Draft, token_of
-from deltabox_fs.clone.files import discard
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import Journal, Step
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.planner import Planner
-from deltabox_fs.clone.snapshot import Snapshot, source_tree
+from deltabox_fs.clone.snapshot import Bases, Snapshot, source_tree
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.upgrade import MARKER, upgrade
@@ -26,6 +24,7 @@ from deltabox_fs.mtimes import renewed
 from deltabox_fs.paths import parent
 from deltabox_fs.version import Hold, Version
 from deltabox_fs.view import Change, Edit, Revert, Settle, Thaw, ViewConfig
+from deltabox_fs.walker import discard
 
 
 class IndexedView(ABC):

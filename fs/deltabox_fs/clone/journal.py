@@ -14,13 +14,13 @@ from typing import NamedTuple
 from deltabox_fs.casefold import fold
 from deltabox_fs.clone import index as indexes
 from deltabox_fs.clone.clock import wait_out
-from deltabox_fs.clone.files import Writers, copy_file, discard, make_special, overwrite
+from deltabox_fs.clone.files import Writers, copy_file, make_special, overwrite
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.listing import Entry, entry_of, is_directory
 from deltabox_fs.clone.tree import GONE, Tree, entry_at
 from deltabox_fs.content import copy_xattrs
 from deltabox_fs.paths import STAGE_PREFIX, basename, parent
-from deltabox_fs.walker import DIRECTORY, FILE, chmod_at
+from deltabox_fs.walker import DIRECTORY, FILE, chmod_at, discard
 
 IN_PLACE = b".in-place"  # beside a staged file, once it is to be copied over an open one
 _OVERTAKEN = (*GONE, errno.ENOTEMPTY, errno.EEXIST, errno.EISDIR)

@@ -9,7 +9,7 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
-from deltabox_fs.clone.packs import PACK_BYTES, SMALL_BYTES, PackWriter
+from deltabox_fs.clone.store import PACK_BYTES, SMALL_BYTES, PackWriter
 
 LIBRARY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_native", "libtree.so")
 _MAX_THREADS = 8

@@ -7,9 +7,8 @@ from typing import BinaryIO
 
 from deltabox_fs.clone.draft import Draft, token_of
 from deltabox_fs.clone.listing import Entry, is_directory
-from deltabox_fs.clone.packs import SMALL_BYTES
 from deltabox_fs.clone.snapshot import Snapshot
-from deltabox_fs.clone.store import Store, worth_keeping
+from deltabox_fs.clone.store import SMALL_BYTES, Store, worth_keeping
 from deltabox_fs.content import digest_fd
 from deltabox_fs.damage import damaged
 from deltabox_fs.databases import database_of, holds_rows, may_be_database, members

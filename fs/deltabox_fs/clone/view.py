@@ -4,16 +4,15 @@ import errno
 import os
 
 from deltabox_fs.casefold import folding_of
-from deltabox_fs.clone.bases import Bases
 from deltabox_fs.clone.checkpoints import Checkpoint
 from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.copier import Copier, Keeper
-from deltabox_fs.clone.gitindex import copies, is_index, rewrite
+from deltabox_fs.clone.git_index import copies, is_index, rewrite
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.indexed import IndexedBackend, IndexedView, new_directory
 from deltabox_fs.clone.listing import Entry, Listing
 from deltabox_fs.clone.native import Keep
-from deltabox_fs.clone.snapshot import Snapshot
+from deltabox_fs.clone.snapshot import Bases, Snapshot
 from deltabox_fs.clone.store import worth_keeping
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk

@@ -1,4 +1,4 @@
-"""An FSEvents stream, by ctypes. It only collects: deltabox_fs.watch decides what events mean."""
+"""An FSEvents stream, by ctypes. It only collects: the watcher decides what events mean."""
 
 import ctypes
 import errno
@@ -7,9 +7,7 @@ from collections import deque
 from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_long, c_size_t, c_uint32, c_uint64, c_void_p
 from functools import cache
-from typing import Any
-
-from deltabox_fs.watch.events import USER_DROPPED, Event, Position
+from typing import Any, NamedTuple
 
 # Its symbols include those of CoreFoundation and libdispatch, which it links to.
 LIBRARY = "/System/Library/Frameworks/CoreServices.framework/CoreServices"
@@ -20,9 +18,29 @@ FILE_EVENTS = 0x10
 LATENCY_SECONDS = 0.05
 MAX_QUEUED = 10_000
 
+MUST_SCAN_SUBDIRS = 0x1
+USER_DROPPED = 0x2
+KERNEL_DROPPED = 0x4
+IDS_WRAPPED = 0x8
+HISTORY_DONE = 0x10
+ROOT_CHANGED = 0x20
+LOST_TRACK = USER_DROPPED | KERNEL_DROPPED | IDS_WRAPPED | ROOT_CHANGED
+
 _Callback = ctypes.CFUNCTYPE(
     None, c_void_p, c_void_p, c_size_t, POINTER(c_char_p), POINTER(c_uint32), POINTER(c_uint64)
 )
+
+
+class Event(NamedTuple):
+    path: bytes  # on the host
+    flags: int = 0
+
+
+class Position(NamedTuple):
+    """Where to resume: an event id, and the event database in which it means something."""
+
+    database: bytes  # empty if the volume keeps no history
+    event_id: int
 
 
 class _UUIDBytes(ctypes.Structure):
@@ -61,7 +79,7 @@ def _load(path: str) -> ctypes.CDLL:
 
 
 class Stream:
-    """Implements `Events`. Raises OSError if the system gives no stream."""
+    """The watcher's `Events` on macOS. Raises OSError if the system gives no stream."""
 
     def __init__(self, directories: Sequence[bytes], since: Position | None) -> None:
         self._library = library = _load(LIBRARY)

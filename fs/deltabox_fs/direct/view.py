@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Callable, Iterator
 
-from deltabox_fs.clone.bases import Bases
 from deltabox_fs.clone.checkpoints import Checkpoint
 from deltabox_fs.clone.copier import Copier, Keeper
 from deltabox_fs.clone.draft import token_of
@@ -15,7 +14,7 @@ from deltabox_fs.clone.indexed import IndexedBackend, IndexedView, new_directory
 from deltabox_fs.clone.journal import Step
 from deltabox_fs.clone.listing import Listing, is_directory
 from deltabox_fs.clone.native import Keep
-from deltabox_fs.clone.snapshot import hidden_paths, source_tree
+from deltabox_fs.clone.snapshot import Bases, hidden_paths, source_tree
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
 from deltabox_fs.paths import STAGE_PREFIX, join, within

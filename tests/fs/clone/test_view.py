@@ -5,10 +5,10 @@ import socket
 
 import pytest
 
-from deltabox_fs.clone.files import discard
-from deltabox_fs.clone.packs import SMALL_BYTES
+from deltabox_fs.clone.store import SMALL_BYTES
 from deltabox_fs.version import Stale
 from deltabox_fs.view import Put, Revert
+from deltabox_fs.walker import discard
 from tests.fs.rig import Rig, content
 from tests.support import mounts
 from tests.support.facilities import linux_only

@@ -1,8 +1,7 @@
 import pytest
 
-from deltabox_fs.darwin.fsevents import MAX_QUEUED, Stream
-from deltabox_fs.watch.events import LOST_TRACK, Event
-from deltabox_fs.watch.watcher import Watcher
+from deltabox_fs.darwin.fsevents import LOST_TRACK, MAX_QUEUED, Event, Stream
+from deltabox_fs.watcher import Watcher
 
 
 def test_events_arrive_with_their_flags_and_nothing_leaks(darwin, tmp_path):

@@ -1,4 +1,4 @@
-"""The watcher of a tree, which turns events into changed paths.
+"""The watcher, which finds the paths that have changed in a real tree. `diff` never relies on it.
 
 Events come late, merged, or not at all, and a clone reports its unchanged source. So an event only
 says where to look, and stat says what changed. With no source of events, it looks everywhere.
@@ -6,19 +6,34 @@ says where to look, and stat says what changed. With no source of events, it loo
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import Protocol
 
 from deltabox_fs.clone import index
 from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import list_directory, walk
+from deltabox_fs.darwin.fsevents import HISTORY_DONE, LOST_TRACK, Event, Position, Stream
 from deltabox_fs.paths import join, parent, within
-from deltabox_fs.watch.events import HISTORY_DONE, LOST_TRACK, Event, OpenEvents, Position
 
 # Past this many, one walk is quicker than a look for each.
 MAX_EVENTS = 2000
+
+
+class Events(Protocol):
+    @property
+    def resumed(self) -> bool:
+        """Whether it replays all that happened after the position that it was opened with."""
+
+    def drain(self) -> tuple[list[Event], Position]:
+        """The events delivered since the last call, and where to resume after them."""
+
+    def close(self) -> None: ...
+
+
+OpenEvents = Callable[[Sequence[bytes], Position | None], Events]
 
 
 class Watcher:
@@ -111,8 +126,6 @@ class Watcher:
 def watch(trees: Mapping[bytes, bytes], memory: bytes | None = None) -> Watcher:
     """Watch a view's `trees`. With `memory`, a file, it goes on from where the last one closed."""
     if sys.platform == "darwin":
-        from deltabox_fs.darwin.fsevents import Stream
-
         with suppress(OSError):
             return Watcher(trees, memory, Stream)
     return Watcher(trees, memory)

@@ -1,8 +1,8 @@
 import pytest
 
-from deltabox_fs.watch import events as flags
-from deltabox_fs.watch.events import Event, Position
-from deltabox_fs.watch.watcher import Watcher, watch
+from deltabox_fs.darwin import fsevents as flags
+from deltabox_fs.darwin.fsevents import Event, Position
+from deltabox_fs.watcher import Watcher, watch
 from tests.fs.rig import Rig, shell
 
 

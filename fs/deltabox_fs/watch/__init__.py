@@ -1,1 +1,0 @@
-"""Which paths each command changed in a real tree. It serves history, never `diff`."""
