@@ -81,7 +81,7 @@ class Policy(NamedTuple):
         return lasting + self.unenforced(view) if view else lasting
 
     def unenforced(self, view: Backend) -> list[str]:
-        """What this policy asks for that a view cannot give. Say it when the session starts."""
+        """Warnings about the keys of this policy that a view cannot enforce."""
         lacking = []
         if not view.limits_storage and self.max_storage_bytes is not None:
             lacking.append("limits.max_storage_bytes")
