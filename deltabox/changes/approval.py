@@ -1,4 +1,4 @@
-"""`--expect`: holding a commit to the change set that someone reviewed."""
+"""`--expect`: the check that a commit publishes only the change set that someone reviewed."""
 
 import re
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ class Approval:
             self._approved |= {e.path: identity(e.version) for e in edits if isinstance(e, Put)}
 
     def _is_part_of_expected(self, changes: ChangeSet) -> bool:
-        """One may review everything, and then commit only some paths."""
+        """Whether `changes` are some paths of a reviewed change set that is still the same."""
         if changes.whole:
             return False
         with collect(self._workspace) as whole:

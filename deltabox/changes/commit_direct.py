@@ -18,7 +18,7 @@ from deltabox_fs.view import Edit, Settle, Thaw
 def commit(
     workspace: Workspace, paths: Sequence[bytes], message: str, expect: str | None, *, durable: bool
 ) -> CommitResult:
-    """Log the changes, so that `undo` can take them back, and make them the new way back."""
+    """Log the changes, so that `undo` can take them back, and make them the new bases."""
     approval = Approval(workspace, expect)
     return retrying(lambda: _commit(workspace, paths, message, approval, durable))
 

@@ -1,4 +1,4 @@
-"""Telling a person or an agent which paths are in conflict, who changed them, and what to do."""
+"""Conflict reports: which paths are in conflict, who changed them, and what to do next."""
 
 import os
 import shlex
@@ -75,7 +75,7 @@ def detail_of(contest: Contest) -> str:
 
 
 def conflict_of(surveyor: Surveyor, contest: Contest) -> Conflict:
-    """A contest as it is reported by an operation that leaves it as it is."""
+    """The conflict to report for a contest that the operation does not settle."""
     path = contest.change.path
     record = surveyor.ledger.unresolved.get(path) if contest.unresolved else None
     has_sidecar = record and record.sidecar and surveyor.workspace.view.look(path + SIDECAR_SUFFIX)

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class Unmergeable(Exception):
-    """Its argument says why, as a phrase."""
+    """Two versions do not merge. The argument says why, as a phrase."""
 
 
 class Merged(NamedTuple):
@@ -67,7 +67,7 @@ def _pick(base: T, ours: T, theirs: T) -> T | None:
 def _merge_xattrs(
     base: Version, ours: Version, theirs: Version
 ) -> tuple[Xattrs | None, list[bytes]]:
-    """Name by name. Also gives the names on which the sides disagree, where ours is taken."""
+    """Merge attributes by name. Also gives the names in conflict, for which ours is taken."""
     if ours.xattrs is None or theirs.xattrs is None:
         return ours.xattrs, []
     merged, other = dict(ours.xattrs), dict(theirs.xattrs)
@@ -103,7 +103,7 @@ def _merge_text(
 
 
 def _merge_file(program: str, inputs: list[bytes], output: bytes, *options: bytes) -> bool:
-    """Whether the merge was clean."""
+    """Run `git merge-file`. Returns whether the merge was clean."""
     import subprocess
 
     # No repository and no configuration, so nothing that a session wrote can steer git.

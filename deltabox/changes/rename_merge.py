@@ -13,6 +13,8 @@ from deltabox_fs.view import Edit, Put, Settle
 
 
 class Followed(NamedTuple):
+    """A renamed file, with both versions to merge under its new name."""
+
     contest: Contest  # at the old name
     new: bytes
     ours: Version
@@ -66,7 +68,7 @@ def _renamed_by_session(
 
 
 def _renamed_by_siblings(surveyor: Surveyor, contests: dict[bytes, Contest]) -> Iterator[Followed]:
-    """Only the log tells of these. A rename outside deltabox reads as a deletion."""
+    """The renames that the log shows. One made outside deltabox reads as a deletion."""
     now_at = {path: path for path, contest in contests.items() if contest.theirs is None}
     vanished = dict(now_at)
     for entry in surveyor.lineage.entries:

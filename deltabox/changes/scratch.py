@@ -9,7 +9,7 @@ from deltabox_fs.version import Hold, Kind, Version
 
 
 class Scratch:
-    """A directory that is made at its first use. The operation lock makes it the holder's own."""
+    """A scratch directory, made at its first use. The operation lock keeps others out of it."""
 
     def __init__(self, session: SessionPaths) -> None:
         self._directory = os.fsencode(session.file("scratch"))

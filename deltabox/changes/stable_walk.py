@@ -1,4 +1,4 @@
-"""Listing a walked tree's changes at a moment when no command is moving its entries.
+"""A stable listing of a walked view's changes, made while no command moves its entries.
 
 A walk can miss what is being renamed, or meet it twice. Either leaves a change below a directory
 that was modified during the walk.

@@ -1,4 +1,4 @@
-"""Taking a publication back, by a new one that is held to the same rules."""
+"""`undo`: take a publication back, by a new one that passes the same checks."""
 
 import os
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from deltabox.store.transaction import Publishing, publishing
 from deltabox.text import printable
 from deltabox_fs.databases import holds_rows, members
 from deltabox_fs.git.directories import inside_roots, is_git_path
-from deltabox_fs.paths import enclosing
+from deltabox_fs.paths import enclosing, join
 from deltabox_fs.version import Kind, Stale, Version, is_directory, is_file, same
 from deltabox_fs.view import Change
 
@@ -78,7 +78,7 @@ def undo(
 
 
 def _refuse_what_git_would_run(held: Publishing, entry: Publication, steps: list[Step]) -> None:
-    """A person's own version may always come back. A session's needs their leave again."""
+    """Refuse to bring back a file that git would run, if a session wrote it."""
     guarded = Guard(held.tree.root, {step.path: step.after for step in steps}).held()
     restored = {s.path: s.before for s in entry.steps if s.before and s.path in guarded}
     found = {
@@ -178,7 +178,7 @@ def _others(
     held: Publishing, spelling: Spelling, dealt_with: set[bytes], directory: bytes
 ) -> Iterator[tuple[bytes, Version]]:
     """What lies in a directory, at any depth, that no step deals with."""
-    for path in [os.path.join(directory, name) for name in held.tree.names(directory)]:
+    for path in [join(directory, name) for name in held.tree.names(directory)]:
         if spelling.key(path) not in dealt_with and (found := held.tree.look(path)):
             yield path, found
             if is_directory(found):

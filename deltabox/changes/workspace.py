@@ -1,4 +1,4 @@
-"""What the operations on a session's pending work are given.
+"""The workspace: a session's view, rules and paths, as the operations on its changes get them.
 
 Their caller holds the session lock, shared, and for an operation that changes anything the
 operation lock too. They take the publish lock themselves.

@@ -6,6 +6,7 @@ typical publication's diff after a person has edited its files.
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 
 from deltabox.faults import point
 from deltabox.progress import track
@@ -22,6 +23,8 @@ MAX_AFTER_BYTES = 256 * 1024
 
 
 class Kept:
+    """Makes, checks and finds a project's kept versions."""
+
     def __init__(self, project: ProjectPaths) -> None:
         self._project = project
 
@@ -98,13 +101,10 @@ class Kept:
                 if path in lost and before and same(before, lost[path]):
                     del lost[path]
                     steps[path] = steps[path]._replace(after=_if_there(before))
-        tree = Tree(self._project.root)
-        try:
+        with closing(Tree(self._project.root)) as tree:
             for path, wanted in lost.items():
                 if same(live := tree.look(path, digest=True), wanted):
                     steps[path] = steps[path]._replace(after=live)
-        finally:
-            tree.close()
         return list(steps.values())
 
 

@@ -35,7 +35,7 @@ class Step(NamedTuple):
 
 
 class Publication(NamedTuple):
-    """In a step read from the log, a file's `before.source` is its kept copy, unless pruned."""
+    """One entry of the log. Read from there, a step's `before.source` is its kept version."""
 
     seq: int
     session: str
@@ -56,6 +56,8 @@ def kept_directory(project: ProjectPaths, seq: int, transaction: str) -> bytes:
 
 
 class Log:
+    """A project's publications, its intent and its failed attempts."""
+
     def __init__(self, project: ProjectPaths) -> None:
         self._project = project
         self.directory = project.file("log")
@@ -237,7 +239,7 @@ def _replaced(entry: Publication, *, done: bool) -> Replaced:
 
 
 def _adds_git_object(step: Step) -> bool:
-    """No snapshot hides these: a ref that a person moves later may need them."""
+    """Whether a step adds a git object. No snapshot hides one, as a later ref may need it."""
     return step.internal and step.before is None and _GIT_OBJECT.search(step.path) is not None
 
 

@@ -29,12 +29,16 @@ _RACED = {errno.ENOENT, errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR, errno.EISD
 
 
 class Move(NamedTuple):
+    """A step, with the slot that it is renamed from or to."""
+
     step: Step
     slot: bytes | None
     staged_ino: int  # of what the slot holds before the step is applied; 0 if it starts empty
 
 
 class Plan(NamedTuple):
+    """All that applying a publication, or rolling it back, needs to know."""
+
     moves: list[Move]
     closed: dict[bytes, int]  # directories that must be made writable for now, with their modes
 
@@ -52,6 +56,8 @@ class Plan(NamedTuple):
 
 
 class Mover:
+    """Applies a plan to the project, or rolls it back."""
+
     def __init__(self, tree: Tree, plan: Plan) -> None:
         self._tree = tree
         self._plan = plan
@@ -63,7 +69,7 @@ class Mover:
             os.close(self._areas.popitem()[1])
 
     def apply(self) -> None:
-        """Raises Stale if the project moved under a step. The caller then rolls back."""
+        """Apply every step. Raises Stale if the project has moved; the caller then rolls back."""
         for path, mode in sorted(self._plan.closed.items()):
             with self._step("apply.open", path):
                 self._chmod(path, mode | 0o700)
@@ -135,7 +141,7 @@ class Mover:
             rename_noreplace(*self._slot(move), *self._tree.parent(move.step.path))
 
     def _recheck(self, move: Move) -> None:
-        """A save can land between the validation and the rename. It is then in the slot."""
+        """Raise Stale if the displaced file was saved between the validation and the rename."""
         before = move.step.before
         assert before is not None
         point("apply.recheck")
@@ -237,7 +243,7 @@ class Mover:
                 self._chmod(path, wanted.mode)
 
     def _give_xattrs(self, path: bytes, wanted: Version, other: Version | None) -> None:
-        """Unless the step's other side has the same. It may leave the mode open to the owner."""
+        """Set a directory's attributes if the step changes them. It may leave the mode open."""
         if wanted.xattrs not in (None, other.xattrs if other and is_directory(other) else ()):
             self._chmod(path, wanted.mode | 0o700)
             copy_xattrs(None, self._tree.directory(path), wanted.xattrs)

@@ -1,4 +1,4 @@
-"""From steps to a plan: validated against the project, with every new version in its slot."""
+"""Making a publication's plan, which validates and stages but changes nothing in the project."""
 
 import os
 import stat
@@ -20,7 +20,7 @@ _ACL = "system.posix_acl_access"
 
 
 def prepare(tree: Tree, staging: Staging, steps: Sequence[Step], *, durable: bool) -> Plan:
-    """Raises Stale if a step's `before` is not what the project holds. Changes nothing there."""
+    """Validate and stage the steps. Raises Stale if the project does not hold a `before`."""
     refuse_if_open(tree, steps)
     steps = _with_missing_parents(tree, steps)
     homes: dict[bytes, tuple[bytes, os.stat_result]] = {}
@@ -43,7 +43,7 @@ def prepare(tree: Tree, staging: Staging, steps: Sequence[Step], *, durable: boo
         if after and is_leaf(after):
             slot, after = staging.take(after, area)
             point("prepare.dress")
-            staged = _dress(slot, after, st, home, os.path.join(tree.root, path), durable)
+            staged = _set_metadata(slot, after, st, home, os.path.join(tree.root, path), durable)
             after, staged_ino = after._replace(mtime_ns=staged.st_mtime_ns), staged.st_ino
         after = after and after._replace(stamp=None)
         plan.moves.append(Move(Step(path, before, after, internal), slot, staged_ino))
@@ -95,7 +95,7 @@ def _validated(
     return found
 
 
-def _dress(
+def _set_metadata(
     slot: bytes,
     version: Version,
     old: os.stat_result | None,

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from deltabox.faults import point
 from deltabox.state.layout import ProjectPaths
@@ -33,14 +33,10 @@ def roll_back(project: ProjectPaths) -> Publication | None:
         return None
     entry, notes = intent
     tree = Tree(project.root)
-    mover = Mover(tree, Plan.from_notes(entry.steps, notes))
-    try:
+    with closing(tree), closing(Mover(tree, Plan.from_notes(entry.steps, notes))) as mover:
         tree.directory(b"")  # if the project is only unmounted, the intent must outlast that
         for move in mover.roll_back():
             _rescue(project, entry, move)
-    finally:
-        mover.close()
-        tree.close()
     if notes["durable"]:
         os.sync()
     point("rollback.drop_intent")

@@ -14,7 +14,7 @@ from deltabox_fs.version import Version
 
 
 class Spelling:
-    """Good for as long as the project does not change."""
+    """Compares paths as the project's disk does. It is good until the project changes."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree

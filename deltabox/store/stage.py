@@ -1,4 +1,4 @@
-"""Staging: new versions made ready, on the project's filesystem, one rename from their place.
+"""The stage: where a commit's new files wait, on the project's filesystem, to be renamed in.
 
 `stage/ID/` in the state belongs to one commit, which holds a flock on it. It has the staged files
 if the state is on the project's mount; otherwise they go to `.deltabox-stage-ID/` in the project.
@@ -9,7 +9,7 @@ it can be cleared away after a crash.
 import errno
 import fcntl
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Self
 
 from deltabox.faults import point
@@ -28,7 +28,7 @@ _CANNOT_LINK = {errno.EXDEV, errno.EPERM, errno.EMLINK, errno.EOPNOTSUPP, errno.
 
 
 class Staging:
-    """A context manager. Leaving it removes what was staged, and what was displaced."""
+    """One commit's stage, as a context manager. Leaving it removes what was staged or displaced."""
 
     def __init__(self, project: ProjectPaths) -> None:
         self.project = project
@@ -146,11 +146,8 @@ class Staging:
 
     def _main_area(self) -> bytes:
         if self._main is None:
-            tree = Tree(self.project.root)
-            try:
+            with closing(Tree(self.project.root)) as tree:
                 self._main = self.area_for(tree, b"")
-            finally:
-                tree.close()
         return self._main
 
     def _stage(self, version: Version, area: bytes) -> Version:
@@ -264,8 +261,7 @@ def clear_litter(project: ProjectPaths, staging_id: str, *, locks_only: bool = F
     except FileNotFoundError:
         return
     mark = staging_id.encode()
-    tree = Tree(project.root)
-    try:
+    with closing(Tree(project.root)) as tree:
         for path in paths:
             with suppress(FileNotFoundError):
                 directory, name = tree.parent(path)
@@ -273,8 +269,6 @@ def clear_litter(project: ProjectPaths, staging_id: str, *, locks_only: bool = F
                     _unlock(directory, name, mark)
                 elif not locks_only:
                     remove_flat(name, directory)
-    finally:
-        tree.close()
 
 
 def _unlock(directory: int, name: bytes, mark: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Reading one side of a change, in bounded memory."""
+"""Reading a file's or a symlink's content as git sees it, in bounded memory."""
 
 import io
 import os
@@ -22,7 +22,7 @@ def is_lost(version: Version | None) -> bool:
 
 
 def is_binary(content: bytes) -> bool:
-    """By its start alone."""
+    """Whether content is binary, judged by its start."""
     return content.find(b"\0", 0, SNIFFED_BYTES) >= 0
 
 
@@ -43,7 +43,7 @@ def text_of(version: Version | None) -> bytes | None:
 
 
 def chunks(version: Version | None) -> Iterator[bytes]:
-    """Raises Stale if the file does not hold this version from start to end."""
+    """The version's content in pieces. Raises Stale if the file changes meanwhile."""
     if version is None:
         return
     if version.target is not None:
