@@ -103,3 +103,46 @@ def test_no_layer_imports_one_above_it(graph):
 def test_the_views_and_the_isolation_stand_alone(graph, package):
     used = {each for name in graph if package_of(name) == package for each in graph[name]}
     assert set(map(package_of, used)) == {package}
+
+
+FRONT_ENDS = {"cli", "console", "integrations", "rpc"}
+OPEN_TO_FRONT_ENDS = {"__init__", "sdk", "aio", "_version", "errors", "progress", "results", "text"}
+ENTRY_POINTS = {"deltabox.console.server", "deltabox.integrations.mcp", "deltabox.rpc.server"}
+ENTRY_POINTS |= {"deltabox.rpc.schema"}
+
+
+def is_front_end(module):
+    return package_of(module) == "deltabox" and layer_of(module) in FRONT_ENDS
+
+
+def private_attributes(source):
+    """Those of any object but `self` that some source text uses. A named tuple's are public."""
+    return [
+        ast.unparse(node)
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Attribute)
+        and node.attr.startswith("_")
+        and not node.attr.endswith("__")
+        and node.attr not in ("_asdict", "_field_defaults", "_fields", "_replace")
+        and ast.unparse(node.value) != "self"
+    ]
+
+
+def test_the_front_ends_import_the_sdk_alone(graph):
+    below = [
+        (name, used)
+        for name in filter(is_front_end, graph)
+        for used in graph[name] - ENTRY_POINTS
+        if package_of(used) != "deltabox"
+        or layer_of(used) not in {*OPEN_TO_FRONT_ENDS, layer_of(name)}
+    ]
+    assert below == []
+
+
+def test_a_private_attribute_is_found():
+    assert private_attributes("self._own, self._session._handle") == ["self._session._handle"]
+
+
+def test_the_front_ends_use_no_private_attribute_of_the_sdk_or_a_library():
+    sources = {name: MODULES[name].read_bytes() for name in filter(is_front_end, MODULES)}
+    assert [(name, used) for name in sources for used in private_attributes(sources[name])] == []

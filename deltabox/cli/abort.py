@@ -16,7 +16,7 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_json(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     session = arguments.session_of(args)
     result = session.abort(arguments.paths_of(session.project, args.rest))
     if args.json:
@@ -30,4 +30,3 @@ def run(args: Namespace) -> int:
     else:
         say(f"discarded {count(len(result.discarded), 'path') if result.discarded else 'changes'}")
         say(f"  to take that back: deltabox restore {session.name} {result.checkpoint}")
-    return 0

@@ -30,23 +30,22 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_json(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     if args.list:
-        return _list(args)
-    if args.drop is not None:
+        _list(args)
+    elif args.drop is not None:
         arguments.session_of(args).drop_checkpoint(args.drop)
         if args.json:
             emit_json({"dropped": args.drop})
-        return 0
-    checkpoint = arguments.session_of(args).checkpoint(args.label)
-    if args.json:
-        emit_json(checkpoint.to_json())
     else:
-        say(checkpoint.id)
-    return 0
+        checkpoint = arguments.session_of(args).checkpoint(args.label)
+        if args.json:
+            emit_json(checkpoint.to_json())
+        else:
+            say(checkpoint.id)
 
 
-def _list(args: Namespace) -> int:
+def _list(args: Namespace) -> None:
     found = by_name(arguments.project_of(args), arguments.session_name(args)).checkpoints()
     if args.json:
         emit_json({"checkpoints": [each.to_json() for each in found]})
@@ -55,4 +54,3 @@ def _list(args: Namespace) -> int:
     else:
         rows = [(c.id, when(c.time), _TAKEN[c.reason], printable(c.label or "")) for c in found]
         say_lines(table([("ID", "TIME", "TAKEN", "LABEL"), *rows]))
-    return 0

@@ -23,16 +23,15 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--word", action="append", help=SUPPRESS)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     if args.word:
         *before, current = args.word
         for candidate in _candidates(before, current):
             if candidate.startswith(current):
                 say(candidate)
-        return 0
+        return
     with open(os.path.join(os.path.dirname(__file__), "completions", args.shell)) as script:
         say(script.read().rstrip("\n"))
-    return 0
 
 
 def _candidates(before: list[str], current: str) -> Iterable[str]:

@@ -26,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--no-open", action="store_true", help="do not open a browser")
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     if args.port > 65535:
         raise UsageError(f"there is no port {args.port}", "Give one up to 65535, or none.")
     if missing := [name for name in ("starlette", "uvicorn", "pygments") if not find_spec(name)]:
@@ -43,4 +43,3 @@ def run(args: Namespace) -> int:
             open_browser(launch_file)
 
     serve(args.port, announce)
-    return 0

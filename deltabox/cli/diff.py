@@ -27,7 +27,7 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_flags(parser.add_argument, operations.Diff)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     session = arguments.session_of(args)
     paths = arguments.paths_of(session.project, args.rest)
     if args.json or sys.stdout.isatty() or args.since is not None or args.until is not None:
@@ -43,4 +43,3 @@ def run(args: Namespace) -> int:
             arguments.note_other_sessions(session)
     elif not diff and session.name == DEFAULT:
         arguments.note_sessions_left_behind(session.project)
-    return 0

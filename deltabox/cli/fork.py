@@ -16,10 +16,9 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_json(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     fork = arguments.session_of(args).fork(args.name)
     if args.json:
         emit_json(fork.status().to_json())
     else:
         say(fork.name)
-    return 0

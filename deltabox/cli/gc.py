@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_json(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     results = [each.gc() for each in (projects() if args.all else [arguments.project_of(args)])]
     total = GcResult(
         tuple(name for each in results for name in each.ended),
@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
     )
     if args.json:
         emit_json(total.to_json())
-        return 0
+        return
     say(f"freed {format_size(total.freed_bytes)}")
     if total.ended:
         say(f"  ended idle sessions: {', '.join(total.ended)}")
@@ -43,4 +43,3 @@ def run(args: Namespace) -> int:
         say(f"  dropped {count(total.events, 'old event')} from the history")
     for why in total.skipped:
         note(f"skipped {why}")
-    return 0

@@ -22,11 +22,11 @@ def configure(parser: ArgumentParser) -> None:
     add_diff_forms(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     project = arguments.project_of(args)
     if args.seq is not None:
         show_diff(project.diff(args.seq), args)
-        return 0
+        return
     if args.stat or args.name_status or args.patch:
         raise UsageError("that form needs a publication", "Give its number: deltabox log SEQ")
     entries = project.log(limit=None if args.session else args.limit)
@@ -40,7 +40,6 @@ def run(args: Namespace) -> int:
         page((f"{line}\n" for entry in entries for line in _lines(entry, colour)), args)
     else:
         note("no publications")
-    return 0
 
 
 def _lines(entry: LogEntry, colour: bool) -> Iterator[str]:

@@ -76,8 +76,7 @@ def _dispatch(argv: list[str]) -> int:
             "A session cannot review or publish itself: run deltabox from outside it.",
         )
     with shown():
-        status: int = verb_module(argv[0]).run(args)
-    return status
+        return verb_module(argv[0]).run(args) or 0
 
 
 def _make_streams_forgiving() -> None:

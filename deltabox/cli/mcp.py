@@ -13,8 +13,8 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 
 from deltabox.cli import arguments
+from deltabox.cli.arguments import add_policy_flags, policy_options
 from deltabox.cli.output import note
-from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import UnavailableError, UsageError
 from deltabox.sdk import lifecycle
 
@@ -27,7 +27,7 @@ def configure(parser: ArgumentParser) -> None:
     add_policy_flags(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     from deltabox.sdk.workflows.landing_loop import require_command
 
     if args.gate is not None and not args.allow_commit:
@@ -51,4 +51,3 @@ def run(args: Namespace) -> int:
         create_server(session, allow_commit=args.allow_commit, gate=args.gate).run()
     finally:
         lifecycle.end_if_spent(session)
-    return 0

@@ -14,6 +14,5 @@ def configure(parser: ArgumentParser) -> None:
     pass
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     say("migrated the state" if migrate() else "nothing to migrate")
-    return 0

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
+from deltabox.cli.arguments import add_policy_flags, policy_options
 from deltabox.cli.output import emit_json, note, say, say_lines, table
-from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.text import format_size, printable
 
 
@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
         arguments.add_json(action)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     from deltabox.sdk.policy import check_policy, show_policy
 
     project = arguments.project_of(args)
@@ -38,7 +38,6 @@ def run(args: Namespace) -> int:
         ]
         say_lines(table([("KEY", "VALUE", "FROM"), *rows]))
         note(*report.notices)
-    return 0
 
 
 def _shown(key: str, value: str | int) -> str:

@@ -21,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_json(parser, "print its content and digest as JSON (up to 64 MiB)")
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     from deltabox.sdk.temp_files import pieces
 
     given = arguments.take_operand(args)
@@ -33,7 +33,6 @@ def run(args: Namespace) -> int:
         content = session.files.read(path, side=args.side)
         digest = f"blake3:{blake3(content).hexdigest()}"
         emit_json({"size": len(content), "digest": digest, **path_json(content, "content")})
-        return 0
+        return
     with session.files.open(path, side=args.side) as file:
         sys.stdout.buffer.writelines(pieces(file))
-    return 0

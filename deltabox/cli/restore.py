@@ -17,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_json(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     reference = arguments.take_operand(args)
     session = by_name(arguments.project_of(args), arguments.session_name(args))
     way_back = session.restore(reference)
@@ -26,4 +26,3 @@ def run(args: Namespace) -> int:
     else:
         say(f"restored {printable(reference)}")
         say(f"  to take that back: deltabox restore {session.name} {way_back.id}")
-    return 0

@@ -28,12 +28,12 @@ def configure(parser: ArgumentParser) -> None:
         (add_diff_forms if name == "diff" else arguments.add_json)(action)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     session = arguments.session_of(args)
     scope = session.begin() if args.action == "begin" else innermost_scope(session)
     if args.action == "diff":
         show_diff(scope.diff(), args)
-        return 0
+        return
     checkpoint, line = scope.checkpoint.id, "began a review scope"
     if args.action == "keep":
         scope.keep()
@@ -45,4 +45,3 @@ def run(args: Namespace) -> int:
         emit_json({"checkpoint": None if args.action == "keep" else checkpoint})
     else:
         say(line)
-    return 0

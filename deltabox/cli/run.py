@@ -20,10 +20,10 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from deltabox.cli import arguments, command_runner, landing_flags
+from deltabox.cli.arguments import add_policy_flags, policy_options
 from deltabox.cli.command_runner import Report
 from deltabox.cli.commit_output import commit_lines, verb_line
 from deltabox.cli.output import count, note
-from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.sdk import lifecycle
 from deltabox.sdk.api import Project, Session

@@ -22,15 +22,14 @@ def configure(parser: ArgumentParser) -> None:
     )
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     if args.schema:
         from deltabox.rpc.schema import schema
 
         print(json.dumps(schema(), indent=2))
-        return 0
+        return
     from deltabox.rpc.server import Server
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open(sys.stdout.fileno(), "wb", buffering=0, closefd=False) as replies:
         Server(arguments.project_of(args, actor="rpc"), sys.stdin.buffer, replies).serve()
-    return 0

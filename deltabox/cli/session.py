@@ -10,8 +10,8 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from deltabox.cli import arguments
+from deltabox.cli.arguments import add_policy_flags, policy_options
 from deltabox.cli.output import emit_json, note, say, say_lines, table, when
-from deltabox.cli.policy_flags import add_policy_flags, policy_options
 from deltabox.errors import DeltaboxError, UsageError
 from deltabox.sdk.api import projects
 from deltabox.sdk.failures import error_json
@@ -48,9 +48,8 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_session(action("resume", _resume, "let a paused session go on"))
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     args.act(args)
-    return 0
 
 
 def _start(args: Namespace) -> None:

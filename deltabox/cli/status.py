@@ -16,18 +16,17 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_json(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     session = arguments.session_of(args)
     status = session.status()
     if status.state == "empty":
         arguments.note_sessions_left_behind(session.project)
     if args.json:
         emit_json(status.to_json())
-        return 0
+        return
     say_lines(_lines(status))
     if others := [each.name for each in session.project.sessions() if each.name != session.name]:
         say(f"other sessions: {printable(', '.join(others))}")
-    return 0
 
 
 def _lines(status: Status) -> Iterator[str]:

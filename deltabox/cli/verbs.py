@@ -1,6 +1,7 @@
 """The verbs. Each is the module `deltabox.cli.VERB`, imported only when it is used.
 
-A verb's module has a docstring (its `--help`), `configure(parser)` and `run(args) -> int`.
+A verb's module has a docstring (its `--help`), `configure(parser)` and `run(args)`, which may
+return an exit status.
 """
 
 COMMANDS: dict[str, dict[str, str]] = {

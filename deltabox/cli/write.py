@@ -15,11 +15,10 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_json(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     given = arguments.take_operand(args)
     session = arguments.session_of(args)
     path = arguments.path_of(session.project, given)
     written = session.files.write(path, sys.stdin.buffer, expect=args.expect)
     if args.json:
         emit_json(written.to_json())
-    return 0

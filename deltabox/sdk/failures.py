@@ -1,4 +1,4 @@
-"""Letting only errors that a user can act on out of the SDK."""
+"""The SDK's errors: a guard that lets out only those that a user can act on, and their JSON."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -22,7 +22,7 @@ from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.watcher import Watcher
 
-_TURN_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.02
 
 
 class Contents(NamedTuple):
@@ -45,7 +45,7 @@ def throwaway(handle: Handle) -> Iterator[Handle]:
         yield Handle(fork, None, handle.actor)
 
 
-class Turn:
+class LandingLock:
     """The lock that lets one session of a project at a time land through a gate.
 
     Without it, each landing would void the gates of all the others, again and again. It is outside
@@ -63,8 +63,8 @@ class Turn:
         while True:
             with suppress(BlockingIOError):
                 return fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            cancellation.sleep(_TURN_POLL_SECONDS)
-            if (waited := waited + 1) == round(1 / _TURN_POLL_SECONDS):
+            cancellation.sleep(_POLL_SECONDS)
+            if (waited := waited + 1) == round(1 / _POLL_SECONDS):
                 self._on_wait()
 
     def close(self) -> None:

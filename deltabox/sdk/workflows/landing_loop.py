@@ -35,7 +35,7 @@ def check_terms(terms: Land) -> None:
 
 
 def require_command(command: str | Sequence[str] | None, what: str) -> None:
-    """An unset shell variable must not become a gate that everything passes."""
+    """Refuse an empty command: an unset shell variable must not become a gate that all pass."""
     if command is None:
         return
     if not (text := "".join(command)).strip():
@@ -49,6 +49,8 @@ def how_it_failed(result: CommandResult) -> str:
 
 
 class Landing:
+    """One call of `Session.land`."""
+
     def __init__(
         self,
         session: HasHandle,
@@ -60,14 +62,14 @@ class Landing:
         check_terms(terms)
         self._say, self._resolver_stdout = say, resolver_stdout
         self._handle, self._terms = session._handle, terms
-        self._turn = gates.Turn(
+        self._lock = gates.LandingLock(
             self._handle.paths.project, lambda: say("waiting for another session's gate")
         )
         self._resolutions = self._gates = 0
         self._synced: list[CommitResult] = []
 
     def run(self) -> CommitResult:
-        with explaining(), closing(self._turn):
+        with explaining(), closing(self._lock):
             while True:
                 cancellation.check()
                 try:
@@ -79,7 +81,7 @@ class Landing:
                     return self._with_syncs(result)
 
     def _try_to_land(self) -> CommitResult | None:
-        """None if the gate's verdict no longer holds."""
+        """Run one round. Returns None if the gate's verdict no longer holds."""
         terms = self._terms
         if terms.gate is None:
             return self._commit(sync=True, ours=terms.ours)
@@ -93,7 +95,7 @@ class Landing:
             self._sync()
             passed = self._pass_gate(terms.gate)
             point("land.passed")
-            self._turn.take()
+            self._lock.take()
             head = max(head, passed.baseline)  # a session on a branch of its own has not moved
             if Log(self._handle.paths.project).head != head:
                 return self._go_again("another publication came first")
@@ -160,7 +162,7 @@ class Landing:
         assert error.result is not None
         self._synced.append(error.result)
         self._resolutions += 1
-        self._turn.close()  # an agent may take minutes
+        self._lock.close()  # an agent may take minutes
         self._say(f"running the resolver (round {self._resolutions} of {terms.rounds})")
         env = {**(terms.env or {}), **_described(error.conflicts)}
         env["DELTABOX_ROUND"] = str(self._resolutions)
@@ -202,7 +204,7 @@ def _also(error: ConflictError, remark: str) -> ConflictError:
 
 
 def _described(conflicts: Sequence[Conflict]) -> dict[str, str]:
-    """As many as fit in a variable. The rest come up in the next round."""
+    """The resolver's variables, with the conflicts that fit. The next round has the rest."""
     while len(text := json.dumps([each.to_json() for each in conflicts])) > _MAX_VARIABLE_BYTES:
         conflicts = conflicts[: len(conflicts) * 3 // 4]
     lines = "\n".join(each.path for each in conflicts if "\n" not in each.path)

@@ -1,4 +1,4 @@
-"""Running one command in several forks, and keeping the best of what they did."""
+"""A swarm: one command run in several forks, of which the best result is kept."""
 
 import threading
 from collections import Counter
@@ -26,6 +26,8 @@ _KEPT_OUTPUT = 1 << 16
 
 
 class Swarm:
+    """One call of `Session.swarm`."""
+
     def __init__(self, source: HasHandle, given: operations.Swarm) -> None:
         n, gate = given.n, given.gate
         if n not in range(1, MAX_FORKS + 1):
@@ -62,7 +64,7 @@ class Swarm:
         return SwarmResult(winner and winner.session, attempts, self.kept)
 
     def _fork(self) -> None:
-        """All come from the first, so that they start alike even if the source is at work."""
+        """Make the forks, all from the first, so that they are alike though the session is busy."""
         stem = names.fresh("swarm")
         for index in range(1, self._n + 1):
             cancellation.check()
@@ -117,7 +119,7 @@ class Swarm:
         return None
 
     def _clear_away(self, winner: Attempt | None, start: str | None) -> None:
-        """With no winner there is nothing to prefer, so one fork stays for each change set."""
+        """End all forks but the winner. With no winner, one stays for each change set."""
         seen = {start}
         for fork in self._forks:
             with suppress(DeltaboxError), explaining():
