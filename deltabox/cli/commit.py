@@ -13,12 +13,13 @@ examples:
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from deltabox.cli import arguments, landing_flags
+from deltabox.cli import arguments
 from deltabox.cli.commit_output import commit_lines, report
+from deltabox.cli.output import note, to_stderr
 from deltabox.errors import UsageError
 from deltabox.results import CommitResult
 from deltabox.sdk.api import Session
-from deltabox.sdk.operations import Commit
+from deltabox.sdk.operations import Commit, Land
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -27,7 +28,7 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_session(parser)
     arguments.add_flags(parser.add_argument, Commit)
     arguments.add_json(parser)
-    landing_flags.add_landing_flags(parser)
+    add_landing_flags(parser)
 
 
 def run(args: Namespace) -> int:
@@ -42,7 +43,7 @@ def run(args: Namespace) -> int:
 
 
 def _commit(session: Session, args: Namespace) -> CommitResult:
-    if not landing_flags.wants_landing(args):
+    if not wants_landing(args):
         paths = arguments.paths_of(session.project, args.rest)
         return session.commit(paths, **arguments.flag_values(args, Commit))
     if args.rest or args.expect is not None:
@@ -50,4 +51,39 @@ def _commit(session: Session, args: Namespace) -> CommitResult:
             "the landing loop takes neither PATHs nor --expect",
             "It syncs the whole session, and lands what the gate or the resolver saw.",
         )
-    return landing_flags.land(session, args, resolver_stdout=2 if args.json else 1)
+    return land(session, args, resolver_stdout=2 if args.json else 1)
+
+
+def add_landing_flags(parser: ArgumentParser) -> None:
+    """Add the landing loop's flags, which `run --commit` takes too."""
+    add = parser.add_argument_group("the landing loop (implies --sync)").add_argument
+    arguments.add_flags(add, Land, "gate", "on_conflict", "rounds")
+    limit = Land.fields["timeout"]  # `--timeout` is the command's own
+    add("--round-timeout", type=arguments.duration, metavar="10m", help=limit.help)
+    parser.set_defaults(rounds=None)  # to tell whether it was given
+
+
+def wants_landing(args: Namespace) -> bool:
+    """Whether the landing loop was asked for. It refuses bad flags, so call it early."""
+    if args.gate is None and args.on_conflict is None:
+        if args.rounds is not None or args.round_timeout is not None:
+            flag = "--round-timeout" if args.rounds is None else "--rounds"
+            raise UsageError(f"{flag} needs --gate or --on-conflict", "See --help.")
+        return False
+    from deltabox.sdk.workflows.landing_loop import check_terms
+
+    check_terms(_terms(args))
+    return True
+
+
+def land(
+    session: Session, args: Namespace, resolver_stdout: int, env: dict[str, str] | None = None
+) -> CommitResult:
+    from deltabox.sdk.workflows.landing_loop import Landing
+
+    return Landing(session, _terms(args, env), note, resolver_stdout).run()
+
+
+def _terms(args: Namespace, env: dict[str, str] | None = None) -> Land:
+    own = {"env": env, "timeout": args.round_timeout, "on_output": to_stderr}
+    return Land(**arguments.flag_values(args, Land) | own)

@@ -20,8 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from deltabox.sdk.doctor.facilities import diagnose
-    from deltabox.sdk.doctor.selftest import self_test
+    from deltabox.sdk.doctor import diagnose, self_test
 
     if args.view and not args.self_test:
         raise UsageError("--view needs --self-test", "Only that tries a view.")

@@ -27,6 +27,12 @@ def note(*remarks: str) -> None:
         sys.stderr.flush()
 
 
+def to_stderr(_: object, data: bytes) -> None:
+    """An `on_output` that passes on what a gate prints."""
+    sys.stderr.buffer.write(data)
+    sys.stderr.buffer.flush()
+
+
 def emit_json(value: object) -> None:
     say(json.dumps(value))
 

@@ -19,9 +19,10 @@ from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from deltabox.cli import arguments, command_runner, landing_flags
+from deltabox.cli import arguments, command_runner
 from deltabox.cli.arguments import add_policy_flags, policy_options
 from deltabox.cli.command_runner import Report
+from deltabox.cli.commit import add_landing_flags, land, wants_landing
 from deltabox.cli.commit_output import commit_lines, verb_line
 from deltabox.cli.output import count, note
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
@@ -57,7 +58,7 @@ def configure(parser: ArgumentParser) -> None:
     ending.add_argument("--abort", action="store_true", help="discard the session's changes")
     arguments.add_flags(group.add_argument, Commit, "sync", "ours", "message")
 
-    landing_flags.add_landing_flags(parser)
+    add_landing_flags(parser)
     add_policy_flags(parser)
 
     group = parser.add_argument_group("path claims")
@@ -124,7 +125,7 @@ def _check(args: Namespace) -> None:
             message = f"--{flag} needs --{needed}".replace("_", "-")
             raise UsageError(message, "See 'deltabox run --help'.")
     command_runner.environment_of(args)
-    if landing_flags.wants_landing(args) and args.gate:
+    if wants_landing(args) and args.gate:
         lifecycle.require_forks(args.view, "a gate")
 
 
@@ -146,10 +147,8 @@ def _claim(project: Project, args: Namespace) -> AbstractContextManager[object]:
 
 def _commit(session: Session, args: Namespace, report: Report, *, fresh: bool) -> None:
     try:
-        if landing_flags.wants_landing(args):
-            result = landing_flags.land(
-                session, args, env=command_runner.environment_of(args), resolver_stdout=1
-            )
+        if wants_landing(args):
+            result = land(session, args, env=command_runner.environment_of(args), resolver_stdout=1)
         else:
             result = session.commit(**arguments.flag_values(args, Commit))
     except DeltaboxError as error:

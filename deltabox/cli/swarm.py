@@ -17,8 +17,7 @@ from typing import Any
 from deltabox.cli import arguments, command_runner
 from deltabox.cli.arguments import add_policy_flags, policy_options
 from deltabox.cli.commit_output import commit_lines
-from deltabox.cli.landing_flags import to_stderr
-from deltabox.cli.output import emit_json, note, say
+from deltabox.cli.output import emit_json, note, say, to_stderr
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.sdk import lifecycle, operations
 from deltabox.sdk.api import Session

@@ -31,8 +31,8 @@ def browse(session: Session, path: str) -> list[Json]:
     """List a directory, with its directories first."""
     entries = sorted(session.files.list(path), key=lambda entry: entry.kind != "directory")
     return [
-        {"name": os.path.basename(path), "kind": kind, "size": size, "target": target}
-        for path, kind, size, target in ((e.path, e.kind, e.size, e.target) for e in entries)
+        {"name": os.path.basename(it.path), "kind": it.kind, "size": it.size, "target": it.target}
+        for it in entries
     ]
 
 

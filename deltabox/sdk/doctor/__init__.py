@@ -1,1 +1,0 @@
-"""The doctor: which facilities this host has, and the self-test."""
