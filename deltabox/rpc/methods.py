@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from operator import attrgetter
-from typing import IO, TYPE_CHECKING, Annotated, Any, NamedTuple, NotRequired, TypeAlias, TypedDict
+from typing import IO, Annotated, Any, NamedTuple, NotRequired, TypeAlias, TypedDict
 
 from deltabox import (
     Checkpoint,
@@ -26,9 +26,6 @@ from deltabox.sdk.handle import AnyPath
 from deltabox.sdk.lifecycle import by_name
 from deltabox.sdk.operations import Field, Operation, Stream, option, takes
 from deltabox.sdk.review_scope import innermost_scope
-
-if TYPE_CHECKING:
-    from dataclasses import KW_ONLY
 
 PROTOCOL = 1
 MAX_REPLY_CONTENT = 16 << 20  # of a file or an output stream
@@ -136,7 +133,6 @@ class _LogDiff(operations.LogDiff):
 
 
 class _Read(operations.Read):
-    _: "KW_ONLY"
     offset: int = option(0, "skip this many bytes")
     length: int | None = option(None, "read at most this many bytes")
 

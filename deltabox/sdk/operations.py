@@ -201,7 +201,7 @@ class Commit(Operation):
 
 
 class Land(Operation):
-    """The fields that `Commit` has too are passed on to it."""
+    """The arguments of `land`. Those that `Commit` or `Sync` has too are passed on to it."""
 
     _: "KW_ONLY"
     gate: Script | None = option(

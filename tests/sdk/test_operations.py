@@ -34,6 +34,16 @@ def test_a_new_option_reaches_each_front_end():
         assert commit(None, **given) == commit(None) | {"rebase": True, "merge": False}
 
 
+def test_the_landing_loop_ignores_no_flag_of_commit():
+    """It always syncs, and the verb refuses paths and --expect."""
+    commit_only = operations.Commit.fields.keys() - operations.Land.fields.keys()
+    assert commit_only == {
+        "paths",
+        "sync",
+        "expect",
+    }
+
+
 def test_a_wrong_call_raises_as_that_of_any_function(session):
     with pytest.raises(TypeError, match=r"Session.commit\(\) got an unexpected keyword .*'synk'"):
         session.commit(synk=True)
