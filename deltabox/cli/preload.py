@@ -18,7 +18,7 @@ deltabox_fs.fuse.library deltabox_isolation.probe deltabox.git.publisher
 
 
 def warm() -> None:
-    """Load them. This reads neither the environment nor the directory, and starts no thread."""
+    """Load all of it, without reading the environment or the directory, or starting a thread."""
     for module in _LAZY.split():
         import_module(module)
     for verb in VERBS:

@@ -46,7 +46,7 @@ class Access(NamedTuple):
 
     @property
     def link(self) -> str:
-        """A browser sends no part of the fragment to any server."""
+        """The link, with the token in its fragment, which a browser sends to no server."""
         return f"http://{ADDRESS}:{self.port}{self.prefix}/#token={self.token}"
 
     @property

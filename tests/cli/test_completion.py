@@ -22,6 +22,7 @@ def test_commands_options_and_session_names_complete(box, shell):
     for line, offered in {
         "deltabox comm": "commit",
         "deltabox commit --our": "--ours",
+        "deltabox run --abo": "--abort",
         "deltabox diff ": "alpha beta",
         "deltabox run --timeout 5s -s b": "beta",
         "deltabox session sto": "stop",
