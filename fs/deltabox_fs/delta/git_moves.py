@@ -15,7 +15,7 @@ from deltabox_fs.delta.seen_versions import SeenVersions
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import Pin, made_up_ino
 from deltabox_fs.git.state import busy_since
-from deltabox_fs.paths import ancestors, join, within
+from deltabox_fs.paths import ancestors, join, parent, within
 from deltabox_fs.syscalls import birth_time_ns
 from deltabox_fs.version import Kind, Stamp, Version
 
@@ -78,7 +78,7 @@ class GitMoves:
         self.held.pop(path, None)
         self._judged.pop(path, None)
         self.provisional.discard(path)
-        if path and (place := self._stirred_tree(path.rpartition(b"/")[0], path)):
+        if path and (place := self._stirred_tree(parent(path), path)):
             with suppress(PermissionError):
                 self._judge(path, live, *place)
                 # A git that has ended since the look has left no sign of what that look found.
@@ -123,7 +123,7 @@ class GitMoves:
 
     def was_removed(self, path: bytes) -> bool:
         """Whether a path that the snapshot lacks is a tracked file that went after the pin."""
-        place = self._stirred_tree(path.rpartition(b"/")[0], path)
+        place = self._stirred_tree(parent(path), path)
         old = place and place[0].old.get(place[1])
         if place is None or old is None:
             return False
@@ -183,7 +183,7 @@ class GitMoves:
                 path, version.stamp.ctime_ns
             ):
                 # The file goes back from a save that showed, and make must notice that.
-                went_back = self.changed_ns(path.rpartition(b"/")[0])
+                went_back = self.changed_ns(parent(path))
                 version = version._replace(mtime_ns=max(went_back, live.mtime_ns if live else 0))
         elif not is_directory and (taken or live is None) and self._has_held_entries(path):
             when = tree.pin.since_ns - 1
@@ -202,7 +202,7 @@ class GitMoves:
         old = tree.old.get(inner)
         if old is None or self._missed_ns(path, old):
             return False
-        if busy and self.changed_ns(path.rpartition(b"/")[0]) >= busy:
+        if busy and self.changed_ns(parent(path)) >= busy:
             return True
         if tree.new.get(inner) is None or tree.has_lost_its_stash():
             return True

@@ -22,7 +22,7 @@ from deltabox_fs.git.directories import object_format, object_stores
 from deltabox_fs.git.index import GITLINK, Entry, checked_out, entry_id, read_rows, spells_out_names
 from deltabox_fs.git.objects import blob_id, is_packed, loose_object
 from deltabox_fs.git.state import busy_since, index_stamp
-from deltabox_fs.paths import ancestors
+from deltabox_fs.paths import ancestors, basename
 from deltabox_fs.syscalls import birth_time_ns
 from deltabox_fs.version import Kind, Stale, Stamp, Version, open_version
 
@@ -94,7 +94,7 @@ class Index:
         for path in self.rows:
             for directory in ancestors(path, ()):
                 is_known = directory in below
-                below.setdefault(directory, set()).add(path.rpartition(b"/")[2])
+                below.setdefault(directory, set()).add(basename(path))
                 if is_known:
                     break
                 path = directory

@@ -18,7 +18,7 @@ from deltabox_fs.delta.tables import Inode
 from deltabox_fs.delta.tree import Item
 from deltabox_fs.fuse.fast_path import Facts, FastPath
 from deltabox_fs.fuse.watches import Watches
-from deltabox_fs.paths import join
+from deltabox_fs.paths import basename, join, parent
 
 ASK, LOWER, OWN, GONE = range(4)
 _MUTABLE, _FROZEN = 1, 2  # flags of a lease
@@ -171,7 +171,7 @@ class Leases:
             return
         else:
             state = ASK if path in self._delta.snapshot.moves.held else LOWER
-        self._mark(directory, {path.rpartition(b"/")[2]}, state)
+        self._mark(directory, {basename(path)}, state)
 
     def orphan(self, node_id: int) -> Inode | None:
         """The inode of a node whose last name the fast path removed."""
@@ -195,13 +195,13 @@ class Leases:
         roots = self._delta.config.git_roots
         if frozen.GIT not in path and not roots:
             return True
-        above = frozen.frozen_by(path.rpartition(b"/")[0], roots)
+        above = frozen.frozen_by(parent(path), roots)
         return above is None or frozen.frozen_by(path, roots) is not None
 
     def _lease_parent(self, path: bytes) -> int:
         if path in self._tables.roots:
             return 0
-        directory = path.rpartition(b"/")[0]
+        directory = parent(path)
         node_id = self._nodes.find(directory)
         self._lease_once(node_id, directory)
         return node_id

@@ -20,9 +20,8 @@ from deltabox_fs.fuse.attributes import Attributes
 from deltabox_fs.fuse.bindings import Bound
 from deltabox_fs.fuse.mount import Mount
 from deltabox_fs.fuse.nodes import MOUNT_ROOT
-from deltabox_fs.paths import join, parent
+from deltabox_fs.paths import NAME_MAX, join, parent
 
-NAME_MAX = 255
 # A file handle is a node id and two flags. The fast path sets the first from each write's own
 # flags. pyfuse3 hides those, so without it a mapping's pages are told apart only by their offset.
 _APPENDING, _MAPPABLE = 1 << 62, 1 << 61
