@@ -9,7 +9,6 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from deltabox.cli.output import emit_json, note, wants_colour
-from deltabox.sdk.terminal import Form, diff_text, patch_bytes, run_pager
 
 if TYPE_CHECKING:
     from deltabox import Diff
@@ -42,6 +41,9 @@ def show_diff(diff: "Diff", args: Namespace, *, fold: bool = True) -> None:
     if args.json:
         emit_json(diff.to_json())
         return
+
+    from deltabox.sdk.terminal import Form, diff_text, patch_bytes
+
     if args.patch and diff.committed:
         note("the session's commits hold more than this patch: see the diff without --patch")
     on_terminal = sys.stdout.isatty()
@@ -75,6 +77,8 @@ def page(pieces: Iterable[str], args: Namespace) -> None:
             room -= piece.count("\n")
             if room < 0:
                 if command := _pager():
+                    from deltabox.sdk.terminal import run_pager
+
                     sys.stdout.flush()
                     run_pager(command, chain(first, pieces))
                     return

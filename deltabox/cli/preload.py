@@ -7,7 +7,7 @@ from deltabox.cli.verbs import VERBS
 
 # What the common verbs import only as they run.
 _LAZY = """
-blake3 deltabox.progress deltabox.sdk.status deltabox.sdk.files
+blake3 deltabox.progress deltabox.sdk.status deltabox.sdk.files deltabox.sdk.terminal
 deltabox.policy.reconcile deltabox.policy.home deltabox.policy.loader deltabox.policy.rules
 deltabox.changes.abort deltabox.changes.checkpoints deltabox.changes.commit deltabox.changes.pending
 deltabox.changes.baseline deltabox.changes.sync deltabox.git.ignore deltabox_fs.direct
