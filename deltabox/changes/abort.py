@@ -6,10 +6,9 @@ from contextlib import nullcontext
 
 from deltabox.changes import baseline, mtimes
 from deltabox.changes import ledger as ledgers
-from deltabox.changes.changeset import require_pending, touched
-from deltabox.changes.databases import with_journals
+from deltabox.changes.changeset import require_pending, touched, with_journals
+from deltabox.changes.ledger import remove_sidecars
 from deltabox.changes.pending import differs
-from deltabox.changes.sidecars import remove_sidecars
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import UsageError
 from deltabox.faults import point

@@ -7,17 +7,16 @@ from contextlib import suppress
 
 from deltabox.changes import ledger as ledgers
 from deltabox.changes import mtimes
-from deltabox.changes.changeset import ChangeSet, collect, identity, whole_git
-from deltabox.changes.databases import differ_in_rows
+from deltabox.changes.changeset import ChangeSet, collect, differ_in_rows, identity, whole_git
+from deltabox.changes.ledger import remove_sidecars
 from deltabox.changes.scratch import Scratch
-from deltabox.changes.sidecars import remove_sidecars
 from deltabox.changes.survey import Surveyor
 from deltabox.changes.workspace import Workspace
 from deltabox.faults import point
 from deltabox.results import CommitResult, Reason
 from deltabox.state.layout import SessionPaths
+from deltabox.store.kept import pin
 from deltabox.store.log import Publication
-from deltabox.store.retention import pin
 from deltabox.store.transaction import reading
 from deltabox.store.tree import Tree
 from deltabox_fs.databases import database_of

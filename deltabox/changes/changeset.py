@@ -1,12 +1,11 @@
 """The change set: a session's changes, sorted from its view's touched paths, and their digest."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import cache
 from typing import NamedTuple, TypeVar
 
-from deltabox.changes.databases import with_journals
-from deltabox.changes.sidecars import is_sidecar
+from deltabox.changes.ledger import is_sidecar
 from deltabox.changes.stable_walk import at_rest
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import BusyError, NotFoundError
@@ -29,7 +28,7 @@ from deltabox_fs.version import (
     is_hollow,
     same,
 )
-from deltabox_fs.view import Change
+from deltabox_fs.view import Change, View
 
 ATTEMPTS = 8
 OUTDATED = -1  # a token that no view gives out
@@ -250,3 +249,26 @@ def identity(version: Version | None) -> bytes:
         return b"symlink " + version.target
     xattrs = "".join(f" {name.hex()}={value.hex()}" for name, value in version.xattrs or ())
     return f"{version.kind} {version.mode:o}{xattrs} {version.digest}".encode()
+
+
+def databases_in(
+    changes: Collection[Change], look: Callable[[bytes], Version | None]
+) -> set[bytes]:
+    """What may be the databases that these changes are part of. `look` finds an unchanged one."""
+    found = {c.path for c in changes if may_be_database(c.now) or may_be_database(c.base)}
+    named = {database_of(c.path) for c in changes if database_of(c.path) != c.path}
+    found = {path for path in found if database_of(path) == path}
+    return found | {path for path in named - found if may_be_database(look(path))}
+
+
+def with_journals(view: View, paths: Collection[bytes]) -> set[bytes]:
+    """The paths, and all members of each database that one of them is part of."""
+    whole = set(paths)
+    for database in set(map(database_of, paths)):
+        if may_be_database(view.look(database)) or may_be_database(view.look(database, base=True)):
+            whole.update(members(database))
+    return whole
+
+
+def differ_in_rows(path: bytes, one: Version | None, other: Version | None) -> bool:
+    return (holds_rows(path, one) or holds_rows(path, other)) and not same(one, other)

@@ -14,12 +14,13 @@ from deltabox.changes.changeset import (
     OUTDATED,
     ChangeSet,
     collect,
+    require_matches,
     require_pending,
     retrying,
     whole_git,
+    with_journals,
 )
 from deltabox.changes.conflicts import conflict_of, refusal
-from deltabox.changes.databases import with_journals
 from deltabox.changes.scratch import Scratch
 from deltabox.changes.survey import Survey, Surveyor
 from deltabox.changes.sync import Reconciler, Strategy, agreement, catch_up
@@ -35,7 +36,7 @@ from deltabox.store.transaction import Publishing, publishing
 from deltabox.text import printable
 from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.version import Stale, Stamp, Version, same
-from deltabox_fs.view import Change, Edit, Put, Settle
+from deltabox_fs.view import Change, Edit, Put, Settle, Thaw
 
 
 class Request(NamedTuple):
@@ -67,12 +68,11 @@ def commit(
     digest is not `expect`, or the last publication is not number `if_head`.
     """
     baseline.finish_interrupted(workspace)
-    if not workspace.backend.private:
-        from deltabox.changes import commit_direct
-
-        return commit_direct.commit(workspace, paths, message or "", expect, durable=durable)
     strategy = Strategy(merge, ours) if sync or ours else None
     request = Request(paths, strategy, message or "", expect, durable, allow_git_hooks, if_head)
+    if not workspace.backend.private:
+        approval = Approval(workspace, expect)
+        return retrying(lambda: _commit_direct(workspace, request, approval))
     with Staging(workspace.project) as staging, Scratch(workspace.paths) as scratch:
         return retrying(_Commit(workspace, request, staging, scratch).attempt)
 
@@ -368,4 +368,42 @@ def _joined(earlier: CommitResult, later: CommitResult) -> CommitResult:
         overridden=tuple(sorted({*earlier.overridden, *later.overridden})),
         fast_forwarded=tuple(sorted({*earlier.fast_forwarded, *later.fast_forwarded})),
         notes=(*earlier.notes, *later.notes),
+    )
+
+
+def _commit_direct(workspace: Workspace, request: Request, approval: Approval) -> CommitResult:
+    """Log changes that are in the project already, so that `undo` can take them back."""
+    session, paths = workspace.paths, request.paths
+    baseline.finish_interrupted(workspace)
+    with (
+        collect(workspace, paths) as changes,
+        Staging(workspace.project) as staging,
+        publishing(workspace.project) as held,
+    ):
+        accepted = (*changes.changes, *changes.unchanged, *changes.litter)
+        repositories = changes.git.directories()
+        require_matches(paths, (*(change.path for change in accepted), *repositories), "pending")
+        approval.check(changes)
+        surveyor = Surveyor(workspace, held, Scratch(session))
+        entry = None
+        if steps := [Step(change.path, change.base, change.now) for change in changes.changes]:
+            baseline.note_commit(session, held.log.head + 1)
+            entry = held.record(
+                steps,
+                staging,
+                session=session.name,
+                session_id=workspace.session_id,
+                message=request.message,
+                durable=request.durable,
+            )
+        edits: list[Edit] = [Settle(c.path, c.now, c.token) for c in sorted(accepted)]
+        edits += map(Thaw, repositories)
+        settled = changes._replace(unchanged=(), litter=())
+        baseline.advance(surveyor, settled, edits, pending=(), unresolved={}, own=entry)
+        baseline.clear_note(session)
+    return CommitResult(
+        committed=entry is not None,
+        seq=entry.seq if entry else None,
+        published=names(step.path for step in steps),
+        running=tuple(workspace.running()),
     )

@@ -3,7 +3,7 @@
 import os
 import shlex
 
-from deltabox.changes.sidecars import SIDECAR_SUFFIX
+from deltabox.changes.ledger import SIDECAR_SUFFIX
 from deltabox.changes.survey import Contest, Descent, Surveyor
 from deltabox.errors import ConflictError
 from deltabox.results import CommitResult, Conflict, Reason

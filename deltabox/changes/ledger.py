@@ -1,4 +1,4 @@
-"""The ledger: a session's unresolved paths and sync times, in `merge/ledger.json`.
+"""The ledger: a session's unresolved paths and sync times in `merge/ledger.json`, and sidecars.
 
 A view alone already keeps a contested path in conflict, since its base stays the old one. The
 ledger only adds ways out. So losing it, or finding it behind the view after a crash, can cause a
@@ -7,7 +7,7 @@ needless conflict but never a lost update.
 
 import json
 import os
-from collections.abc import Container
+from collections.abc import Collection, Container
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -17,9 +17,12 @@ from deltabox.state.layout import SessionPaths
 from deltabox.state.record import load_record
 from deltabox.store.log import as_bytes, as_text
 from deltabox_fs.content import copy_out
+from deltabox_fs.paths import NAME_MAX, basename
 from deltabox_fs.version import Kind, Version
+from deltabox_fs.view import Edit, Revert, View
 
 CURRENT = "ledger.json"
+SIDECAR_SUFFIX = b".deltabox-theirs"  # of the copy of the project's side, beside the session's
 _USUAL_BYTES = 128  # a ledger with nothing unresolved is padded to this
 
 
@@ -160,3 +163,18 @@ def _version(session: SessionPaths, row: dict[str, Any] | None) -> Version | Non
         target=row["target"] and as_bytes(row["target"]),
         source=_kept_path(session, version.digest) if version.digest else None,
     )
+
+
+def is_sidecar(path: bytes) -> bool:
+    return path.endswith(SIDECAR_SUFFIX)
+
+
+def sidecar_fits(path: bytes) -> bool:
+    """Whether the name of the path's sidecar is short enough for a disk."""
+    return len(basename(path)) + len(SIDECAR_SUFFIX) <= NAME_MAX
+
+
+def remove_sidecars(view: View, paths: Collection[bytes]) -> list[Edit]:
+    """Edits that remove the sidecars of these paths."""
+    sidecars = (path + SIDECAR_SUFFIX for path in sorted(paths) if sidecar_fits(path))
+    return [Revert(path) for path in sidecars if view.look(path)]

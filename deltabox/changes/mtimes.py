@@ -14,8 +14,8 @@ from contextlib import closing, suppress
 
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.changeset import ChangeSet
+from deltabox.changes.ledger import is_sidecar
 from deltabox.changes.merge import is_text
-from deltabox.changes.sidecars import is_sidecar
 from deltabox.changes.survey import Surveyor
 from deltabox.changes.workspace import PublishRules, Workspace
 from deltabox.git.ignore import IgnoredDirectories

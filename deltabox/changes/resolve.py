@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from deltabox.changes import baseline, mtimes
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.abort import reverting
-from deltabox.changes.changeset import is_litter, require_matches, retrying
+from deltabox.changes.changeset import is_litter, require_matches, retrying, with_journals
 from deltabox.changes.conflicts import conflict_of
-from deltabox.changes.databases import with_journals
-from deltabox.changes.sidecars import remove_sidecars
+from deltabox.changes.ledger import remove_sidecars
 from deltabox.changes.survey import Contest, Surveyor, surveying
 from deltabox.changes.sync import keeping_ours
 from deltabox.changes.workspace import Workspace
@@ -124,7 +123,7 @@ def _take_ours(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
 def _remove_entries(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
     """Extend the session's removal of a directory to the project's entries that are not hidden."""
     top, now = contest.change.path, contest.change.now
-    entries = dict(surveyor.below(top))
+    entries = dict(surveyor.tree.below(top, prune=surveyor.is_hidden))
     hidden = [path for path, found in entries.items() if surveyor.is_hidden(path, found)]
     if hidden and now:
         raise _hidden(hidden[0], top)

@@ -8,10 +8,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 from deltabox.changes import ledger as ledgers
-from deltabox.changes.changeset import ChangeSet, collect, identity, is_litter
-from deltabox.changes.databases import databases_in, differ_in_rows
+from deltabox.changes.changeset import (
+    ChangeSet,
+    collect,
+    databases_in,
+    differ_in_rows,
+    identity,
+    is_litter,
+)
+from deltabox.changes.ledger import SIDECAR_SUFFIX
 from deltabox.changes.scratch import Scratch
-from deltabox.changes.sidecars import SIDECAR_SUFFIX
 from deltabox.changes.workspace import Workspace
 from deltabox.progress import track
 from deltabox.results import HeldBack, Reason
@@ -21,7 +27,7 @@ from deltabox.store.transaction import Reading, reading
 from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.databases import holds_rows, members
-from deltabox_fs.paths import ancestors, enclosing, join, parent
+from deltabox_fs.paths import ancestors, enclosing, parent
 from deltabox_fs.version import Hold, Kind, Stamp, Version, is_directory, is_file, is_hollow, same
 from deltabox_fs.view import Change
 
@@ -151,17 +157,6 @@ class Surveyor:
 
     def is_hidden(self, path: bytes, theirs: Version | None) -> bool:
         return theirs is not None and self.workspace.rules.absent(path, is_directory(theirs))
-
-    def below(self, directory: bytes) -> Iterator[tuple[bytes, Version]]:
-        """The project's entries below a directory, without digests, and not below hidden ones."""
-        pending = [directory]
-        while pending:
-            above = pending.pop()
-            for path in [join(above, name) for name in self.tree.names(above)]:
-                if found := self.tree.look(path):
-                    yield path, found
-                    if is_directory(found) and not self.is_hidden(path, found):
-                        pending.append(path)
 
     def record_of(self, change: Change) -> ledgers.Unresolved | None:
         record = self.ledger.unresolved.get(change.path)
@@ -300,12 +295,10 @@ class Surveyor:
         """Contest a directory's removal if it has entries that the session did not remove."""
         if not is_directory(theirs) or is_directory(change.now):
             return None
-        found: list[tuple[bytes, Version]] = []
-        for path in [join(change.path, name) for name in self.tree.names(change.path)]:
-            if path not in listed and (entry := self.tree.look(path)):
-                found.append((path, entry))
-                if is_directory(entry) and not self.is_hidden(path, entry):
-                    found += self.below(path)
+        top = change.path
+        found = list(
+            self.tree.below(top, lambda p: p in listed and parent(p) == top, self.is_hidden)
+        )
         others = sorted(
             path
             for path, entry in found

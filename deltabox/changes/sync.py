@@ -9,8 +9,8 @@ from deltabox.changes import other_branch
 from deltabox.changes.baseline import advance, finish_interrupted, sync_git
 from deltabox.changes.changeset import ChangeSet, identity, retrying
 from deltabox.changes.conflicts import conflict_of, descent_of, detail_of, refusal
+from deltabox.changes.ledger import SIDECAR_SUFFIX, remove_sidecars, sidecar_fits
 from deltabox.changes.merge import Merged, Unmergeable, merge
-from deltabox.changes.sidecars import SIDECAR_SUFFIX, remove_sidecars, sidecar_fits
 from deltabox.changes.survey import Contest, Survey, Surveyor, surveying
 from deltabox.changes.workspace import Workspace
 from deltabox.faults import point

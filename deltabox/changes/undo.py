@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from deltabox.changes import mtimes
-from deltabox.changes.databases import databases_in, differ_in_rows
+from deltabox.changes.changeset import databases_in, differ_in_rows
 from deltabox.changes.git_guard import Guard
 from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
 from deltabox.policy.model import Policy
@@ -18,7 +18,7 @@ from deltabox.store.transaction import Publishing, publishing
 from deltabox.text import printable
 from deltabox_fs.databases import holds_rows, members
 from deltabox_fs.git.directories import inside_roots, is_git_path
-from deltabox_fs.paths import enclosing, join
+from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Kind, Stale, Version, is_directory, is_file, same
 from deltabox_fs.view import Change
 
@@ -142,10 +142,9 @@ def _reversed(held: Publishing, entry: Publication, taken: list[Step]) -> list[S
     dealt_with = set(map(spelling.key, steps))
     for path, now, wanted, _ in steps.values():
         if is_directory(now) and not is_directory(wanted):
-            for other, found in _others(held, spelling, dealt_with, path):
-                if found.kind is not Kind.SOCKET and not rules.disposable(
-                    other, is_directory(found)
-                ):
+            for other, found in held.tree.below(path, lambda p: spelling.key(p) in dealt_with):
+                is_disposable = rules.disposable(other, is_directory(found))
+                if found.kind is not Kind.SOCKET and not is_disposable:
                     refused.setdefault(path, (Reason.DIRECTORY_IN_USE, "more has been put in it"))
                     break
                 litter.append(Step(other, found, None, internal=True))
@@ -172,17 +171,6 @@ def _changed_members(
         is_newer = old is not None and old.mtime_ns > entry.time * 1e9
         if differ_in_rows(path, old, now) or (is_newer and holds_rows(path, old)):
             yield path
-
-
-def _others(
-    held: Publishing, spelling: Spelling, dealt_with: set[bytes], directory: bytes
-) -> Iterator[tuple[bytes, Version]]:
-    """What lies in a directory, at any depth, that no step deals with."""
-    for path in [join(directory, name) for name in held.tree.names(directory)]:
-        if spelling.key(path) not in dealt_with and (found := held.tree.look(path)):
-            yield path, found
-            if is_directory(found):
-                yield from _others(held, spelling, dealt_with, path)
 
 
 def _has_place(held: Publishing, steps: dict[bytes, Step], path: bytes) -> bool:

@@ -16,7 +16,7 @@ from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import admission_lock
 from deltabox.state.reserve import is_full, with_room
-from deltabox.store.retention import prune
+from deltabox.store.kept import prune
 from deltabox.store.transaction import publishing
 
 _ABANDONED_SECONDS = 86400

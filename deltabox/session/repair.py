@@ -21,9 +21,8 @@ from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import Lock, Rank, session_lock
 from deltabox.state.record import SessionRecord, load_record, new_id, save_record
-from deltabox.store.kept import Kept
+from deltabox.store.kept import Kept, pin, pinned
 from deltabox.store.log import Log
-from deltabox.store.retention import pin, pinned
 from deltabox.store.transaction import reading
 from deltabox.text import printable
 from deltabox_fs.damage import is_damage, set_aside

@@ -37,7 +37,7 @@ def start(session: SessionPaths, settings: Settings) -> Started:
     from deltabox.policy.home import seed_home
     from deltabox.policy.loader import load_policy
     from deltabox.session.view_config import view_config
-    from deltabox.store.retention import pin
+    from deltabox.store.kept import pin
     from deltabox.store.transaction import reading
 
     project = session.project

@@ -1,25 +1,30 @@
-"""Kept versions: `kept/SEQ-ID/N` is the file that step N of a publication replaced.
+"""Kept versions, and their pruning: `kept/SEQ-ID/N` is what step N of a publication replaced.
 
 `N.after` is what replaced it. Only a few small ones are kept, so that the log can still show a
 typical publication's diff after a person has edited its files.
 """
 
 import os
+import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from typing import NamedTuple
 
 from deltabox.faults import point
 from deltabox.progress import track
-from deltabox.state.files import damaged
-from deltabox.state.layout import ProjectPaths
+from deltabox.state.files import damaged, names_in, save
+from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.store.log import Log, Publication, Step, kept_directory
-from deltabox.store.stage import copy_version, sync_path, try_link
+from deltabox.store.stage import copy_version, remove_flat, sync_path, try_link
 from deltabox.store.tree import Tree
 from deltabox_fs.content import CHUNK
 from deltabox_fs.version import Kind, Stale, Version, same
 
 MAX_AFTER_FILES = 16
 MAX_AFTER_BYTES = 256 * 1024
+KEEP_SECONDS = 14 * 86400
+KEEP_BYTES = 2 << 30
+_PRUNE_EVERY_SECONDS = 86400
 
 
 class Kept:
@@ -129,3 +134,72 @@ def _starts_as(file: bytes, version: Version) -> bool:
 def _if_there(version: Version) -> Version:
     there = version.source is None or os.path.exists(version.source)
     return version if there else version._replace(source=None)
+
+
+class Pruned(NamedTuple):
+    publications: int
+    freed_bytes: int
+
+
+def pin(session: SessionPaths, seq: int) -> None:
+    """Keep what publications after `seq` replaced. A session with no pin keeps everything."""
+    # In place, since ext4 flushes a file that is renamed over another. An empty pin reads as 0.
+    fd = os.open(session.file("pin"), os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        os.pwrite(fd, b"%20d" % seq, 0)
+    finally:
+        os.close(fd)
+
+
+def prune(
+    project: ProjectPaths, *, keep_seconds: float = KEEP_SECONDS, keep_bytes: int = KEEP_BYTES
+) -> Pruned:
+    """Drop kept versions by age and size, oldest first, but none that a session needs.
+
+    The caller holds the publish lock exclusively.
+    Size alone never drops the last publication's, so that it can always be undone.
+    """
+    root = project.file("kept")
+    found = sorted(((int(n.partition("-")[0]), n) for n in names_in(root)), reverse=True)
+    log = Log(project)
+    head, needed_above = log.head, _oldest_pin(project)
+    point("prune.start")
+    total = count = freed = 0
+    for seq, name in found:
+        directory = os.path.join(root, name)
+        with os.scandir(directory) as entries:
+            size = sum(entry.stat(follow_symlinks=False).st_size for entry in entries)
+        total += size
+        old = time.time() - os.stat(directory).st_mtime >= keep_seconds
+        spare = seq <= needed_above and (old or (total > keep_bytes and seq != head))
+        if spare or seq > head:  # above the head lies only what a killed commit left
+            remove_flat(os.fsencode(directory))
+            count, freed = count + 1, freed + size
+    if needed_above == float("inf"):  # with no session, no base is left to recognise
+        with suppress(FileNotFoundError):
+            remove_flat(os.fsencode(log.attempts))
+    return Pruned(count, freed)
+
+
+def prune_if_due(project: ProjectPaths) -> None:
+    """Prune once a day, so that the state stays bounded for those who never run `gc`."""
+    marker = project.file("pruned")
+    with suppress(FileNotFoundError):
+        if time.time() - os.stat(marker).st_mtime < _PRUNE_EVERY_SECONDS:
+            return
+    save(marker, b"")
+    prune(project)
+
+
+def _oldest_pin(project: ProjectPaths) -> float:
+    groups = project.file("sessions"), project.file("retired")
+    pins = (pinned(f"{group}/{name}") for group in groups for name in names_in(group))
+    return min(pins, default=float("inf"))
+
+
+def pinned(session_directory: str) -> int:
+    try:
+        with open(f"{session_directory}/pin", "rb") as file:
+            return int(file.read())
+    except (OSError, ValueError):
+        return 0

@@ -1,20 +1,26 @@
 """Making a publication's plan, which validates and stages but changes nothing in the project."""
 
+import fcntl
 import os
 import stat
+import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from deltabox.errors import BusyError
 from deltabox.faults import point
 from deltabox.progress import track
-from deltabox.store.databases import refuse_if_open
 from deltabox.store.log import Step
 from deltabox.store.moves import Move, Plan
 from deltabox.store.spelling import Spelling
 from deltabox.store.stage import Staging, sync_path
 from deltabox.store.tree import Tree
+from deltabox.text import printable
+from deltabox_fs.databases import INDEX, database_of, may_be_database, members
+from deltabox_fs.git.directories import is_git_path
 from deltabox_fs.version import Kind, Stale, Stamp, Version, is_directory, is_leaf, same
+from deltabox_fs.walker import FILE
 
 _ACL = "system.posix_acl_access"
 
@@ -128,3 +134,32 @@ def _set_metadata(
     if version.kind is not Kind.SYMLINK:
         os.chmod(slot, version.mode)
     return os.lstat(slot)
+
+
+def refuse_if_open(tree: Tree, steps: Iterable[Step]) -> None:
+    """Raise BusyError if one is: a connection would go on writing to the replaced file."""
+    paths = (s.path for s in steps if may_be_database(s.before) or database_of(s.path) != s.path)
+    for database in sorted({database_of(path) for path in paths if not is_git_path(path)}):
+        journals = members(database)[1:]
+        if any(map(tree.lstat, journals)) and _is_locked(tree, database, database + INDEX):
+            raise BusyError(
+                f"a program has the project's database {printable(database)} open",
+                "Nothing was changed. Stop that program, and try again.",
+            )
+
+
+def _is_locked(tree: Tree, *paths: bytes) -> bool:
+    if sys.platform == "linux":  # the open-file kind also sees this process's own locks
+        command, layout, kind = fcntl.F_OFD_GETLK, "hhqqi4x", 0
+    else:
+        command, layout, kind = fcntl.F_GETLK, "qqihh", 3
+    query = [fcntl.F_WRLCK if field == kind else 0 for field in range(5)]
+    for path in paths:
+        with suppress(OSError):
+            directory, name = tree.parent(path)
+            fd = os.open(name, FILE, dir_fd=directory)
+            with open(fd, "rb", buffering=0):
+                answer = fcntl.fcntl(fd, command, struct.pack(layout, *query))
+            if struct.unpack(layout, answer)[kind] != fcntl.F_UNLCK:
+                return True
+    return False

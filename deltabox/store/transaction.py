@@ -9,8 +9,8 @@ from deltabox.errors import BusyError, StateError
 from deltabox.faults import point
 from deltabox.state.layout import ProjectPaths
 from deltabox.state.locks import Lock, Rank
-from deltabox.store import recovery, retention, stage
-from deltabox.store.kept import Kept
+from deltabox.store import recovery, stage
+from deltabox.store.kept import Kept, prune_if_due
 from deltabox.store.log import Log, Publication, Step, kept_directory
 from deltabox.store.moves import Mover, Plan
 from deltabox.store.plan import prepare
@@ -85,7 +85,7 @@ class Publishing(Reading):
         with suppress(OSError):
             point("publish.done")
             self.log.announce()
-            retention.prune_if_due(self.project)
+            prune_if_due(self.project)
         if durable:
             self._flush_log()
         return entry._replace(steps=tuple(_logged(final, kept)))

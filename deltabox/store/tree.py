@@ -4,10 +4,11 @@ import errno
 import os
 import stat
 import sys
+from collections.abc import Callable, Iterator
 
 from deltabox_fs import xattrs
 from deltabox_fs.content import digest_fd
-from deltabox_fs.paths import STAGE_PREFIX
+from deltabox_fs.paths import STAGE_PREFIX, join
 from deltabox_fs.version import Kind, Stale, Stamp, Version
 from deltabox_fs.walker import ABSENT, DIRECTORY, FILE, Walker
 
@@ -52,6 +53,22 @@ class Tree:
         """The sorted names in a directory, hidden ones included; none if it is no directory."""
         names = self._walker.names(*self._split(path))
         return sorted(name for name in names if not name.startswith(STAGE_PREFIX))
+
+    def below(
+        self,
+        directory: bytes,
+        skip: Callable[[bytes], bool] = lambda path: False,
+        prune: Callable[[bytes, Version], bool] = lambda path, version: False,
+    ) -> Iterator[tuple[bytes, Version]]:
+        """The entries at any depth, without digests. A pruned directory is given, not entered."""
+        pending = [directory]
+        while pending:
+            above = pending.pop()
+            for path in [join(above, name) for name in self.names(above)]:
+                if not skip(path) and (found := self.look(path)):
+                    yield path, found
+                    if found.kind is Kind.DIRECTORY and not prune(path, found):
+                        pending.append(path)
 
     def _split(self, path: bytes) -> tuple[bytes, bytes]:
         if path.find(b"..") >= 0 and b".." in path.split(b"/"):

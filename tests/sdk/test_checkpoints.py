@@ -79,7 +79,7 @@ def test_unresolved_paths_follow_restores_and_forks(project, session):
 
 
 def test_a_checkpoint_keeps_the_versions_that_its_baseline_needs(box, project, session):
-    from deltabox.store.retention import prune
+    from deltabox.store.kept import prune
     from deltabox.store.transaction import publishing
 
     old = session.checkpoint()

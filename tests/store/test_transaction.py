@@ -12,7 +12,8 @@ import pytest
 from deltabox.changes.undo import undo
 from deltabox.errors import BusyError, ConflictError, DeltaboxError, NotFoundError
 from deltabox.state.layout import ProjectPaths
-from deltabox.store import moves, retention, transaction
+from deltabox.store import moves, transaction
+from deltabox.store.kept import pin, prune
 from deltabox.store.log import Log, Step
 from deltabox.store.stage import Staging
 from deltabox.store.transaction import publishing, recover
@@ -361,10 +362,10 @@ def test_pruning_spares_what_a_session_needs(scene):
         scene.change({"a": text})
     session = scene.paths.session("s")
     os.makedirs(session.directory)
-    assert retention.prune(scene.paths, keep_seconds=0).publications == 0
-    retention.pin(session, 2)
-    assert retention.prune(scene.paths).publications == 0
-    assert retention.prune(scene.paths, keep_seconds=0).publications == 2
+    assert prune(scene.paths, keep_seconds=0).publications == 0
+    pin(session, 2)
+    assert prune(scene.paths).publications == 0
+    assert prune(scene.paths, keep_seconds=0).publications == 2
     with pytest.raises(DeltaboxError, match="pruned"):
         undo(scene.paths, 2)
     undo(scene.paths, 3)
@@ -374,7 +375,7 @@ def test_pruning_spares_what_a_session_needs(scene):
 def test_size_prunes_the_oldest_first_but_never_the_last(scene):
     for text in "123":
         scene.change({"a": text * 1000})
-    retention.prune(scene.paths, keep_bytes=1)
+    prune(scene.paths, keep_bytes=1)
     assert [name[0] for name in os.listdir(scene.paths.file("kept"))] == ["3"]
 
 
