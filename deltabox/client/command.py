@@ -1,4 +1,4 @@
-"""Starting a command in a session, and the handle on it."""
+"""The client's side of a command: start it in a session, signal it and wait for it."""
 
 import math
 import os
@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-from deltabox.client import spawn, wire
+from deltabox.client import launcher, wire
 from deltabox.client.connection import ask_helper
 from deltabox.client.wire import FAILED, Ending
 from deltabox.errors import UnavailableError, UsageError
@@ -65,9 +65,9 @@ class Command:
         self._forwarding = ExitStack()
         with theirs:
             theirs.setblocking(True)
-            self._runner = spawn.start_runner(theirs, foreground=foreground)
+            self._runner = launcher.start_runner(theirs, foreground=foreground)
         # A signal that comes as the command starts is the command's, and waits its turn.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, spawn.FORWARDED_SIGNALS)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, launcher.FORWARDED_SIGNALS)
         try:
             with suppress(ConnectionError):  # the runner is dead, which the outcome will say
                 for message in (run, grant):
@@ -83,7 +83,7 @@ class Command:
         self._channel.close()
 
     def fileno(self) -> int:
-        """Readable once `wait` would not block."""
+        """A descriptor that is readable once `wait` would not block."""
         return self._channel.fileno()
 
     def wait(self) -> Outcome:
@@ -94,7 +94,7 @@ class Command:
             return self._outcome
 
     def signal(self, number: int) -> None:
-        """Safe from any thread, and after the end."""
+        """Send it a signal. Safe from any thread, and after the end."""
         if number not in signal.valid_signals():
             raise UsageError(f"{number} is not a signal")
         self._order(number)
@@ -108,7 +108,7 @@ class Command:
             wire.send_some(self._channel, bytes([byte]))
 
     def _forward_signals(self) -> None:
-        for number in spawn.FORWARDED_SIGNALS:
+        for number in launcher.FORWARDED_SIGNALS:
             if signal.getsignal(number) not in (signal.SIG_IGN, None):
                 before = signal.signal(number, lambda number, _: self._order(number))
                 self._forwarding.callback(signal.signal, number, before)
@@ -140,7 +140,7 @@ class Command:
             return Outcome(FAILED, None, None, False, False, failure, duration, ())
         status, wait_status, ending, interrupted = map(int, message.fields[:4])
         if interrupted:
-            spawn.pass_on_interrupt_at_exit()
+            launcher.pass_on_interrupt_at_exit()
         code = os.waitstatus_to_exitcode(wait_status)
         ran = ending != Ending.NEVER_STARTED
         return Outcome(

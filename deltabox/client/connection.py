@@ -1,4 +1,4 @@
-"""Reaching a session's helper, and starting it if there is none."""
+"""Connect to a session's helper, and start it if there is none."""
 
 import os
 import socket
@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from deltabox import errors
 from deltabox.client import run_directory, sockets, wire
-from deltabox.client.spawn import run_launcher
+from deltabox.client.launcher import run_launcher
 from deltabox.errors import DeltaboxError, UnavailableError
 from deltabox.state.layout import SessionPaths
 
@@ -21,7 +21,7 @@ _helper_server: str | None = None
 
 
 def use_helper_server(path: str) -> None:
-    """For a warm worker, which knows the server for callers such as its own."""
+    """Have helpers forked by the warm server at this socket, which a warm worker knows."""
     global _helper_server
     _helper_server = path
 
@@ -68,7 +68,7 @@ def _refusal(answer: wire.Message) -> DeltaboxError:
 
 
 def _start_helper(session: SessionPaths) -> socket.socket:
-    """The new helper takes its standard input as its first connection."""
+    """Start a helper, and return its first connection, which is its standard input."""
     log = os.open(run_directory.log_path(session), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     ours, theirs = socket.socketpair()
     ours.setblocking(True)
@@ -90,7 +90,7 @@ def _start_helper(session: SessionPaths) -> socket.socket:
 
 
 def _offer_to_server(arguments: Sequence[str], first: socket.socket, log: int) -> bool:
-    """Do as the launcher would (native/launcher/worker.c), and so spare starting it."""
+    """Ask the warm server for a helper as native/launcher/worker.c does, sparing a launcher."""
     server = None if _helper_server is None else sockets.connect(_helper_server)
     if server is None:
         return False

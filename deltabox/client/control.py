@@ -1,4 +1,4 @@
-"""Asking after a session's commands, and stopping or pausing them. None of it starts a helper."""
+"""List, pause and stop a session's commands. Nothing here starts a helper."""
 
 import fcntl
 import json
@@ -43,7 +43,7 @@ def cancel(session: SessionPaths, command_id: str) -> bool:
 
 def gaps(session: SessionPaths) -> list[str]:
     """The protections that the session's latest sandbox lacked, a line each."""
-    return run_directory.load_facts(session).gaps
+    return run_directory.load_sandbox_record(session).gaps
 
 
 def last_active(session: SessionPaths) -> float | None:
@@ -122,7 +122,7 @@ def stop_all(state: str) -> None:
 
 
 def warm_servers(state: str) -> Iterator[socket.socket]:
-    """A connection to each that is running, for the caller to close."""
+    """A connection to each running warm server, for the caller to close."""
     for name in names_in(directory := os.path.join(state, "servers")):
         path = os.path.join(directory, name)
         if name.endswith(".sock") and (connection := sockets.connect(path, any_owner=True)):
@@ -130,7 +130,7 @@ def warm_servers(state: str) -> Iterator[socket.socket]:
 
 
 def _stop(connection: socket.socket, when: str, *, may_kill: bool) -> str | None:
-    """Returns "stopped", "busy", or None if the other side has gone without saying."""
+    """Ask a helper or server to stop. Returns "stopped", "busy", or None if it left silently."""
     with connection:
         try:
             answer = _exchange(connection, "stop", when)
@@ -143,7 +143,7 @@ def _stop(connection: socket.socket, when: str, *, may_kill: bool) -> str | None
 
 
 def has_helper(session: SessionPaths) -> bool:
-    """True also while one is starting or leaving, and so not listening."""
+    """Whether the session has a helper, even one that is starting or leaving."""
     try:
         fd = os.open(run_directory.lock_path(session), os.O_RDONLY)
     except (FileNotFoundError, NotADirectoryError):
@@ -158,8 +158,8 @@ def has_helper(session: SessionPaths) -> bool:
 
 
 def _clear_mount(session: SessionPaths) -> None:
-    """A killed helper's mount on the host goes by itself, but perhaps not before its directory."""
-    if sys.platform == "linux" and run_directory.load_facts(session).moved:
+    """Unmount what a killed helper left on the host, which might outlast its directory."""
+    if sys.platform == "linux" and run_directory.load_sandbox_record(session).moved:
         from deltabox_isolation.linux.fuse import clear_mountpoint
 
         if os.path.basename(run_directory.mountpoint(session)) in os.listdir(session.directory):
@@ -182,7 +182,7 @@ def _ask(session: SessionPaths, *request: str) -> wire.Message | None:
 
 
 def _exchange(connection: socket.socket, *request: str) -> wire.Message | None:
-    """None if the other side has left."""
+    """Send a request and return the answer, or None if the other side has left."""
     connection.settimeout(ANSWER_SECONDS)
     try:
         wire.send(connection, *request)

@@ -9,8 +9,8 @@ from deltabox.state.files import load_json, save_json
 from deltabox.state.layout import SessionPaths
 
 
-class Facts(NamedTuple):
-    """How the latest helper's sandbox turned out."""
+class SandboxRecord(NamedTuple):
+    """The gaps of the latest helper's sandbox, and where it showed the view."""
 
     gaps: list[str]
     moved: dict[str, str]  # root ("" for the project) -> where commands see it, if elsewhere
@@ -21,7 +21,7 @@ def socket_path(session: SessionPaths) -> str:
 
 
 def lock_path(session: SessionPaths) -> str:
-    """A helper holds this from before it listens until it has exited."""
+    """The lock that a helper holds from before it listens until it has exited."""
     return session.file("run", "helper.lock")
 
 
@@ -38,7 +38,7 @@ def paused_marker(session: SessionPaths) -> str:
 
 
 def active_marker(session: SessionPaths) -> str:
-    """Its time is that of the last command's end. Only a session with a time-to-live has one."""
+    """The file touched as each command ends, in a session that has a time-to-live."""
     return session.file("run", "active")
 
 
@@ -56,20 +56,20 @@ def make_run_directory(session: SessionPaths) -> str:
     return directory
 
 
-def load_facts(session: SessionPaths) -> Facts:
+def load_sandbox_record(session: SessionPaths) -> SandboxRecord:
     try:
-        return Facts(**load_json(session.file("run", "sandbox.json")))
+        return SandboxRecord(**load_json(session.file("run", "sandbox.json")))
     except (FileNotFoundError, StateError, TypeError):  # the next helper writes it anew
-        return Facts([], {})
+        return SandboxRecord([], {})
 
 
-def save_facts(session: SessionPaths, facts: Facts) -> None:
-    if facts != load_facts(session):
-        save_json(session.file("run", "sandbox.json"), facts._asdict())
+def save_sandbox_record(session: SessionPaths, record: SandboxRecord) -> None:
+    if record != load_sandbox_record(session):
+        save_json(session.file("run", "sandbox.json"), record._asdict())
 
 
 DEFAULT_SECONDS = 600.0
-CHECK_SECONDS = 5.0  # how often one looks whether its directory is still there
+CHECK_SECONDS = 5.0  # how often a helper or server checks that its socket is still there
 
 
 def idle_seconds() -> float:

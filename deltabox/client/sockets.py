@@ -33,7 +33,7 @@ def _address(path: str) -> Iterator[str]:
 
 
 def connect(path: str, *, any_owner: bool = False) -> socket.socket | None:
-    """None unless a process of this user listens there. `any_owner` is for root, to stop it."""
+    """Connect if a process of this user listens there. `any_owner` is for root, to stop it."""
     sock = socket.socket(socket.AF_UNIX)
     try:
         sock.setblocking(True)  # whatever default timeout the host program has set
@@ -50,7 +50,7 @@ def connect(path: str, *, any_owner: bool = False) -> socket.socket | None:
 
 
 def listen(path: str) -> socket.socket:
-    """The caller has made sure that no one else is listening there."""
+    """Listen at a path. The caller has made sure that no one else is listening there."""
     with suppress(FileNotFoundError):
         os.unlink(path)
     sock = socket.socket(socket.AF_UNIX)
@@ -61,12 +61,12 @@ def listen(path: str) -> socket.socket:
 
 
 def starting_lock(directory: str) -> AbstractContextManager[None]:
-    """Held by whoever finds no listener in the directory and starts one, or removes its socket."""
+    """The lock under which a directory's listener is started, or its socket removed."""
     return unranked_lock(os.open(directory, os.O_RDONLY))
 
 
 def peer_pid(sock: socket.socket) -> int:
-    """0 if the peer is outside this process's PID namespace."""
+    """The peer's process id, or 0 if it is outside this process's PID namespace."""
     return _peer(sock)[0]
 
 

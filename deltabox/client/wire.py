@@ -97,7 +97,7 @@ def split_environment(field: bytes) -> dict[str, str]:
 
 
 def send_some(sock: socket.socket, data: bytes, fds: Sequence[int] = ()) -> int:
-    """One system call's worth of a packed message."""
+    """Send as much of a packed message as one system call takes. Returns how much."""
     rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", fds))] if fds else []
     return sock.sendmsg([data], rights, _NO_SIGNAL)
 

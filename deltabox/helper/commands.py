@@ -11,9 +11,9 @@ import trio
 from deltabox.client import run_directory, sockets, wire
 from deltabox.client.control import RunningCommand, is_paused
 from deltabox.errors import BusyError
-from deltabox.helper.grants import Grants, Request
 from deltabox.helper.live_session import LiveSession
 from deltabox.helper.recorder import CommandRecorder
+from deltabox.helper.request import CommandBuilder, Request
 from deltabox.policy import denials
 from deltabox_isolation.process import Process, Signal
 
@@ -34,7 +34,7 @@ class Peer:
         self._unsent = b""
 
     async def receive(self) -> wire.Message:
-        """Raises ConnectionError once the peer has gone."""
+        """The next message. Raises ConnectionError once the peer has gone."""
         while (message := wire.take(self._buffer)) is None:
             try:
                 data = self.socket.recv(_CHUNK)
@@ -75,7 +75,7 @@ class CommandTable:
     def __init__(self, live: LiveSession, recorder: CommandRecorder) -> None:
         self._live = live
         self._recorder = recorder
-        self._grants = Grants(live)
+        self._builder = CommandBuilder(live)
         self._processes: dict[RunningCommand, Process] = {}
         self._closed = False
 
@@ -89,14 +89,14 @@ class CommandTable:
             await trio.lowlevel.checkpoint()  # the loop polls, and wakes their tasks along with us
             await trio.lowlevel.checkpoint()  # they have run
 
-    async def attend(self, peer: Peer, request: Request) -> None:
-        """Grant the command, and return when it has ended."""
+    async def run(self, peer: Peer, request: Request) -> None:
+        """Spawn the command, and return when it has ended."""
         await self._live.refresh()
         if self._closed:
             return
         self._require_room()
         id, started = os.urandom(6).hex(), time.time()
-        granted = self._grants.command(id, request)
+        granted = self._builder.build(id, request)
         argv, pid = tuple(wire.split(request.argv)), sockets.peer_pid(peer.socket)
         command = RunningCommand(id, argv, pid, started, request.mode == b"detached")
         status = ending = None

@@ -1,7 +1,7 @@
 """A session's helper: the process that holds its sandbox and serves its view.
 
-It owns no truth. It starts when a command needs it, leaves when idle, and may be killed at any
-time. Its standard input is its first connection, on which it also reports a failure to start.
+All that lasts is in files. It starts when a command needs it, leaves when idle, and may be killed
+at any time. Its standard input is its first connection, where it also reports a failure to start.
 """
 
 import fcntl
@@ -26,9 +26,9 @@ from deltabox.errors import DeltaboxError, UnavailableError
 from deltabox.failures import EXPLAINABLE, explained
 from deltabox.faults import is_armed, point
 from deltabox.helper.commands import CommandTable, Peer
-from deltabox.helper.grants import Request
 from deltabox.helper.live_session import LiveSession
 from deltabox.helper.recorder import CommandRecorder
+from deltabox.helper.request import Request
 from deltabox.policy.model import session_policy
 from deltabox.policy.profiles import agent_named
 from deltabox.state.layout import ProjectPaths, SessionPaths
@@ -38,7 +38,7 @@ _LONGEST_HOLD_SECONDS = 60
 
 
 class Helper:
-    """All that it opens is closed with `resources`, so that its process can serve again."""
+    """Answers one session's clients. `resources` closes all it opens, for the process's reuse."""
 
     def __init__(self, session: SessionPaths, resources: ExitStack) -> None:
         self._session = session
@@ -46,7 +46,7 @@ class Helper:
         self._listener = resources.enter_context(sockets.listen(self._path))
         self._listener.setblocking(False)
         self._identities = _identity(self._path), _identity(session.project.root)
-        self._premises = _premises(session)
+        self._checked_files = _checked_files(session)
         self._awaiting_stop: list[Peer] = []
         self._live = LiveSession(session, load_record(session), session_policy(session))
         resources.callback(self._live.sandbox.close)
@@ -59,7 +59,7 @@ class Helper:
         self._holds = 0
 
     def run(self, first: socket.socket) -> bool:
-        """Returns whether it was asked to stop, as when its session ends."""
+        """Serve until it leaves. Returns whether it was asked to stop, as when its session ends."""
         trio.run(self._serve, first)
         return bool(self._awaiting_stop) and not self._unwanted
 
@@ -76,7 +76,7 @@ class Helper:
             await self._live.open(nursery, self._leave)
             self._commands = CommandTable(self._live, self._recorder)
             point("helper.ready")
-            nursery.start_soon(self._converse, first)
+            nursery.start_soon(self._serve_client, first)
             nursery.start_soon(self._accept, nursery)
             nursery.start_soon(self._leave_when_unwanted)
             await self._leaving.wait()
@@ -104,7 +104,7 @@ class Helper:
             self._leave()
 
     async def _accept(self, nursery: trio.Nursery) -> None:
-        """Hands the listener on and keeps the caller, whom that spares a turn of the loop."""
+        """Accept one client and serve it in this task, which spares it a turn of the loop."""
         while True:
             await trio.lowlevel.wait_readable(self._listener)
             try:
@@ -116,9 +116,9 @@ class Helper:
                 break
             connection.close()
         nursery.start_soon(self._accept, nursery)
-        await self._converse(connection)
+        await self._serve_client(connection)
 
-    async def _converse(self, connection: socket.socket) -> None:
+    async def _serve_client(self, connection: socket.socket) -> None:
         peer = Peer(connection)
         try:
             await self._answer(peer, await peer.receive())
@@ -167,7 +167,7 @@ class Helper:
                 await self._commands.signal("resume")
 
     async def _begin(self, peer: Peer, fields: list[bytes]) -> None:
-        """Hanging up sends the launcher to Python, and Python to a new helper."""
+        """Run a command. Hanging up sends the launcher to Python, and Python to a new helper."""
         session = self._session
         if fields[:1] != [wire.PROTOCOL] or _identity(session.project.root) != self._identities[1]:
             if self._commands.running:
@@ -179,14 +179,14 @@ class Helper:
         if self._leaving.is_set():
             return
         request = Request(*fields)
-        if request.mode == b"shortcut" and self._takes_python(request):
+        if request.mode == b"shortcut" and self._needs_python(request):
             return
         try:
-            await self._commands.attend(peer, request)
+            await self._commands.run(peer, request)
         finally:
             self._last_use = time.monotonic()
 
-    def _takes_python(self, request: Request) -> bool:
+    def _needs_python(self, request: Request) -> bool:
         """Whether the command line would have done more for this command than the launcher has."""
         from deltabox.changes.baseline import was_interrupted
         from deltabox.store.recovery import needs_recovery
@@ -195,7 +195,7 @@ class Helper:
         return (
             os.fsdecode(request.project) != session.project.root
             or agent_named([request.program]) is not None
-            or _premises(session) != self._premises
+            or _checked_files(session) != self._checked_files
             or needs_recovery(session.project)
             or was_interrupted(session)
         )
@@ -209,7 +209,7 @@ def _identity(path: str) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _premises(session: SessionPaths) -> list[bytes]:
+def _checked_files(session: SessionPaths) -> list[bytes]:
     """The files that the command line checks before it runs a command."""
     contents = []
     for path in (session.project.state + "/format", session.directory + "/session.json"):
@@ -233,7 +233,7 @@ def _refusal(failure: BaseException) -> tuple[str, ...]:
 
 
 def serve(arguments: Sequence[str]) -> bool:
-    """Returns whether this process is fit to be another session's helper."""
+    """Be a session's helper. Returns whether this process is fit to be another's afterwards."""
     state, root, name = arguments
     session = ProjectPaths.of(root, state).session(name)
     first = socket.socket(fileno=os.dup(0))

@@ -55,13 +55,15 @@ class LiveSession:
         gaps = [f"{gap.id}: {gap.message}" for gap in self.sandbox.gaps]
         self._roots = {"" if own == root else own: at for own, at in self.moved.items()}
         try:
-            run_directory.save_facts(session, run_directory.Facts(gaps, self._roots))
+            run_directory.save_sandbox_record(
+                session, run_directory.SandboxRecord(gaps, self._roots)
+            )
         except BaseException:
             self.sandbox.close()
             raise
 
-    def _lead_git_to_view(self) -> None:
-        """A linked worktree's `.git` names the real repository, and a commit or abort resets it."""
+    def _redirect_git(self) -> None:
+        """Point a linked worktree's `.git` into the view. A commit or abort resets it."""
         from tempfile import TemporaryDirectory
 
         from deltabox.git.pointers import redirect
@@ -98,7 +100,7 @@ class LiveSession:
 
         if has_pointers(self._config.source):
             # In a thread, because the view asks this very process.
-            await trio.to_thread.run_sync(self._lead_git_to_view, abandon_on_cancel=True)
+            await trio.to_thread.run_sync(self._redirect_git, abandon_on_cancel=True)
 
     def touched(self) -> list[bytes] | None:
         """The paths changed since the last call, or None if only a walk of `trees` can tell."""

@@ -1,7 +1,7 @@
 """The recorder of commands in the history. The helper sees them all, however they started.
 
-The walk runs after the command, by when more may have happened, so each change goes to the
-command that was running at its ctime.
+A view that is not served is walked after the command, by when more may have happened. So each
+change goes to the command that was running at its ctime.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from functools import cached_property
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from deltabox.client.wire import Ending
+from deltabox.client.wire import Ending, split_environment
 from deltabox.history import liveness, spool
 from deltabox.history.event import (
     AWAITS_OUTPUT,
@@ -34,20 +34,23 @@ from deltabox_fs.git.directories import git_root
 
 if TYPE_CHECKING:
     from deltabox.client.control import RunningCommand
-    from deltabox.helper.grants import Request
     from deltabox.helper.live_session import LiveSession
+    from deltabox.helper.request import Request
 
 # Linux stamps files from CLOCK_REALTIME_COARSE, which lags the true time by up to a tick.
 _FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
 
 
 def file_time() -> int:
-    """No file that is changed from now on gets an earlier ctime."""
+    """The time by the clock that stamps files: no later change gets an earlier ctime."""
     return time.clock_gettime_ns(_FILE_CLOCK)
 
 
 class Walker:
-    """For one thread at a time. `trees` maps each root, `b""` for the project, to its directory."""
+    """Finds the paths that changed in a view, and when. For one thread at a time.
+
+    `trees` maps each root, `b""` for the project, to its directory.
+    """
 
     def __init__(self, trees: Mapping[bytes, bytes], memory: bytes) -> None:
         from deltabox_fs.watcher import watch
@@ -71,7 +74,7 @@ class Walker:
         self._watcher.close()
 
     def _ctime(self, path: bytes) -> int:
-        """A removal shows in the directory above."""
+        """The path's ctime or, if it was removed, that of the nearest directory above."""
         root = max(
             (r for r in self._trees if r and (path + b"/").startswith(r + b"/")), default=b""
         )
@@ -97,7 +100,7 @@ _PARTING_SECONDS = 2.0
 
 
 class _Running:
-    """A command waits while this is made, so what can be worked out later is."""
+    """A running command's record. The command waits while it is made, so most fields are lazy."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -107,10 +110,7 @@ class _Running:
 
     @cached_property
     def env(self) -> dict[str, str]:
-        pairs = (
-            each.partition("=") for each in os.fsdecode(self.request.explicit).split("\0")[:-1]
-        )
-        return {name: value for name, _, value in pairs}
+        return split_environment(self.request.explicit)
 
     @cached_property
     def redactor(self) -> Redactor:
@@ -118,14 +118,14 @@ class _Running:
 
     @cached_property
     def actor(self) -> str:
-        """The launcher names none, so this does for it what the command line would."""
+        """Who ran the command. The launcher names nobody, so the command line's default applies."""
         given = (b"\0" + self.request.environ).partition(_ACTOR_VARIABLE)[2].partition(b"\0")[0]
         return bounded(os.fsdecode(self.request.actor or given or b"cli"))
 
 
 @contextmanager
-def _harmless() -> Iterator[None]:
-    """No trouble of the history's may end a command. The helper's log hears of it."""
+def _logging_errors() -> Iterator[None]:
+    """Log any error and carry on: a failure of the history must not end a command."""
     try:
         yield
     except Exception:
@@ -147,14 +147,14 @@ class CommandRecorder:
         self._walker: Walker | None = None
         self._unwalked: dict[str, int] = {}  # when each began
         self._looked = 0
-        with _harmless():
+        with _logging_errors():
             self._token = self._presence.enter_context(liveness.announced(session.project))
             if live.record.backend.walked:
                 self._walker = Walker(live.trees, os.fsencode(session.file("run", "watch")))
 
     def started(self, command: RunningCommand, request: Request) -> None:
-        """The command waits for this call, so nothing that it does can come before."""
-        with _harmless():
+        """Note a command's start. It waits for this call, so nothing that it does comes before."""
+        with _logging_errors():
             if self._running:
                 self._share_out_touched()
             self._running[command.id] = running = _Running(request)
@@ -164,8 +164,8 @@ class CommandRecorder:
                 self.granted(command)
 
     def granted(self, command: RunningCommand) -> None:
-        """The command is on its way, and is not held up by this call."""
-        with _harmless():
+        """Write the record of a command's start, once that no longer holds it up."""
+        with _logging_errors():
             running = self._running[command.id]
             if running.on_record:
                 return
@@ -187,10 +187,10 @@ class CommandRecorder:
             )
 
     def ended(self, command: RunningCommand, status: int | None, ending: int | None) -> None:
-        """`status` and `ending` are None if the launcher died before it could tell."""
+        """Record a command's end. `status` and `ending` are None if its launcher died."""
         now = time.time()
         self.granted(command)  # in case the grant could not be sent
-        with _harmless():
+        with _logging_errors():
             self._share_out_touched()
             running = self._running.pop(command.id)
             if command.detached:
@@ -218,7 +218,7 @@ class CommandRecorder:
         self._presence.close()
 
     def _share_out_touched(self) -> None:
-        """A change cannot be traced to one of several commands, so each of them gets it."""
+        """Credit the latest changes to every running command, since they cannot be told apart."""
         if touched := self._live.touched():
             for running in self._running.values():
                 running.touched.update(touched)
@@ -274,5 +274,5 @@ class CommandRecorder:
 
     def _do_chores(self) -> None:
         while chore := self._chores.get():
-            with _harmless():
+            with _logging_errors():
                 chore()

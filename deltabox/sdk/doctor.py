@@ -23,7 +23,7 @@ from deltabox_fs.fuse import library
 from deltabox_fs.git.directories import top_level
 from deltabox_fs.kinds import ViewKind, backend, private_views
 from deltabox_fs.walker import discard
-from deltabox_isolation.facility import Facility
+from deltabox_isolation.gaps import Facility
 from deltabox_isolation.probe import probe
 
 _CONFINES_WRITES = ("namespaces", "landlock", "seatbelt")
@@ -67,7 +67,7 @@ def _with_its_library(facility: Facility) -> Facility:
 
 
 def _launcher() -> Facility:
-    from deltabox.client.spawn import LAUNCHER
+    from deltabox.client.launcher import LAUNCHER
 
     if os.access(LAUNCHER, os.X_OK):
         return Facility("launcher", True, LAUNCHER)

@@ -43,7 +43,7 @@ def git_phrases(result: CommitResult) -> list[str]:
 
 def run_pager(command: str, pieces: Iterable[str]) -> None:
     """Feed a shell command that runs on the caller's terminal, even from a warm worker."""
-    from deltabox.client.spawn import pager
+    from deltabox.client.launcher import pager
 
     with (
         pager(["/bin/sh", "-c", command], {"LESS": "FRX", "LV": "-c", **os.environ}) as fd,

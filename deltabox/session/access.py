@@ -94,7 +94,7 @@ def make_ready(held: Held) -> None:
 
 def _workspace(held: Held) -> Workspace:
     from deltabox.client.control import pausing, running
-    from deltabox.client.run_directory import load_facts
+    from deltabox.client.run_directory import load_sandbox_record
     from deltabox.policy.home import home_directory
     from deltabox.policy.rules import PathRules
     from deltabox.session.view_config import view_config
@@ -102,7 +102,7 @@ def _workspace(held: Held) -> Workspace:
     paths, record = held
     policy = session_policy(paths)
     backend, config = record.backend, view_config(paths, record, policy)
-    moved = load_facts(paths).moved if backend.private else {}
+    moved = load_sandbox_record(paths).moved if backend.private else {}
     return Workspace(
         paths,
         record.id,

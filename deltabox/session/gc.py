@@ -88,7 +88,7 @@ def _collect(project: ProjectPaths, size: int) -> GcResult:
 
 def _remove_dead_links(project: ProjectPaths) -> None:
     """Remove killed helpers' links to their TMPDIR. Hold admission, or one may come into use."""
-    from deltabox_isolation.temporary import TMP
+    from deltabox_isolation.confinement import TMP
 
     with suppress(OSError):
         for link in (f"{TMP}/{name}" for name in os.listdir(TMP) if name.startswith("deltabox-")):

@@ -1,4 +1,4 @@
-"""One command line from a launcher (native/launcher/worker.c), and its caller's surroundings."""
+"""A job: one command line that a launcher (native/launcher/worker.c) hands to a worker."""
 
 import fcntl
 import io
@@ -11,7 +11,8 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from deltabox.client import spawn, wire
+from deltabox.client import wire
+from deltabox.client.launcher import FORWARDED_SIGNALS, adopt_launcher
 
 assert sys.platform == "linux"
 
@@ -23,7 +24,7 @@ _environment = {b"=".join(pair) for pair in os.environb.items()}
 
 
 class Job:
-    """Creating one gives this process the caller's streams, directory, umask and environment."""
+    """A job in hand. This process takes the caller's streams, directory, umask and environment."""
 
     def __init__(self, launcher: socket.socket, request: wire.Message) -> None:
         arguments, environment, umask = request.fields
@@ -48,7 +49,7 @@ class Job:
 
     def run(self, main: Callable[[Sequence[str]], int]) -> bool:
         """Run `main` as the interpreter would a program. Returns whether it ended in order."""
-        spawn.adopt_launcher(self._launcher)
+        adopt_launcher(self._launcher)
         status, orderly = 1, False
         try:
             status = main(self.arguments)
@@ -64,9 +65,9 @@ class Job:
 
     def _finish(self, status: int) -> None:
         """Hand back the status, and let go of all that was the caller's."""
-        for number in spawn.FORWARDED_SIGNALS:
+        for number in FORWARDED_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-        let_go()
+        release_streams()
         os.close(self._lifeline)
         with self._launcher:
             wire.send(self._launcher, "exit", status)
@@ -74,7 +75,7 @@ class Job:
             self._launcher.settimeout(_PARTING_SECONDS)
             self._launcher.recv(1)
         _reopen_streams()  # and so drop any output that could not be written
-        for number in spawn.FORWARDED_SIGNALS:
+        for number in FORWARDED_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -87,8 +88,8 @@ class Job:
             wire.send(self._launcher, "exit", 0)
 
 
-def let_go() -> None:
-    """Of the caller's streams and directory."""
+def release_streams() -> None:
+    """Flush and give up the caller's streams, and leave its directory."""
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError):
             stream.flush()
@@ -100,7 +101,7 @@ def let_go() -> None:
 
 
 def _reopen_streams() -> None:
-    """The server's stream objects remember that they were not terminals or pipes."""
+    """Make new stream objects: the server's remember that they were not terminals or pipes."""
 
     def reopen(fd: int, mode: str, errors: str, by_line: bool) -> io.TextIOWrapper:
         binary = open(fd, mode, closefd=False)  # noqa: SIM115

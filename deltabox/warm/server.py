@@ -20,7 +20,7 @@ from typing import NamedTuple
 from deltabox.client import sockets, wire
 from deltabox.client.run_directory import CHECK_SECONDS, idle_seconds
 from deltabox.warm import job, worker
-from deltabox.warm.worker import Sources
+from deltabox.warm.worker import CodeStamps
 
 assert sys.platform == "linux"
 
@@ -48,7 +48,7 @@ def _load_verbs(path: str) -> _Role:
                 return taken.run(main)
         finally:
             for directory in ended:
-                worker.put_off(partial(delete, directory))
+                worker.defer(partial(delete, directory))
 
     directory, name = os.path.split(path)
     use_helper_server(os.path.join(directory, name.replace("verbs", "helpers")))
@@ -63,7 +63,7 @@ def _load_helpers(path: str) -> _Role:
     def become_helper(taken: job.Job) -> bool:
         taken.release_caller()
         fit = daemon.serve(taken.arguments)
-        job.let_go()
+        job.release_streams()
         return fit
 
     preload.load_essentials()
@@ -81,14 +81,14 @@ class Server:
         self._workers: dict[int, socket.socket] = {}
         self._idle: list[int] = []
         self._events = select.poll()
-        sources = Sources()
+        stamps = CodeStamps()
         try:
             self._role = {"verbs": _load_verbs, "helpers": _load_helpers}[role](path)
         except BaseException:
             self._withdraw()
             raise
-        sources.note_imports()
-        self._duties = worker.Duties(self._role.work, sources, self._withdraw)
+        stamps.note_imports()
+        self._config = worker.WorkerConfig(self._role.work, stamps, self._withdraw)
 
     def serve(self) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -103,7 +103,7 @@ class Server:
                 events = self._events.poll(1000 * wait)
                 if not events and not loaded:
                     self._role.afterwards()
-                    self._duties.sources.note_imports()
+                    self._config.stamps.note_imports()
                     loaded = True
                 elif not events:
                     for fd in self._idle[_KEPT_WORKERS:]:
@@ -123,7 +123,7 @@ class Server:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for inherited in (ours, self._listener, *self._workers.values()):
                 inherited.close()
-            worker.stand_by(theirs, self._duties)
+            worker.serve(theirs, self._config)
         theirs.close()
         self._workers[ours.fileno()] = ours
         self._events.register(ours, select.POLLIN)
@@ -135,7 +135,7 @@ class Server:
             wire.send(self._workers[fd], "listen", fds=[self._listener.fileno()])
 
     def _hear(self, fd: int) -> bool:
-        """Returns False if an idle worker has gone: forking others could go on for ever."""
+        """Take a worker's news. Returns False if an idle one died: its successors might too."""
         try:
             news = wire.receive(self._workers[fd]).kind
         except ConnectionError:

@@ -1,4 +1,4 @@
-"""A warm server's child, which waits for a job and does it unless the code on disk has changed.
+"""A worker: a warm server's child, which does jobs until the code on disk changes.
 
 A fresh fork spends most of a small job copying the pages that it touches, so a worker takes one
 job after another, as any program that uses the SDK may. It retires instead if a job left a thread
@@ -26,8 +26,11 @@ _PACKAGES = ("deltabox", "deltabox_fs", "deltabox_isolation")
 _UNKNOWN = -1
 
 
-class Sources:
-    """An installer replaces every file, so one stands for all. In a checkout any may be edited."""
+class CodeStamps:
+    """Tells whether deltabox's code on disk has changed since it was imported.
+
+    An installer replaces every file, so one stands for all. In a checkout any may be edited.
+    """
 
     def __init__(self) -> None:
         self._since = time.time_ns()
@@ -73,29 +76,29 @@ _MAX_CHORES = 16
 _chores: list[Callable[[], object]] = []
 
 
-class Duties(NamedTuple):
+class WorkerConfig(NamedTuple):
     work: Callable[[job.Job], bool]  # returns whether the process is fit for another job
-    sources: Sources
+    stamps: CodeStamps
     withdraw: Callable[[], None]  # ends the server's service
 
 
-def put_off(chore: Callable[[], object]) -> None:
-    """Have it done when no job has come for a moment, and at the latest as the worker leaves."""
+def defer(chore: Callable[[], object]) -> None:
+    """Do a chore when no job has come for a moment, and at the latest as the worker leaves."""
     _chores.append(chore)
     if len(_chores) > _MAX_CHORES:
         _chores.pop(0)()
 
 
-def stand_by(server: socket.socket, duties: Duties) -> NoReturn:
+def serve(server: socket.socket, config: WorkerConfig) -> NoReturn:
     try:
         descriptors, size = _descriptors(), _size()
         while (
-            _do_one_job(server, duties)
+            _do_one_job(server, config)
             and _threads_end()
             and _has_only(descriptors)
             and _size() - size < _MAX_GROWTH_KIB
         ):
-            duties.sources.note_imports()
+            config.stamps.note_imports()
             wire.send(server, "idle")
     except (ConnectionError, TimeoutError):  # the launcher or the server has left
         pass
@@ -109,19 +112,19 @@ def stand_by(server: socket.socket, duties: Duties) -> NoReturn:
             os._exit(0)
 
 
-def _do_one_job(server: socket.socket, duties: Duties) -> bool:
+def _do_one_job(server: socket.socket, config: WorkerConfig) -> bool:
     # Only an idle worker has the listener, so that it closes soon after a server is killed.
     with socket.socket(fileno=wire.receive(server).fds[0]) as listener:
         launcher, request = _next_request(listener, server)
-    if request.kind != "job" or duties.sources.changed():
-        duties.withdraw()
+    if request.kind != "job" or config.stamps.changed():
+        config.withdraw()
         return False
     with suppress(ConnectionError):
         wire.send(server, "busy")
     gc.enable()
-    fit = duties.work(job.Job(launcher, request))
+    fit = config.work(job.Job(launcher, request))
     if gc.collect not in _chores:
-        put_off(gc.collect)
+        defer(gc.collect)
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
@@ -155,7 +158,7 @@ def _next_request(
 
 
 def _threads_end() -> bool:
-    """trio keeps idle threads for a while, under a name that they shed when they are at work."""
+    """Whether a job's threads end soon. trio's idle ones, known by their name, may stay."""
     for thread in threading.enumerate():
         if thread is not threading.current_thread() and not thread.name.startswith("Trio thread"):
             thread.join(_THREAD_SECONDS)

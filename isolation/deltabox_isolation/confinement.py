@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+TMP = "/tmp"
+
 NetworkMode = Literal["open", "none", "allowlist"]
 
 
@@ -48,8 +50,9 @@ class Limits(NamedTuple):
 
 
 class Confinement(NamedTuple):
-    """Paths are absolute, and cover all that lies under them.
+    """The paths, network and limits that a session's commands get.
 
+    Paths are absolute, and cover all that lies under them.
     The deepest entry above a path decides. For the very same path, a bind wins, then `deny`,
     `write` and `read`; only a `write` of /tmp outranks a bind. Listed paths that do not exist are
     skipped. Links in them are followed, unless they lie where a command could have made them.

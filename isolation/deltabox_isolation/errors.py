@@ -1,4 +1,4 @@
-"""Why a sandbox could not be made. No command may run after one of these."""
+"""The errors of making a sandbox. No command may run after one of these."""
 
 
 class IsolationError(Exception):

@@ -1,4 +1,4 @@
-"""Protections that a host may lack. Their ids appear in policies and JSON, and never change."""
+"""A host's gaps and facilities. Their ids appear in policies and JSON, and never change."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -30,9 +30,6 @@ class Gap(NamedTuple):
     message: str  # what a command can do, or cannot, as a result
     remedy: str  # how to get the protection
 
-    def to_json(self) -> dict[str, str]:
-        return self._asdict()
-
 
 def refuse_required(gaps: Iterable[Gap], require: Iterable[str]) -> None:
     """Raise if a required protection is among the gaps, or is not one that we know."""
@@ -48,3 +45,15 @@ def refuse_required(gaps: Iterable[Gap], require: Iterable[str]) -> None:
             f"the policy requires what this host lacks: {lacking}",
             " ".join(dict.fromkeys(gap.remedy for gap in fatal)),
         )
+
+
+class Facility(NamedTuple):
+    """The result of trying something that deltabox needs from the host."""
+
+    id: str  # "namespaces", "fuse", "landlock", "seccomp"; on macOS "seatbelt"
+    available: bool
+    detail: str  # what was found, or what went wrong
+    remedy: str | None = None  # how to get it, if it is missing or old
+
+    def to_json(self) -> dict[str, object]:
+        return self._asdict()

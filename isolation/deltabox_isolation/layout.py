@@ -81,7 +81,10 @@ def lay_out(
     *,
     deny_missing: bool = False,
 ) -> Layout:
-    """`deny_missing` is for a renderer that goes by name, and so can deny what is not there yet."""
+    """Resolve a confinement's paths, and the system's, into a layout.
+
+    `deny_missing` is for a renderer that goes by name, and so can deny what is not there yet.
+    """
     resolve = _Resolver().resolve
     writable = [resolve(path).path for path in confinement.write]
     grants: dict[str, Grant] = {}

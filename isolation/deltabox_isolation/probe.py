@@ -1,23 +1,16 @@
-"""Try each facility for real, for `doctor` and for the choice of a view. Cheap to import."""
+"""Probe the host's facilities, for `doctor` and the choice of a view. Cheap to import."""
 
 import os
 import sys
 
-from deltabox_isolation.facility import Facility
-
-__all__ = ["Facility", "fuse_obstacle", "probe", "try_namespaces"]
+from deltabox_isolation.gaps import Facility
 
 if sys.platform == "linux":
 
     def probe() -> list[Facility]:
-        from deltabox_isolation.linux import trials
+        from deltabox_isolation.linux import probes
 
-        return [trials.namespaces(), trials.fuse(), trials.landlock(), trials.seccomp()]
-
-    def try_namespaces() -> Facility:
-        from deltabox_isolation.linux import trials
-
-        return trials.namespaces()
+        return [probes.namespaces(), probes.fuse(), probes.landlock(), probes.seccomp()]
 
     def fuse_obstacle() -> str | None:
         """Why FUSE cannot be mounted here, if so. It mounts only where there is cause for doubt."""
@@ -27,13 +20,13 @@ if sys.platform == "linux":
             return f"cannot open /dev/fuse: {error.strerror}"
         if os.path.exists("/usr/bin/fusermount3") and not _is_contained():
             return None
-        from deltabox_isolation.linux import trials
+        from deltabox_isolation.linux import probes
 
-        tried = trials.fuse()
+        tried = probes.fuse()
         return None if tried.available else tried.detail
 
     def _is_contained() -> bool:
-        """In a container, the device can be there and every way to mount it be shut."""
+        """Whether this looks like a container, which can have the device and forbid mounting it."""
         try:
             with open("/proc/self/status", "rb") as status, open("/proc/self/uid_map") as users:
                 restrictions = (b"Seccomp:\t2\n", b"NoNewPrivs:\t1\n")
@@ -46,12 +39,9 @@ if sys.platform == "linux":
 else:
 
     def probe() -> list[Facility]:
-        from deltabox_isolation.darwin.trials import seatbelt
+        from deltabox_isolation.darwin.probes import seatbelt
 
         return [seatbelt()]
-
-    def try_namespaces() -> Facility:
-        return Facility("namespaces", False, "macOS has none")
 
     def fuse_obstacle() -> str | None:
         return "the fuse view needs Linux"

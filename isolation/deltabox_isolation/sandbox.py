@@ -4,18 +4,19 @@ import abc
 import contextlib
 import os
 import socket
+import zlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Self
 
 import trio
 
-from deltabox_isolation.confinement import Confinement
+from deltabox_isolation.confinement import TMP, Confinement
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.gaps import Gap, refuse_required
 from deltabox_isolation.layout import is_within
-from deltabox_isolation.network import clients, ports
+from deltabox_isolation.network import ports, proxy_settings
 from deltabox_isolation.network.traffic import Traffic
 from deltabox_isolation.process import Command, Entry, Launcher, Process
-from deltabox_isolation.temporary import TMP, short_name
 
 if TYPE_CHECKING:
     from deltabox_isolation.network.proxy import Resolver
@@ -38,7 +39,7 @@ class Sandbox(abc.ABC):
         os.makedirs(confinement.directory, 0o700, exist_ok=True)
         binds = [b for b in confinement.binds if b.target != TMP or TMP not in confinement.write]
         if confinement.network.mode == "allowlist":
-            binds.append(clients.install_node_hook(confinement.directory))
+            binds.append(proxy_settings.install_node_hook(confinement.directory))
         self.confinement = confinement._replace(binds=tuple(binds))
         self._places = {bind.target: bind.source for bind in binds}
         self.fuse_fd: int | None = None
@@ -48,7 +49,7 @@ class Sandbox(abc.ABC):
         self._published: list[tuple[socket.socket, int]] = []  # with the session's port
 
     def open(self) -> Self:
-        """The first phase. Refuses a host that lacks a required protection."""
+        """Do the first phase, or refuse a host that lacks a required protection."""
         try:
             self._open()
             refuse_required(self.gaps, self.confinement.require)
@@ -60,14 +61,16 @@ class Sandbox(abc.ABC):
         return self
 
     async def build(self) -> Entry:
-        """The second phase."""
+        """Do the second phase, after which commands can be spawned."""
         try:
             entry = await self._build()
         except OSError as error:
             message = f"cannot build the sandbox: {error}"
             raise IsolationError(message, "`deltabox doctor` tests this host.") from error
         if self._proxy_port:
-            env = clients.proxy_environment(self._proxy_port, self.locate(clients.NODE_HOOK))
+            env = proxy_settings.proxy_environment(
+                self._proxy_port, self.locate(proxy_settings.NODE_HOOK)
+            )
             entry = entry._replace(env=(*entry.env, *env.items()))
         self._entry = entry
         return entry
@@ -96,7 +99,7 @@ class Sandbox(abc.ABC):
         """Run the proxy and the port forwards until cancelled. Raises if the sandbox is lost."""
         async with trio.open_nursery() as nursery:
             if self._listeners or self._published:
-                from deltabox_isolation.network.gateway import Gateway
+                from deltabox_isolation.network.proxy import Gateway
 
                 gateway = Gateway(self.confinement.network, self.traffic, resolve)
                 sockets = self._listeners, self._published, self._guest_socket
@@ -142,7 +145,8 @@ class Sandbox(abc.ABC):
 
     def _shorten_tmp(self) -> None:
         if not self.own_root and TMP in self._places:
-            short = self._places[TMP] = self._cleanup.enter_context(short_name(self._places[TMP]))
+            short = self._cleanup.enter_context(_short_link(self._places[TMP]))
+            self._places[TMP] = short
             self.confinement = self.confinement._replace(read=(*self.confinement.read, short))
 
     def _publish(self) -> None:
@@ -150,3 +154,25 @@ class Sandbox(abc.ABC):
             if host != guest or self.own_loopback:
                 listener = self._cleanup.enter_context(ports.open_published(host))
                 self._published.append((listener, guest))
+
+
+@contextlib.contextmanager
+def _short_link(directory: str) -> Iterator[str]:
+    """Yield a short link to `directory`, the same each time; or `directory` if it is not ours.
+
+    Programs bind unix sockets under TMPDIR, and such an address holds about 104 bytes. A path in
+    the state directory leaves too few of them, even for Python's `multiprocessing`.
+    """
+    link = f"{TMP}/deltabox-{zlib.crc32(os.fsencode(directory)):08x}"
+    try:
+        with contextlib.suppress(FileExistsError):  # a killed helper's
+            os.symlink(directory, link)
+        ours = os.lstat(link).st_uid == os.geteuid() and os.readlink(link) == directory
+    except OSError:
+        ours = False
+    try:
+        yield link if ours else directory
+    finally:
+        if ours:
+            with contextlib.suppress(OSError):
+                os.unlink(link)

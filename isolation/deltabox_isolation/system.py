@@ -97,5 +97,5 @@ DARWIN_SECRETS = (
 
 
 def linux_secrets() -> list[str]:
-    """Those that a command could otherwise read or search."""
+    """The system's secrets that a command could otherwise read or search."""
     return [path for path in LINUX_SECRETS if any(os.access(path, m) for m in (os.R_OK, os.X_OK))]

@@ -1,5 +1,5 @@
 /* Entering a session's sandbox. The helper decides everything; this applies its grant in the
- * order that deltabox_isolation/entry.py lays down. A step that fails stops the command. */
+ * order that `Entry` in deltabox_isolation/process.py gives. A failed step stops the command. */
 #pragma once
 
 #include <stdbool.h>

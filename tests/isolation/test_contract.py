@@ -13,7 +13,7 @@ import pytest
 import trio
 
 from deltabox.client import wire
-from deltabox.client.spawn import start_runner
+from deltabox.client.launcher import start_runner
 from deltabox.client.wire import Ending
 from deltabox.helper.commands import Peer
 from deltabox_isolation import factory

@@ -14,7 +14,7 @@ import deltabox
 import deltabox_fs
 import deltabox_isolation
 from deltabox.client import sockets
-from deltabox.client.spawn import LAUNCHER
+from deltabox.client.launcher import LAUNCHER
 from tests.support.background import PATIENCE, helper_pid, kill, server_pids, wait_for_exit
 from tests.support.box import ORDINARY_ID, Box
 from tests.support.facilities import linux_only, require_root

@@ -1,1 +1,1 @@
-"""Seatbelt."""
+"""The macOS sandbox, made with Seatbelt."""

@@ -69,7 +69,7 @@ class Profile(NamedTuple):
 
 
 def render_profile(layout: Layout, network: NetworkMode, ports: Iterable[int] = ()) -> Profile:
-    """`layout` is in place. With an allowlist, `ports` are the proxy's and the forwarded ones."""
+    """The profile for an in-place layout. With an allowlist, commands can reach only `ports`."""
     paths = _Parameters()
     lines = [
         _BASE,

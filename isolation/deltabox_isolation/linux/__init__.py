@@ -1,1 +1,1 @@
-"""Namespaces, Landlock and seccomp."""
+"""The Linux sandboxes, made of namespaces, Landlock and seccomp."""

@@ -1,4 +1,4 @@
-"""seccomp: the system calls that commands are refused.
+"""The seccomp filter: the system calls that commands are refused.
 
 This is a deny list over what Landlock and the namespaces leave open. Few rules look at arguments,
 so the kernel's per-call cache admits all other calls without running the filter.
@@ -119,7 +119,11 @@ def _has(argument: int, flag: int) -> Test:
 
 
 def _import_pyseccomp() -> Any:
-    """It asks `find_library`, which runs ldconfig twice and misses a release bundle's own copy."""
+    """Import pyseccomp, with libseccomp left for the dynamic linker to find.
+
+    It takes no path, and asks `find_library`, which misses a release bundle's own copy and may
+    run a compiler from PATH. If the import fails, the session has the gap "seccomp".
+    """
     find_library = ctypes.util.find_library
     ctypes.util.find_library = lambda name: "libseccomp.so.2" if name == "seccomp" else None
     try:

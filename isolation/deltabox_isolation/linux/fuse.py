@@ -26,7 +26,7 @@ def open_device() -> int:
 
 
 def clear_mountpoint(mountpoint: str) -> None:
-    """Leave a plain directory there, even if a killed helper left its mount behind."""
+    """Make the mount point a plain directory, even if a killed helper left its mount behind."""
     try:
         os.makedirs(mountpoint, 0o700, exist_ok=True)
         os.statvfs(mountpoint)  # never answered from a cache, as stat may be
@@ -49,15 +49,15 @@ def find_fusermount() -> str:
 class HostMount:
     """A mount in the host's namespace, which goes away when it is closed or its owner dies."""
 
-    def __init__(self, wish: FuseMount, lock_path: str) -> None:
+    def __init__(self, wanted: FuseMount, lock_path: str) -> None:
         import subprocess
 
         program = find_fusermount()
         # The watcher holds the lock until it has unmounted, so it never takes a successor's mount.
         with open(lock_path, "wb") as lock:
-            _wait_for(lock.fileno(), wish.mountpoint)
+            _wait_for(lock.fileno(), wanted.mountpoint)
             self._watcher = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHER, program, wish.mountpoint],
+                ["/bin/sh", "-c", _WATCHER, program, wanted.mountpoint],
                 stdin=subprocess.PIPE,
                 stdout=lock,
                 stderr=subprocess.DEVNULL,
@@ -66,7 +66,7 @@ class HostMount:
                 start_new_session=True,
             )
         try:
-            self.fd = _fusermount(program, wish)
+            self.fd = _fusermount(program, wanted)
         except BaseException:
             self.close()
             raise
@@ -90,17 +90,17 @@ def _wait_for(lock: int, mountpoint: str) -> None:
             time.sleep(0.005)
 
 
-def _fusermount(program: str, wish: FuseMount) -> int:
+def _fusermount(program: str, wanted: FuseMount) -> int:
     import subprocess
 
     # allow_other needs a line in /etc/fuse.conf, and would open the view to every user.
-    options = [option for option in wish.options if option != "allow_other"]
+    options = [option for option in wanted.options if option != "allow_other"]
     options += ["noatime", "fsname=deltabox", "subtype=deltabox"]
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
             done = subprocess.run(
-                [program, "-o", ",".join(options), "--", wish.mountpoint],
+                [program, "-o", ",".join(options), "--", wanted.mountpoint],
                 env={"_FUSE_COMMFD": str(theirs.fileno())},
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,

@@ -1,4 +1,4 @@
-"""The helper's hold on a session's PID 1, which is native/init/main.c."""
+"""Start and instruct a sandbox's PID 1, which is native/init/main.c."""
 
 import contextlib
 import enum
@@ -48,15 +48,16 @@ class _Stage(enum.IntEnum):
 
 
 class Handles(NamedTuple):
-    """The receiver's to close."""
+    """The descriptors that a new init sends, which the receiver must close."""
 
     namespaces: tuple[int, ...]
     fuse: int | None
 
 
 class Init:
-    """Call `handles` first. Each `ask_` is followed by the call that takes its answer.
+    """A running init, and the channel to it.
 
+    Call `handles` first. Each `ask_` is followed by the call that takes its answer.
     Those calls block until the init has answered, which makes this object readable.
     """
 
@@ -65,8 +66,8 @@ class Init:
         self._pidfd: int | None = None
         self._paths = ["/"]
         arguments = ["deltabox-init", "host" if confinement.network.mode == "open" else "own"]
-        if wish := confinement.fuse:
-            arguments += [wish.mountpoint, ",".join(wish.options)]
+        if wanted := confinement.fuse:
+            arguments += [wanted.mountpoint, ",".join(wanted.options)]
         self._channel, theirs = socket.socketpair()
         self._channel.setblocking(True)
         try:
@@ -83,7 +84,7 @@ class Init:
             raise
 
     def fileno(self) -> int:
-        """Also readable once the init has ended."""
+        """The channel, which is readable when the init has answered or ended."""
         return self._channel.fileno()
 
     def handles(self) -> Handles:
@@ -111,7 +112,7 @@ class Init:
         return socket.socket(fileno=self._answer()[0])
 
     def close(self) -> None:
-        """This kills every process in the sandbox."""
+        """End the init, which kills every process in the sandbox."""
         with self._channel:
             if self._pidfd is None:  # its first answer, which holds that, is unread
                 with contextlib.suppress(IsolationError, OSError):

@@ -55,7 +55,7 @@ class Rule(NamedTuple):
 
 @functools.cache
 def kernel_abi() -> int:
-    """0 if this kernel has no Landlock."""
+    """The kernel's Landlock ABI, or 0 if it has none."""
     ctypes.set_errno(0)  # the package judges a call by errno alone
     try:
         return int(landlock_abi_version())

@@ -23,7 +23,7 @@ from deltabox_isolation.linux.host import (
     find_gaps,
     process_limit_obstacle,
 )
-from deltabox_isolation.linux.system_files import furnished
+from deltabox_isolation.linux.system_files import with_system_files
 from deltabox_isolation.network.ports import open_listeners, open_proxy_listener
 from deltabox_isolation.process import Entry
 from deltabox_isolation.sandbox import Sandbox
@@ -83,7 +83,7 @@ class NamespaceSandbox(_LinuxSandbox):
         self._asking = trio.Lock()
 
     def _open(self) -> None:
-        confinement = furnished(self.confinement)
+        confinement = with_system_files(self.confinement)
         if confinement.fuse:
             fuse.clear_mountpoint(confinement.fuse.mountpoint)
         self._init = init.Init(confinement, self._host.landlock)
@@ -103,7 +103,7 @@ class NamespaceSandbox(_LinuxSandbox):
         return self._entry_with(self._namespaces, None if rules is None else self._own(rules))
 
     async def _watch(self) -> None:
-        """No process can start in a PID namespace whose init has died."""
+        # No process can start in a PID namespace whose init has died.
         await trio.lowlevel.wait_readable(self._init.pidfd)
         raise IsolationError("the sandbox's init was killed", "Run the command again.")
 
@@ -134,9 +134,9 @@ class InPlaceSandbox(_LinuxSandbox):
         self._refuse_the_impossible()
         if self.confinement.network.mode == "allowlist":
             self._adopt_listeners([open_proxy_listener()])
-        if wish := self.confinement.fuse:
-            fuse.clear_mountpoint(wish.mountpoint)
-            mount = fuse.HostMount(wish, os.path.join(self.confinement.directory, "mount.lock"))
+        if wanted := self.confinement.fuse:
+            fuse.clear_mountpoint(wanted.mountpoint)
+            mount = fuse.HostMount(wanted, os.path.join(self.confinement.directory, "mount.lock"))
             self._cleanup.callback(mount.close)
             self.fuse_fd = mount.fd
 

@@ -1,11 +1,10 @@
-"""What ordinary programs expect of a system, and would miss in a new root and user namespace."""
+"""System files that ordinary programs would miss in a new root and user namespace."""
 
 import os
 import pwd
 
-from deltabox_isolation.confinement import Bind, Confinement
+from deltabox_isolation.confinement import TMP, Bind, Confinement
 from deltabox_isolation.layout import is_within
-from deltabox_isolation.temporary import TMP
 
 _PASSWD = "/etc/passwd"
 _VAR_TMP = "/var/tmp"
@@ -13,7 +12,7 @@ _VAR_TMP = "/var/tmp"
 _SSH_INCLUDES = "/etc/ssh/ssh_config.d"
 
 
-def furnished(confinement: Confinement) -> Confinement:
+def with_system_files(confinement: Confinement) -> Confinement:
     return confinement._replace(
         binds=(*_var_tmp(confinement), *_account(confinement), *confinement.binds),
         deny=(*confinement.deny, _SSH_INCLUDES) if os.geteuid() else confinement.deny,
@@ -21,7 +20,7 @@ def furnished(confinement: Confinement) -> Confinement:
 
 
 def _var_tmp(confinement: Confinement) -> list[Bind]:
-    """The private /tmp once more, unless the host's is asked for."""
+    """Bind the private /tmp at /var/tmp too, unless the host's is asked for."""
     if any(is_within(_VAR_TMP, path) for path in (*confinement.read, *confinement.write)):
         return []
     return [bind._replace(target=_VAR_TMP) for bind in confinement.binds if bind.target == TMP]

@@ -1,1 +1,1 @@
-"""The ways in and out of a session that has no network of its own."""
+"""The proxy and port forwards of a session whose network is restricted."""

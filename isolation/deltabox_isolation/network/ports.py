@@ -36,7 +36,7 @@ def forwarded_ports(network: Network) -> list[tuple[str, int]]:
 
 
 def open_listeners(network: Network, new: NewSocket) -> list[socket.socket]:
-    """In the session's own network: the proxy's socket, then one for each forwarded port."""
+    """Listen in the session's own network: for the proxy, then for each forwarded port."""
     if network.mode != "allowlist":
         return []
     forwarded = []

@@ -1,10 +1,12 @@
-"""The HTTP and CONNECT proxy of a session with an allowlist. It never looks inside a tunnel."""
+"""A session's HTTP and CONNECT proxy, and its port forwards. It never looks inside a tunnel."""
 
+import functools
 import socket
 from collections.abc import Awaitable, Callable
 
 import trio
 
+from deltabox_isolation.confinement import Network
 from deltabox_isolation.network import streams
 from deltabox_isolation.network.request import (
     END_OF_HEAD,
@@ -96,3 +98,43 @@ async def _read_head(client: trio.SocketStream) -> tuple[bytes, bytes]:
         head, _, rest = data.partition(END_OF_HEAD)
         return head, rest
     raise RequestError(408, f"no request within {HEAD_SECONDS} seconds")
+
+
+class Gateway:
+    """Serves all the connections that cross a session's network boundary."""
+
+    def __init__(self, network: Network, traffic: Traffic, resolve: Resolver | None) -> None:
+        self._traffic = traffic
+        allowlist = Allowlist(network.allow, network.deny)
+        self._proxy = Proxy(allowlist, traffic, resolve or system_resolver)
+
+    async def serve(
+        self,
+        listeners: list[socket.socket],
+        published: list[tuple[socket.socket, int]],
+        guest_socket: streams.SocketMaker,
+    ) -> None:
+        """Serve the proxy on the first of `listeners`, and the host's own ports on the rest."""
+        slots = trio.CapacityLimiter(streams.MAX_CONNECTIONS)
+        busy = RequestError(503, f"a session may have {streams.MAX_CONNECTIONS} connections")
+        accept = streams.accept_forever
+        async with trio.open_nursery() as nursery:
+            for listener in listeners[:1]:
+                nursery.start_soon(accept, listener, self._proxy.handle, slots, busy.response())
+            for listener in listeners[1:]:
+                nursery.start_soon(accept, listener, self._to_host, slots)
+            for listener, port in published:
+                to_guest = functools.partial(_to_guest, port, guest_socket)
+                nursery.start_soon(accept, listener, to_guest, slots)
+
+    async def _to_host(self, client: trio.SocketStream) -> None:
+        address, port = client.socket.getsockname()[:2]
+        self._traffic.record(address, port, None)
+        async with await streams.connect([address], port) as server:
+            await streams.relay(client, server)
+
+
+async def _to_guest(port: int, new_socket: streams.SocketMaker, client: trio.SocketStream) -> None:
+    # A server that listens on "localhost" may have taken either address.
+    async with await streams.connect(["127.0.0.1", "::1"], port, new_socket) as server:
+        await streams.relay(client, server)

@@ -17,7 +17,7 @@ _OURS = {b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy-aut
 
 
 class RequestError(Exception):
-    """The proxy answers with this status. `reason` is one line of printable ASCII."""
+    """A refusal, with the HTTP status to answer. `reason` is one line of printable ASCII."""
 
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
@@ -44,7 +44,7 @@ def authority(host: str | Address, port: int) -> str:
 
 
 def parse_request(head: bytes) -> Request:
-    """`head` stops before END_OF_HEAD."""
+    """Parse a request's head, given without its END_OF_HEAD."""
     if len(head) > MAX_HEAD_BYTES:
         raise RequestError(431, f"a request's head may have {MAX_HEAD_BYTES} bytes at most")
     first, *lines = head.split(b"\r\n")

@@ -41,7 +41,7 @@ class HostRule(NamedTuple):
 
 
 def parse_rule(text: str) -> HostRule:
-    """Raises ValueError with a message for the user."""
+    """Parse a host rule. Raises ValueError with a message for the user."""
     try:
         if "://" in text:
             raise ValueError("it is a URL")
@@ -103,20 +103,20 @@ def is_public(address: Address) -> bool:
 
 
 class Allowlist:
-    """Each method gives the reason for a refusal, or None."""
+    """A policy's allow and deny rules. Each method gives the reason for a refusal, or None."""
 
     def __init__(self, allow: Iterable[str], deny: Iterable[str]) -> None:
         self.allow = [parse_rule(text) for text in allow]
         self.deny = [parse_rule(text) for text in deny]
 
     def refuses(self, host: str | Address, port: int) -> str | None:
-        """Asked before a name is resolved, since a DNS query can itself carry data out."""
+        """Check a host before it is resolved, since a DNS query can itself carry data out."""
         if _any_matches(self.deny, host, port):
             return "denied"
         return None if _any_matches(self.allow, host, port) else "unlisted"
 
     def refuses_resolved(self, address: Address, port: int) -> str | None:
-        """Whoever runs a listed name can point it anywhere, also into the user's own network."""
+        """Check a listed name's address, which its owner can point into the user's network."""
         if _any_matches(self.deny, address, port):
             return "denied"
         return None if is_public(address) or _any_matches(self.allow, address, port) else "private"

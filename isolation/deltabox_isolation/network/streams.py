@@ -21,7 +21,7 @@ BROKEN = (OSError, trio.BrokenResourceError, trio.ClosedResourceError)
 async def accept_forever(
     listener: socket.socket, handle: Handler, slots: trio.CapacityLimiter, busy: bytes = b""
 ) -> None:
-    """A connection past the limit gets `busy` at once, and nothing else."""
+    """Handle each connection. One past the limit gets `busy` at once, and nothing else."""
 
     async def serve(stream: trio.SocketStream) -> None:
         with contextlib.suppress(*BROKEN):
@@ -100,7 +100,7 @@ async def relay(one: trio.SocketStream, other: trio.SocketStream) -> None:
 
 
 async def send_last(stream: trio.SocketStream, data: bytes) -> None:
-    """Closing with input unread resets the connection, and the peer may then never see `data`."""
+    """Send `data`, then read to the end: closing with input unread could lose it in a reset."""
     with trio.move_on_after(_LINGER_SECONDS):
         await stream.send_all(data)
         await stream.send_eof()

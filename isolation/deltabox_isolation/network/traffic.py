@@ -22,13 +22,10 @@ class Visit(NamedTuple):
     address: str | None = None
     requests: int = 1
 
-    def to_json(self) -> dict[str, object]:
-        return self._asdict()
-
 
 class Traffic:
     def __init__(self, directory: str) -> None:
-        """`directory` is the confinement's."""
+        """Use the record in a confinement's directory."""
         self._path = os.path.join(directory, "network.jsonl")
 
     def record(self, host: str, port: int, reason: str | None, address: str | None = None) -> None:
@@ -40,7 +37,7 @@ class Traffic:
                 os.replace(self._path, f"{self._path}.old")
 
     def visits(self, since: float = 0) -> list[Visit]:
-        """One for each host, port and outcome, in the order they were first seen."""
+        """A visit for each host, port and outcome, in the order they were first seen."""
         merged: dict[tuple[str, int, str | None], Visit] = {}
         for path in (f"{self._path}.old", self._path):
             with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
@@ -52,14 +49,6 @@ class Traffic:
                             before = merged[key].requests if key in merged else 0
                             merged[key] = visit._replace(requests=before + 1)
         return list(merged.values())
-
-    @property
-    def allowed(self) -> list[Visit]:
-        return [visit for visit in self.visits() if not visit.reason]
-
-    @property
-    def refused(self) -> list[Visit]:
-        return self.refused_since(0)
 
     def refused_since(self, moment: float) -> list[Visit]:
         return [visit for visit in self.visits(moment) if visit.reason]

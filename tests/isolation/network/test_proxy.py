@@ -10,8 +10,8 @@ import trio
 
 from deltabox_isolation.confinement import Network
 from deltabox_isolation.network import proxy, streams, traffic
-from deltabox_isolation.network.gateway import Gateway
 from deltabox_isolation.network.ports import open_proxy_listener
+from deltabox_isolation.network.proxy import Gateway
 from deltabox_isolation.network.traffic import Traffic
 from tests.support.servers import echo_server, free_port
 
@@ -88,7 +88,7 @@ def test_an_unlisted_name_is_not_even_resolved(tmp_path, port):
         for _ in range(2):
             assert served.exchange(connect_to("a.test", port)).startswith(b"HTTP/1.1 403")
     assert served.asked == []
-    (visit,) = served.traffic.refused
+    (visit,) = served.traffic.refused_since(0)
     assert (visit.host, visit.reason, visit.requests) == ("a.test", "unlisted", 2)
     assert served.traffic.refused_since(visit.time + 1) == []
 
@@ -96,7 +96,9 @@ def test_an_unlisted_name_is_not_even_resolved(tmp_path, port):
 def test_a_listed_name_with_a_private_address_is_refused_unless_that_is_listed(tmp_path, port):
     with serving(tmp_path, "a.test") as served:
         assert b"403 deltabox: a.test" in served.exchange(connect_to("a.test", port))
-        assert [(v.reason, v.address) for v in served.traffic.refused] == [("private", "127.0.0.1")]
+        assert [(v.reason, v.address) for v in served.traffic.refused_since(0)] == [
+            ("private", "127.0.0.1")
+        ]
     with serving(tmp_path, "a.test", f"127.0.0.1:{port}") as served:
         assert served.exchange(connect_to("a.test", port)) == ESTABLISHED
         assert served.asked == ["a.test"]
@@ -148,4 +150,4 @@ def test_the_record_is_bounded_and_survives_a_torn_line(tmp_path, monkeypatch):
     with open(tmp_path / "network.jsonl", "a") as file:
         file.write('["torn')
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 2200
-    assert record.refused[-1].host == "199.test"
+    assert record.refused_since(0)[-1].host == "199.test"

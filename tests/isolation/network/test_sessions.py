@@ -106,14 +106,14 @@ CLIENTS = {
 @pytest.mark.parametrize("client", CLIENTS)
 def test_a_client_fetches_from_a_listed_host_and_is_refused_another_by_name(net, client):
     script, expected = CLIENTS[client]
-    before = sum(visit.requests for visit in net.box.traffic.refused)
+    before = sum(visit.requests for visit in net.box.traffic.refused_since(0))
     assert not net.box.can(script, f"https://other.test:{net.other}")
-    refused = net.box.traffic.refused
+    refused = net.box.traffic.refused_since(0)
     assert sum(visit.requests for visit in refused) > before
     assert {visit[:3] for visit in refused} == {("other.test", net.other, "unlisted")}
 
     assert expected in net.box.sh(script, f"https://listed.test:{net.secure}").split()[-1]
-    assert ("listed.test", net.secure) in {visit[:2] for visit in net.box.traffic.allowed}
+    assert ("listed.test", net.secure) in {v[:2] for v in net.box.traffic.visits() if not v.reason}
 
 
 @pytest.mark.parametrize("client", ["curl", "node"])

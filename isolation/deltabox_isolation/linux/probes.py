@@ -1,4 +1,4 @@
-"""Each Linux facility, used once in the way that a session uses it."""
+"""Probes of the Linux facilities: each is used once, in the way that a session uses it."""
 
 import contextlib
 import errno
@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from deltabox_isolation.confinement import Confinement, FuseMount
 from deltabox_isolation.errors import IsolationError
-from deltabox_isolation.facility import Facility
+from deltabox_isolation.gaps import Facility
 from deltabox_isolation.linux import bpf, init, ruleset, syscalls
 from deltabox_isolation.linux.fuse import HostMount, open_device
 from deltabox_isolation.linux.host import ABI_REFER, ABI_SCOPES, GET_LANDLOCK, GET_SECCOMP
@@ -47,14 +47,14 @@ def namespaces() -> Facility:
 
 def fuse() -> Facility:
     with tempfile.TemporaryDirectory(prefix="deltabox-probe-") as scratch:
-        wish = FuseMount(os.path.join(scratch, "mount"))
-        os.mkdir(wish.mountpoint)
+        wanted = FuseMount(os.path.join(scratch, "mount"))
+        os.mkdir(wanted.mountpoint)
         try:
             os.close(open_device())
             with contextlib.suppress(init.NamespacesRefusedError):
-                _start_init(Confinement(scratch, fuse=wish), build=False)
+                _start_init(Confinement(scratch, fuse=wanted), build=False)
                 return Facility("fuse", True, "mounted in a private namespace")
-            mount = HostMount(wish, os.path.join(scratch, "lock"))
+            mount = HostMount(wanted, os.path.join(scratch, "lock"))
         except IsolationError as error:
             return Facility("fuse", False, error.message, error.hint)
         os.close(mount.fd)

@@ -1,4 +1,4 @@
-"""What makes ordinary programs use the proxy with no set-up."""
+"""The variables and the Node hook that make ordinary programs use the proxy."""
 
 import os
 
@@ -8,7 +8,7 @@ NODE_HOOK = "/run/deltabox/node-proxy.cjs"
 
 
 def install_node_hook(directory: str) -> Bind:
-    """A copy, because the package itself may lie in the project, where commands can remove it."""
+    """Bind a copy of the hook: the package may lie in the project, where commands can remove it."""
     name = os.path.basename(NODE_HOOK)
     copy = os.path.join(directory, name)
     with open(os.path.join(os.path.dirname(__file__), name), "rb") as hook, open(copy, "wb") as out:

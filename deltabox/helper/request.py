@@ -1,4 +1,4 @@
-"""Turn a request to run a command into what the sandbox spawns: its directory and environment."""
+"""A request to run a command, and the directory, environment and notices that it gets."""
 
 import os
 from contextlib import suppress
@@ -30,13 +30,15 @@ class Request(NamedTuple):
         return os.fsdecode(self.argv.partition(b"\0")[0])
 
 
-class Grants:
+class CommandBuilder:
+    """Applies a live session's policy to each request."""
+
     def __init__(self, live: LiveSession) -> None:
         self._live = live
         self._unsaid = live.sandbox.gaps
         self._environment = lru_cache(maxsize=4)(self._filter)
 
-    def command(self, id: str, request: Request) -> Command:
+    def build(self, id: str, request: Request) -> Command:
         notices: list[str] = []
         if request.mode in (b"shortcut", b"foreground"):
             session = self._live.session

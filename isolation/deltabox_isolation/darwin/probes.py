@@ -1,4 +1,4 @@
-"""Try Seatbelt for real: the profile must compile, admit one write and refuse another."""
+"""Probe Seatbelt: the profile must compile, admit one write and refuse another."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ import trio
 from deltabox_isolation.confinement import Confinement
 from deltabox_isolation.darwin.sandbox import SeatbeltSandbox
 from deltabox_isolation.errors import IsolationError
-from deltabox_isolation.facility import Facility
+from deltabox_isolation.gaps import Facility
 
 _REPORT = "Please report this, with the output of `sw_vers`."
 

@@ -1,4 +1,4 @@
-"""Starting processes that belong on the caller's terminal.
+"""Run the launcher, and start the processes that belong on the caller's terminal.
 
 A warm worker is no child of the caller's, and has no controlling terminal. It asks the launcher,
 which has both, to start these. Any other process starts them itself.
@@ -58,7 +58,7 @@ def start_runner(channel: socket.socket, *, foreground: bool) -> "subprocess.Pop
 
 
 def pass_on_interrupt_at_exit() -> None:
-    """A Ctrl-C went to the command alone. Have the caller's shell learn of it, as it would have."""
+    """At exit, send the caller's shell the Ctrl-C that went to the command alone."""
     if _launcher is None and os.getsid(0) != os.getpid():
         import atexit
 
