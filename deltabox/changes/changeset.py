@@ -9,7 +9,7 @@ from deltabox.changes.ledger import is_sidecar
 from deltabox.changes.stable_walk import at_rest
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import BusyError, NotFoundError
-from deltabox.git.pending import GitWork
+from deltabox.git.pending import PendingGit
 from deltabox.progress import track
 from deltabox.store.log import Log
 from deltabox.store.spelling import Spelling
@@ -50,7 +50,7 @@ class ChangeSet(NamedTuple):
     unchanged: tuple[Change, ...]  # touched, but equal to the base in all but times
     litter: tuple[Change, ...]  # disposable paths and sidecars, as the view gave them
     others: tuple[Change, ...]  # outside the paths that were asked for, as the view gave them
-    git: GitWork
+    git: PendingGit
     whole: bool  # False if paths limit it; then `git` has only the repositories below them
 
     def __enter__(self) -> "ChangeSet":
@@ -109,15 +109,15 @@ def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | No
     return ChangeSet(tuple(changes), tuple(unchanged), tuple(litter), tuple(others), git, whole)
 
 
-def touched(workspace: Workspace, paths: Sequence[bytes] = (), *, seal: bool = False) -> GitWork:
+def touched(workspace: Workspace, paths: Sequence[bytes] = (), *, seal: bool = False) -> PendingGit:
     """Every touched path, unread: the `files`, and apart from them what is git's."""
     root = workspace.target
     view_roots = {b"" if real == root else real: alias for alias, real in workspace.aliases}
     view, project = workspace.view, workspace.project
-    return retrying(lambda: GitWork(view, project, view.changes(seal=seal), view_roots, paths))
+    return retrying(lambda: PendingGit(view, project, view.changes(seal=seal), view_roots, paths))
 
 
-def whole_git(workspace: Workspace, changes: ChangeSet) -> AbstractContextManager[GitWork]:
+def whole_git(workspace: Workspace, changes: ChangeSet) -> AbstractContextManager[PendingGit]:
     """What is pending in every repository, even if paths limit `changes`."""
     return nullcontext(changes.git) if changes.whole else touched(workspace)
 

@@ -28,7 +28,7 @@ from deltabox.changes.workspace import Workspace
 from deltabox.errors import ConflictError, DeltaboxError
 from deltabox.faults import point
 from deltabox.git.branches import Branches
-from deltabox.git.pending import GitWork
+from deltabox.git.pending import PendingGit
 from deltabox.results import CommitResult, Conflict, HeldBack, Reason, names
 from deltabox.store.log import Publication, Step
 from deltabox.store.stage import Staging
@@ -123,7 +123,7 @@ class _Commit:
             self._staged[key] = self._staging.add(now)
         return self._staged[key]
 
-    def _under_lock(self, held: Publishing, changes: ChangeSet, git: GitWork) -> CommitResult:
+    def _under_lock(self, held: Publishing, changes: ChangeSet, git: PendingGit) -> CommitResult:
         workspace, request = self._workspace, self._request
         if request.if_head is not None and held.log.head != request.if_head:
             raise ConflictError(
@@ -152,7 +152,7 @@ class _Commit:
         publisher = _Publisher(request, self._staging, held, surveyor, changes, survey, branches)
         return _joined(self._synced, publisher.run())
 
-    def _survey(self, surveyor: Surveyor, changes: ChangeSet, git: GitWork) -> Survey:
+    def _survey(self, surveyor: Surveyor, changes: ChangeSet, git: PendingGit) -> Survey:
         """Survey the changes, holding back what the host's git would run.
 
         That is judged under the lock, so that no sibling can change git's config meanwhile.

@@ -1,4 +1,4 @@
-"""Files whose clean and smudge filter only the session has.
+"""Holding back the files whose git clean and smudge filter only the session has.
 
 Without its filter, the project's git would store such a file as it stands: for git-crypt, as
 plain text.
@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from deltabox.changes.workspace import Workspace
-from deltabox.git.changes import Delta
-from deltabox.git.pending import GitWork
-from deltabox.git.scratch_repository import ScratchGit
-from deltabox.git.tree_reader import Side
+from deltabox.git.changes import RepositoryChanges
+from deltabox.git.pending import PendingGit
+from deltabox.git.scratch_repository import ScratchRepository
+from deltabox.git.tree_reader import TreeReader
 from deltabox.policy.host import git_program
 from deltabox.results import HeldBack
 from deltabox.store.tree import Tree
@@ -34,7 +34,7 @@ _ATTRIBUTES = b".gitattributes"
 def held_back(
     workspace: Workspace,
     tree: Tree,
-    git: GitWork,
+    git: PendingGit,
     changes: Sequence[Change],
     new_path: Callable[[], bytes],
 ) -> Iterator[HeldBack]:
@@ -44,15 +44,18 @@ def held_back(
     home = HomeSettings(workspace.home, workspace.target)
     if not (home.has_own_filters or git.directories()):
         return
-    deltas = {each.top: each.delta for each in git.work_trees(tree, changes, with_own=True)}
+    repos = {each.top: each.repo for each in git.work_trees(tree, changes, with_own=True)}
     files: dict[bytes, list[bytes]] = {}
     for change in changes:
-        if is_file(change.now) and (top := enclosing(change.path, deltas)) is not None:
+        if is_file(change.now) and (top := enclosing(change.path, repos)) is not None:
             files.setdefault(top, []).append(change.path)
-    project, session = Side.of_project(tree), Side(workspace.view.look, workspace.view.names)
+    project, session = (
+        TreeReader.of_project(tree),
+        TreeReader(workspace.view.look, workspace.view.names),
+    )
     for top, paths in files.items():
         with suppress(Unsupported):  # then the project's git cannot read the repository either
-            yield from Filters(deltas[top], project, session, home, new_path).held_back(top, paths)
+            yield from Filters(repos[top], project, session, home, new_path).held_back(top, paths)
 
 
 class HomeSettings:
@@ -72,7 +75,7 @@ class HomeSettings:
         with suppress(OSError, Unsupported):
             tree = Tree(home)
             try:
-                side = Side.of_project(tree)
+                side = TreeReader.of_project(tree)
                 for name in b".gitconfig", b".config/git/config":
                     self.keys += Config(side.read(name)).values
                 self.attributes = side.read(b".config/git/attributes") or b""
@@ -85,17 +88,17 @@ class Filters:
 
     def __init__(
         self,
-        delta: Delta,
-        project: Side,
-        session: Side,
+        repo: RepositoryChanges,
+        project: TreeReader,
+        session: TreeReader,
         home: HomeSettings,
         new_path: Callable[[], bytes],
     ) -> None:
-        self._delta, self._project, self._session = delta, project, session
+        self._repo, self._project, self._session = repo, project, session
         self._home, self._new_path = home, new_path
         held = [
             key
-            for path, settings in delta.settings.items()
+            for path, settings in repo.settings.items()
             for key, setting in settings.items()
             if setting.hold and Config(project.read(path)).get(key) == setting.old
         ]
@@ -105,10 +108,10 @@ class Filters:
 
     def held_back(self, top: bytes, paths: Sequence[bytes]) -> Iterator[HeldBack]:
         """Those of the files in the work tree at `top` that must stay in the session."""
-        delta, local = self._delta, self._delta.common + b"/info/attributes"
-        ours, theirs = delta.ours.read(local), self._project.read(local)
-        is_reassigned = ours not in (delta.base.read(local), theirs)
-        project = delta.layout.places.project
+        repo, local = self._repo, self._repo.common + b"/info/attributes"
+        ours, theirs = repo.ours.read(local), self._project.read(local)
+        is_reassigned = ours not in (repo.base.read(local), theirs)
+        project = repo.layout.path_map.project
         known = _on_host(project, top) if self._global or self._has_includes else set()
         if not (self._held or self._global - known or self._has_includes or is_reassigned):
             return
@@ -132,8 +135,8 @@ class Filters:
 
     def _assigned(self, top: bytes, names: list[bytes], local: bytes | None) -> list[bytes]:
         """Each file's `filter` attribute, as git reads the session's attribute files."""
-        project = self._delta.layout.places.project
-        git = ScratchGit(project, self._new_path(), self._delta.object_format)
+        project = self._repo.layout.path_map.project
+        git = ScratchRepository(project, self._new_path(), self._repo.object_format)
         for directory in b"/info", b"/tree":
             os.mkdir(git.directory + directory)
         git.write(b"info/attributes", local or b"")

@@ -6,9 +6,9 @@ from contextlib import suppress
 from itertools import islice
 
 from deltabox.changes.changeset import ChangeSet
-from deltabox.git.executed_paths import Use, Uses, names_in
+from deltabox.git.executed_paths import ExecutedPaths, Use, names_in
 from deltabox.git.harmless_config import is_harmless
-from deltabox.git.tree_reader import Side
+from deltabox.git.tree_reader import TreeReader
 from deltabox.results import Held
 from deltabox.text import printable
 from deltabox_fs.casefold import fold, listed_path
@@ -34,7 +34,10 @@ _AWAKENS = Use("git_config", "it makes a repository of hooks or config that are 
 
 
 def held_back(project: bytes, changes: ChangeSet) -> dict[bytes, Held]:
-    """By path. A git directory is among them if all of its work must wait with a file."""
+    """The changes that git would run or obey, by path.
+
+    A git directory is among them if all of its work must wait with a file.
+    """
     repositories = changes.git.directories()
     if not changes.changes and not repositories:
         return {}
@@ -66,7 +69,10 @@ def without(changes: Sequence[Change], held: Collection[bytes]) -> Sequence[Chan
 
 
 class Guard:
-    """`after` has what each changed path would become, `repositories` the touched git ones."""
+    """Finds the changed paths that git would run or obey.
+
+    `after` has what each changed path would become, `repositories` the touched git ones.
+    """
 
     def __init__(
         self,
@@ -75,7 +81,7 @@ class Guard:
         repositories: Collection[bytes] = (),
     ) -> None:
         self._project, self._after = project, after
-        self.uses = Uses(project)
+        self.uses = ExecutedPaths(project)
         parents = {path if is_directory(new) else parent(path) for path, new in after.items()}
         self._directories = {b""}.union(parents, *map(ancestors, parents))
         self._held: dict[bytes, Use] = {}
@@ -134,12 +140,15 @@ class Guard:
                 self.tops.setdefault(top, top)
 
     def _near_the_top(self) -> list[bytes]:
-        """The directories of the first two levels: a repository can name files beside itself."""
+        """The directories of the first two levels, where a repository can name files beside it."""
         first = [path for path in _subdirectories([self._project]) if not path.endswith(b"/.git")]
         return [*first, *_subdirectories(first)]
 
     def _add_new_repository(self, path: bytes) -> None:
-        """The shared config holds in it, and in a linked work tree so does the project's."""
+        """Add a repository that the session has made.
+
+        The shared config holds in it, and in a linked work tree so does the project's.
+        """
         top, known = self._host(parent(path)), set(self.uses.existing)
         self.uses.add_repository(top, git_dirs(self._project) if path in self._after else None)
         self.tops[self._host(path)] = top
@@ -147,7 +156,10 @@ class Guard:
             self._held[path] = _AWAKENS
 
     def _add_bare_repositories(self) -> None:
-        """git takes any directory for a repository if it has a HEAD, objects and refs."""
+        """Hold back the hooks and config of directories that would be bare repositories.
+
+        git takes any directory for a repository if it has a HEAD, objects and refs.
+        """
         present = {fold(path) for path, version in self._after.items() if version}
         present.update(map(fold, self._directories))
 
@@ -201,7 +213,7 @@ class Guard:
 
 
 def _config(path: bytes, version: Version) -> Config:
-    return Config(Side(lambda _: version, lambda _: ()).read(path))
+    return Config(TreeReader(lambda _: version, lambda _: ()).read(path))
 
 
 def _subdirectories(directories: Iterable[bytes]) -> Iterator[bytes]:

@@ -4,17 +4,20 @@ from deltabox.changes import baseline
 from deltabox.changes.changeset import ChangeSet
 from deltabox.changes.survey import Surveyor
 from deltabox.git.branches import Branches
-from deltabox.git.pending import GitWork
+from deltabox.git.pending import PendingGit
 from deltabox_fs.paths import ancestors, parent
 from deltabox_fs.version import Version, is_directory
 from deltabox_fs.view import Edit, Settle
 
 
-def branches_of(surveyor: Surveyor, changes: ChangeSet, git: GitWork) -> Branches:
-    """`git` covers the whole session, even where `changes` does not."""
+def branches_of(surveyor: Surveyor, changes: ChangeSet, git: PendingGit) -> Branches:
+    """Sort the changes by whether their work tree is on the session's branch.
+
+    `git` covers the whole session, even where `changes` does not.
+    """
 
     def has_stayed() -> bool:
-        """Any other commit moves the baseline past its own publication."""
+        """Whether its baseline lies before a commit of its own, as when it kept its branch."""
         later = surveyor.log.entries(surveyor.baseline)
         return any(entry.session_id == surveyor.workspace.session_id for entry in later)
 
@@ -22,7 +25,7 @@ def branches_of(surveyor: Surveyor, changes: ChangeSet, git: GitWork) -> Branche
 
 
 def committed_bases(surveyor: Surveyor, branches: Branches) -> dict[bytes, Version]:
-    """The files of its own branch, as bases for a session that stays there.
+    """The files of the session's own branch, as its bases while it stays on that branch.
 
     A deletion stays pending, as the snapshot would bring the file back. So does a new directory.
     """

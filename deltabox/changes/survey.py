@@ -310,10 +310,10 @@ class Surveyor:
         return None
 
     def _stand_in(self, path: bytes) -> Version | None:
-        from deltabox.git.merge_base import stand_in
+        from deltabox.git.merge_base import base_from_git
 
         since_ns = ledgers.synced_ns(self.workspace.paths, self.ledger)
-        return stand_in(self.workspace.project, path, since_ns, self.scratch.directory)
+        return base_from_git(self.workspace.project, path, since_ns, self.scratch.directory)
 
     def _ignored(self, contests: list[Contest]) -> dict[bytes, HeldBack]:
         if all(b"/" not in c.change.path and is_file(c.change.now) for c in contests):

@@ -1,5 +1,5 @@
-"""Git directories: finding them, reading them without git, and publishing a session's work in them.
+"""Publishing and syncing what a session changed in git directories.
 
-Whatever a session wrote in a git directory is untrusted. It is parsed here, and only values that
-are recognised reach the project. git itself runs only in a scratch directory (`scratch.py`).
+Whatever a session wrote in a git directory is untrusted. `deltabox_fs.git` parses it, and only
+values that are recognised reach the project. git runs on it only in a scratch repository.
 """

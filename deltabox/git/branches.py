@@ -8,11 +8,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from deltabox.git.changes import Delta
+from deltabox.git.changes import RepositoryChanges
 from deltabox.git.merge_refs import RefMerge
-from deltabox.git.merge_result import Outcome
+from deltabox.git.merge_result import MergeResult
 from deltabox.git.objects import Blob, Objects, blob_of
-from deltabox.git.tree_reader import Refs, Side
+from deltabox.git.tree_reader import Refs, TreeReader
 from deltabox.results import HeldBack
 from deltabox.text import printable
 from deltabox_fs.content import digested
@@ -27,30 +27,35 @@ _OLD, _OURS, _THEIRS = range(3)
 
 
 class WorkTree:
-    """One work tree of the project, with the three values of its HEAD."""
+    """One work tree of the project, with its HEAD in the base, the session and the project."""
 
     def __init__(
-        self, top: bytes, private: bytes, delta: Delta, objects: Objects, project: Side
+        self,
+        top: bytes,
+        private: bytes,
+        repo: RepositoryChanges,
+        objects: Objects,
+        project: TreeReader,
     ) -> None:
-        self.top, self.private, self.delta = top, private, delta
+        self.top, self.private, self.repo = top, private, repo
         self._objects, self._project = objects, project
-        self._refs = delta.old_refs, delta.new_refs, Refs(project, delta.common)
+        self._refs = repo.old_refs, repo.new_refs, Refs(project, repo.common)
         self.old, self.ours, self.theirs = (side.head(private) for side in self._refs)
 
     @property
     def differs(self) -> bool:
-        """Whether the two sides are on different branches. No branch at all counts as one."""
+        """Whether the session and the project are on different branches, or one is detached."""
         heads = self.old, self.ours, self.theirs
         return None not in heads and self.ours != self.theirs and not all(map(refs.is_id, heads))
 
     def is_apart(self, has_stayed: Callable[[], bool]) -> bool:
         """Whether the session has moved its HEAD to a commit that the project cannot follow."""
-        delta = self.delta
-        if delta.old_refs.resolve(self.old) == delta.new_refs.resolve(self.ours):
+        repo = self.repo
+        if repo.old_refs.resolve(self.old) == repo.new_refs.resolve(self.ours):
             return self.theirs != self.old and has_stayed()
-        trial = RefMerge(delta, Outcome(delta.common, self._project), "", set())
+        trial = RefMerge(repo, MergeResult(repo.common, self._project), "", set())
         try:
-            return not delta.unfinished and self.private not in trial.decide(delta.refs)
+            return not repo.unfinished and self.private not in trial.decide(repo.refs)
         except Unsupported:
             return True
 
@@ -70,13 +75,13 @@ class WorkTree:
                 return is_new and name in self._tracked[_OURS] and name not in self._trees[_OURS]
             blob = self._trees[_OURS].get(name)
             return blob is not None and (
-                blob == blob_of(now, self.delta.object_format) or self._is_clean(name, blob, now)
+                blob == blob_of(now, self.repo.object_format) or self._is_clean(name, blob, now)
             )
         except Unsupported:
             return False
 
     def committed_base(self, change: Change, new_path: Callable[[], bytes]) -> Version | None:
-        """The file that the session committed, before it changed the path again."""
+        """The file as the session's git commit has it, if that commit changed it."""
         name = self._inner(change.path)
         try:
             blob = self._trees[_OURS].get(name)
@@ -90,8 +95,8 @@ class WorkTree:
         return digested(Version(Kind.FILE, mode, st.st_size, st.st_mtime_ns, source=source))
 
     def _is_clean(self, name: bytes, blob: Blob, now: Version) -> bool:
-        """Whether the index vouches for a file that a filter keeps from being its blob."""
-        object_format = self.delta.object_format
+        """Whether the index says that a file is this blob, as after a git filter."""
+        object_format = self.repo.object_format
         entries = [Entry.of(raw, object_format) for raw in self._index.entries.get(name, ())]
         staged = [(each.id, each.stamp.size, each.stamp.mtime_ns) for each in entries]
         is_executable = bool(blob.mode & 0o100)
@@ -104,7 +109,7 @@ class WorkTree:
 
     @cached_property
     def _index(self) -> Index:
-        return self.delta.ours.index(self.private, self.delta.object_format)
+        return self.repo.ours.index(self.private, self.repo.object_format)
 
     @cached_property
     def _trees(self) -> list[dict[bytes, Blob]]:
@@ -133,9 +138,9 @@ class Branches:
         self.apart = [tree for tree in differing if tree.is_apart(has_stayed)]
         self._switched = [t for t in differing if t not in self.apart and t.theirs != t.old]
         # A work tree of the same repository goes its own way. Any other inside one waits with it.
-        deltas = {tree.delta for tree in self.apart}
-        self._trees = {t.top: t for t in trees if t.delta in deltas}
-        self.waiting = {t.delta for t in trees if self._apart_at(t.top)} - deltas
+        repos = {tree.repo for tree in self.apart}
+        self._trees = {t.top: t for t in trees if t.repo in repos}
+        self.waiting = {t.repo for t in trees if self._apart_at(t.top)} - repos
         self.committed: list[Change] = []
         self.uncommitted: list[Change] = []
         self.free: list[Change] = []
@@ -152,7 +157,7 @@ class Branches:
                 yield HeldBack(os.fsdecode(path), "git_branch", tree.describe())
 
     def committed_bases(self, new_path: Callable[[], bytes]) -> dict[bytes, Version]:
-        """What the uncommitted changes start from, where the session's commits wrote that."""
+        """The bases of the uncommitted changes that a git commit of the session wrote."""
         found = {}
         for change in self.uncommitted:
             tree = self._apart_at(change.path)

@@ -1,6 +1,7 @@
-"""What a session changed in one repository: values, not files.
+"""What a session changed in one repository: its refs, index, config and other files.
 
-Packing refs, refreshing the index and repacking objects change many files and no value.
+Values are compared, not files: packing refs, refreshing the index and repacking objects change many
+files and no value.
 """
 
 import hashlib
@@ -23,8 +24,8 @@ from deltabox_fs.version import Kind, Version, same
 from deltabox_fs.view import Change
 
 
-class Hold(NamedTuple):
-    """Why a change is not published."""
+class HoldReason(NamedTuple):
+    """Why a change in a git directory is held back."""
 
     reason: str  # for programs
     detail: str | None  # for people; None if the change is deltabox's own, and is not reported
@@ -33,22 +34,26 @@ class Hold(NamedTuple):
 
 
 _ALLOW = "; commit with --allow-git-hooks if you trust it"
-HOOK = Hold("git_hook", "it can make git run a program" + _ALLOW, True)
-RISKY_CONFIG = Hold("git_config", "this setting may make git run a program" + _ALLOW, True)
-REPLACEMENT = Hold("git_hook", "it makes git show one object in place of another" + _ALLOW, True)
-FIXED_CONFIG = Hold("git_config", "it would change where or how git stores the repository")
-TOOL = Hold(
+HOOK = HoldReason("git_hook", "it can make git run a program" + _ALLOW, True)
+RISKY_CONFIG = HoldReason("git_config", "this setting may make git run a program" + _ALLOW, True)
+REPLACEMENT = HoldReason(
+    "git_hook", "it makes git show one object in place of another" + _ALLOW, True
+)
+FIXED_CONFIG = HoldReason("git_config", "it would change where or how git stores the repository")
+TOOL = HoldReason(
     "git_file", "it is another program's data, and stays in the session" + _ALLOW, True, True
 )
-UNKNOWN = Hold("git_file", "deltabox does not know what git makes of this file", is_data=True)
-ELSEWHERE = Hold("git_file", "it belongs to a work tree outside the project", is_data=True)
-QUIET = Hold("git_file", None)
+UNKNOWN = HoldReason("git_file", "deltabox does not know what git makes of this file", is_data=True)
+ELSEWHERE = HoldReason("git_file", "it belongs to a work tree outside the project", is_data=True)
+QUIET = HoldReason("git_file", None)
 
 
 class Setting(NamedTuple):
+    """A config key's values before and after the session changed it."""
+
     old: Values
     new: Values
-    hold: Hold | None
+    hold: HoldReason | None
 
 
 class Checkout(NamedTuple):
@@ -60,8 +65,11 @@ class Checkout(NamedTuple):
     finished: list[bytes]  # the files of an operation that the project began and the session ended
 
 
-class Delta:
-    """Reading it raises Unsupported if the repository is not in a form that deltabox knows."""
+class RepositoryChanges:
+    """The session's changes to one repository, parsed.
+
+    Raises Unsupported if the repository is not in a form that deltabox knows.
+    """
 
     def __init__(self, layout: Layout, common: bytes, changes: Sequence[Change]) -> None:
         self.layout, self.common = layout, common
@@ -72,7 +80,7 @@ class Delta:
         self.replacements: dict[bytes, tuple[Value, Value]] = {}  # refs/replace
         self.checkouts: dict[bytes, Checkout] = {}
         self.settings: dict[bytes, dict[bytes, Setting]] = {}  # by file, then by key
-        self.files: list[tuple[Change, Hold | None]] = []
+        self.files: list[tuple[Change, HoldReason | None]] = []
         self.links: dict[bytes, bytes] = {}
         self.objects: list[Change] = []
         self.large_files: list[Change] = []  # those of `objects` that are new to Git LFS
@@ -198,19 +206,22 @@ class Delta:
         return staged
 
     def _read_links(self, private: bytes) -> None:
-        places = self.layout.places
+        path_map = self.layout.path_map
         gitfile = self.layout.gitfile_of(private, self.ours)
         shared = (self.ours.read(private + b"/commondir") or b"").rstrip(b"\n")
-        if gitfile is None or places.follow(private, shared) != self.common:
+        if gitfile is None or path_map.follow(private, shared) != self.common:
             raise Unsupported(
                 f"{printable(private)} no longer ties its work tree to its repository"
             )
         if gitfile != self.layout.gitfile_of(private, self.base):
             self.links[private + b"/commondir"] = b"../..\n"
-            self.links[private + b"/gitdir"] = places.absolute(gitfile) + b"\n"
+            self.links[private + b"/gitdir"] = path_map.absolute(gitfile) + b"\n"
 
     def _read_foreign(self, private: bytes, roles: dict[Role, list[Change]]) -> None:
-        """git in a session cannot see other work trees, and may prune them: that is dropped."""
+        """Hold back changes to a work tree outside the project.
+
+        git in a session cannot see other work trees, and may prune them: that is dropped.
+        """
         is_new = self.base.look(private + b"/HEAD") is None
         for role, changes in roles.items():
             for change in changes:
@@ -236,7 +247,7 @@ class Delta:
         for change in roles[Role.UNKNOWN]:
             self._add_file(change, UNKNOWN)
 
-    def _add_file(self, change: Change, hold: Hold | None) -> None:
+    def _add_file(self, change: Change, hold: HoldReason | None) -> None:
         if change.now and change.now.kind in (Kind.SOCKET, Kind.DEVICE):
             return
         change = change._replace(base=_digested(change.base), now=_digested(change.now))
@@ -250,15 +261,15 @@ class Delta:
             self.settings[path] = {key: self._setting(key, old, new) for key in keys}
 
     def _setting(self, key: bytes, before: Config, after: Config) -> Setting:
-        places, old, new = self.layout.places, before.get(key), after.get(key)
-        hold = None if is_harmless(key, before, after, places.out_of_reach) else RISKY_CONFIG
+        path_map, old, new = self.layout.path_map, before.get(key), after.get(key)
+        hold = None if is_harmless(key, before, after, path_map.out_of_reach) else RISKY_CONFIG
         if key == b"core.worktree":
-            tops, were = ([places.follow(self.common, v) for v in each] for each in (new, old))
+            tops, were = ([path_map.follow(self.common, v) for v in each] for each in (new, old))
             ties = (top and self.layout.leads_to(top + b"/.git", self.ours) for top in tops)
             if tops == were and None not in tops:
                 hold = QUIET  # only its spelling changed, as `redirect` changes it
-            elif self.common != places.own and all(tie == self.common for tie in ties):
-                hold, new = None, tuple(map(places.on_host, new))
+            elif self.common != path_map.own and all(tie == self.common for tie in ties):
+                hold, new = None, tuple(map(path_map.on_host, new))
             else:
                 hold = FIXED_CONFIG
         elif key == b"core.bare":

@@ -128,12 +128,17 @@ _MANAGERS = {
 
 
 class Use(NamedTuple):
+    """What git does with a path, as the reason to hold a change to it back."""
+
     reason: str  # "git_hook" or "git_config"
     detail: str
 
 
-class Uses:
-    """Its tables are keyed by folded paths in the project, which need not exist."""
+class ExecutedPaths:
+    """The paths that git runs or reads as config, for the repositories added so far.
+
+    Its tables are keyed by folded paths in the project, which need not exist.
+    """
 
     def __init__(self, project: bytes) -> None:
         self._project = project
@@ -151,7 +156,7 @@ class Uses:
         ]
 
     def add_repository(self, top: bytes, dirs: GitDirs | None) -> None:
-        """`top` is the absolute directory in which git runs its hooks and other commands."""
+        """Add a repository, whose hooks and commands run in the absolute directory `top`."""
         files = [*self._shared_config_files()]
         if dirs:
             files += (dirs.common + b"/config", dirs.private + b"/config.worktree")
@@ -176,7 +181,7 @@ class Uses:
                 yield os.path.join(self._project, chosen)
 
     def _add_pointers(self, top: bytes, dirs: GitDirs) -> None:
-        """A symlink on the way to a git directory decides whose config and hooks count."""
+        """Add the symlinks on the way to a git directory: they decide whose config counts."""
         use = Use("git_config", "git finds its directory through it")
         gitfile = read_regular(self._follow(top + b"/.git", use), MAX_POINTER_BYTES)
         if target := gitfile_target(gitfile or b""):
@@ -258,7 +263,7 @@ class Uses:
         return real
 
     def _follow(self, path: bytes, use: Use) -> bytes:
-        """The real path. Whoever can change a link on the way chooses where it ends."""
+        """Resolve a path, and add each symlink on the way, which decides where it ends."""
         real, todo, links = b"/", path.split(b"/")[::-1], 0
         while todo and links <= _MAX_LINKS:
             name = todo.pop()
@@ -303,7 +308,7 @@ def _settings(file: bytes, project: bytes) -> list[tuple[bytes, bytes]]:
 
 
 def _settings_by_git(file: bytes, project: bytes) -> list[tuple[bytes, bytes]]:
-    """git takes some files that `Config` refuses, and what they name must not go unguarded."""
+    """Have git list a file that `Config` refuses, so that what it names is still guarded."""
     import subprocess
 
     listing = b""

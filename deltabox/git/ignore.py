@@ -4,7 +4,7 @@ import os
 from collections.abc import Container
 from typing import NamedTuple, Protocol
 
-from deltabox.git.tree_reader import Side
+from deltabox.git.tree_reader import TreeReader
 from deltabox_fs.git import Unsupported
 from deltabox_fs.git.directories import GitDirs, git_dirs
 from deltabox_fs.git.ignore import IgnoreFile, is_ignored
@@ -15,7 +15,7 @@ MAX_RULES_BYTES = 1 << 20
 
 
 class _Scope(NamedTuple):
-    """What holds inside one directory."""
+    """The repository and the ignore files that apply inside one directory."""
 
     ignored: bytes | None
     top: bytes  # of the repository that it is in
@@ -24,7 +24,7 @@ class _Scope(NamedTuple):
 
 
 class Files(Protocol):
-    """The part of a view that holds the rules."""
+    """The methods of a view by which ignore files are read."""
 
     def look(self, path: bytes, *, base: bool = False) -> Version | None: ...
 
@@ -32,7 +32,7 @@ class Files(Protocol):
 
 
 class IgnoredDirectories:
-    """Judges by the session's `.gitignore` files, and by the project's index.
+    """Finds ignored directories, by the session's `.gitignore` files and the project's index.
 
     A directory with a tracked file in it never counts, so a session cannot hide its edits from
     review by ignoring them. With no repository to say what is tracked, only the project's own
@@ -46,7 +46,7 @@ class IgnoredDirectories:
         self, view: Files, project: bytes, touched: Container[bytes] | None = None
     ) -> None:
         self._view, self._project, self._touched = view, project, touched
-        self._host = Side(_on_host, lambda _: ())
+        self._host = TreeReader(_on_host, lambda _: ())
         self._scopes: dict[bytes, _Scope] = {}
         self._tracked: dict[GitDirs, set[bytes] | None] = {}
 
@@ -59,7 +59,7 @@ class IgnoredDirectories:
         return self.of_directory(path)
 
     def of_directory(self, path: bytes) -> bytes | None:
-        """The same for what the caller knows to be a directory, or to have been one."""
+        """As `of`, for a path that the caller knows to be a directory, or to have been one."""
         if path.startswith(b"/") or not path:
             return None
         for directory in reversed([path, *ancestors(path), b""]):
@@ -105,12 +105,12 @@ class IgnoredDirectories:
             return True
         return os.access(join(self._project, path), os.F_OK)
 
-    def _session_or_base(self, scope: _Scope, path: bytes) -> Side:
+    def _session_or_base(self, scope: _Scope, path: bytes) -> TreeReader:
         tracked = scope.dirs or git_dirs(os.path.join(self._project, path))
-        return Side(lambda file: self._view.look(file, base=not tracked), self._view.names)
+        return TreeReader(lambda file: self._view.look(file, base=not tracked), self._view.names)
 
     @staticmethod
-    def _rules(directory: bytes, side: Side, path: bytes) -> IgnoreFile:
+    def _rules(directory: bytes, side: TreeReader, path: bytes) -> IgnoreFile:
         try:
             version = side.look(path)
             content = side.read(path) if version and version.size <= MAX_RULES_BYTES else None

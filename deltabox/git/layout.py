@@ -8,8 +8,8 @@ A *root* is a `.git` in the project, or what one leads to, inside the project or
 import re
 from enum import Enum, auto
 
-from deltabox.git.pointers import Places
-from deltabox.git.tree_reader import Side
+from deltabox.git.pointers import PathMap
+from deltabox.git.tree_reader import TreeReader
 from deltabox_fs.git.config import Config
 from deltabox_fs.git.directories import MAX_POINTER_BYTES, git_root, gitfile_target
 from deltabox_fs.paths import ancestors, basename, enclosing, parent, within
@@ -28,6 +28,8 @@ OPERATIONS = {
 
 
 class Role(Enum):
+    """What a path in a git directory is for."""
+
     PASSING = auto()  # a lock, a cache or a note of the last command: dropped
     OPERATION = auto()  # the state of a merge, a rebase or the like
     HEAD = auto()
@@ -95,18 +97,23 @@ _MODULES = re.compile(rb"(worktrees/[^/]+/)?modules/")
 
 
 class Layout:
-    def __init__(self, places: Places, base: Side, ours: Side) -> None:
-        self.places, self.base, self.ours = places, base, ours
+    """Finds the root, the repository and the work tree of a path in a git directory."""
+
+    def __init__(self, path_map: PathMap, base: TreeReader, ours: TreeReader) -> None:
+        self.path_map, self.base, self.ours = path_map, base, ours
         self.removed: set[bytes] = set()  # private directories that go with their work trees
         self._holders: dict[bytes, bytes] = {}  # the private directory that a submodule's is in
 
     def root_of(self, path: bytes) -> bytes | None:
         if path.startswith(b"/"):
-            return next((root for root in self.places.outside if within(path, root)), None)
-        return enclosing(path, self.places.inside) or git_root(path)
+            return next((root for root in self.path_map.outside if within(path, root)), None)
+        return enclosing(path, self.path_map.inside) or git_root(path)
 
     def common_of(self, root: bytes, path: bytes) -> bytes:
-        """A submodule's name can hold slashes, so its directory is known by its HEAD."""
+        """The common directory of the repository, or submodule, that a path belongs to.
+
+        A submodule's name can hold slashes, so its directory is known by its HEAD.
+        """
         common = root
         while match := _MODULES.match(path, len(common) + 1):
             candidates = reversed([up for up in ancestors(path + b"/") if len(up) > match.end()])
@@ -133,8 +140,8 @@ class Layout:
 
     def is_ours(self, private: bytes) -> bool:
         """Whether the work tree of this private directory lies in the project."""
-        if private == self.places.own or self.root_of(private) == private:
-            return not private.startswith(b"/") or private == self.places.own
+        if private == self.path_map.own or self.root_of(private) == private:
+            return not private.startswith(b"/") or private == self.path_map.own
         if private in self._holders:
             return self.is_ours(self._holders[private])
         sides = [side for side in (self.base, self.ours) if side.look(private + b"/gitdir")]
@@ -142,7 +149,7 @@ class Layout:
 
     def top_of(self, common: bytes, private: bytes) -> bytes | None:
         """The work tree of a private directory, if that lies in the project."""
-        if private == self.places.own:
+        if private == self.path_map.own:
             return b""
         if not self.is_ours(private):
             return None
@@ -152,29 +159,29 @@ class Layout:
         if git_root(private) == private:
             return parent(private)
         written = Config(self.ours.read(common + b"/config")).last(b"core.worktree")
-        top = self.places.follow(common, written)
+        top = self.path_map.follow(common, written)
         return None if top is None or top.startswith(b"/") else top
 
     def is_foreign(self, common: bytes) -> bool:
         """Whether this is a submodule of a work tree other than the project."""
         return common in self._holders and not self.is_ours(common)
 
-    def gitfile_of(self, private: bytes, side: Side) -> bytes | None:
+    def gitfile_of(self, private: bytes, side: TreeReader) -> bytes | None:
         """The `.git` file that a linked private directory names, if it lies in the project."""
         written = (side.read(private + b"/gitdir") or b"").rstrip(b"\n")
-        path = self.places.follow(private, written)
+        path = self.path_map.follow(private, written)
         if path is None or path.startswith(b"/") or basename(path) != b".git":
             return None
         return path if git_root(path) == path else None
 
-    def leads_to(self, gitfile: bytes, side: Side) -> bytes | None:
+    def leads_to(self, gitfile: bytes, side: TreeReader) -> bytes | None:
         """Where a `.git` file in the project leads, if it is one."""
         inside = not gitfile.startswith(b"/") and git_root(gitfile) == gitfile
         version = side.look(gitfile) if inside else None
         if version is None or version.kind is not Kind.FILE or version.size > MAX_POINTER_BYTES:
             return None
         written = gitfile_target(side.read(gitfile) or b"")
-        return self.places.follow(parent(gitfile), written) if written else None
+        return self.path_map.follow(parent(gitfile), written) if written else None
 
     def is_git_directory(self, path: bytes) -> bool:
         """Whether the session has a git directory here, in which only vetted files can land."""

@@ -2,8 +2,8 @@
 
 import os
 
-from deltabox.git.scratch_repository import ScratchGit
-from deltabox.git.tree_reader import Side
+from deltabox.git.scratch_repository import ScratchRepository
+from deltabox.git.tree_reader import TreeReader
 from deltabox.state.layout import ProjectPaths
 from deltabox.store.tree import Tree
 from deltabox_fs.content import digested
@@ -19,7 +19,7 @@ _CLOCK_TICK_NS = 10_000_000  # a file's times can lag the wall clock by this muc
 _FILE_MODES = (0o100644, 0o100755)
 
 
-def stand_in(
+def base_from_git(
     project: ProjectPaths, path: bytes, since_ns: int, directory: bytes | str
 ) -> Version | None:
     """The file as git had it before `since_ns`, written in `directory`; None if that is unknown.
@@ -41,11 +41,11 @@ def stand_in(
 
 
 def _blob(tree: Tree, dirs: GitDirs, name: bytes, before: int, where: bytes) -> Version | None:
-    side = Side.of_project(tree)
+    side = TreeReader.of_project(tree)
     object_format = Config(side.read(dirs.common + b"/config")).object_format
     index = side.index(dirs.private, object_format)
     entries = [Entry.of(raw, object_format) for raw in index.entries.get(name, ())]
-    git = ScratchGit(tree.root, where, object_format, [dirs.common + b"/objects"])
+    git = ScratchRepository(tree.root, where, object_format, [dirs.common + b"/objects"])
     entry = entries[0] if len(entries) == 1 and entries[0].needs_object else None
     if entry and (index.mtime_ns < before or 0 < entry.stamp.ctime_ns < before):
         mode, blob_id, size = entry.mode, entry.id, entry.stamp.size
@@ -66,7 +66,7 @@ def _blob(tree: Tree, dirs: GitDirs, name: bytes, before: int, where: bytes) -> 
     return digested(Version(Kind.FILE, mode & 0o777, st.st_size, st.st_mtime_ns, source=source))
 
 
-def _head_before(side: Side, dirs: GitDirs, before: int) -> bytes | None:
+def _head_before(side: TreeReader, dirs: GitDirs, before: int) -> bytes | None:
     second = before // 10**9
     for line in reversed(side.reflog(dirs.private + b"/logs/HEAD")):
         commit = logged_ids(line)[1]

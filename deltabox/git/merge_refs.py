@@ -11,10 +11,10 @@ from collections.abc import Collection
 from functools import cached_property
 from itertools import count
 
-from deltabox.git.changes import REPLACEMENT, Checkout, Delta
+from deltabox.git.changes import REPLACEMENT, Checkout, RepositoryChanges
 from deltabox.git.layout import OPERATIONS
-from deltabox.git.merge_result import Outcome
-from deltabox.git.tree_reader import Refs, Side
+from deltabox.git.merge_result import MergeResult
+from deltabox.git.tree_reader import Refs, TreeReader
 from deltabox.results import ParkedRef
 from deltabox.text import printable
 from deltabox_fs.git import refs
@@ -28,16 +28,21 @@ _CHECKED_OUT = "it is checked out in a work tree that cannot follow it"
 
 
 class RefMerge:
-    """`lost` are objects that no published reflog entry may name."""
+    """Merges one repository's refs, HEADs and indexes into `out`.
 
-    def __init__(self, delta: Delta, out: Outcome, session: str, lost: set[bytes]) -> None:
-        self._delta, self._out, self._lost = delta, out, lost
-        self._common, self._side = delta.common, out.theirs
-        self._theirs = Refs(out.theirs, delta.common)
+    `lost` are objects that no published reflog entry may name.
+    """
+
+    def __init__(
+        self, repo: RepositoryChanges, out: MergeResult, session: str, lost: set[bytes]
+    ) -> None:
+        self._repo, self._out, self._lost = repo, out, lost
+        self._common, self._side = repo.common, out.theirs
+        self._theirs = Refs(out.theirs, repo.common)
         self._session = re.sub(rb"[^\w-]", b"-", os.fsencode(session))
         if refs.is_name(b"refs/" + os.fsencode(session)):
             self._session = os.fsencode(session)
-        self._where = "" if delta.common == b".git" else f" in {printable(delta.common)}"
+        self._where = "" if repo.common == b".git" else f" in {printable(repo.common)}"
         self._updates: dict[bytes, Value] = {}
         self._refused: dict[bytes, str] = {}
 
@@ -49,38 +54,41 @@ class RefMerge:
                 self._updates[name] = new
             elif now != new:
                 self._refused[name] = _MOVED
-        return self._settle() if wanted or self._delta.checkouts else set()
+        return self._settle() if wanted or self._repo.checkouts else set()
 
     def merge(self, *, allow_hooks: bool, apart: Collection[bytes] = ()) -> None:
-        """The work trees that are `apart` get none of the session's files: the caller says so."""
-        delta = self._delta
-        wanted = delta.refs | (delta.replacements if allow_hooks else {})
+        """Write the merged state, and park the session's refs that cannot move.
+
+        The work trees that are `apart` get none of the session's files: the caller says so.
+        """
+        repo = self._repo
+        wanted = repo.refs | (repo.replacements if allow_hooks else {})
         if not allow_hooks:
             self._hold_replacements()
-        if delta.stash_changed:
+        if repo.stash_changed:
             wanted.pop(STASH, None)
             self._merge_stash()
         following = self.decide(wanted)
         for name, why in self._refused.items():
             self._out.declined.add((self._common, name))
             self._park(name, wanted[name][1], why)
-        for private, checkout in delta.checkouts.items():
+        for private, checkout in repo.checkouts.items():
             if private in following:
                 self._follow(private, checkout)
             elif checkout.old is None and self._theirs.head(private) is None:
                 # A new work tree needs a HEAD even though its branch was refused.
-                commit = delta.new_refs.resolve(checkout.new)
+                commit = repo.new_refs.resolve(checkout.new)
                 self._follow(private, checkout._replace(new=commit or checkout.new))
             else:
                 self._stay(private, checkout, gets_files=private not in apart)
         self._write_refs()
-        for private in delta.checkouts:
+        for private in repo.checkouts:
             self._log_together(private)
 
     def _settle(self) -> set[bytes]:
         """Decide which work trees follow. Each that does not holds its branch where it is."""
         linked = (self._path(b"worktrees/" + n) for n in self._side.names(self._path(b"worktrees")))
-        everyone = {self._common, *linked, *self._delta.checkouts} - self._delta.layout.removed
+        everyone = {self._common, *linked, *self._repo.checkouts} - self._repo.layout.removed
         if Config(self._side.read(self._common + b"/config")).is_true(b"core.bare"):
             everyone.remove(self._common)
         while True:
@@ -93,22 +101,22 @@ class RefMerge:
             self._updates = {n: value for n, value in self._updates.items() if n not in blocked}
         for private in everyone:
             head = self._theirs.head(private)
-            if private in self._delta.checkouts or refs.target(head) in self._updates:
+            if private in self._repo.checkouts or refs.target(head) in self._updates:
                 self._out.locked.add(private + b"/HEAD")
         return following
 
     def _can_follow(self, private: bytes) -> bool:
-        delta = self._delta
-        if not delta.layout.is_ours(private):
+        repo = self._repo
+        if not repo.layout.is_ours(private):
             return False
         old, new, now = (
             (side.head(private), side.resolve(side.head(private)))
-            for side in (delta.old_refs, delta.new_refs, self._theirs)
+            for side in (repo.old_refs, repo.new_refs, self._theirs)
         )
         return (
             now in (old, new)
             and self._theirs.resolve(new[0], self._updates) == new[1]
-            and _operations(self._side, private) in ({}, _operations(delta.base, private))
+            and _operations(self._side, private) in ({}, _operations(repo.base, private))
         )
 
     def _in_use(self, private: bytes) -> set[bytes]:
@@ -205,7 +213,7 @@ class RefMerge:
             writes.setdefault(packed, self._side.read(packed) or b"")
 
     def _merge_index(self, private: bytes, checkout: Checkout) -> None:
-        index = self._side.index(private, self._delta.object_format)
+        index = self._side.index(private, self._repo.object_format)
         staged: dict[bytes, Stages] = {}
         contested = []
         for path, (old, new) in checkout.staged.items():
@@ -232,16 +240,16 @@ class RefMerge:
             )
 
     def _merge_stash(self) -> None:
-        """The stash is its reflog: a list that both sides may push to and drop from."""
+        """Merge the stash's reflog, a list that both sides may push to and drop from."""
         path = self._path(b"logs/" + STASH)
-        old, now = self._delta.base.reflog(path), self._side.reflog(path)
-        dropped = refs.entries_not_in(old, self._delta.ours.reflog(path))
+        old, now = self._repo.base.reflog(path), self._side.reflog(path)
+        dropped = refs.entries_not_in(old, self._repo.ours.reflog(path))
         merged = refs.entries_not_in(now, dropped) + self._additions(path, now)
         self._out.write(path, b"".join(merged) or None)
         self._updates[STASH] = refs.logged_ids(merged[-1])[1] if merged else None
 
     def _additions(self, path: bytes, now: list[bytes]) -> list[bytes]:
-        added = refs.entries_not_in(self._delta.new_reflog(path), now)
+        added = refs.entries_not_in(self._repo.new_reflog(path), now)
         return [line for line in added if self._lost.isdisjoint(refs.logged_ids(line))]
 
     def _extend_reflog(self, path: bytes) -> None:
@@ -267,7 +275,7 @@ class RefMerge:
             self._out.write(packed, refs.packed_without(self._side.read(packed) or b"", deleted))
 
     def _hold_replacements(self) -> None:
-        for name, (_, new) in self._delta.replacements.items():
+        for name, (_, new) in self._repo.replacements.items():
             self._out.kept[self._path(name)] = new and new + b"\n"
             self._out.keeps_objects = True
             self._out.declined.add((self._common, name))
@@ -277,5 +285,5 @@ class RefMerge:
         return self._common + b"/" + name
 
 
-def _operations(side: Side, private: bytes) -> dict[bytes, bytes | None]:
+def _operations(side: TreeReader, private: bytes) -> dict[bytes, bytes | None]:
     return {n: side.read(private + b"/" + n) for n in side.names(private) if n in OPERATIONS}

@@ -1,9 +1,9 @@
-"""What merging a session's git work with the project's comes to, and the steps that publish it."""
+"""The result of merging a session's git changes with the project's, and the steps to publish it."""
 
 from collections.abc import Iterator
 
-from deltabox.git.changes import Hold
-from deltabox.git.tree_reader import Side
+from deltabox.git.changes import HoldReason
+from deltabox.git.tree_reader import TreeReader
 from deltabox.results import Held, ParkedRef
 from deltabox.store.log import Step
 from deltabox.store.stage import Staging
@@ -16,10 +16,10 @@ Content = bytes | Version | None  # None: no such path
 DIRECTORY = Version(Kind.DIRECTORY, 0o755)
 
 
-class Outcome:
+class MergeResult:
     """The result for one root. A commit writes it to the project, and a sync to the session."""
 
-    def __init__(self, root: bytes, theirs: Side) -> None:
+    def __init__(self, root: bytes, theirs: TreeReader) -> None:
         self.root, self.theirs = root, theirs
         self.objects: dict[bytes, Version] = {}
         self.writes: dict[bytes, Content] = {}
@@ -41,7 +41,7 @@ class Outcome:
         if content is not None or self.theirs.look(path) is not None:
             self.writes[path] = content
 
-    def report(self, path: bytes, hold: Hold, subject: str = "") -> None:
+    def report(self, path: bytes, hold: HoldReason, subject: str = "") -> None:
         if hold.detail:
             self.held_back.append(Held(path, hold.reason, subject + hold.detail))
 
@@ -59,7 +59,7 @@ class Outcome:
                 raise Unsupported(f"{printable(above)} is not a directory in the project")
 
     def steps(self, staging: Staging) -> Iterator[Step]:
-        """Objects come before whatever names them, and a HEAD after its branch."""
+        """The transaction's steps: objects before whatever names them, a HEAD after its branch."""
         look = self.theirs.look
         for path, version in self.objects.items():
             if look(path) is None:
@@ -76,7 +76,10 @@ class Outcome:
             yield Step(path, look(path), look(path), True)
 
     def lock_files(self) -> list[bytes]:
-        """None in a directory that is new or is going: there, a racing git fails the step."""
+        """git's lock files, which are held during the transaction.
+
+        None in a directory that is new or is going: there, a racing git fails the step.
+        """
         return [
             path + b".lock"
             for path in sorted(self.locked)

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from deltabox.git.changes import Delta, sha256_of
-from deltabox.git.scratch_repository import ScratchGit, lines
-from deltabox.git.tree_reader import Refs, Side
+from deltabox.git.changes import RepositoryChanges, sha256_of
+from deltabox.git.scratch_repository import ScratchRepository, lines
+from deltabox.git.tree_reader import Refs, TreeReader
 from deltabox.results import GitCommit
 from deltabox.store.stage import Staging
 from deltabox.text import printable
@@ -28,7 +28,7 @@ UNPACK_LIMIT = 100  # as in `git fetch`, fewer objects than this are stored loos
 
 
 class Blob(NamedTuple):
-    """What a tree has at a path."""
+    """The mode and object id that a git tree has at a path."""
 
     mode: int
     id: bytes
@@ -52,26 +52,29 @@ def blob_of(version: Version | None, object_format: str) -> Blob | None:
 
 
 class Objects:
-    """`new_directory` gives a fresh scratch path at each call."""
+    """Reads the session's objects in one repository, and stages those that the project needs.
 
-    def __init__(self, delta: Delta, new_directory: Callable[[], bytes]) -> None:
-        self._delta, self._new_directory = delta, new_directory
-        self._project = delta.layout.places.project
+    `new_directory` gives a fresh scratch path at each call.
+    """
+
+    def __init__(self, repo: RepositoryChanges, new_directory: Callable[[], bytes]) -> None:
+        self._repo, self._new_directory = repo, new_directory
+        self._project = repo.layout.path_map.project
         self.staged: dict[bytes, Version] = {}  # by path in the project, each pack before its index
         self.lost: set[bytes] = set()  # named by a reflog, and pruned since
-        self.cut_at: set[bytes] = set(delta.shallow[1] - delta.shallow[0])
+        self.cut_at: set[bytes] = set(repo.shallow[1] - repo.shallow[0])
 
     def new_commits(self, tips: set[bytes]) -> dict[bytes, tuple[GitCommit, list[bytes]]]:
-        """What these reach and the base's refs do not, newest first, each with its parents.
+        """The git commits that `tips` reach and the base does not, newest first, with parents.
 
         In a new clone, what came from the remote is not new.
         """
-        delta = self._delta
-        heads = {checkout.old for checkout in delta.checkouts.values()}
-        known = delta.old_refs.tips() | {head for head in heads if head and refs.is_id(head)}
-        if delta.is_new:
-            fetched = (name for name in delta.refs if name.startswith(b"refs/remotes/"))
-            known |= {new for name in fetched if (new := delta.refs[name][1]) and refs.is_id(new)}
+        repo = self._repo
+        heads = {checkout.old for checkout in repo.checkouts.values()}
+        known = repo.old_refs.tips() | {head for head in heads if head and refs.is_id(head)}
+        if repo.is_new:
+            fetched = (name for name in repo.refs if name.startswith(b"refs/remotes/"))
+            known |= {new for name in fetched if (new := repo.refs[name][1]) and refs.is_id(new)}
         listing = self._session.run(
             *("rev-list", "--stdin", "--ignore-missing", "--topo-order", "--format=%P%x00%s"),
             text=_range(tips, known),
@@ -129,15 +132,18 @@ class Objects:
     def _fields(self, *arguments: str | bytes, text: bytes = b"") -> list[bytes]:
         return self._session.run(*arguments, text=text).split(b"\0")[:-1]
 
-    def stage(self, staging: Staging, project: Side) -> None:
-        """Raises Unsupported if something that the session's refs need is missing or damaged."""
-        delta = self._delta
+    def stage(self, staging: Staging, project: TreeReader) -> None:
+        """Stage the objects that the project lacks.
+
+        Raises Unsupported if something that the session's refs need is missing or damaged.
+        """
+        repo = self._repo
         self._stage_large_files(staging)
         needed, commits, logged = self._wanted()
-        deepened = set(delta.shallow[0] - delta.shallow[1])
+        deepened = set(repo.shallow[0] - repo.shallow[1])
         if not needed and not deepened:
             return
-        known = set() if deepened else Refs(project, delta.common).tips()
+        known = set() if deepened else Refs(project, repo.common).tips()
         types = self._session.types(needed | logged | known | deepened)
         for wanted in sorted(needed):
             if wanted not in types or (wanted in commits and types[wanted] != b"commit"):
@@ -150,45 +156,43 @@ class Objects:
         self.cut_at -= present
         tips = ((needed | logged | deepened) & types.keys()) - (blobs & present)
         revisions = _range(tips, known & types.keys())
-        checked = ScratchGit(self._project, self._new_directory(), delta.object_format)
-        shallow = set((project.read(delta.common + b"/shallow") or b"").split())
+        checked = ScratchRepository(self._project, self._new_directory(), repo.object_format)
+        shallow = set((project.read(repo.common + b"/shallow") or b"").split())
         _set_shallow(checked, shallow - deepened | self.cut_at)
         self._transfer(revisions, checked)
         for name in sorted(_files(checked.objects), key=lambda name: name.endswith(b".idx")):
             source = checked.objects + b"/" + name
             version = Version.of(os.stat(source), source)._replace(mode=0o444, hold=Hold.MOVABLE)
-            self.staged[b"%s/objects/%s" % (delta.common, name)] = staging.add(version)
+            self.staged[b"%s/objects/%s" % (repo.common, name)] = staging.add(version)
             os.unlink(source)  # it may share the staged file's inode, whose ctime must then rest
 
     def _wanted(self) -> tuple[set[bytes], set[bytes], set[bytes]]:
         """The objects that must exist, those of them that must be commits, and those in reflogs."""
-        delta = self._delta
-        moved = delta.refs | delta.replacements
+        repo = self._repo
+        moved = repo.refs | repo.replacements
         commits = {new for name, (_, new) in moved.items() if name.startswith(b"refs/heads/")}
-        commits |= {delta.new_refs.resolve(checkout.new) for checkout in delta.checkouts.values()}
+        commits |= {repo.new_refs.resolve(checkout.new) for checkout in repo.checkouts.values()}
         needed = commits | {new for _, new in moved.values()}
-        needed |= {entry.id for entry in delta.staged_entries() if entry.needs_object}
-        logs = [b"%s/logs/%s" % (delta.common, name) for name in moved]
-        logs += [private + b"/logs/HEAD" for private in delta.checkouts]
-        if delta.stash_changed:
-            logs.append(b"%s/logs/%s" % (delta.common, refs.STASH))
-            needed.add(delta.new_refs.value(refs.STASH))
-        logged = {
-            i for log in logs for line in delta.new_reflog(log) for i in refs.logged_ids(line)
-        }
+        needed |= {entry.id for entry in repo.staged_entries() if entry.needs_object}
+        logs = [b"%s/logs/%s" % (repo.common, name) for name in moved]
+        logs += [private + b"/logs/HEAD" for private in repo.checkouts]
+        if repo.stash_changed:
+            logs.append(b"%s/logs/%s" % (repo.common, refs.STASH))
+            needed.add(repo.new_refs.value(refs.STASH))
+        logged = {i for log in logs for line in repo.new_reflog(log) for i in refs.logged_ids(line)}
         a, b, c = ({i for i in ids if i and refs.is_id(i)} for ids in (needed, commits, logged))
         return a, b, c
 
     def _in_project(self, ids: set[bytes]) -> set[bytes]:
         if not ids or not self._project_stores:
             return set()
-        git = ScratchGit(
-            self._project, self._new_directory(), self._delta.object_format, self._project_stores
+        git = ScratchRepository(
+            self._project, self._new_directory(), self._repo.object_format, self._project_stores
         )
         return set(git.types(ids))
 
-    def _transfer(self, revisions: bytes, checked: ScratchGit) -> None:
-        config = Config(self._delta.ours.read(self._delta.common + b"/config"))
+    def _transfer(self, revisions: bytes, checked: ScratchRepository) -> None:
+        config = Config(self._repo.ours.read(self._repo.common + b"/config"))
         partial = any(key.endswith((b".promisor", b".partialclone")) for key in config.values)
         missing = ["--missing=allow-any"] if partial else []
         pack = checked.directory + b"/incoming"
@@ -205,8 +209,8 @@ class Objects:
         checked.run("rev-list", "--objects", "--quiet", "--stdin", *missing, text=revisions)
 
     def _stage_large_files(self, staging: Staging) -> None:
-        """Git LFS names each file by its SHA-256."""
-        for path, _, now, _, _ in self._delta.large_files:
+        """Stage new Git LFS files, after checking that each has the SHA-256 in its name."""
+        for path, _, now, _, _ in self._repo.large_files:
             if now and now.kind is Kind.FILE:
                 staged = staging.add(now._replace(mode=0o644, link=0, xattrs=()))
                 if sha256_of(staged) != os.path.basename(path):
@@ -215,23 +219,23 @@ class Objects:
 
     @cached_property
     def _project_stores(self) -> list[bytes]:
-        store = self._delta.layout.places.absolute(self._delta.common + b"/objects")
+        store = self._repo.layout.path_map.absolute(self._repo.common + b"/objects")
         return [store] if os.path.isdir(store) else []
 
     @cached_property
-    def _session(self) -> ScratchGit:
+    def _session(self) -> ScratchRepository:
         """A git that sees the project's objects and the session's."""
-        delta = self._delta
-        git = ScratchGit(
-            self._project, self._new_directory(), delta.object_format, self._project_stores
+        repo = self._repo
+        git = ScratchRepository(
+            self._project, self._new_directory(), repo.object_format, self._project_stores
         )
-        store = delta.common + b"/objects/"
-        for path, _, now, _, _ in delta.objects:
+        store = repo.common + b"/objects/"
+        for path, _, now, _, _ in repo.objects:
             if now and now.kind is Kind.FILE and now.source and path.startswith(store):
                 link = git.objects + b"/" + path[len(store) :]
                 os.makedirs(os.path.dirname(link), exist_ok=True)
                 os.symlink(now.source, link)
-        shallow = (delta.ours.read(delta.common + b"/shallow") or b"").split()
+        shallow = (repo.ours.read(repo.common + b"/shallow") or b"").split()
         _set_shallow(git, set(filter(refs.is_id, shallow)))
         return git
 
@@ -240,7 +244,7 @@ def _range(tips: set[bytes], known: set[bytes]) -> bytes:
     return lines([*sorted(tips), *(b"^" + tip for tip in sorted(known))])
 
 
-def _set_shallow(git: ScratchGit, commits: set[bytes]) -> None:
+def _set_shallow(git: ScratchRepository, commits: set[bytes]) -> None:
     if commits:
         git.write(b"shallow", lines(sorted(commits)))
 

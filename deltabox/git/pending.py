@@ -1,4 +1,4 @@
-"""A session's pending work in git directories: what diff, commit and sync ask of this package."""
+"""A session's pending changes in git directories, for diff, commit and sync."""
 
 import os
 import time
@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING, Self
 
 from deltabox.faults import point
 from deltabox.git.plan import GitPlan
-from deltabox.git.separate_directories import separate_roots
 from deltabox.results import GitChange
 from deltabox.state.layout import ProjectPaths
-from deltabox_fs.frozen import tokens
-from deltabox_fs.git.directories import is_git_path
-from deltabox_fs.paths import ancestors, enclosing, parent
-from deltabox_fs.version import Stale
+from deltabox_fs.git.directories import MAX_POINTER_BYTES, gitfile_target, inside_roots, is_git_path
+from deltabox_fs.git.frozen import tokens
+from deltabox_fs.paths import ancestors, enclosing, join, parent
+from deltabox_fs.version import Kind, Stale, open_version
 from deltabox_fs.view import Change, Edit, Settle, Thaw, View
 
 if TYPE_CHECKING:
     from deltabox.git.branches import Branches, WorkTree
-    from deltabox.git.diff import Shown, Stored
-    from deltabox.git.publisher import Publisher
+    from deltabox.git.diff import Shown, StoredChange
+    from deltabox.git.publisher import GitPublisher
     from deltabox.git.roots import Root
     from deltabox.store.stage import Staging
     from deltabox.store.tree import Tree
@@ -29,9 +28,10 @@ _ABANDONED_AFTER_SECONDS = 86400
 _NOT_SYNCED = GitPlan(notes=("git was not synced: a command was using it",))
 
 
-class GitWork:
-    """A context manager. With no change in a git directory it reads no git state.
+class PendingGit:
+    """A session's changes, sorted into ordinary files and git's state.
 
+    A context manager. With no change in a git directory it reads no git state.
     `view_roots` says where commands see each root, if that is not at the root's own path.
     With `paths`, it deals only with the repositories whose work trees lie at or below them.
     Raises Stale if a running command rewrites a file that is being read.
@@ -49,7 +49,7 @@ class GitWork:
         self._scope = set(paths) or {b""}
         self._scratch: bytes | None = None
         self._names = 0
-        self._publisher: Publisher | None = None
+        self._publisher: GitPublisher | None = None
         self._roots: list[Root] = []
         self._busy: set[bytes] = set()  # the roots with changes that this class handles
         self._removed: list[bytes] = []
@@ -77,21 +77,27 @@ class GitWork:
 
     @property
     def pending(self) -> bool:
-        """False of a refreshed index, a repack, and hooks and config that are held back."""
+        """Whether a commit has anything of git's to publish.
+
+        False of a refreshed index, a repack, and hooks and config that are held back.
+        """
         return self._publisher is not None and self._publisher.pending
 
     def changes(self, *, commits: bool = False) -> tuple[GitChange, ...]:
-        """With `commits`, git is run to list the new commits of each branch that moved."""
+        """The changed refs, indexes, settings and files of git.
+
+        With `commits`, git is run to list the new commits of each branch that moved.
+        """
         return self._publisher.changes(commits=commits) if self._publisher else ()
 
-    def beyond_files(self, shown: "Shown") -> "list[Stored]":
+    def beyond_files(self, shown: "Shown") -> "list[StoredChange]":
         """What new commits, stashes and the index hold, other than the changes that are `shown`."""
         return self._publisher.beyond_files(shown) if self._publisher else []
 
     def work_trees(
         self, tree: "Tree", changes: Sequence[Change], *, with_own: bool = False
     ) -> "list[WorkTree]":
-        """Those in which the session has used git, or has looked at it and changed a file.
+        """The work trees in which the session used git, or looked at it and changed a file.
 
         `with_own` adds the project's own in any case.
         """
@@ -115,14 +121,14 @@ class GitWork:
     def has_merged(self, branches: "Branches") -> bool:
         """Whether the last plan published the refs of the work trees that are apart."""
         publisher = self._publisher
-        return publisher is not None and all(publisher.has_merged(t.delta) for t in branches.apart)
+        return publisher is not None and all(publisher.has_merged(t.repo) for t in branches.apart)
 
     def settled(self) -> list[Edit]:
-        """What the view needs in place of `edits`, to stay on a branch of its own."""
+        """The view's edits after a commit, in place of `edits`, if it stays on its own branch."""
         return list(self._publisher.settled()) if self._publisher else []
 
     def fingerprints(self) -> list[bytes]:
-        """One for each repository with something to publish or to hold back."""
+        """A fingerprint of each repository with something to publish or to hold back."""
         return self._publisher.fingerprints() if self._publisher else []
 
     def directories(self) -> list[bytes]:
@@ -132,15 +138,15 @@ class GitWork:
     def staged(self) -> Iterator[tuple[bytes, bytes, Iterable[bytes]]]:
         """For each changed index: its root, its private directory and the paths that differ."""
         for root in self._roots:
-            for delta in root.deltas:
-                for private, checkout in delta.checkouts.items():
+            for repo in root.repos:
+                for private, checkout in repo.checkouts.items():
                     yield root.path, private, checkout.staged
 
     def plain_files(self) -> Iterator[tuple[bytes, bytes]]:
         """Each file in a git directory that would be published as mere data, after its root."""
         for root in self._roots:
-            for delta in root.deltas:
-                yield from ((root.path, change.path) for change, hold in delta.files if not hold)
+            for repo in root.repos:
+                yield from ((root.path, change.path) for change, hold in repo.files if not hold)
 
     def prepare(self, staging: "Staging") -> None:
         """Stage objects, before locking. Raises ConflictError in an unfinished merge or rebase."""
@@ -156,14 +162,17 @@ class GitWork:
         allow_hooks: bool = False,
         skip: Collection[bytes] = (),
     ) -> GitPlan:
-        """Under the publish lock. Repositories below the directories in `skip` stay pending."""
+        """Plan git's part of a commit.
+
+        Call it under the publish lock. Repositories below the directories in `skip` stay pending.
+        """
         self._skipped = set(skip)
         if self._publisher is None:
             return GitPlan()
         return self._publisher.plan(tree, staging, session, allow_hooks, skip)
 
     def edits(self, *, running: bool = False) -> list[Edit]:
-        """What the view needs once the last plan has been published.
+        """The edits that the view needs once the last plan has been published.
 
         The view refuses them if git has written since the changes were listed. Without them it
         all stays pending, and the next plan finds what has landed.
@@ -200,19 +209,19 @@ class GitWork:
             return _NOT_SYNCED
         return plan
 
-    def _read(self) -> "Publisher":
-        from deltabox.git.pointers import Places
-        from deltabox.git.publisher import Publisher
+    def _read(self) -> "GitPublisher":
+        from deltabox.git.pointers import PathMap
+        from deltabox.git.publisher import GitPublisher
         from deltabox.git.roots import Roots
 
-        places = Places(os.fsencode(self._project.root), self._view_roots, self._inside)
-        roots = Roots(self._view, places, self._changes, self._new_path)
+        path_map = PathMap(os.fsencode(self._project.root), self._view_roots, self._inside)
+        roots = Roots(self._view, path_map, self._changes, self._new_path)
         self._removed = roots.removed
         self._busy = {root.path for root in roots.roots}
         self._busy.update(roots.removed, (held.path for held in roots.held_back))
         self._roots = roots.roots = [root for root in roots.roots if self._covers(root.path)]
         roots.held_back = [held for held in roots.held_back if self._covers(held.path)]
-        self._publisher = Publisher(self._view, roots, self._new_path)
+        self._publisher = GitPublisher(self._view, roots, self._new_path)
         if roots.files:
             self.files = sorted(self.files + roots.files, key=lambda change: change.path)
         return self._publisher
@@ -246,3 +255,44 @@ def _remove(directory: bytes) -> None:
     import shutil
 
     shutil.rmtree(directory, ignore_errors=True)
+
+
+def separate_roots(
+    project: bytes, changes: Sequence[Change], view_roots: Mapping[bytes, bytes]
+) -> set[bytes]:
+    """The git directories not named `.git` that the project, or a `.git` near a change, leads to.
+
+    One that is missed is published as ordinary files, under the guard on bare repositories.
+    """
+    roots = set(inside_roots(project))
+    parents = {path for path in {parent(c.path) for c in changes} if not is_git_path(path)}
+    made = {c.path for c in changes if c.base is None and c.now and c.now.kind is Kind.DIRECTORY}
+    directories = parents.union(*map(ancestors, parents)) - made - {b""}
+    old = {each for each in directories - roots if os.path.lexists(join(project, each) + b"/HEAD")}
+    if old:
+        tops = directories.union(*(_entries(project, up) for up in {b"", *map(parent, old)}))
+        for top in tops:
+            roots.update(old.intersection(inside_roots(project, top)))
+    if new := {parent(c.path) for c in changes if c.path.endswith(b"/HEAD") and c.now} & made:
+        roots.update(new.intersection(_new_targets(project, changes, view_roots)))
+    return {root for root in roots if not is_git_path(root) and roots.isdisjoint(ancestors(root))}
+
+
+def _entries(project: bytes, directory: bytes) -> list[bytes]:
+    with suppress(OSError):
+        return [join(directory, name) for name in os.listdir(os.path.join(project, directory))]
+    return []
+
+
+def _new_targets(
+    project: bytes, changes: Sequence[Change], view_roots: Mapping[bytes, bytes]
+) -> Iterator[bytes | None]:
+    """Where the session's own `.git` files lead."""
+    from deltabox.git.pointers import PathMap
+
+    path_map = PathMap(project, view_roots)
+    for path, _, now, _, _ in changes:
+        if os.path.basename(path) == b".git" and now and now.kind is Kind.FILE and now.source:
+            with open_version(now) as file:
+                written = gitfile_target(file.read(MAX_POINTER_BYTES))
+            yield path_map.follow(parent(path), written or b"")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 
-from deltabox.git.tree_reader import Side
+from deltabox.git.tree_reader import TreeReader
 from deltabox.store.tree import Tree
 from deltabox_fs.git import Unsupported
 from deltabox_fs.git.config import Config
@@ -14,7 +14,7 @@ from deltabox_fs.version import Kind, Stale, Version
 from deltabox_fs.view import Edit, Put, View
 
 
-class Places:
+class PathMap:
     """Converts between a view's paths and the absolute ones that git writes into files.
 
     `view_roots` says where commands see each root, if that is not at the root's own path.
@@ -42,7 +42,7 @@ class Places:
         return _moved(self.absolute(path), [(real, seen) for seen, real in self._aliases])
 
     def on_host(self, written: bytes) -> bytes:
-        """What a path that a command wrote should say outside the session."""
+        """Translate a path that a command wrote to the one that it means outside the session."""
         return _moved(written, self._aliases)
 
     def follow(self, directory: bytes, written: bytes) -> bytes | None:
@@ -67,7 +67,7 @@ def _moved(path: bytes, moves: list[tuple[bytes, bytes]]) -> bytes:
 
 
 def has_pointers(project: bytes) -> bool:
-    """False, after two looks, of a project for which `redirect` has nothing to do."""
+    """Whether `redirect` can have anything to do in a project. It costs two stats."""
     return os.path.isfile(project + b"/.git") or os.path.isdir(project + b"/.git/worktrees")
 
 
@@ -82,7 +82,7 @@ def redirect(
     if not has_pointers(project):
         return []
 
-    wanted = rewritten_pointers(view, Places(project, view_roots))
+    wanted = rewritten_pointers(view, PathMap(project, view_roots))
     return [
         Put(path, written_version(os.fsencode(directory) + b"/redirect%d" % number, content))
         for number, (path, content) in enumerate(wanted)
@@ -95,17 +95,17 @@ def written_version(where: bytes, content: bytes, mode: int = 0o644) -> Version:
     return Version(Kind.FILE, mode, len(content), os.stat(where).st_mtime_ns, source=where)
 
 
-def rewritten_pointers(view: View, places: Places) -> list[tuple[bytes, bytes]]:
+def rewritten_pointers(view: View, path_map: PathMap) -> list[tuple[bytes, bytes]]:
     """The content that each pointer needs, for those that do not have it yet."""
-    session = Side(view.look, view.names)
+    session = TreeReader(view.look, view.names)
     found: list[tuple[bytes, bytes]] = []
 
     def mend(path: bytes, start: bytes, written: bytes, fill: Callable[[bytes], bytes]) -> None:
         """`written`, relative to the directory `start`, is the path in the file `path`."""
-        meant = places.follow(start, written)
-        reached = os.path.normpath(os.path.join(places.as_seen(start), written))
-        if meant is not None and reached != places.as_seen(meant):
-            found.append((path, fill(places.as_seen(meant))))
+        meant = path_map.follow(start, written)
+        reached = os.path.normpath(os.path.join(path_map.as_seen(start), written))
+        if meant is not None and reached != path_map.as_seen(meant):
+            found.append((path, fill(path_map.as_seen(meant))))
 
     def mend_pair(top: bytes, private: bytes) -> None:
         gitfile, back, settings = join(top, b".git"), private + b"/gitdir", private + b"/config"
@@ -117,10 +117,10 @@ def rewritten_pointers(view: View, places: Places) -> list[tuple[bytes, bytes]]:
         config, key = Config(session.read(settings)), b"core.worktree"
         mend(settings, private, config.last(key), lambda seen: config.with_values({key: (seen,)}))
 
-    tree = Tree(os.fsdecode(places.project))
+    tree = Tree(os.fsdecode(path_map.project))
     with suppress(Unsupported, Stale):  # git will say what is wrong with the file
         try:
-            pairs = list(_work_trees(Side.of_project(tree), places))
+            pairs = list(_work_trees(TreeReader.of_project(tree), path_map))
         finally:
             tree.close()
         for top, private in pairs:
@@ -128,14 +128,14 @@ def rewritten_pointers(view: View, places: Places) -> list[tuple[bytes, bytes]]:
     return found
 
 
-def _work_trees(project: Side, places: Places) -> Iterator[tuple[bytes, bytes]]:
+def _work_trees(project: TreeReader, path_map: PathMap) -> Iterator[tuple[bytes, bytes]]:
     """The top of each work tree in the project, and its private git directory."""
-    dirs = git_dirs(places.project)
-    if dirs is None or places.own is None:
+    dirs = git_dirs(path_map.project)
+    if dirs is None or path_map.own is None:
         return
-    yield b"", places.own
-    linked = places.in_view(dirs.common) + b"/worktrees"
-    todo = [places.own + b"/modules", *(join(linked, name) for name in project.names(linked))]
+    yield b"", path_map.own
+    linked = path_map.in_view(dirs.common) + b"/worktrees"
+    todo = [path_map.own + b"/modules", *(join(linked, name) for name in project.names(linked))]
     while todo:
         directory = todo.pop()
         if project.look(directory + b"/HEAD") is None:
@@ -145,7 +145,7 @@ def _work_trees(project: Side, places: Places) -> Iterator[tuple[bytes, bytes]]:
             written = parent(back.rstrip(b"\n"))
         else:
             written = Config(project.read(directory + b"/config")).last(b"core.worktree")
-        top = places.follow(directory, written)
+        top = path_map.follow(directory, written)
         if top and not is_git_path(top):
             yield top, directory
             todo.append(directory + b"/modules")

@@ -7,25 +7,25 @@ from contextlib import suppress
 from deltabox.errors import ConflictError
 from deltabox.faults import point
 from deltabox.git.branches import WorkTree
-from deltabox.git.changes import Delta
-from deltabox.git.diff import Shown, Stored, beyond_files, describe, fingerprint
+from deltabox.git.changes import RepositoryChanges
+from deltabox.git.diff import Shown, StoredChange, beyond_files, describe, fingerprint
 from deltabox.git.layout import Role
 from deltabox.git.merge_files import merge_files
 from deltabox.git.merge_refs import RefMerge
-from deltabox.git.merge_result import Content, Outcome
+from deltabox.git.merge_result import Content, MergeResult
 from deltabox.git.objects import Objects
 from deltabox.git.plan import GitPlan
 from deltabox.git.pointers import written_version
 from deltabox.git.roots import Root, Roots
-from deltabox.git.tree_reader import Side
+from deltabox.git.tree_reader import TreeReader
 from deltabox.results import GitChange, Held
 from deltabox.store.stage import Staging
 from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.content import copy_out
-from deltabox_fs.frozen import frozen_by
 from deltabox_fs.git import Unsupported
 from deltabox_fs.git.config import Config
+from deltabox_fs.git.frozen import frozen_by
 from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Hold, Kind, Version
 from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw, View
@@ -37,27 +37,31 @@ _HOW_TO_FINISH = {
 }
 
 
-class Publisher:
+class GitPublisher:
+    """Merges each changed git directory with the project's, for a commit or a sync."""
+
     def __init__(self, view: View, roots: Roots, new_path: Callable[[], bytes]) -> None:
         self._view, self._roots, self._new_path = view, roots, new_path
-        self.own = roots.layout.places.own
-        self._deltas = [delta for root in roots.roots for delta in root.deltas]
-        self._objects = {delta: Objects(delta, new_path) for delta in self._deltas}
+        self.own = roots.layout.path_map.own
+        self._repos = [repo for root in roots.roots for repo in root.repos]
+        self._objects = {repo: Objects(repo, new_path) for repo in self._repos}
         self._unstaged: dict[Root, str] = {}  # why its objects cannot be published
-        self._outcomes: dict[Root, Outcome] = {}
+        self._results: dict[Root, MergeResult] = {}
         self.apart: set[bytes] = set()  # the private directories of work trees on another branch
-        self.waiting: set[Delta] = set()  # repositories inside those, which stay pending
+        self.waiting: set[RepositoryChanges] = (
+            set()
+        )  # repositories inside those, which stay pending
 
     @property
     def pending(self) -> bool:
         stuck = self._roots.holds_data or any(root.problem for root in self._roots.roots)
-        return stuck or any(delta.pending or delta.holds_data for delta in self._deltas)
+        return stuck or any(repo.pending or repo.holds_data for repo in self._repos)
 
     def changes(self, *, commits: bool) -> tuple[GitChange, ...]:
         found = [
             change
-            for delta, objects in self._objects.items()
-            for change in describe(delta, objects if commits else None)
+            for repo, objects in self._objects.items()
+            for change in describe(repo, objects if commits else None)
         ]
         found += [
             GitChange(os.fsdecode(held.path), "repository", ".git", "old", "new", (), held.detail)
@@ -65,37 +69,37 @@ class Publisher:
         ]
         return tuple(found)
 
-    def beyond_files(self, shown: Shown) -> list[Stored]:
+    def beyond_files(self, shown: Shown) -> list[StoredChange]:
         return [each for pair in self._objects.items() for each in beyond_files(*pair, shown)]
 
     def work_trees(self, tree: Tree, others: Iterable[bytes]) -> Iterator[WorkTree]:
-        """Those of the touched repositories, and those of the private directories in `others`."""
-        layout, project = self._roots.layout, Side.of_project(tree)
-        deltas = {delta.common: delta for delta in self._deltas}
-        commons = {p: d.common for d in self._deltas for p in (d.common, *d.checkouts)}
+        """The work trees of the touched repositories, and of the private directories `others`."""
+        layout, project = self._roots.layout, TreeReader.of_project(tree)
+        repos = {repo.common: repo for repo in self._repos}
+        commons = {p: d.common for d in self._repos for p in (d.common, *d.checkouts)}
         for private in others:
             if root := layout.root_of(private):
                 commons[private] = layout.common_of(root, private + b"/HEAD")
         for private, common in commons.items():
             with suppress(Unsupported):
-                delta = deltas[common] = deltas.get(common) or Delta(layout, common, ())
+                repo = repos[common] = repos.get(common) or RepositoryChanges(layout, common, ())
                 if (top := layout.top_of(common, private)) is not None:
-                    objects = self._objects.get(delta) or Objects(delta, self._new_path)
-                    yield WorkTree(top, private, delta, objects, project)
+                    objects = self._objects.get(repo) or Objects(repo, self._new_path)
+                    yield WorkTree(top, private, repo, objects, project)
 
-    def has_merged(self, delta: Delta) -> bool:
+    def has_merged(self, repo: RepositoryChanges) -> bool:
         """Whether the last plan left nothing of this repository waiting."""
-        merged = (each for root in self._outcomes for each in root.deltas)
+        merged = (each for root in self._results for each in root.repos)
         stuck = (root.path for root in self._roots.roots if root.problem)
-        if delta not in self._objects:
-            return enclosing(delta.common, set(stuck)) is None
-        return delta not in self.waiting and delta in merged
+        if repo not in self._objects:
+            return enclosing(repo.common, set(stuck)) is None
+        return repo not in self.waiting and repo in merged
 
     def settled(self) -> Iterator[Edit]:
         """Make the session's own refs, HEAD and index its base, without taking in the project's."""
         layout = self._roots.layout
-        for root, out in self._outcomes.items():
-            commons = {delta.common for delta in root.deltas if delta not in self.waiting}
+        for root, out in self._results.items():
+            commons = {repo.common for repo in root.repos if repo not in self.waiting}
             for path, _, now, _, _ in root.changes:
                 common = layout.common_of(root.path, path)
                 is_state = common in commons and layout.role(common, path)[0] in _STATE
@@ -104,19 +108,19 @@ class Publisher:
 
     def fingerprints(self) -> list[bytes]:
         stuck = (repr(held).encode(errors="backslashreplace") for held in self._stuck())
-        return [*filter(None, map(fingerprint, self._deltas)), *stuck]
+        return [*filter(None, map(fingerprint, self._repos)), *stuck]
 
     def prepare(self, staging: Staging) -> None:
-        for delta in self._deltas:
-            if delta.unfinished:
-                raise _unfinished(delta)
+        for repo in self._repos:
+            if repo.unfinished:
+                raise _unfinished(repo)
         tree = Tree(staging.project.root)
         try:
             for root in self._roots.roots:
                 try:
-                    for delta in root.deltas:
-                        if delta.pending or delta.replacements:
-                            self._objects[delta].stage(staging, Side.of_project(tree))
+                    for repo in root.repos:
+                        if repo.pending or repo.replacements:
+                            self._objects[repo].stage(staging, TreeReader.of_project(tree))
                 except Unsupported as problem:
                     self._unstaged[root] = str(problem)
         finally:
@@ -128,23 +132,21 @@ class Publisher:
         skipped = set(skip)
         roots = [root for root in self._roots.roots if enclosing(root.path, skipped) is None]
         plan = self._merge(roots, tree, session, allow_hooks)
-        outcomes = {
+        results = {
             root: out
-            for root, out in self._outcomes.items()
-            if out.writes or any(delta.large_files for delta in root.deltas)
+            for root, out in self._results.items()
+            if out.writes or any(repo.large_files for repo in root.repos)
         }
-        steps = tuple(step for out in outcomes.values() for step in out.steps(staging))
-        locks = tuple(path for out in outcomes.values() for path in out.lock_files())
-        published = (
-            c for root, out in outcomes.items() for c in _published(self._ready(root), out)
-        )
+        steps = tuple(step for out in results.values() for step in out.steps(staging))
+        locks = tuple(path for out in results.values() for path in out.lock_files())
+        published = (c for root, out in results.items() for c in _published(self._ready(root), out))
         point("git.planned")
         return plan._replace(steps=steps, lock_files=locks, published=tuple(published))
 
     def after_commit(self, frozen: Collection[bytes], *, running: bool) -> list[Edit]:
-        """Each root that was merged now shows the project's state, with what was held back."""
+        """The edits that show the project's state in each merged root, with what was held back."""
         edits: list[Edit] = []
-        for root, out in self._outcomes.items():
+        for root, out in self._results.items():
             if root.path not in frozen:
                 edits += Revert(root.path), Thaw(root.path)
             else:
@@ -156,30 +158,30 @@ class Publisher:
     def sync(
         self, tree: Tree, session: str, frozen: Collection[bytes]
     ) -> tuple[GitPlan, list[Edit]]:
-        """Also returns the edits that put the session's git work on top of the project's."""
+        """A sync's plan, and the edits that put the session's git work on top of the project's."""
         ready, notes = [], []
         for root in self._roots.roots:
-            unfinished = next(filter(None, (delta.unfinished for delta in root.deltas)), None)
+            unfinished = next(filter(None, (repo.unfinished for repo in root.repos)), None)
             if unfinished:
                 notes.append(f"{printable(root.path)} was not synced: a {unfinished} is unfinished")
             elif root.path in frozen and not root.removals and tree.look(root.path):
                 ready.append(root)
         plan = self._merge(ready, tree, session, allow_hooks=False)
         edits: list[Edit] = []
-        for root, out in self._outcomes.items():
-            needed = out.keeps_objects or any(delta.pending for delta in root.deltas)
+        for root, out in self._results.items():
+            needed = out.keeps_objects or any(repo.pending for repo in root.repos)
             edits += [*_thaw(root, keep_objects=needed), *self._puts(out.writes | out.kept, out)]
         return plan._replace(held_back=(), notes=(*notes, *plan.notes)), edits
 
     def after_sync(self) -> list[Edit]:
-        """If the project moved between the merge and the new freeze, keep what the merge saw.
+        """The edits that restore what the merge saw, if the project moved before the new freeze.
 
         Otherwise the session's values would pass for changes from the later state.
         """
-        return [e for out in self._outcomes.values() if out.writes for e in self._rewind(out)]
+        return [e for out in self._results.values() if out.writes for e in self._rewind(out)]
 
-    def _rewind(self, out: Outcome) -> Iterator[Edit]:
-        frozen = Side.of_base(self._view, ())
+    def _rewind(self, out: MergeResult) -> Iterator[Edit]:
+        frozen = TreeReader.of_base(self._view, ())
         for path, seen in out.theirs.contents.items():
             if frozen.read(path) != seen:
                 if path not in out.writes and path not in out.kept:
@@ -188,40 +190,42 @@ class Publisher:
 
     def _merge(self, roots: list[Root], tree: Tree, session: str, allow_hooks: bool) -> GitPlan:
         held = list(self._roots.held_back)
-        self._outcomes = {}
+        self._results = {}
         for root in roots:
-            out = Outcome(root.path, Side.of_project(tree))
+            out = MergeResult(root.path, TreeReader.of_project(tree))
             try:
                 if problem := root.problem or self._unstaged.get(root):
                     raise Unsupported(problem)
-                for delta in self._ready(root):
-                    self._merge_repository(delta, out, session, allow_hooks)
+                for repo in self._ready(root):
+                    self._merge_repository(repo, out, session, allow_hooks)
                 out.check()
             except Unsupported as problem:
                 held.append(Held(root.path, "git_unsupported", str(problem)))
             else:
-                self._outcomes[root] = out
-        outcomes = self._outcomes.values()
+                self._results[root] = out
+        results = self._results.values()
         return GitPlan(
-            held_back=(*held, *(item for out in outcomes for item in out.held_back)),
-            parked=tuple(parked for out in outcomes for parked in out.parked),
-            notes=tuple(note for out in outcomes for note in out.notes),
+            held_back=(*held, *(item for out in results for item in out.held_back)),
+            parked=tuple(parked for out in results for parked in out.parked),
+            notes=tuple(note for out in results for note in out.notes),
         )
 
-    def _ready(self, root: Root) -> list[Delta]:
-        return [delta for delta in root.deltas if delta not in self.waiting]
+    def _ready(self, root: Root) -> list[RepositoryChanges]:
+        return [repo for repo in root.repos if repo not in self.waiting]
 
-    def _merge_repository(self, delta: Delta, out: Outcome, session: str, allow: bool) -> None:
-        if not fingerprint(delta) and not delta.settings and not delta.files:
+    def _merge_repository(
+        self, repo: RepositoryChanges, out: MergeResult, session: str, allow: bool
+    ) -> None:
+        if not fingerprint(repo) and not repo.settings and not repo.files:
             return
-        if not delta.is_new and out.theirs.look(delta.common + b"/HEAD") is None:
-            raise Unsupported(f"{printable(delta.common)} is gone from the project")
-        config = out.theirs.read(delta.common + b"/config")
-        if delta.is_new and config and Config(config).object_format != delta.object_format:
+        if not repo.is_new and out.theirs.look(repo.common + b"/HEAD") is None:
+            raise Unsupported(f"{printable(repo.common)} is gone from the project")
+        config = out.theirs.read(repo.common + b"/config")
+        if repo.is_new and config and Config(config).object_format != repo.object_format:
             raise Unsupported("the project has since got a repository with another object format")
-        objects = self._objects[delta]
-        RefMerge(delta, out, session, objects.lost).merge(allow_hooks=allow, apart=self.apart)
-        merge_files(delta, out, objects.cut_at, allow_hooks=allow)
+        objects = self._objects[repo]
+        RefMerge(repo, out, session, objects.lost).merge(allow_hooks=allow, apart=self.apart)
+        merge_files(repo, out, objects.cut_at, allow_hooks=allow)
         out.objects |= objects.staged
 
     def _stuck(self) -> list[Held]:
@@ -229,14 +233,14 @@ class Publisher:
         stuck = [Held(path, "git_unsupported", problem) for path, problem in problems if problem]
         return stuck + self._roots.held_back
 
-    def _puts(self, contents: dict[bytes, Content], out: Outcome) -> Iterator[Edit]:
+    def _puts(self, contents: dict[bytes, Content], out: MergeResult) -> Iterator[Edit]:
         for path, content in sorted(contents.items()):
             yield Put(path, self._detached(content))
         for path, base in out.kept_bases.items():
             yield Settle(path, self._detached(base))
 
     def _detached(self, content: Content) -> Version | None:
-        """A version whose bytes outlive the thaw."""
+        """A version with its own copy of the bytes, which outlives the thaw."""
         if isinstance(content, bytes):
             return written_version(self._new_path(), content)
         if content is None or content.kind is not Kind.FILE:
@@ -246,8 +250,8 @@ class Publisher:
         return content._replace(source=copy, hold=Hold.STABLE, stamp=None)
 
 
-def _published(deltas: list[Delta], out: Outcome) -> Iterator[GitChange]:
-    for change in (change for delta in deltas for change in describe(delta)):
+def _published(repos: list[RepositoryChanges], out: MergeResult) -> Iterator[GitChange]:
+    for change in (change for repo in repos for change in describe(repo)):
         if (os.fsencode(change.repository), change.name.encode()) not in out.declined:
             yield change._replace(held_back=None)
     for parked in out.parked:
@@ -255,7 +259,10 @@ def _published(deltas: list[Delta], out: Outcome) -> Iterator[GitChange]:
 
 
 def _thaw(root: Root, *, keep_objects: bool) -> Iterator[Edit]:
-    """What the session deleted from an object store always returns: the project may need it."""
+    """The edits that thaw a root.
+
+    What the session deleted from an object store always returns: the project may need it.
+    """
     reverted: set[bytes] = set()
     for change in root.changes:
         live = frozen_by(change.path, [root.path]) is None
@@ -266,10 +273,10 @@ def _thaw(root: Root, *, keep_objects: bool) -> Iterator[Edit]:
     yield Thaw(root.path)
 
 
-def _unfinished(delta: Delta) -> ConflictError:
-    name = delta.unfinished or ""
+def _unfinished(repo: RepositoryChanges) -> ConflictError:
+    name = repo.unfinished or ""
     how = _HOW_TO_FINISH.get(name, f"Finish it, or run `git {name} --abort`")
     return ConflictError(
-        f"git has an unfinished {name} in {printable(delta.common)}, so nothing was committed",
+        f"git has an unfinished {name} in {printable(repo.common)}, so nothing was committed",
         f"{how} in the session, then commit again.",
     )

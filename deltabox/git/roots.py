@@ -4,10 +4,10 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from deltabox.git.changes import Delta
+from deltabox.git.changes import RepositoryChanges
 from deltabox.git.layout import Layout
-from deltabox.git.pointers import Places, written_version
-from deltabox.git.tree_reader import Side
+from deltabox.git.pointers import PathMap, written_version
+from deltabox.git.tree_reader import TreeReader
 from deltabox.results import Held
 from deltabox_fs.git import Unsupported
 from deltabox_fs.git.directories import gitfile_target, inside_roots
@@ -21,22 +21,27 @@ class Root:
 
     def __init__(self, path: bytes, changes: list[Change]) -> None:
         self.path, self.changes = path, changes
-        self.deltas: list[Delta] = []
+        self.repos: list[RepositoryChanges] = []
         self.problem: str | None = None  # why nothing in it can be published
         self.removals: list[Change] = []  # of a submodule's or a work tree's git directory in it
 
 
 class Roots:
-    """`files` are published as any other file is, so that conflict rules and undo cover them.
+    """A session's changes in git directories, grouped by root.
 
+    `files` are published as any other file is, so that conflict rules and undo cover them.
     Those are the deletions of whole repositories inside the project, and vetted `.git` files.
     """
 
     def __init__(
-        self, view: View, places: Places, changes: Sequence[Change], new_path: Callable[[], bytes]
+        self,
+        view: View,
+        path_map: PathMap,
+        changes: Sequence[Change],
+        new_path: Callable[[], bytes],
     ) -> None:
-        base = Side.of_base(view, changes)
-        self.layout = Layout(places, base, Side.of_session(base, changes))
+        base = TreeReader.of_base(view, changes)
+        self.layout = Layout(path_map, base, TreeReader.of_session(base, changes))
         self._new_path = new_path
         self.roots: list[Root] = []
         self.files: list[Change] = []
@@ -54,16 +59,16 @@ class Roots:
 
     def _sort(self, path: bytes, changes: list[Change]) -> None:
         base, ours = self.layout.base, self.layout.ours
-        places = self.layout.places
-        own = path.startswith(b"/") or (path == b".git" and places.own is not None)
-        own = own or path in inside_roots(places.project)
+        path_map = self.layout.path_map
+        own = path.startswith(b"/") or (path == b".git" and path_map.own is not None)
+        own = own or path in inside_roots(path_map.project)
         if not own and self.layout.is_alias(path) and (ours.look(path) or self._doubles(path)):
             self._hold(path, "some filesystems take this name for .git")
         elif ours.look(path) is None and not own:
             self.files += changes
             self.removed.append(path)
         elif own and not (base.is_directory(path) and ours.is_directory(path)):
-            if self.layout.leads_to(path, ours) != self.layout.places.own:
+            if self.layout.leads_to(path, ours) != self.layout.path_map.own:
                 self._hold(path, "a commit never removes or replaces the project's own repository")
         elif not ours.is_directory(path):
             self._sort_gitfile(path, changes)
@@ -75,12 +80,12 @@ class Roots:
             try:
                 self._read(root)
             except Unsupported as problem:
-                root.deltas, root.removals, root.problem = [], [], str(problem)
+                root.repos, root.removals, root.problem = [], [], str(problem)
             self.files += root.removals
 
     def _doubles(self, path: bytes) -> bool:
         """Whether the project's disk does take this alias for the `.git` beside it."""
-        alias = self.layout.places.absolute(path)
+        alias = self.layout.path_map.absolute(path)
         try:
             return os.path.samestat(os.lstat(alias), os.lstat(os.path.dirname(alias) + b"/.git"))
         except OSError:
@@ -100,7 +105,7 @@ class Roots:
                 repositories[layout.common_of(root.path, change.path)].append(change)
         for common, changes in repositories.items():
             if not layout.is_foreign(common):
-                root.deltas.append(Delta(layout, common, changes))
+                root.repos.append(RepositoryChanges(layout, common, changes))
             elif layout.ours.look(common):
                 self._hold(common, "it is a submodule of a work tree outside the project")
 
@@ -112,7 +117,7 @@ class Roots:
         common = layout.common_of(root.path, path)
         if path == common:
             return not layout.is_foreign(common)
-        if parent(path) != common + b"/worktrees" or path == layout.places.own:
+        if parent(path) != common + b"/worktrees" or path == layout.path_map.own:
             return False
         gitfile = layout.gitfile_of(path, layout.base)
         return gitfile is not None and layout.ours.look(gitfile) is None
@@ -124,7 +129,7 @@ class Roots:
             return  # only its spelling changed, as `redirect` changes it
         if target is not None and layout.is_git_directory(target):
             written = gitfile_target(layout.ours.read(path) or b"") or b""
-            content = b"gitdir: %s\n" % layout.places.on_host(written)
+            content = b"gitdir: %s\n" % layout.path_map.on_host(written)
         elif version and version.kind is Kind.FILE and not version.size:
             content = b""  # some tools leave one to stop git's search for a repository
         else:

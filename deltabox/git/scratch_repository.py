@@ -1,4 +1,4 @@
-"""Running git where nothing that a session or a project wrote can configure it.
+"""A scratch repository, in which nothing that a session or a project wrote can configure git.
 
 The git directory is deltabox's own: it has no hooks, no remotes, no attributes, and config written
 here. The system's and the user's config are off. Other repositories appear only as object stores.
@@ -28,7 +28,9 @@ allow = never
 """
 
 
-class ScratchGit:
+class ScratchRepository:
+    """A bare repository of deltabox's own, which borrows the objects in `stores`."""
+
     def __init__(
         self, project: bytes, directory: bytes, object_format: str, stores: Sequence[bytes] = ()
     ) -> None:
@@ -43,7 +45,10 @@ class ScratchGit:
         self.borrow(stores)
 
     def borrow(self, stores: Sequence[bytes]) -> None:
-        """From now on a command that writes objects may touch the times of those in `stores`."""
+        """Add these object stores as alternates.
+
+        From now on a command that writes objects may touch the times of those in `stores`.
+        """
         # A line of this file cannot hold every path, but it can name a link to any.
         for number, store in enumerate(stores):
             os.symlink(store, b"%s/store%d" % (self.directory, number))
@@ -60,7 +65,10 @@ class ScratchGit:
         source: bytes | None = None,
         into: bytes | None = None,
     ) -> bytes:
-        """git's output, unless it goes `into` a file. Its input is `text`, or the file `source`."""
+        """Run git in the repository.
+
+        Returns its output, unless that goes `into` a file. It reads `text`, or `source`.
+        """
         import subprocess
 
         environment = {

@@ -1,6 +1,6 @@
-"""The three sides of a merge of git state: the base, the session's, and the project's.
+"""Reading git's files from one side of a merge: the base, the session or the project.
 
-A side remembers what it has seen, so every decision about a path rests on one look at it.
+A reader remembers what it has seen, so every decision about a path rests on one look at it.
 """
 
 import os
@@ -24,7 +24,9 @@ MAX_FILE_BYTES = 256 << 20  # of an index, packed-refs, a reflog or a config fil
 _MAX_HOPS = 5  # from one symbolic ref to the next
 
 
-class Side:
+class TreeReader:
+    """A cache of versions and contents over one tree's `look` and `names`."""
+
     def __init__(
         self, look: Callable[[bytes], Version | None], names: Callable[[bytes], Sequence[bytes]]
     ) -> None:
@@ -33,17 +35,17 @@ class Side:
         self.contents: dict[bytes, bytes | None] = {}  # of each file that was read
 
     @staticmethod
-    def of_project(tree: Tree) -> "Side":
-        return Side(tree.look, tree.names)
+    def of_project(tree: Tree) -> "TreeReader":
+        return TreeReader(tree.look, tree.names)
 
     @staticmethod
-    def of_base(view: View, changes: Sequence[Change]) -> "Side":
-        side = Side(lambda p: view.look(p, base=True), lambda p: view.names(p, base=True))
+    def of_base(view: View, changes: Sequence[Change]) -> "TreeReader":
+        side = TreeReader(lambda p: view.look(p, base=True), lambda p: view.names(p, base=True))
         side._seen.update((change.path, change.base) for change in changes)
         return side
 
     @staticmethod
-    def of_session(base: "Side", changes: Sequence[Change]) -> "Side":
+    def of_session(base: "TreeReader", changes: Sequence[Change]) -> "TreeReader":
         """The base with exactly these changes, whatever running commands have done since."""
         touched: defaultdict[bytes, set[bytes]] = defaultdict(set)
         for change in changes:
@@ -54,7 +56,7 @@ class Side:
             either = touched[path].union(base.names(path))
             return sorted(name for name in either if side.look(join(path, name)))
 
-        side = Side(base.look, names)
+        side = TreeReader(base.look, names)
         side._seen.update((change.path, change.now) for change in changes)
         return side
 
@@ -89,7 +91,7 @@ class Side:
         return reflog(self.read(path) or b"")
 
     def index(self, private: bytes, object_format: str) -> "Index":
-        """Empty if there is no such file."""
+        """The index in a private directory, empty if there is no such file."""
         from deltabox_fs.git.index import Index
 
         path = private + b"/index"
@@ -104,9 +106,9 @@ class Side:
 
 
 class Refs:
-    """One side's refs in the common directory of one repository."""
+    """The refs of one repository, on one side of a merge."""
 
-    def __init__(self, side: Side, common: bytes) -> None:
+    def __init__(self, side: TreeReader, common: bytes) -> None:
         self._side, self._common = side, common
 
     @cached_property

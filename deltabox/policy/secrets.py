@@ -30,7 +30,7 @@ SECRET_NAMES = (
 
 
 def named_like_secret(path: bytes) -> bool:
-    """Here and in `is_secret`, a path is spelled as `Folding.key` gives it."""
+    """Whether a path, spelled as `Folding.key` gives it, has the name of a secret."""
     name = path[path.rfind(b"/") + 1 :]
     if name.startswith(b".env."):
         if name.endswith(b".deltabox-theirs") or not _EXAMPLES.isdisjoint(name.split(b".")):
@@ -41,7 +41,7 @@ def named_like_secret(path: bytes) -> bool:
 
 
 def is_secret(path: bytes, content: bytes | None) -> bool:
-    """Judge a file by its name and, where that leaves a doubt, by its content if known."""
+    """Whether a file is a secret, by its folded name and, in doubt, by its content if known."""
     if not named_like_secret(path):
         return False
     return content is None or not path.endswith(_KEY_OR_NOT) or _holds_key(path, content)

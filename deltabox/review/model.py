@@ -15,7 +15,7 @@ from deltabox_fs.version import Stale, Version
 from deltabox_fs.xattrs import differing
 
 if TYPE_CHECKING:
-    from deltabox.git.diff import Stored
+    from deltabox.git.diff import StoredChange
 
 
 class CommittedFile(NamedTuple):
@@ -33,7 +33,7 @@ class CommittedFile(NamedTuple):
         return record_json(self)
 
 
-def committed_files(stored: "Sequence[Stored]") -> Iterator[CommittedFile]:
+def committed_files(stored: "Sequence[StoredChange]") -> Iterator[CommittedFile]:
     for commit, path, before, after, repository, texts in stored:
         kind = "added" if before is None else "deleted" if after is None else "modified"
         old, new = (blob and f"{blob.mode:06o}" for blob in (before, after))

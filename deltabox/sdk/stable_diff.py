@@ -16,7 +16,7 @@ from deltabox.changes.workspace import Workspace
 from deltabox.review.model import Diff
 from deltabox.sdk.temp_files import TempFiles, pieces
 from deltabox_fs.content import digested, with_xattrs
-from deltabox_fs.frozen import frozen_by
+from deltabox_fs.git.frozen import frozen_by
 from deltabox_fs.version import Hold, Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import Change, View
 

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from deltabox.git.merge_base import stand_in
+from deltabox.git.merge_base import base_from_git
 from deltabox.state.layout import ProjectPaths
 
 HOUR = 3600 * 10**9
@@ -11,7 +11,7 @@ HOUR = 3600 * 10**9
 @pytest.fixture
 def blob(box, tmp_path):
     def blob(path, since_ns):
-        version = stand_in(
+        version = base_from_git(
             ProjectPaths.of(str(box.project), str(box.state)), path, since_ns, tmp_path
         )
         return version and (tmp_path / version.source.decode()).read_text()

@@ -12,7 +12,7 @@ from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import IN_PLACE, Step
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.tree import Tree
-from deltabox_fs.frozen import git_directory
+from deltabox_fs.git.frozen import git_directory
 from deltabox_fs.mtimes import renewed
 from deltabox_fs.paths import parent
 from deltabox_fs.version import Version, check_unchanged, open_version

@@ -9,7 +9,7 @@ import os
 from contextlib import suppress
 
 from deltabox_fs.clone.listing import Entry, Listing
-from deltabox_fs.frozen import frozen_by
+from deltabox_fs.git.frozen import frozen_by
 
 MAX_BYTES = 256 << 20
 _WORD = 0xFFFFFFFF

@@ -18,7 +18,7 @@ from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.upgrade import MARKER, upgrade
 from deltabox_fs.damage import is_damage, set_aside
-from deltabox_fs.frozen import GIT, git_directory
+from deltabox_fs.git.frozen import GIT, git_directory
 from deltabox_fs.kinds import Backend
 from deltabox_fs.mtimes import renewed
 from deltabox_fs.paths import parent

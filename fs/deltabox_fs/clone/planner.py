@@ -12,7 +12,7 @@ from deltabox_fs.clone.store import SMALL_BYTES, Store, worth_keeping
 from deltabox_fs.content import digest_fd
 from deltabox_fs.damage import damaged
 from deltabox_fs.databases import database_of, holds_rows, may_be_database, members
-from deltabox_fs.frozen import frozen_by, git_directory, tokens
+from deltabox_fs.git.frozen import frozen_by, git_directory, tokens
 from deltabox_fs.paths import parent
 from deltabox_fs.version import BeingWritten, Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw, ViewConfig

@@ -17,7 +17,7 @@ from deltabox_fs.clone import index
 from deltabox_fs.clone.files import copy_file
 from deltabox_fs.clone.listing import Entry
 from deltabox_fs.damage import MAX_CHECKSUMMED_BYTES, checksum, damaged, is_damage
-from deltabox_fs.frozen import git_directory
+from deltabox_fs.git.frozen import git_directory
 
 # Nobody merges what is in these.
 _GENERATED = frozenset((b"node_modules", b"site-packages", b"target", b"__pycache__"))

@@ -16,7 +16,7 @@ from deltabox_fs.clone.snapshot import Bases, Snapshot
 from deltabox_fs.clone.store import worth_keeping
 from deltabox_fs.clone.tree import Tree
 from deltabox_fs.clone.walk import walk
-from deltabox_fs.frozen import GIT, frozen_by, git_directory
+from deltabox_fs.git.frozen import GIT, frozen_by, git_directory
 from deltabox_fs.paths import join
 from deltabox_fs.view import Progress, Thaw, ViewConfig
 

@@ -10,7 +10,7 @@ from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import Entry
 from deltabox_fs.delta.tree import Item, Tree
 from deltabox_fs.encoding import as_version
-from deltabox_fs.frozen import frozen_by
+from deltabox_fs.git.frozen import frozen_by
 from deltabox_fs.version import Hold, Kind, Stamp, Version, same
 from deltabox_fs.view import Change
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from deltabox_fs import frozen
 from deltabox_fs.databases import HEADER, database_of, may_be_database, members
 from deltabox_fs.delta.bases import Bases
 from deltabox_fs.delta.contents import Contents
@@ -14,7 +13,8 @@ from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import FIRST_INO, Entry, Inode
 from deltabox_fs.delta.tree import Item, Tree, failure
 from deltabox_fs.encoding import as_version
-from deltabox_fs.frozen import git_directory
+from deltabox_fs.git import frozen
+from deltabox_fs.git.frozen import git_directory
 from deltabox_fs.paths import parent
 from deltabox_fs.view import View, ViewConfig
 

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from deltabox_fs import frozen
 from deltabox_fs.delta.host import Host
 from deltabox_fs.delta.seen_versions import SeenVersions
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import Pin, made_up_ino
+from deltabox_fs.git import frozen
 from deltabox_fs.git.state import busy_since
 from deltabox_fs.paths import ancestors, join, parent, within
 from deltabox_fs.syscalls import birth_time_ns

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import cast
 
-from deltabox_fs import encoding, frozen
+from deltabox_fs import encoding
 from deltabox_fs.delta.git_moves import NEVER
 from deltabox_fs.delta.snapshot import Snapshot
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import META, Tables, index_name
+from deltabox_fs.git import frozen
 from deltabox_fs.mtimes import BUILD_FILES
 from deltabox_fs.paths import join, parent
 from deltabox_fs.version import Kind, Version

@@ -8,7 +8,6 @@ import os
 import stat
 from typing import NamedTuple
 
-from deltabox_fs import frozen
 from deltabox_fs.content import copy_fd
 from deltabox_fs.delta.git_moves import GitMoves
 from deltabox_fs.delta.host import Host, read_xattrs
@@ -18,6 +17,7 @@ from deltabox_fs.delta.publications import LaterPublications
 from deltabox_fs.delta.seen_versions import SeenVersions
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import META
+from deltabox_fs.git import frozen
 from deltabox_fs.git.refs import packed_refs
 from deltabox_fs.paths import join, split_root
 from deltabox_fs.version import Hold, Kind, Stamp, Version

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from deltabox_fs import frozen, paths
+from deltabox_fs import paths
 from deltabox_fs.delta.bases import Bases
 from deltabox_fs.delta.changes import Changes
 from deltabox_fs.delta.contents import Contents
@@ -18,6 +18,7 @@ from deltabox_fs.delta.snapshot import xattrs_of
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import META, Entry, Pin
 from deltabox_fs.delta.tree import Tree, failure
+from deltabox_fs.git import frozen
 from deltabox_fs.mtimes import renewed
 from deltabox_fs.version import TYPE_BITS, Kind, Stale, Version, check_unchanged, open_version
 from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw

@@ -11,13 +11,13 @@ import struct
 import sys
 import time
 
-from deltabox_fs import frozen
 from deltabox_fs.delta.delta import Delta
 from deltabox_fs.delta.git_moves import NEVER
 from deltabox_fs.delta.tables import Inode
 from deltabox_fs.delta.tree import Item
 from deltabox_fs.fuse.fast_path import Facts, FastPath
 from deltabox_fs.fuse.watches import Watches
+from deltabox_fs.git import frozen
 from deltabox_fs.paths import basename, join, parent
 
 ASK, LOWER, OWN, GONE = range(4)

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import trio
 
-from deltabox_fs import frozen
 from deltabox_fs.delta import checksums
 from deltabox_fs.delta.delta import Delta
 from deltabox_fs.delta.snapshot import Seen, xattrs_of
@@ -18,6 +17,7 @@ from deltabox_fs.fuse.fast_path import FastPath
 from deltabox_fs.fuse.leases import Leases
 from deltabox_fs.fuse.nodes import Nodes, PythonNodes
 from deltabox_fs.fuse.watches import Watches
+from deltabox_fs.git import frozen
 from deltabox_fs.paths import join, within
 from deltabox_fs.version import Version
 from deltabox_fs.view import Edit, Put, Revert, Settle

@@ -12,7 +12,6 @@ from typing import Any
 import pyfuse3
 from pyfuse3 import EntryAttributes, FUSEError, RequestContext, SetattrFields
 
-from deltabox_fs import frozen
 from deltabox_fs.delta.tables import Inode
 from deltabox_fs.delta.tree import Item, failure
 from deltabox_fs.fuse.access import Access
@@ -20,6 +19,7 @@ from deltabox_fs.fuse.attributes import Attributes
 from deltabox_fs.fuse.bindings import Bound
 from deltabox_fs.fuse.mount import Mount
 from deltabox_fs.fuse.nodes import MOUNT_ROOT
+from deltabox_fs.git import frozen
 from deltabox_fs.paths import NAME_MAX, join, parent
 
 # A file handle is a node id and two flags. The fast path sets the first from each write's own

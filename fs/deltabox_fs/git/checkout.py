@@ -1,4 +1,4 @@
-"""Having git write an index's files elsewhere, as it wrote them in the work tree.
+"""Running `git checkout-index` to write an index's files into another directory.
 
 The person's own git directory and settings apply, since line endings and smudge filters depend on
 them. Nothing that a session has pending is in reach. Hooks are off, attributes come from the given

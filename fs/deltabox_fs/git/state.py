@@ -1,4 +1,4 @@
-"""What a work tree has checked out, and whether git is changing that right now."""
+"""A work tree's checkout state: HEAD, the index, and whether git is changing them right now."""
 
 import os
 import time

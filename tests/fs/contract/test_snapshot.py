@@ -2,7 +2,7 @@
 
 import pytest
 
-from deltabox_fs.frozen import tokens
+from deltabox_fs.git.frozen import tokens
 from deltabox_fs.version import Stale
 from deltabox_fs.view import Revert, Thaw
 from tests.fs.rig import DIRECTORY, GIT

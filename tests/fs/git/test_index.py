@@ -5,7 +5,7 @@ import random
 import dulwich.index
 import pytest
 
-from deltabox.git.tree_reader import Side
+from deltabox.git.tree_reader import TreeReader
 from deltabox.store.tree import Tree
 from deltabox_fs.git import Unsupported
 from deltabox_fs.git.index import Entry, same_tree, spells_out_names
@@ -24,7 +24,7 @@ SHAPES = {
 
 def read(box, object_format="sha1"):
     with contextlib.closing(Tree(str(box.project))) as tree:
-        return Side.of_project(tree).index(b".git", object_format)
+        return TreeReader.of_project(tree).index(b".git", object_format)
 
 
 def listing(index):

@@ -1,6 +1,6 @@
 import pytest
 
-from deltabox_fs.frozen import frozen_by
+from deltabox_fs.git.frozen import frozen_by
 
 
 @pytest.mark.parametrize(

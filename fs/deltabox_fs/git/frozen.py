@@ -1,4 +1,4 @@
-"""Which parts of a git directory freeze.
+"""Which paths of a git directory a view freezes, and which stay live.
 
 HEAD, refs and the index mean something only together, so a session holds a copy of them all. Object
 stores are large and only ever grow, so they stay live. The functions here judge by path alone.
