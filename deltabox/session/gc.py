@@ -10,8 +10,8 @@ from deltabox.failures import explained
 from deltabox.session import checkpoints, names, registry, trash
 from deltabox.session.access import holding, working
 from deltabox.session.admission import clear_if_abandoned
+from deltabox.session.start import remove_abandoned
 from deltabox.session.stop import end_if_over, retired
-from deltabox.session.temporary_forks import remove_abandoned
 from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import admission_lock

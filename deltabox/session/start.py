@@ -1,23 +1,27 @@
 """The start of a session, new or as a fork of another, and the choice of its view."""
 
+import fcntl
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from deltabox.errors import UnavailableError, UsageError
+from deltabox.errors import DeltaboxError, UnavailableError, UsageError
 from deltabox.faults import point
 from deltabox.policy.model import PolicyOptions, save_policy, session_policy
 from deltabox.progress import counting
-from deltabox.session import names
+from deltabox.session import names, registry, stop
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import admitted
 from deltabox.session.project_root import require_suitable
-from deltabox.state.layout import SessionPaths
+from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.record import SessionRecord, new_id, save_record
 from deltabox_fs.git.directories import outside_roots
 from deltabox_fs.kinds import PACKAGES, Backend, ViewKind, backend, private_views
+
+_THROWAWAY = "throwaway"
 
 
 class Settings(NamedTuple):
@@ -109,6 +113,32 @@ def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> S
         point("fork.record")
         save_record(target, record)
     return record
+
+
+@contextmanager
+def throwaway_fork(source: SessionPaths, source_id: str | None) -> Iterator[SessionPaths]:
+    """A fork that holds nobody's work, and so may be removed once its maker has died."""
+    copy = source.project.session(names.fresh("gate"))
+    id = fork(source, source_id, copy).id
+    with open(copy.file(f"{_THROWAWAY}.new"), "wb") as mark:
+        try:
+            fcntl.flock(mark, fcntl.LOCK_EX)
+            os.rename(mark.name, copy.file(_THROWAWAY))
+            yield copy
+        finally:
+            with suppress(names.NoSessionError):
+                stop.stop(copy, id, force=True)
+
+
+def remove_abandoned(project: ProjectPaths) -> list[str]:
+    """Remove the throwaway forks whose maker has died. Returns their names."""
+    removed = []
+    for session in registry.live_sessions(project):
+        with suppress(OSError, DeltaboxError), open(session.file(_THROWAWAY), "rb") as mark:
+            fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stop.stop(session, None, force=True)
+            removed.append(session.name)
+    return removed
 
 
 def choose_view(wanted: str | None, state: str) -> tuple[Backend, tuple[str, ...]]:

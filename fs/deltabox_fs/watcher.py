@@ -13,8 +13,7 @@ from typing import Protocol
 from deltabox_fs.clone import index
 from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
-from deltabox_fs.clone.tree import Tree
-from deltabox_fs.clone.walk import list_directory, walk
+from deltabox_fs.clone.tree import Tree, list_directory, walk
 from deltabox_fs.darwin.fsevents import HISTORY_DONE, LOST_TRACK, Event, Position, Stream
 from deltabox_fs.paths import join, parent, within
 

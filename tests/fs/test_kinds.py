@@ -11,6 +11,11 @@ from deltabox_fs import kinds
 from tests.support.box import Box
 from tests.support.installation import Installation
 
+# What one more word in `ViewKind` does, for a package that lies elsewhere.
+ENTRY = (
+    "import typing, deltabox_fs.kinds as k; k.PACKAGES['made-up'] = 'made_up'; "
+    "k.ViewKind = typing.Literal[k.ViewKind, 'made-up']\n"
+)
 MADE_UP = """
 import os
 
@@ -35,8 +40,7 @@ def installation():
         box.write({"a": "one\n", "deltabox.toml": '[filesystem]\ndeny = ["x"]\n'})
         python = Installation(box)
         (python.packages / "made_up.py").write_text(MADE_UP)
-        entry = "import deltabox_fs.kinds as k; k.PACKAGES['made-up'] = 'made_up'\n"
-        (python.packages / "table.pth").write_text(entry)
+        (python.packages / "table.pth").write_text(ENTRY)
         yield python
 
 

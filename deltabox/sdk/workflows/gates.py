@@ -17,7 +17,7 @@ from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import Handle
 from deltabox.session.access import holding, working
-from deltabox.session.temporary_forks import throwaway_fork
+from deltabox.session.start import throwaway_fork
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.watcher import Watcher

@@ -18,7 +18,7 @@ from deltabox.sdk.operations import Commit, Exec, Land, Sync
 from deltabox.sdk.process import Piped
 from deltabox.sdk.results import CommandResult, GateError
 from deltabox.sdk.workflows import gates
-from deltabox.session.temporary_forks import remove_abandoned
+from deltabox.session.start import remove_abandoned
 from deltabox.store.log import Log
 
 MAX_ROUNDS = 100

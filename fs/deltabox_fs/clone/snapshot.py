@@ -13,8 +13,7 @@ from deltabox_fs.casefold import fold
 from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.listing import Entry, Listing, is_directory
 from deltabox_fs.clone.store import Store
-from deltabox_fs.clone.tree import Tree
-from deltabox_fs.clone.walk import walk
+from deltabox_fs.clone.tree import Tree, walk
 from deltabox_fs.content import digested, with_xattrs
 from deltabox_fs.git.directories import work_trees
 from deltabox_fs.git.state import busy_since, checkout_state

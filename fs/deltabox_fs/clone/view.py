@@ -14,8 +14,7 @@ from deltabox_fs.clone.listing import Entry, Listing
 from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import Bases, Snapshot
 from deltabox_fs.clone.store import worth_keeping
-from deltabox_fs.clone.tree import Tree
-from deltabox_fs.clone.walk import walk
+from deltabox_fs.clone.tree import Tree, walk
 from deltabox_fs.git.frozen import GIT, frozen_by, git_directory
 from deltabox_fs.paths import join
 from deltabox_fs.view import Progress, Thaw, ViewConfig

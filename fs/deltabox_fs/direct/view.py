@@ -15,8 +15,7 @@ from deltabox_fs.clone.journal import Step
 from deltabox_fs.clone.listing import Listing, is_directory
 from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import Bases, hidden_paths, source_tree
-from deltabox_fs.clone.tree import Tree
-from deltabox_fs.clone.walk import walk
+from deltabox_fs.clone.tree import Tree, walk
 from deltabox_fs.paths import STAGE_PREFIX, join, within
 from deltabox_fs.view import Progress, Settle, ViewConfig
 

@@ -1,8 +1,7 @@
 import os
 
 from deltabox_fs.clone import clock, native
-from deltabox_fs.clone.tree import Tree
-from deltabox_fs.clone.walk import walk
+from deltabox_fs.clone.tree import Tree, walk
 from tests.fs.rig import shell
 from tests.support.facilities import require
 from tests.support.trees import write_files
