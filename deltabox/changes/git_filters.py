@@ -8,7 +8,7 @@ import os
 import re
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from deltabox.changes.workspace import Workspace
 from deltabox.git.changes import RepositoryChanges
@@ -20,13 +20,12 @@ from deltabox.results import HeldBack
 from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.git import Unsupported
-from deltabox_fs.git.config import Config
+from deltabox_fs.git.config import INCLUDE_KEY, Config
 from deltabox_fs.paths import ancestors, enclosing, join
 from deltabox_fs.version import is_file
 from deltabox_fs.view import Change
 
 _DRIVER = re.compile(rb"filter\.(.+)\.(clean|smudge|process)", re.DOTALL)
-_INCLUDE = re.compile(rb"include(if\..*)?\.path", re.DOTALL)
 _NO_FILTER = (b"unspecified", b"unset", b"set")
 _ATTRIBUTES = b".gitattributes"
 
@@ -65,22 +64,15 @@ class HomeSettings:
         self.keys: list[bytes] = []
         self.attributes = b""
         if home:
-            self._read(home)
-        drivers = _drivers(self.keys)
-        self.has_own_filters = any(map(_INCLUDE.fullmatch, self.keys)) or bool(
-            drivers and drivers - _on_host(project, b"")
-        )
-
-    def _read(self, home: str) -> None:
-        with suppress(OSError, Unsupported):
-            tree = Tree(home)
-            try:
+            with suppress(OSError, Unsupported), closing(Tree(home)) as tree:
                 side = TreeReader.of_project(tree)
                 for name in b".gitconfig", b".config/git/config":
                     self.keys += Config(side.read(name)).values
                 self.attributes = side.read(b".config/git/attributes") or b""
-            finally:
-                tree.close()
+        drivers = _drivers(self.keys)
+        self.has_own_filters = any(map(INCLUDE_KEY.fullmatch, self.keys)) or bool(
+            drivers and drivers - _on_host(project, b"")
+        )
 
 
 class Filters:
@@ -104,7 +96,7 @@ class Filters:
         ]
         self._held = _drivers(held)
         self._global = _drivers(home.keys) if home.has_own_filters else set()
-        self._has_includes = any(map(_INCLUDE.fullmatch, (*held, *home.keys)))
+        self._has_includes = any(map(INCLUDE_KEY.fullmatch, (*held, *home.keys)))
 
     def held_back(self, top: bytes, paths: Sequence[bytes]) -> Iterator[HeldBack]:
         """Those of the files in the work tree at `top` that must stay in the session."""

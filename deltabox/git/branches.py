@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from deltabox.git.changes import RepositoryChanges
-from deltabox.git.merge_refs import RefMerge
+from deltabox.git.merge import RefMerge
 from deltabox.git.merge_result import MergeResult
 from deltabox.git.objects import Blob, Objects, blob_of
 from deltabox.git.tree_reader import Refs, TreeReader

@@ -250,9 +250,9 @@ class RepositoryChanges:
     def _add_file(self, change: Change, hold: HoldReason | None) -> None:
         if change.now and change.now.kind in (Kind.SOCKET, Kind.DEVICE):
             return
-        change = change._replace(base=_digested(change.base), now=_digested(change.now))
-        if not same(change.base, change.now):
-            self.files.append((change, hold))
+        base, now = (version and digested(version) for version in (change.base, change.now))
+        if not same(base, now):
+            self.files.append((change._replace(base=base, now=now), hold))
 
     def _read_config(self, path: bytes) -> None:
         old, new = Config(self.base.read(path)), Config(self.ours.read(path))
@@ -293,7 +293,3 @@ def sha256_of(version: Version) -> bytes:
     for chunk in chunks(version):
         digest.update(chunk)
     return digest.hexdigest().encode()
-
-
-def _digested(version: Version | None) -> Version | None:
-    return version and digested(version)

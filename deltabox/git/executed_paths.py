@@ -17,7 +17,7 @@ from deltabox.policy.host import config_home, git_program, read_regular, real_ho
 from deltabox.text import printable
 from deltabox_fs.casefold import fold
 from deltabox_fs.git import MAX_CONFIG_BYTES, Unsupported
-from deltabox_fs.git.config import Config
+from deltabox_fs.git.config import INCLUDE_KEY, Config
 from deltabox_fs.git.directories import MAX_POINTER_BYTES, GitDirs, gitfile_target
 from deltabox_fs.paths import ancestors, within
 
@@ -109,7 +109,6 @@ def _simple_commands(line: str) -> Iterator[list[str]]:
 _MAX_LINKS = 40
 _MAX_SCRIPT_BYTES = 64 << 10
 _MAX_INCLUDE_DEPTH = 10  # as in git
-_INCLUDE = re.compile(rb"include\.path|includeif\..*\.path", re.DOTALL)
 _SHELL_SCRIPT = re.compile(rb"(?!#!)|#!.*\b(ba|da|z|k)?sh\b")
 _HOOK_NAMES = b"""applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit
     prepare-commit-msg commit-msg post-commit pre-rebase post-checkout post-merge pre-push
@@ -202,7 +201,7 @@ class ExecutedPaths:
     ) -> None:
         if not value:
             return
-        if _INCLUDE.fullmatch(key):
+        if INCLUDE_KEY.fullmatch(key):
             self._add_config(self._absolute(beside, value), top, depth + 1)
         elif key == b"core.hookspath":
             self._add_hooks(self._absolute(top, value), top)

@@ -1,6 +1,7 @@
 """A merge base from git, for a file whose own base an outside edit took away."""
 
 import os
+from contextlib import closing, suppress
 
 from deltabox.git.scratch_repository import ScratchRepository
 from deltabox.git.tree_reader import TreeReader
@@ -26,17 +27,12 @@ def base_from_git(
 
     A later blob could be the outside edit itself, and merging from it would drop that edit.
     """
-    tree = Tree(project.root)
-    try:
+    with suppress(Unsupported, Stale), closing(Tree(project.root)) as tree:
         for top in (*ancestors(path), b""):
             if dirs := git_dirs(os.path.join(tree.root, top)):
                 where = os.path.join(os.fsencode(directory), os.urandom(6).hex().encode())
                 name, before = path[len(top) :].lstrip(b"/"), since_ns - _CLOCK_TICK_NS
                 return _blob(tree, dirs, name, before, where)
-    except (Unsupported, Stale):
-        pass
-    finally:
-        tree.close()
     return None
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from deltabox.git.tree_reader import TreeReader
 from deltabox.store.tree import Tree
@@ -117,12 +117,9 @@ def rewritten_pointers(view: View, path_map: PathMap) -> list[tuple[bytes, bytes
         config, key = Config(session.read(settings)), b"core.worktree"
         mend(settings, private, config.last(key), lambda seen: config.with_values({key: (seen,)}))
 
-    tree = Tree(os.fsdecode(path_map.project))
     with suppress(Unsupported, Stale):  # git will say what is wrong with the file
-        try:
+        with closing(Tree(os.fsdecode(path_map.project))) as tree:
             pairs = list(_work_trees(TreeReader.of_project(tree), path_map))
-        finally:
-            tree.close()
         for top, private in pairs:
             mend_pair(top, private)
     return found

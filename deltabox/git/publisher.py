@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from deltabox.errors import ConflictError
 from deltabox.faults import point
@@ -10,8 +10,7 @@ from deltabox.git.branches import WorkTree
 from deltabox.git.changes import RepositoryChanges
 from deltabox.git.diff import Shown, StoredChange, beyond_files, describe, fingerprint
 from deltabox.git.layout import Role
-from deltabox.git.merge_files import merge_files
-from deltabox.git.merge_refs import RefMerge
+from deltabox.git.merge import RefMerge, merge_files
 from deltabox.git.merge_result import Content, MergeResult
 from deltabox.git.objects import Objects
 from deltabox.git.plan import GitPlan
@@ -114,8 +113,7 @@ class GitPublisher:
         for repo in self._repos:
             if repo.unfinished:
                 raise _unfinished(repo)
-        tree = Tree(staging.project.root)
-        try:
+        with closing(Tree(staging.project.root)) as tree:
             for root in self._roots.roots:
                 try:
                     for repo in root.repos:
@@ -123,8 +121,6 @@ class GitPublisher:
                             self._objects[repo].stage(staging, TreeReader.of_project(tree))
                 except Unsupported as problem:
                     self._unstaged[root] = str(problem)
-        finally:
-            tree.close()
 
     def plan(
         self, tree: Tree, staging: Staging, session: str, allow_hooks: bool, skip: Collection[bytes]

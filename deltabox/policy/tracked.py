@@ -9,12 +9,10 @@ from itertools import chain
 
 from deltabox.policy.host import read_regular
 from deltabox_fs.casefold import Folding
-from deltabox_fs.git.directories import GitDirs, git_dirs, object_format
+from deltabox_fs.git.directories import WHOLE, GitDirs, git_dirs, object_format
 from deltabox_fs.git.index import Entry, read_rows, spells_out_names
 from deltabox_fs.git.objects import blob_id
 from deltabox_fs.git.state import index_stamp
-
-_MAX_INDEX_BYTES = 1 << 30
 
 
 class Indexes:
@@ -34,7 +32,7 @@ class Indexes:
 
     def _look_up(self, dirs: GitDirs, path: bytes, folding: Folding) -> bytes | None:
         def read(name: bytes) -> bytes:
-            return read_regular(dirs.private + b"/" + name, _MAX_INDEX_BYTES) or b""
+            return read_regular(dirs.private + b"/" + name, WHOLE) or b""
 
         stamp = index_stamp(dirs.private)
         if dirs not in self._read or self._read[dirs][0] != stamp:

@@ -18,7 +18,7 @@ from deltabox_fs.delta.pins import OPERATIONS, has_moved, stash_log
 from deltabox_fs.delta.tables import Pin, made_up_ino
 from deltabox_fs.git import refs
 from deltabox_fs.git.checkout import check_out
-from deltabox_fs.git.directories import object_format, object_stores
+from deltabox_fs.git.directories import WHOLE, object_format, object_stores, read_file
 from deltabox_fs.git.index import GITLINK, Entry, checked_out, entry_id, read_rows, spells_out_names
 from deltabox_fs.git.objects import blob_id, is_packed, loose_object
 from deltabox_fs.git.state import busy_since, index_stamp
@@ -41,7 +41,7 @@ class Index:
 
     @cached_property
     def data(self) -> bytes:
-        return _read(self._path)
+        return read_file(self._path, WHOLE)
 
     def get(self, path: bytes) -> Entry | None:
         """The entry of a file that belongs in the work tree. An unmerged one has an empty id."""
@@ -72,7 +72,9 @@ class Index:
     def rows(self) -> dict[bytes, bytes]:
         self._searches, private = 0, self._pin.private
         try:
-            rows, _ = read_rows(self.data, self.object_format, lambda n: _read(private + b"/" + n))
+            rows, _ = read_rows(
+                self.data, self.object_format, lambda n: read_file(private + b"/" + n, WHOLE)
+            )
         except ValueError:
             return {}
         return checked_out(rows, self.object_format)
@@ -198,7 +200,7 @@ class WorkTree:
     def has_lost_its_stash(self) -> bool:
         """Whether the stash that was on top has been popped or dropped."""
         stash = self.pin.stash
-        return stash is not None and stash not in _read(stash_log(self.pin.common))
+        return stash is not None and stash not in read_file(stash_log(self.pin.common), WHOLE)
 
     def may_be_popping(self) -> bool:
         """Whether `stash pop` may have just written the index, and has yet to drop the stash."""
@@ -246,7 +248,7 @@ class WorkTree:
         pin = self.pin
         if any(os.path.lexists(pin.private + b"/" + name) for name in OPERATIONS):
             return 0
-        lines = refs.reflog(_read(pin.private + b"/logs/HEAD", pin.logged))
+        lines = refs.reflog(read_file(pin.private + b"/logs/HEAD", WHOLE, pin.logged))
         for line in lines:
             before, after = refs.logged_ids(line)
             if before != after and not refs.logged_message(line).startswith(b"commit"):
@@ -289,12 +291,3 @@ def _born_ns(path: bytes) -> int:
         return birth_time_ns(path) or os.lstat(path).st_mtime_ns
     except OSError:
         return 0
-
-
-def _read(path: bytes, offset: int = 0) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            file.seek(offset)
-            return file.read()
-    except OSError:
-        return b""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from deltabox_fs.git import MAX_CONFIG_BYTES, Unsupported
 
+INCLUDE_KEY = re.compile(rb"include\.path|includeif\..*\.path", re.DOTALL)
 Values = tuple[bytes, ...]
 
 _TOKEN = re.compile(

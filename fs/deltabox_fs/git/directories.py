@@ -11,6 +11,7 @@ from deltabox_fs.git import MAX_CONFIG_BYTES, Unsupported
 from deltabox_fs.paths import within
 
 MAX_POINTER_BYTES = 8192  # of a file that holds one path, or one ref
+WHOLE = 1 << 30  # the limit for an index, a reflog or packed-refs
 # HFS+ skips these code points when it compares names, so they can disguise `.git`.
 _INVISIBLE = dict.fromkeys(
     [*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF]
@@ -80,15 +81,15 @@ def _setting(git: bytes, key: bytes) -> bytes:
         return b""
 
 
-def read_file(path: bytes, limit: int = MAX_POINTER_BYTES) -> bytes:
-    """The start of a regular file. Empty for anything else, and no FIFO blocks it."""
+def read_file(path: bytes, limit: int = MAX_POINTER_BYTES, offset: int = 0) -> bytes:
+    """Up to `limit` bytes of a regular file. Empty for anything else, and no FIFO blocks it."""
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except OSError:
         return b""
     try:
         st = os.fstat(fd)
-        return os.read(fd, min(limit, st.st_size)) if stat.S_ISREG(st.st_mode) else b""
+        return os.pread(fd, min(limit, st.st_size), offset) if stat.S_ISREG(st.st_mode) else b""
     finally:
         os.close(fd)
 
@@ -134,10 +135,7 @@ def top_level(start: str) -> str | None:
 
 def outside_roots(project: bytes) -> tuple[bytes, ...]:
     """The git directories outside the project that a view must cover. None lies in another."""
-    dirs = git_dirs(project)
-    if dirs is None:
-        return ()
-    roots = [dirs.common] if within(dirs.private, dirs.common) else [dirs.common, dirs.private]
+    roots = _roots(project)
     return tuple(root for root in roots if not within(root, project) and not within(project, root))
 
 
@@ -146,12 +144,15 @@ def inside_roots(project: bytes, top: bytes = b"") -> tuple[bytes, ...]:
 
     They are relative to the project, and none lies in another.
     """
-    dirs = git_dirs(os.path.join(project, top))
-    if dirs is None:
-        return ()
-    roots = [dirs.common] if within(dirs.private, dirs.common) else [dirs.common, dirs.private]
+    roots = _roots(os.path.join(project, top))
     inside = (root[len(project) + 1 :] for root in roots if within(root, project))
     return tuple(root for root in inside if root and git_root(root) is None)
+
+
+def _roots(worktree: bytes) -> tuple[bytes, ...]:
+    if (dirs := git_dirs(worktree)) is None:
+        return ()
+    return (dirs.common,) if within(dirs.private, dirs.common) else (dirs.common, dirs.private)
 
 
 def borrowed_stores(project: bytes) -> tuple[bytes, ...]:

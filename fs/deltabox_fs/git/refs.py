@@ -6,9 +6,8 @@ of packed-refs for that.
 
 import re
 from collections.abc import Container
-from contextlib import suppress
 
-from deltabox_fs.git.directories import read_file
+from deltabox_fs.git.directories import WHOLE, read_file
 
 SYMBOLIC = b"ref: "
 STASH = b"refs/stash"
@@ -43,10 +42,9 @@ def ref_value(common: bytes, name: bytes) -> Value:
     """A ref's value on disk, loose or packed. packed-refs is searched, not parsed."""
     if loose := read_file(common + b"/" + name).strip():
         return loose
-    with suppress(OSError), open(common + b"/packed-refs", "rb") as file:
-        packed = file.read()
-        if (end := packed.find(b" %s\n" % name)) > 0:
-            return packed[packed.rfind(b"\n", 0, end) + 1 : end]
+    packed = read_file(common + b"/packed-refs", WHOLE)
+    if (end := packed.find(b" %s\n" % name)) > 0:
+        return packed[packed.rfind(b"\n", 0, end) + 1 : end]
     return None
 
 

@@ -1,4 +1,4 @@
-"""Merging a repository's refs, and the HEAD and index of each of its work trees.
+"""Merging one repository: its refs, each work tree's HEAD and index, its config and plain files.
 
 A ref moves only from the value that the session started with. A work tree *follows* the session,
 in HEAD, branch and index together, or not at all: a branch that moved under an index that did not
@@ -11,17 +11,20 @@ from collections.abc import Collection
 from functools import cached_property
 from itertools import count
 
-from deltabox.git.changes import REPLACEMENT, Checkout, RepositoryChanges
+from deltabox.git.changes import REPLACEMENT, Checkout, HoldReason, RepositoryChanges
 from deltabox.git.layout import OPERATIONS
-from deltabox.git.merge_result import MergeResult
+from deltabox.git.merge_result import DIRECTORY, MergeResult
+from deltabox.git.scratch_repository import lines
 from deltabox.git.tree_reader import Refs, TreeReader
 from deltabox.results import ParkedRef
 from deltabox.text import printable
-from deltabox_fs.git import refs
-from deltabox_fs.git.config import Config
+from deltabox_fs.content import digested
+from deltabox_fs.git import Unsupported, refs
+from deltabox_fs.git.config import Config, Values
 from deltabox_fs.git.index import Stages, meaning
 from deltabox_fs.git.refs import STASH, Value
 from deltabox_fs.paths import ancestors, parent
+from deltabox_fs.version import same
 
 _MOVED = "it moved in the project too"
 _CHECKED_OUT = "it is checked out in a work tree that cannot follow it"
@@ -287,3 +290,71 @@ class RefMerge:
 
 def _operations(side: TreeReader, private: bytes) -> dict[bytes, bytes | None]:
     return {n: side.read(private + b"/" + n) for n in side.names(private) if n in OPERATIONS}
+
+
+_SKELETON = (b"", b"/objects", b"/objects/info", b"/objects/pack", b"/refs")
+_CONTESTED = "it changed in the project too"
+
+
+def merge_files(
+    repo: RepositoryChanges, out: MergeResult, cut_at: set[bytes], *, allow_hooks: bool
+) -> None:
+    """Merge one repository's config and plain files into `out`. The project wins a conflict.
+
+    `cut_at` are the commits at which the session's history may newly be cut off.
+    """
+
+    def holds(hold: HoldReason | None) -> HoldReason | None:
+        return None if hold and hold.allowable and allow_hooks else hold
+
+    if repo.is_new:
+        for name in _SKELETON:
+            out.write(repo.common + name, DIRECTORY)
+    for path, content in repo.links.items():
+        if out.theirs.read(path) not in (content, repo.base.read(path)):
+            raise Unsupported(f"{printable(path)} cannot be published: {_CONTESTED}")
+        out.write(path, content)
+    for change, hold in repo.files:
+        now = out.theirs.look(change.path)
+        now = now and digested(now)
+        if same(now, change.now):
+            continue
+        contested = not same(now, change.base)
+        is_data = hold is not None and hold.is_data
+        hold = holds(hold) or (HoldReason("git_file", _CONTESTED) if contested else None)
+        plain = change.now and change.now._replace(mode=change.now.mode & 0o777, link=0, xattrs=())
+        if hold is None:
+            out.write(change.path, plain)
+            continue
+        out.report(change.path, hold)
+        out.declined.add((repo.common, change.path[len(repo.common) + 1 :]))
+        out.keeps_objects |= is_data
+        if is_data or hold.detail != _CONTESTED:
+            out.kept[change.path] = plain
+            if contested:
+                out.kept_bases[change.path] = change.base
+    for path, settings in repo.settings.items():
+        config = Config(out.theirs.read(path))
+        published: dict[bytes, Values] = {}
+        kept: dict[bytes, Values] = {}
+        for key, (old, new, hold) in settings.items():
+            if config.get(key) == new:
+                continue
+            if config.get(key) != old or holds(hold):
+                out.declined.add((repo.common, key))
+            if config.get(key) != old:
+                out.notes.append(f"{printable(key)} in {printable(path)} stays: {_CONTESTED}")
+            elif hold := holds(hold):
+                kept[key] = new
+                out.report(path, hold, f"{printable(key)}: ")
+            else:
+                published[key] = new
+        if published:
+            out.write(path, config.with_values(published), lock=True)
+        if kept:
+            out.kept[path] = config.with_values(published | kept)
+    old_cuts, new_cuts = repo.shallow
+    if old_cuts != new_cuts:
+        path = repo.common + b"/shallow"
+        cuts = set((out.theirs.read(path) or b"").split()) - (old_cuts - new_cuts) | cut_at
+        out.write(path, lines(sorted(cuts)) or None, lock=True)
