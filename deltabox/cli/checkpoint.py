@@ -7,7 +7,7 @@ compares with it. Both take its id or its label.
 from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
-from deltabox.cli.output import emit_json, note, say, say_lines, table, when
+from deltabox.cli.output import answer, emit_json, note, say_lines, table, when
 from deltabox.sdk import operations
 from deltabox.sdk.lifecycle import by_name
 from deltabox.text import printable
@@ -35,14 +35,10 @@ def run(args: Namespace) -> None:
         _list(args)
     elif args.drop is not None:
         arguments.session_of(args).drop_checkpoint(args.drop)
-        if args.json:
-            emit_json({"dropped": args.drop})
+        answer(args.json, {"dropped": args.drop})
     else:
         checkpoint = arguments.session_of(args).checkpoint(args.label)
-        if args.json:
-            emit_json(checkpoint.to_json())
-        else:
-            say(checkpoint.id)
+        answer(args.json, checkpoint.to_json(), checkpoint.id)
 
 
 def _list(args: Namespace) -> None:

@@ -13,7 +13,7 @@ from deltabox.cli.arguments import add_flags, add_json, caller_directory
 from deltabox.cli.main import INTERRUPTED, exit_status
 from deltabox.cli.output import note
 from deltabox.errors import UsageError
-from deltabox.sdk.api import Session
+from deltabox.sdk.api import Project, Session
 from deltabox.sdk.failures import EXPLAINABLE, error_json, explained
 from deltabox.sdk.operations import Command
 from deltabox.sdk.results import CommandResult
@@ -111,13 +111,12 @@ def environment_of(args: Namespace) -> dict[str, str]:
     return env
 
 
+def command_options(project: Project, args: Namespace) -> dict[str, Any]:
+    return {"cwd": caller_directory(project), "env": environment_of(args), "timeout": args.timeout}
+
+
 def attach(session: Session, args: Namespace, report: Report) -> CommandResult:
-    result = session.attach(
-        command_of(args),
-        cwd=caller_directory(session.project),
-        env=environment_of(args),
-        timeout=args.timeout,
-    )
+    result = session.attach(command_of(args), **command_options(session.project, args))
     report.update({key: getattr(result, key) for key in _FROM_RESULT})
     if result.failure:
         report["error"] = {"kind": "error", "message": result.failure, "hint": None}

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json, say, table
 from deltabox.errors import UsageError
+from deltabox.results import record_json
 from deltabox.text import printable
 
 
@@ -28,8 +29,8 @@ def run(args: Namespace) -> int:
     steps = self_test(args.view) if args.self_test else []
     ok = diagnosis.usable and all(step.ok for step in steps)
     if args.json:
-        tested = [step.to_json() for step in steps] if args.self_test else None
-        emit_json({"ok": ok, **diagnosis.to_json(), "self_test": tested})
+        tested = [record_json(step) for step in steps] if args.self_test else None
+        emit_json({"ok": ok, **record_json(diagnosis), "self_test": tested})
         return 0 if ok else 1
     say(f"deltabox {diagnosis.version}, {diagnosis.platform}")
     rows = []

@@ -11,7 +11,7 @@ examples:
 from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments, command_runner
-from deltabox.cli.command_runner import Report
+from deltabox.cli.command_runner import Report, command_of, command_options
 from deltabox.cli.output import emit_json, note
 from deltabox.errors import UsageError
 
@@ -36,12 +36,7 @@ def _exec(args: Namespace, report: Report) -> int:
     report["session"] = session.name
     if not args.detach:
         return command_runner.attach(session, args, report).status
-    started = session.detach(
-        command_runner.command_of(args),
-        cwd=arguments.caller_directory(session.project),
-        env=command_runner.environment_of(args),
-        timeout=args.timeout,
-    )
+    started = session.detach(command_of(args), **command_options(session.project, args))
     if args.json:
         emit_json(started.to_json())
     else:

@@ -6,6 +6,8 @@ and 256 MiB.
 """
 
 from argparse import ArgumentParser, Namespace
+from functools import reduce
+from operator import add
 
 from deltabox import GcResult
 from deltabox.cli import arguments
@@ -21,14 +23,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     results = [each.gc() for each in (projects() if args.all else [arguments.project_of(args)])]
-    total = GcResult(
-        tuple(name for each in results for name in each.ended),
-        sum(each.checkpoints for each in results),
-        sum(each.publications for each in results),
-        sum(each.freed_bytes for each in results),
-        tuple(why for each in results for why in each.skipped),
-        sum(each.events for each in results),
-    )
+    total = GcResult(*(reduce(add, field) for field in zip(GcResult(), *results, strict=True)))
     if args.json:
         emit_json(total.to_json())
         return

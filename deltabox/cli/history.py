@@ -10,7 +10,7 @@ examples:
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
@@ -45,7 +45,12 @@ def run(args: Namespace) -> int:
         start = args.after or (0 if args.limit else None)
         later = project.follow(session, after=events[-1].id if events else start)
         with suppress(KeyboardInterrupt):
-            _stream(chain(events, later), args)
+            for event in chain(events, later):
+                if args.json:
+                    emit_json(event.to_json())
+                else:
+                    sys.stdout.writelines(_lines(event, args))
+                sys.stdout.flush()
         return 130
     if session and not events and not project.history(session, limit=1):
         project.connect(session)  # refuses a name that never was
@@ -56,15 +61,6 @@ def run(args: Namespace) -> int:
     else:
         note("no events")
     return 0
-
-
-def _stream(events: Iterable[Event], args: Namespace) -> None:
-    for event in events:
-        if args.json:
-            emit_json(event.to_json())
-        else:
-            sys.stdout.writelines(_lines(event, args))
-        sys.stdout.flush()
 
 
 def _lines(event: Event, args: Namespace) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Iterable, Sequence
 
 from deltabox.text import printable
@@ -37,6 +38,11 @@ def emit_json(value: object) -> None:
     say(json.dumps(value))
 
 
+def answer(as_json: bool, value: object, *lines: str) -> None:
+    """Print a result: `value` for a program, or `lines` for a person."""
+    say_lines([json.dumps(value)] if as_json else lines)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -48,8 +54,6 @@ def table(rows: Sequence[Sequence[str]]) -> Iterable[str]:
 
 
 def when(seconds: float) -> str:
-    import time
-
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 

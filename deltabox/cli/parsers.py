@@ -2,8 +2,8 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any, NoReturn
@@ -15,10 +15,8 @@ class HelpShown(Exception):
     """`--help` was answered, and there is nothing more to do."""
 
 
-class _Formatter(argparse.RawDescriptionHelpFormatter):
-    def __init__(self, prog: str) -> None:
-        # A fixed width spares importing shutil, and suits a parser that outlives its terminal.
-        super().__init__(prog, max_help_position=28, width=98)
+# A fixed width spares importing shutil, and suits a parser that outlives its terminal.
+_FORMATTER = partial(argparse.RawDescriptionHelpFormatter, max_help_position=28, width=98)
 
 
 class Parser(argparse.ArgumentParser):
@@ -30,7 +28,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         self.arguments: list[argparse.Action] = []  # argparse keeps its own list private
         self._list_additions(self)
-        super().__init__(**options, allow_abbrev=False, formatter_class=_Formatter)
+        super().__init__(**options, allow_abbrev=False, formatter_class=_FORMATTER)
 
     @property
     def flags(self) -> dict[str, argparse.Action]:
@@ -38,21 +36,14 @@ class Parser(argparse.ArgumentParser):
 
     def _list_additions(self, container: Any) -> None:
         """Wrap the public methods by which a parser, or a group of it, gains an argument."""
-
-        def wrap(method: str, then: Callable[[Any], object]) -> None:
-            original: Any = getattr(container, method, None)
-
-            def wrapped(*args: Any, **options: Any) -> Any:
-                then(added := original(*args, **options))
-                return added
-
-            if original:
-                setattr(container, method, wrapped)
-
-        wrap("add_argument", self.arguments.append)
-        wrap("add_subparsers", self.arguments.append)
-        wrap("add_argument_group", self._list_additions)
-        wrap("add_mutually_exclusive_group", self._list_additions)
+        for method, then in (
+            ("add_argument", self.arguments.append),
+            ("add_subparsers", self.arguments.append),
+            ("add_argument_group", self._list_additions),
+            ("add_mutually_exclusive_group", self._list_additions),
+        ):
+            if original := getattr(container, method, None):
+                setattr(container, method, partial(_call_then, original, then))
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, f"See '{self.prog} --help'.")
@@ -60,6 +51,11 @@ class Parser(argparse.ArgumentParser):
     def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
         sys.stdout.flush()
         raise HelpShown
+
+
+def _call_then(add: Any, then: Any, /, *args: Any, **options: Any) -> Any:
+    then(added := add(*args, **options))
+    return added
 
 
 def verb_module(verb: str) -> ModuleType:

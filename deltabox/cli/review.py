@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
 from deltabox.cli.display import add_diff_forms, show_diff
-from deltabox.cli.output import emit_json, say
+from deltabox.cli.output import answer
 from deltabox.sdk.review_scope import innermost_scope
 
 
@@ -41,7 +41,4 @@ def run(args: Namespace) -> None:
     elif args.action == "discard":
         checkpoint = scope.discard().id
         line = f"discarded; to take that back: deltabox restore {session.name} {checkpoint}"
-    if args.json:
-        emit_json({"checkpoint": None if args.action == "keep" else checkpoint})
-    else:
-        say(line)
+    answer(args.json, {"checkpoint": None if args.action == "keep" else checkpoint}, line)

@@ -11,7 +11,7 @@ from typing import Any
 
 from deltabox.cli import arguments
 from deltabox.cli.arguments import add_policy_flags, policy_options
-from deltabox.cli.output import emit_json, note, say, say_lines, table, when
+from deltabox.cli.output import answer, emit_json, note, say, say_lines, table, when
 from deltabox.errors import DeltaboxError, UsageError
 from deltabox.sdk.api import projects
 from deltabox.sdk.failures import error_json
@@ -127,7 +127,4 @@ def _resume(args: Namespace) -> None:
 
 
 def _done(args: Namespace, name: str, what: str) -> None:
-    if args.json:
-        emit_json({"name": name, what: True})
-    else:
-        say(f"{what} session '{name}'")
+    answer(args.json, {"name": name, what: True}, f"{what} session '{name}'")

@@ -54,11 +54,8 @@ def run(args: Namespace) -> int:
     name = arguments.session_of(args).name
     source = lifecycle.start_or_join(project, name, args.view, policy_options(args), command)
     note(*source.notices)
-    cwd = arguments.caller_directory(project)
-    given = operations.Swarm(
-        command, args.n, gate=args.gate, cwd=cwd, env=env, timeout=args.timeout
-    )
-    result = _swarm(source, given)
+    options = command_runner.command_options(project, args)
+    result = _swarm(source, operations.Swarm(command, args.n, gate=args.gate, **options))
     for attempt in result.attempts:
         note(f"[{attempt.number}] {_verdict(attempt, result)}")
     report: dict[str, Any] = {**result.to_json(), "commit": None, "error": None}

@@ -51,3 +51,27 @@ VERBS = {verb: summary for group in COMMANDS.values() for verb, summary in group
 
 # These give their command's exit status, so a failure of deltabox itself is 125.
 COMMAND_RUNNERS = frozenset({"run", "exec"})
+
+# What the common verbs import only as they run.
+_LAZY = """
+blake3 deltabox.progress deltabox.sdk.status deltabox.sdk.files deltabox.sdk.terminal
+deltabox.policy.reconcile deltabox.policy.home deltabox.policy.loader deltabox.policy.rules
+deltabox.changes.abort deltabox.changes.checkpoints deltabox.changes.commit deltabox.changes.pending
+deltabox.changes.baseline deltabox.changes.sync deltabox.git.ignore deltabox_fs.direct
+deltabox.review.patch deltabox.review.display
+deltabox.session.view_config deltabox_fs.clone deltabox_fs.fuse.client deltabox_fs.delta.delta
+deltabox_fs.fuse.library deltabox_isolation.probe deltabox.git.publisher
+"""
+
+
+def warm() -> None:
+    """Load all that the verbs need, once, in a warm server that then forks a worker per call.
+
+    It reads neither the environment nor the current directory, and starts no thread.
+    """
+    from deltabox.cli.parsers import parser_for
+
+    for module in _LAZY.split():
+        __import__(module)
+    for verb in VERBS:
+        parser_for(verb)

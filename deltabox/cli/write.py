@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
-from deltabox.cli.output import emit_json
+from deltabox.cli.output import answer
 from deltabox.sdk.operations import Write
 
 
@@ -20,5 +20,4 @@ def run(args: Namespace) -> None:
     session = arguments.session_of(args)
     path = arguments.path_of(session.project, given)
     written = session.files.write(path, sys.stdin.buffer, expect=args.expect)
-    if args.json:
-        emit_json(written.to_json())
+    answer(args.json, written.to_json())

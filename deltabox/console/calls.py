@@ -53,18 +53,11 @@ class LruCache(Generic[K, V]):
 class Context:
     """The caches and commands that last between calls. A session's state is never kept here."""
 
-    def __init__(self, state: str | None = None) -> None:
-        self._state = state
+    def __init__(self) -> None:
         self.highlighter = Highlighter()
         self.runs = Runs()
         self.diffs: LruCache[str, deltabox.Diff] = LruCache(MAX_OPEN_DIFFS)
         self.sizes: LruCache[tuple[str, str], tuple[float, int, Json]] = LruCache(256)
-
-    def projects(self) -> list[deltabox.Project]:
-        return deltabox.projects(state_dir=self._state, actor=ACTOR)
-
-    def project(self, root: str) -> deltabox.Project:
-        return deltabox.Project(root, state_dir=self._state, actor=ACTOR)
 
     def close(self) -> None:
         self.runs.close()
@@ -82,9 +75,9 @@ def invoke(call: Call, context: Context, given: object, **supplied: object) -> o
         if name in supplied:
             arguments[name] = supplied[name]
         elif parameter.annotation is deltabox.Project:
-            arguments[name] = context.project(_take(given, "project", str))
+            arguments[name] = deltabox.Project(_take(given, "project", str), actor=ACTOR)
         elif parameter.annotation is deltabox.Session:
-            project = context.project(_take(given, "project", str))
+            project = deltabox.Project(_take(given, "project", str), actor=ACTOR)
             arguments[name] = project.connect(_take(given, "session", str))
         elif parameter.annotation is deltabox.Diff:
             arguments[name] = _open_diff(context, _take(given, "diff", str))

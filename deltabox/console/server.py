@@ -24,7 +24,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from deltabox.console import changes, commands, diffs, files, overview, timeline
+from deltabox.console import changes, diffs, files, sessions, timeline
 from deltabox.console.calls import Call, Context, invoke, malformed
 from deltabox.console.guard import ADDRESS, Access, Guard
 from deltabox.errors import BusyError, DeltaboxError, NotFoundError, UsageError
@@ -37,7 +37,7 @@ MAX_UPLOAD_BYTES = 1 << 30
 
 CALLS: dict[str, Call] = {
     call.__name__: call
-    for part in (overview, changes, diffs, files, commands, timeline)
+    for part in (sessions, changes, diffs, files, timeline)
     for call in part.CALLS
 }
 _STATUS = {"usage": 400, "policy": 403, "not_found": 404, "busy": 409, "conflict": 409}
@@ -103,8 +103,7 @@ def _json(value: object, status: int = 200) -> Response:
 
 def _pieces(file: io.RawIOBase | io.BufferedIOBase) -> Iterator[bytes]:
     with file:
-        while piece := file.read(1 << 20):
-            yield piece
+        yield from iter(lambda: file.read(1 << 20), b"")
 
 
 _GRACE_SECONDS = 3

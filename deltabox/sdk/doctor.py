@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from deltabox._version import __version__
 from deltabox.client.control import stop_all
@@ -42,9 +42,6 @@ class Diagnosis(NamedTuple):
         """Whether a command can run at all."""
         have = {facility.id for facility in self.facilities if facility.available}
         return have.issuperset(_ESSENTIAL) and not have.isdisjoint(_CONFINES_WRITES)
-
-    def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "facilities": [each.to_json() for each in self.facilities]}
 
 
 def diagnose() -> Diagnosis:
@@ -102,9 +99,6 @@ class Step(NamedTuple):
     id: str
     ok: bool
     detail: str  # what was shown, or what went wrong
-
-    def to_json(self) -> dict[str, Any]:
-        return self._asdict()
 
 
 def self_test(view: ViewKind | None) -> list[Step]:

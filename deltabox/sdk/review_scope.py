@@ -1,5 +1,7 @@
 """A review scope: the changes of one task, apart from what was pending before it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from deltabox.changes.workspace import Workspace
@@ -36,12 +38,15 @@ class ReviewScope:
 
     def keep(self) -> None:
         """End the scope, and leave its changes pending."""
-        self._end(discard=False)
+        with self._ending():
+            pass
 
     def discard(self) -> Checkpoint:
         """End the scope, and undo its changes. Restoring the result brings them back."""
-        way_back = self._end(discard=True)
-        assert way_back is not None
+        handle = self._handle
+        with self._ending() as workspace, handle.recorded("restore", self._checkpoint.id) as entry:
+            way_back = checkpoints.go_back(workspace, self._checkpoint)
+            entry.details["way_back"] = way_back.id
         return way_back
 
     def __enter__(self) -> "ReviewScope":
@@ -49,19 +54,15 @@ class ReviewScope:
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if self._checkpoint in checkpoints.listed(self._handle.paths):
-            self._end(discard=error_type is not None)
+            (self.keep if error_type is None else self.discard)()
 
-    def _end(self, *, discard: bool) -> Checkpoint | None:
+    @contextmanager
+    def _ending(self) -> Iterator[Workspace]:
         with self._handle.changing() as workspace:
             if self._checkpoint not in checkpoints.listed(workspace.paths):
                 raise NotFoundError("this review scope has already ended", "Begin another.")
-            way_back = None
-            if discard:
-                with self._handle.recorded("restore", self._checkpoint.id) as entry:
-                    way_back = checkpoints.go_back(workspace, self._checkpoint)
-                    entry.details["way_back"] = way_back.id
+            yield workspace
             checkpoints.drop(workspace, [self._checkpoint.id])
-            return way_back
 
 
 def innermost_scope(session: HasHandle) -> ReviewScope:

@@ -6,7 +6,7 @@ A diff reads content only when it is shown, so each changed file is copied aside
 import errno
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, TypeVar, cast
 from weakref import finalize
 
@@ -28,41 +28,26 @@ _EXACT_LISTINGS = 6  # after that many, a file that vanishes before it is read c
 T = TypeVar("T")
 
 
-class StableDiff(Diff):
-    """A diff whose copies are removed once nothing refers to it."""
-
-    def __init__(self, diff: Diff, project: bytes, copies: TempFiles) -> None:
-        super().__init__(diff.changes, diff.git, diff.digest, project, diff.committed)
-        finalize(self, copies.close)
-
-
 def stable_diff(workspace: Workspace, make: Callable[[Workspace, Capture], Diff]) -> Diff:
-    reader = _Reader(workspace, copying=True)
-    try:
-        diff = reader.run(make)
-    except BaseException:
-        if reader.copies is not None:
-            reader.copies.close()
-        raise
-    return diff if reader.copies is None else StableDiff(diff, workspace.target, reader.copies)
+    """The diff that `make` returns. Its copies are removed once nothing refers to it."""
+    with ExitStack() as cleanup:
+        diff = _Reader(workspace, cleanup, copying=True).run(make)
+        finalize(diff, cleanup.pop_all().close)
+        return diff
 
 
 def read_stable(workspace: Workspace, read: Callable[[Workspace, Capture], T]) -> T:
     """Read the changes as `stable_diff` does, for a caller that needs no content afterwards."""
-    reader = _Reader(workspace, copying=False)
-    try:
-        return reader.run(read)
-    finally:
-        if reader.copies is not None:
-            reader.copies.close()
+    with ExitStack() as cleanup:
+        return _Reader(workspace, cleanup, copying=False).run(read)
 
 
 class _Reader:
     """A wrapper of the view that lists its changes, and captures each file that they name."""
 
-    def __init__(self, workspace: Workspace, *, copying: bool) -> None:
-        self.copies: TempFiles | None = None
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, cleanup: ExitStack, *, copying: bool) -> None:
+        self._copies: TempFiles | None = None
+        self._workspace, self._cleanup = workspace, cleanup
         self._room = (BUSY_BYTES if workspace.running() else IDLE_BYTES) if copying else 0
         self._outside_roots = workspace.outside_roots
         self._listings = 0
@@ -125,8 +110,9 @@ class _Reader:
         now = with_xattrs(now)
         with open_version(now) as file:
             try:
-                self.copies = self.copies or TempFiles(self._workspace.project)
-                copy = self.copies.add(pieces(file, os.fstat(file.fileno()).st_size))
+                if self._copies is None:
+                    self._copies = self._cleanup.enter_context(TempFiles(self._workspace.project))
+                copy = self._copies.add(pieces(file, os.fstat(file.fileno()).st_size))
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
                     raise

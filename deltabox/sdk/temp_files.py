@@ -39,9 +39,6 @@ class TempFiles:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
         with suppress(FileNotFoundError):
             remove_flat(self._directory)
 

@@ -30,6 +30,7 @@ from deltabox_fs.view import Put
 MAX_ENTRIES = 200_000
 _MAX_HEADER_BYTES = 1 << 20
 _EXTENDED_HEADERS = b"LKxXg"
+_SNIFFED_BYTES = 64 * 1024
 _ZIP_UTF8_FLAG = 0x800
 _ZIP_FROM_DOS = 0
 _UNREADABLE = (
@@ -91,7 +92,7 @@ class _Entries:
 
     def add_archive(self, file: IO[bytes]) -> None:
         try:
-            if file.seekable() and _starts_with(file, b"PK\3\4", b"PK\5\6"):
+            if file.seekable() and _is_zip(file):
                 self._add_zip(file)
             else:
                 self._add_tar(file)
@@ -212,14 +213,10 @@ def _zip_name(member: zipfile.ZipInfo) -> bytes:
     return (name.replace("\\", "/") if member.create_system == _ZIP_FROM_DOS else name).encode()
 
 
-def _starts_with(file: IO[bytes], *marks: bytes) -> bool:
-    position = file.tell()
-    start = file.read(4)
+def _is_zip(file: IO[bytes]) -> bool:
+    position, start = file.tell(), file.read(4)
     file.seek(position)
-    return start in marks
-
-
-_SNIFFED_BYTES = 64 * 1024
+    return start in (b"PK\3\4", b"PK\5\6")
 
 
 def place(workspace: Workspace, top: bytes, entries: dict[bytes, Version]) -> UploadResult:

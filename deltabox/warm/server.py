@@ -37,7 +37,7 @@ class _Role(NamedTuple):
 
 def _load_verbs(path: str) -> _Role:
     from deltabox.cli.main import main
-    from deltabox.cli.preload import warm
+    from deltabox.cli.verbs import warm
     from deltabox.client.connection import use_helper_server
     from deltabox.session.trash import deferring, delete
 

@@ -166,13 +166,13 @@ def test_the_self_test_and_doctor_can_fail(box):
 
 
 def test_after_warming_the_main_job_imports_none_of_our_modules(box, view):
-    """If this fails, add the module to cli/preload.py."""
+    """If this fails, add the module to cli/verbs.py."""
     box.git_project({"d/a": "a\n"})
     box.run("session", "start")  # a project's first session does more, once
     script = f"""
 import sys
 from deltabox.cli.main import main
-from deltabox.cli.preload import warm
+from deltabox.cli.verbs import warm
 warm()
 before = set(sys.modules)
 for verb in "diff", "status", "commit", "abort":

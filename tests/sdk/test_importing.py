@@ -21,6 +21,6 @@ def test_importing_the_package_loads_nothing_else():
 
 
 def test_warming_loads_no_event_loop_and_no_filesystem():
-    loaded = loaded_by("from deltabox.cli.preload import warm; warm()")
+    loaded = loaded_by("from deltabox.cli.verbs import warm; warm()")
     assert "deltabox.changes.commit" in loaded
     assert not loaded & {"trio", "pyfuse3", "asyncio", "tarfile"}

@@ -35,7 +35,6 @@ class Swarm:
         require_command(gate, "gate")
         require_timeout(given.timeout)
         self._source, self._n, self._given, self._gate = source._handle, n, given, gate
-        self._on_output = given.on_output
         self._printing = threading.Lock()
         self._stop = Cancellation()
         self._forks: list[Handle] = []
@@ -94,9 +93,9 @@ class Swarm:
 
     def _exec(self, index: int, handle: Handle, **instead: Any) -> CommandResult:
         def on_output(stream: Stream, data: bytes) -> None:
-            if self._on_output:
+            if self._given.on_output:
                 with self._printing:
-                    self._on_output(index, stream, data)
+                    self._given.on_output(index, stream, data)
 
         env = {"DELTABOX_SWARM_INDEX": str(index), "DELTABOX_SWARM_SIZE": str(self._n)}
         request = Exec(**self._given.of(Command) | instead, max_output=_KEPT_OUTPUT)

@@ -1,13 +1,13 @@
-"""The calls that list every session, and start, fork and stop one."""
+"""The calls that list every session, start, fork and stop one, and run commands in it."""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterable
 
-from deltabox import Diff, Project, Session, Status
-from deltabox.console.calls import Context, Json
-from deltabox.console.processes import owner_of
-from deltabox.errors import BusyError, DeltaboxError, NotFoundError
+from deltabox import Diff, Project, Session, Status, projects
+from deltabox.console.calls import ACTOR, Context, Json
+from deltabox.console.processes import Run, owner_of
+from deltabox.errors import BusyError, DeltaboxError, NotFoundError, UsageError
 from deltabox.sdk.failures import error_json
 
 MAX_OVERLAPS = 50
@@ -18,7 +18,7 @@ RECOUNT_SECONDS = 3.0
 
 def overview(context: Context) -> list[Json]:
     """Every project and session. One that cannot be read carries its error, and hides no other."""
-    return [_project(context, project) for project in context.projects()]
+    return [_project(context, project) for project in projects(actor=ACTOR)]
 
 
 def start(project: Project, name: str | None) -> Json:
@@ -32,6 +32,33 @@ def fork(session: Session, name: str | None) -> Json:
 
 def stop(session: Session, force: bool = False) -> None:
     session.stop(force=force)
+
+
+def run(context: Context, session: Session, script: str) -> Json:
+    if not script.strip():
+        raise UsageError("the command is empty", "Type one, such as 'make test'.")
+    return _run_json(context.runs.start(session, script))
+
+
+def runs(context: Context, session: Session) -> list[Json]:
+    return [_run_json(each) for each in context.runs.of(session)]
+
+
+def output(context: Context, id: str, cursor: int) -> Json:
+    return context.runs.named(id).read(cursor)
+
+
+def cancel(context: Context, id: str) -> None:
+    context.runs.named(id).process.cancel()
+
+
+def cancel_other(session: Session, command: str) -> bool:
+    """End a command that was started elsewhere."""
+    return session.cancel(command)
+
+
+def _run_json(run: Run) -> Json:
+    return {"id": run.id, "command": run.process.id, "script": run.script, "started": run.started}
 
 
 def _project(context: Context, project: Project) -> Json:
@@ -100,4 +127,4 @@ def _count(diff: Diff) -> Json:
     return {"changed": len(diff.changes), "lines": lines}
 
 
-CALLS = (overview, start, fork, stop)
+CALLS = (overview, start, fork, stop, run, runs, output, cancel, cancel_other)
