@@ -34,10 +34,9 @@ def confinement(
 ) -> Confinement:
     """The confinement of a session with this policy.
 
-    `trees` maps the project, and each git directory outside it, to where the view serves it.
-
-    In the direct view each maps to itself. `tmp` becomes /tmp, and `also_read` is for object stores
-    that the repository borrows. The private HOME keeps its path: no mount point is made inside it.
+    `trees` maps the project, and each git directory outside it, to where the view serves it: in
+    the direct view, to itself. `tmp` becomes /tmp, and `also_read` is for object stores that
+    the repository borrows. The private HOME keeps its path: no mount point is made inside it.
     """
     project = session.project
     read = [path for path in policy.read if not within(path, project.root)]

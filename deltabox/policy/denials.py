@@ -1,6 +1,7 @@
 """Denials: what a failed command was refused, and the flag that would allow it."""
 
 import os
+import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -64,7 +65,7 @@ def _hidden(session: SessionPaths, since: float) -> Iterator[str]:
         if record["by_policy"]:
             yield f"the command asked for {path}, which filesystem.deny hides"
         else:
-            flag = _flag("--allow-read", os.path.join(session.project.root, path))
+            flag = shlex.join(["--allow-read", os.path.join(session.project.root, path)])
             yield f"the command asked for {path}, a secret that git does not track; {flag} shows it"
 
 
@@ -77,11 +78,11 @@ def _hosts(session: SessionPaths, since: float) -> Iterator[str]:
         if visit.reason == "denied":
             yield f"{refusal}, which network.deny refuses"
         elif visit.address:
-            flag = _flag("--allow-host", _endpoint(visit.address, visit.port))
+            flag = shlex.join(["--allow-host", _endpoint(visit.address, visit.port)])
             yield f"{refusal}, which leads to a private address; {flag} allows it"
         else:
             rule = visit.host if visit.port in (80, 443) else _endpoint(visit.host, visit.port)
-            yield f"{refusal}, which is not listed; {_flag('--allow-host', rule)} allows it"
+            yield f"{refusal}, which is not listed; --allow-host {shlex.quote(rule)} allows it"
 
 
 def _endpoint(host: str, port: int) -> str:
@@ -100,10 +101,4 @@ def _program(
         listed = map(os.path.realpath, (*policy.toolchains, *policy.read, *policy.write))
         in_home = policy.real_home not in (None, "/") and within(real, str(policy.real_home))
         if not within_any(real, (session.project.root, *listed, *(() if in_home else SYSTEM))):
-            yield f"the session cannot read the program; {_flag('--allow-read', real)} allows it"
-
-
-def _flag(flag: str, value: str) -> str:
-    import shlex
-
-    return f"{flag} {shlex.quote(value)}"
+            yield f"the session cannot read the program; --allow-read {shlex.quote(real)} allows it"

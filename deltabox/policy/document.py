@@ -23,19 +23,7 @@ _STRING_OR_COMMENT = re.compile(
 _STRAY = re.compile(r"[^\t\r -~]")
 
 
-def decode(data: bytes, name: str) -> str:
-    if len(data) > MAX_FILE_BYTES:
-        raise PolicyError(
-            f"{name} is larger than {MAX_FILE_BYTES >> 10} KiB", "Shorten it with patterns."
-        )
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise PolicyError(f"{name}:{line}: this is not UTF-8", "Save the file as UTF-8.") from None
-
-
-def parse_toml(text: str, name: str) -> dict[str, Any]:
+def _parse_toml(text: str, name: str) -> dict[str, Any]:
     bare = _STRING_OR_COMMENT.sub(lambda match: '"' + "\n" * match[0].count("\n"), text).split("\n")
     _check_limits(bare, name)
     try:
@@ -75,22 +63,18 @@ def _hint(text: str, line: str, why: str) -> str:
     if line.lstrip().startswith(("```", "~~~")):
         return "This line is a Markdown code fence. Remove it, and its partner."
     if stray := _STRAY.search(line):
-        return _about_character(stray[0])
+        called = unicodedata.name(stray[0], "control character").lower()
+        found = f"This line holds U+{ord(stray[0]):04X} ({called})"
+        if "quotation" in called:
+            return f"{found}. Use straight quotes."
+        if stray[0].isspace():
+            return f"{found}. Put a plain space in its place."
+        return f"{found}, which TOML allows only in quotes. Remove it."
     if "twice" in why or "overwrite" in why:
         return "Give each key and each [table] once. Several values go in one list."
     if re.search("Unescaped|hex value|Escaped character", why):
         return "A backslash in \"double quotes\" starts an escape. Use 'single quotes'."
     return 'Write key = "text" or key = ["one", "two"], with straight quotes, also around a size.'
-
-
-def _about_character(character: str) -> str:
-    called = unicodedata.name(character, "control character").lower()
-    found = f"This line holds U+{ord(character):04X} ({called})"
-    if "quotation" in called:
-        return f"{found}. Use straight quotes."
-    if character.isspace():
-        return f"{found}. Put a plain space in its place."
-    return f"{found}, which TOML allows only in quotes. Remove it."
 
 
 _TABLES = tuple(dict.fromkeys(key.partition(".")[0] for key in KEYS if "." in key))
@@ -100,8 +84,16 @@ _ASSIGNMENT = re.compile(r"([\w\s.\"'-]+)=")
 
 def parse_policy(data: bytes, name: str, context: Context, *, trusted: bool = True) -> list[Origin]:
     """A file's values in order. If it is not trusted, a key that widens is left unchecked."""
-    text = decode(data, name)
-    document = parse_toml(text, name)
+    if len(data) > MAX_FILE_BYTES:
+        raise PolicyError(
+            f"{name} is larger than {MAX_FILE_BYTES >> 10} KiB", "Shorten it with patterns."
+        )
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise PolicyError(f"{name}:{line}: this is not UTF-8", "Save the file as UTF-8.") from None
+    document = _parse_toml(text, name)
     lines = _Lines(text)
     origins = []
     for key, value in _keys(document, name, lines):

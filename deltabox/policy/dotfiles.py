@@ -3,6 +3,7 @@
 git's and package managers' are parsed and written anew, so a token in a comment stays behind too.
 """
 
+import hashlib
 import io
 import json
 import os
@@ -21,6 +22,7 @@ from deltabox.policy.host import (
     config_home,
     expand_home,
     git_program,
+    listing,
     located,
     read_regular,
     real_home,
@@ -65,10 +67,7 @@ class Seeds:
 
     def names(self, directory: str) -> list[str]:
         self.watch(directory)
-        try:
-            return sorted(os.listdir(directory))
-        except OSError:
-            return []
+        return listing(directory)
 
     def add(self, path: str, content: str | bytes, mode: int = 0o600) -> None:
         if content:
@@ -143,7 +142,7 @@ def _git_settings(seeds: Seeds, file: str, project: str) -> Iterator[tuple[str, 
         return
     try:
         git = git_program(project, seeds.environ)
-        listing = subprocess.run(
+        output = subprocess.run(
             [git, "config", "--file", file, "--includes", "--list", "--show-origin", "-z"],
             cwd=project,
             env={"HOME": seeds.real_home},
@@ -154,7 +153,7 @@ def _git_settings(seeds: Seeds, file: str, project: str) -> Iterator[tuple[str, 
     except (OSError, subprocess.TimeoutExpired):
         seeds.sources[file] = None  # no git today: try again at the next start
         return
-    fields = listing.decode(errors="surrogateescape").split("\0")
+    fields = output.decode(errors="surrogateescape").split("\0")
     for origin, setting in zip(fields[::2], fields[1::2], strict=False):
         seeds.watch(source := origin.removeprefix("file:"))
         key, has_value, value = setting.partition("\n")
@@ -346,30 +345,42 @@ def _claude_state(seeds: Seeds, source: str, project: str) -> str:
     if not (real := _object(seeds.read(source))):
         return ""
     real.pop("githubRepoPaths", None)
-    own = {path: entry for path, entry in _projects(real).items() if path == project}
     private = _object(seeds.home.read(".claude.json", MAX_FILE_BYTES))
-    return json.dumps({**real, "projects": {**own, **_projects(private)}})
+    known, noted = (_table(state.get("projects")) for state in (real, private))
+    own = {project: known[project]} if project in known else {}
+    return json.dumps({**real, "projects": {**own, **noted}})
 
 
-def _projects(state: dict[str, Any]) -> dict[str, Any]:
-    projects = state.get("projects")
-    return projects if isinstance(projects, dict) else {}
+def _table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def _object(data: bytes | None) -> dict[str, Any]:
     try:
-        value = json.loads(data or b"")
+        return _table(json.loads(data or b""))
     except (ValueError, RecursionError):
         return {}
-    return value if isinstance(value, dict) else {}
 
 
-def gather(
-    project: str, home: PrivateHome, profiles: Sequence[str], environ: Mapping[str, str]
-) -> Seeds:
+def write_dotfiles(
+    directory: str,
+    project: str,
+    profiles: Sequence[str],
+    environ: Mapping[str, str],
+    written: dict[str, str],
+) -> dict[str, Any]:
+    """Write the files whose digest differs from that in `written`, and return the new manifest."""
+    home = PrivateHome(directory)
     seeds = Seeds(home, environ)
     add_git(seeds, project)
     add_tools(seeds)
     for name in profiles:
         add_profile(seeds, name, project)
-    return seeds
+    digests = {}
+    for path, (data, mode) in seeds.files.items():
+        digests[path] = hashlib.sha256(data).hexdigest()
+        if written.get(path) != digests[path] or not os.path.lexists(f"{home.directory}/{path}"):
+            home.write(path, data, mode)
+    for path in written.keys() - digests.keys():  # such as a login, after logging out
+        home.remove(path)
+    return {"sources": seeds.sources, "files": digests}

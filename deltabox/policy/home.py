@@ -6,7 +6,6 @@ sessions share a HOME only if their profiles are the same. Download caches live 
 
 import os
 from collections.abc import Mapping
-from typing import Any
 
 from deltabox._version import __version__
 from deltabox.errors import StateError
@@ -48,8 +47,12 @@ def seed_home(
         or any(stamp(path) != seen for path, seen in last["sources"].items())
         or not all(os.path.lexists(f"{directory}/{path}") for path in last["files"])
     ):
+        from deltabox.policy.dotfiles import write_dotfiles
+
         try:
-            fresh = _seed(project, policy, environ, last.get("files", {}))
+            os.makedirs(directory, 0o700, exist_ok=True)
+            written = last.get("files", {})
+            fresh = write_dotfiles(directory, project.root, policy.profiles, environ, written)
             save_json(manifest, {"key": key, **fresh})
         except OSError as error:
             raise StateError(
@@ -57,24 +60,3 @@ def seed_home(
                 "Free some space there, or remove that directory: it is made again when needed.",
             ) from None
     return directory
-
-
-def _seed(
-    project: ProjectPaths, policy: Policy, environ: Mapping[str, str], written: dict[str, str]
-) -> dict[str, Any]:
-    import hashlib
-
-    from deltabox.policy.dotfiles import gather
-    from deltabox.policy.home_writer import PrivateHome
-
-    home = PrivateHome(home_directory(project, policy))
-    os.makedirs(home.directory, 0o700, exist_ok=True)
-    seeds = gather(project.root, home, policy.profiles, environ)
-    digests = {}
-    for path, (data, mode) in seeds.files.items():
-        digests[path] = hashlib.sha256(data).hexdigest()
-        if written.get(path) != digests[path] or not os.path.lexists(f"{home.directory}/{path}"):
-            home.write(path, data, mode)
-    for path in written.keys() - digests.keys():  # such as a login, after logging out
-        home.remove(path)
-    return {"sources": seeds.sources, "files": digests}

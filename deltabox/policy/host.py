@@ -1,4 +1,4 @@
-"""The host's system and home directories, and path tests and file reads that policies rely on."""
+"""The host's system and home directories, and safe ways to test and read its paths."""
 
 import os
 import stat
@@ -73,6 +73,14 @@ def git_program(project: str | bytes, environ: Mapping[str, str] | None = None) 
         if is_program and not leads_through(program, os.fsdecode(project)):
             return program
     return "/nonexistent/git"
+
+
+def listing(directory: str) -> list[str]:
+    """A directory's sorted names. Empty if it cannot be read."""
+    try:
+        return sorted(os.listdir(directory))
+    except OSError:
+        return []
 
 
 def stamp(path: str) -> list[int] | None:

@@ -9,7 +9,7 @@ from deltabox.policy.host import config_home, expand_home, leads_through, read_r
 from deltabox.policy.model import NETWORK_MODES, Origin, Policy, PolicyOptions
 from deltabox.policy.profiles import NO_PROFILE, PROFILES, announcement, profile_of
 from deltabox.policy.schema import KEYS, Context, one_of
-from deltabox.policy.toolchains import find_toolchains
+from deltabox.policy.toolchains import Toolchains
 from deltabox.state.layout import ProjectPaths
 
 PROJECT_FILE = "deltabox.toml"
@@ -37,7 +37,6 @@ def standing_sources(
 ) -> list[Source]:
     """The user's and the project's policy files, except one that `--policy` names too."""
     named = _named_file(options, environ)
-    context = Context(project, environ, project.root)
     own = f"{config_home(environ)}/deltabox/policy.toml"
     sources = []
     for path in (own, f"{project.root}/{PROJECT_FILE}"):
@@ -45,7 +44,8 @@ def standing_sources(
             continue
         if named and os.path.realpath(named) == os.path.realpath(path):
             continue
-        sources.append(_file(path, context, trusted=not leads_through(path, project.root)))
+        trusted = not leads_through(path, project.root)
+        sources.append(_file(path, project, environ, trusted=trusted))
     return sources
 
 
@@ -55,7 +55,7 @@ def requested_sources(
     """The `--policy` file and the flags."""
     sources = []
     if path := _named_file(options, environ):
-        sources.append(_file(path, Context(project, environ, project.root), trusted=True))
+        sources.append(_file(path, project, environ, trusted=True))
     origins = []
     for field, flag, key in _FLAGS:
         given = getattr(options, field)
@@ -77,35 +77,28 @@ def _named_file(options: PolicyOptions, environ: Mapping[str, str]) -> str | Non
     return os.path.abspath(expand_home(os.fspath(options.file), environ))
 
 
-def _file(path: str, context: Context, *, trusted: bool) -> Source:
+def _file(path: str, project: ProjectPaths, environ: Mapping[str, str], *, trusted: bool) -> Source:
     from deltabox.policy.document import MAX_FILE_BYTES, parse_policy
 
+    data = None
     try:
         if trusted:  # it may be a pipe, as in `--policy <(...)`
             with open(path, "rb") as file:
                 data = file.read(MAX_FILE_BYTES + 1)
-        else:
-            data = _inside_project(path, context.project.root, MAX_FILE_BYTES + 1)
+        # A repository must not make deltabox quote, or wait on, some file of the host.
+        elif (real := os.path.realpath(path)).startswith(f"{project.root}/"):
+            data = read_regular(real, MAX_FILE_BYTES + 1)
     except OSError as error:
         raise PolicyError(
             f"cannot read the policy {path}: {error.strerror}", "Check its path and its mode."
         ) from None
-    return Source(path, parse_policy(data, path, context, trusted=trusted), trusted)
-
-
-def _inside_project(path: str, root: str, limit: int) -> bytes:
-    """Read a policy file, if it is a regular file in the project.
-
-    A repository must not make deltabox quote, or wait on, some file of the host.
-    """
-    real = os.path.realpath(path)
-    data = read_regular(real, limit) if real.startswith(f"{root}/") else None
     if data is None:
         raise PolicyError(
             f"the policy {path} is not a readable file inside the project",
             "Replace it with one, or remove it.",
         )
-    return data
+    context = Context(project, environ, project.root)
+    return Source(path, parse_policy(data, path, context, trusted=trusted), trusted)
 
 
 _PATTERN_FIELDS = ("deny", "read_only", "disposable")
@@ -125,11 +118,11 @@ def load_policy(
     """
     sources = standing_sources(project, options, environ)
     sources += requested_sources(project, options, environ)
-    toolchains = find_toolchains(project, environ)
+    toolchains = Toolchains(project, environ)
     policy = combine(sources)._replace(
         real_home=os.path.realpath(real_home(environ)),
         toolchains=toolchains.paths,
-        toolchain_env=toolchains.env,
+        toolchain_env=tuple(toolchains.env.items()),
     )
     profiles = chosen_profiles(options, command)
     return with_profiles(policy, profiles) if profiles else policy
@@ -198,7 +191,10 @@ def combine(sources: Sequence[Source]) -> Policy:
                 fields[field] = (*fields.get(field, ()), lines)
 
     allowed = next((origin for origin in listed if origin.key == "network.allow"), None)
-    if allowed and ("network.mode" not in single or _flag_restricts(sources, single)):
+    mode = single.get("network.mode")
+    # A typed `--allow-host` means an allowlist, even if a file says `open`.
+    typed = any(origin.source == "--allow-host" for origin in listed)
+    if allowed and (not mode or (typed and mode.value == "open" and mode.source != "--network")):
         single["network.mode"] = Origin("network.mode", "allowlist", f"implied by {allowed.source}")
     fields.update((KEYS[key].field, origin.value) for key, origin in single.items())
     for key, spec in KEYS.items():
@@ -216,13 +212,6 @@ def _network_mode(origins: Sequence[Origin]) -> str:
     listing = any(origin.key == "network.allow" for origin in origins)
     mode = modes[-1] if modes else "open"
     return "allowlist" if listing and mode == "open" else mode
-
-
-def _flag_restricts(sources: Sequence[Source], single: Mapping[str, Origin]) -> bool:
-    """Whether `--allow-host` was typed, which means an allowlist even if a file says `open`."""
-    mode = single["network.mode"]
-    typed = any(origin.source == "--allow-host" for origin in sources[-1].origins)
-    return typed and mode.value == "open" and mode.source != "--network"
 
 
 def _tightens(origin: Origin, current: Origin | None, ceiling: str) -> bool:

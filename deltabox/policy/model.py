@@ -1,7 +1,7 @@
 """The data of a policy, which is fixed when a session starts, and its stored form."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from deltabox.state.files import damaged, load_json, save_json
@@ -66,15 +66,6 @@ class Policy(NamedTuple):
     origins: tuple[Origin, ...] = ()
     notices: tuple[str, ...] = ()  # to be said once, when the session starts
 
-    def to_json(self) -> dict[str, Any]:
-        return self._asdict()
-
-    @staticmethod
-    def from_json(data: Mapping[str, Any]) -> "Policy":
-        """Load a stored policy. Raises TypeError for an unknown key, which cannot be enforced."""
-        policy = Policy(**{key: _frozen(value) for key, value in data.items()})
-        return policy._replace(origins=tuple(Origin(*origin) for origin in policy.origins))
-
     def warnings(self, view: Backend | None = None) -> list[str]:
         """What `status` says of this policy in a session with that view."""
         lasting = [f"writes to {path} go to the host and cannot be undone" for path in self.write]
@@ -91,19 +82,20 @@ class Policy(NamedTuple):
 
 
 def save_policy(session: SessionPaths, policy: Policy) -> None:
-    save_json(session.file("policy.json"), policy.to_json())
+    save_json(session.file("policy.json"), policy._asdict())
 
 
 def session_policy(session: SessionPaths) -> Policy:
     """The policy that a session started with."""
     path = session.file("policy.json")
     try:
-        return Policy.from_json(load_json(path))
+        policy = Policy(**{key: _frozen(value) for key, value in load_json(path).items()})
+        return policy._replace(origins=tuple(Origin(*origin) for origin in policy.origins))
     except FileNotFoundError:
         if not os.path.isdir(session.directory):
             raise
         raise damaged(path, "it is missing") from None
-    except TypeError as error:
+    except TypeError as error:  # an unknown key, which cannot be enforced
         raise damaged(path, str(error)) from None
 
 

@@ -47,16 +47,7 @@ def reconcile(
         for origin in policy.origins:
             if origin.source.rpartition(":")[0] == sources[0].name and origin[:2] not in values:
                 raise _fixed(session, f"it still has {_described(origin)}")
-    return _profiles(session, policy, chosen, adopt, environ)
 
-
-def _profiles(
-    session: SessionPaths,
-    policy: Policy,
-    chosen: Sequence[Origin],
-    adopt: bool,
-    environ: Mapping[str, str],
-) -> Reconciled:
     if NO_PROFILE in chosen and policy.profiles:
         raise _fixed(session, f"it has the profile {' and '.join(policy.profiles)}")
     lacking = [str(o.value) for o in chosen if o != NO_PROFILE and o.value not in policy.profiles]

@@ -44,11 +44,7 @@ def is_secret(path: bytes, content: bytes | None) -> bool:
     """Whether a file is a secret, by its folded name and, in doubt, by its content if known."""
     if not named_like_secret(path):
         return False
-    return content is None or not path.endswith(_KEY_OR_NOT) or _holds_key(path, content)
-
-
-def _holds_key(path: bytes, content: bytes) -> bool:
-    if b"PRIVATE KEY" in content:
+    if content is None or not path.endswith(_KEY_OR_NOT) or b"PRIVATE KEY" in content:
         return True
     # A `.key` with no armour is raw key material, such as Rails' `master.key`, if it is small.
     return path.endswith(b".key") and b"-----BEGIN" not in content and len(content) < 8192
@@ -77,7 +73,11 @@ class Secrets:
         content = read_regular(os.path.realpath(file), _MAX_SECRET_BYTES)
         if os.path.isdir(file) or not is_secret(key, content):
             return False
-        if self._tracked(file, marked, folding):
+        from deltabox.policy.tracked import Indexes
+
+        self._indexes = self._indexes or Indexes()
+        blob = self._indexes.blob(file, folding)
+        if blob is not None and (not marked or _holds_blob(file, blob)):
             if marked:
                 with suppress(OSError):
                     os.unlink(mark)
@@ -88,13 +88,10 @@ class Secrets:
                 os.close(os.open(mark, os.O_WRONLY | os.O_CREAT, 0o600))
         return True
 
-    def _tracked(self, file: bytes, same_bytes: bool, folding: Folding) -> bool:
-        from deltabox.policy.tracked import Indexes, is_blob_of
 
-        self._indexes = self._indexes or Indexes()
-        blob = self._indexes.blob(file, folding)
-        if blob is None or not same_bytes:
-            return blob is not None
-        link = os.path.islink(file)
-        content = os.readlink(file) if link else read_regular(file, _MAX_SECRET_BYTES)
-        return content is not None and is_blob_of(blob, content)
+def _holds_blob(file: bytes, blob: bytes) -> bool:
+    from deltabox_fs.git.objects import blob_id
+
+    content = os.readlink(file) if os.path.islink(file) else read_regular(file, _MAX_SECRET_BYTES)
+    hash_name = "sha1" if len(blob) == 40 else "sha256"
+    return content is not None and blob_id([content], len(content), hash_name) == blob

@@ -7,13 +7,13 @@ its own files say, so a link or a `pyvenv.cfg` in the project opens nothing but 
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from deltabox.policy.environment import PATH_VARIABLES
 from deltabox.policy.host import (
     SYSTEM,
     expand_home,
     leads_through,
+    listing,
     located,
     read_regular,
     real_home,
@@ -36,31 +36,9 @@ _WHOLE_INSTALLATION = frozenset({"conda-meta", "jmods", "go.env"})
 _PROJECT_VENVS = (".venv", "venv")
 
 
-class Toolchains(NamedTuple):
-    paths: tuple[str, ...]
-    env: tuple[tuple[str, str], ...]
+class Toolchains:
+    """The paths that the caller's environment leads to, and the variables that find them."""
 
-
-def find_toolchains(project: ProjectPaths, environ: Mapping[str, str]) -> Toolchains:
-    search = _Search(project, environ)
-    for entry in dict.fromkeys(environ.get("PATH", "").split(":")):
-        if os.path.isabs(entry):
-            search.path_entry(os.path.normpath(entry))
-    for name in _PROJECT_VENVS:
-        search.base_interpreter(f"{project.root}/{name}")
-    for name in ("VIRTUAL_ENV", "JAVA_HOME", "GOROOT"):
-        if os.path.isabs(prefix := environ.get(name, "")):
-            search.path_entry(os.path.normpath(f"{prefix}/bin"))
-    for value in dict.fromkeys(environ.get(name, "") for name in PATH_VARIABLES):
-        for path in (value,) if os.path.exists(value) else value.replace(":", " ").split():
-            if os.path.isabs(path):
-                search.add(os.path.normpath(path))
-    found = search.found
-    outermost = [path for path in found if not within_any(os.path.dirname(path), found)]
-    return Toolchains(tuple(outermost), tuple(search.env.items()))
-
-
-class _Search:
     def __init__(self, project: ProjectPaths, environ: Mapping[str, str]) -> None:
         self.found: list[str] = []
         self.env: dict[str, str] = {}
@@ -70,6 +48,20 @@ class _Search:
         self._seen: set[str] = set()
         # A home may lie inside a system directory, and is no more readable for that.
         self._system = tuple(f"{path}/" for path in SYSTEM if not within(self._home, path))
+        for entry in dict.fromkeys(environ.get("PATH", "").split(":")):
+            if os.path.isabs(entry):
+                self.path_entry(os.path.normpath(entry))
+        for name in _PROJECT_VENVS:
+            self.base_interpreter(f"{project.root}/{name}")
+        for name in ("VIRTUAL_ENV", "JAVA_HOME", "GOROOT"):
+            if os.path.isabs(prefix := environ.get(name, "")):
+                self.path_entry(os.path.normpath(f"{prefix}/bin"))
+        for value in dict.fromkeys(environ.get(name, "") for name in PATH_VARIABLES):
+            for path in (value,) if os.path.exists(value) else value.replace(":", " ").split():
+                if os.path.isabs(path):
+                    self.add(os.path.normpath(path))
+        found = self.found
+        self.paths = tuple(path for path in found if not within_any(os.path.dirname(path), found))
 
     def add(self, path: str) -> None:
         """Make a path readable, unless it is, or holds, a place that must stay closed."""
@@ -145,7 +137,7 @@ class _Search:
         real = os.path.realpath(prefix)
         if within(self._home, real):
             return
-        names = set(_names(prefix))
+        names = set(listing(prefix))
         if real == os.path.realpath(expand_home("~/.local", self._environ)):
             names -= {"share"}  # every program's data, keyrings included
         elif names & _WHOLE_INSTALLATION:
@@ -176,15 +168,8 @@ class _Search:
                     self.add(program)
 
 
-def _names(directory: str) -> list[str]:
-    try:
-        return os.listdir(directory)
-    except OSError:
-        return []
-
-
 def _holds_python(prefix: str) -> bool:
     return any(
         name.startswith(("python", "pypy")) and os.path.isfile(f"{prefix}/lib/{name}/os.py")
-        for name in _names(f"{prefix}/lib")
+        for name in listing(f"{prefix}/lib")
     )

@@ -1,6 +1,6 @@
-"""Looking up one path in the project's git index, without running git.
+"""The project's git indexes, read to learn whether a path is tracked.
 
-git would obey its config, which can name programs to run. The index is only data.
+git is not run: it would obey its config, which can name programs. The index is only data.
 """
 
 import os
@@ -11,7 +11,6 @@ from deltabox.policy.host import read_regular
 from deltabox_fs.casefold import Folding
 from deltabox_fs.git.directories import WHOLE, GitDirs, git_dirs, object_format
 from deltabox_fs.git.index import Entry, read_rows, spells_out_names
-from deltabox_fs.git.objects import blob_id
 from deltabox_fs.git.state import index_stamp
 
 
@@ -51,7 +50,3 @@ class Indexes:
             found = chain(found, (raw for name, raw in rows.items() if folding.key(name) == key))
         entries = (Entry.of(raw, hash_name) for raw in found)
         return next((entry.id for entry in entries if not entry.intent_to_add), None)
-
-
-def is_blob_of(blob: bytes, content: bytes) -> bool:
-    return blob_id([content], len(content), "sha1" if len(blob) == 40 else "sha256") == blob

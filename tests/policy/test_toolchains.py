@@ -3,7 +3,7 @@ import os
 import pytest
 
 from deltabox.policy.host import within_any
-from deltabox.policy.toolchains import find_toolchains
+from deltabox.policy.toolchains import Toolchains
 from tests.support.trees import write_files
 
 PYTHON = {"py/bin/python3": "", "py/lib/python3.12/os.py": "", "py/notes.txt": ""}
@@ -13,7 +13,7 @@ def readable(host, files, path, **env):
     """Which of the home's `files` a session can read."""
     host.at_home(files)
     entries = ":".join(os.path.join(host.home, entry) for entry in path)
-    found = find_toolchains(host.project, {"HOME": str(host.home), "PATH": entries, **env})
+    found = Toolchains(host.project, {"HOME": str(host.home), "PATH": entries, **env})
     return {name for name in files if within_any(f"{host.home}/{name}", found.paths)}
 
 
