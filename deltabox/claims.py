@@ -159,25 +159,22 @@ def claim_paths(
         while True:
             with _guard(directory):
                 others = [other for other in _live(directory) if other.id != claim.id]
-                blocker = _blocker(claim, others)
-                if blocker is None:
+                if not (blockers := _blockers(claim, others)):
                     claim = claim._replace(held=True, expires=ttl and time.time() + ttl)
                     _write(fd, claim)
                     break
+                why = _describe(claim, blockers[0])
                 if time.monotonic() >= deadline:
-                    raise BusyError(
-                        _describe(claim, blocker), "Wait for it with --lock-wait, such as 5m."
-                    )
+                    raise BusyError(why, "Wait for it with --lock-wait, such as 5m.")
                 if cycle := _cycle(claim, others):
                     os.ftruncate(fd, 0)  # so that only one waiter of the cycle gives up
                     raise BusyError(
-                        f"{_describe(claim, blocker)}, and waiting would never end: "
-                        + " waits for ".join(cycle),
+                        f"{why}, and waiting would never end: " + " waits for ".join(cycle),
                         "Release your other claims, then claim all the paths at once.",
                     )
                 _write(fd, claim)
             if on_wait:
-                on_wait(f"waiting: {_describe(claim, blocker)}")
+                on_wait(f"waiting: {why}")
                 on_wait = None
             faults.point("claims.waiting")
             time.sleep(max(0, min(_POLL_SECONDS, deadline - time.monotonic())))
@@ -188,15 +185,6 @@ def claim_paths(
                 os.unlink(path)
             _descriptors.remove(fd)
             os.close(fd)
-
-
-def live_claims(project: ProjectPaths) -> list[Claim]:
-    """The claims that are held or waited for, oldest first."""
-    try:
-        with _guard(directory := project.file("claims")):
-            return _live(directory)
-    except FileNotFoundError:
-        return []
 
 
 def _asked(
@@ -274,10 +262,6 @@ def _blockers(claim: Claim, others: Sequence[Claim]) -> list[Claim]:
     ahead = [other for other in others if other.held or (queues and other.id < claim.id)]
     clashing = [other for other in ahead if _clash(claim.patterns, other.patterns)]
     return sorted(clashing, key=lambda other: not other.held)
-
-
-def _blocker(claim: Claim, others: Sequence[Claim]) -> Claim | None:
-    return next(iter(_blockers(claim, others)), None)
 
 
 def _cycle(claim: Claim, others: Sequence[Claim]) -> list[str] | None:

@@ -10,9 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deltabox.claims import claim_paths, live_claims, normalised, overlap, split_patterns
+from deltabox.claims import _live, claim_paths, normalised, overlap, split_patterns
 from deltabox.errors import BusyError, UsageError
 from deltabox.state.layout import ProjectPaths
+
+
+def live_claims(project):
+    return _live(project.file("claims"))
 
 
 @pytest.fixture

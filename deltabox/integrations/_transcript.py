@@ -13,7 +13,7 @@ _NOT_UTF8 = (
 
 
 def spelled(data: bytes) -> str:
-    """Bytes as text. If writing that back would not give the same bytes, it says so."""
+    """Decode bytes for a model, with a warning at the end if they are not UTF-8."""
     text = data.decode(errors="backslashreplace")
     return text if text.encode() == data else text + _NOT_UTF8
 

@@ -29,18 +29,7 @@ These tools work in a private copy of the project at {root}. Paths are relative 
 Commands are confined: secrets are absent, and only the project and a private home can be written.
 Nothing changes the real project until {who}."""
 _MOST_ENTRIES = 1000
-_LOOKING = ("read_file", "list_files", "diff", "status")
-_CHANGING = (
-    "exec",
-    "write_file",
-    "edit_file",
-    "delete_file",
-    "checkpoint",
-    "restore",
-    "abort",
-    "sync",
-    "resolve",
-)
+_READ_ONLY = ("read_file", "list_files", "diff", "status")
 # These tools also take, as `**options`, those fields of the operation that a model may set.
 _OPERATIONS: dict[str, type[operations.Operation]] = {
     "edit_file": operations.Edit,
@@ -69,8 +58,9 @@ def create_server(
         "deltabox", instructions=instructions, version=deltabox.__version__, log_level="WARNING"
     )
     tools = _Tools(aio.Session(session), gate)
-    for name in (*_LOOKING, *_CHANGING, *["commit"] * allow_commit):
-        hints = ToolAnnotations(read_only_hint=name in _LOOKING)
+    names = [name for name in vars(_Tools) if name[0] != "_" and (allow_commit or name != "commit")]
+    for name in dict.fromkeys((*_READ_ONLY, *names)):
+        hints = ToolAnnotations(read_only_hint=name in _READ_ONLY)
         server.add_tool(_as_tool(getattr(tools, name)), annotations=hints, structured_output=False)
     return server
 
@@ -175,9 +165,8 @@ class _Tools:
 
     async def restore(self, checkpoint: str) -> str:
         """Return all files to a checkpoint, given by id or label."""
-        return (
-            f"restored; to take that back, restore {(await self._session.restore(checkpoint)).id}"
-        )
+        before = await self._session.restore(checkpoint)
+        return f"restored; to take that back, restore {before.id}"
 
     async def abort(self, paths: list[str] | None = None) -> str:
         """Discard all pending changes, or those below `paths`."""
@@ -192,10 +181,8 @@ class _Tools:
         """
         result = await self._session.sync(**options)
         lines = [f"merged {path}" for path in result.merged]
-        return (
-            _listing([*lines, *(f"updated {path}" for path in result.fast_forwarded)])
-            or "up to date"
-        )
+        lines += [f"updated {path}" for path in result.fast_forwarded]
+        return _listing(lines) or "up to date"
 
     async def resolve(self, paths: list[str], side: Literal["ours", "theirs"]) -> str:
         """Settle unresolved paths whole, with this copy's version (ours) or the project's."""
@@ -211,11 +198,8 @@ class _Tools:
             )
         except deltabox.GateError as error:
             raise ToolError(f"{error.message}\n{output.text(error.gate)}") from error
-        done = (
-            f"published {len(result.published)} path(s)"
-            if result.committed
-            else "nothing to commit"
-        )
+        count = len(result.published)
+        done = f"published {count} path(s)" if result.committed else "nothing to commit"
         return _listing([done, *(f"held back {h.path}: {h.detail}" for h in result.held_back)])
 
 

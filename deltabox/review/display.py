@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from deltabox.results import GitChange
+from deltabox.review.hunks import unified
 from deltabox.review.model import CommittedFile, Diff, FileChange
 from deltabox.text import printable
 from deltabox_fs.blobs import MAX_TEXT_BYTES, size_of
-from deltabox_fs.version import Kind, Version
+from deltabox_fs.version import Kind
 
 
 class Palette(NamedTuple):
@@ -19,10 +20,6 @@ class Palette(NamedTuple):
     yellow: str = ""
     cyan: str = ""
     reset: str = ""
-
-    @staticmethod
-    def of(color: bool) -> "Palette":
-        return _COLORS if color else _PLAIN
 
 
 _PLAIN = Palette()
@@ -88,7 +85,7 @@ def git_lines(changes: Sequence[GitChange], paint: Palette, *, commits: bool) ->
 
 
 def git_summaries(changes: Sequence[GitChange]) -> list[str]:
-    """A phrase for each change, not yet made printable."""
+    """A phrase for each change in git. The caller must escape it for a terminal."""
     return [
         _describe(change) + ("" if change.repository == ".git" else f" in {change.repository}")
         for change in changes
@@ -108,17 +105,15 @@ def _describe(change: GitChange) -> str:
         return f"config {change.name}{value} ({verb})"
     if change.kind != "ref":
         return f"{change.name} {verb}"
-    before, after = _short(change.before), _short(change.after)
+    before, after = (
+        value.removeprefix("ref: ") if value.startswith("ref: ") else value[:10]
+        for value in (change.before or "", change.after or "")
+    )
     if change.after is None:
         return f"{change.name} deleted (was {before})"
     moved = f"created at {after}" if change.before is None else f"{before} -> {after}"
     count = f", {plural(len(change.commits), 'new commit')}" if change.commits else ""
     return f"{change.name} {moved}{count}"
-
-
-def _short(value: str | None) -> str:
-    value = value or ""
-    return value.removeprefix("ref: ") if value.startswith("ref: ") else value[:10]
 
 
 _HARMLESS = bytes(range(0x20, 0x7F)) + b"\t\n"
@@ -127,7 +122,7 @@ _SIGNED = re.compile(r"^(?:(\+.*)|(-.*)|(@@ .*? @@)|(diff --git .*))", re.MULTIL
 
 def render(diff: Diff, *, color: bool = False, fold: bool = False) -> Iterator[str]:
     """The full diff. With `fold`, each git-ignored directory takes one line."""
-    paint = Palette.of(color)
+    paint = _COLORS if color else _PLAIN
     yield from git_lines(diff.git, paint, commits=True)
     gap = "\n" if diff.git else ""
     for item in folded(diff, fold):
@@ -138,7 +133,7 @@ def render(diff: Diff, *, color: bool = False, fold: bool = False) -> Iterator[s
             yield gap + _file(item, paint)
         gap = "\n"
     for file in diff.committed:
-        body = b"".join(hunk.header() + hunk.body() for hunk in file.hunks or ())
+        body = unified(file.hunks or ())
         yield f"\n{paint.bold}{title_of(file)}{paint.reset}\n{_painted(body, paint)}"
 
 
@@ -148,7 +143,7 @@ def harmless_patch(
     """The patch with control characters escaped, to read on a terminal and not to apply."""
     from deltabox.review.patch import patch
 
-    return (_painted(piece, Palette.of(color)) for piece in patch(diff, object_format))
+    return (_painted(piece, _COLORS if color else _PLAIN) for piece in patch(diff, object_format))
 
 
 def _file(change: FileChange, paint: Palette) -> str:
@@ -163,7 +158,7 @@ def _file(change: FileChange, paint: Palette) -> str:
         title += f" ({'; '.join(remarks)})"
     if change.held_back:
         title += f" {paint.yellow}[held back: {printable(change.held_back)}]{paint.reset}"
-    body = b"".join(hunk.header() + hunk.body() for hunk in hunks or ())
+    body = unified(hunks or ())
     if any(side and side.target for side in (change.before, change.after)):
         body = body.replace(b"\n\\ No newline at end of file", b"")
     return f"{title}\n{_painted(body, paint)}"
@@ -181,7 +176,7 @@ def _remarks(change: FileChange) -> Iterator[str]:
         if before and before.kind is after.kind:
             if before.mode != after.mode:
                 yield f"mode {before.mode:o} -> {after.mode:o}"
-        elif after.mode != _usual_mode(after):
+        elif after.mode != (0o755 if after.kind is Kind.DIRECTORY else 0o644):
             yield f"mode {after.mode:o}"
     had = dict((before and before.xattrs) or ())
     has = dict((after and after.xattrs) or ())
@@ -190,10 +185,6 @@ def _remarks(change: FileChange) -> Iterator[str]:
         yield f"attribute {printable(name)} {verb}"
     if change.base_lost and change.content_changed:
         yield "the old content is gone: it was overwritten outside deltabox, or pruned"
-
-
-def _usual_mode(version: Version) -> int:
-    return 0o755 if version.kind is Kind.DIRECTORY else 0o644
 
 
 def _painted(lines: bytes, paint: Palette) -> str:
@@ -215,7 +206,7 @@ def name_status(diff: Diff) -> Iterator[str]:
             yield f"R{change.similarity:03}\t{old}\t{new}\n"
         else:
             yield f"{change.kind[0].upper()}\t{name_of(change)}\n"
-    for line in git_lines(diff.git, Palette(), commits=False):
+    for line in git_lines(diff.git, _PLAIN, commits=False):
         yield f"G\t{line}"
     for file in diff.committed:
         yield f"G\t{title_of(file)}\n"
@@ -223,8 +214,14 @@ def name_status(diff: Diff) -> Iterator[str]:
 
 def stat(diff: Diff, *, width: int = 80, color: bool = False, fold: bool = False) -> Iterator[str]:
     """The lines of `--stat`. A long name overflows its column: nothing is abbreviated."""
-    paint = Palette.of(color)
-    rows = [_row(item) for item in folded(diff, fold)]
+    paint = _COLORS if color else _PLAIN
+    rows: list[tuple[str, tuple[int, int] | str]] = []
+    for item in folded(diff, fold):
+        if isinstance(item, Fold):
+            rows.append((printable(item.directory) + "/", item.describe()))
+        else:
+            sizes = f"Bin {size_of(item.before)} -> {size_of(item.after)} bytes"
+            rows.append((name_of(item), item.line_counts() or sizes))
     counts = [row for _, row in rows if isinstance(row, tuple)]
     most = max(map(sum, counts), default=0)
     digits = len(str(most))
@@ -249,10 +246,3 @@ def stat(diff: Diff, *, width: int = 80, color: bool = False, fold: bool = False
     for file in diff.committed:
         signs = Counter(line[:1] for hunk in file.hunks or () for line in hunk.lines)
         yield f" {title_of(file)}" + (f" | +{signs[b'+']} -{signs[b'-']}\n" if signs else "\n")
-
-
-def _row(item: FileChange | Fold) -> tuple[str, tuple[int, int] | str]:
-    if isinstance(item, Fold):
-        return printable(item.directory) + "/", item.describe()
-    counts = item.line_counts()
-    return name_of(item), counts or f"Bin {size_of(item.before)} -> {size_of(item.after)} bytes"

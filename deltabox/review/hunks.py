@@ -89,7 +89,7 @@ def _between(region: Region, matches: list[tuple[int, int]]) -> list[Region]:
 
 
 def _middle_anchor(a: Sequence[bytes], b: Sequence[bytes]) -> tuple[int, int] | None:
-    """A line near the middle that has plainly stayed in place.
+    """The two positions of a unique line near the middle that has not moved, if there is one.
 
     Most files have a few edits far apart. Splitting them here leaves halves that trimming finishes,
     at a fraction of the cost of counting every line.
@@ -194,11 +194,8 @@ class Hunk(NamedTuple):
         return record_json(self)
 
 
-def count_lines(before: bytes, after: bytes) -> tuple[int, int]:
-    """How many lines were added, and how many removed."""
-    found = differences(split(before), split(after))
-    added = sum(region.new_end - region.new_start for region in found)
-    return added, sum(region.old_end - region.old_start for region in found)
+def unified(found: Iterable[Hunk]) -> bytes:
+    return b"".join(hunk.header() + hunk.body() for hunk in found)
 
 
 def hunks(before: bytes, after: bytes, context: int = CONTEXT) -> Iterator[Hunk]:

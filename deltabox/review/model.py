@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, TypedDi
 
 from deltabox.errors import BusyError
 from deltabox.results import Exact, ExactBytes, GitChange, GitCommit, Mode, record_json
-from deltabox.review.hunks import CONTEXT, Hunk, count_lines, hunks
+from deltabox.review.hunks import CONTEXT, Hunk, differences, hunks
 from deltabox.text import printable
-from deltabox_fs.blobs import is_binary, is_lost, text_of
+from deltabox_fs.blobs import is_binary, is_lost, split, text_of
 from deltabox_fs.git.directories import git_dirs, object_format
 from deltabox_fs.version import Stale, Version
 from deltabox_fs.xattrs import differing
@@ -55,12 +55,6 @@ def reading(path: str) -> Iterator[None]:
     except Stale:
         message = f"{printable(path)} has changed since this diff was made"
         raise OutdatedDiffError(message, "Make a new diff.") from None
-
-
-class Pair(NamedTuple):
-    path: bytes
-    before: Version | None
-    after: Version | None
 
 
 class VersionJson(TypedDict):
@@ -153,8 +147,11 @@ class FileChange(NamedTuple):
         """Lines added and removed, or None for a binary file."""
         if not self.content_changed:
             return 0, 0
-        texts = self.texts()
-        return None if texts is None else count_lines(*texts)
+        if (texts := self.texts()) is None:
+            return None
+        found = differences(*map(split, texts))
+        added = sum(region.new_end - region.new_start for region in found)
+        return added, sum(region.old_end - region.old_start for region in found)
 
     def to_json(self) -> dict[str, Any]:
         return record_json(self.described(), ChangeJson)
@@ -162,14 +159,9 @@ class FileChange(NamedTuple):
     def described(self) -> ChangeJson:
         old, new = _described(self.before), _described(self.after)
         entry: ChangeJson = {"path": self.path, "kind": self.kind, "old": old, "new": new}
-        if self.old_path is not None:
-            entry["old_path"] = self.old_path
-        if self.ignored_directory is not None:
-            entry["ignored_directory"] = self.ignored_directory
-        if self.similarity is not None:
-            entry["similarity"] = self.similarity
-        if self.held_back is not None:
-            entry["held_back"] = self.held_back
+        for name in ("old_path", "ignored_directory", "similarity", "held_back"):
+            if (value := getattr(self, name)) is not None:
+                entry[name] = value
         if names := self.changed_xattrs:
             entry["xattrs"] = list(map(printable, names))
         return entry

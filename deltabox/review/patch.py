@@ -10,7 +10,7 @@ from base64 import b85encode
 from collections.abc import Iterable, Iterator
 
 from deltabox.errors import DeltaboxError
-from deltabox.review.hunks import hunks
+from deltabox.review.hunks import hunks, unified
 from deltabox.review.model import Diff, FileChange, reading
 from deltabox.text import printable
 from deltabox_fs.blobs import chunks, is_blob, is_lost, size_of
@@ -87,7 +87,7 @@ def _file_patch(change: FileChange, object_format: str) -> Iterator[bytes]:
         return
     if texts[0] != texts[1]:
         lines += [b"--- " + _label(b"a/" + old, before), b"+++ " + _label(b"b/" + new, after)]
-    yield b"\n".join(lines) + b"\n" + b"".join(h.header() + h.body() for h in hunks(*texts))
+    yield b"\n".join(lines) + b"\n" + unified(hunks(*texts))
 
 
 def _mode(version: Version | None) -> bytes:

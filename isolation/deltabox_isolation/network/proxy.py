@@ -35,13 +35,40 @@ async def system_resolver(name: str) -> list[str]:
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
-class Proxy:
-    def __init__(self, allowlist: Allowlist, traffic: Traffic, resolve: Resolver) -> None:
-        self._allowlist = allowlist
-        self._traffic = traffic
-        self._resolve = resolve
+class Gateway:
+    """Serves all the connections that cross a session's network boundary."""
 
-    async def handle(self, client: trio.SocketStream) -> None:
+    def __init__(self, network: Network, traffic: Traffic, resolve: Resolver | None) -> None:
+        self._traffic = traffic
+        self._allowlist = Allowlist(network.allow, network.deny)
+        self._resolve = resolve or system_resolver
+
+    async def serve(
+        self,
+        listeners: list[socket.socket],
+        published: list[tuple[socket.socket, int]],
+        guest_socket: streams.SocketMaker,
+    ) -> None:
+        """Serve the proxy on the first of `listeners`, and the host's own ports on the rest."""
+        slots = trio.CapacityLimiter(streams.MAX_CONNECTIONS)
+        busy = RequestError(503, f"a session may have {streams.MAX_CONNECTIONS} connections")
+        accept = streams.accept_forever
+        async with trio.open_nursery() as nursery:
+            for listener in listeners[:1]:
+                nursery.start_soon(accept, listener, self._proxy, slots, busy.response())
+            for listener in listeners[1:]:
+                nursery.start_soon(accept, listener, self._to_host, slots)
+            for listener, port in published:
+                to_guest = functools.partial(_to_guest, port, guest_socket)
+                nursery.start_soon(accept, listener, to_guest, slots)
+
+    async def _to_host(self, client: trio.SocketStream) -> None:
+        address, port = client.socket.getsockname()[:2]
+        self._traffic.record(address, port, None)
+        async with await streams.connect([address], port) as server:
+            await streams.relay(client, server)
+
+    async def _proxy(self, client: trio.SocketStream) -> None:
         try:
             head, early_data = await _read_head(client)
             request = parse_request(head)
@@ -98,40 +125,6 @@ async def _read_head(client: trio.SocketStream) -> tuple[bytes, bytes]:
         head, _, rest = data.partition(END_OF_HEAD)
         return head, rest
     raise RequestError(408, f"no request within {HEAD_SECONDS} seconds")
-
-
-class Gateway:
-    """Serves all the connections that cross a session's network boundary."""
-
-    def __init__(self, network: Network, traffic: Traffic, resolve: Resolver | None) -> None:
-        self._traffic = traffic
-        allowlist = Allowlist(network.allow, network.deny)
-        self._proxy = Proxy(allowlist, traffic, resolve or system_resolver)
-
-    async def serve(
-        self,
-        listeners: list[socket.socket],
-        published: list[tuple[socket.socket, int]],
-        guest_socket: streams.SocketMaker,
-    ) -> None:
-        """Serve the proxy on the first of `listeners`, and the host's own ports on the rest."""
-        slots = trio.CapacityLimiter(streams.MAX_CONNECTIONS)
-        busy = RequestError(503, f"a session may have {streams.MAX_CONNECTIONS} connections")
-        accept = streams.accept_forever
-        async with trio.open_nursery() as nursery:
-            for listener in listeners[:1]:
-                nursery.start_soon(accept, listener, self._proxy.handle, slots, busy.response())
-            for listener in listeners[1:]:
-                nursery.start_soon(accept, listener, self._to_host, slots)
-            for listener, port in published:
-                to_guest = functools.partial(_to_guest, port, guest_socket)
-                nursery.start_soon(accept, listener, to_guest, slots)
-
-    async def _to_host(self, client: trio.SocketStream) -> None:
-        address, port = client.socket.getsockname()[:2]
-        self._traffic.record(address, port, None)
-        async with await streams.connect([address], port) as server:
-            await streams.relay(client, server)
 
 
 async def _to_guest(port: int, new_socket: streams.SocketMaker, client: trio.SocketStream) -> None:

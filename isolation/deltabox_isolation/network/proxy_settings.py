@@ -1,6 +1,7 @@
 """The variables and the Node hook that make ordinary programs use the proxy."""
 
 import os
+import shutil
 
 from deltabox_isolation.confinement import Bind
 
@@ -10,9 +11,7 @@ NODE_HOOK = "/run/deltabox/node-proxy.cjs"
 def install_node_hook(directory: str) -> Bind:
     """Bind a copy of the hook: the package may lie in the project, where commands can remove it."""
     name = os.path.basename(NODE_HOOK)
-    copy = os.path.join(directory, name)
-    with open(os.path.join(os.path.dirname(__file__), name), "rb") as hook, open(copy, "wb") as out:
-        out.write(hook.read())
+    copy = shutil.copyfile(os.path.join(os.path.dirname(__file__), name), f"{directory}/{name}")
     return Bind(copy, NODE_HOOK, writable=False)
 
 

@@ -1,4 +1,4 @@
-"""Accept, connect and copy: the plumbing that the proxy and the port forwards share."""
+"""Accept, connect and relay TCP streams, for the proxy and the port forwards."""
 
 import contextlib
 import socket
