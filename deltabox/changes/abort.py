@@ -49,7 +49,12 @@ def abort(
         edits = [Revert(root) for root in (b"", *workspace.outside_roots)]
         edits += map(Thaw, view.frozen())
     else:
-        _refuse_git_paths(paths, inside_roots(workspace.source))
+        inside = inside_roots(workspace.source)
+        if of_git := [path for path in paths if is_git_path(path, inside)]:
+            raise UsageError(
+                f"{printable(of_git[0])} belongs to git, whose state cannot be aborted by path",
+                "Undo it with git inside the session, or abort the whole session.",
+            )
         require_pending(paths, (change.path for change in chosen), lost_git)
         edits = reverting(workspace, roots)
         # A repository below a reverted directory goes back as a whole.
@@ -99,11 +104,3 @@ def reverting(workspace: Workspace, paths: Collection[bytes]) -> list[Edit]:
                 f"Nothing was changed. Name {printable(directory)} as well.",
             )
     return [*edits, *map(Revert, tops)]
-
-
-def _refuse_git_paths(paths: Sequence[bytes], inside: Collection[bytes]) -> None:
-    for path in (path for path in paths if is_git_path(path, inside)):
-        raise UsageError(
-            f"{printable(path)} belongs to git, whose state cannot be aborted by path",
-            "Undo it with git inside the session, or abort the whole session.",
-        )

@@ -19,7 +19,7 @@ class Approval:
 
     def __init__(self, workspace: Workspace, expect: str | None) -> None:
         self._workspace = workspace
-        self._expect = None if expect is None else _PREFIX + _hex_of(expect)
+        self._expect = None if expect is None else _digest_in(expect)
         self._approved: dict[bytes, bytes] | None = None
         self._fingerprints: list[bytes] = []
         self._synced: set[bytes] = set()
@@ -62,14 +62,14 @@ class Approval:
             )
 
 
-def _hex_of(expect: str) -> str:
+def _digest_in(expect: str) -> str:
     digits = expect.strip().lower().removeprefix(_PREFIX)
     if not re.fullmatch("[0-9a-f]{64}", digits):
         raise UsageError(
             f"'{printable(expect[:80])}' is not a change set's digest",
             "Give the whole `digest` that `deltabox diff --json` prints.",
         )
-    return digits
+    return _PREFIX + digits
 
 
 def _not_expected() -> ConflictError:

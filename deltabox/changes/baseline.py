@@ -1,4 +1,4 @@
-"""Moving a session's baseline, which is also the second half of every commit."""
+"""Moving a session's baseline, as a sync does, and as a commit does once it has published."""
 
 import os
 import time
@@ -174,12 +174,10 @@ def _orphans(tree: Tree, changes: ChangeSet, behind: Collection[bytes]) -> Itera
 
 
 def _net_changes(entries: Sequence[Publication]) -> Iterator[bytes]:
-    first: dict[bytes, Version | None] = {}
-    last: dict[bytes, Version | None] = {}
-    for entry in entries:
-        for step in entry.changes:
-            first.setdefault(step.path, step.before)
-            last[step.path] = step.after
+    """The paths that these publications, taken together, leave changed."""
+    steps = [step for entry in entries for step in entry.changes]
+    first = {step.path: step.before for step in reversed(steps)}
+    last = {step.path: step.after for step in steps}
     return (path for path in first if identity(first[path]) != identity(last[path]))
 
 

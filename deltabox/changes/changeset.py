@@ -198,17 +198,11 @@ def _is_disposable(workspace: Workspace, path: bytes, version: Version) -> bool:
     """Whether the policy discards it. For a journal with rows, its database decides."""
     rules, database = workspace.rules, database_of(path)
     own = rules.disposable(path, version.kind is Kind.DIRECTORY)
-    if (
-        database == path
-        or version.kind is not Kind.FILE
-        or own == rules.disposable(database, False)
-    ):
+    is_journal = database != path and version.kind is Kind.FILE
+    if not is_journal or own == rules.disposable(database, False):
         return own
-    if not may_be_database(
-        workspace.view.look(database) or workspace.view.look(database, base=True)
-    ):
-        return own
-    return not own or not holds_rows(path, version)
+    found = workspace.view.look(database) or workspace.view.look(database, base=True)
+    return not (own and holds_rows(path, version)) if may_be_database(found) else own
 
 
 def is_only_litter(workspace: Workspace, change: Change) -> bool:

@@ -98,18 +98,16 @@ class _Commit:
             if not changes.whole and self._synced == CommitResult():
                 pending = (c.path for c in (*changes.changes, *changes.unchanged, *changes.litter))
                 require_pending(self._paths, pending, changes.git.directories())
-            self._prepare_git(changes)
+            try:
+                changes.git.prepare(self._staging)
+            except ConflictError as error:
+                conflict = Conflict(".git", Reason.GIT, error.message)
+                error.result = CommitResult(conflicts=(conflict,))
+                raise
             point("commit.captured")
             workspace = self._workspace
             with whole_git(workspace, changes) as git, publishing(workspace.project) as held:
                 return self._under_lock(held, changes, git)
-
-    def _prepare_git(self, changes: ChangeSet) -> None:
-        try:
-            changes.git.prepare(self._staging)
-        except ConflictError as error:
-            error.result = CommitResult(conflicts=(Conflict(".git", Reason.GIT, error.message),))
-            raise
 
     def _collect(self) -> ChangeSet:
         changes = collect(self._workspace, self._paths, capture=self._capture)
@@ -256,9 +254,8 @@ class _Publisher:
 
             held_back += relocate_steps(steps, self._surveyor, self._staging)
         for held in held_back[:]:  # none of a database's files lands without the others
-            for path in sorted(
-                with_journals(workspace.view, [os.fsencode(held.path)]) & steps.keys()
-            ):
+            files = with_journals(workspace.view, [os.fsencode(held.path)])
+            for path in sorted(files & steps.keys()):
                 del steps[path]
                 detail = f"it is one database with {printable(held.path)}"
                 held_back.append(HeldBack(os.fsdecode(path), held.reason, detail))

@@ -94,18 +94,14 @@ def conflict_of(surveyor: Surveyor, contest: Contest) -> Conflict:
 def refusal(session: str, outcome: str, result: CommitResult) -> ConflictError:
     count = len(result.conflicts)
     lines = [f"{outcome}: {count} {'path is' if count == 1 else 'paths are'} in conflict"]
-    lines += [f"  {_describe(conflict)}" for conflict in result.conflicts[:MAX_LISTED]]
+    for conflict in result.conflicts[:MAX_LISTED]:
+        by = [f"session {printable(name)}" for name in conflict.sessions]
+        by += ["an edit outside deltabox"] if conflict.outside_edit else []
+        authors = f" (by {', '.join(by)})" if by else ""
+        lines.append(f"  {printable(conflict.path)}: {conflict.detail}{authors}")
     if count > MAX_LISTED:
         lines.append(f"  and {count - MAX_LISTED} more, which --json lists")
     return ConflictError("\n".join(lines), "\n".join(_next_steps(session, result)), result)
-
-
-def _describe(conflict: Conflict) -> str:
-    by = [f"session {printable(name)}" for name in conflict.sessions]
-    if conflict.outside_edit:
-        by.append("an edit outside deltabox")
-    authors = f" (by {', '.join(by)})" if by else ""
-    return f"{printable(conflict.path)}: {conflict.detail}{authors}"
 
 
 def _next_steps(session: str, result: CommitResult) -> list[str]:

@@ -48,13 +48,10 @@ def held_back(
     for change in changes:
         if is_file(change.now) and (top := enclosing(change.path, repos)) is not None:
             files.setdefault(top, []).append(change.path)
-    project, session = (
-        TreeReader.of_project(tree),
-        TreeReader(workspace.view.look, workspace.view.names),
-    )
+    filters = Filters(workspace, tree, home, new_path)
     for top, paths in files.items():
         with suppress(Unsupported):  # then the project's git cannot read the repository either
-            yield from Filters(repos[top], project, session, home, new_path).held_back(top, paths)
+            yield from filters.held_back(repos[top], top, paths)
 
 
 class HomeSettings:
@@ -76,36 +73,32 @@ class HomeSettings:
 
 
 class Filters:
-    """The filters of one repository that the project's git lacks, or has in another form."""
+    """Finds the filters that the project's git lacks, or has in another form."""
 
     def __init__(
-        self,
-        repo: RepositoryChanges,
-        project: TreeReader,
-        session: TreeReader,
-        home: HomeSettings,
-        new_path: Callable[[], bytes],
+        self, workspace: Workspace, tree: Tree, home: HomeSettings, new_path: Callable[[], bytes]
     ) -> None:
-        self._repo, self._project, self._session = repo, project, session
-        self._home, self._new_path = home, new_path
-        held = [
+        self._root, self._home, self._new_path = workspace.target, home, new_path
+        self._project = TreeReader.of_project(tree)
+        self._session = TreeReader(workspace.view.look, workspace.view.names)
+
+    def held_back(
+        self, repo: RepositoryChanges, top: bytes, paths: list[bytes]
+    ) -> Iterator[HeldBack]:
+        """Those of the files in the work tree at `top` that must stay in the session."""
+        home, local = self._home, repo.common + b"/info/attributes"
+        held_keys = [
             key
             for path, settings in repo.settings.items()
             for key, setting in settings.items()
-            if setting.hold and Config(project.read(path)).get(key) == setting.old
+            if setting.hold and Config(self._project.read(path)).get(key) == setting.old
         ]
-        self._held = _drivers(held)
-        self._global = _drivers(home.keys) if home.has_own_filters else set()
-        self._has_includes = any(map(INCLUDE_KEY.fullmatch, (*held, *home.keys)))
-
-    def held_back(self, top: bytes, paths: Sequence[bytes]) -> Iterator[HeldBack]:
-        """Those of the files in the work tree at `top` that must stay in the session."""
-        repo, local = self._repo, self._repo.common + b"/info/attributes"
+        held, in_home = _drivers(held_keys), _drivers(home.keys if home.has_own_filters else ())
+        has_includes = any(map(INCLUDE_KEY.fullmatch, (*held_keys, *home.keys)))
         ours, theirs = repo.ours.read(local), self._project.read(local)
         is_reassigned = ours not in (repo.base.read(local), theirs)
-        project = repo.layout.path_map.project
-        known = _on_host(project, top) if self._global or self._has_includes else set()
-        if not (self._held or self._global - known or self._has_includes or is_reassigned):
+        known = _on_host(self._root, top) if in_home or has_includes else set()
+        if not (held or in_home - known or has_includes or is_reassigned):
             return
         names = [path[len(top) :].lstrip(b"/") for path in paths]
         try:
@@ -116,8 +109,8 @@ class Filters:
             yield from (HeldBack(os.fsdecode(path), "git_filter", detail) for path in paths)
             return
         for path, name, there in zip(paths, inside, outside, strict=True):
-            is_unknown = name not in known and (self._has_includes or name in self._global)
-            if name not in _NO_FILTER and (name in self._held or name != there or is_unknown):
+            is_unknown = name not in known and (has_includes or name in in_home)
+            if name not in _NO_FILTER and (name in held or name != there or is_unknown):
                 yield HeldBack(
                     os.fsdecode(path),
                     "git_filter",
@@ -127,8 +120,7 @@ class Filters:
 
     def _assigned(self, top: bytes, names: list[bytes], local: bytes | None) -> list[bytes]:
         """Each file's `filter` attribute, as git reads the session's attribute files."""
-        project = self._repo.layout.path_map.project
-        git = ScratchRepository(project, self._new_path(), self._repo.object_format)
+        git = ScratchRepository(self._root, self._new_path(), "sha1")  # it reads no object
         for directory in b"/info", b"/tree":
             os.mkdir(git.directory + directory)
         git.write(b"info/attributes", local or b"")

@@ -1,7 +1,7 @@
 """Which changes to ordinary files are held back because the host's git would run or obey them."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -216,11 +216,9 @@ def _config(path: bytes, version: Version) -> Config:
     return Config(TreeReader(lambda _: version, lambda _: ()).read(path))
 
 
-def _subdirectories(directories: Iterable[bytes]) -> Iterator[bytes]:
-    def entries() -> Iterator[os.DirEntry[bytes]]:
-        for directory in directories:
-            with suppress(OSError), os.scandir(directory) as listing:
-                yield from listing
-
-    found = islice(entries(), MAX_SEARCHED)
-    return (entry.path for entry in found if entry.is_dir(follow_symlinks=False))
+def _subdirectories(directories: Iterable[bytes]) -> list[bytes]:
+    entries: list[os.DirEntry[bytes]] = []
+    for directory in directories:
+        with suppress(OSError), os.scandir(directory) as listing:
+            entries += islice(listing, MAX_SEARCHED - len(entries))
+    return [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]

@@ -78,16 +78,8 @@ def load(session: SessionPaths, name: str = CURRENT) -> Ledger:
 
 def save(session: SessionPaths, ledger: Ledger, name: str = CURRENT) -> None:
     rows = [
-        [
-            as_text(path),
-            u.reason,
-            u.detail,
-            as_text(u.base),
-            as_text(u.ours),
-            _row(u.theirs),
-            u.sidecar,
-        ]
-        for path, u in ledger.unresolved.items()
+        [as_text(path), reason, detail, as_text(base), as_text(ours), _row(theirs), sidecar]
+        for path, (reason, detail, base, ours, theirs, sidecar) in ledger.unresolved.items()
     ]
     data = json.dumps({**ledger._asdict(), "unresolved": rows}).encode().ljust(_USUAL_BYTES)
     path = session.file("merge", name)

@@ -43,9 +43,7 @@ def merge(
     if contested and not prefer_ours:
         raise Unmergeable(f"their values of {printable(contested[0])} differ")
     digest = _pick(base.digest, ours.digest, theirs.digest)
-    if ours.kind is Kind.DIRECTORY:
-        content, overrode = ours, False
-    elif digest is None:
+    if ours.kind is Kind.FILE and digest is None:
         content, overrode = _merge_text(base, ours, theirs, scratch, prefer_ours)
     else:
         content, overrode = (ours if digest == ours.digest else theirs), False
@@ -93,7 +91,7 @@ def _merge_text(
         raise Unmergeable("the version that both started from is gone")
     if not all(map(is_text, sides)):
         raise Unmergeable("it is binary")
-    inputs = [scratch.hold_still(side) for side in sides]
+    inputs = [scratch.path_of(side) for side in sides]
     output = scratch.name()
     git = git_program(scratch.project.root)
     overrode = not _merge_file(git, inputs, output)

@@ -35,7 +35,7 @@ _COARSEST_NS = 2_000_000_000  # the tick of FAT's clock
 
 
 class Inputs:
-    """The set of the project's inputs, less what is hidden or never published."""
+    """The files that git does not ignore, and the policy does not hide or drop."""
 
     def __init__(self, tree: Tree, ignored: IgnoredDirectories, rules: PublishRules) -> None:
         self.tree, self._ignored, self._rules = tree, ignored, rules
@@ -56,10 +56,8 @@ class Inputs:
         return self._builds[directory]
 
     def __contains__(self, path: bytes) -> bool:
-        rules = self._rules
-        if is_git_path(path) or is_sidecar(path) or rules.disposable(path, False):
-            return False
-        return not (self.is_product(path) or rules.absent(path, False))
+        is_ordinary = not (is_git_path(path) or is_sidecar(path)) and self._is_shown(path, False)
+        return is_ordinary and not self.is_product(path)
 
     def changed_since(self, time_ns: int) -> Iterator[bytes]:
         return (path for path in self.walk(time_ns, products=False) if path in self)
@@ -72,23 +70,21 @@ class Inputs:
 
     def walk(self, time_ns: int, *, products: bool) -> Iterator[bytes]:
         """The files changed since then. Ignored directories are entered only for `products`."""
-        pending = [b""]
+        pending, is_ignored = [b""], self._ignored.of_directory
         while pending:
             directory = pending.pop()
             with suppress(PermissionError):
                 for path in [join(directory, name) for name in self.tree.names(directory)]:
                     if (st := self.tree.lstat(path)) is None or is_git_path(path):
                         continue
-                    if stat.S_ISDIR(st.st_mode):
-                        if self._enters(path, products):
-                            pending.append(path)
-                    elif max(st.st_mtime_ns, st.st_ctime_ns) >= time_ns:
-                        yield path
+                    if not stat.S_ISDIR(st.st_mode):
+                        if max(st.st_mtime_ns, st.st_ctime_ns) >= time_ns:
+                            yield path
+                    elif self._is_shown(path, True) and (products or not is_ignored(path)):
+                        pending.append(path)
 
-    def _enters(self, directory: bytes, products: bool) -> bool:
-        if self._rules.disposable(directory, True) or self._rules.absent(directory, True):
-            return False
-        return products or not self._ignored.of_directory(directory)
+    def _is_shown(self, path: bytes, is_dir: bool) -> bool:
+        return not (self._rules.disposable(path, is_dir) or self._rules.absent(path, is_dir))
 
 
 class _Project:

@@ -17,7 +17,7 @@ def branches_of(surveyor: Surveyor, changes: ChangeSet, git: PendingGit) -> Bran
     """
 
     def has_stayed() -> bool:
-        """Whether its baseline lies before a commit of its own, as when it kept its branch."""
+        """Whether the session has published without moving its baseline, to keep its branch."""
         later = surveyor.log.entries(surveyor.baseline)
         return any(entry.session_id == surveyor.workspace.session_id for entry in later)
 

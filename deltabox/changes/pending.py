@@ -1,6 +1,7 @@
 """Quick questions about a session's pending work, which read as few files as they can."""
 
 import os
+from contextlib import suppress
 
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.changeset import is_only_litter, touched, with_digests
@@ -38,10 +39,8 @@ def unresolved(workspace: Workspace) -> list[str]:
     found = []
     for change in workspace.view.changes() if records else ():
         if (record := records.get(change.path)) and differs(workspace, change):
-            try:
+            with suppress(Stale):
                 if is_settled_by_edit(workspace, with_digests(workspace, change), record):
                     continue
-            except Stale:
-                pass
             found.append(os.fsdecode(change.path))
     return found

@@ -22,17 +22,13 @@ class Followed(NamedTuple):
     token: int  # the view's for the new name
     unbroken: bool  # whether siblings alone made the project's side
 
-    @property
-    def by_session(self) -> bool:
-        return self.contest.change.now is None
-
     def describe(self) -> str:
-        side = "here" if self.by_session else "in the project"
+        side = "here" if self.contest.change.now is None else "in the project"
         return f"{printable(self.contest.change.path)} was renamed {side} to {printable(self.new)}"
 
     def edits(self, merged: Version) -> list[Edit]:
         put, old = Put(self.new, merged, self.token), self.contest.change
-        if self.by_session:
+        if old.now is None:  # the session renamed it
             return [put, Settle(old.path, self.theirs)]
         return [put, Settle(self.new, self.theirs), *drop(old)]
 
@@ -87,12 +83,7 @@ def _renamed_by_siblings(surveyor: Surveyor, contests: dict[bytes, Contest]) -> 
     touched = {change.path for change in surveyor.workspace.view.changes()} if vanished else set()
     for new, old in now_at.items():
         contest, theirs = contests[old], surveyor.look(new, None)
-        if (
-            new in touched
-            or surveyor.is_hidden(new, theirs)
-            or not theirs
-            or not contest.change.now
-        ):
+        if new in touched or not (theirs and contest.change.now) or surveyor.is_hidden(new, theirs):
             continue
         unbroken = descent_of(surveyor, contest).unbroken
         unbroken = unbroken and surveyor.lineage.descent(new, None, theirs).unbroken

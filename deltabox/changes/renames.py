@@ -8,6 +8,7 @@ import os
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from deltabox_fs.blobs import is_blob, is_lost, size_of, split, text_of
@@ -67,10 +68,8 @@ def _by_content(files: Files, sizes: set[int]) -> dict[str | bytes, list[bytes]]
     groups: defaultdict[str | bytes, list[bytes]] = defaultdict(list)
     for path, version in files.items():
         if size_of(version) in sizes:
-            try:
+            with suppress(Stale):
                 groups[version.target or digested(version).digest or ""].append(path)
-            except Stale:
-                continue
     return groups
 
 

@@ -36,8 +36,8 @@ class Scratch:
         self._names += 1
         return b"%s/%d" % (self.directory, self._names)
 
-    def hold_still(self, version: Version) -> bytes:
-        """A path at which another program will find the file's bytes."""
+    def path_of(self, version: Version) -> bytes:
+        """A path at which another program will find the file's bytes. A live file is copied."""
         if version.hold is not Hold.LIVE and version.source is not None:
             return version.source
         copy = self.name()

@@ -1,4 +1,4 @@
-"""A stable listing of a walked view's changes, made while no command moves its entries.
+"""Listing a walked view's changes while no command is adding, removing or renaming entries.
 
 A walk can miss what is being renamed, or meet it twice. Either leaves a change below a directory
 that was modified during the walk.

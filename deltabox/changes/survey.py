@@ -84,11 +84,8 @@ class Lineage:
         for step in (*(step for _, step in self.steps.get(path, ())), *self._by_stamp[lost.stamp]):
             kept = step.before and step.before._replace(mode=lost.mode)
             if kept and same(kept, lost):
-                return (
-                    kept
-                    if kept.source and os.path.exists(kept.source)
-                    else kept._replace(source=None)
-                )
+                exists = kept.source and os.path.exists(kept.source)
+                return kept if exists else kept._replace(source=None)
         return None
 
 

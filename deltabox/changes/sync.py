@@ -77,14 +77,12 @@ def catch_up(surveyor: Surveyor, changes: ChangeSet, strategy: Strategy) -> Comm
 
 
 def agreement(survey: Survey) -> tuple[str, ...]:
-    """A note on the changes that need no publishing, lest they seem to have vanished."""
+    """A note on the changes that the project already has, which would seem to have vanished."""
     paths = [change.path for change, theirs in survey.agreed if not is_directory(theirs)]
+    if not paths:
+        return ()
     more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
-    return (
-        (f"the project already has the same change to {printable(paths[0])}{more}",)
-        if paths
-        else ()
-    )
+    return (f"the project already has the same change to {printable(paths[0])}{more}",)
 
 
 def keeping_ours(contest: Contest) -> list[Edit]:
@@ -119,9 +117,8 @@ class Reconciler:
             for change, theirs in survey.landing
             if change.base_gone or change.path in surveyor.ledger.unresolved
         ]
-        contests = self._follow_renames(survey)
         databases: dict[bytes, list[Contest]] = {}
-        for contest in contests:
+        for contest in self._follow_renames(survey):
             if contest.database:
                 databases.setdefault(contest.database, []).append(contest)
             else:
@@ -184,12 +181,8 @@ class Reconciler:
         prefer_ours = self._may_prefer_ours(contest)
         why = ""
         # What a sync has given up on waits for a decision, even if it would merge by now.
-        if (
-            self._strategy.merge
-            and change.now
-            and theirs
-            and (prefer_ours or not contest.unresolved)
-        ):
+        may_merge = self._strategy.merge and (prefer_ours or not contest.unresolved)
+        if may_merge and change.now and theirs:
             try:
                 merged = self._merge(contest.ancestor, change.now, theirs, prefer_ours)
             except Unmergeable as failure:

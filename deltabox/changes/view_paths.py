@@ -6,7 +6,8 @@ is about to go away. Text and links are rewritten; what cannot be is held back.
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from io import BytesIO
 
 from deltabox.changes.scratch import Scratch
 from deltabox.changes.survey import Surveyor
@@ -64,8 +65,8 @@ class Relocator:
             raise NotRewritable(f"is over {MAX_REWRITE_BYTES >> 20} MiB")
         output = self._scratch.name()
         changed = False
-        with open(output, "xb") as file:
-            for number, line in enumerate(_lines(version)):
+        with open(output, "xb") as file, open_version(version) as source:
+            for number, line in enumerate(BytesIO(source.read())):
                 if b"\0" in line:
                     raise NotRewritable("is binary")
                 rewritten = self._substitute(line)
@@ -89,8 +90,3 @@ class Relocator:
                     return True
                 tail = window[-self._overlap :]
         return False
-
-
-def _lines(version: Version) -> Iterator[bytes]:
-    with open_version(version) as raw, open(raw.fileno(), "rb", closefd=False) as file:
-        yield from file
