@@ -9,7 +9,6 @@ Signatures and documentation come from the blocking methods. Results and errors 
 
 from __future__ import annotations
 
-import builtins
 import inspect
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import (
@@ -145,14 +144,6 @@ class ReviewScope(_Scoped[deltabox.ReviewScope]):
         return self.blocking.checkpoint
 
 
-def _session(blocking: deltabox.Session) -> Session:
-    return Session(blocking)
-
-
-def _sessions(blocking: builtins.list[deltabox.Session]) -> builtins.list[Session]:
-    return [Session(each) for each in blocking]
-
-
 class Session(_Scoped[deltabox.Session]):
     """The async form of `deltabox.Session`, without `attach`, which needs the main thread."""
 
@@ -172,7 +163,7 @@ class Session(_Scoped[deltabox.Session]):
     drop_checkpoint = _awaitable(deltabox.Session.drop_checkpoint)
     restore = _awaitable(deltabox.Session.restore)
     begin = _wrapping(deltabox.Session.begin, ReviewScope)
-    fork = _wrapping(deltabox.Session.fork, _session)
+    fork = _wrapping(deltabox.Session.fork, lambda forked: Session(forked))
     cancel = _awaitable(deltabox.Session.cancel)
     pause = _awaitable(deltabox.Session.pause)
     resume = _awaitable(deltabox.Session.resume)
@@ -204,9 +195,9 @@ class Project(_Wrapper[deltabox.Project]):
     ) -> None:
         super().__init__(deltabox.Project(path, state_dir=state_dir, actor=actor))
 
-    create = _wrapping(deltabox.Project.create, _session)
-    connect = _wrapping(deltabox.Project.connect, _session)
-    sessions = _wrapping(deltabox.Project.sessions, _sessions)
+    create = _wrapping(deltabox.Project.create, Session)
+    connect = _wrapping(deltabox.Project.connect, Session)
+    sessions = _wrapping(deltabox.Project.sessions, lambda live: [Session(each) for each in live])
     claim = _entered(deltabox.Project.claim)
     log = _awaitable(deltabox.Project.log)
     diff = _awaitable(deltabox.Project.diff)

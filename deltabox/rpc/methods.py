@@ -10,8 +10,8 @@ from deltabox import (
     Diff,
     Event,
     Files,
-    PolicyOptions,
     Project,
+    ReviewScope,
     Session,
     UploadResult,
     UsageError,
@@ -80,7 +80,7 @@ class Context(NamedTuple):
 
 
 class Method:
-    """A function, and the attribute of the `Context` that is its first argument, if not that."""
+    """An RPC method. `call` gets the `Context`, or the attribute of it that `subject` names."""
 
     def __init__(self, call: Callable[..., object], subject: str = "") -> None:
         self.call, self.subject = call, subject
@@ -121,6 +121,7 @@ class PatchedDiff(DiffJson):
     patch: NotRequired[ExactBytes]
 
 
+SENT_AS: dict[type, type] = {Session: SessionInfo, ReviewScope: Checkpoint}
 _DiffResult: TypeAlias = Annotated[dict[str, Any], JsonForm(PatchedDiff, dict)]
 
 
@@ -145,29 +146,6 @@ class _Upload(operations.Upload):
 def _info(context: Context) -> Info:
     """Describe the server."""
     return Info(__version__, PROTOCOL, context.project.root, [*METHODS])
-
-
-@takes(operations.Create)
-def _create(project: Project, given: operations.Create) -> SessionInfo:
-    """Start a session."""
-    if isinstance(policy := vars(given)["policy"], dict):
-        given.policy = PolicyOptions(**policy)
-    return _named(project.create(**vars(given)))
-
-
-def _sessions(project: Project) -> list[SessionInfo]:
-    """List the live sessions."""
-    return [_named(session) for session in project.sessions()]
-
-
-@takes(operations.Fork)
-def _fork(session: Session, given: operations.Fork) -> SessionInfo:
-    """Copy a session into an independent sibling."""
-    return _named(session.fork(**vars(given)))
-
-
-def _named(session: Session) -> SessionInfo:
-    return SessionInfo(session.name, session.notices)
 
 
 @takes(_Diff)
@@ -210,12 +188,6 @@ def _upload(files: Files, given: _Upload) -> UploadResult:
     return files.upload(**given.of(operations.Upload))
 
 
-@takes(operations.Checkpoint)
-def _begin(session: Session, given: operations.Checkpoint) -> Checkpoint:
-    """Begin a review scope."""
-    return session.begin(**vars(given)).checkpoint
-
-
 def _keep(session: Session) -> None:
     """End the innermost review scope, and leave its changes pending."""
     innermost_scope(session).keep()
@@ -235,14 +207,14 @@ def _follow(context: Context, given: operations.Follow) -> None:
 
 METHODS = {
     "info": Method(_info),
-    "session.create": Method(_create, "project"),
-    "session.list": Method(_sessions, "project"),
+    "session.create": Method(Project.create, "project"),
+    "session.list": Method(Project.sessions, "project"),
     "session.status": Method(Session.status, "session"),
     "session.pause": Method(Session.pause, "session"),
     "session.resume": Method(Session.resume, "session"),
     "session.stop": Method(Session.stop, "session"),
     "session.cancel": Method(Session.cancel, "session"),
-    "session.fork": Method(_fork, "session"),
+    "session.fork": Method(Session.fork, "session"),
     "exec": Method(Session.exec, "session"),
     "detach": Method(Session.detach, "session"),
     "files.read": Method(_read, "session.files"),
@@ -263,7 +235,7 @@ METHODS = {
     "checkpoint.list": Method(Session.checkpoints, "session_or_ended"),
     "checkpoint.restore": Method(Session.restore, "session_or_ended"),
     "checkpoint.drop": Method(Session.drop_checkpoint, "session"),
-    "review.begin": Method(_begin, "session"),
+    "review.begin": Method(Session.begin, "session"),
     "review.keep": Method(_keep, "session"),
     "review.discard": Method(_discard, "session"),
     "log": Method(Project.log, "project"),
@@ -297,6 +269,10 @@ def invoke(
 
 
 def _as_json(result: object) -> object:
+    if isinstance(result, Session):
+        result = SessionInfo(result.name, result.notices)
+    elif isinstance(result, ReviewScope):
+        result = result.checkpoint
     if isinstance(result, list):
         return [_as_json(each) for each in result]
     return record_json(result) if isinstance(result, tuple) else result

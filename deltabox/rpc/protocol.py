@@ -132,7 +132,8 @@ def checked(given: object, fields: Mapping[str, Field]) -> dict[str, Any]:
             raise UsageError(f"'{key}' must be {kind.description}")
         if name != key and kind.from_bytes:
             value = kind.from_bytes(_decoded(key, value))
-        params[name] = value
+        is_policy = isinstance(value, dict) and fields[name].allows(PolicyOptions)
+        params[name] = PolicyOptions(**value) if is_policy else value
     for name, field in fields.items():
         if field.required and name not in params:
             raise UsageError(f"the parameter '{name}' is missing")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NotRequired, Union, get_args, get_or
 
 import deltabox
 from deltabox.results import JsonForm, is_exact
-from deltabox.rpc.methods import METHODS, NOTIFICATIONS, PROTOCOL, Method
+from deltabox.rpc.methods import METHODS, NOTIFICATIONS, PROTOCOL, SENT_AS, Method
 from deltabox.rpc.protocol import CODES, wire_type
 from deltabox.sdk.failures import ErrorJson
 
@@ -94,6 +94,7 @@ class _Types:
             return {}
         if hint in _SCALARS:
             return {"type": _SCALARS[hint]}
+        hint = SENT_AS.get(hint, hint)
         name = hint.__name__
         self.named[name] = {"title": name, **self.record(hint)}
         return {"$ref": f"#/$defs/{name}"}

@@ -39,7 +39,6 @@ from deltabox.store.log import Log, Publication
 from deltabox.store.transaction import recover
 
 if TYPE_CHECKING:
-    from deltabox.changes.workspace import Workspace
     from deltabox.history.event import Event
     from deltabox.sdk.diff import Diff
     from deltabox.sdk.files import Files
@@ -165,8 +164,7 @@ class Project:
             project_root.require_directory(self.root)
             self._publication(given.seq)
             with Entry(self._paths, "", self._actor, "undo") as entry:
-                undone = undo(self._paths, **vars(given))
-                result = entry.published(undone)
+                result = entry.published(undo(self._paths, **vars(given)))
                 made = Log(self._paths).entry(result.seq) if result.seq else None
                 entry.summary = made.message if made else None
                 return result
@@ -180,10 +178,8 @@ class Project:
         from deltabox.history.database import Query
         from deltabox.sdk.events import page
 
-        return page(
-            self._paths,
-            Query(given.session, given.command_id, given.after, given.before, given.limit),
-        )
+        query = Query(given.session, given.command_id, given.after, given.before, given.limit)
+        return page(self._paths, query)
 
     @takes(operations.Follow)
     def follow(self, given: operations.Follow) -> Iterator[Event]:
@@ -288,14 +284,12 @@ class Session:
     @takes(operations.Command)
     def attach(self, given: operations.Command) -> CommandResult:
         """Run a command on this program's own streams and terminal. Main thread only."""
-        spec = process.command_spec(self._handle, given)._replace(foreground=True)
-        return process.finish(self._handle, process.launch(self._handle, spec))
+        return process.attach(self._handle, given)
 
     @takes(operations.Command)
     def detach(self, given: operations.Command) -> DetachedCommand:
         """Start a command, such as a server, that outlives this program until `stop`."""
-        spec = process.command_spec(self._handle, given)._replace(detach=True)
-        started = process.launch(self._handle, spec)
+        started = process.launch(self._handle, given, detach=True)
         assert started.log is not None
         return DetachedCommand(started.id, started.log)
 
@@ -354,7 +348,10 @@ class Session:
             self._handle.changing(start_default=True) as workspace,
             self._handle.recorded("resolve", side) as entry,
         ):
-            way_back = _way_back(workspace)
+
+            def way_back() -> str:
+                return checkpoints.take(workspace, "abort").id
+
             return entry.took_in(
                 resolve(workspace, chosen, ours=side == "ours", checkpoint=way_back)
             )
@@ -511,7 +508,3 @@ def _entry(publication: Publication) -> LogEntry:
         changes,
         publication.undoes,
     )
-
-
-def _way_back(workspace: Workspace) -> Callable[[], str]:
-    return lambda: checkpoints.take(workspace, "abort").id

@@ -17,7 +17,7 @@ from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle
 from deltabox.sdk.operations import Side, takes
 from deltabox.sdk.results import FileInfo, UploadResult, fingerprint
-from deltabox.sdk.symlinks import absent, locate, require_writable, shown
+from deltabox.sdk.symlinks import Look, absent, locate, require_writable, shown
 from deltabox.sdk.temp_files import TempFiles, pieces
 from deltabox.text import encoded
 from deltabox_fs.content import digested, with_xattrs
@@ -67,18 +67,14 @@ class Files:
     def stat(self, given: operations.Stat) -> FileInfo:
         """What is at a path, with a file's digest. A symlink is described, not followed."""
         with self._handle.reading(start_default=True) as workspace:
-            where, version = self._locate(workspace, given.path, follow=False)
-            if version is None:
-                raise absent(workspace, where)
+            where, version = self._existing(workspace, given.path, follow=False)
             return _info(where, digested(version))
 
     @takes(operations.List)
     def list(self, given: operations.List) -> builtins.list[FileInfo]:
         """The entries of a directory, by name."""
         with self._handle.reading(start_default=True) as workspace:
-            where, version = self._locate(workspace, given.path)
-            if version is None:
-                raise absent(workspace, where)
+            where, version = self._existing(workspace, given.path)
             if not is_directory(version):
                 raise UsageError(f"{shown(where)} is not a directory", "Use read or stat.")
             paths = [join(where, name) for name in workspace.view.names(where)]
@@ -132,9 +128,7 @@ class Files:
     def delete(self, given: operations.Delete) -> None:
         """Remove a file, a symlink or a directory, which must be empty unless `recursive`."""
         with self._changing("file.delete", given.path) as (workspace, entry):
-            where, version = self._locate(workspace, given.path, follow=False)
-            if version is None:
-                raise absent(workspace, where)
+            where, version = self._existing(workspace, given.path, follow=False)
             if not where:
                 raise UsageError("the project itself cannot be deleted", "Name a path in it.")
             if is_directory(version) and not given.recursive and workspace.view.names(where):
@@ -175,12 +169,17 @@ class Files:
         ):
             yield workspace, entry
 
-    def _locate(
-        self, workspace: Workspace, path: AnyPath, *, follow: bool = True
-    ) -> tuple[bytes, Version | None]:
-        return locate(
-            workspace.view.look, workspace.target, self._handle.inner(path), follow=follow
-        )
+    def _locate(self, workspace: Workspace, path: AnyPath) -> tuple[bytes, Version | None]:
+        return locate(workspace.view.look, workspace.target, self._handle.inner(path))
+
+    def _existing(
+        self, workspace: Workspace, path: AnyPath, look: Look | None = None, *, follow: bool = True
+    ) -> tuple[bytes, Version]:
+        inner = self._handle.inner(path)
+        where, version = locate(look or workspace.view.look, workspace.target, inner, follow=follow)
+        if version is None:
+            raise absent(workspace, where)
+        return where, version
 
     def _file(self, workspace: Workspace, path: AnyPath, side: Side) -> tuple[bytes, Version]:
         from deltabox.store.tree import Tree
@@ -200,9 +199,7 @@ class Files:
             }
             if side not in looks:
                 raise UsageError(f"there is no side '{side}'", f"Choose from {', '.join(looks)}.")
-            where, version = locate(looks[side], workspace.target, self._handle.inner(path))
-        if version is None:
-            raise absent(workspace, where)
+            where, version = self._existing(workspace, path, looks[side])
         _require_file(where, version)
         return where, version
 

@@ -1,8 +1,8 @@
-"""The handle behind a `Session`: its locks, the life of `default`, and what workflows share."""
+"""The handle behind a `Session`. It takes the session's locks, and starts and ends `default`."""
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Protocol, TypeAlias
 
 from deltabox.changes.workspace import Workspace
@@ -95,15 +95,6 @@ class Handle:
             self.tidy(decided=decided)
 
     @contextmanager
-    def _flushed_afterwards(self) -> Iterator[None]:
-        """Flush the state after a durable commit: sessions, too, must survive a power cut."""
-        from deltabox_fs.syscalls import sync_filesystem
-
-        yield
-        with explaining():
-            sync_filesystem(self.paths.project.state)
-
-    @contextmanager
     def or_empty(self) -> Iterator[None]:
         """Skip the rest of the block if this is `default` and it is not live."""
         try:
@@ -149,16 +140,19 @@ class Handle:
 
     def commit(self, paths: Paths | None, **options: Any) -> CommitResult:
         from deltabox.changes.commit import commit
+        from deltabox_fs.syscalls import sync_filesystem
 
         chosen = self.inners(paths)
         must_look = bool(chosen) or options.get("expect") is not None
-        with (
-            self.or_empty(),
-            self._flushed_afterwards() if options.get("durable") else nullcontext(),
-            self.changing(start_default=must_look, decides=True) as workspace,
-            self.recorded("commit", options.get("message")) as entry,
-        ):
-            return entry.published(commit(workspace, chosen, **options))
+        with self.or_empty(), explaining():
+            with (
+                self.changing(start_default=must_look, decides=True) as workspace,
+                self.recorded("commit", options.get("message")) as entry,
+            ):
+                result = entry.published(commit(workspace, chosen, **options))
+            if options.get("durable"):  # sessions, too, must survive a power cut
+                sync_filesystem(self.paths.project.state)
+            return result
         return CommitResult()
 
     def fork(self, name: str | None) -> "Handle":
@@ -216,7 +210,7 @@ class Handle:
 
 
 class HasHandle(Protocol):
-    """A `Session`, as the modules that it imports see it."""
+    """The type of a `Session`, for modules that cannot import that class without a circle."""
 
     _handle: Handle
 

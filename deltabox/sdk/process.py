@@ -24,18 +24,15 @@ from deltabox.text import encoded
 _CHUNK = 1 << 16
 
 
-def command_spec(handle: Handle, given: operations.Command) -> CommandSpec:
-    """A command in the form that the helper takes."""
+def launch(handle: Handle, given: operations.Command, **how: Any) -> Command:
+    """Start a command. `how` has more fields of its `CommandSpec`, such as its streams."""
     command, env = given.command, dict(given.env or {})
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
     argv = [os.fsdecode(word) for word in argv]
     cwd = os.path.join(handle.paths.project.root, os.fsdecode(handle.inner(given.cwd or ".")))
-    return CommandSpec(
-        argv, os.path.normpath(cwd), env=env, timeout=given.timeout, actor=handle.actor
+    spec = CommandSpec(
+        argv, os.path.normpath(cwd), env=env, timeout=given.timeout, actor=handle.actor, **how
     )
-
-
-def launch(handle: Handle, spec: CommandSpec) -> Command:
     try:
         with handle.held(start_default=True) as held:
             if handle.agreed_with != held.record.id:  # someone else may have started it anew
@@ -48,7 +45,12 @@ def launch(handle: Handle, spec: CommandSpec) -> Command:
         raise
 
 
-def finish(handle: Handle, command: Command) -> CommandResult:
+def attach(handle: Handle, given: operations.Command, **how: Any) -> CommandResult:
+    """Run a command on this program's terminal, and wait for it."""
+    return _finish(handle, launch(handle, given, foreground=True, **how))
+
+
+def _finish(handle: Handle, command: Command) -> CommandResult:
     try:
         with explaining():
             return CommandResult(**command.wait()._asdict())
@@ -66,7 +68,7 @@ def _descriptor(file: IO[Any]) -> int:
 
 
 class _Tail:
-    """The end of a stream."""
+    """The last bytes of an output stream, up to a limit."""
 
     def __init__(self, stream: Stream, limit: int) -> None:
         self.stream, self._limit = stream, limit
@@ -90,18 +92,17 @@ class Piped:
                 f"max_output cannot be negative or nan, and is {max_output}",
                 "Give 0 to keep no output.",
             )
-        spec = command_spec(handle, given)
         self._handle, self._on_output = handle, given.on_output
         self._tails: dict[int, _Tail] = {}
-        self._feed: int | None = None
+        self._feed: IO[bytes] | None = None
         self._unsent = memoryview(b"")
         with explaining(), ExitStack() as theirs, ExitStack() as ours:
             if isinstance(stdin, bytes | str) or stdin is None:
                 self._unsent = memoryview(encoded(stdin or b""))
-                source, self._feed = os.pipe()
+                source, feed = os.pipe()
                 theirs.callback(os.close, source)
-                ours.callback(self._end_input)
-                os.set_blocking(self._feed, False)
+                self._feed = ours.enter_context(open(feed, "wb", buffering=0))
+                os.set_blocking(feed, False)
             else:
                 source = _descriptor(stdin)
             sinks = []
@@ -112,10 +113,9 @@ class Piped:
                 os.set_blocking(reader, False)
                 self._tails[reader] = tail
                 sinks.append(writer)
-            spec = spec._replace(stdin=source, stdout=sinks[0], stderr=sinks[1])
-            self.command = launch(handle, spec)
+            self.command = launch(handle, given, stdin=source, stdout=sinks[0], stderr=sinks[1])
             self._descriptors = ours.pop_all()
-        redactor = Redactor(spec.env or {})
+        redactor = Redactor(given.env or {})
         self._history = OutputRecorder(handle.paths, handle.actor, self.command.id, redactor)
 
     def pump(self) -> CommandResult:
@@ -131,7 +131,7 @@ class Piped:
                 raise
             finally:
                 self._history.close()
-                result = finish(self._handle, self.command)
+                result = _finish(self._handle, self.command)
         out, err = self._tails.values()
         return result._replace(
             stdout=bytes(out.kept),
@@ -154,9 +154,9 @@ class Piped:
                     if key.fd in self._tails:
                         if self._read(key.fd) == b"":
                             selector.unregister(key.fd)
-                    elif not self._write(key.fd):
+                    elif self._feed and not self._write(key.fd):
                         selector.unregister(key.fd)
-                        self._end_input()
+                        self._feed.close()
 
     def _read(self, reader: int) -> bytes | None:
         try:
@@ -178,11 +178,6 @@ class Piped:
         except BrokenPipeError:
             return False
         return bool(self._unsent)
-
-    def _end_input(self) -> None:
-        if self._feed is not None:
-            os.close(self._feed)
-            self._feed = None
 
 
 class Process:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import closing
+from functools import cache
 
 from deltabox.changes.changeset import (
     Capture,
@@ -23,7 +24,6 @@ from deltabox.sdk.results import RunningCommand, State, Status
 from deltabox.sdk.stable_diff import read_stable, stable_diff
 from deltabox.session import checkpoints
 from deltabox.session.access import working
-from deltabox.session.names import NoSessionError
 from deltabox.store.log import Log
 from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.paths import enclosing, parent
@@ -39,40 +39,35 @@ def status(handle: Handle) -> Status:
     from deltabox.policy.model import session_policy
 
     paths = handle.paths
-    try:
-        with handle.held() as held, working(held, changing=False) as workspace:
-            policy, view = session_policy(paths), workspace.backend
-            running = control.running(paths)
-            state: State = "running" if running else "idle"
-            changed, git_changes = read_stable(workspace, _outline)
-            return Status(
-                paths.name,
-                paths.project.root,
-                "paused" if control.is_paused(paths) else state,
-                view=held.record.view,
-                created=held.record.created,
-                baseline=workspace.view.baseline,
-                behind=Log(paths.project).head - workspace.view.baseline,
-                pending=bool(changed) or pending.is_pending(workspace),
-                changed=changed,
-                git_changes=git_changes,
-                unresolved=tuple(pending.unresolved(workspace)),
-                running=tuple(
-                    RunningCommand(each.id, tuple(each.argv), each.started, each.detached)
-                    for each in running
-                ),
-                checkpoints=len(checkpoints.listed(paths)),
-                network=policy.network,
-                ttl=held.record.ttl,
-                forked_from=held.record.forked_from,
-                gaps=tuple(control.gaps(paths)),
-                warnings=(*policy.warnings(view), *[_DIRECT] * (not view.private)),
-            )
-    except NoSessionError:
-        if not handle.is_default:
-            raise
-    head = Log(paths.project).head
-    return Status(paths.name, paths.project.root, baseline=head)
+    with handle.or_empty(), handle.held() as held, working(held, changing=False) as workspace:
+        policy, view = session_policy(paths), workspace.backend
+        running = control.running(paths)
+        state: State = "running" if running else "idle"
+        changed, git_changes = read_stable(workspace, _outline)
+        return Status(
+            paths.name,
+            paths.project.root,
+            "paused" if control.is_paused(paths) else state,
+            view=held.record.view,
+            created=held.record.created,
+            baseline=workspace.view.baseline,
+            behind=Log(paths.project).head - workspace.view.baseline,
+            pending=bool(changed) or pending.is_pending(workspace),
+            changed=changed,
+            git_changes=git_changes,
+            unresolved=tuple(pending.unresolved(workspace)),
+            running=tuple(
+                RunningCommand(each.id, tuple(each.argv), each.started, each.detached)
+                for each in running
+            ),
+            checkpoints=len(checkpoints.listed(paths)),
+            network=policy.network,
+            ttl=held.record.ttl,
+            forked_from=held.record.forked_from,
+            gaps=tuple(control.gaps(paths)),
+            warnings=(*policy.warnings(view), *[_DIRECT] * (not view.private)),
+        )
+    return Status(paths.name, paths.project.root, baseline=Log(paths.project).head)
 
 
 def _outline(workspace: Workspace, capture: Capture) -> tuple[tuple[str, ...], int]:
@@ -88,12 +83,8 @@ def pending_diff(handle: Handle, paths: Sequence[bytes], *, finds_ignored: bool 
         with collect(workspace, paths, capture=capture) as found:
             return _diff_of(workspace, found, _ignored(workspace, found) if finds_ignored else None)
 
-    try:
-        with handle.reading() as workspace:
-            return Diff(stable_diff(workspace, make))
-    except NoSessionError:
-        if not handle.is_default:
-            raise
+    with handle.or_empty(), handle.reading() as workspace:
+        return Diff(stable_diff(workspace, make))
     return Diff(model.Diff(digest=empty_digest()))
 
 
@@ -217,7 +208,6 @@ def _published_between(
 
 def _ignored(workspace: Workspace, found: ChangeSet | None = None) -> Ignored:
     """A finder of ignored directories, which reads git's rules only at its first use."""
-    from functools import cache
 
     @cache
     def finder() -> Ignored:

@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.02
 
 
 class Contents(NamedTuple):
-    """The identity of all that a session shows, outside edits aside."""
+    """A session's baseline and the digest of its changes. Outside edits alter neither."""
 
     baseline: int
     digest: str
@@ -84,7 +84,7 @@ class OutsideEdits:
         self._watcher = Watcher({b"": self._root})  # always a walk: events can come late
 
     def found(self) -> list[bytes]:
-        """The edited paths, less git's, ignored and disposable ones, or no gate could ever hold."""
+        """The edited paths. It skips git's, ignored and disposable ones, or no gate would hold."""
         paths = [path for path in self._watcher.touched() if self._counts(path)]
         return sorted(set(paths) - self._ignored(paths)) if paths else []
 

@@ -11,11 +11,11 @@ from deltabox.client.command import require_timeout
 from deltabox.errors import ConflictError, UsageError
 from deltabox.faults import point
 from deltabox.results import CommitResult, Conflict, Reason
-from deltabox.sdk import cancellation, process
+from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import HasHandle
 from deltabox.sdk.operations import Commit, Exec, Land, Sync
-from deltabox.sdk.process import Piped
+from deltabox.sdk.process import Piped, attach
 from deltabox.sdk.results import CommandResult, GateError
 from deltabox.sdk.workflows import gates
 from deltabox.session.start import remove_abandoned
@@ -170,10 +170,7 @@ class Landing:
         if self._resolver_stdout is None:
             result = Piped(self._handle, request).pump()
         else:
-            spec = process.command_spec(self._handle, request)._replace(
-                foreground=True, stdout=self._resolver_stdout
-            )
-            result = process.finish(self._handle, process.launch(self._handle, spec))
+            result = attach(self._handle, request, stdout=self._resolver_stdout)
             if result.signal == signal.SIGINT:  # it had the terminal, so Ctrl-C went to it alone
                 raise KeyboardInterrupt
         cancellation.check()
@@ -181,7 +178,7 @@ class Landing:
             raise _also(error, f"The resolver {how_it_failed(result)}.")
 
     def _commit(self, *, ours: bool = False, **options: object) -> CommitResult:
-        """Commit with the landing's terms, but for `ours`, which would sync after the gate."""
+        """Commit with the landing's options. `ours` is off by default: it would sync again."""
         return self._handle.commit(None, **self._terms.of(Commit) | {"ours": ours}, **options)
 
     def _with_syncs(self, result: CommitResult) -> CommitResult:
