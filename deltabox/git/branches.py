@@ -87,7 +87,7 @@ class WorkTree:
             blob = self._trees[_OURS].get(name)
             if blob is None or not blob.is_file or blob == self._trees[_OLD].get(name):
                 return None
-            self._objects.copy_out(blob.id, source := new_path())
+            self._objects.git.run("cat-file", "blob", blob.id, into=(source := new_path()))
         except Unsupported:
             return None
         st, like = os.stat(source), change.now if is_file(change.now) else None

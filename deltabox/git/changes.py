@@ -8,6 +8,7 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from deltabox.git.harmless_config import is_harmless
@@ -86,7 +87,6 @@ class RepositoryChanges:
         self.large_files: list[Change] = []  # those of `objects` that are new to Git LFS
         self.stash_changed = False
         self.unfinished: str | None = None
-        self._format: str | None = None
         self._read(changes)
 
     @property
@@ -106,12 +106,10 @@ class RepositoryChanges:
         """Whether a plain commit holds back something other than hooks, config and removals."""
         return any(hold and hold.is_data and change.now for change, hold in self.files)
 
-    @property
+    @cached_property
     def object_format(self) -> str:
-        if self._format is None:
-            side = self.ours if self.is_new else self.base
-            self._format = Config(side.read(self.common + b"/config")).object_format
-        return self._format
+        side = self.ours if self.is_new else self.base
+        return Config(side.read(self.common + b"/config")).object_format
 
     def new_reflog(self, path: bytes) -> list[bytes]:
         return refs.entries_not_in(self.ours.reflog(path), self.base.reflog(path))
@@ -191,13 +189,12 @@ class RepositoryChanges:
 
     def _staged(self, private: bytes) -> dict[bytes, tuple[Stages, Stages]]:
         old, new = (side.read(private + b"/index") or b"" for side in (self.base, self.ours))
-        object_format = self.object_format
-        if same_tree(old, new, object_format):
+        if same_tree(old, new, self.object_format):
             return {}
-        before, after = (s.index(private, object_format) for s in (self.base, self.ours))
+        before, after = (s.index(private, self.object_format) for s in (self.base, self.ours))
         staged = before.differences(after)
         for path, (_, stages) in staged.items():
-            for entry in (Entry.of(raw, object_format) for raw in stages):
+            for entry in (Entry.of(raw, self.object_format) for raw in stages):
                 if not entry.is_valid_at(path):
                     shown = printable(path)
                     raise Unsupported(f"the index has an entry that git would refuse: {shown}")

@@ -140,9 +140,23 @@ def beyond_files(repo: RepositoryChanges, objects: Objects, shown: Shown) -> lis
     Oldest first. Empty if objects are missing: a commit then says what is wrong.
     """
     try:
-        return _with_texts(repo, objects, list(_unshown(repo, objects, shown)))
+        found = list(_unshown(repo, objects, shown))
+        blobs = [blob for each in found for blob in (each.before, each.after) if blob]
+        contents = objects.contents([blob.id for blob in blobs if not blob.is_submodule], MAX_BYTES)
     except Unsupported:
         return []
+
+    def texts(each: StoredChange) -> tuple[bytes, bytes] | None:
+        before, after = (_text(blob, contents) for blob in (each.before, each.after))
+        return None if before is None or after is None else (before, after)
+
+    return [each._replace(repository=os.fsdecode(repo.common), texts=texts(each)) for each in found]
+
+
+def _text(blob: Blob | None, contents: dict[bytes, bytes]) -> bytes | None:
+    if blob and blob.is_submodule:
+        return b"Subproject commit %s\n" % blob.id
+    return contents.get(blob.id) if blob else b""
 
 
 def _unshown(repo: RepositoryChanges, objects: Objects, shown: Shown) -> Iterator[StoredChange]:
@@ -189,22 +203,3 @@ def _staged(repo: RepositoryChanges) -> Iterator[StoredChange]:
         for path, (old, new) in checkout.staged.items():
             if not path.endswith(b"/") and blob(old) != blob(new):
                 yield StoredChange(None, path, blob(old), blob(new))
-
-
-def _with_texts(
-    repo: RepositoryChanges, objects: Objects, found: list[StoredChange]
-) -> list[StoredChange]:
-    blobs = [blob for each in found for blob in (each.before, each.after) if blob]
-    contents = objects.contents([blob.id for blob in blobs if not blob.is_submodule], MAX_BYTES)
-
-    def text(blob: Blob | None) -> bytes | None:
-        if blob and blob.is_submodule:
-            return b"Subproject commit %s\n" % blob.id
-        return contents.get(blob.id) if blob else b""
-
-    def complete(each: StoredChange) -> StoredChange:
-        before, after = text(each.before), text(each.after)
-        texts = None if before is None or after is None else (before, after)
-        return each._replace(repository=os.fsdecode(repo.common), texts=texts)
-
-    return list(map(complete, found))

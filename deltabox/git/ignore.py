@@ -86,28 +86,22 @@ class IgnoredDirectories:
         if scope.ignored:
             return scope
         path = join(directory, b".gitignore")
-        own = IgnoreFile(directory, b"")
-        if self._may_exist(path):
-            own = self._rules(directory, self._session_or_base(scope, directory), path)
+        own, on_disk = IgnoreFile(directory, b""), os.path.join(self._project, directory)
+        is_touched = self._touched is None or path in self._touched
+        if is_touched or os.access(join(self._project, path), os.F_OK):
+            base = not (scope.dirs or git_dirs(on_disk))
+            side = TreeReader(lambda file: self._view.look(file, base=base), self._view.names)
+            own = self._rules(directory, side, path)
         # Tools mark their own output, as venv does, with a file that ignores everything.
         ignored = is_ignored(scope.rules, directory) or own.patterns == [b"*"]
         if directory and ignored and not self._holds_tracked(scope, directory):
             return scope._replace(ignored=directory)
-        if dirs := git_dirs(os.path.join(self._project, directory)):
+        if dirs := git_dirs(on_disk):
             home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
             files = (dirs.common + b"/info/exclude", os.fsencode(home) + b"/git/ignore")
             excludes = tuple(self._rules(directory, self._host, file) for file in files)
             scope = _Scope(None, directory, dirs, excludes)
         return scope._replace(rules=(own, *scope.rules))
-
-    def _may_exist(self, path: bytes) -> bool:
-        if self._touched is None or path in self._touched:
-            return True
-        return os.access(join(self._project, path), os.F_OK)
-
-    def _session_or_base(self, scope: _Scope, path: bytes) -> TreeReader:
-        tracked = scope.dirs or git_dirs(os.path.join(self._project, path))
-        return TreeReader(lambda file: self._view.look(file, base=not tracked), self._view.names)
 
     @staticmethod
     def _rules(directory: bytes, side: TreeReader, path: bytes) -> IgnoreFile:

@@ -117,7 +117,7 @@ class Layout:
         common = root
         while match := _MODULES.match(path, len(common) + 1):
             candidates = reversed([up for up in ancestors(path + b"/") if len(up) > match.end()])
-            module = next((up for up in candidates if self._has_head(up)), None)
+            module = next((up for up in candidates if self.has_head(up)), None)
             if module is None:
                 break
             self._holders[module] = parent(path[: match.end() - 1])
@@ -186,17 +186,15 @@ class Layout:
     def is_git_directory(self, path: bytes) -> bool:
         """Whether the session has a git directory here, in which only vetted files can land."""
         root = self.root_of(path)
-        if root is None or not self.ours.is_directory(root):
-            return False
-        if self.is_alias(root):
+        if root is None or not self.ours.is_directory(root) or self.is_alias(root):
             return False
         head = path + b"/HEAD"
         role = self.role(self.common_of(root, head), head)
         return role == (Role.HEAD, path) and self.ours.look(head) is not None
 
     def is_alias(self, root: bytes) -> bool:
-        """Whether it is a root only as some filesystem takes its name for `.git`."""
+        """Whether a root's name is one, like `.GIT`, that some filesystems take for `.git`."""
         return git_root(root) == root and basename(root) != b".git"
 
-    def _has_head(self, directory: bytes) -> bool:
+    def has_head(self, directory: bytes) -> bool:
         return any(side.look(directory + b"/HEAD") for side in (self.ours, self.base))

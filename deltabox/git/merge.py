@@ -42,9 +42,8 @@ class RefMerge:
         self._repo, self._out, self._lost = repo, out, lost
         self._common, self._side = repo.common, out.theirs
         self._theirs = Refs(out.theirs, repo.common)
-        self._session = re.sub(rb"[^\w-]", b"-", os.fsencode(session))
-        if refs.is_name(b"refs/" + os.fsencode(session)):
-            self._session = os.fsencode(session)
+        name = os.fsencode(session)
+        self._session = name if refs.is_name(b"refs/" + name) else re.sub(rb"[^\w-]", b"-", name)
         self._where = "" if repo.common == b".git" else f" in {printable(repo.common)}"
         self._updates: dict[bytes, Value] = {}
         self._refused: dict[bytes, str] = {}
@@ -66,8 +65,11 @@ class RefMerge:
         """
         repo = self._repo
         wanted = repo.refs | (repo.replacements if allow_hooks else {})
-        if not allow_hooks:
-            self._hold_replacements()
+        for name, (_, new) in () if allow_hooks else repo.replacements.items():
+            self._out.kept[self._path(name)] = new and new + b"\n"
+            self._out.keeps_objects = True
+            self._out.declined.add((self._common, name))
+            self._out.report(self._path(name), REPLACEMENT)
         if repo.stash_changed:
             wanted.pop(STASH, None)
             self._merge_stash()
@@ -276,13 +278,6 @@ class RefMerge:
         if deleted and not deleted.isdisjoint(self._theirs.packed):
             packed = self._path(b"packed-refs")
             self._out.write(packed, refs.packed_without(self._side.read(packed) or b"", deleted))
-
-    def _hold_replacements(self) -> None:
-        for name, (_, new) in self._repo.replacements.items():
-            self._out.kept[self._path(name)] = new and new + b"\n"
-            self._out.keeps_objects = True
-            self._out.declined.add((self._common, name))
-            self._out.report(self._path(name), REPLACEMENT)
 
     def _path(self, name: bytes) -> bytes:
         return self._common + b"/" + name

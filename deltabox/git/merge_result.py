@@ -52,7 +52,8 @@ class MergeResult:
                 self.writes.update(dict.fromkeys(self.theirs.below(path)))
         directories = {parent(path) for path in self.objects}
         directories |= {parent(path) for path, new in self.writes.items() if new is not None}
-        for above in {up for path in directories for up in self._up_to_root(path)}:
+        directories = directories.union(*map(ancestors, directories))
+        for above in (path for path in directories if len(path) >= len(self.root)):
             if self.writes.get(above, DIRECTORY) is None:
                 self.writes[above] = DIRECTORY
             elif self.theirs.look(above) and not self.theirs.is_directory(above):
@@ -90,6 +91,3 @@ class MergeResult:
     def _file_mode(self, before: Version | None) -> int:
         like = before if before and before.kind is Kind.FILE else self.theirs.look(self.root)
         return like.mode & 0o666 if like else 0o644
-
-    def _up_to_root(self, path: bytes) -> Iterator[bytes]:
-        return (up for up in (path, *ancestors(path)) if len(up) >= len(self.root))

@@ -59,7 +59,6 @@ class Objects:
 
     def __init__(self, repo: RepositoryChanges, new_directory: Callable[[], bytes]) -> None:
         self._repo, self._new_directory = repo, new_directory
-        self._project = repo.layout.path_map.project
         self.staged: dict[bytes, Version] = {}  # by path in the project, each pack before its index
         self.lost: set[bytes] = set()  # named by a reflog, and pruned since
         self.cut_at: set[bytes] = set(repo.shallow[1] - repo.shallow[0])
@@ -75,7 +74,7 @@ class Objects:
         if repo.is_new:
             fetched = (name for name in repo.refs if name.startswith(b"refs/remotes/"))
             known |= {new for name in fetched if (new := repo.refs[name][1]) and refs.is_id(new)}
-        listing = self._session.run(
+        listing = self.git.run(
             *("rev-list", "--stdin", "--ignore-missing", "--topo-order", "--format=%P%x00%s"),
             text=_range(tips, known),
         ).split(b"\n")
@@ -114,23 +113,20 @@ class Objects:
         if not (asked := lines(dict.fromkeys(ids))):
             return {}
         sizes = {}
-        for row in self._session.run("cat-file", "--batch-check", text=asked).splitlines():
+        for row in self.git.run("cat-file", "--batch-check", text=asked).splitlines():
             name, _, *size = row.split()
             if size and int(size[0]) <= min(room, MAX_TEXT_BYTES):
                 sizes[name] = int(size[0])
                 room -= sizes[name]
-        answer, at, found = self._session.run("cat-file", "--batch", text=lines(sizes)), 0, {}
+        answer, at, found = self.git.run("cat-file", "--batch", text=lines(sizes)), 0, {}
         for name, length in sizes.items():
             at = answer.index(b"\n", at) + 1
             found[name] = answer[at : at + length]
             at += length + 1
         return found
 
-    def copy_out(self, blob: bytes, target: bytes) -> None:
-        self._session.run("cat-file", "blob", blob, into=target)
-
     def _fields(self, *arguments: str | bytes, text: bytes = b"") -> list[bytes]:
-        return self._session.run(*arguments, text=text).split(b"\0")[:-1]
+        return self.git.run(*arguments, text=text).split(b"\0")[:-1]
 
     def stage(self, staging: Staging, project: TreeReader) -> None:
         """Stage the objects that the project lacks.
@@ -144,7 +140,7 @@ class Objects:
         if not needed and not deepened:
             return
         known = set() if deepened else Refs(project, repo.common).tips()
-        types = self._session.types(needed | logged | known | deepened)
+        types = self.git.types(needed | logged | known | deepened)
         for wanted in sorted(needed):
             if wanted not in types or (wanted in commits and types[wanted] != b"commit"):
                 raise Unsupported(f"the object {wanted.decode()} is missing, or of the wrong type")
@@ -156,7 +152,7 @@ class Objects:
         self.cut_at -= present
         tips = ((needed | logged | deepened) & types.keys()) - (blobs & present)
         revisions = _range(tips, known & types.keys())
-        checked = ScratchRepository(self._project, self._new_directory(), repo.object_format)
+        checked = self._scratch(())
         shallow = set((project.read(repo.common + b"/shallow") or b"").split())
         _set_shallow(checked, shallow - deepened | self.cut_at)
         self._transfer(revisions, checked)
@@ -186,10 +182,11 @@ class Objects:
     def _in_project(self, ids: set[bytes]) -> set[bytes]:
         if not ids or not self._project_stores:
             return set()
-        git = ScratchRepository(
-            self._project, self._new_directory(), self._repo.object_format, self._project_stores
-        )
-        return set(git.types(ids))
+        return set(self._scratch(self._project_stores).types(ids))
+
+    def _scratch(self, stores: Sequence[bytes]) -> ScratchRepository:
+        project = self._repo.layout.path_map.project
+        return ScratchRepository(project, self._new_directory(), self._repo.object_format, stores)
 
     def _transfer(self, revisions: bytes, checked: ScratchRepository) -> None:
         config = Config(self._repo.ours.read(self._repo.common + b"/config"))
@@ -197,7 +194,7 @@ class Objects:
         missing = ["--missing=allow-any"] if partial else []
         pack = checked.directory + b"/incoming"
         packing = ["pack-objects", "--revs", "--stdout", "--delta-base-offset", "-q", *missing]
-        self._session.run(*packing, text=revisions, into=pack)
+        self.git.run(*packing, text=revisions, into=pack)
         with open(pack, "rb") as file:
             count = int.from_bytes(file.read(12)[8:])
         if count >= UNPACK_LIMIT or (count and partial):
@@ -223,12 +220,9 @@ class Objects:
         return [store] if os.path.isdir(store) else []
 
     @cached_property
-    def _session(self) -> ScratchRepository:
+    def git(self) -> ScratchRepository:
         """A git that sees the project's objects and the session's."""
-        repo = self._repo
-        git = ScratchRepository(
-            self._project, self._new_directory(), repo.object_format, self._project_stores
-        )
+        repo, git = self._repo, self._scratch(self._project_stores)
         store = repo.common + b"/objects/"
         for path, _, now, _, _ in repo.objects:
             if now and now.kind is Kind.FILE and now.source and path.startswith(store):

@@ -53,6 +53,7 @@ class PendingGit:
         self._roots: list[Root] = []
         self._busy: set[bytes] = set()  # the roots with changes that this class handles
         self._removed: list[bytes] = []
+        self._holds_data = False
         self._skipped: set[bytes] = set()
         self._changes: list[Change] = []
         # What is published as any other file is. That includes a nested repository's removal.
@@ -81,14 +82,15 @@ class PendingGit:
 
         False of a refreshed index, a repack, and hooks and config that are held back.
         """
-        return self._publisher is not None and self._publisher.pending
+        stuck = self._holds_data or any(root.problem for root in self._roots)
+        return stuck or any(r.pending or r.holds_data for root in self._roots for r in root.repos)
 
     def changes(self, *, commits: bool = False) -> tuple[GitChange, ...]:
         """The changed refs, indexes, settings and files of git.
 
         With `commits`, git is run to list the new commits of each branch that moved.
         """
-        return self._publisher.changes(commits=commits) if self._publisher else ()
+        return tuple(self._publisher.changes(commits=commits)) if self._publisher else ()
 
     def beyond_files(self, shown: "Shown") -> "list[StoredChange]":
         """What new commits, stashes and the index hold, other than the changes that are `shown`."""
@@ -124,7 +126,7 @@ class PendingGit:
         return publisher is not None and all(publisher.has_merged(t.repo) for t in branches.apart)
 
     def settled(self) -> list[Edit]:
-        """The view's edits after a commit, in place of `edits`, if it stays on its own branch."""
+        """What replaces `edits` when the session stays on a branch that the project is not on."""
         return list(self._publisher.settled()) if self._publisher else []
 
     def fingerprints(self) -> list[bytes]:
@@ -200,7 +202,7 @@ class PendingGit:
             point("git.sync_merged")
             if edits:
                 self._view.update(self._guarded(edits))
-            if publisher and (late := publisher.after_sync()):
+            if publisher and (late := list(publisher.after_sync())):
                 try:
                     self._view.update(late)
                 except Stale:  # a command has written one of the paths since: its value stands
@@ -216,7 +218,7 @@ class PendingGit:
 
         path_map = PathMap(os.fsencode(self._project.root), self._view_roots, self._inside)
         roots = Roots(self._view, path_map, self._changes, self._new_path)
-        self._removed = roots.removed
+        self._removed, self._holds_data = roots.removed, roots.holds_data
         self._busy = {root.path for root in roots.roots}
         self._busy.update(roots.removed, (held.path for held in roots.held_back))
         self._roots = roots.roots = [root for root in roots.roots if self._covers(root.path)]
@@ -233,7 +235,7 @@ class PendingGit:
         return any(change.now and change.path.endswith(b".lock") for change in self._changes)
 
     def _guarded(self, edits: list[Edit]) -> list[Edit]:
-        """The edits, with each thaw held to the changes that were listed."""
+        """The edits, with each thaw made to fail if git has written since the listing."""
         listed = [(change.path, change.token) for change in self._changes]
         return [Thaw(e.path, tokens(e.path, listed)) if isinstance(e, Thaw) else e for e in edits]
 
@@ -270,18 +272,15 @@ def separate_roots(
     directories = parents.union(*map(ancestors, parents)) - made - {b""}
     old = {each for each in directories - roots if os.path.lexists(join(project, each) + b"/HEAD")}
     if old:
-        tops = directories.union(*(_entries(project, up) for up in {b"", *map(parent, old)}))
+        tops = set(directories)
+        for up in {b"", *map(parent, old)}:
+            with suppress(OSError):
+                tops.update(join(up, name) for name in os.listdir(os.path.join(project, up)))
         for top in tops:
             roots.update(old.intersection(inside_roots(project, top)))
     if new := {parent(c.path) for c in changes if c.path.endswith(b"/HEAD") and c.now} & made:
         roots.update(new.intersection(_new_targets(project, changes, view_roots)))
     return {root for root in roots if not is_git_path(root) and roots.isdisjoint(ancestors(root))}
-
-
-def _entries(project: bytes, directory: bytes) -> list[bytes]:
-    with suppress(OSError):
-        return [join(directory, name) for name in os.listdir(os.path.join(project, directory))]
-    return []
 
 
 def _new_targets(

@@ -81,31 +81,16 @@ def redirect(
     """
     if not has_pointers(project):
         return []
-
-    wanted = rewritten_pointers(view, PathMap(project, view_roots))
-    return [
-        Put(path, written_version(os.fsencode(directory) + b"/redirect%d" % number, content))
-        for number, (path, content) in enumerate(wanted)
-    ]
-
-
-def written_version(where: bytes, content: bytes, mode: int = 0o644) -> Version:
-    with open(where, "wb") as file:
-        file.write(content)
-    return Version(Kind.FILE, mode, len(content), os.stat(where).st_mtime_ns, source=where)
-
-
-def rewritten_pointers(view: View, path_map: PathMap) -> list[tuple[bytes, bytes]]:
-    """The content that each pointer needs, for those that do not have it yet."""
-    session = TreeReader(view.look, view.names)
-    found: list[tuple[bytes, bytes]] = []
+    path_map, session = PathMap(project, view_roots), TreeReader(view.look, view.names)
+    edits: list[Edit] = []
 
     def mend(path: bytes, start: bytes, written: bytes, fill: Callable[[bytes], bytes]) -> None:
         """`written`, relative to the directory `start`, is the path in the file `path`."""
         meant = path_map.follow(start, written)
         reached = os.path.normpath(os.path.join(path_map.as_seen(start), written))
         if meant is not None and reached != path_map.as_seen(meant):
-            found.append((path, fill(path_map.as_seen(meant))))
+            where = os.fsencode(directory) + b"/redirect%d" % len(edits)
+            edits.append(Put(path, written_version(where, fill(path_map.as_seen(meant)))))
 
     def mend_pair(top: bytes, private: bytes) -> None:
         gitfile, back, settings = join(top, b".git"), private + b"/gitdir", private + b"/config"
@@ -122,7 +107,13 @@ def rewritten_pointers(view: View, path_map: PathMap) -> list[tuple[bytes, bytes
             pairs = list(_work_trees(TreeReader.of_project(tree), path_map))
         for top, private in pairs:
             mend_pair(top, private)
-    return found
+    return edits
+
+
+def written_version(where: bytes, content: bytes) -> Version:
+    with open(where, "wb") as file:
+        file.write(content)
+    return Version(Kind.FILE, 0o644, len(content), os.stat(where).st_mtime_ns, source=where)
 
 
 def _work_trees(project: TreeReader, path_map: PathMap) -> Iterator[tuple[bytes, bytes]]:

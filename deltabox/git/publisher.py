@@ -47,26 +47,13 @@ class GitPublisher:
         self._unstaged: dict[Root, str] = {}  # why its objects cannot be published
         self._results: dict[Root, MergeResult] = {}
         self.apart: set[bytes] = set()  # the private directories of work trees on another branch
-        self.waiting: set[RepositoryChanges] = (
-            set()
-        )  # repositories inside those, which stay pending
+        self.waiting: set[RepositoryChanges] = set()  # those inside them, which stay pending
 
-    @property
-    def pending(self) -> bool:
-        stuck = self._roots.holds_data or any(root.problem for root in self._roots.roots)
-        return stuck or any(repo.pending or repo.holds_data for repo in self._repos)
-
-    def changes(self, *, commits: bool) -> tuple[GitChange, ...]:
-        found = [
-            change
-            for repo, objects in self._objects.items()
-            for change in describe(repo, objects if commits else None)
-        ]
-        found += [
-            GitChange(os.fsdecode(held.path), "repository", ".git", "old", "new", (), held.detail)
-            for held in self._stuck()
-        ]
-        return tuple(found)
+    def changes(self, *, commits: bool) -> Iterator[GitChange]:
+        for repo, objects in self._objects.items():
+            yield from describe(repo, objects if commits else None)
+        for path, _, why in self._stuck():
+            yield GitChange(os.fsdecode(path), "repository", ".git", "old", "new", (), why)
 
     def beyond_files(self, shown: Shown) -> list[StoredChange]:
         return [each for pair in self._objects.items() for each in beyond_files(*pair, shown)]
@@ -95,7 +82,7 @@ class GitPublisher:
         return repo not in self.waiting and repo in merged
 
     def settled(self) -> Iterator[Edit]:
-        """Make the session's own refs, HEAD and index its base, without taking in the project's."""
+        """The edits that mark the session's refs, HEAD and index as published, and keep them."""
         layout = self._roots.layout
         for root, out in self._results.items():
             commons = {repo.common for repo in root.repos if repo not in self.waiting}
@@ -169,20 +156,18 @@ class GitPublisher:
             edits += [*_thaw(root, keep_objects=needed), *self._puts(out.writes | out.kept, out)]
         return plan._replace(held_back=(), notes=(*notes, *plan.notes)), edits
 
-    def after_sync(self) -> list[Edit]:
+    def after_sync(self) -> Iterator[Edit]:
         """The edits that restore what the merge saw, if the project moved before the new freeze.
 
         Otherwise the session's values would pass for changes from the later state.
         """
-        return [e for out in self._results.values() if out.writes for e in self._rewind(out)]
-
-    def _rewind(self, out: MergeResult) -> Iterator[Edit]:
         frozen = TreeReader.of_base(self._view, ())
-        for path, seen in out.theirs.contents.items():
-            if frozen.read(path) != seen:
-                if path not in out.writes and path not in out.kept:
-                    yield Put(path, self._detached(seen), 0)
-                yield Settle(path, self._detached(seen))
+        for out in self._results.values():
+            for path, seen in out.theirs.contents.items() if out.writes else ():
+                if frozen.read(path) != seen:
+                    if path not in out.writes and path not in out.kept:
+                        yield Put(path, self._detached(seen), 0)
+                    yield Settle(path, self._detached(seen))
 
     def _merge(self, roots: list[Root], tree: Tree, session: str, allow_hooks: bool) -> GitPlan:
         held = list(self._roots.held_back)

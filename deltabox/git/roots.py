@@ -72,7 +72,7 @@ class Roots:
                 self._hold(path, "a commit never removes or replaces the project's own repository")
         elif not ours.is_directory(path):
             self._sort_gitfile(path, changes)
-        elif not any(side.look(path + b"/HEAD") for side in (base, ours)):
+        elif not self.layout.has_head(path):
             self._hold(path, "it is named .git, but is no git directory")
         else:
             root = Root(path, changes)

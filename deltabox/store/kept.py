@@ -14,7 +14,7 @@ from deltabox.faults import point
 from deltabox.progress import track
 from deltabox.state.files import damaged, names_in, save
 from deltabox.state.layout import ProjectPaths, SessionPaths
-from deltabox.store.log import Log, Publication, Step, kept_directory
+from deltabox.store.log import Log, Publication, Step, kept_directory, write_in_place
 from deltabox.store.stage import copy_version, remove_flat, sync_path, try_link
 from deltabox.store.tree import Tree
 from deltabox_fs.content import CHUNK
@@ -144,11 +144,7 @@ class Pruned(NamedTuple):
 def pin(session: SessionPaths, seq: int) -> None:
     """Keep what publications after `seq` replaced. A session with no pin keeps everything."""
     # In place, since ext4 flushes a file that is renamed over another. An empty pin reads as 0.
-    fd = os.open(session.file("pin"), os.O_WRONLY | os.O_CREAT, 0o600)
-    try:
-        os.pwrite(fd, b"%20d" % seq, 0)
-    finally:
-        os.close(fd)
+    write_in_place(session.file("pin"), b"%20d" % seq)
 
 
 def prune(

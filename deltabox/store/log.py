@@ -120,12 +120,12 @@ class Log:
         path = os.path.join(self.directory, "counter")
         if not os.path.exists(path) or os.path.getsize(path) < 8:
             os.makedirs(self.directory, 0o700, exist_ok=True)
-            self._write_counter(path)
+            write_in_place(path, os.urandom(8))
         return os.fsencode(path)
 
     def announce(self) -> None:
         """Tell the views that `since` has changed."""
-        self._write_counter(os.fsdecode(self.counter))
+        write_in_place(self.counter, os.urandom(8))  # views have it mapped
 
     @property
     def has_intent(self) -> bool:
@@ -215,13 +215,10 @@ class Log:
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise damaged(path, str(error)) from None
 
-    @staticmethod
-    def _write_counter(path: str) -> None:
-        fd = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)  # in place: views have it mapped
-        try:
-            os.pwrite(fd, os.urandom(8), 0)
-        finally:
-            os.close(fd)
+
+def write_in_place(path: str | bytes, data: bytes) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as file:
+        file.write(data)
 
 
 def as_text(path: bytes) -> str:

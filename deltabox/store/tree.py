@@ -29,17 +29,14 @@ class Tree:
 
     def directory(self, path: bytes) -> int:
         """A descriptor, good until the next call. FileNotFoundError unless all are directories."""
-        root, inner = self._split(path)
-        return self._walker.directory(root, inner)
+        return self._walker.directory(*self._split(path))
 
     def parent(self, path: bytes) -> tuple[int, bytes]:
         """The directory that holds `path`, and its name there."""
-        root, inner = self._split(path)
-        return self._walker.locate(root, inner)
+        return self._walker.locate(*self._split(path))
 
     def lstat(self, path: bytes) -> os.stat_result | None:
-        root, inner = self._split(path)
-        return self._walker.lstat(root, inner)
+        return self._walker.lstat(*self._split(path))
 
     def look(self, path: bytes, *, digest: bool = False) -> Version | None:
         """The live version of a path. A file that may not be read gets no digest."""
