@@ -84,6 +84,14 @@ def flag_values(args: Namespace, operation: type[Operation]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(args, name, None)) is not None}
 
 
+def check_needs(args: Namespace, verb: str, needed: str, *flags: str) -> None:
+    """Refuse any of the flags unless `needed` was given too."""
+    given = {name for name, value in vars(args).items() if value is not None and value is not False}
+    if needed not in given and (flag := next((f for f in flags if f in given), None)):
+        message = f"--{flag} needs --{needed}".replace("_", "-")
+        raise UsageError(message, f"See 'deltabox {verb} --help'.")
+
+
 def duration(text: str) -> float:
     try:
         return parse_duration(text)

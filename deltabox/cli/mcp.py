@@ -13,9 +13,8 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 
 from deltabox.cli import arguments
-from deltabox.cli.arguments import add_policy_flags, policy_options
 from deltabox.cli.output import note
-from deltabox.errors import UnavailableError, UsageError
+from deltabox.errors import UnavailableError
 from deltabox.sdk import lifecycle
 
 
@@ -24,14 +23,13 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_view(parser)
     parser.add_argument("--allow-commit", action="store_true", help="also offer a commit tool")
     parser.add_argument("--gate", metavar="SCRIPT", help="which lands only what passes this")
-    add_policy_flags(parser)
+    arguments.add_policy_flags(parser)
 
 
 def run(args: Namespace) -> None:
     from deltabox.sdk.workflows.landing_loop import require_command
 
-    if args.gate is not None and not args.allow_commit:
-        raise UsageError("--gate needs --allow-commit", "See 'deltabox mcp --help'.")
+    arguments.check_needs(args, "mcp", "allow_commit", "gate")
     require_command(args.gate, "gate")
     if args.gate:
         lifecycle.require_forks(args.view, "a gate")
@@ -45,7 +43,7 @@ def run(args: Namespace) -> None:
     from deltabox.integrations.mcp import create_server
 
     project, name = arguments.project_of(args, actor="mcp"), arguments.session_name(args)
-    session = lifecycle.start_or_join(project, name, args.view, policy_options(args))
+    session = lifecycle.start_or_join(project, name, args.view, arguments.policy_options(args))
     note(*session.notices)
     try:
         create_server(session, allow_commit=args.allow_commit, gate=args.gate).run()

@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
-from deltabox.cli.arguments import add_policy_flags, policy_options
 from deltabox.cli.output import emit_json, note, say, say_lines, table
 from deltabox.text import format_size, printable
 
@@ -12,7 +11,7 @@ def configure(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
     show = actions.add_parser("show", help="print each value and where it came from")
     arguments.add_session(show, meaning="the session (default: a new one)")
-    add_policy_flags(show)
+    arguments.add_policy_flags(show)
     check = actions.add_parser("check", help="validate a policy file")
     check.add_argument("file", metavar="FILE")
     for action in (show, check):
@@ -26,7 +25,7 @@ def run(args: Namespace) -> None:
     if args.action == "check":
         report = check_policy(project, args.file)
     else:
-        report = show_policy(project, arguments.named_session(args), policy_options(args))
+        report = show_policy(project, arguments.named_session(args), arguments.policy_options(args))
     if args.json:
         emit_json(report.to_json())
     elif args.action == "check":

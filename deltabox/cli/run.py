@@ -20,7 +20,6 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from deltabox.cli import arguments, command_runner
-from deltabox.cli.arguments import add_policy_flags, policy_options
 from deltabox.cli.command_runner import Report
 from deltabox.cli.commit import add_landing_flags, land, wants_landing
 from deltabox.cli.commit_output import commit_lines, verb_line
@@ -30,17 +29,6 @@ from deltabox.sdk import lifecycle
 from deltabox.sdk.api import Project, Session
 from deltabox.sdk.operations import Commit
 from deltabox.sdk.review_scope import checkpoint_before_command
-
-_NEEDS = {
-    "sync": "commit",
-    "ours": "commit",
-    "message": "commit",
-    "gate": "commit",
-    "on_conflict": "commit",
-    "lock_owner": "lock_paths",
-    "lock_ttl": "lock_paths",
-    "lock_wait": "lock_paths",
-}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -59,7 +47,7 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_flags(group.add_argument, Commit, "sync", "ours", "message")
 
     add_landing_flags(parser)
-    add_policy_flags(parser)
+    arguments.add_policy_flags(parser)
 
     group = parser.add_argument_group("path claims")
     add, duration = group.add_argument, arguments.duration
@@ -78,7 +66,7 @@ def _run(args: Namespace, report: Report) -> int:
     _check(args)
     project = arguments.project_of(args)
     command = command_runner.command_of(args)
-    settings = args.view, policy_options(args), command
+    settings = args.view, arguments.policy_options(args), command
     fresh = (args.commit or args.abort) and arguments.named_session(args) is None
     with _claim(project, args):  # first, so that the session starts from what the wait let land
         if fresh:
@@ -120,17 +108,11 @@ def _check(args: Namespace) -> None:
             f"To name the session, write -s {args.words[0]}. The command goes after '--'.",
         )
     args.rest = args.rest or tuple(args.words)
-    for flag, needed in _NEEDS.items():
-        if _is_given(getattr(args, flag)) and not _is_given(getattr(args, needed)):
-            message = f"--{flag} needs --{needed}".replace("_", "-")
-            raise UsageError(message, "See 'deltabox run --help'.")
+    arguments.check_needs(args, "run", "commit", "sync", "ours", "message", "gate", "on_conflict")
+    arguments.check_needs(args, "run", "lock_paths", "lock_owner", "lock_ttl", "lock_wait")
     command_runner.environment_of(args)
     if wants_landing(args) and args.gate:
         lifecycle.require_forks(args.view, "a gate")
-
-
-def _is_given(value: object) -> bool:
-    return value is not None and value is not False  # 0 equals False
 
 
 def _claim(project: Project, args: Namespace) -> AbstractContextManager[object]:

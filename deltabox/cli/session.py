@@ -10,7 +10,6 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from deltabox.cli import arguments
-from deltabox.cli.arguments import add_policy_flags, policy_options
 from deltabox.cli.output import answer, emit_json, note, say, say_lines, table, when
 from deltabox.errors import DeltaboxError, UsageError
 from deltabox.sdk.api import projects
@@ -34,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
     start = action("start", _start, "start a session, and print its name alone")
     start.add_argument("directory", nargs="?", metavar="PROJECT", help="the same as --project")
     arguments.add_flags(start.add_argument, Create, "name", "ttl", "view")
-    add_policy_flags(start)
+    arguments.add_policy_flags(start)
 
     listing = action("list", _list, "list the project's sessions")
     listing.add_argument("--all", action="store_true", help="those of all your projects")
@@ -57,8 +56,8 @@ def _start(args: Namespace) -> None:
         if args.project is not None:
             raise UsageError("the project is named twice", "Give PROJECT or --project.")
         args.project = args.directory
-    project = arguments.project_of(args)
-    session = project.create(args.name, view=args.view, policy=policy_options(args), ttl=args.ttl)
+    project, policy = arguments.project_of(args), arguments.policy_options(args)
+    session = project.create(args.name, view=args.view, policy=policy, ttl=args.ttl)
     note(*session.notices)
     if args.json:
         emit_json(session.status().to_json())
@@ -72,8 +71,7 @@ def _list(args: Namespace) -> None:
     if not args.all:
         arguments.note_sessions_left_behind(chosen[0])
     if args.quiet and not args.json:
-        for session in sessions:
-            say(printable(session.name))
+        say_lines(printable(session.name) for session in sessions)
         return
     found: list[dict[str, Any]] = []
     for session in sessions:

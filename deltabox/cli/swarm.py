@@ -15,7 +15,6 @@ from collections import defaultdict
 from typing import Any
 
 from deltabox.cli import arguments, command_runner
-from deltabox.cli.arguments import add_policy_flags, policy_options
 from deltabox.cli.commit_output import commit_lines
 from deltabox.cli.output import emit_json, note, say, to_stderr
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
@@ -40,19 +39,20 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_view(parser)
     arguments.add_json(parser)
     command_runner.add_command_flags(parser, reports=False)
-    add_policy_flags(parser)
+    arguments.add_policy_flags(parser)
 
 
 def run(args: Namespace) -> int:
     if not args.rest:
         raise UsageError("no command was given", "Write: deltabox swarm -n 3 -- CMD...")
-    if args.message is not None and not args.commit:
-        raise UsageError("--message needs --commit", "See 'deltabox swarm --help'.")
+    arguments.check_needs(args, "swarm", "commit", "message")
     lifecycle.require_forks(args.view, "a swarm")
     project, env = arguments.project_of(args), command_runner.environment_of(args)
     command = command_runner.command_of(args)
     name = arguments.session_of(args).name
-    source = lifecycle.start_or_join(project, name, args.view, policy_options(args), command)
+    source = lifecycle.start_or_join(
+        project, name, args.view, arguments.policy_options(args), command
+    )
     note(*source.notices)
     options = command_runner.command_options(project, args)
     result = _swarm(source, operations.Swarm(command, args.n, gate=args.gate, **options))

@@ -1,6 +1,5 @@
 """List, pause and stop a session's commands. Nothing here starts a helper."""
 
-import fcntl
 import json
 import os
 import signal
@@ -13,6 +12,7 @@ from typing import NamedTuple
 
 from deltabox.client import run_directory, sockets, wire
 from deltabox.errors import BusyError
+from deltabox.history import liveness
 from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 
@@ -144,17 +144,7 @@ def _stop(connection: socket.socket, when: str, *, may_kill: bool) -> str | None
 
 def has_helper(session: SessionPaths) -> bool:
     """Whether the session has a helper, even one that is starting or leaving."""
-    try:
-        fd = os.open(run_directory.lock_path(session), os.O_RDONLY)
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    try:
-        fcntl.lockf(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return True
-    finally:
-        os.close(fd)
-    return False
+    return liveness.is_locked(run_directory.lock_path(session))
 
 
 def _clear_mount(session: SessionPaths) -> None:

@@ -72,6 +72,15 @@ DEFAULT_SECONDS = 600.0
 CHECK_SECONDS = 5.0  # how often a helper or server checks that its socket is still there
 
 
+def identity(path: str) -> tuple[int, int] | None:
+    """What tells a file from a later one at the same path. None if there is none."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
 def idle_seconds() -> float:
     try:
         seconds = float(os.environ.get("DELTABOX_IDLE_SECONDS", ""))

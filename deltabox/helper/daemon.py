@@ -21,7 +21,7 @@ import trio
 
 from deltabox.client import run_directory, sockets, wire
 from deltabox.client.control import is_paused
-from deltabox.client.run_directory import CHECK_SECONDS, idle_seconds
+from deltabox.client.run_directory import CHECK_SECONDS, identity, idle_seconds
 from deltabox.errors import DeltaboxError, UnavailableError
 from deltabox.failures import EXPLAINABLE, explained
 from deltabox.faults import is_armed, point
@@ -45,7 +45,7 @@ class Helper:
         self._path = run_directory.socket_path(session)
         self._listener = resources.enter_context(sockets.listen(self._path))
         self._listener.setblocking(False)
-        self._identities = _identity(self._path), _identity(session.project.root)
+        self._identities = identity(self._path), identity(session.project.root)
         self._checked_files = _checked_files(session)
         self._awaiting_stop: list[Peer] = []
         self._live = LiveSession(session, load_record(session), session_policy(session))
@@ -84,7 +84,7 @@ class Helper:
             nursery.cancel_scope.cancel()
 
     def _leave(self) -> None:
-        if not self._leaving.is_set() and _identity(self._path) == self._identities[0]:
+        if not self._leaving.is_set() and identity(self._path) == self._identities[0]:
             with suppress(OSError):
                 os.unlink(self._path)
         self._leaving.set()
@@ -96,7 +96,7 @@ class Helper:
                     await anext(signals)
                     break
                 idle = time.monotonic() - self._last_use >= idle_seconds()
-                if _identity(self._path) != self._identities[0] or (
+                if identity(self._path) != self._identities[0] or (
                     idle and not self._commands.running
                 ):
                     break
@@ -169,7 +169,7 @@ class Helper:
     async def _begin(self, peer: Peer, fields: list[bytes]) -> None:
         """Run a command. Hanging up sends the launcher to Python, and Python to a new helper."""
         session = self._session
-        if fields[:1] != [wire.PROTOCOL] or _identity(session.project.root) != self._identities[1]:
+        if fields[:1] != [wire.PROTOCOL] or identity(session.project.root) != self._identities[1]:
             if self._commands.running:
                 raise UnavailableError(
                     "deltabox or the project's directory was replaced while commands were running",
@@ -199,14 +199,6 @@ class Helper:
             or needs_recovery(session.project)
             or was_interrupted(session)
         )
-
-
-def _identity(path: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
 
 
 def _checked_files(session: SessionPaths) -> list[bytes]:

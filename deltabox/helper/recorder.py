@@ -63,12 +63,12 @@ class Walker:
         self._changed |= {path: self._ctime(path) for path in self._watcher.touched()}
         self._changed = {path: at for path, at in self._changed.items() if at >= forget_before}
 
-    def between(self, start: int, end: int) -> list[bytes]:
-        return [path for path, at in self._changed.items() if start <= at <= end]
-
-    def forget(self, paths: list[bytes]) -> None:
+    def take(self, start: int, end: int) -> list[bytes]:
+        """The paths that changed between two times. Each is given out once."""
+        paths = [path for path, at in self._changed.items() if start <= at <= end]
         for path in paths:
-            self._changed.pop(path, None)
+            del self._changed[path]
+        return paths
 
     def close(self) -> None:
         self._watcher.close()
@@ -134,7 +134,7 @@ def _logging_errors() -> Iterator[None]:
 
 
 class CommandRecorder:
-    """Records commands without blocking the event loop: walks and folds are left to a thread."""
+    """Records commands without blocking the event loop: walks and ingests are left to a thread."""
 
     def __init__(self, live: LiveSession) -> None:
         self._live = live
@@ -228,10 +228,8 @@ class CommandRecorder:
         if self._looked < until:  # else one walk serves a burst of commands
             self._looked = time.time_ns()
             self._walker.look(forget_before=min(self._unwalked.copy().values()))
-        paths = self._walker.between(running.since, until)
         del self._unwalked[command.id]
-        self._walker.forget(paths)
-        self._write(command, running, paths, kind=WALKED)
+        self._write(command, running, self._walker.take(running.since, until), kind=WALKED)
 
     def _record_log(self, command: RunningCommand, running: _Running) -> None:
         log, margin = (

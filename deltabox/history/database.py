@@ -1,4 +1,4 @@
-"""history.db: its tables, how the spool's records become its events, and its queries.
+"""The history's database: its tables, its queries, and the ingest of the spool.
 
 A command's record has three writers: the helper, its walk for changed paths, and the process that
 carries the output. So its `ended` event is unsettled until all have reported, and readers stop
@@ -89,12 +89,15 @@ def insert(database: sqlite3.Connection, record: Record, id: int | None = None) 
         *(record.get(key, "") for key in ("session", "actor", "kind", "status", "summary")),
         record.get("duration"),
         record.get("command"),
-        json.dumps(record.get("paths", ())),
-        record.get("paths_dropped", 0),
+        *_path_columns(record),
         json.dumps(details),
         details.get("seq"),
     )
     return database.execute("REPLACE INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", row).lastrowid
+
+
+def _path_columns(record: Record) -> tuple[str, int]:
+    return json.dumps(record.get("paths", ())), record.get("paths_dropped", 0)
 
 
 def event_of(row: Any) -> Event:
@@ -205,15 +208,8 @@ class Ingester:
             awaits &= ~AWAITS_OUTPUT
         elif kind == WALKED:
             awaits &= ~AWAITS_PATHS
-            self._sql(
-                "UPDATE events SET paths = ?, paths_dropped = ? WHERE command = ? AND kind = ?",
-                [
-                    json.dumps(record.get("paths", ())),
-                    record.get("paths_dropped", 0),
-                    command,
-                    ENDED,
-                ],
-            )
+            update = "UPDATE events SET paths = ?, paths_dropped = ? WHERE command = ? AND kind = ?"
+            self._sql(update, [*_path_columns(record), command, ENDED])
         if ended and not awaits:
             self._sql("DELETE FROM unfinished WHERE command = ?", [command])
         else:

@@ -12,15 +12,15 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from deltabox.client import sockets, wire
-from deltabox.client.run_directory import CHECK_SECONDS, idle_seconds
-from deltabox.warm import job, worker
-from deltabox.warm.worker import CodeStamps
+from deltabox.client.run_directory import CHECK_SECONDS, identity, idle_seconds
+from deltabox.warm import worker
+from deltabox.warm.worker import CodeStamps, Job
 
 assert sys.platform == "linux"
 
@@ -31,17 +31,17 @@ _KEPT_WORKERS = 2  # after a burst: one for the next job, and one so that it cau
 
 
 class _Role(NamedTuple):
-    work: Callable[[job.Job], bool]
+    work: Callable[[Job], bool]
     afterwards: Callable[[], None] = lambda: None  # at the first quiet moment
 
 
 def _load_verbs(path: str) -> _Role:
     from deltabox.cli.main import main
     from deltabox.cli.verbs import warm
-    from deltabox.client.connection import use_helper_server
+    from deltabox.client.command import use_helper_server
     from deltabox.session.trash import deferring, delete
 
-    def run_verb(taken: job.Job) -> bool:
+    def run_verb(taken: Job) -> bool:
         ended: list[str] = []
         try:
             with deferring(ended):
@@ -60,10 +60,10 @@ def _load_helpers(path: str) -> _Role:
     from deltabox.helper import daemon
     from deltabox.warm import preload
 
-    def become_helper(taken: job.Job) -> bool:
+    def become_helper(taken: Job) -> bool:
         taken.release_caller()
         fit = daemon.serve(taken.arguments)
-        job.release_streams()
+        worker.release_streams()
         return fit
 
     preload.load_essentials()
@@ -71,12 +71,12 @@ def _load_helpers(path: str) -> _Role:
 
 
 class Server:
-    def __init__(self, path: str, role: str) -> None:
+    def __init__(self, role: str, path: str) -> None:
         self._path = path
         self._listener = socket.socket(fileno=_LISTENER_FD)
         self._listener.set_inheritable(False)
         self._listener.setblocking(False)
-        self._identity = os.stat(path).st_ino
+        self._identity = identity(path)
         # A worker leaves when its socket closes, once any job that it has is done.
         self._workers: dict[int, socket.socket] = {}
         self._idle: list[int] = []
@@ -157,10 +157,7 @@ class Server:
         self._workers.pop(fd).close()
 
     def _is_current(self) -> bool:
-        try:
-            return os.stat(self._path).st_ino == self._identity
-        except OSError:
-            return False
+        return self._identity is not None and identity(self._path) == self._identity
 
     def _withdraw(self) -> None:
         with suppress(OSError), sockets.starting_lock(os.path.dirname(self._path)):
@@ -189,12 +186,7 @@ def _remove(path: str) -> None:
             os.unlink(log)
 
 
-def main(arguments: Sequence[str]) -> None:
-    role, path = arguments
-    gc.disable()  # imports make no garbage worth the search
-    Server(path, role).serve()
-    os._exit(0)
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    gc.disable()  # imports make no garbage worth the search
+    Server(*sys.argv[1:]).serve()
+    os._exit(0)

@@ -1,29 +1,48 @@
 """A worker: a warm server's child, which does jobs until the code on disk changes.
 
+A job is one command line that a launcher (native/launcher/worker.c) hands over.
+
 A fresh fork spends most of a small job copying the pages that it touches, so a worker takes one
 job after another, as any program that uses the SDK may. It retires instead if a job left a thread
 or a descriptor behind, made it grow, or ended in any way but by returning.
 """
 
+import fcntl
 import gc
+import io
 import os
 import resource
 import select
+import signal
 import socket
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from deltabox import _version
 from deltabox.client import sockets, wire
-from deltabox.warm import job
+from deltabox.client.launcher import FORWARDED_SIGNALS, adopt_launcher
+
+assert sys.platform == "linux"
 
 _PACKAGES = ("deltabox", "deltabox_fs", "deltabox_isolation")
 _UNKNOWN = -1
+_EPOLLEXCLUSIVE = 1 << 28
+_MAX_GROWTH_KIB = 24 << 10
+_REQUEST_SECONDS = 2.0  # a launcher that is stopped before it asks must not hold a worker
+_THREAD_SECONDS = 0.2
+_LULL_SECONDS = 0.1
+_MAX_CHORES = 16
+_INTERRUPTED = 128 + signal.SIGINT
+_PARTING_SECONDS = 1.0
+
+# As the last job left it. Most calls bring much the same, so only the difference is applied.
+_environment = {b"=".join(pair) for pair in os.environb.items()}
+_chores: list[Callable[[], object]] = []
 
 
 class CodeStamps:
@@ -64,20 +83,111 @@ def _stamp(path: bytes) -> int | None:
         return None
 
 
-assert sys.platform == "linux"
+class Job:
+    """A job in hand. This process takes the caller's streams, directory, umask and environment."""
 
-_EPOLLEXCLUSIVE = 1 << 28
-_MAX_GROWTH_KIB = 24 << 10
-_REQUEST_SECONDS = 2.0  # a launcher that is stopped before it asks must not hold a worker
-_THREAD_SECONDS = 0.2
-_LULL_SECONDS = 0.1
-_MAX_CHORES = 16
+    def __init__(self, launcher: socket.socket, request: wire.Message) -> None:
+        arguments, environment, umask = request.fields
+        *streams, directory, self._lifeline = request.fds
+        self._launcher = launcher
+        self.arguments = wire.split(arguments)
 
-_chores: list[Callable[[], object]] = []
+        # Whatever ends the launcher closes this pipe, and the kernel then kills the worker.
+        fcntl.fcntl(self._lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(self._lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+        os.fchdir(directory)
+        os.umask(int(umask))
+        for number, fd in enumerate(streams):
+            os.dup2(fd, number)
+        wire.close_all([*streams, directory])
+        _reopen_streams()
+        _replace_environment(environment)
+        sys.argv = ["deltabox", *self.arguments]
+        wire.send(launcher, "taken", os.getpid())
+
+    def run(self, main: Callable[[Sequence[str]], int]) -> bool:
+        """Run `main` as the interpreter would a program. Returns whether it ended in order."""
+        adopt_launcher(self._launcher)
+        status, orderly = 1, False
+        try:
+            status = main(self.arguments)
+            orderly = status != _INTERRUPTED  # an interrupt can cut any clean-up short
+        except SystemExit as leaving:
+            status = leaving.code if isinstance(leaving.code, int) else int(bool(leaving.code))
+        except KeyboardInterrupt:
+            status = _INTERRUPTED
+        except Exception:
+            traceback.print_exc()
+        self._finish(status)
+        return orderly
+
+    def _finish(self, status: int) -> None:
+        """Hand back the status, and let go of all that was the caller's."""
+        for number in FORWARDED_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        release_streams()
+        os.close(self._lifeline)
+        with self._launcher:
+            wire.send(self._launcher, "exit", status)
+            # Until it has gone it may pass on a signal, which must not reach the next job.
+            self._launcher.settimeout(_PARTING_SECONDS)
+            self._launcher.recv(1)
+        _reopen_streams()  # and so drop any output that could not be written
+        for number in FORWARDED_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def release_caller(self) -> None:
+        """Let the launcher exit, and carry on without it."""
+        os.close(self._lifeline)
+        if os.getsid(0) != os.getpid():
+            os.setsid()
+        with self._launcher:
+            wire.send(self._launcher, "exit", 0)
+
+
+def release_streams() -> None:
+    """Flush and give up the caller's streams, and leave its directory."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for fd in range(3):
+        os.dup2(nothing, fd)
+    os.close(nothing)
+    os.chdir("/")
+
+
+def _reopen_streams() -> None:
+    """Make new stream objects: the server's remember that they were not terminals or pipes."""
+
+    def reopen(fd: int, mode: str, errors: str, by_line: bool) -> io.TextIOWrapper:
+        binary = open(fd, mode, closefd=False)  # noqa: SIM115
+        return io.TextIOWrapper(binary, "utf-8", errors, line_buffering=by_line)
+
+    sys.stdin = reopen(0, "rb", "surrogateescape", False)
+    sys.stdout = reopen(1, "wb", "surrogateescape", os.isatty(1))
+    sys.stderr = reopen(2, "wb", "backslashreplace", True)
+
+
+def _replace_environment(field: bytes) -> None:
+    global _environment
+    wanted = set(field.split(b"\0"))
+    for item in _environment - wanted:
+        os.environb.pop(item.partition(b"=")[0], None)
+    for item in wanted - _environment:
+        name, equals, value = item.partition(b"=")
+        if name and equals:
+            os.environb[name] = value
+    if any(item.startswith(b"TZ=") for item in wanted ^ _environment):
+        time.tzset()
+    _environment = wanted
 
 
 class WorkerConfig(NamedTuple):
-    work: Callable[[job.Job], bool]  # returns whether the process is fit for another job
+    work: Callable[[Job], bool]  # returns whether the process is fit for another job
     stamps: CodeStamps
     withdraw: Callable[[], None]  # ends the server's service
 
@@ -122,7 +232,7 @@ def _do_one_job(server: socket.socket, config: WorkerConfig) -> bool:
     with suppress(ConnectionError):
         wire.send(server, "busy")
     gc.enable()
-    fit = config.work(job.Job(launcher, request))
+    fit = config.work(Job(launcher, request))
     if gc.collect not in _chores:
         defer(gc.collect)
     with suppress(ChildProcessError):
