@@ -87,14 +87,19 @@ class Delta:
     def frozen(self) -> list[bytes]:
         return sorted(git for git, _ in self.store.tables.meta.frozen)
 
-    def update(self, edits: Sequence[Edit], *, baseline: int | None = None) -> list[bytes]:
+    def update(
+        self, edits: Sequence[Edit], *, baseline: int | None = None, call: int = 0
+    ) -> list[bytes]:
+        """A client numbers its `call`, so that it can repeat one whose helper died."""
+        if call and call == self.store.last_call:
+            return []
         self._begin()
         held = self.snapshot.moves.outdated() if baseline is not None else []
         with self.store.transaction():
             with self.renewals.updating(edits, moves=baseline is not None):
                 update = Update(self.store, self.tree, self.bases, self.contents, self.editor)
                 update.apply(edits, baseline)
-            self.store.mark_call()
+            self.store.last_call = call or self.store.last_call
         # Unlinking a data file that a commit has linked into the project moves that file's ctime.
         # It must not pass for an outside edit, nor happen before the journal has let go of it.
         if baseline is not None and edits and self.store.data.reap_linked():

@@ -18,6 +18,7 @@ from deltabox_fs.git.state import busy_since
 from deltabox_fs.paths import ancestors, join, parent, within
 from deltabox_fs.syscalls import birth_time_ns
 from deltabox_fs.version import Kind, Stamp, Version
+from deltabox_fs.view import ViewConfig
 
 if TYPE_CHECKING:
     from deltabox_fs.delta.worktree import WorkTree
@@ -34,8 +35,7 @@ class GitMoves:
 
     def __init__(
         self,
-        project: bytes,
-        git_roots: tuple[bytes, ...],
+        config: ViewConfig,
         store: Store,
         host: Host,
         seen_versions: SeenVersions,
@@ -45,13 +45,8 @@ class GitMoves:
         self.held: dict[bytes, Version | None] = {}
         self.provisional: set[bytes] = set()  # held only because git was at work
         self.since_ns = NEVER  # of the oldest pin
-        self._git_roots = git_roots
-        self._project, self._store, self._host, self._seen_versions = (
-            project,
-            store,
-            host,
-            seen_versions,
-        )
+        self._project, self._git_roots = config.source, config.git_roots
+        self._store, self._host, self._seen_versions = store, host, seen_versions
         self._look, self._names = look, names
         self._pins: tuple[Pin, ...] = ()
         self._trees: dict[Pin, WorkTree] = {}

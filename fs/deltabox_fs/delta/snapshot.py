@@ -43,13 +43,7 @@ class Snapshot:
         self.published = LaterPublications(config.publications, store.tables.roots)
         self.seen_versions = SeenVersions(config.directory)
         self.moves = GitMoves(
-            config.source,
-            config.git_roots,
-            store,
-            self.host,
-            self.seen_versions,
-            self._unmoved,
-            self._unmoved_names,
+            config, store, self.host, self.seen_versions, self._unmoved, self._unmoved_names
         )
         self.may_be_hidden = matcher(tuple(config.rules.names))
         self._store = store

@@ -57,7 +57,6 @@ class Store:
         self._checkpoints: list[tuple[str, Rows]] = []  # oldest first
         self._before: Rows | None = None
         self._rows_written = 0
-        self._call = 0
         self._unsaved: set[Key] = set()
         try:
             for frame in self.journal.read():
@@ -126,22 +125,6 @@ class Store:
             self.on_commit(before)
         self._account(before)
         self._compact_if_worthwhile()
-
-    @contextmanager
-    def once(self, call: int) -> Iterator[bool]:
-        """Yields False if the client's call with this number has taken effect already."""
-        if call and call == self.last_call:
-            yield False
-            return
-        self._call = call
-        try:
-            yield True
-        finally:
-            self._call = 0
-
-    def mark_call(self) -> None:
-        """Record, with the next frame, that the current call has taken effect."""
-        self.last_call = self._call or self.last_call
 
     def save_checksums(self, rows: list[tuple[int, int, int]]) -> None:
         self._append((), ("checksums", rows))

@@ -15,14 +15,13 @@ from functools import cached_property
 from deltabox_fs.content import digested
 from deltabox_fs.delta.data import remove
 from deltabox_fs.delta.pins import OPERATIONS, has_moved, stash_log
-from deltabox_fs.delta.tables import Pin, made_up_ino
+from deltabox_fs.delta.tables import Pin, index_name, made_up_ino
 from deltabox_fs.git import refs
 from deltabox_fs.git.checkout import check_out
 from deltabox_fs.git.directories import WHOLE, object_format, object_stores, read_file
 from deltabox_fs.git.index import GITLINK, Entry, checked_out, entry_id, read_rows, spells_out_names
 from deltabox_fs.git.objects import blob_id, is_packed, loose_object
 from deltabox_fs.git.state import busy_since, index_stamp
-from deltabox_fs.paths import ancestors, basename
 from deltabox_fs.syscalls import birth_time_ns
 from deltabox_fs.version import Kind, Stale, Stamp, Version, open_version
 
@@ -94,12 +93,7 @@ class Index:
     def _below(self) -> dict[bytes, set[bytes]]:
         below: dict[bytes, set[bytes]] = {}
         for path in self.rows:
-            for directory in ancestors(path, ()):
-                is_known = directory in below
-                below.setdefault(directory, set()).add(basename(path))
-                if is_known:
-                    break
-                path = directory
+            index_name(below, path, (b"",))
         return below
 
     @cached_property

@@ -4,19 +4,18 @@ import errno
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from deltabox_fs.delta.delta import Delta
 from deltabox_fs.delta.tables import Inode
 from deltabox_fs.delta.tree import Item, failure
 from deltabox_fs.fuse.displaced_files import DisplacedFiles, Former
+from deltabox_fs.fuse.fast_path import NativeNodes
+from deltabox_fs.fuse.leases import Leases
 from deltabox_fs.fuse.nodes import Node, Nodes
 from deltabox_fs.fuse.notifications import Notifications
 from deltabox_fs.fuse.watches import Watches
 from deltabox_fs.paths import ancestors, join
-
-if TYPE_CHECKING:
-    from deltabox_fs.fuse.leases import Leases
 
 
 class Bound(NamedTuple):
@@ -30,7 +29,7 @@ class Bound(NamedTuple):
 
 class Bindings:
     def __init__(
-        self, delta: Delta, nodes: Nodes, watches: Watches, leases: "Leases | None"
+        self, delta: Delta, nodes: Nodes | NativeNodes, watches: Watches, leases: Leases | None
     ) -> None:
         self.nodes = nodes
         self.notifications = Notifications()

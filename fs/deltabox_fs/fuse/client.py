@@ -51,7 +51,8 @@ class Client:
         return cast(list[bytes], self._call("frozen"))
 
     def update(self, edits: Sequence[Edit], *, baseline: int | None = None) -> list[bytes]:
-        return cast(list[bytes], self._call("update", edits=edits, baseline=baseline) or [])
+        call = int.from_bytes(os.urandom(7))
+        return cast(list[bytes], self._call("update", edits=edits, baseline=baseline, call=call))
 
     def renew(self, paths: Sequence[bytes]) -> None:
         self._call("renew", paths=list(paths))
@@ -79,32 +80,28 @@ class Client:
             return
         self._disconnect()
         if self._delta is not None:
+            from deltabox_fs.delta import checksums
+
             with suppress(OSError):  # the directory may have been moved or removed already
                 if self._try_lock() and self._is_loaded():
                     self._delta.store.data.reap()
-                    self._record_checksums()
+                    while checksums.record(self._delta.store):
+                        pass
             self._delta.close()
         os.close(self._lock)
         self._lock = -1
 
-    def _record_checksums(self) -> None:
-        from deltabox_fs.delta import checksums
-
-        while self._delta is not None and checksums.record(self._delta.store):
-            pass
-
     def _call(self, method: str, **arguments: Any) -> Any:
-        call = int.from_bytes(os.urandom(7)) if method == "update" else 0
         deadline = time.monotonic() + _PATIENCE_SECONDS
         pause = 0.0005
         while time.monotonic() < deadline:
             if self._socket is None and self._try_lock():
                 try:
-                    return self._call_here(method, arguments, call)
+                    return self._call_here(method, arguments)
                 finally:
                     fcntl.flock(self._lock, fcntl.LOCK_UN)
             try:
-                succeeded, result = self._call_server(method, arguments, call)
+                succeeded, result = self._call_server(method, arguments)
             except (ConnectionError, FileNotFoundError):
                 # The owner is another client, or a server that is starting or has just died.
                 self._disconnect()
@@ -127,7 +124,7 @@ class Client:
     def _is_loaded(self) -> bool:
         return self._delta is not None and self._delta.is_current()
 
-    def _call_here(self, method: str, arguments: dict[str, Any], call: int) -> Any:
+    def _call_here(self, method: str, arguments: dict[str, Any]) -> Any:
         from deltabox_fs.delta.delta import Delta
 
         if self._delta is not None and not self._is_loaded():
@@ -137,19 +134,18 @@ class Client:
             self._delta = Delta(self._config)
         store = self._delta.store
         try:
-            with store.once(call) as needed:
-                return protocol.invoke(self._delta, method, arguments) if needed else None
+            return protocol.invoke(self._delta, method, arguments)
         finally:
             store.data.reap(below=store.sealed if self._has_sealed else 0)
 
-    def _call_server(self, method: str, arguments: dict[str, Any], call: int) -> tuple[bool, Any]:
+    def _call_server(self, method: str, arguments: dict[str, Any]) -> tuple[bool, Any]:
         if self._socket is None:
             self._socket = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
             self._socket.connect(protocol.socket_address(self._lock))
         if method == "update":
             arguments = {**arguments, "edits": protocol.pack_edits(arguments["edits"])}
         try:
-            self._socket.sendall(protocol.message((method, arguments, call)), _socket.MSG_NOSIGNAL)
+            self._socket.sendall(protocol.message((method, arguments)), _socket.MSG_NOSIGNAL)
             length = int.from_bytes(self._receive(protocol.LENGTH_BYTES))
             return cast(tuple[bool, Any], decode(self._receive(length)))
         except BaseException:

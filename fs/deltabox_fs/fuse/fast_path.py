@@ -187,15 +187,9 @@ class FastPath:
             theirs.detach()
             return ours.detach()
 
-    def stop(self) -> None:
-        self.call("stop")
-
-    def close(self) -> None:
-        self.call("destroy")
-
 
 class NativeNodes:
-    """The node table of the fast path. Use it only during a turn."""
+    """The fast path's node table, with the methods of `Nodes`. Use it only during a turn."""
 
     def __init__(self, fast_path: FastPath, roots: tuple[bytes, ...]) -> None:
         self._fast_path = fast_path

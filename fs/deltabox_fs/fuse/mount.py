@@ -15,7 +15,7 @@ from deltabox_fs.fuse.bindings import Bindings
 from deltabox_fs.fuse.displaced_files import Former
 from deltabox_fs.fuse.fast_path import FastPath
 from deltabox_fs.fuse.leases import Leases
-from deltabox_fs.fuse.nodes import Nodes, PythonNodes
+from deltabox_fs.fuse.nodes import Nodes
 from deltabox_fs.fuse.watches import Watches
 from deltabox_fs.git import frozen
 from deltabox_fs.paths import join, within
@@ -35,7 +35,7 @@ class Mount:
         self.roots = roots
         self.watches = watches
         self.leases = Leases(delta, fast_path, watches) if fast_path else None
-        nodes: Nodes = fast_path.nodes if fast_path else PythonNodes(roots)
+        nodes = fast_path.nodes if fast_path else Nodes(roots)
         self.bindings = Bindings(delta, nodes, watches, self.leases)
         self.sealers = 0  # clients that may still be reading sealed data files
         self.has_chores = trio.Event()

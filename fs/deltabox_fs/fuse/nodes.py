@@ -1,10 +1,10 @@
 """The node table: what the kernel's node ids stand for.
 
 A node is one file for as long as the kernel remembers it. It follows renames, and a file that takes
-its place gets a new node. With the fast path on, the table is in C instead (`front.NativeNodes`).
+its place gets a new node. With the fast path on, `fast_path.NativeNodes` stands in for this table.
 """
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from deltabox_fs.paths import join, split_root
 
@@ -18,28 +18,6 @@ class Node(NamedTuple):
     type_bits: int  # 0 for a placeholder, which the kernel has never been told of
 
 
-class Nodes(Protocol):
-    def get(self, node_id: int) -> Node | None: ...
-
-    def find(self, path: bytes) -> int:
-        """The node that has this name, or 0."""
-
-    def place(self, path: bytes) -> int:
-        """The node that has this name, made as a placeholder if need be."""
-
-    def identify(self, node_id: int, ino: int, type_bits: int) -> None: ...
-
-    def hold(self, node_id: int) -> None:
-        """Count one more lookup."""
-
-    def forget(self, node_id: int, lookups: int) -> None: ...
-
-    def move(self, node_id: int, path: bytes | None) -> None:
-        """Give a node another name, or none. A node that had that name loses it."""
-
-    def children(self, node_id: int) -> list[bytes]: ...
-
-
 class _Record:
     __slots__ = ("children", "id", "ino", "lookups", "name", "parent", "shown_ino", "type_bits")
 
@@ -49,7 +27,7 @@ class _Record:
         self.ino = self.shown_ino = self.type_bits = self.lookups = 0
 
 
-class PythonNodes:
+class Nodes:
     def __init__(self, roots: tuple[bytes, ...]) -> None:
         self._outside_roots = tuple(sorted(roots[1:], key=len))
         self._roots = {p: _Record(i, None, p) for i, p in enumerate(roots, MOUNT_ROOT + 1)}
@@ -63,10 +41,12 @@ class PythonNodes:
         return Node(_path(record), record.ino, record.shown_ino, record.type_bits)
 
     def find(self, path: bytes) -> int:
+        """The node that has this name, or 0."""
         record = self._walk(path, create=False)
         return record.id if record else 0
 
     def place(self, path: bytes) -> int:
+        """The node that has this name, made as a placeholder if need be."""
         record = self._walk(path, create=True)
         assert record is not None
         return record.id
@@ -76,6 +56,7 @@ class PythonNodes:
         record.ino, record.shown_ino, record.type_bits = ino, record.shown_ino or ino, type_bits
 
     def hold(self, node_id: int) -> None:
+        """Count one more lookup."""
         self._records[node_id].lookups += 1
 
     def forget(self, node_id: int, lookups: int) -> None:
@@ -84,6 +65,7 @@ class PythonNodes:
             self._prune(record)
 
     def move(self, node_id: int, path: bytes | None) -> None:
+        """Give a node another name, or none. A node that had that name loses it."""
         record = self._records[node_id]
         former = record.parent
         if former is not None and former.children and record.name:

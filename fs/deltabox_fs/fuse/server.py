@@ -5,6 +5,7 @@ import os
 import socket
 import traceback
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 import pyfuse3
@@ -111,8 +112,8 @@ class Server:
         fast_path = FastPath.load(delta.config, roots, watches.fd, real_owners=self._real_owners)
         mount = Mount(delta, roots, watches, fast_path)
         if fast_path is not None:
-            stack.callback(fast_path.close)
-        stack.callback(_put_in_order, mount)
+            stack.callback(fast_path.call, "destroy")
+        stack.callback(_prepare_to_stop, mount)
         return mount, fast_path
 
     def _start_pyfuse3(self, mount: Mount, fast_path: FastPath | None, stack: ExitStack) -> None:
@@ -121,7 +122,7 @@ class Server:
             os.set_blocking(requests, True)
         else:
             requests = fast_path.start(self._fuse_fd)
-            stack.callback(fast_path.stop)
+            stack.callback(fast_path.call, "stop")
         operations = Operations(mount, real_owners=self._real_owners)
         pyfuse3.init(operations, f"/dev/fd/{requests}", set())
         stack.callback(pyfuse3.close, unmount=False)  # which closes `requests`
@@ -172,7 +173,7 @@ class Server:
         serving.cancel()
 
 
-def _put_in_order(mount: Mount) -> None:
+def _prepare_to_stop(mount: Mount) -> None:
     """Record checksums and mend the journal, to spare the next load a recovery. It may fail."""
     with suppress(OSError):
         mount.record_checksums()
@@ -219,7 +220,7 @@ class Connection:
                 self._mount.sealers -= 1
                 self._mount.has_chores.set()
 
-    def _answer(self, method: str, arguments: dict[str, Any], call: int) -> tuple[bool, Any]:
+    def _answer(self, method: str, arguments: dict[str, Any]) -> tuple[bool, Any]:
         mount = self._mount
         if arguments.get("seal") and not self._has_sealed:
             self._has_sealed = True
@@ -227,12 +228,8 @@ class Connection:
         edits: list[Edit] = []
         if method == "update":
             edits = arguments["edits"] = protocol.unpack_edits(arguments["edits"])
-
-        def work() -> Any:
-            with mount.delta.store.once(call) as needed:
-                return protocol.invoke(mount.delta, method, arguments) if needed else None
-
         try:
+            work = partial(protocol.invoke, mount.delta, method, arguments)
             return True, mount.control(work, edits)
         except Exception as error:
             if not isinstance(error, OSError | Stale | KeyError | ValueError):

@@ -5,7 +5,6 @@ import os
 import struct
 import threading
 from contextlib import suppress
-from typing import NamedTuple
 
 from deltabox_fs.paths import join, within
 from deltabox_fs.walker import ABSENT
@@ -33,11 +32,6 @@ _SILENT_FILESYSTEMS = {
 }
 
 _libc = ctypes.CDLL(None, use_errno=True)
-
-
-class Events(NamedTuple):
-    changed: set[bytes]
-    replaced: set[bytes]  # whatever lies below these may have changed as well
 
 
 class Watches:
@@ -71,27 +65,28 @@ class Watches:
                 chunks.append(os.read(self.fd, 1 << 16))
         return b"".join(chunks)
 
-    def interpret(self, data: bytes) -> Events:
-        events, offset = Events(set(), set()), 0
+    def interpret(self, data: bytes) -> tuple[set[bytes], set[bytes]]:
+        """The paths that changed, and those that were replaced with whatever lies below them."""
+        changed, replaced, offset = set[bytes](), set[bytes](), 0
         while offset < len(data):
             descriptor, mask, _, length = _EVENT.unpack_from(data, offset)
             offset += _EVENT.size + length
             name = data[offset - length : offset].rstrip(b"\0")
             directory = self._paths.get(descriptor)
             if mask & _OVERFLOW:
-                events.replaced.update(self._roots)
+                replaced.update(self._roots)
             elif directory is None:
                 continue
             elif name:
-                (events.replaced if mask & _NAMES else events.changed).add(join(directory, name))
+                (replaced if mask & _NAMES else changed).add(join(directory, name))
             elif mask & _ATTRIB:
-                events.changed.add(directory)
+                changed.add(directory)
             elif directory in self._roots:
                 self.blind.add(directory)  # until something takes its place and is watched
-                events.replaced.add(directory)
+                replaced.add(directory)
             if mask & _IGNORED:
                 self._paths.pop(descriptor, None)
-        return events
+        return changed, replaced
 
     def close(self) -> None:
         if self.fd >= 0:
