@@ -1,8 +1,8 @@
-"""The admission of a new session to a project: its name is free, and nothing excludes it."""
+"""Admit a new session to a project, if its name is free and no other session excludes it."""
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from deltabox.errors import BusyError, UsageError
 from deltabox.policy.host import within
@@ -49,7 +49,10 @@ def admitted(session: SessionPaths, view: Backend) -> Iterator[None]:
                 os.makedirs(session.directory, 0o700)
             if not view.private:
                 save(session.file(EXCLUSIVE_MARK), b"")
-            held.enter_context(_starting(session))
+            # Outside the lock order, so that a fork can hold its source's lock as well. That
+            # cannot deadlock: whoever waits for a session lock holds no other lock.
+            lock = os.open(session.file("session.lock"), os.O_RDWR | os.O_CREAT, 0o600)
+            held.enter_context(unranked_lock(lock))
         try:
             yield
         except BaseException:
@@ -63,14 +66,6 @@ def readmit(directory: str, session: SessionPaths, view: Backend) -> None:
     require_suitable(session.project.root, session.project.state)
     with admission_lock(session.project), _room_for(session, view):
         os.rename(directory, session.directory)
-
-
-def _starting(session: SessionPaths) -> AbstractContextManager[None]:
-    """The session lock, outside the lock order, so that a fork can hold its source's as well.
-
-    That cannot deadlock: whoever waits for a session lock holds no other lock.
-    """
-    return unranked_lock(os.open(session.file("session.lock"), os.O_RDWR | os.O_CREAT, 0o600))
 
 
 def clear_if_abandoned(session: SessionPaths) -> bool:

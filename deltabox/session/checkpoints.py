@@ -1,4 +1,4 @@
-"""The list of a session's checkpoints. The view holds what they remember.
+"""The list of a session's checkpoints. Their contents are stored by the view.
 
 A checkpoint is listed only once the view has it, and is unlisted before the view drops it.
 """
@@ -46,7 +46,7 @@ def listed(session: SessionPaths) -> list[Checkpoint]:
         raise damaged(path, f"it is not a list of checkpoints ({error})") from None
 
 
-def new_id() -> str:
+def _new_id() -> str:
     return os.urandom(4).hex()
 
 
@@ -57,7 +57,7 @@ def take(
         raise UsageError(
             f"a label has 1 to {MAX_LABEL_LENGTH} characters", "Choose another, or give none."
         )
-    taken = Checkpoint(id or new_id(), label, time.time(), reason, workspace.view.baseline)
+    taken = Checkpoint(id or _new_id(), label, time.time(), reason, workspace.view.baseline)
     storage.take(workspace, taken.id)
     _save(workspace.paths, [*listed(workspace.paths), taken])
     return taken
@@ -75,7 +75,7 @@ def abort_with_way_back(workspace: Workspace, paths: Sequence[bytes]) -> AbortRe
     """Take a checkpoint and abort. On a full disk none is kept, as it would hold the space."""
     from deltabox.changes.abort import abort
 
-    state, id = workspace.project.state, new_id()
+    state, id = workspace.project.state, _new_id()
     was_tried = not reserve.is_nearly_full(state)
     if was_tried:
         try:

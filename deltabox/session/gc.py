@@ -1,4 +1,4 @@
-"""Garbage collection."""
+"""Garbage collection: spent sessions, old checkpoints, kept versions and history."""
 
 import os
 import time
@@ -47,8 +47,7 @@ def _collect(project: ProjectPaths, size: int) -> GcResult:
     from deltabox.history.database import enforce_retention
 
     trash.empty_trash(project)  # first, as it needs no free space and the rest may
-    ended, skipped, dropped, pruned, events = [], [], 0, 0, 0
-    ended += remove_abandoned(project)
+    ended, skipped, dropped, pruned, events = remove_abandoned(project), [], 0, 0, 0
     for session in registry.live_sessions(project):
         try:
             dropped += _drop_ways_back(session)

@@ -34,7 +34,11 @@ def migrate(state: str) -> None:
         with open(number, "rb") as file:
             is_old = int(file.read()) == 1
         if is_old:
-            _require_no_older_release(state)
+            for session in _sessions(state):
+                _lock_if_unused(session).close()
+            for server in warm_servers(state):  # this release starts none before the migration
+                server.close()
+                raise _refusal(state, "a warm server")
             save(marker, b"", durable=True)
             point("migrate.begin")
             save(number, b"2\n", durable=True)
@@ -50,15 +54,6 @@ def migrate(state: str) -> None:
                         _convert(session.file(name))
         point("migrate.end")
         os.unlink(marker)
-
-
-def _require_no_older_release(state: str) -> None:
-    for session in _sessions(state):
-        _lock_if_unused(session).close()
-    # This release starts none before the migration.
-    for server in warm_servers(state):
-        server.close()
-        raise _refusal(state, "a warm server")
 
 
 def _sessions(state: str) -> Iterator[SessionPaths]:

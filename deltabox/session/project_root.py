@@ -17,9 +17,9 @@ def current_directory() -> str:
         ) from None
 
 
-def find_root(start: str | None = None) -> str:
-    """The git top level at or above `start` (default: the current directory), else `start`."""
-    start = os.path.realpath(start or current_directory())
+def find_root() -> str:
+    """The git top level at or above the current directory, else that directory."""
+    start = os.path.realpath(current_directory())
     return top_level(start) or start
 
 

@@ -164,14 +164,13 @@ def left_behind(project: ProjectPaths, *, likely_only: bool = False) -> str | No
             elif not likely_only:
                 gone.append(other)
         if found := likely or gone:
-            places = "; ".join(map(_sessions_of, found[:_MOVED_NAMED]))
+            places = "; ".join(
+                f"{old.root} has {', '.join(each.name for each in live_sessions(old))}"
+                for old in found[:_MOVED_NAMED]
+            )
             move = shlex.join(["mv", project.root, found[0].root])
             return (
                 f"if this project was moved, its sessions are kept under its old path: {places}. "
                 f"Move it back ({move}), with nothing else there, and commit or abort them"
             )
     return None
-
-
-def _sessions_of(project: ProjectPaths) -> str:
-    return f"{project.root} has {', '.join(each.name for each in live_sessions(project))}"

@@ -67,7 +67,7 @@ def repair(project: ProjectPaths, *, only: str | None = None, force: bool = Fals
 
 
 def repair_aloud(session: SessionPaths) -> bool:
-    """Repair one session on the way to something else. Returns whether that changed anything."""
+    """Repair one session, and print what was damaged. Returns whether anything was."""
     result = repair(session.project, only=session.name)
     rescued = [f"what could not be trusted is in {result.rescued}"] if result.rescued else []
     for line in *result.repaired, *rescued:
@@ -158,10 +158,8 @@ def _new_record(session: SessionPaths) -> SessionRecord:
 def _is_damaged(load: Callable[[], object]) -> bool:
     try:
         load()
-    except StateError:
-        return True
-    except OSError as error:
-        if not is_damage(error):
+    except (StateError, OSError) as error:
+        if isinstance(error, OSError) and not is_damage(error):
             raise
         return True
     return False

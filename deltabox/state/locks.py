@@ -102,8 +102,13 @@ class Lock:
                 raise BusyError(
                     f"{self._describe()} is in use", "Try again when that process is done."
                 ) from None
-            with self._announcing():
+            timer = threading.Timer(NAME_HOLDER_AFTER_SECONDS, self._name_holder)
+            timer.daemon = True
+            timer.start()
+            try:
                 fcntl.flock(self._fd, mode)
+            finally:
+                timer.cancel()
         with suppress(OSError):  # a full disk must not keep anyone from freeing space
             os.pwrite(self._fd, b"%-10d" % os.getpid(), 0)
 
@@ -111,15 +116,5 @@ class Lock:
         holder = os.pread(self._fd, 10, 0).decode(errors="replace").strip() or "unknown"
         return f"the {self._rank.name.lower()} lock (last taken by process {holder})"
 
-    @contextmanager
-    def _announcing(self) -> Iterator[None]:
-        def announce() -> None:
-            print(f"deltabox: waiting for {self._describe()}", file=sys.stderr, flush=True)
-
-        timer = threading.Timer(NAME_HOLDER_AFTER_SECONDS, announce)
-        timer.daemon = True
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
+    def _name_holder(self) -> None:
+        print(f"deltabox: waiting for {self._describe()}", file=sys.stderr, flush=True)

@@ -34,13 +34,9 @@ def is_within(path: str, directory: str) -> bool:
     return path == directory or path.startswith(directory.rstrip("/") + "/")
 
 
-def parent_of(path: str) -> str:
-    return path.rpartition("/")[0] or "/"
-
-
 def ancestors(path: str) -> Iterator[str]:
     while path != "/":
-        yield (path := parent_of(path))
+        yield (path := path.rpartition("/")[0] or "/")
 
 
 def enclosing(path: str, grants: Mapping[str, Grant]) -> Grant | None:
@@ -140,7 +136,7 @@ def _bind_grant(bind: Bind, confinement: Confinement, resolve: Callable[[str], "
     fuse = confinement.fuse
     if fuse and is_within(bind.source, fuse.mountpoint):
         # Looking into the mount would wait for a server that may not have started.
-        outside = parent_of(fuse.mountpoint)
+        outside = os.path.dirname(fuse.mountpoint)
         source = resolve(outside).path + bind.source[len(outside) :]
         return Grant(bind.target, "bind", True, bind._replace(source=source, view=True))
     found = resolve(bind.source)

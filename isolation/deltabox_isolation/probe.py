@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 
 from deltabox_isolation.gaps import Facility
 
@@ -14,12 +15,10 @@ if sys.platform == "linux":
 
     def fuse_obstacle() -> str | None:
         """Why FUSE cannot be mounted here, if so. It mounts only where there is cause for doubt."""
-        try:
-            os.close(os.open("/dev/fuse", os.O_RDWR))
-        except OSError as error:
-            return f"cannot open /dev/fuse: {error.strerror}"
         if os.path.exists("/usr/bin/fusermount3") and not _is_contained():
-            return None
+            with suppress(OSError):
+                os.close(os.open("/dev/fuse", os.O_RDWR))
+                return None
         from deltabox_isolation.linux import probes
 
         tried = probes.fuse()

@@ -52,6 +52,8 @@ class Sandbox(abc.ABC):
         """Do the first phase, or refuse a host that lacks a required protection."""
         try:
             self._open()
+            if self.confinement.network.mode == "allowlist" and not self.own_loopback:
+                self._listeners = [self._cleanup.enter_context(ports.open_proxy_listener())]
             refuse_required(self.gaps, self.confinement.require)
             self._publish()
             self._shorten_tmp()
@@ -139,9 +141,6 @@ class Sandbox(abc.ABC):
             return None
         forwarded = ports.forwarded_ports(self.confinement.network)
         return {self._proxy_port, *(port for _, port in forwarded)}
-
-    def _adopt_listeners(self, listeners: list[socket.socket]) -> None:
-        self._listeners = [self._cleanup.enter_context(listener) for listener in listeners]
 
     def _shorten_tmp(self) -> None:
         if not self.own_root and TMP in self._places:

@@ -81,7 +81,7 @@ def render_profile(layout: Layout, network: NetworkMode, ports: Iterable[int] = 
         *_rule("deny mach-lookup", _quoted("global-name", _KEYCHAIN_SERVICES)),
         _LAST,
     ]
-    return Profile("\n".join(lines) + "\n", paths.parameters())
+    return Profile("\n".join(lines) + "\n", {key: path for path, key in paths.keys.items()})
 
 
 def _file_rules(layout: Layout, paths: "_Parameters") -> Iterable[str]:
@@ -134,7 +134,7 @@ def _verb(allowed: bool) -> str:
 
 class _Parameters:
     def __init__(self) -> None:
-        self._keys: dict[str, str] = {}
+        self.keys: dict[str, str] = {}  # by path
 
     def filter(self, kind: str, path: str) -> str:
         if len(os.fsencode(path)) > MAX_PATH_BYTES:
@@ -142,11 +142,8 @@ class _Parameters:
                 f"Seatbelt takes paths of up to {MAX_PATH_BYTES} bytes, and {path!r} is longer",
                 "Move it to a shorter path, or take it out of the policy.",
             )
-        key = self._keys.setdefault(path, f"P{len(self._keys)}")
+        key = self.keys.setdefault(path, f"P{len(self.keys)}")
         return f'({kind} (param "{key}"))'
 
     def literals(self, paths: Iterable[str]) -> list[str]:
         return [self.filter("literal", path) for path in sorted(paths)]
-
-    def parameters(self) -> dict[str, str]:
-        return {key: path for path, key in self._keys.items()}

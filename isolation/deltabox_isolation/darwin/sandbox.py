@@ -11,7 +11,6 @@ from deltabox_isolation.darwin.profile import SANDBOX_EXEC, render_profile
 from deltabox_isolation.errors import FuseUnavailableError, IsolationError
 from deltabox_isolation.gaps import Gap
 from deltabox_isolation.layout import in_place, lay_out
-from deltabox_isolation.network.ports import open_proxy_listener
 from deltabox_isolation.process import Entry
 from deltabox_isolation.sandbox import Sandbox
 
@@ -41,8 +40,6 @@ class SeatbeltSandbox(Sandbox):
         if network.mode != "open" and network.publish:
             message = "on macOS a session has no loopback of its own to publish from"
             raise IsolationError(message, "Use `--network open`.")
-        if network.mode == "allowlist":
-            self._adopt_listeners([open_proxy_listener()])
 
     async def _build(self) -> Entry:
         confinement = self.confinement

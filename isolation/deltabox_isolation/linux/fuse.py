@@ -18,13 +18,6 @@ _UNMOUNT_PATIENCE = 5.0  # seconds
 _WATCHER = 'trap "" HUP INT TERM; read _; exec "$0" -u -z -q -- "$1"'
 
 
-def open_device() -> int:
-    try:
-        return os.open("/dev/fuse", os.O_RDWR)
-    except OSError as error:
-        raise FuseUnavailableError(f"cannot open /dev/fuse: {error.strerror}", GET_DEVICE) from None
-
-
 def clear_mountpoint(mountpoint: str) -> None:
     """Make the mount point a plain directory, even if a killed helper left its mount behind."""
     try:

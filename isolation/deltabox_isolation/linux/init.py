@@ -11,7 +11,6 @@ import struct
 import sys
 from array import array
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from deltabox_isolation import system
 from deltabox_isolation.confinement import Confinement
@@ -47,13 +46,6 @@ class _Stage(enum.IntEnum):
     SOCKET = 7
 
 
-class Handles(NamedTuple):
-    """The descriptors that a new init sends, which the receiver must close."""
-
-    namespaces: tuple[int, ...]
-    fuse: int | None
-
-
 class Init:
     """A running init, and the channel to it.
 
@@ -62,8 +54,7 @@ class Init:
     """
 
     def __init__(self, confinement: Confinement, abi: int) -> None:
-        self._confinement = confinement
-        self._pidfd: int | None = None
+        self.pidfd = -1  # until its first answer
         self._paths = ["/"]
         arguments = ["deltabox-init", "host" if confinement.network.mode == "open" else "own"]
         if wanted := confinement.fuse:
@@ -87,15 +78,9 @@ class Init:
         """The channel, which is readable when the init has answered or ended."""
         return self._channel.fileno()
 
-    def handles(self) -> Handles:
-        fds = self._answer()
-        fuse = fds.pop() if self._confinement.fuse else None
-        return Handles(tuple(fds), fuse)
-
-    @property
-    def pidfd(self) -> int:
-        assert self._pidfd is not None
-        return self._pidfd
+    def handles(self) -> list[int]:
+        """The namespaces, then the FUSE connection if one was asked for. The caller closes them."""
+        return self._answer()
 
     def ask_to_build(self) -> None:
         self._ask(self._plan)
@@ -114,12 +99,18 @@ class Init:
     def close(self) -> None:
         """End the init, which kills every process in the sandbox."""
         with self._channel:
-            if self._pidfd is None:  # its first answer, which holds that, is unread
+            if self.pidfd < 0:  # its first answer, which holds that, is unread
                 with contextlib.suppress(IsolationError, OSError):
                     self._channel.shutdown(socket.SHUT_WR)
                     _close_all(self._answer())
-        if self._pidfd is not None:
-            _end_process(self._pidfd)
+        if self.pidfd >= 0:
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                syscalls.syscall("pidfd_send_signal", self.pidfd, signal.SIGKILL, None, 0)
+                ended = select.poll()
+                ended.register(self.pidfd)
+                ended.poll(_REAP_PATIENCE_MS)
+                os.waitid(syscalls.P_PIDFD, self.pidfd, os.WEXITED | os.WNOHANG)
+            os.close(self.pidfd)
 
     def _ask(self, request: bytes) -> None:
         with contextlib.suppress(ConnectionError):  # the lack of an answer will tell
@@ -133,8 +124,8 @@ class Init:
         except ConnectionError:
             data, control, flags = b"", [], 0
         fds = [fd for _, _, packed in control for fd in array("i", packed)]
-        if fds and self._pidfd is None:
-            self._pidfd = fds.pop(0)
+        if fds and self.pidfd < 0:
+            self.pidfd = fds.pop(0)
         try:
             if flags & socket.MSG_CTRUNC:
                 raise IsolationError("too many open files", "Raise the limit with `ulimit -n`.")
@@ -224,13 +215,3 @@ def _failure(stage: _Stage, code: int, path: str) -> Exception:
 def _close_all(fds: Iterable[int]) -> None:
     for fd in fds:
         os.close(fd)
-
-
-def _end_process(pidfd: int) -> None:
-    with contextlib.suppress(ProcessLookupError, ChildProcessError):
-        syscalls.syscall("pidfd_send_signal", pidfd, signal.SIGKILL, None, 0)
-        ended = select.poll()
-        ended.register(pidfd)
-        ended.poll(_REAP_PATIENCE_MS)
-        os.waitid(syscalls.P_PIDFD, pidfd, os.WEXITED | os.WNOHANG)
-    os.close(pidfd)

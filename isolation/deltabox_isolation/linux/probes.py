@@ -11,7 +11,7 @@ from deltabox_isolation.confinement import Confinement, FuseMount
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.gaps import Facility
 from deltabox_isolation.linux import bpf, init, ruleset, syscalls
-from deltabox_isolation.linux.fuse import HostMount, open_device
+from deltabox_isolation.linux.fuse import GET_DEVICE, HostMount
 from deltabox_isolation.linux.host import ABI_REFER, ABI_SCOPES, GET_LANDLOCK, GET_SECCOMP
 
 assert sys.platform == "linux"
@@ -46,11 +46,14 @@ def namespaces() -> Facility:
 
 
 def fuse() -> Facility:
+    try:
+        os.close(os.open("/dev/fuse", os.O_RDWR))
+    except OSError as error:
+        return Facility("fuse", False, f"cannot open /dev/fuse: {error.strerror}", GET_DEVICE)
     with tempfile.TemporaryDirectory(prefix="deltabox-probe-") as scratch:
         wanted = FuseMount(os.path.join(scratch, "mount"))
         os.mkdir(wanted.mountpoint)
         try:
-            os.close(open_device())
             with contextlib.suppress(init.NamespacesRefusedError):
                 _start_init(Confinement(scratch, fuse=wanted), build=False)
                 return Facility("fuse", True, "mounted in a private namespace")
@@ -89,10 +92,8 @@ def seccomp() -> Facility:
 
 def _start_init(confinement: Confinement, *, build: bool) -> None:
     with contextlib.closing(init.Init(confinement, 0)) as started:
-        handles = started.handles()
-        for fd in (*handles.namespaces, handles.fuse):
-            if fd is not None:
-                os.close(fd)
+        for fd in started.handles():
+            os.close(fd)
         if build:
             started.ask_to_build()
             started.built()

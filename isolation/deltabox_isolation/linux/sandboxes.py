@@ -1,6 +1,7 @@
 """The two Linux sandboxes: in namespaces, and in the host's own tree where those are refused."""
 
 import os
+import pwd
 import resource
 import socket
 import sys
@@ -8,9 +9,9 @@ import sys
 import trio
 
 from deltabox_isolation import system
-from deltabox_isolation.confinement import Confinement
+from deltabox_isolation.confinement import TMP, Bind, Confinement
 from deltabox_isolation.errors import IsolationError
-from deltabox_isolation.layout import in_place, lay_out
+from deltabox_isolation.layout import in_place, is_within, lay_out
 from deltabox_isolation.linux import bpf, fuse, init, ruleset
 from deltabox_isolation.linux.host import (
     ABI_REFER,
@@ -23,12 +24,16 @@ from deltabox_isolation.linux.host import (
     find_gaps,
     process_limit_obstacle,
 )
-from deltabox_isolation.linux.system_files import with_system_files
-from deltabox_isolation.network.ports import open_listeners, open_proxy_listener
+from deltabox_isolation.network.ports import open_listeners
 from deltabox_isolation.process import Entry
 from deltabox_isolation.sandbox import Sandbox
 
 assert sys.platform == "linux"
+
+_PASSWD = "/etc/passwd"
+_VAR_TMP = "/var/tmp"
+# Root's files appear as nobody's, and ssh will not start if its settings include such a file.
+_SSH_INCLUDES = "/etc/ssh/ssh_config.d"
 
 
 class _LinuxSandbox(Sandbox):
@@ -83,14 +88,16 @@ class NamespaceSandbox(_LinuxSandbox):
         self._asking = trio.Lock()
 
     def _open(self) -> None:
-        confinement = with_system_files(self.confinement)
+        confinement = _with_system_files(self.confinement)
         if confinement.fuse:
             fuse.clear_mountpoint(confinement.fuse.mountpoint)
         self._init = init.Init(confinement, self._host.landlock)
         self._cleanup.callback(self._init.close)
-        namespaces, self.fuse_fd = self._init.handles()
+        namespaces = self._init.handles()
+        self.fuse_fd = namespaces.pop() if confinement.fuse else None
         self._namespaces = tuple(map(self._own, namespaces))
-        self._adopt_listeners(open_listeners(confinement.network, self._socket_now))
+        listeners = open_listeners(confinement.network, self._socket_now)
+        self._listeners = [self._cleanup.enter_context(listener) for listener in listeners]
         self._init.ask_to_build()
 
     def _socket_now(self, family: int) -> socket.socket:
@@ -132,8 +139,6 @@ class InPlaceSandbox(_LinuxSandbox):
 
     def _open(self) -> None:
         self._refuse_the_impossible()
-        if self.confinement.network.mode == "allowlist":
-            self._adopt_listeners([open_proxy_listener()])
         if wanted := self.confinement.fuse:
             fuse.clear_mountpoint(wanted.mountpoint)
             mount = fuse.HostMount(wanted, os.path.join(self.confinement.directory, "mount.lock"))
@@ -167,6 +172,43 @@ class InPlaceSandbox(_LinuxSandbox):
         scopes = ruleset.SCOPE_ABSTRACT_UNIX_SOCKET | ruleset.SCOPE_SIGNAL
         rules = ruleset.rules_in_place(layout, _names)
         return ruleset.create_ruleset(self._host.landlock, rules, scopes, self._allowed_ports())
+
+
+def _with_system_files(confinement: Confinement) -> Confinement:
+    """Add what ordinary programs would miss in a new root and user namespace."""
+    return confinement._replace(
+        binds=(*_var_tmp(confinement), *_account(confinement), *confinement.binds),
+        deny=(*confinement.deny, _SSH_INCLUDES) if os.geteuid() else confinement.deny,
+    )
+
+
+def _var_tmp(confinement: Confinement) -> list[Bind]:
+    """Bind the private /tmp at /var/tmp too, unless the host's is asked for."""
+    if any(is_within(_VAR_TMP, path) for path in (*confinement.read, *confinement.write)):
+        return []
+    return [bind._replace(target=_VAR_TMP) for bind in confinement.binds if bind.target == TMP]
+
+
+def _account(confinement: Confinement) -> list[Bind]:
+    """A copy of /etc/passwd with the user added, if only a directory service knows the user.
+
+    LDAP, SSSD and systemd-homed answer on host sockets, which commands cannot reach. With no entry,
+    `whoami`, ssh and many build tools fail.
+    """
+    uid = os.geteuid()
+    try:
+        with open(_PASSWD, "rb") as file:
+            lines = file.read().splitlines()
+        if any(line.split(b":")[2:3] == [b"%d" % uid] for line in lines):
+            return []
+        user = pwd.getpwuid(uid)
+    except (OSError, KeyError):
+        return []
+    entry = f"{user.pw_name}:x:{uid}:{user.pw_gid}::{user.pw_dir}:{user.pw_shell}\n"
+    copy = os.path.join(confinement.directory, "passwd")
+    with open(copy, "wb") as out:
+        out.write(b"\n".join((*lines, os.fsencode(entry))))
+    return [Bind(copy, _PASSWD, writable=False)]
 
 
 def _names(directory: str) -> list[str]:
