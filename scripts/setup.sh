@@ -5,11 +5,13 @@ set -eu
 cd "$(dirname "$0")/.."
 
 packages="build-essential pkg-config python3-dev python3-venv git fuse3 libfuse3-dev libseccomp2"
+# For the tests: conda-forge's programs go into .venv/tools, and npm's into .venv/agents.
+conda_packages="actionlint nodejs=22"
+npm_packages="@anthropic-ai/claude-code @openai/codex @earendil-works/pi-coding-agent"
 target=.
 if [ "${1:-}" = test ]; then
     packages="$packages acl attr chromium chromium-driver curl fish ruby shellcheck sqlite3"
     packages="$packages ntfs-3g openssl procps util-linux xfsprogs zsh"
-    command -v npm >/dev/null || packages="$packages nodejs npm"
     target='.[test,lint]'
 fi
 
@@ -66,6 +68,24 @@ if [ ! -x .venv/bin/pip ]; then
 fi
 .venv/bin/pip install --quiet --editable "$target"
 
-if [ "${1:-}" = test ] && [ ! -e .venv/agents/bin/codex ]; then
-    npm install --silent --global --prefix .venv/agents @anthropic-ai/claude-code @openai/codex
+[ "${1:-}" = test ] || exit 0
+PATH="$PWD/.venv/tools/bin:$PATH"
+
+# Each prefix records the list that it was made from, so only a changed list installs anything.
+holds() { [ "$(cat "$1/.packages" 2>/dev/null)" = "$2" ]; }
+
+if ! command -v micromamba >/dev/null; then
+    echo "setup: with no micromamba, the tests need these on PATH: $conda_packages" >&2
+elif ! holds .venv/tools "$conda_packages"; then
+    verb=create
+    [ ! -d .venv/tools/conda-meta ] || verb=install
+    # shellcheck disable=SC2086 # a list of words
+    micromamba $verb --quiet --yes --prefix "$PWD/.venv/tools" --channel conda-forge $conda_packages
+    echo "$conda_packages" >.venv/tools/.packages
+fi
+
+if command -v npm >/dev/null && ! holds .venv/agents "$npm_packages"; then
+    # shellcheck disable=SC2086 # a list of words
+    npm install --silent --global --prefix .venv/agents $npm_packages
+    echo "$npm_packages" >.venv/agents/.packages
 fi

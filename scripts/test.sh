@@ -4,4 +4,5 @@ set -eu
 cd "$(dirname "$0")/.."
 . scripts/readable.sh
 scripts/setup.sh test
-PATH="$PWD/.venv/bin:$PWD/.venv/agents/bin:$PATH" .venv/bin/pytest -q -n auto --dist worksteal "$@"
+PATH="$PWD/.venv/bin:$PWD/.venv/tools/bin:$PWD/.venv/agents/bin:$PATH"
+pytest -q -n auto --dist worksteal "$@"

@@ -17,11 +17,9 @@ jobs:
       image: debian:12
       options: --privileged --init --volume /tmp/tests:/tmp
     steps:
-      - run: apt-get update -qq && apt-get install -qq -y git ca-certificates
+      - run: apt-get update -qq && apt-get install -qq -y git bzip2 ca-certificates
       - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
-        with:
-          node-version: 20
+      - uses: mamba-org/setup-micromamba@v2
       - run: git config --global --add safe.directory "$PWD" && bash .ci/run
 
   macos:
@@ -33,4 +31,4 @@ jobs:
         with:
           python-version: "3.12"
       - run: scripts/setup.sh && .venv/bin/deltabox doctor --self-test
-      - run: brew install fish shellcheck && scripts/test.sh
+      - run: brew install fish micromamba shellcheck && scripts/test.sh
