@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from deltabox.client import wire
+from deltabox.helper.agents import Agents
 from deltabox.helper.live_session import LiveSession
 from deltabox.policy.environment import command_environment
 from deltabox.policy.profiles import missing_login
@@ -35,20 +36,22 @@ class CommandBuilder:
 
     def __init__(self, live: LiveSession) -> None:
         self._live = live
+        self._agents = Agents(live)
         self._unsaid = live.sandbox.gaps
         self._environment = lru_cache(maxsize=4)(self._filter)
 
     def build(self, id: str, request: Request) -> Command:
+        argv, said = self._agents.command(wire.split(request.argv))
         notices: list[str] = []
         if request.mode in (b"shortcut", b"foreground"):
             session = self._live.session
-            notices += missing_login(self._live.policy, session.name, [request.program])
+            notices += said + missing_login(self._live.policy, session.name, [request.program])
             if self._unsaid:
                 notices += _first_mention(session.project.state, self._unsaid)
                 self._unsaid = ()
         directory = self._live.locate(os.fsdecode(request.directory))
         environment = self._environment(request.environ, request.explicit, directory)
-        return Command(id, wire.join(notices), directory, request.argv, environment)
+        return Command(id, wire.join(notices), directory, wire.join(argv), environment)
 
     def _filter(self, environ: bytes, explicit: bytes, directory: str) -> bytes:
         live = self._live

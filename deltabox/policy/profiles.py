@@ -16,6 +16,9 @@ class Profile(NamedTuple):
     directory: str = ""  # the agent's own directory under the home...
     moved_by: str = ""  # ...unless this variable names another
     env: tuple[tuple[str, str], ...] = ()
+    turned_off: str = ""  # what of it cannot work in a session, in words...
+    arguments: tuple[str, ...] = ()  # ...the arguments that turn that off...
+    replaced: tuple[tuple[str, str, str], ...] = ()  # ...and a typed option's names, old, new value
 
 
 def _under(directory: str, names: str) -> tuple[str, ...]:
@@ -53,6 +56,13 @@ PROFILES = {
         hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),
         directory=".codex",
         moved_by="CODEX_HOME",
+        # Its sandbox cannot nest. Its daemon would serve other sessions, from a 400 MB copy.
+        turned_off="its own sandbox and its daemon",
+        arguments=(
+            *("-c", 'sandbox_mode="danger-full-access"'),
+            *("-c", "features.daemon_auto_start=false"),
+        ),
+        replaced=(("-s --sandbox", "workspace-write", "danger-full-access"),),
     ),
     "gemini": Profile(
         files=_under(
@@ -97,6 +107,21 @@ def profile_of(command: Sequence[str]) -> str | None:
 def agent_named(command: Sequence[str]) -> str | None:
     """The agent that a command's file name suggests, also when it is given by path."""
     return profile_of([os.path.basename(word) for word in command[:1]])
+
+
+def with_arguments(argv: Sequence[str], extra: Sequence[str]) -> list[str]:
+    """An agent's command line with more options. They come first, so that typed ones win."""
+    return [argv[0], *extra, *argv[1:]]
+
+
+def without_own_sandbox(profile: Profile, argv: Sequence[str]) -> list[str]:
+    words = list(argv)
+    for names, old, new in profile.replaced:
+        for at, word in enumerate(argv):
+            name, value = word.split("=", 1) if "=" in word else (argv[at - 1], word)
+            if value == old and name in names.split():
+                words[at] = word.removesuffix(old) + new
+    return with_arguments(words, profile.arguments)
 
 
 def announcement(name: str, network: str) -> str:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def _serving(server):
+def serving(server):
     with server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
@@ -35,14 +35,14 @@ def web_server(directory, tls=None):
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
     if tls:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
-    return _serving(server)
+    return serving(server)
 
 
 def echo_server():
     """Sends back what it gets, and gives the port."""
     server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Echo)
     server.daemon_threads = True
-    return _serving(server)
+    return serving(server)
 
 
 def free_port():
