@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 
+from deltabox.client.run_directory import mountpoint
 from deltabox.policy.model import Policy, session_policy
 from deltabox.policy.rules import PathRules
 from deltabox.state.layout import SessionPaths
@@ -28,6 +29,15 @@ def view_config(
         inside_roots=inside_roots(source),
         ignored=lambda view: _ignored(view, source),
     )
+
+
+def view_path(session: SessionPaths, record: SessionRecord, policy: Policy | None = None) -> str:
+    """Where the host has a session's view. Commands see it there unless they get their own root.
+
+    It depends only on the project, the session's name and the kind of view.
+    """
+    config, mount = view_config(session, record, policy), os.fsencode(mountpoint(session))
+    return os.fsdecode(record.backend.trees(config, mount)[b""])
 
 
 def _ignored(view: View, source: bytes) -> Callable[[bytes], bool]:

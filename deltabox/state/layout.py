@@ -12,8 +12,11 @@ def state_directory() -> str:
         return os.path.realpath(chosen)
     parent = os.environ.get("XDG_STATE_HOME", "")
     if not os.path.isabs(parent):
-        usual = "Library/Application Support" if sys.platform == "darwin" else ".local/state"
-        parent = os.path.join(os.path.expanduser("~"), usual)
+        home = os.path.expanduser("~")
+        # Not a Mac's usual place, whose space would be in every view's path. Format 1 used it.
+        parent = f"{home}/Library/Application Support"
+        if sys.platform != "darwin" or not os.path.isdir(f"{parent}/deltabox"):
+            parent = os.path.join(home, ".local/state")
     return os.path.realpath(os.path.join(parent, "deltabox"))
 
 

@@ -34,6 +34,7 @@ class Put(NamedTuple):
     path: bytes
     version: Version | None
     token: int | None = None  # if given and outdated, the whole update raises Stale; 0: untouched
+    keeps_time: bool = False  # it keeps its own mtime, so that no build takes it for news
 
 
 class Revert(NamedTuple):
@@ -136,6 +137,17 @@ class ViewConfig(NamedTuple):
     def git_roots(self) -> tuple[bytes, ...]:
         """The git directories that their names do not give away."""
         return self.outside_roots + self.inside_roots
+
+    @property
+    def root_names(self) -> dict[bytes, bytes]:
+        """What to call the directory that shows each root, where commands see that name.
+
+        Tools name a package after its directory, so the project's has the project's name. It has
+        no white space, which a `#!` line cannot hold. The others are numbered.
+        """
+        name = b"-".join(self.target.rpartition(b"/")[2].split())
+        numbered = {root: b"%d" % n for n, root in enumerate((b"", *self.outside_roots))}
+        return numbered | {b"": name} if name and not name.isdigit() else numbered
 
     # Makes a test of whether git ignores a directory of the view as a whole.
     ignored: "Callable[[View], Callable[[bytes], bool]] | None" = None

@@ -26,10 +26,11 @@ static char *chosen_directory(void)
     if (!home || *home != '/')
         return NULL;
 #ifdef __APPLE__
-    return format("%s/Library/Application Support/deltabox", home);
-#else
-    return format("%s/.local/state/deltabox", home);
+    char *former = format("%s/Library/Application Support/deltabox", home);
+    if (access(former, F_OK) == 0)
+        return former;
 #endif
+    return format("%s/.local/state/deltabox", home);
 }
 
 char *state_directory(void)

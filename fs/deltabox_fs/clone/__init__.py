@@ -2,7 +2,7 @@
 
 The view's directory holds:
 
-    trees/0, trees/1...   what commands see: the project, then each outside root
+    trees/NAME, 1, 2...   what commands see: the project, then each outside root
     index                 each path's base, and the stat of the copy that holds it
     store/, packs/        the bytes of bases and checkpoints
     checkpoints/

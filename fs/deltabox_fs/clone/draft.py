@@ -32,6 +32,7 @@ class Draft:
         self._tree, self._found, self._stage = tree, found, stage
         self.now = found.copy()
         self.index = index.copy()
+        self.dated: set[bytes] = set()  # staged files that keep their own mtimes
         self._touched: set[bytes] = set()
         self._staged: dict[bytes, bytes] = {}
         self._links: dict[int, bytes] = {}
@@ -186,7 +187,8 @@ class Draft:
 
     def renew_arrivals(self, outside_roots: tuple[bytes, ...]) -> None:
         """Give the staged files new mtimes, unless all are only added, as a command would."""
-        paths = [path for path in self._staged if git_directory(path, outside_roots) is None]
+        arrived = self._staged.keys() - self.dated
+        paths = [path for path in arrived if git_directory(path, outside_roots) is None]
         if all(self._found.get(path) is None and self.changed(path) for path in paths):
             return
         staged = {path: self._stage + b"/" + self._staged[path] for path in paths}

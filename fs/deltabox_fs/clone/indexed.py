@@ -356,7 +356,8 @@ class IndexedBackend(Backend):
                 raise
             # Only the index tells the session's edits from the project's, so none may be published.
             has_tree = os.path.isdir(directory + b"/trees")
-            set_aside(directory + b"/trees/0", rescued + b"/files")
+            if has_tree:
+                set_aside(view.tree.roots[b""], rescued + b"/files")
             for name in b"trees", b"discarded":
                 set_aside(directory + b"/" + name, rescued + b"/" + name)
             discard(directory)

@@ -73,7 +73,7 @@ class Planner:
         return False
 
     def check_tokens(self, edits: Sequence[Edit]) -> None:
-        for path, _, token in (edit for edit in edits if isinstance(edit, Put)):
+        for path, _, token, _ in (edit for edit in edits if isinstance(edit, Put)):
             if token is None:
                 continue
             if self.draft.is_being_written(path):
@@ -92,6 +92,8 @@ class Planner:
                     self.draft.remove(edit.path)
                 else:
                     self.draft.put(edit.path, edit.version)
+                if edit.keeps_time:
+                    self.draft.dated.add(edit.path)
             elif isinstance(edit, Revert):
                 self._revert(edit.path)
             elif isinstance(edit, Settle):

@@ -23,8 +23,10 @@ _CHECKOUT = (b"/HEAD", b"/index")
 
 
 def private_tree(config: ViewConfig) -> Tree:
-    roots = enumerate((b"", *config.outside_roots))
-    return Tree({root: b"%s/trees/%d" % (config.directory, n) for n, root in roots}, own=True)
+    trees, names = config.directory + b"/trees/", config.root_names
+    if os.path.isdir(trees + b"0"):  # as format 1 called the project's
+        names[b""] = b"0"
+    return Tree({root: trees + name for root, name in names.items()}, own=True)
 
 
 def _new_tree(config: ViewConfig) -> Tree:

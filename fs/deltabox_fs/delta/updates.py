@@ -253,7 +253,7 @@ class Renewals:
     @contextmanager
     def updating(self, edits: Sequence[Edit], *, moves: bool) -> Iterator[None]:
         tables, times = self._tables, dict(self._shown.all)
-        put = {edit.path for edit in edits if isinstance(edit, Put) and edit.version}
+        put = {e.path for e in edits if isinstance(e, Put) and e.version and not e.keeps_time}
         tops = (edit.path for edit in edits if isinstance(edit, Revert))
         arrived = {path for top in tops for path in tables.entries_under(top)}
         replaces = any(map(self._tree.resolve, put))

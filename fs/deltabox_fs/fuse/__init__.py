@@ -35,8 +35,7 @@ class FuseBackend(Backend):
         return Client(config)
 
     def trees(self, config: ViewConfig, mountpoint: bytes = b"") -> dict[bytes, bytes]:
-        roots = enumerate((b"", *config.outside_roots))
-        return {root: b"%s/%d" % (mountpoint, number) for number, root in roots}
+        return {root: mountpoint + b"/" + name for root, name in config.root_names.items()}
 
     def server(self, config: ViewConfig) -> Server:
         assert sys.platform == "linux"

@@ -53,7 +53,7 @@ class Handlers:
         folds = bool(delta.snapshot.host.folding)
         self._attributes = Attributes(delta.store.data, real_owners=real_owners, folds=folds)
         self._real_owners = real_owners
-        self._roots = {b"%d" % i: root for i, root in enumerate(mount.roots)}
+        self._roots = {name: root for root, name in delta.config.root_names.items()}
         self._listings: dict[int, list[tuple[int, bytes]]] = {}
         self._rewinds = 0
         self._resized: set[int] = set()  # nodes whose size the kernel may have wrong

@@ -39,7 +39,7 @@ def pack_edits(edits: Sequence[Edit]) -> list[tuple[Any, ...]]:
 
 def unpack_edits(packed: Sequence[tuple[Any, ...]]) -> list[Edit]:
     return [
-        _EDITS[kind](path, as_version(rest[0]), rest[1])
+        _EDITS[kind](path, as_version(rest[0]), *rest[1:])
         if _EDITS[kind] in (Put, Settle)
         else _EDITS[kind](path, *rest)
         for kind, path, *rest in packed

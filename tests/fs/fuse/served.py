@@ -64,7 +64,7 @@ class ServedRig(Rig):
     def trees(self):
         self.ask("refresh")
         top = Path(f"/proc/{self.server}/root{self.root}/mount")
-        return [top / str(n) for n in range(1 + len(self.config.outside_roots))]
+        return [top / os.fsdecode(name) for name in self.config.root_names.values()]
 
     def ask(self, method):
         if self.server is None:
