@@ -47,6 +47,7 @@ TOOL = HoldReason(
 UNKNOWN = HoldReason("git_file", "deltabox does not know what git makes of this file", is_data=True)
 ELSEWHERE = HoldReason("git_file", "it belongs to a work tree outside the project", is_data=True)
 QUIET = HoldReason("git_file", None)
+_REFTABLE = b"extensions.refstorage", (b"reftable",)
 
 
 class Setting(NamedTuple):
@@ -63,7 +64,7 @@ class Checkout(NamedTuple):
     old: Value
     new: Value
     staged: dict[bytes, tuple[Stages, Stages]]
-    finished: list[bytes]  # the files of an operation that the project began and the session ended
+    finished: list[bytes]  # the parts of an operation that the project began and the session ended
 
 
 class RepositoryChanges:
@@ -112,7 +113,7 @@ class RepositoryChanges:
         return Config(side.read(self.common + b"/config")).object_format
 
     def new_reflog(self, path: bytes) -> list[bytes]:
-        return refs.entries_not_in(self.ours.reflog(path), self.base.reflog(path))
+        return refs.entries_not_in(self.new_refs.log(path), self.old_refs.log(path))
 
     def staged_entries(self) -> list[Entry]:
         return [
@@ -127,8 +128,6 @@ class RepositoryChanges:
         private: defaultdict[bytes, defaultdict[Role, list[Change]]]
         private = defaultdict(lambda: defaultdict(list))
         for change in changes:
-            if change.path.startswith(self.common + b"/reftable/"):
-                raise Unsupported("deltabox cannot publish refs kept in the reftable format")
             if not any(v and v.kind is not Kind.DIRECTORY for v in (change.base, change.now)):
                 continue
             role, owner = self.layout.role(self.common, change.path)
@@ -139,7 +138,14 @@ class RepositoryChanges:
             for change in self.objects
             if change.base is None and change.path.startswith(self.common + b"/lfs/")
         ]
-        self._read_refs(shared)
+        is_reftable = self.new_refs.is_reftable
+        if not self.is_new and is_reftable != self.old_refs.is_reftable:
+            raise Unsupported("a change to or from reftable is not published: migrate it outside")
+        if not is_reftable and any(roles[Role.REFTABLE] for roles in private.values()):
+            raise Unsupported("it has reftable files, but its config names another format")
+        self._read_refs(
+            shared, self.common in private and bool(private[self.common][Role.REFTABLE])
+        )
         self.shallow: tuple[frozenset[bytes], ...] = (frozenset(), frozenset())
         if shared[Role.SHALLOW]:
             texts = (side.read(self.common + b"/shallow") or b"" for side in (self.base, self.ours))
@@ -152,7 +158,7 @@ class RepositoryChanges:
             else:
                 self._read_foreign(directory, roles)
 
-    def _read_refs(self, roles: dict[Role, list[Change]]) -> None:
+    def _read_refs(self, roles: dict[Role, list[Change]], has_new_tables: bool) -> None:
         names = set()
         for change in roles[Role.REF]:
             name = change.path[len(self.common) + 1 :]
@@ -160,7 +166,7 @@ class RepositoryChanges:
                 names.add(name)
             else:
                 roles[Role.UNKNOWN].append(change)
-        if roles[Role.PACKED_REFS]:
+        if roles[Role.PACKED_REFS] or has_new_tables:
             names |= {n for n, _ in self.old_refs.packed.items() ^ self.new_refs.packed.items()}
         for name in sorted(names):
             old, new = self.old_refs.value(name), self.new_refs.value(name)
@@ -168,8 +174,8 @@ class RepositoryChanges:
                 replaces = name.lower().startswith(b"refs/replace/")
                 (self.replacements if replaces else self.refs)[name] = old, new
         path = self.common + b"/logs/" + refs.STASH
-        if any(change.path == path for change in roles[Role.REFLOG]):
-            old_log, new_log = self.base.reflog(path), self.ours.reflog(path)
+        if has_new_tables or any(change.path == path for change in roles[Role.REFLOG]):
+            old_log, new_log = self.old_refs.log(path), self.new_refs.log(path)
             self.stash_changed = len(old_log) != len(new_log) or bool(self.new_reflog(path))
 
     def _read_checkout(self, private: bytes, roles: dict[Role, list[Change]]) -> None:
@@ -177,12 +183,17 @@ class RepositoryChanges:
         if new is None:
             raise Unsupported(f"{printable(private)}/HEAD was removed")
         staged = self._staged(private) if roles[Role.INDEX] else {}
-        touched = {c.path[len(private) + 1 :].partition(b"/")[0] for c in roles[Role.OPERATION]}
+        # Whether the session still has each part of an operation's state that it has changed.
+        parts = {c.path[len(private) + 1 :]: bool(c.now) for c in roles[Role.OPERATION]}
+        state = self.new_refs.state(private)
+        for name, _ in self.old_refs.state(private).items() ^ state.items():
+            if self.layout.role(self.common, private + b"/" + name)[0] is Role.OPERATION:
+                parts[name] = name in state
         moved = old != new or refs.target(new) in self.refs
-        if moved or staged or touched & OPERATIONS.keys():
-            finished = [change.path for change in roles[Role.OPERATION] if change.now is None]
+        if moved or staged or any(name.partition(b"/")[0] in OPERATIONS for name in parts):
+            finished = [name for name, is_left in parts.items() if not is_left]
             self.checkouts[private] = Checkout(old, new, staged, finished)
-            for name in self.ours.names(private):
+            for name in (*self.ours.names(private), *state):
                 self.unfinished = OPERATIONS.get(name, self.unfinished)
         if private != self.common and (roles[Role.LINK] or old is None):
             self._read_links(private)
@@ -274,7 +285,8 @@ class RepositoryChanges:
         elif key == b"core.repositoryformatversion":
             hold = None if new == (b"1",) or (new == (b"0",) and self.is_new) else FIXED_CONFIG
         elif key.startswith(b"extensions.") and hold:
-            hold = None if key == b"extensions.objectformat" and self.is_new else FIXED_CONFIG
+            is_format = key == b"extensions.objectformat" or (key, new) == _REFTABLE
+            hold = None if is_format and self.is_new else FIXED_CONFIG
         return Setting(old, new, hold)
 
 

@@ -42,7 +42,7 @@ def fingerprint(repo: RepositoryChanges) -> bytes:
         for private, checkout in repo.checkouts.items()
         for path, (_, new) in checkout.staged.items()
     ]
-    stash = repo.ours.reflog(repo.common + b"/logs/" + refs.STASH) * repo.stash_changed
+    stash = repo.new_refs.log(repo.common + b"/logs/" + refs.STASH) if repo.stash_changed else []
     large = [change.path for change in repo.large_files]
     facts = [*_changes(repo), *staged, *stash, *large, *repo.links.items()]
     return repr(facts).encode(errors="backslashreplace") if facts else b""

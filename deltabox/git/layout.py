@@ -38,6 +38,7 @@ class Role(Enum):
     REF = auto()
     PACKED_REFS = auto()
     REFLOG = auto()
+    REFTABLE = auto()  # refs and reflogs in that format
     OBJECT = auto()
     SHALLOW = auto()
     CONFIG = auto()
@@ -64,6 +65,7 @@ _PRIVATE = [
         rb".*\.lock|(ORIG|FETCH)_HEAD|\w+_EDITMSG|SQUASH_MSG|EDIT_DESCRIPTION|index\..*"
         rb"|(.*/)?\.DS_Store|next-index-.*|fsmonitor--daemon.*",
     ),
+    (Role.REFTABLE, rb"reftable/.*"),
 ]
 _COMMON = [
     (Role.OBJECT, rb"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[^/]+\.(pack|idx))"),
@@ -85,7 +87,11 @@ _COMMON = [
     (Role.DATA, rb"description|info/exclude|hooks/[^/]+\.sample"),
     (Role.HOOK, rb"hooks/.*|info/attributes"),
 ]
-_LINKED = [(Role.LINK, rb"commondir|gitdir"), (Role.DATA, rb"locked")]
+_LINKED = [
+    (Role.LINK, rb"commondir|gitdir"),
+    (Role.DATA, rb"locked"),
+    (Role.PASSING, rb"refs/heads"),
+]
 # A name that no filesystem takes for one of git's own.
 _TOOLS = re.compile(
     rb"(?!(objects|refs|logs|hooks|info|modules|worktrees|remotes|branches|reftable|packed-refs"

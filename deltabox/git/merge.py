@@ -14,6 +14,7 @@ from itertools import count
 from deltabox.git.changes import REPLACEMENT, Checkout, HoldReason, RepositoryChanges
 from deltabox.git.layout import OPERATIONS
 from deltabox.git.merge_result import DIRECTORY, MergeResult
+from deltabox.git.ref_writer import ref_writer
 from deltabox.git.scratch_repository import lines
 from deltabox.git.tree_reader import Refs, TreeReader
 from deltabox.results import ParkedRef
@@ -42,6 +43,7 @@ class RefMerge:
         self._repo, self._out, self._lost = repo, out, lost
         self._common, self._side = repo.common, out.theirs
         self._theirs = Refs(out.theirs, repo.common)
+        self._writer = ref_writer(out, repo.common, repo.new_refs)
         name = os.fsencode(session)
         self._session = name if refs.is_name(b"refs/" + name) else re.sub(rb"[^\w-]", b"-", name)
         self._where = "" if repo.common == b".git" else f" in {printable(repo.common)}"
@@ -66,7 +68,7 @@ class RefMerge:
         repo = self._repo
         wanted = repo.refs | (repo.replacements if allow_hooks else {})
         for name, (_, new) in () if allow_hooks else repo.replacements.items():
-            self._out.kept[self._path(name)] = new and new + b"\n"
+            self._writer.keep(name, new)
             self._out.keeps_objects = True
             self._out.declined.add((self._common, name))
             self._out.report(self._path(name), REPLACEMENT)
@@ -86,9 +88,15 @@ class RefMerge:
                 self._follow(private, checkout._replace(new=commit or checkout.new))
             else:
                 self._stay(private, checkout, gets_files=private not in apart)
-        self._write_refs()
+        for name, value in self._updates.items():
+            self._writer.set(name, value)
+            if value is not None and name != STASH:
+                self._extend_reflog(self._path(b"logs/" + name))
+        # A sibling's snapshot shows the old version of each path that a publication wrote, and the
+        # live one of any other. It must not get the old index under a HEAD that has moved since.
         for private in repo.checkouts:
-            self._log_together(private)
+            if private + b"/index" in self._out.writes:
+                self._writer.rewrite_head(private)
 
     def _settle(self) -> set[bytes]:
         """Decide which work trees follow. Each that does not holds its branch where it is."""
@@ -107,7 +115,7 @@ class RefMerge:
         for private in everyone:
             head = self._theirs.head(private)
             if private in self._repo.checkouts or refs.target(head) in self._updates:
-                self._out.locked.add(private + b"/HEAD")
+                self._writer.lock_head(private)
         return following
 
     def _can_follow(self, private: bytes) -> bool:
@@ -121,7 +129,8 @@ class RefMerge:
         return (
             now in (old, new)
             and self._theirs.resolve(new[0], self._updates) == new[1]
-            and _operations(self._side, private) in ({}, _operations(repo.base, private))
+            and _operations(self._side, self._theirs, private)
+            in ({}, _operations(repo.base, repo.old_refs, private))
         )
 
     def _in_use(self, private: bytes) -> set[bytes]:
@@ -188,34 +197,16 @@ class RefMerge:
 
     def _follow(self, private: bytes, checkout: Checkout) -> None:
         assert checkout.new is not None
-        self._out.write(private + b"/HEAD", checkout.new + b"\n", lock=True)
+        self._writer.set_head(private, checkout.new)
         for head in checkout.old, checkout.new:
             if branch := refs.target(head):
-                self._out.locked |= {self._path(branch), self._path(b"packed-refs")}
+                self._writer.lock(branch)
         self._extend_reflog(private + b"/logs/HEAD")
-        for path in checkout.finished:
-            top = path[len(private) + 1 :].partition(b"/")[0]
-            self._out.write(private + b"/" + top if top in OPERATIONS else path, None)
+        for name in checkout.finished:
+            top = name.partition(b"/")[0]
+            self._writer.remove_state(private, top if top in OPERATIONS else name)
         if checkout.staged:
             self._merge_index(private, checkout)
-
-    def _log_together(self, private: bytes) -> None:
-        """Write HEAD and its branch whenever the index is written, even if they stay the same.
-
-        A sibling's snapshot shows the old version of each path that a publication wrote, and the
-        live one of any other. It must not get the old index under a HEAD that has moved since.
-        """
-        head, writes = self._theirs.head(private), self._out.writes
-        if head is None or private + b"/index" not in writes:
-            return
-        writes.setdefault(private + b"/HEAD", head + b"\n")
-        if (branch := refs.target(head)) is None:
-            return
-        if branch not in self._updates and (value := self._theirs.value(branch)):
-            writes[self._path(branch)] = value + b"\n"
-        if self._side.look(self._path(branch)) is None:  # then packed-refs has its old value
-            packed = self._path(b"packed-refs")
-            writes.setdefault(packed, self._side.read(packed) or b"")
 
     def _merge_index(self, private: bytes, checkout: Checkout) -> None:
         index = self._side.index(private, self._repo.object_format)
@@ -247,10 +238,10 @@ class RefMerge:
     def _merge_stash(self) -> None:
         """Merge the stash's reflog, a list that both sides may push to and drop from."""
         path = self._path(b"logs/" + STASH)
-        old, now = self._repo.base.reflog(path), self._side.reflog(path)
-        dropped = refs.entries_not_in(old, self._repo.ours.reflog(path))
+        old, now = self._repo.old_refs.log(path), self._theirs.log(path)
+        dropped = refs.entries_not_in(old, self._repo.new_refs.log(path))
         merged = refs.entries_not_in(now, dropped) + self._additions(path, now)
-        self._out.write(path, b"".join(merged) or None)
+        self._writer.replace_log(path, merged)
         self._updates[STASH] = refs.logged_ids(merged[-1])[1] if merged else None
 
     def _additions(self, path: bytes, now: list[bytes]) -> list[bytes]:
@@ -258,33 +249,16 @@ class RefMerge:
         return [line for line in added if self._lost.isdisjoint(refs.logged_ids(line))]
 
     def _extend_reflog(self, path: bytes) -> None:
-        if added := self._additions(path, self._side.reflog(path)):
-            self._out.write(path, (self._side.read(path) or b"") + b"".join(added))
-
-    def _write_refs(self) -> None:
-        for name, value in self._updates.items():
-            self._out.locked.add(self._path(b"packed-refs"))
-            log = self._path(b"logs/" + name)
-            if value is not None:
-                self._out.write(self._path(name), value + b"\n", lock=True)
-                if name != STASH:
-                    self._extend_reflog(log)
-                continue
-            self._out.locked.add(self._path(name))
-            for path in self._path(name), log:
-                if not self._side.is_directory(path):
-                    self._out.write(path, None)
-        deleted = {name for name, value in self._updates.items() if value is None}
-        if deleted and not deleted.isdisjoint(self._theirs.packed):
-            packed = self._path(b"packed-refs")
-            self._out.write(packed, refs.packed_without(self._side.read(packed) or b"", deleted))
+        if added := self._additions(path, self._theirs.log(path)):
+            self._writer.extend_log(path, added)
 
     def _path(self, name: bytes) -> bytes:
         return self._common + b"/" + name
 
 
-def _operations(side: TreeReader, private: bytes) -> dict[bytes, bytes | None]:
-    return {n: side.read(private + b"/" + n) for n in side.names(private) if n in OPERATIONS}
+def _operations(side: TreeReader, named: Refs, private: bytes) -> dict[bytes, bytes | None]:
+    files = {n: side.read(private + b"/" + n) for n in side.names(private) if n in OPERATIONS}
+    return files | {n: value for n, value in named.state(private).items() if n in OPERATIONS}
 
 
 _SKELETON = (b"", b"/objects", b"/objects/info", b"/objects/pack", b"/refs")

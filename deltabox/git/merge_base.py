@@ -4,7 +4,7 @@ import os
 from contextlib import closing, suppress
 
 from deltabox.git.scratch_repository import ScratchRepository
-from deltabox.git.tree_reader import TreeReader
+from deltabox.git.tree_reader import Refs, TreeReader
 from deltabox.state.layout import ProjectPaths
 from deltabox.store.tree import Tree
 from deltabox_fs.content import digested
@@ -64,7 +64,7 @@ def _blob(tree: Tree, dirs: GitDirs, name: bytes, before: int, where: bytes) -> 
 
 def _head_before(side: TreeReader, dirs: GitDirs, before: int) -> bytes | None:
     second = before // 10**9
-    for line in reversed(side.reflog(dirs.private + b"/logs/HEAD")):
+    for line in reversed(Refs(side, dirs.common).log(dirs.private + b"/logs/HEAD")):
         commit = logged_ids(line)[1]
         # A reflog counts whole seconds. Within one, the commit's own file tells more.
         loose = side.look(b"%s/objects/%s/%s" % (dirs.common, commit[:2], commit[2:]))

@@ -1,6 +1,7 @@
 """The result of merging a session's git changes with the project's, and the steps to publish it."""
 
 from collections.abc import Iterator
+from typing import Protocol
 
 from deltabox.git.changes import HoldReason
 from deltabox.git.tree_reader import TreeReader
@@ -14,6 +15,10 @@ from deltabox_fs.version import Kind, Version
 
 Content = bytes | Version | None  # None: no such path
 DIRECTORY = Version(Kind.DIRECTORY, 0o755)
+
+
+class Writer(Protocol):
+    def finish(self) -> None: ...
 
 
 class MergeResult:
@@ -31,6 +36,7 @@ class MergeResult:
         self.notes: list[str] = []
         # The git directory and the name of each thing that stays as the project has it.
         self.declined: set[tuple[bytes, bytes]] = set()
+        self.writers: dict[bytes, Writer] = {}  # of refs, by common directory
         self.keeps_objects = False  # whether something held back may need the session's objects
 
     def write(self, path: bytes, content: Content, *, lock: bool = False) -> None:
@@ -46,7 +52,12 @@ class MergeResult:
             self.held_back.append(Held(path, hold.reason, subject + hold.detail))
 
     def check(self) -> None:
-        """Make room where a ref replaces a directory, or the reverse. Raises Unsupported."""
+        """Make room where a ref replaces a directory, or the reverse. Raises Unsupported.
+
+        The writers finish first.
+        """
+        while self.writers:
+            self.writers.popitem()[1].finish()
         for path, content in list(self.writes.items()):
             if self.theirs.is_directory(path) and content is not DIRECTORY:
                 self.writes.update(dict.fromkeys(self.theirs.below(path)))
@@ -65,7 +76,7 @@ class MergeResult:
         for path, version in self.objects.items():
             if look(path) is None:
                 yield Step(path, None, version, True)
-        for path in sorted(self.writes, key=lambda path: (path.endswith(b"/HEAD"), path)):
+        for path in sorted(self.writes, key=self._rank):
             before, after = look(path), self.writes[path]
             if isinstance(after, bytes):
                 after = staging.add_bytes(after, self._file_mode(before))
@@ -87,6 +98,11 @@ class MergeResult:
             if self.theirs.is_directory(parent(path))
             and self.writes.get(parent(path), DIRECTORY) is DIRECTORY
         ]
+
+    def _rank(self, path: bytes) -> tuple[bool, bytes]:
+        """A table goes only once the list no longer names it."""
+        is_old_table = self.writes[path] is None and parent(path).endswith(b"/reftable")
+        return path.endswith(b"/HEAD") or is_old_table, path
 
     def _file_mode(self, before: Version | None) -> int:
         like = before if before and before.kind is Kind.FILE else self.theirs.look(self.root)

@@ -29,7 +29,7 @@ from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Hold, Kind, Version
 from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw, View
 
-_STATE = {Role.HEAD, Role.INDEX, Role.REF, Role.PACKED_REFS, Role.REFLOG}
+_STATE = {Role.HEAD, Role.INDEX, Role.REF, Role.PACKED_REFS, Role.REFLOG, Role.REFTABLE}
 _HOW_TO_FINISH = {
     "conflict resolution": "Resolve the unmerged paths and `git add` them, or run `git reset`",
     "bisect": "End it with `git bisect reset`",
@@ -165,9 +165,12 @@ class GitPublisher:
         for out in self._results.values():
             for path, seen in out.theirs.contents.items() if out.writes else ():
                 if frozen.read(path) != seen:
-                    if path not in out.writes and path not in out.kept:
+                    # One that both sides removed, such as a table, needs an entry for its base.
+                    is_gone = not frozen.look(path) and out.writes.get(path, b"") is None
+                    if is_gone or (path not in out.writes and path not in out.kept):
                         yield Put(path, self._detached(seen), 0)
                     yield Settle(path, self._detached(seen))
+                    yield from [Put(path, None)] * is_gone
 
     def _merge(self, roots: list[Root], tree: Tree, session: str, allow_hooks: bool) -> GitPlan:
         held = list(self._roots.held_back)

@@ -40,7 +40,7 @@ class Roots:
         changes: Sequence[Change],
         new_path: Callable[[], bytes],
     ) -> None:
-        base = TreeReader.of_base(view, changes)
+        base = TreeReader.of_base(view, changes, path_map.project)
         self.layout = Layout(path_map, base, TreeReader.of_session(base, changes))
         self._new_path = new_path
         self.roots: list[Root] = []

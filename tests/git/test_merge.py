@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from tests.support.box import REF_FORMAT
 from tests.support.faults import Pause
 from tests.support.repository import (
     assert_sound,
@@ -160,10 +161,11 @@ def test_a_host_commit_that_races_with_the_merge_is_kept(repo, verb, point):
 @one_view
 def test_a_lock_that_git_holds_refuses_the_whole_commit(repo):
     repo.sh(edit_and_commit("a"))
-    repo.write({".git/refs/heads/main.lock": ""})
-    assert "main.lock" in repo.run("commit", status=1).stderr
+    lock = ".git/" + ("refs/heads/main" if REF_FORMAT == "files" else "reftable/tables.list")
+    repo.write({f"{lock}.lock": ""})
+    assert f"{lock}.lock" in repo.run("commit", status=1).stderr
     assert (subjects(repo), repo.read("a")) == (["initial"], "a\n")
-    repo.host("rm .git/refs/heads/main.lock")
+    repo.host(f"rm {lock}.lock")
     assert_sound(repo)
 
 

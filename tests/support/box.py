@@ -16,6 +16,7 @@ from tests.support.trees import remove_tree, tree, write_files
 
 COMMAND = os.path.join(os.path.dirname(sys.executable), "deltabox")
 ORDINARY_ID = 54321
+REF_FORMAT = os.environ.get("DELTABOX_TEST_REF_FORMAT", "files")
 _SHARING = threading.RLock()  # several threads may bring a box's first command
 _PASSED_ON = (
     "DELTABOX_FAST_PATH",
@@ -68,7 +69,7 @@ class Box:
             self.home,
             {
                 ".gitconfig": "[user]\nname = Test\nemail = test@example.invalid\n"
-                "[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"
+                f"[init]\ndefaultBranch = main\ndefaultRefFormat = {REF_FORMAT}\n[gc]\nauto = 0\n"
             },
         )
         self.env = {

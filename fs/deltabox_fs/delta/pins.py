@@ -2,6 +2,7 @@
 
 A pin holds HEAD, its branch, the index and any unfinished operation. A git directory is frozen only
 at the session's first look, and its copy then gets these in place of what git has made of them.
+With reftable it holds all refs, since only git can set one.
 """
 
 import os
@@ -38,7 +39,9 @@ def new_epoch(directory: bytes) -> int:
 
 
 OPERATIONS = (b"MERGE_HEAD", b"CHERRY_PICK_HEAD", b"REVERT_HEAD", b"rebase-merge", b"rebase-apply")
-_PINNED = (b"HEAD", b"index", *OPERATIONS, b"MERGE_MSG", b"MERGE_MODE", b"sequencer", b"BISECT_LOG")
+_STATE = (b"MERGE_MSG", b"MERGE_MODE", b"sequencer", b"BISECT_LOG")
+_PINNED = (b"HEAD", b"index", b"reftable", *OPERATIONS, *_STATE)
+COMMON_STACK = b"common-reftable"  # in a linked work tree's pin
 # A hard link moves the ctime of the person's file, so it is kept for where a copy would be felt.
 _LINK_FROM_BYTES = 1 << 20
 
@@ -50,8 +53,7 @@ def take_pins(
     pins = []
     for top, dirs in work_trees(project).items():
         with suppress(PermissionError):
-            if not os.path.isdir(dirs.common + b"/reftable"):
-                pins.append(_take(top, dirs, epoch_ns, data, new_id()))
+            pins.append(_take(top, dirs, epoch_ns, data, new_id()))
     return tuple(pins)
 
 
@@ -64,16 +66,13 @@ def _take(top: bytes, dirs: GitDirs, epoch_ns: int, data: Data, copy: int) -> Pi
         os.mkdir(data.path(copy), 0o700)
         for name in set(os.listdir(dirs.private)).intersection(_PINNED):
             _copy(dirs.private + b"/" + name, data.path(copy) + b"/" + name)
+        if dirs.private != dirs.common:
+            _copy(dirs.common + b"/reftable", data.path(copy) + b"/" + COMMON_STACK)
         branch, commit = before[:2]
         logged = _size(dirs.private + b"/logs/HEAD")
         stash = ref_value(dirs.common, b"refs/stash") if _size(stash_log(dirs.common)) else None
         if checkout_state(dirs) == before or time.time_ns() > epoch_ns + 10**9:
             return Pin(top, *dirs, copy, since, branch, commit, logged, stash)
-
-
-def has_moved(pin: Pin) -> bool:
-    """Whether HEAD names another branch or commit by now."""
-    return checkout_state(GitDirs(pin.private, pin.common))[:2] != (pin.branch, pin.commit)
 
 
 def stash_log(common: bytes) -> bytes:
@@ -90,6 +89,9 @@ def apply_pin(pin: Pin, pinned: bytes, git: bytes, copy: bytes) -> None:
         log = private + b"/logs/HEAD"
         if not os.path.islink(log) and _size(log) > pin.logged:
             os.truncate(log, pin.logged)
+    if within(pin.common, git) and os.path.isdir(stack := pinned + b"/" + COMMON_STACK):
+        remove(common + b"/reftable")
+        _copy(stack, common + b"/reftable")
     if pin.branch and within(pin.common, git) and ref_value(common, pin.branch) != pin.commit:
         _set_ref(common, pin.branch, pin.commit)
 
@@ -114,17 +116,18 @@ def _set_ref(common: bytes, name: bytes, value: bytes | None) -> None:
 
 
 def _copy(source: bytes, target: bytes) -> None:
-    """Copy a file or a tree. A large index is linked instead: git replaces it by renaming."""
+    """Copy a file or a tree. A large index or table is linked instead: git never edits one."""
     with suppress(FileNotFoundError):
         st = os.lstat(source)
         if stat.S_ISDIR(st.st_mode):
             os.mkdir(target)
             for name in os.listdir(source):
-                _copy(source + b"/" + name, target + b"/" + name)
+                if not name.endswith(b".lock"):
+                    _copy(source + b"/" + name, target + b"/" + name)
         elif stat.S_ISLNK(st.st_mode):
             os.symlink(os.readlink(source), target)
         elif stat.S_ISREG(st.st_mode):
-            if st.st_size >= _LINK_FROM_BYTES and source.endswith(b"/index"):
+            if st.st_size >= _LINK_FROM_BYTES and source.endswith((b"/index", b".ref")):
                 with suppress(OSError):
                     return os.link(source, target)
             with open(source, "rb", buffering=0) as file:

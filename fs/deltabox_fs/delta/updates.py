@@ -13,7 +13,8 @@ from deltabox_fs.delta.changes import Changes
 from deltabox_fs.delta.contents import Contents
 from deltabox_fs.delta.editor import Editor
 from deltabox_fs.delta.mtimes import Times
-from deltabox_fs.delta.pins import has_moved, new_epoch, take_pins
+from deltabox_fs.delta.pinned_refs import pinned_refs
+from deltabox_fs.delta.pins import new_epoch, take_pins
 from deltabox_fs.delta.snapshot import xattrs_of
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import META, Entry, Pin
@@ -72,7 +73,10 @@ class Update:
         meta, project = self._tables.meta, self._config.source
         gits = [os.path.join(project, edit.path) for edit in edits if isinstance(edit, Thaw)]
         thawed = (pin for pin in meta.pins if any(paths.within(pin.private, git) for git in gits))
-        return any(map(has_moved, thawed)) and not self._has_git_publications(meta.baseline)
+        refs = (pinned_refs(pin, self._store.data.path(pin.copy), project) for pin in thawed)
+        return any(each.has_moved() for each in refs) and not self._has_git_publications(
+            meta.baseline
+        )
 
     def _has_git_publications(self, after: int) -> bool:
         config = self._config

@@ -14,7 +14,7 @@ from functools import cached_property
 
 from deltabox_fs.content import digested
 from deltabox_fs.delta.data import remove
-from deltabox_fs.delta.pins import OPERATIONS, has_moved, stash_log
+from deltabox_fs.delta.pinned_refs import pinned_refs
 from deltabox_fs.delta.tables import Pin, index_name, made_up_ino
 from deltabox_fs.git import refs
 from deltabox_fs.git.checkout import check_out
@@ -114,6 +114,8 @@ class WorkTree:
         self._project = project
         self._live: tuple[object, Index] | None = None
         self._tried: set[bytes] = set()
+        self._refs = pinned_refs(pin, pinned, project)
+        self.has_lost_its_stash = self._refs.has_lost_its_stash
 
     @cached_property
     def old(self) -> Index:
@@ -191,16 +193,11 @@ class WorkTree:
         mode = os.lstat(self._pinned + b"/HEAD").st_mode & 0o666 | 0o600
         return mode | (mode & 0o444) >> 2
 
-    def has_lost_its_stash(self) -> bool:
-        """Whether the stash that was on top has been popped or dropped."""
-        stash = self.pin.stash
-        return stash is not None and stash not in read_file(stash_log(self.pin.common), WHOLE)
-
     def may_be_popping(self) -> bool:
         """Whether `stash pop` may have just written the index, and has yet to drop the stash."""
         stamp = index_stamp(self.pin.private)
         since = max(self.pin.since_ns, time.time_ns() - 2 * _SECOND)
-        return self.pin.stash is not None and stamp is not None and stamp[2] >= since
+        return stamp is not None and stamp[2] >= since and self._refs.had_stash()
 
     def former_names(self, path: bytes) -> list[bytes]:
         """The pinned paths of the blob that is staged here now."""
@@ -239,15 +236,14 @@ class WorkTree:
 
     def _head_moved_ns(self) -> int | None:
         """The earliest that git can have begun to move HEAD, other than by committing."""
-        pin = self.pin
-        if any(os.path.lexists(pin.private + b"/" + name) for name in OPERATIONS):
+        if self._refs.is_in_operation():
             return 0
-        lines = refs.reflog(read_file(pin.private + b"/logs/HEAD", WHOLE, pin.logged))
+        lines = self._refs.head_log()
         for line in lines:
             before, after = refs.logged_ids(line)
             if before != after and not refs.logged_message(line).startswith(b"commit"):
                 return (refs.logged_time(line) - 2) * _SECOND
-        return 0 if not lines and has_moved(pin) else None
+        return 0 if not lines and self._refs.has_moved() else None
 
     @cached_property
     def _stores(self) -> list[bytes]:

@@ -14,6 +14,12 @@ TIMEOUT_SECONDS = 300
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.ignoreStat=false")
 
 
+def search_path(project: bytes) -> bytes:
+    """PATH, without the entries in which a commit could have put a program."""
+    search = map(os.path.realpath, filter(os.path.isabs, map(os.fsencode, os.get_exec_path())))
+    return b":".join(p for p in search if not (p + b"/").startswith(project + b"/"))
+
+
 def check_out(
     project: bytes, private: bytes, index: bytes, paths: Iterable[bytes], into: bytes
 ) -> None:
@@ -24,8 +30,7 @@ def check_out(
     kept = (b"GIT_CONFIG_GLOBAL", b"GIT_CONFIG_SYSTEM", b"GIT_CONFIG_NOSYSTEM")
     environment = {k: v for k, v in os.environb.items() if not k.startswith(b"GIT_") or k in kept}
     environment.pop(b"PYTHONPATH", None)  # a filter would import from it
-    search = map(os.path.realpath, filter(os.path.isabs, map(os.fsencode, os.get_exec_path())))
-    environment[b"PATH"] = b":".join(p for p in search if not (p + b"/").startswith(project + b"/"))
+    environment[b"PATH"] = search_path(project)
     environment |= {b"GIT_INDEX_FILE": index, b"GIT_TERMINAL_PROMPT": b"0"}
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     with suppress(FileNotFoundError):  # there is no git

@@ -3,7 +3,7 @@
 import os
 import time
 
-from deltabox_fs.git.directories import GitDirs
+from deltabox_fs.git.directories import WHOLE, GitDirs, read_file
 from deltabox_fs.git.refs import head_branch, ref_value
 from deltabox_fs.syscalls import birth_time_ns
 
@@ -12,10 +12,19 @@ _WRITTEN_LOCK_NS = 10**9
 
 
 def checkout_state(dirs: GitDirs) -> tuple[bytes | None, bytes | None, object]:
-    """HEAD's branch, its commit, and a value that changes when the index is replaced."""
+    """HEAD's branch, its commit, and a value that changes when the index is replaced.
+
+    With reftable the first two say nothing, and the third also changes when any ref does.
+    """
     branch = head_branch(dirs.private)
     commit = ref_value(dirs.common, branch) if branch else ref_value(dirs.private, b"HEAD")
-    return branch, commit, index_stamp(dirs.private)
+    lists = () if branch else table_lists(*(each + b"/reftable" for each in dirs))
+    return branch, commit, (index_stamp(dirs.private), lists)
+
+
+def table_lists(*stacks: bytes) -> tuple[bytes, ...]:
+    """The list of tables in each of these `reftable` directories. Any update changes one."""
+    return tuple(read_file(stack + b"/tables.list", WHOLE) for stack in stacks)
 
 
 def index_stamp(private: bytes) -> tuple[int, int, int] | None:
