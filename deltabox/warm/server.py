@@ -20,7 +20,6 @@ from typing import NamedTuple
 from deltabox.client import sockets, wire
 from deltabox.client.run_directory import CHECK_SECONDS, identity, idle_seconds
 from deltabox.warm import worker
-from deltabox.warm.worker import CodeStamps, Job
 
 assert sys.platform == "linux"
 
@@ -31,7 +30,7 @@ _KEPT_WORKERS = 2  # after a burst: one for the next job, and one so that it cau
 
 
 class _Role(NamedTuple):
-    work: Callable[[Job], bool]
+    work: Callable[[worker.Job], bool]
     afterwards: Callable[[], None] = lambda: None  # at the first quiet moment
 
 
@@ -41,7 +40,7 @@ def _load_verbs(path: str) -> _Role:
     from deltabox.client.command import use_helper_server
     from deltabox.session.trash import deferring, delete
 
-    def run_verb(taken: Job) -> bool:
+    def run_verb(taken: worker.Job) -> bool:
         ended: list[str] = []
         try:
             with deferring(ended):
@@ -60,7 +59,7 @@ def _load_helpers(path: str) -> _Role:
     from deltabox.helper import daemon
     from deltabox.warm import preload
 
-    def become_helper(taken: Job) -> bool:
+    def become_helper(taken: worker.Job) -> bool:
         taken.release_caller()
         fit = daemon.serve(taken.arguments)
         worker.release_streams()
@@ -81,7 +80,7 @@ class Server:
         self._workers: dict[int, socket.socket] = {}
         self._idle: list[int] = []
         self._events = select.poll()
-        stamps = CodeStamps()
+        stamps = worker.CodeStamps()
         try:
             self._role = {"verbs": _load_verbs, "helpers": _load_helpers}[role](path)
         except BaseException:
