@@ -110,6 +110,8 @@ class Files(_Wrapper[deltabox.Files]):
     write = _awaitable(deltabox.Files.write)
     edit = _awaitable(deltabox.Files.edit)
     delete = _awaitable(deltabox.Files.delete)
+    mkdir = _awaitable(deltabox.Files.mkdir)
+    rename = _awaitable(deltabox.Files.rename)
     upload = _awaitable(deltabox.Files.upload)
 
 
@@ -117,6 +119,8 @@ class Process(_Scoped[deltabox.Process]):
     """The async form of `deltabox.Process`. Cancelling a `wait` leaves the command running."""
 
     wait = _awaitable(deltabox.Process.wait)
+    write = _awaitable(deltabox.Process.write)
+    close_stdin = _awaitable(deltabox.Process.close_stdin)
 
     @property
     def id(self) -> str:

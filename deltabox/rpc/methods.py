@@ -1,12 +1,23 @@
 """The RPC's methods. Most are one method of the SDK, with its parameters and its result."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import IO, Annotated, Any, NamedTuple, NotRequired, TypeAlias, TypedDict
+from typing import (
+    IO,
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    NamedTuple,
+    NotRequired,
+    TypeAlias,
+    TypedDict,
+)
 
 from deltabox import (
     Checkpoint,
+    CommandResult,
     Diff,
     Event,
     Files,
@@ -18,14 +29,18 @@ from deltabox import (
     __version__,
 )
 from deltabox.results import ExactBytes, JsonForm, path_json, record_json
+from deltabox.rpc import processes
 from deltabox.rpc.protocol import ProtocolError, checked
-from deltabox.sdk import operations
+from deltabox.sdk import cancellation, operations
 from deltabox.sdk.api import project_beside
 from deltabox.sdk.diff import DiffJson
 from deltabox.sdk.handle import AnyPath
 from deltabox.sdk.lifecycle import by_name
-from deltabox.sdk.operations import Field, Operation, Stream, option, takes
+from deltabox.sdk.operations import Field, Operation, Stream, option, required, takes
 from deltabox.sdk.review_scope import innermost_scope
+
+if TYPE_CHECKING:
+    from dataclasses import KW_ONLY
 
 PROTOCOL = 1
 MAX_REPLY_CONTENT = 16 << 20  # of a file or an output stream
@@ -34,6 +49,8 @@ _PROJECT = Field("the project's directory (default: the server's)", None, type=s
 _SESSION = Field("the session's name", "default", type=str)
 _STREAM = Field("send all output as 'output' notifications", False, type=bool)
 _PATCH = option(False, "add a patch for git apply")
+_TEXT = option(None, "add what 'deltabox diff' prints in this form")
+_TextForm: TypeAlias = Literal["unified", "stat", "name-status"] | None
 
 
 class Output(TypedDict):
@@ -50,7 +67,13 @@ class NewEvent(TypedDict):
     event: Event
 
 
-NOTIFICATIONS: dict[str, type] = {"output": Output, "event": NewEvent}
+class Started(TypedDict):
+    """`spawn` has started its command, or `claim` holds its paths."""
+
+    command_id: NotRequired[str]
+
+
+NOTIFICATIONS: dict[str, type] = {"output": Output, "event": NewEvent, "started": Started}
 
 
 class Context(NamedTuple):
@@ -70,7 +93,12 @@ class Context(NamedTuple):
         name = self.session_name
         return self.session if name is None else by_name(self.project, name)
 
-    def notify(self, name: str, details: Output | NewEvent) -> None:
+    @property
+    def session_context(self) -> "Context":
+        """Itself, for a method that takes a session and sends notifications of its own."""
+        return self
+
+    def notify(self, name: str, details: Output | NewEvent | Started) -> None:
         self.send(name, record_json(details, NOTIFICATIONS[name]))
 
     def on_output(self, *piece: Any) -> None:
@@ -80,10 +108,15 @@ class Context(NamedTuple):
 
 
 class Method:
-    """An RPC method. `call` gets the `Context`, or the attribute of it that `subject` names."""
+    """An RPC method. `call` gets the `Context`, or the attribute of it that `subject` names.
 
-    def __init__(self, call: Callable[..., object], subject: str = "") -> None:
-        self.call, self.subject = call, subject
+    One that is `open_ended` is cancelled at the end of the server's input.
+    """
+
+    def __init__(
+        self, call: Callable[..., object], subject: str = "", *, open_ended: bool = False
+    ) -> None:
+        self.call, self.subject, self.open_ended = call, subject, open_ended
         self.fields = dict(getattr(call, "operation", Operation).fields)
         if self.fields.pop("on_output", None):
             self.fields["stream"] = _STREAM
@@ -116,9 +149,10 @@ class FileContent(NamedTuple):
 
 
 class PatchedDiff(DiffJson):
-    """Changed paths in order, what is pending in git, and a patch if one was asked for."""
+    """Changed paths in order, what is pending in git, and a patch or text if it was asked for."""
 
     patch: NotRequired[ExactBytes]
+    text: NotRequired[str]
 
 
 SENT_AS: dict[type, type] = {Session: SessionInfo, ReviewScope: Checkpoint}
@@ -126,11 +160,15 @@ _DiffResult: TypeAlias = Annotated[dict[str, Any], JsonForm(PatchedDiff, dict)]
 
 
 class _Diff(operations.Diff):
+    _: "KW_ONLY"
     patch: bool = _PATCH
+    text: _TextForm = _TEXT
 
 
 class _LogDiff(operations.LogDiff):
+    _: "KW_ONLY"
     patch: bool = _PATCH
+    text: _TextForm = _TEXT
 
 
 class _Read(operations.Read):
@@ -143,6 +181,18 @@ class _Upload(operations.Upload):
     archive: bytes | None = option(None, "a tar or zip archive, only as archive_b64")
 
 
+class _Scope(Operation):
+    checkpoint: str | None = option(None, "the id that review.begin gave (default: the innermost)")
+
+
+class _Claim(Operation):
+    patterns: str | Sequence[str] = required("the globs to hold")
+    _: "KW_ONLY"
+    owner: str | None = option(None, "whom others are told holds them")
+    ttl: float | None = option(None, "let go after this long")
+    wait: float = option(0, "wait this long for others to let go")
+
+
 def _info(context: Context) -> Info:
     """Describe the server."""
     return Info(__version__, PROTOCOL, context.project.root, [*METHODS])
@@ -151,17 +201,23 @@ def _info(context: Context) -> Info:
 @takes(_Diff)
 def _diff(session: Session, given: _Diff) -> _DiffResult:
     """Give what is pending, or what changed between checkpoints."""
-    return _patched(session.diff(**given.of(operations.Diff)), given.patch)
+    return _patched(session.diff(**given.of(operations.Diff)), given)
 
 
 @takes(_LogDiff)
 def _log_diff(project: Project, given: _LogDiff) -> _DiffResult:
     """Give what a publication changed."""
-    return _patched(project.diff(**given.of(operations.LogDiff)), given.patch)
+    return _patched(project.diff(**given.of(operations.LogDiff)), given)
 
 
-def _patched(diff: Diff, patch: bool) -> dict[str, Any]:
-    return diff.to_json() | (path_json(diff.patch(), "patch") if patch else {})
+def _patched(diff: Diff, given: _Diff | _LogDiff) -> dict[str, Any]:
+    found = diff.to_json() | (path_json(diff.patch(), "patch") if given.patch else {})
+    if given.text is not None:
+        forms = {"unified": diff.__str__, "stat": diff.stat, "name-status": diff.name_status}
+        if given.text not in forms:
+            raise UsageError(f"there is no form '{given.text}'", f"Choose from {', '.join(forms)}.")
+        found["text"] = forms[given.text]()
+    return found
 
 
 @takes(_Read)
@@ -188,14 +244,38 @@ def _upload(files: Files, given: _Upload) -> UploadResult:
     return files.upload(**given.of(operations.Upload))
 
 
-def _keep(session: Session) -> None:
-    """End the innermost review scope, and leave its changes pending."""
-    innermost_scope(session).keep()
+def _close(session: Session) -> None:
+    """End the session's commands, and stop it unless work is pending."""
+    session.__exit__()
 
 
-def _discard(session: Session) -> Checkpoint:
-    """End the innermost review scope, and undo its changes."""
-    return innermost_scope(session).discard()
+@takes(operations.Spawn)
+def _spawn(context: Context, given: operations.Spawn) -> CommandResult:
+    """As exec, with a 'started' notification that has the id for process.write."""
+    return processes.run(
+        context.session, given, lambda id: context.notify("started", {"command_id": id})
+    )
+
+
+@takes(_Scope)
+def _keep(session: Session, given: _Scope) -> None:
+    """End a review scope, and leave its changes pending."""
+    innermost_scope(session, given.checkpoint).keep()
+
+
+@takes(_Scope)
+def _discard(session: Session, given: _Scope) -> Checkpoint:
+    """End a review scope, and undo its changes."""
+    return innermost_scope(session, given.checkpoint).discard()
+
+
+@takes(_Claim)
+def _claim(context: Context, given: _Claim) -> None:
+    """Hold a claim, from a 'started' notification until this request is cancelled."""
+    with context.project.claim(**vars(given)):
+        context.notify("started", {})
+        while True:
+            cancellation.sleep(3600)
 
 
 @takes(operations.Follow)
@@ -213,9 +293,13 @@ METHODS = {
     "session.pause": Method(Session.pause, "session"),
     "session.resume": Method(Session.resume, "session"),
     "session.stop": Method(Session.stop, "session"),
+    "session.close": Method(_close, "session"),
     "session.cancel": Method(Session.cancel, "session"),
     "session.fork": Method(Session.fork, "session"),
     "exec": Method(Session.exec, "session"),
+    "spawn": Method(_spawn, "session_context", open_ended=True),
+    "process.write": Method(processes.write),
+    "process.signal": Method(processes.signal),
     "detach": Method(Session.detach, "session"),
     "files.read": Method(_read, "session.files"),
     "files.stat": Method(Files.stat, "session.files"),
@@ -223,6 +307,8 @@ METHODS = {
     "files.write": Method(Files.write, "session.files"),
     "files.edit": Method(Files.edit, "session.files"),
     "files.delete": Method(Files.delete, "session.files"),
+    "files.mkdir": Method(Files.mkdir, "session.files"),
+    "files.rename": Method(Files.rename, "session.files"),
     "files.upload": Method(_upload, "session.files"),
     "diff": Method(_diff, "session"),
     "commit": Method(Session.commit, "session"),
@@ -242,7 +328,8 @@ METHODS = {
     "log.diff": Method(_log_diff, "project"),
     "undo": Method(Project.undo, "project"),
     "history": Method(Project.history, "project"),
-    "history.follow": Method(_follow),
+    "history.follow": Method(_follow, open_ended=True),
+    "claim": Method(_claim, open_ended=True),
     "gc": Method(Project.gc, "project"),
     "repair": Method(Project.repair, "project"),
 }

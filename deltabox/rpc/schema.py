@@ -11,6 +11,7 @@ from deltabox.results import JsonForm, is_exact
 from deltabox.rpc.methods import METHODS, NOTIFICATIONS, PROTOCOL, SENT_AS, Method
 from deltabox.rpc.protocol import CODES, wire_type
 from deltabox.sdk.failures import ErrorJson
+from deltabox.sdk.operations import Operation
 
 Schema = dict[str, Any]
 
@@ -22,6 +23,7 @@ _SCALARS = {
     bool: "boolean",
     NoneType: "null",
 }
+_CLASSES = {"project": "Project", "session": "Session", "session.files": "Files"}
 _NULL = {"type": "null"}
 _BASE64 = {"type": "string", "contentEncoding": "base64"}
 _ID = {"type": ["string", "number"], "description": "the id of a request"}
@@ -60,7 +62,7 @@ class _Types:
     def method(self, method: Method) -> Schema:
         hints = get_type_hints(method.call, localns=self._public, include_extras=True)
         parts = {"params": _params(method), "result": self.of(hints["return"])}
-        return _summary(method.call) | _object(parts)
+        return _summary(method.call) | _object(parts) | {"x-sdk": _in_the_sdk(method)}
 
     def error(self, kind: str) -> Schema:
         data = self.record(ErrorJson)
@@ -118,6 +120,17 @@ def _params(method: Method) -> Schema:
     described = _object(properties, properties.keys() - required)
     # "Not both absent". From `anyOf: required`, generators make a type that takes any key.
     return described | ({"not": {"anyOf": absent}} if absent else {})
+
+
+def _in_the_sdk(method: Method) -> Schema:
+    """What a generated client needs to mirror the SDK. A part is null if the SDK has none."""
+    owner, _, name = method.call.__qualname__.rpartition(".")
+    declared = getattr(method.call, "operation", Operation).fields
+    return {
+        "class": _CLASSES.get(method.subject),
+        "name": name if owner else None,
+        "positional": [key for key, field in declared.items() if not field.keyword_only],
+    }
 
 
 def _object(properties: Mapping[str, Schema], optional: Iterable[str] = ()) -> Schema:

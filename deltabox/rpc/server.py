@@ -10,7 +10,7 @@ from functools import partial
 from typing import IO, Any, NamedTuple
 
 from deltabox.errors import BusyError, DeltaboxError
-from deltabox.rpc.methods import invoke
+from deltabox.rpc.methods import METHODS, invoke
 from deltabox.rpc.protocol import ProtocolError, error_reply
 from deltabox.sdk.api import Project
 from deltabox.sdk.cancellation import Cancellation, Cancelled
@@ -27,7 +27,7 @@ Answer = Callable[[Message | None], None]  # None for a notification, which gets
 class _Flight(NamedTuple):
     """A request that is running."""
 
-    method: str
+    open_ended: bool
     cancellation: Cancellation
 
 
@@ -44,7 +44,7 @@ class Server:
         try:
             for line in self._lines():
                 self._take_line(line)
-            self._cancel(lambda flight: flight.method == "history.follow")
+            self._cancel(lambda flight: flight.open_ended)
             while self._working() and not self._client_is_gone():
                 self._threads[0].join(0.1)
         finally:
@@ -119,7 +119,8 @@ class Server:
     def _start(
         self, id: object, method: str, params: object, reply: Callable[[Message], None]
     ) -> None:
-        key, flight = object() if id is None else id, _Flight(method, Cancellation())
+        key = object() if id is None else id
+        flight = _Flight(method in METHODS and METHODS[method].open_ended, Cancellation())
 
         def notify(name: str, details: Message) -> None:
             self._send({"jsonrpc": "2.0", "method": name, "params": {"id": id, **details}})

@@ -276,10 +276,10 @@ class Session:
         """
         return Piped(self._handle, given).pump()
 
-    @takes(operations.Exec)
-    def spawn(self, given: operations.Exec) -> Process:
+    @takes(operations.Spawn)
+    def spawn(self, given: operations.Spawn) -> Process:
         """Start a command as `exec` does, without waiting. Another thread calls `on_output`."""
-        return Process(Piped(self._handle, given))
+        return Process(self._handle, given)
 
     @takes(operations.Command)
     def attach(self, given: operations.Command) -> CommandResult:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import builtins
 import io
 import os
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import IO, BinaryIO, cast
 
 from deltabox.changes.workspace import Workspace
+from deltabox.client import control
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.history.writer import Entry
 from deltabox.sdk import operations
@@ -21,7 +23,7 @@ from deltabox.sdk.symlinks import Look, absent, locate, require_writable, shown
 from deltabox.sdk.temp_files import TempFiles, pieces
 from deltabox.text import encoded
 from deltabox_fs.content import digested, with_xattrs
-from deltabox_fs.paths import join
+from deltabox_fs.paths import enclosing, join
 from deltabox_fs.version import Kind, Stale, Version, check_unchanged, is_directory, open_version
 from deltabox_fs.view import Put
 
@@ -133,15 +135,54 @@ class Files:
                 raise UsageError("the project itself cannot be deleted", "Name a path in it.")
             if is_directory(version) and not given.recursive and workspace.view.names(where):
                 raise UsageError(f"{shown(where)} is not empty", "Delete it recursively.")
-            unchecked = [where] if workspace.rules.restricts_writes else []
-            while unchecked:
-                each = unchecked.pop()
-                is_dir = is_directory(workspace.view.look(each))
-                require_writable(workspace, each, is_dir)
-                if is_dir:
-                    unchecked += [join(each, name) for name in workspace.view.names(each)]
+            for each, found in _walk(workspace, where) if workspace.rules.restricts_writes else ():
+                require_writable(workspace, each, is_directory(found))
             workspace.view.update([Put(where, None)])
             entry.paths = [shown(where)]
+
+    @takes(operations.Mkdir)
+    def mkdir(self, given: operations.Mkdir) -> FileInfo:
+        """Make a directory and those above it. One that is there already is left as it is."""
+        with self._changing("file.mkdir", given.path) as (workspace, entry):
+            where, version = self._locate(workspace, given.path)
+            if version is None:
+                require_writable(workspace, where, True)
+                version = Version(Kind.DIRECTORY, 0o755, mtime_ns=time.time_ns(), xattrs=())
+                return _put(workspace, entry, where, version, None)
+            if not is_directory(version):
+                raise UsageError(f"{shown(where)} is a {version.kind}", "Delete it first.")
+            return _info(where, version)
+
+    @takes(operations.Rename)
+    def rename(self, given: operations.Rename) -> None:
+        """Move a file, a symlink or a directory in one step, making the directories above `to`."""
+        to = self._handle.inner(given.to)
+        with (
+            self._changing("file.rename", given.path) as (workspace, entry),
+            control.pausing(workspace.paths),  # or a write after the listing would be dropped
+        ):
+            old, version = self._existing(workspace, given.path, follow=False)
+            new, replaced = locate(workspace.view.look, workspace.target, to, follow=False)
+            if new == old:
+                return
+            if enclosing(new, {old}) is not None:
+                raise UsageError(f"{shown(old)} cannot move into itself", "Name another place.")
+            if replaced is not None:
+                if not given.overwrite:
+                    raise UsageError(f"{shown(new)} exists", "Pass overwrite to replace it.")
+                if is_directory(replaced) != is_directory(version):
+                    raise UsageError(f"{shown(new)} is a {replaced.kind}", "Delete it first.")
+                if is_directory(replaced) and workspace.view.names(new):
+                    raise UsageError(f"{shown(new)} is not empty", "Delete it first.")
+            # The removal comes first: where case is ignored, `new` may be another name for `old`.
+            edits = [Put(old, None)]
+            for each, found in _walk(workspace, old):
+                moved = new + each[len(old) :]
+                require_writable(workspace, each, is_directory(found))
+                require_writable(workspace, moved, is_directory(found))
+                edits.append(Put(moved, with_xattrs(found)))
+            workspace.view.update(edits)
+            entry.paths = [shown(old), shown(new)]
 
     @takes(operations.Upload)
     def upload(self, given: operations.Upload) -> UploadResult:
@@ -216,6 +257,16 @@ class Files:
         if expect is not None and fingerprint(version and digested(version)) != expect:
             raise _changed(where)
         return where, version, tokens.get(where, 0) if guarded else None
+
+
+def _walk(workspace: Workspace, top: bytes) -> Iterator[tuple[bytes, Version]]:
+    """A path and all that is below it, each directory before its entries."""
+    unvisited = [top]
+    while unvisited:
+        if found := workspace.view.look(path := unvisited.pop()):
+            yield path, found
+            if is_directory(found):
+                unvisited += [join(path, name) for name in workspace.view.names(path)]
 
 
 def _put(

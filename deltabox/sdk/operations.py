@@ -169,12 +169,17 @@ class Command(Operation):
 
 
 class Exec(Command):
-    """The arguments of `exec` and `spawn`."""
+    """The arguments of `exec`."""
 
     _: "KW_ONLY"
     stdin: Input = option(None, "its standard input")
     on_output: OnOutput | None = _ON_OUTPUT
     max_output: int = option(MAX_OUTPUT, "keep this many bytes from the end of each stream")
+
+
+class Spawn(Exec):
+    _: "KW_ONLY"
+    stream_stdin: bool = option(False, "keep its standard input open, to write to it as it runs")
 
 
 class Cancel(Operation):
@@ -304,6 +309,17 @@ class Delete(Operation):
     path: AnyPath = required(_PATH)
     _: "KW_ONLY"
     recursive: bool = option(False, "also a directory that is not empty", mcp=True)
+
+
+class Mkdir(Operation):
+    path: AnyPath = required(_PATH)
+
+
+class Rename(Operation):
+    path: AnyPath = required(_PATH)
+    to: AnyPath = required("its new path")
+    _: "KW_ONLY"
+    overwrite: bool = option(False, "replace a file or an empty directory that is there")
 
 
 class Upload(Operation):

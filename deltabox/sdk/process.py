@@ -2,6 +2,7 @@
 
 import math
 import os
+import select
 import selectors
 import threading
 from contextlib import ExitStack, suppress
@@ -22,6 +23,7 @@ from deltabox.session.stop import note_use
 from deltabox.text import encoded
 
 _CHUNK = 1 << 16
+_CANCEL_POLL_MS = 100
 
 
 def launch(handle: Handle, given: operations.Command, **how: Any) -> Command:
@@ -186,7 +188,19 @@ class Process:
     As a context manager, it cancels a command that is still running at the end of the block.
     """
 
-    def __init__(self, piped: Piped) -> None:
+    def __init__(self, handle: Handle, given: operations.Spawn) -> None:
+        self._feed: IO[bytes] | None = None
+        self._writing = threading.Lock()  # guards `_feed`, and keeps each write in one piece
+        with explaining(), ExitStack() as theirs, ExitStack() as unless_started:
+            if given.stream_stdin:
+                if given.stdin is not None:
+                    raise UsageError("stdin cannot go with stream_stdin", "Send it with write.")
+                source, feed = os.pipe()
+                given.stdin = theirs.enter_context(open(source, "rb", buffering=0))
+                self._feed = unless_started.enter_context(open(feed, "wb", buffering=0))
+                os.set_blocking(feed, False)
+            piped = Piped(handle, given)
+            unless_started.pop_all()
         self._command = piped.command
         self._ended = threading.Event()
         self._waiters: list[threading.Event] = []
@@ -218,6 +232,29 @@ class Process:
             raise TimeoutError(f"the command is still running after {timeout} seconds")
         return result
 
+    def write(self, data: bytes | str) -> bool:
+        """Send input, and wait while the pipe is full. False if the command no longer reads."""
+        unsent = memoryview(encoded(data))
+        with self._writing:
+            if self._feed is None:
+                raise UsageError("the command's input is not open", "Spawn it with stream_stdin.")
+            writable = select.poll()
+            while unsent and not self._feed.closed:
+                cancellation.check()
+                writable.register(self._feed, select.POLLOUT)
+                writable.poll(_CANCEL_POLL_MS)
+                try:
+                    unsent = unsent[self._feed.write(unsent) or 0 :]
+                except BrokenPipeError:
+                    self._feed.close()
+        return not unsent
+
+    def close_stdin(self) -> None:
+        """End the input of a command that was spawned with `stream_stdin`."""
+        with self._writing:
+            if self._feed is not None:
+                self._feed.close()
+
     def cancel(self) -> None:
         """End the command and all that it started. Its result says `cancelled`."""
         self._command.cancel()
@@ -240,3 +277,4 @@ class Process:
         self._ended.set()
         for waiter in self._waiters.copy():
             waiter.set()
+        self.close_stdin()

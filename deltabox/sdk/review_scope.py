@@ -65,9 +65,11 @@ class ReviewScope:
             checkpoints.drop(workspace, [self._checkpoint.id])
 
 
-def innermost_scope(session: HasHandle) -> ReviewScope:
+def innermost_scope(session: HasHandle, checkpoint: str | None = None) -> ReviewScope:
+    """The open scope that began last, or else the one that began at the checkpoint of this id."""
     handle = session._handle
     opened = [each for each in checkpoints.listed(handle.paths) if each.reason == "review"]
+    opened = [each for each in opened if checkpoint in (None, each.id)]
     if not opened:
         raise NotFoundError(
             f"session '{handle.paths.name}' has no open review scope",

@@ -38,7 +38,9 @@ def test_every_method_works(box, rpc):
     digest = mine("files.stat", path="a.txt")["digest"]
     mine("files.edit", path="a.txt", old="one", new="ONE", expect=digest)
     saved = mine("checkpoint.create", label="saved")
-    mine("files.delete", path="src", recursive=True)
+    mine("files.mkdir", path="lib")
+    mine("files.rename", path="src", to="lib", overwrite=True)
+    mine("files.delete", path="lib", recursive=True)
     assert [entry["path"] for entry in mine("files.list")] == ["a.txt"]
     mine("checkpoint.restore", checkpoint="saved")
     assert saved in mine("checkpoint.list")
@@ -75,11 +77,13 @@ def test_every_method_works(box, rpc):
     mine("session.resume")
     assert mine("session.cancel", command_id=detached["id"]) is True
     mine("session.stop")
+    call("session.close", session=winner)
     assert {each["name"] for each in call("session.list")} == {twin, winner}
     assert {event["actor"] for event in call("history", limit=1000)} == {"rpc"}
     assert call("gc")["skipped"] == []
     assert not any(call("repair").values())
-    assert called == set(METHODS) - {"history.follow"}
+    elsewhere = {"history.follow", "claim", "spawn", "process.write", "process.signal"}
+    assert called == set(METHODS) - elsewhere
 
 
 def test_requests_run_at_once_stream_and_can_be_cancelled(rpc):

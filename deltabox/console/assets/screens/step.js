@@ -14,6 +14,8 @@ const KINDS = {
   commit: ["publications", "Commit"],
   "file.delete": ["close", "Delete"],
   "file.edit": ["pencil", "Edit"],
+  "file.mkdir": ["pencil", "Make directory"],
+  "file.rename": ["pencil", "Rename"],
   "file.upload": ["upload", "Upload to"],
   "file.write": ["pencil", "Write"],
   fork: ["fork", "Fork as"],
