@@ -1,6 +1,18 @@
 #!/bin/sh
 # The body of the GitHub Action. Its inputs arrive in the environment, and are never evaluated.
 set -euf
+# The runner reads the two streams apart, so one could overtake the other's "stop-commands".
+exec 2>&1
+
+# Ubuntu's runners refuse user namespaces, without which confinement has gaps.
+restriction=kernel.apparmor_restrict_unprivileged_userns
+if [ "$(sysctl -n $restriction 2>/dev/null)" = 1 ]; then
+    if sudo -n sysctl -qw $restriction=0; then
+        trap 'sudo -n sysctl -qw $restriction=1' EXIT
+    else
+        echo "::warning::Without sudo, deltabox gets no user namespaces on this runner."
+    fi
+fi
 
 patch=$(mktemp "$RUNNER_TEMP/deltabox-patch.XXXXXX")
 session=action-$$

@@ -10,7 +10,7 @@ conda_packages="actionlint nodejs=22"
 npm_packages="@anthropic-ai/claude-code @openai/codex @earendil-works/pi-coding-agent"
 target=.
 if [ "${1:-}" = test ]; then
-    packages="$packages acl attr chromium chromium-driver curl fish ruby shellcheck sqlite3"
+    packages="$packages acl apparmor attr chromium chromium-driver curl fish ruby shellcheck sqlite3"
     packages="$packages ntfs-3g openssl procps util-linux xfsprogs zsh"
     target='.[test,lint]'
 fi

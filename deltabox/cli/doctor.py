@@ -2,8 +2,13 @@
 
 With --self-test, also run, diff, commit and abort in a scratch project, and check that a command
 is confined. That touches none of your projects or sessions.
+
+With --fix, print the system file that would give this host user namespaces, such as Ubuntu's
+AppArmor profile, and ask before installing it through sudo.
 """
 
+import shlex
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
@@ -16,6 +21,7 @@ from deltabox.text import printable
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--self-test", action="store_true", help="try the whole job for real")
+    parser.add_argument("--fix", action="store_true", help="offer to allow user namespaces")
     arguments.add_view(parser)
     arguments.add_json(parser)
 
@@ -25,6 +31,10 @@ def run(args: Namespace) -> int:
 
     if args.view and not args.self_test:
         raise UsageError("--view needs --self-test", "Only that tries a view.")
+    if args.fix and args.json:
+        raise UsageError("--fix does not go with --json", "It asks a question. Run it by itself.")
+    if args.fix and not _fix():
+        return 1
     diagnosis = diagnose()
     steps = self_test(args.view) if args.self_test else []
     ok = diagnosis.usable and all(step.ok for step in steps)
@@ -48,6 +58,25 @@ def run(args: Namespace) -> int:
     else:
         say(f"deltabox works here, with the {args.view or diagnosis.view} view.")
     return 0 if ok else 1
+
+
+def _fix() -> bool:
+    """Offer each fix. False if one was declined."""
+    from deltabox.sdk.doctor import apply_fix, diagnose, fix_commands, needed_fixes
+
+    fixes = needed_fixes(diagnose())
+    for fix in fixes:
+        say(f"User namespaces are refused. {fix.cause}\nThis file allows them:\n\n{fix.content}")
+        say(f"It is given to: {'; '.join(map(shlex.join, fix_commands(fix)))}")
+        print("Apply it? [y/N] ", end="", flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            say("Nothing was changed.")
+            return False
+        apply_fix(fix)
+        say(f"Installed {fix.path}. It holds for new sessions.")
+    if not fixes:
+        say("There is nothing that --fix can do here.")
+    return True
 
 
 def _print(rows: Sequence[tuple[str, str, str]]) -> None:

@@ -17,14 +17,15 @@ from deltabox.policy.host import git_program
 from deltabox.sdk.api import Project, Session
 from deltabox.sdk.failures import EXPLAINABLE, explained
 from deltabox.session.registry import check_format
+from deltabox.session.start import choose_view
 from deltabox.state.layout import state_directory
 from deltabox.text import format_size
 from deltabox_fs.fuse import library
 from deltabox_fs.git.directories import top_level
 from deltabox_fs.kinds import ViewKind, backend, private_views
 from deltabox_fs.walker import discard
-from deltabox_isolation.gaps import Facility
-from deltabox_isolation.probe import probe
+from deltabox_isolation.gaps import Facility, Fix
+from deltabox_isolation.probe import fixes, probe
 
 _CONFINES_WRITES = ("namespaces", "landlock", "seatbelt")
 _ESSENTIAL = ("state", "launcher")
@@ -45,7 +46,7 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose() -> Diagnosis:
-    facilities = [*map(_with_its_library, probe()), _launcher(), _state(), _git()]
+    facilities = [*map(_with_its_library, probe(state_directory())), _launcher(), _state(), _git()]
     has_fuse = any(each.id == "fuse" and each.available for each in facilities)
     host = f"{platform.system()} {platform.release()} {platform.machine()}"
     return Diagnosis(
@@ -54,6 +55,45 @@ def diagnose() -> Diagnosis:
         next(private_views(can_mount=has_fuse)).kind,
         facilities,
     )
+
+
+def needed_fixes(diagnosis: Diagnosis) -> list[Fix]:
+    """The system files that would give this host what it lacks."""
+    lacks = any(each.id == "namespaces" and not each.available for each in diagnosis.facilities)
+    if lacks:
+        return fixes()
+    # Root has namespaces even where its users have none.
+    return [fix for fix in fixes() if not os.path.exists(fix.path)] if os.geteuid() == 0 else []
+
+
+def fix_commands(fix: Fix) -> list[list[str]]:
+    """Each reads the fix's content. Loading is first, so that what is refused leaves no file."""
+    sudo = ["sudo"] if os.geteuid() else []
+    return [[*sudo, *fix.load], [*sudo, "tee", fix.path]]
+
+
+def apply_fix(fix: Fix) -> None:
+    # Not by the caller's PATH, which may lead into a project.
+    path = ":".join(each for each in os.get_exec_path() if _is_roots(each)) + ":/usr/sbin:/sbin"
+    for command in fix_commands(fix):
+        try:
+            subprocess.run(
+                command,
+                input=fix.content.encode(),
+                stdout=subprocess.DEVNULL,
+                env={**os.environ, "PATH": path.lstrip(":")},
+                check=True,
+            )
+        except (OSError, subprocess.CalledProcessError) as error:
+            why = error.strerror if isinstance(error, OSError) else f"status {error.returncode}"
+            raise DeltaboxError(
+                f"`{shlex.join(command)}` failed: {why}",
+                f"An administrator can save the text above as {fix.path}, and restart.",
+            ) from None
+
+
+def _is_roots(directory: str) -> bool:
+    return os.path.isabs(directory) and os.path.isdir(directory) and not os.stat(directory).st_uid
 
 
 def _with_its_library(facility: Facility) -> Facility:
@@ -103,6 +143,7 @@ class Step(NamedTuple):
 
 def self_test(view: ViewKind | None) -> list[Step]:
     """Run, diff, commit and abort, with a state directory of its own, until a step fails."""
+    view = view or choose_view(None, state_directory())[0].kind  # the scratch one may differ
     scratch = Path(tempfile.mkdtemp(prefix="deltabox-self-test-")).resolve()
     steps = []
     try:
@@ -127,8 +168,8 @@ def _expect(condition: object, otherwise: str) -> None:
 class _SelfTest:
     _session: Session
 
-    def __init__(self, scratch: Path, view: ViewKind | None) -> None:
-        self._is_private = view is None or backend(view).private
+    def __init__(self, scratch: Path, view: ViewKind) -> None:
+        self._is_private = backend(view).private
         self._view = view
         self._root, self._state = scratch / "project", scratch / "state"
         self._kept, self._outside = self._root / "kept.txt", scratch / "outside.txt"

@@ -149,7 +149,7 @@ def choose_view(wanted: str | None, state: str) -> tuple[Backend, tuple[str, ...
 
     cache = os.path.join(state, "servers")
     view = backend(wanted) if wanted else next(private_views(can_mount=sys.platform == "linux"))
-    if not (obstacle := (view.served and fuse_obstacle()) or view.obstacle(cache)):
+    if not (obstacle := (view.served and fuse_obstacle(state)) or view.obstacle(cache)):
         return view, ()
     other = next(each for each in private_views(can_mount=False) if not each.obstacle(cache))
     if wanted:

@@ -57,3 +57,12 @@ class Facility(NamedTuple):
 
     def to_json(self) -> dict[str, object]:
         return self._asdict()
+
+
+class Fix(NamedTuple):
+    """A system file that gives a host a facility. Only root can apply it."""
+
+    cause: str  # a sentence on why the facility is missing
+    path: str
+    content: str
+    load: tuple[str, ...]  # a command that reads the content, and makes it hold at once

@@ -4,25 +4,53 @@ import os
 import sys
 from contextlib import suppress
 
-from deltabox_isolation.gaps import Facility
+from deltabox_isolation.gaps import Facility, Fix
 
 if sys.platform == "linux":
+    _MOUNTED = "fuse-mounted-"
 
-    def probe() -> list[Facility]:
+    def probe(state: str) -> list[Facility]:
         from deltabox_isolation.linux import probes
 
-        return [probes.namespaces(), probes.fuse(), probes.landlock(), probes.seccomp()]
+        return [probes.namespaces(), _try_fuse(state), probes.landlock(), probes.seccomp()]
 
-    def fuse_obstacle() -> str | None:
-        """Why FUSE cannot be mounted here, if so. It mounts only where there is cause for doubt."""
-        if os.path.exists("/usr/bin/fusermount3") and not _is_contained():
+    def fixes() -> list[Fix]:
+        """What root could do to give this installation user namespaces."""
+        from deltabox_isolation.linux import init
+        from deltabox_isolation.linux.fixes import namespace_fixes
+
+        return namespace_fixes(init.PROGRAM)
+
+    def fuse_obstacle(state: str) -> str | None:
+        """Why FUSE cannot be mounted in the state directory, if so.
+
+        Outside a container, a success is trusted until the next boot or `probe`.
+        """
+        if os.path.exists(_mounted_mark(state)) and not _is_contained():
             with suppress(OSError):
                 os.close(os.open("/dev/fuse", os.O_RDWR))
                 return None
+        tried = _try_fuse(state)
+        return None if tried.available else tried.detail
+
+    def _try_fuse(state: str) -> Facility:
         from deltabox_isolation.linux import probes
 
-        tried = probes.fuse()
-        return None if tried.available else tried.detail
+        tried, mark = probes.fuse(state), _mounted_mark(state)
+        with suppress(OSError):
+            directory = os.path.dirname(mark)
+            for name in os.listdir(directory):
+                if name.startswith(_MOUNTED):
+                    os.unlink(os.path.join(directory, name))
+            if tried.available and not _is_contained():
+                os.close(os.open(mark, os.O_WRONLY | os.O_CREAT, 0o600))
+        return tried
+
+    def _mounted_mark(state: str) -> str:
+        boot = ""
+        with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
+            boot = file.read().strip()
+        return os.path.join(state, "servers", _MOUNTED + boot)
 
     def _is_contained() -> bool:
         """Whether this looks like a container, which can have the device and forbid mounting it."""
@@ -37,10 +65,13 @@ if sys.platform == "linux":
 
 else:
 
-    def probe() -> list[Facility]:
+    def probe(state: str) -> list[Facility]:
         from deltabox_isolation.darwin.probes import seatbelt
 
         return [seatbelt()]
 
-    def fuse_obstacle() -> str | None:
+    def fixes() -> list[Fix]:
+        return []
+
+    def fuse_obstacle(state: str) -> str | None:
         return "the fuse view needs Linux"

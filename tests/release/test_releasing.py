@@ -8,6 +8,7 @@ from release.cut import PLACES, cut, versions
 from release.render import render
 from tests.support.box import COMMAND
 from tests.support.facilities import require_program
+from tests.support.trees import write_files
 
 PLATFORMS = ("linux-x86_64", "linux-arm64", "macos-x86_64", "macos-arm64")
 
@@ -70,8 +71,10 @@ def action(box, status=0, **inputs):
     env = {f"INPUT_{n.upper()}": "" for n in ("run", "policy", "network", "timeout", "env")}
     env |= {f"INPUT_{name.upper()}": value for name, value in inputs.items()}
     env |= {"DELTABOX": COMMAND, "RUNNER_TEMP": str(box.root), "GITHUB_OUTPUT": str(output)}
-    box.host(shutil.which("action.sh", path=CHECKOUT / "scripts"), env=env, status=status)
-    return dict(line.split("=", 1) for line in output.read_text().splitlines())
+    printed = box.host(shutil.which("action.sh", path=CHECKOUT / "scripts"), env=env, status=status)
+    return dict(line.split("=", 1) for line in output.read_text().splitlines()) | {
+        "printed": printed
+    }
 
 
 def test_the_action_hands_back_a_patch_and_leaves_the_workspace_alone(box):
@@ -86,3 +89,19 @@ def test_the_action_hands_back_a_patch_and_leaves_the_workspace_alone(box):
 def test_the_actions_inputs_are_data(box):
     assert action(box, status=2, run=":", timeout="1s; touch ran")["status"] == "2"
     assert box.tree() == {}
+
+
+def test_the_action_prints_on_one_stream_between_its_guards(box):
+    printed = action(box, run="echo ::error::made-up >&2")["printed"].splitlines()
+    token = printed[0].removeprefix("::stop-commands::")
+    assert 0 < printed.index("::error::made-up") < printed.index(f"::{token}::")
+
+
+def test_the_action_lifts_ubuntus_restriction_while_it_runs(box):
+    stand_ins = {"sysctl": "#!/bin/sh\necho 1", "sudo": '#!/bin/sh\necho "sudo $*"'}
+    write_files(box.root / "bin", stand_ins)
+    box.host(f"chmod +x {box.root}/bin/*")
+    box.env["PATH"] = f"{box.root}/bin:{box.env['PATH']}"
+    printed = action(box, run="echo ran")["printed"].splitlines()
+    lift = "sudo -n sysctl -qw kernel.apparmor_restrict_unprivileged_userns="
+    assert (printed[0], printed[-1]) == (f"{lift}0", f"{lift}1") and "ran" in printed

@@ -25,7 +25,10 @@ mount --rbind . /dev
 
 @contextmanager
 def lacking(*, namespaces=False, fuse=False, ordinary_user=True, view=None, under=None):
-    """A `Box` on a host that refuses user namespaces, or has no /dev/fuse, or both."""
+    """A `Box` on a host that refuses user namespaces, or has no /dev/fuse, or both.
+
+    Its `as_root` runs a script as that host's root.
+    """
     require_root()
     holding = [require_program("unshare"), "--user", "--mount", "sh", "-c", "echo; read _"]
     with (
@@ -41,4 +44,5 @@ def lacking(*, namespaces=False, fuse=False, ordinary_user=True, view=None, unde
         steps += [_REFUSE_NAMESPACES] if namespaces else []
         subprocess.run([*enter, "sh", "-ec", "\n".join(steps), box.root], check=True)
         box.prefix = entering(holder.pid, ORDINARY_ID if ordinary_user else 0, "--user", "--mount")
+        box.as_root = lambda script: subprocess.run([*enter, "sh", "-ec", script], check=True)
         yield box

@@ -10,6 +10,10 @@ from deltabox_isolation.errors import FuseUnavailableError
 
 GET_DEVICE = "Load the fuse module; give a container `--device /dev/fuse`. Or use `--view clone`."
 GET_FUSERMOUNT = "Install fuse3, or allow unprivileged user namespaces. Or use `--view clone`."
+_GET_A_PLACE = (
+    "Ubuntu 25.04 and later let it mount only in your home, /mnt, /media and /tmp: set "
+    "DELTABOX_STATE_DIR, run `deltabox doctor --fix` to do without it, or use `--view clone`."
+)
 
 _UNMOUNT_PATIENCE = 5.0  # seconds
 
@@ -103,6 +107,7 @@ def _fusermount(program: str, wanted: FuseMount) -> int:
         fds = socket.recv_fds(ours, 1, 1)[1]
     if not fds:
         reason = done.stderr.decode(errors="replace").strip() or "fusermount3 failed"
-        raise FuseUnavailableError(f"cannot mount FUSE: {reason}", GET_FUSERMOUNT)
+        remedy = _GET_A_PLACE if "Permission denied" in reason else GET_FUSERMOUNT
+        raise FuseUnavailableError(f"cannot mount FUSE: {reason}", remedy)
     os.set_inheritable(fds[0], False)
     return fds[0]

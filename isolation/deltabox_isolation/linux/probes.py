@@ -10,47 +10,35 @@ from collections.abc import Callable
 from deltabox_isolation.confinement import Confinement, FuseMount
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.gaps import Facility
+from deltabox_isolation.layout import ancestors
 from deltabox_isolation.linux import bpf, init, ruleset, syscalls
+from deltabox_isolation.linux.fixes import namespace_remedy
 from deltabox_isolation.linux.fuse import GET_DEVICE, HostMount
 from deltabox_isolation.linux.host import ABI_REFER, ABI_SCOPES, GET_LANDLOCK, GET_SECCOMP
 
 assert sys.platform == "linux"
-
-_SWITCHES = (
-    (
-        "kernel/apparmor_restrict_unprivileged_userns",
-        "1",
-        "AppArmor restricts them (Ubuntu 23.10 and later). Give "
-        f"{init.PROGRAM} a profile with `userns,`, "
-        "or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`.",
-    ),
-    (
-        "kernel/unprivileged_userns_clone",
-        "0",
-        "Run `sudo sysctl kernel.unprivileged_userns_clone=1`.",
-    ),
-    ("user/max_user_namespaces", "0", "Run `sudo sysctl user.max_user_namespaces=15000`."),
-)
-_IN_A_CONTAINER = (
-    "They need Linux 5.12. Start a Docker container with `--security-opt seccomp=unconfined "
-    "--security-opt apparmor=unconfined --security-opt systempaths=unconfined`."
-)
 
 
 def namespaces() -> Facility:
     try:
         _start_init(Confinement("/"), build=True)
     except IsolationError as error:
-        return Facility("namespaces", False, error.message, _namespace_remedy())
+        return Facility("namespaces", False, error.message, namespace_remedy(init.PROGRAM))
     return Facility("namespaces", True, "built a private root in user, mount, PID and IPC ones")
 
 
-def fuse() -> Facility:
+def fuse(directory: str) -> Facility:
+    """Mount below `directory`, or as near to it as exists: fusermount3 may be kept to places."""
     try:
         os.close(os.open("/dev/fuse", os.O_RDWR))
     except OSError as error:
         return Facility("fuse", False, f"cannot open /dev/fuse: {error.strerror}", GET_DEVICE)
-    with tempfile.TemporaryDirectory(prefix="deltabox-probe-") as scratch:
+    near = next(filter(os.path.isdir, (directory, *ancestors(directory))))
+    try:
+        made = tempfile.TemporaryDirectory(prefix=".deltabox-probe-", dir=near)
+    except OSError:  # a session could not start there either, and will say why
+        made = tempfile.TemporaryDirectory(prefix="deltabox-probe-")
+    with made as scratch:
         wanted = FuseMount(os.path.join(scratch, "mount"))
         os.mkdir(wanted.mountpoint)
         try:
@@ -117,11 +105,3 @@ def _is_refused(confine: Callable[[], None], act: Callable[[], object], code: in
         with contextlib.suppress(ChildProcessError):
             os.waitpid(pid, 0)
         return told.read() == b"%d" % code
-
-
-def _namespace_remedy() -> str:
-    for name, forbidding, remedy in _SWITCHES:
-        with contextlib.suppress(OSError), open(f"/proc/sys/{name}") as switch:
-            if switch.read().strip() == forbidding:
-                return remedy
-    return _IN_A_CONTAINER
