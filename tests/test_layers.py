@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    {"_version", "errors", "failures", "faults", "progress", "results", "text", "state"},
+    {"_version", "errors", "failures", "faults", "lines", "progress", "results", "text", "state"},
     {"policy", "claims"},
     {"store"},
     {"git"},

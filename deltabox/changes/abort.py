@@ -1,14 +1,16 @@
 """`abort`: drop pending changes, in a way that can be taken back."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext
 
-from deltabox.changes import baseline, mtimes
+from deltabox.changes import baseline, mtimes, partial
 from deltabox.changes import ledger as ledgers
-from deltabox.changes.changeset import require_pending, touched, with_journals
+from deltabox.changes.approval import Approval
+from deltabox.changes.changeset import ChangeSet, collect, require_pending, touched, with_journals
 from deltabox.changes.ledger import remove_sidecars
 from deltabox.changes.pending import differs
+from deltabox.changes.scratch import Scratch
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import UsageError
 from deltabox.faults import point
@@ -17,7 +19,7 @@ from deltabox.store.transaction import publishing
 from deltabox.text import printable
 from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.paths import ancestors, enclosing
-from deltabox_fs.version import is_directory, is_file
+from deltabox_fs.version import Stale, is_directory, is_file
 from deltabox_fs.view import Change, Edit, Put, Revert, Thaw
 
 _BATCH = 500
@@ -29,18 +31,57 @@ def abort(
     *,
     checkpoint: Callable[[], str] | None = None,
     disk_is_full: bool = False,
+    expect: str | None = None,
+    hunks: partial.Hunks | None = None,
 ) -> AbortResult:
-    """Drop all of the session's changes, or those at and below `paths`. The baseline stays.
+    """Drop all of the session's changes, or those at and below `paths` and in `hunks`.
 
-    If anything is lost by that, `checkpoint` is called first, to take one and give its name.
+    The baseline stays. If anything is lost, `checkpoint` is called first, to take one and give its
+    name. Raises ConflictError, having dropped nothing, if the digest is not `expect`.
     """
     baseline.finish_interrupted(workspace)
+    if expect is None:
+        return _abort(workspace, paths, [], checkpoint, disk_is_full)
+    hunks, approval = partial.beside(paths, hunks), Approval(workspace, expect, "discarded")
+    with Scratch(workspace.paths) as scratch, collect(workspace, [*paths, *hunks]) as changes:
+        approval.check(changes)
+        try:
+            parts = list(_without_hunks(changes, hunks, scratch))
+            paths = [*paths, *hunks.keys() - {part.path for part in parts}]
+            # Each of these refuses the whole update if a command has written the file since.
+            unwritten = [
+                Put(each.path, None, each.token)
+                for each in changes.changes
+                if is_file(each.now) and each.path not in hunks and workspace.backend.private
+                if not disk_is_full
+            ]
+            return _abort(workspace, paths, [*parts, *unwritten], checkpoint, disk_is_full)
+        except Stale:
+            raise approval.refusal() from None
+
+
+def _without_hunks(changes: ChangeSet, hunks: partial.Hunks, scratch: Scratch) -> Iterator[Put]:
+    """The new version of each file that keeps some of its hunks."""
+    for change in partial.edited(changes.changes, hunks):
+        text = partial.text_with(change, hunks[change.path], chosen=False)
+        if text is not None and change.now:
+            yield Put(change.path, scratch.holding(text, like=change.now), change.token)
+
+
+def _abort(
+    workspace: Workspace,
+    paths: Sequence[bytes],
+    first: Sequence[Put],
+    checkpoint: Callable[[], str] | None,
+    disk_is_full: bool,
+) -> AbortResult:
     view = workspace.view
-    whole = not paths or b"" in paths
+    parts = [put.path for put in first if put.version]
+    whole = not (paths or parts) or b"" in paths
     roots = {b""} if whole else with_journals(view, paths)
     with touched(workspace) as git:
         chosen = [change for change in git.files if enclosing(change.path, roots) is not None]
-        discarded = [change.path for change in chosen if differs(workspace, change)]
+        discarded = [change.path for change in chosen if differs(workspace, change)] + parts
         looked_at = git.changes() if checkpoint or not whole else ()
         repositories = {os.fsencode(change.repository) for change in looked_at}
         lost_git = {path for path in repositories if enclosing(path, roots) is not None}
@@ -72,7 +113,7 @@ def abort(
         _make_room(workspace, chosen)
     point("abort.revert")
     with nullcontext() if workspace.backend.private else publishing(workspace.project):
-        view.update(edits)
+        view.update([*first, *edits])
     mtimes.after_arrival(workspace, [change.path for change in chosen])
     if settled:
         ledgers.forget(workspace.paths, ledger, settled)

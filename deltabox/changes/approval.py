@@ -1,4 +1,4 @@
-"""`--expect`: the check that a commit publishes only the change set that someone reviewed."""
+"""`--expect`: the check that a commit or an abort acts only on the change set that was reviewed."""
 
 import re
 from collections.abc import Sequence
@@ -17,8 +17,8 @@ _PREFIX = "blake3:"
 class Approval:
     """Checks the first look against the digest, and each later one against the first."""
 
-    def __init__(self, workspace: Workspace, expect: str | None) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, expect: str | None, done: str = "committed") -> None:
+        self._workspace, self._done = workspace, done
         self._expect = None if expect is None else _digest_in(expect)
         self._approved: dict[bytes, bytes] | None = None
         self._fingerprints: list[bytes] = []
@@ -31,7 +31,7 @@ class Approval:
         fingerprints = changes.git.fingerprints()
         if self._approved is None:
             if changes.digest() != self._expect and not self._is_part_of_expected(changes):
-                raise _not_expected()
+                raise self.refusal()
             self._approved, self._fingerprints = found, fingerprints
             return
         # A sync may empty a change, and may find that the project lacks a directory.
@@ -41,13 +41,20 @@ class Approval:
             or self._approved.keys() - found.keys() - self._synced
             or any(self._approved.get(path) != found[path] for path in found.keys() - implied)
         ):
-            raise _not_expected()
+            raise self.refusal()
 
     def allow(self, edits: Sequence[Edit]) -> None:
         """Extend the approval to what the commit's own sync has done."""
         if self._approved is not None:
             self._synced |= {edit.path for edit in edits}
             self._approved |= {e.path: identity(e.version) for e in edits if isinstance(e, Put)}
+
+    def refusal(self) -> ConflictError:
+        return ConflictError(
+            f"nothing was {self._done}: the session's changes are not the ones that --expect names",
+            "Review `deltabox diff` again, and give the digest that it shows now.",
+            CommitResult(),
+        )
 
     def _is_part_of_expected(self, changes: ChangeSet) -> bool:
         """Whether `changes` are some paths of a reviewed change set that is still the same."""
@@ -70,11 +77,3 @@ def _digest_in(expect: str) -> str:
             "Give the whole `digest` that `deltabox diff --json` prints.",
         )
     return _PREFIX + digits
-
-
-def _not_expected() -> ConflictError:
-    return ConflictError(
-        "nothing was committed: the session's changes are not the ones that --expect names",
-        "Review `deltabox diff` again, and commit with the digest that it shows now.",
-        CommitResult(),
-    )

@@ -8,7 +8,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from deltabox.changes import baseline, git_filters, git_guard, mtimes, other_branch
+from deltabox.changes import baseline, git_filters, git_guard, mtimes, other_branch, partial
 from deltabox.changes.approval import Approval
 from deltabox.changes.changeset import (
     OUTDATED,
@@ -25,7 +25,7 @@ from deltabox.changes.scratch import Scratch
 from deltabox.changes.survey import Survey, Surveyor
 from deltabox.changes.sync import Reconciler, Strategy, agreement, catch_up
 from deltabox.changes.workspace import Workspace
-from deltabox.errors import ConflictError, DeltaboxError
+from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.faults import point
 from deltabox.git.branches import Branches
 from deltabox.git.pending import PendingGit
@@ -47,6 +47,7 @@ class Request(NamedTuple):
     durable: bool
     allow_git_hooks: bool
     if_head: int | None
+    hunks: partial.Hunks
 
 
 def commit(
@@ -61,15 +62,24 @@ def commit(
     durable: bool = False,
     allow_git_hooks: bool = False,
     if_head: int | None = None,
+    hunks: partial.Hunks | None = None,
 ) -> CommitResult:
-    """Publish all of the session's changes, or those at and below `paths`.
+    """Publish all of the session's changes, or those at and below `paths` and in `hunks`.
 
     Raises ConflictError, having published nothing, if a path is in conflict, the change set's
     digest is not `expect`, or the last publication is not number `if_head`.
     """
     baseline.finish_interrupted(workspace)
     strategy = Strategy(merge, ours) if sync or ours else None
-    request = Request(paths, strategy, message or "", expect, durable, allow_git_hooks, if_head)
+    hunks = partial.beside(paths, hunks)
+    if hunks and (strategy or not workspace.backend.private):
+        raise UsageError(
+            "hunks cannot be committed " + ("with a sync" if strategy else "in a direct session"),
+            "Sync first, then choose them." if strategy else "Abort the others, then commit.",
+        )
+    request = Request(
+        [*paths, *hunks], strategy, message or "", expect, durable, allow_git_hooks, if_head, hunks
+    )
     if not workspace.backend.private:
         approval = Approval(workspace, expect)
         return retrying(lambda: _commit_direct(workspace, request, approval))
@@ -112,7 +122,21 @@ class _Commit:
     def _collect(self) -> ChangeSet:
         changes = collect(self._workspace, self._paths, capture=self._capture)
         self._approval.check(changes)
-        return changes
+        if not self._request.hunks:
+            return changes
+        parts = {
+            c.path: self._part(c) for c in partial.edited(changes.changes, self._request.hunks)
+        }
+        return changes._replace(changes=tuple(parts.get(c.path, c) for c in changes.changes))
+
+    def _part(self, change: Change) -> Change:
+        """The change with only its chosen hunks. Its token keeps the rest pending."""
+        text = partial.text_with(change, self._request.hunks[change.path], chosen=True)
+        assert change.base is not None
+        if text is None:
+            return change
+        part = self._staging.add(self._scratch.holding(text, like=change.base))
+        return change._replace(now=part, token=OUTDATED)
 
     def _capture(self, change: Change, now: Version) -> Version:
         """Stage a file, unless the look before this commit's own sync already did."""

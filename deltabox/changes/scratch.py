@@ -4,7 +4,7 @@ import os
 from typing import Self
 
 from deltabox.state.layout import SessionPaths
-from deltabox_fs.content import copy_out
+from deltabox_fs.content import copy_out, digested
 from deltabox_fs.version import Hold, Kind, Version
 
 
@@ -43,6 +43,12 @@ class Scratch:
         copy = self.name()
         copy_out(version, copy)
         return copy
+
+    def holding(self, content: bytes, *, like: Version) -> Version:
+        """A new file with this content, as a successor of `like`."""
+        with open(source := self.name(), "xb") as file:
+            file.write(content)
+        return digested(self.version(source, like=like))
 
     @staticmethod
     def version(source: bytes, *, like: Version) -> Version:

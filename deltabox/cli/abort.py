@@ -5,20 +5,25 @@ Until the next `deltabox gc`, `deltabox restore` can take an abort back.
 
 from argparse import ArgumentParser, Namespace
 
-from deltabox.cli import arguments
+from deltabox.cli import arguments, picker
 from deltabox.cli.output import count, emit_json, say
+from deltabox.results import AbortResult
+from deltabox.sdk.operations import Abort
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [SESSION] [OPTIONS] [-- PATH...]"
     parser.set_defaults(rest=())
     arguments.add_session(parser)
+    picker.add_flag(parser, "discard")
+    arguments.add_flags(parser.add_argument, Abort)
     arguments.add_json(parser)
 
 
 def run(args: Namespace) -> None:
     session = arguments.session_of(args)
-    result = session.abort(arguments.paths_of(session.project, args.rest))
+    chosen = picker.selection(session, args, "discard")
+    result = session.abort(**chosen._asdict()) if chosen else AbortResult()
     if args.json:
         emit_json(result.to_json())
     elif result.checkpoint is None and result.discarded:

@@ -2,7 +2,7 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -64,6 +64,8 @@ def add_flags(add: Callable[..., object], operation: type[Operation], *names: st
             add(*flags, dest=name, action="store_false", help=f"do not {field.help}")
         elif field.default is False:
             add(*flags, dest=name, action="store_true", help=field.help)
+        elif field.allows(Iterable) and not field.allows(str):
+            add(*flags, dest=name, action="append", metavar=field.metavar, help=field.help)
         else:
             parse = whole_number if field.allows(int) else duration if field.allows(float) else None
             add(

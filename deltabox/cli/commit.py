@@ -8,12 +8,13 @@ examples:
   deltabox commit agent --sync
   deltabox commit agent --gate 'make test'
   deltabox commit -- src/ README.md
+  deltabox commit -p
 """
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from deltabox.cli import arguments
+from deltabox.cli import arguments, picker
 from deltabox.cli.commit_output import commit_lines, report
 from deltabox.cli.output import note, to_stderr
 from deltabox.errors import UsageError
@@ -26,6 +27,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [SESSION] [OPTIONS] [-- PATH...]"
     parser.set_defaults(rest=())
     arguments.add_session(parser)
+    picker.add_flag(parser, "commit")
     arguments.add_flags(parser.add_argument, Commit)
     arguments.add_json(parser)
     add_landing_flags(parser)
@@ -44,11 +46,15 @@ def run(args: Namespace) -> int:
 
 def _commit(session: Session, args: Namespace) -> CommitResult:
     if not wants_landing(args):
-        paths = arguments.paths_of(session.project, args.rest)
-        return session.commit(paths, **arguments.flag_values(args, Commit))
-    if args.rest or args.expect is not None:
+        if args.patch and args.sync and not args.ours:  # the hunks to show are the merged ones
+            session.sync(merge=args.merge)
+            args.sync = False
+        chosen = picker.selection(session, args, "commit")
+        options = arguments.flag_values(args, Commit)
+        return session.commit(**options | chosen._asdict()) if chosen else CommitResult()
+    if args.rest or args.patch or args.hunks or args.expect is not None:
         raise UsageError(
-            "the landing loop takes neither PATHs nor --expect",
+            "the landing loop takes neither PATHs, hunks nor --expect",
             "It syncs the whole session, and lands what the gate or the resolver saw.",
         )
     return land(session, args, resolver_stdout=2 if args.json else 1)

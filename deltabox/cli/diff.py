@@ -30,7 +30,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     session = arguments.session_of(args)
     paths = arguments.paths_of(session.project, args.rest)
-    if args.json or sys.stdout.isatty() or args.since is not None or args.until is not None:
+    if args.json or args.fold or sys.stdout.isatty() or (args.since, args.until) != (None, None):
         diff = session.diff(paths, since=args.since, until=args.until)
     else:
         from deltabox.sdk.status import unfolded_diff

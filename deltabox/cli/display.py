@@ -34,6 +34,11 @@ def add_diff_forms(parser: ArgumentParser) -> None:
         "--json": "print the changes and their digest as JSON",
     }.items():
         forms.add_argument(flag, action="store_true", help=meaning)
+    parser.add_argument(
+        "--fold",
+        action="store_true",
+        help="fold each git-ignored directory, also in a pipe",
+    )
     add_display_flags(parser)
 
 
@@ -53,7 +58,9 @@ def show_diff(diff: "Diff", args: Namespace, *, fold: bool = True) -> None:
     form: Form = "patch" if args.patch else "unified"
     form = "stat" if args.stat else "name-status" if args.name_status else form
     colour, width = wants_colour(args.color), _terminal_size().columns
-    text = diff_text(diff, form, color=colour, fold=fold and on_terminal, width=width)
+    text = diff_text(
+        diff, form, color=colour, fold=args.fold or (fold and on_terminal), width=width
+    )
     has_footer = form == "unified" and on_terminal and diff and diff.digest
     page(chain(text, [f"\ndigest {diff.digest}\n"] if has_footer else []), args)
 

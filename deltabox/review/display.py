@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from deltabox.results import GitChange
-from deltabox.review.hunks import unified
+from deltabox.review.hunks import Hunk, unified
 from deltabox.review.model import CommittedFile, Diff, FileChange
 from deltabox.text import printable
 from deltabox_fs.blobs import MAX_TEXT_BYTES, size_of
@@ -127,8 +127,7 @@ def render(diff: Diff, *, color: bool = False, fold: bool = False) -> Iterator[s
     gap = "\n" if diff.git else ""
     for item in folded(diff, fold):
         if isinstance(item, Fold):
-            name = printable(item.directory)
-            yield f"{gap}{paint.bold}{name}/{paint.reset} ({item.describe()})\n"
+            yield f"{gap}{_fold_title(item, paint)}\n"
         else:
             yield gap + _file(item, paint)
         gap = "\n"
@@ -146,10 +145,33 @@ def harmless_patch(
     return (_painted(piece, _COLORS if color else _PLAIN) for piece in patch(diff, object_format))
 
 
+def heading(changes: list[FileChange], *, color: bool) -> str:
+    """The heading of one change, or of those in one git-ignored directory."""
+    paint, first = _COLORS if color else _PLAIN, changes[0]
+    if first.ignored_directory:
+        return _fold_title(Fold(first.ignored_directory, changes), paint)
+    return _title(first, first.hunks() is None, paint)
+
+
+def hunk_text(hunk: Hunk, *, color: bool) -> str:
+    return _painted(unified([hunk]), _COLORS if color else _PLAIN)
+
+
+def _fold_title(fold: Fold, paint: Palette) -> str:
+    return f"{paint.bold}{printable(fold.directory)}/{paint.reset} ({fold.describe()})"
+
+
 def _file(change: FileChange, paint: Palette) -> str:
     hunks = change.hunks()
+    body = unified(hunks or ())
+    if any(side and side.target for side in (change.before, change.after)):
+        body = body.replace(b"\n\\ No newline at end of file", b"")
+    return f"{_title(change, hunks is None, paint)}\n{_painted(body, paint)}"
+
+
+def _title(change: FileChange, is_binary: bool, paint: Palette) -> str:
     remarks = list(_remarks(change))
-    if hunks is None:
+    if is_binary:
         sizes = size_of(change.before), size_of(change.after)
         what = "too large to show" if max(sizes) > MAX_TEXT_BYTES else "binary"
         remarks.append(f"{what}, {sizes[0]} -> {sizes[1]} bytes")
@@ -158,10 +180,7 @@ def _file(change: FileChange, paint: Palette) -> str:
         title += f" ({'; '.join(remarks)})"
     if change.held_back:
         title += f" {paint.yellow}[held back: {printable(change.held_back)}]{paint.reset}"
-    body = unified(hunks or ())
-    if any(side and side.target for side in (change.before, change.after)):
-        body = body.replace(b"\n\\ No newline at end of file", b"")
-    return f"{title}\n{_painted(body, paint)}"
+    return title
 
 
 def _remarks(change: FileChange) -> Iterator[str]:

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from deltabox.errors import BusyError
+from deltabox.lines import differences
 from deltabox.results import Exact, ExactBytes, GitChange, GitCommit, Mode, record_json
-from deltabox.review.hunks import CONTEXT, Hunk, differences, hunks
+from deltabox.review.hunks import CONTEXT, Hunk, hunks
 from deltabox.text import printable
 from deltabox_fs.blobs import is_binary, is_lost, split, text_of
 from deltabox_fs.git.directories import git_dirs, object_format

@@ -362,9 +362,9 @@ class Session:
 
         On a full disk there is no checkpoint. A damaged session is repaired first.
         """
-        chosen, where = self._handle.inners(given.paths), self._handle.paths
+        where = self._handle.paths
         try:
-            return with_room(where.project.state, lambda: self._abort(chosen))
+            return with_room(where.project.state, lambda: self._abort(given))
         except StateError:
             from deltabox.session.repair import repair_aloud
 
@@ -372,7 +372,7 @@ class Session:
                 if not repair_aloud(where):
                     raise
         with suppress(NotFoundError):  # the repair may have dropped these very paths
-            return self._abort(chosen)
+            return self._abort(given)
         return AbortResult()
 
     @takes(operations.Checkpoint)
@@ -453,14 +453,18 @@ class Session:
     def __repr__(self) -> str:
         return f"<Session {self.name!r} of {self._project.root!r}>"
 
-    def _abort(self, paths: list[bytes]) -> AbortResult:
-        changing = self._handle.changing(start_default=bool(paths), decides=True)
+    def _abort(self, given: operations.Abort) -> AbortResult:
+        from deltabox.changes.partial import parse
+
+        paths, expect = self._handle.inners(given.paths), given.expect
+        hunks = parse(given.hunks, expect, self._handle.inner)
+        changing = self._handle.changing(start_default=bool(paths or expect), decides=True)
         with (
             self._handle.or_empty(),
             changing as workspace,
             self._handle.recorded("abort") as entry,
         ):
-            result = checkpoints.abort_with_way_back(workspace, paths)
+            result = checkpoints.abort_with_way_back(workspace, paths, expect=expect, hunks=hunks)
             entry.paths, entry.details["checkpoint"] = result.discarded, result.checkpoint
             return result
         return AbortResult()

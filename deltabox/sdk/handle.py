@@ -140,9 +140,11 @@ class Handle:
 
     def commit(self, paths: Paths | None, **options: Any) -> CommitResult:
         from deltabox.changes.commit import commit
+        from deltabox.changes.partial import parse
         from deltabox_fs.syscalls import sync_filesystem
 
         chosen = self.inners(paths)
+        options["hunks"] = parse(options.get("hunks"), options.get("expect"), self.inner)
         must_look = bool(chosen) or options.get("expect") is not None
         with self.or_empty(), explaining():
             with (

@@ -4,7 +4,7 @@
 flags, the RPC's parameters and schema, and the options of MCP's tools are read from `fields`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import update_wrapper
 from types import UnionType
 from typing import (
@@ -154,6 +154,10 @@ _OURS = option(False, "sync, and take this session's side against siblings (neve
 _MERGE = option(True, "merge within files")
 _DURABLE = option(False, "also survive a power loss")
 _HOOKS = option(False, "also publish git hooks, and git config that can run a program")
+_EXPECT = option(None, "refuse unless the diff still has this digest", "DIGEST")
+_HUNKS = option(
+    None, "only these hunks, beside any paths; needs expect", "PATH:START,COUNT", "--hunk"
+)
 _SESSION = option(None, "only the events of sessions with this name")
 _FILE_DIGEST = option(None, "refuse unless the file still has this digest", "DIGEST")
 
@@ -200,9 +204,10 @@ class Commit(Operation):
     sync: bool = option(False, "first take in and merge others' work, in the same step")
     ours: bool = _OURS
     merge: bool = _MERGE
-    expect: str | None = option(None, "refuse unless the diff still has this digest", "DIGEST")
+    expect: str | None = _EXPECT
     durable: bool = _DURABLE
     allow_git_hooks: bool = _HOOKS
+    hunks: Iterable[str] | None = _HUNKS
 
 
 class Land(Operation):
@@ -249,6 +254,9 @@ class Resolve(Operation):
 
 class Abort(Operation):
     paths: Paths | None = _PATHS
+    _: "KW_ONLY"
+    expect: str | None = _EXPECT
+    hunks: Iterable[str] | None = _HUNKS
 
 
 class Checkpoint(Operation):

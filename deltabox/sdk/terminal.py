@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from deltabox.results import CommitResult
-    from deltabox.sdk.diff import Diff
+    from deltabox.review.hunks import Hunk
+    from deltabox.sdk.diff import Diff, FileChange
 
 Form = Literal["unified", "stat", "name-status", "patch"]
 
@@ -25,6 +26,19 @@ def diff_text(diff: Diff, form: Form, *, color: bool, fold: bool, width: int) ->
     if form == "patch":
         return display.harmless_patch(diff._found, color)
     return display.render(diff._found, color=color, fold=fold)
+
+
+def change_title(changes: Iterable[FileChange], color: bool) -> str:
+    """The heading of one change, or of those in one git-ignored directory."""
+    from deltabox.review.display import heading
+
+    return heading([change._found for change in changes], color=color)
+
+
+def hunk_text(hunk: Hunk, color: bool) -> str:
+    from deltabox.review import display
+
+    return display.hunk_text(hunk, color=color)
 
 
 def patch_bytes(diff: Diff) -> Iterator[bytes]:

@@ -71,7 +71,9 @@ def go_back(workspace: Workspace, target: Checkpoint) -> Checkpoint:
     return way_back
 
 
-def abort_with_way_back(workspace: Workspace, paths: Sequence[bytes]) -> AbortResult:
+def abort_with_way_back(
+    workspace: Workspace, paths: Sequence[bytes], **options: Any
+) -> AbortResult:
     """Take a checkpoint and abort. On a full disk none is kept, as it would hold the space."""
     from deltabox.changes.abort import abort
 
@@ -79,14 +81,16 @@ def abort_with_way_back(workspace: Workspace, paths: Sequence[bytes]) -> AbortRe
     was_tried = not reserve.is_nearly_full(state)
     if was_tried:
         try:
-            return abort(workspace, paths, checkpoint=lambda: take(workspace, "abort", id=id).id)
+            return abort(
+                workspace, paths, checkpoint=lambda: take(workspace, "abort", id=id).id, **options
+            )
         except OSError as error:
             if not reserve.is_full(error):
                 raise
     with reserve.released(state):
         if was_tried:
             drop(workspace, [id])
-        return abort(workspace, paths, disk_is_full=True)
+        return abort(workspace, paths, disk_is_full=True, **options)
 
 
 def drop(workspace: Workspace, ids: Collection[str]) -> None:

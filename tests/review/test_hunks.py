@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deltabox.review.hunks import Region, differences, hunks
+from deltabox.lines import Region, differences
+from deltabox.review.hunks import hunks
 
 few_lines = st.lists(st.sampled_from([b"%d" % n for n in range(6)]), max_size=40)
 
