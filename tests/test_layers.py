@@ -17,7 +17,7 @@ LAYERS = [
     {"history"},
     {"client"},
     {"session"},
-    {"helper", "sdk"},
+    {"helper", "inside", "sdk"},
     {"__init__"},
     {"aio", "rpc", "console", "integrations"},
     {"cli"},

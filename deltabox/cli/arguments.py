@@ -108,6 +108,8 @@ def whole_number(text: str) -> int:
 
 
 def project_of(args: Namespace, *, actor: str = "cli") -> Project:
+    if isinstance(args.project, Project):  # inside a session, it is chosen already
+        return args.project
     return Project(args.project, actor=os.environ.get("DELTABOX_ACTOR") or actor)
 
 

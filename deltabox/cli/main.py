@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from deltabox.cli.verbs import COMMAND_RUNNERS, COMMANDS, VERBS
-from deltabox.errors import DeltaboxError, UnavailableError, UsageError
+from deltabox.errors import DeltaboxError, UsageError
 
 FAILED_TO_RUN = 125
 INTERRUPTED = 130
@@ -50,6 +50,12 @@ def exit_status(error: DeltaboxError, verb: str) -> int:
 
 
 def _dispatch(argv: list[str]) -> int:
+    if argv == ["--internal-verb"]:
+        from deltabox.cli import inside
+
+        return inside.run()
+    if directory := os.environ.get("DELTABOX_INSIDE_DIR"):
+        os.execv(f"{directory}/deltabox", ["deltabox", *argv])
     if argv[:1] == ["help"]:
         argv = [*argv[1:], "--help"]
     if not argv or argv[0] in ("-h", "--help"):
@@ -70,11 +76,6 @@ def _dispatch(argv: list[str]) -> int:
         args = parse(argv[0], argv[1:])
     except HelpShown:
         return 0
-    if name := os.environ.get("DELTABOX_INSIDE"):
-        raise UnavailableError(
-            f"this command is running inside the session '{name}', where deltabox is not available",
-            "A session cannot review or publish itself: run deltabox from outside it.",
-        )
     with shown():
         return verb_module(argv[0]).run(args) or 0
 

@@ -1,6 +1,7 @@
 """Each verb's parser, built at first use and then kept."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from functools import cache, partial
@@ -92,6 +93,9 @@ def parse(verb: str, argv: Sequence[str]) -> argparse.Namespace:
     """
     parser = parser_for(verb)
     split = argv.index("--") if "--" in argv and parser.get_default("rest") is not None else None
+    for word in argv[:split]:  # Python 3.11 would make an empty list of that value
+        if re.fullmatch(r"(--[\w-]+=|-\w+=?)--", word):
+            raise UsageError(f"{word}: a value cannot be '--'", f"See '{parser.prog} --help'.")
     args, unknown = parser.parse_known_args(argv[:split])
     if unknown:
         raise _unexpected(parser, unknown[0])

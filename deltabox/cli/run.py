@@ -27,7 +27,7 @@ from deltabox.cli.output import count, note
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.sdk import lifecycle
 from deltabox.sdk.api import Project, Session
-from deltabox.sdk.operations import Commit
+from deltabox.sdk.operations import Commit, Create
 from deltabox.sdk.review_scope import checkpoint_before_command
 
 
@@ -45,6 +45,7 @@ def configure(parser: ArgumentParser) -> None:
     ending.add_argument("--commit", action="store_true", help="commit if the command succeeds")
     ending.add_argument("--abort", action="store_true", help="discard the session's changes")
     arguments.add_flags(group.add_argument, Commit, "sync", "ours", "message")
+    arguments.add_flags(group.add_argument, Create, "allow_commit")
 
     add_landing_flags(parser)
     arguments.add_policy_flags(parser)
@@ -67,13 +68,14 @@ def _run(args: Namespace, report: Report) -> int:
     project = arguments.project_of(args)
     command = command_runner.command_of(args)
     settings = args.view, arguments.policy_options(args), command
+    own = {"allow_commit": True, "gate": args.gate} if args.allow_commit else {}
     fresh = (args.commit or args.abort) and arguments.named_session(args) is None
     with _claim(project, args):  # first, so that the session starts from what the wait let land
         if fresh:
-            session = lifecycle.start_fresh(project, *settings)
+            session = lifecycle.start_fresh(project, *settings, **own)
         else:
             name = arguments.session_name(args)
-            session = lifecycle.start_or_join(project, name, *settings, _note_lost_hooks)
+            session = lifecycle.start_or_join(project, name, *settings, _note_lost_hooks, **own)
         report["session"] = session.name
         if args.gate:
             lifecycle.require_forks(session, "a gate")
@@ -108,7 +110,11 @@ def _check(args: Namespace) -> None:
             f"To name the session, write -s {args.words[0]}. The command goes after '--'.",
         )
     args.rest = args.rest or tuple(args.words)
-    arguments.check_needs(args, "run", "commit", "sync", "ours", "message", "gate", "on_conflict")
+    arguments.check_needs(args, "run", "commit", "sync", "ours", "message", "on_conflict")
+    if not args.allow_commit:
+        arguments.check_needs(args, "run", "commit", "gate")
+    elif args.gate:
+        arguments.check_needs(args, "run", "commit", "rounds", "round_timeout")
     arguments.check_needs(args, "run", "lock_paths", "lock_owner", "lock_ttl", "lock_wait")
     command_runner.environment_of(args)
     if wants_landing(args) and args.gate:

@@ -32,7 +32,7 @@ def configure(parser: ArgumentParser) -> None:
 
     start = action("start", _start, "start a session, and print its name alone")
     start.add_argument("directory", nargs="?", metavar="PROJECT", help="the same as --project")
-    arguments.add_flags(start.add_argument, Create, "name", "ttl", "view")
+    arguments.add_flags(start.add_argument, Create, "name", "ttl", "view", "allow_commit", "gate")
     arguments.add_policy_flags(start)
 
     listing = action("list", _list, "list the project's sessions")
@@ -56,8 +56,9 @@ def _start(args: Namespace) -> None:
         if args.project is not None:
             raise UsageError("the project is named twice", "Give PROJECT or --project.")
         args.project = args.directory
-    project, policy = arguments.project_of(args), arguments.policy_options(args)
-    session = project.create(args.name, view=args.view, policy=policy, ttl=args.ttl)
+    options = arguments.flag_values(args, Create)
+    options["policy"] = arguments.policy_options(args)
+    session = arguments.project_of(args).create(args.name, **options)
     note(*session.notices)
     if args.json:
         emit_json(session.status().to_json())

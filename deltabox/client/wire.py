@@ -47,25 +47,31 @@ class GarbledError(ConnectionError):
     """The peer does not speak this protocol."""
 
 
+class TooLargeError(GarbledError):
+    """A message is over the limit."""
+
+
 def pack(*fields: Field) -> bytes:
     encoded = [b"%d" % f if isinstance(f, int) else os.fsencode(f) for f in fields]
     body = b"".join([_LENGTH.pack(len(field)) + field + b"\0" for field in encoded])
     return _LENGTH.pack(len(body)) + body
 
 
-def take(buffer: bytearray) -> Message | None:
+def take(buffer: bytearray, limit: int = MAX_MESSAGE_BYTES) -> Message | None:
     """Remove the first message from the buffer, if it is all there."""
-    if len(buffer) < _LENGTH.size or len(buffer) < (end := _LENGTH.size + _body_size(buffer)):
+    if len(buffer) < _LENGTH.size:
+        return None
+    if len(buffer) < (end := _LENGTH.size + _body_size(buffer, limit)):
         return None
     message = _unpack(bytes(buffer[_LENGTH.size : end]), [])
     del buffer[:end]
     return message
 
 
-def _body_size(header: bytes | bytearray) -> int:
+def _body_size(header: bytes | bytearray, limit: int = MAX_MESSAGE_BYTES) -> int:
     size: int = _LENGTH.unpack_from(header)[0]
-    if size > MAX_MESSAGE_BYTES:
-        raise GarbledError(f"a message of {size} bytes is over the limit")
+    if size > limit:
+        raise TooLargeError(f"a message of {size} bytes is over the limit")
     return size
 
 

@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -10,7 +11,8 @@ import trio
 
 from deltabox.client import run_directory, sockets, wire
 from deltabox.client.control import RunningCommand, is_paused
-from deltabox.errors import BusyError
+from deltabox.errors import BusyError, DeltaboxError, UnavailableError
+from deltabox.failures import EXPLAINABLE, explained
 from deltabox.helper.live_session import LiveSession
 from deltabox.helper.recorder import CommandRecorder
 from deltabox.helper.request import CommandBuilder, Request
@@ -33,9 +35,9 @@ class Peer:
         self._buffer = bytearray()
         self._unsent = b""
 
-    async def receive(self) -> wire.Message:
+    async def receive(self, limit: int = wire.MAX_MESSAGE_BYTES) -> wire.Message:
         """The next message. Raises ConnectionError once the peer has gone."""
-        while (message := wire.take(self._buffer)) is None:
+        while (message := wire.take(self._buffer, limit)) is None:
             try:
                 data = self.socket.recv(_CHUNK)
             except BlockingIOError:
@@ -69,6 +71,19 @@ class Peer:
             self._unsent = self._unsent[wire.send_some(self.socket, self._unsent, fds) :]
 
 
+def as_error(failure: BaseException) -> DeltaboxError:
+    """What a client is told of a failure. A bug's traceback goes to the log."""
+    while isinstance(failure, BaseExceptionGroup):
+        failure = failure.exceptions[0]
+    if isinstance(failure, EXPLAINABLE):
+        return explained(failure)
+    traceback.print_exception(failure)
+    return DeltaboxError(
+        f"the session's helper failed: {failure!r}",
+        "This is a bug in deltabox. No work is lost; run/helper.log in the session has more.",
+    )
+
+
 class CommandTable:
     """The commands that are running in a session."""
 
@@ -77,11 +92,18 @@ class CommandTable:
         self._recorder = recorder
         self._builder = CommandBuilder(live)
         self._processes: dict[RunningCommand, Process] = {}
+        self._requests: dict[str, Request] = {}  # by the command's id, oldest first
         self._closed = False
 
     @property
     def running(self) -> list[RunningCommand]:
         return list(self._processes)
+
+    def owner(self, id: str) -> Request:
+        """The request that started this running command, or else the newest one."""
+        if not self._requests:
+            raise UnavailableError("no command is running in this session", "Start one first.")
+        return self._requests.get(id) or next(reversed(self._requests.values()))
 
     async def catch_up(self) -> None:
         """Take in every end that has been sent by now: a success does not wait to be heard."""
@@ -101,12 +123,14 @@ class CommandTable:
         command = RunningCommand(id, argv, pid, started, request.mode == b"detached")
         status = ending = None
         try:
+            self._requests[id] = request
             self._recorder.started(command, request)
             process = self._processes[command] = self._live.sandbox.spawn(granted, peer)
             self._recorder.granted(command)
             status, ending = await process.wait()
         finally:
             self._processes.pop(command, None)
+            del self._requests[id]
             self._note_end(command, status, ending)
         if status:
             peer.send("ended", wire.join(self._denials(command, request)))

@@ -13,7 +13,6 @@ import signal
 import socket
 import sys
 import time
-import traceback
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
@@ -22,13 +21,13 @@ import trio
 from deltabox.client import run_directory, sockets, wire
 from deltabox.client.control import is_paused
 from deltabox.client.run_directory import CHECK_SECONDS, identity, idle_seconds
-from deltabox.errors import DeltaboxError, UnavailableError
-from deltabox.failures import EXPLAINABLE, explained
+from deltabox.errors import UnavailableError
 from deltabox.faults import is_armed, point
-from deltabox.helper.commands import CommandTable, Peer
+from deltabox.helper.commands import CommandTable, Peer, as_error
 from deltabox.helper.live_session import LiveSession
 from deltabox.helper.recorder import CommandRecorder
 from deltabox.helper.request import Request
+from deltabox.inside.server import InsideServer
 from deltabox.policy.model import session_policy
 from deltabox.policy.profiles import agent_named
 from deltabox.state.layout import ProjectPaths, SessionPaths
@@ -75,6 +74,7 @@ class Helper:
         async with trio.open_nursery() as nursery:
             await self._live.open(nursery, self._leave)
             self._commands = CommandTable(self._live, self._recorder)
+            await nursery.start(InsideServer(self._live, self._commands).serve)
             point("helper.ready")
             nursery.start_soon(self._serve_client, first)
             nursery.start_soon(self._accept, nursery)
@@ -211,16 +211,7 @@ def _checked_files(session: SessionPaths) -> list[bytes]:
 
 
 def _refusal(failure: BaseException) -> tuple[str, ...]:
-    while isinstance(failure, BaseExceptionGroup):
-        failure = failure.exceptions[0]
-    if isinstance(failure, EXPLAINABLE):
-        error = explained(failure)
-    else:
-        traceback.print_exception(failure)
-        error = DeltaboxError(
-            f"the session's helper failed: {failure!r}",
-            "This is a bug in deltabox. No work is lost; run/helper.log in the session has more.",
-        )
+    error = as_error(failure)
     return "refused", type(error).__name__, error.message, error.hint or ""
 
 

@@ -8,6 +8,7 @@ import trio
 
 from deltabox.client import run_directory
 from deltabox.errors import UnavailableError
+from deltabox.inside.directory import InsideDirectory
 from deltabox.policy.confinement import confinement
 from deltabox.policy.home import home_directory
 from deltabox.policy.model import Policy
@@ -42,9 +43,19 @@ class LiveSession:
         self.trees = backend.trees(self._config, os.fsencode(fuse.mountpoint) if fuse else b"")
         trees = {os.fsdecode(own) or root: os.fsdecode(at) for own, at in self.trees.items()}
         borrowed = [os.fsdecode(store) for store in borrowed_stores(os.fsencode(root))]
+        self.inside = InsideDirectory(session, policy)
         self.sandbox = open_sandbox(
-            confinement(policy, session, trees=trees, tmp=tmp, fuse=fuse, also_read=borrowed)
+            confinement(
+                policy,
+                session,
+                trees=trees,
+                tmp=tmp,
+                fuse=fuse,
+                also_read=borrowed,
+                also_bind=[self.inside.bind],
+            )
         )
+        self.inside_seen_at = self.sandbox.locate(self.inside.bind.target)
         self.tmp = self.sandbox.locate("/tmp")
         # Each root that commands do not find at its own path, and where they do.
         self.moved = {

@@ -66,7 +66,9 @@ class CommandBuilder:
             moved=(root, live.moved[root]) if root in live.moved else None,
         )
         environment = live.sandbox.environment(environment)
-        environment.update(PWD=directory, DELTABOX_INSIDE=name)
+        inside = live.inside_seen_at
+        environment.update(PWD=directory, DELTABOX_INSIDE=name, DELTABOX_INSIDE_DIR=inside)
+        environment["PATH"] = f"{inside}:{environment['PATH']}"
         return wire.join_environment(environment)
 
 

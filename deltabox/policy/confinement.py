@@ -31,6 +31,7 @@ def confinement(
     tmp: str,
     fuse: FuseMount | None = None,
     also_read: Sequence[str] = (),
+    also_bind: Sequence[Bind] = (),
 ) -> Confinement:
     """The confinement of a session with this policy.
 
@@ -52,7 +53,7 @@ def confinement(
         write=(home_directory(project, policy), *policy.write, *direct),
         deny=tuple(closed),
         sockets=policy.sockets,
-        binds=(*views, Bind(tmp, "/tmp")),
+        binds=(*views, Bind(tmp, "/tmp"), *also_bind),
         fuse=fuse,
         network=Network(
             cast(NetworkMode, policy.network),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
@@ -74,10 +75,21 @@ class Project:
         name, policy, ttl = given.name, given.policy, given.ttl
         if ttl is not None and not 0 <= ttl < 1e12:
             raise UsageError("a time-to-live cannot be negative", "Give none for no limit.")
+        if given.gate is not None:
+            from deltabox.sdk.workflows.landing_loop import require_command
+
+            require_command(given.gate, "gate")
+            if not given.allow_commit:
+                raise UsageError(
+                    "a session's gate needs --allow-commit",
+                    "It guards the commits made inside. For your own, use 'commit --gate'.",
+                )
         if not isinstance(policy, PolicyOptions):
             policy = PolicyOptions(file=None if policy is None else os.fspath(policy))
         paths = self._paths.session(names.fresh("s") if name is None else name)
-        handle = Handle(paths, None, self._actor, Settings(given.view, policy, ttl))
+        gate = given.gate if isinstance(given.gate, str | None) else shlex.join(given.gate)
+        settings = Settings(given.view, policy, ttl, allow_commit=given.allow_commit, gate=gate)
+        handle = Handle(paths, None, self._actor, settings)
         handle.start()
         return Session(self, handle)
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from deltabox.client.control import running, stop_helper
 from deltabox.errors import BusyError
@@ -11,17 +12,22 @@ from deltabox.sdk.api import Project, Session
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import FRESH_TTL_SECONDS, Handle
 from deltabox.session import names, registry
-from deltabox.session.access import holding
+from deltabox.session.access import Held, holding
 from deltabox.session.start import Settings, require_forkable, require_settings
 from deltabox.session.stop import OnLoss, pending_work
+from deltabox.state.record import save_record
 from deltabox_fs.kinds import ViewKind, backend
 
 
 def start_fresh(
-    project: Project, view: ViewKind | None, policy: PolicyOptions, command: Sequence[str]
+    project: Project,
+    view: ViewKind | None,
+    policy: PolicyOptions,
+    command: Sequence[str],
+    **more: Any,
 ) -> Session:
     """Start a session under a new name, which ends with the commit or abort that empties it."""
-    settings = Settings(view, policy, FRESH_TTL_SECONDS, ephemeral=True, command=command)
+    settings = Settings(view, policy, FRESH_TTL_SECONDS, ephemeral=True, command=command, **more)
     handle = Handle(project._paths.session(names.fresh("run")), None, project._actor, settings)
     handle.start()
     return Session(project, handle)
@@ -34,11 +40,15 @@ def start_or_join(
     policy: PolicyOptions,
     command: Sequence[str] = (),
     on_loss: OnLoss | None = None,
+    **more: Any,
 ) -> Session:
-    """The session of this name, started if need be. One with other settings is refused."""
+    """The session of this name, started if need be. One with other settings is refused.
+
+    `more` has further fields of `Settings`.
+    """
     names.require_valid(name)
     registry.has_state(project._paths)  # refuses a damaged or foreign record
-    settings = Settings(view, policy, command=command)
+    settings = Settings(view, policy, command=command, **more)
     handle = Handle(project._paths.session(name), None, project._actor, settings)
     handle.on_loss = on_loss
     if view or policy != PolicyOptions():
@@ -87,13 +97,28 @@ def _view_of(session: Session) -> ViewKind | None:
     return session._handle.settings.view
 
 
+def _with_own_commits(held: Held, settings: Settings, idle: bool) -> Held:
+    """`default` may commit itself as its latest run says, so that no run inherits that right."""
+    record = held.record._replace(allow_commit=settings.allow_commit, gate=settings.gate)
+    if record != held.record:
+        if not idle:
+            raise BusyError(
+                "a command with another --allow-commit or --gate is running in session 'default'",
+                "Wait until it has ended, or use another session with -s NAME.",
+            )
+        save_record(held.paths, record)
+    return Held(held.paths, record)
+
+
 def _join(handle: Handle) -> None:
     from deltabox.policy.reconcile import reconcile
 
     settings = handle.settings
     with handle.held() as held:
-        require_settings(held, settings._replace(policy=PolicyOptions()))
         idle = not running(handle.paths)
+        if handle.is_default:
+            held = _with_own_commits(held, settings, idle)
+        require_settings(held, settings._replace(policy=PolicyOptions()))
         found = reconcile(handle.paths, settings.policy, command=settings.command, adopt=idle)
     if found.policy is not None:
         from deltabox.policy.home import seed_home

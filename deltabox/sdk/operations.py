@@ -347,6 +347,8 @@ class Create(Operation):
     ttl: float | None = option(
         None, "let it end once it has been idle this long, if nothing is pending", "1h"
     )
+    allow_commit: bool = option(False, "let its own commands run 'deltabox commit'")
+    gate: Script | None = option(None, "those commits land only what passes this", "SCRIPT")
 
 
 class Log(Operation):

@@ -24,6 +24,7 @@ from deltabox.sdk.results import RunningCommand, State, Status
 from deltabox.sdk.stable_diff import read_stable, stable_diff
 from deltabox.session import checkpoints
 from deltabox.session.access import working
+from deltabox.state.record import SessionRecord
 from deltabox.store.log import Log
 from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.paths import enclosing, parent
@@ -65,9 +66,18 @@ def status(handle: Handle) -> Status:
             ttl=held.record.ttl,
             forked_from=held.record.forked_from,
             gaps=tuple(control.gaps(paths)),
-            warnings=(*policy.warnings(view), *[_DIRECT] * (not view.private)),
+            warnings=(
+                *policy.warnings(view),
+                *[_DIRECT] * (not view.private),
+                *_own_commits(held.record),
+            ),
         )
     return Status(paths.name, paths.project.root, baseline=Log(paths.project).head)
+
+
+def _own_commits(record: SessionRecord) -> list[str]:
+    how = "with no gate" if record.gate is None else f"through the gate: {record.gate}"
+    return [f"its commands may commit it, {how}"] if record.allow_commit else []
 
 
 def _outline(workspace: Workspace, capture: Capture) -> tuple[tuple[str, ...], int]:
@@ -182,6 +192,8 @@ class _State:
         from deltabox.store.tree import Tree
 
         project = self._workspace.project
+        if self._workspace.rules.absent(path, False):  # a command can ask for this diff too
+            return None
         if self._replaced is None:
             later = reversed(Log(project).since(self.baseline))
             self._replaced = {name: old for each in later for name, old in each.before.items()}

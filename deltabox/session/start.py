@@ -30,6 +30,8 @@ class Settings(NamedTuple):
     ttl: float | None = None
     ephemeral: bool = False
     command: Sequence[str] = ()  # its name may choose an agent's profile
+    allow_commit: bool = False
+    gate: str | None = None
 
 
 class Started(NamedTuple):
@@ -47,6 +49,8 @@ def start(session: SessionPaths, settings: Settings) -> Started:
     project = session.project
     require_suitable(project.root, project.state)
     view, why = choose_view(settings.view, project.state)
+    if settings.gate is not None:
+        require_forkable(view.kind, "a gate")
     policy = load_policy(project, settings.policy, command=settings.command)
     record = SessionRecord(
         id=new_id(),
@@ -55,6 +59,8 @@ def start(session: SessionPaths, settings: Settings) -> Started:
         outside_roots=tuple(map(os.fsdecode, outside_roots(os.fsencode(project.root)))),
         ephemeral=settings.ephemeral or session.name == names.DEFAULT,
         ttl=settings.ttl,
+        allow_commit=settings.allow_commit,
+        gate=settings.gate,
     )
     with admitted(session, view):
         point("start.admitted")
@@ -76,6 +82,12 @@ def require_settings(held: Held, settings: Settings) -> None:
         raise UsageError(
             f"session '{held.paths.name}' has the {held.record.view} view, not {settings.view}",
             "A view is fixed when a session starts. Start another with -s NAME.",
+        )
+    record = held.record
+    if settings.allow_commit and not (record.allow_commit and settings.gate in (None, record.gate)):
+        raise UsageError(
+            f"session '{held.paths.name}' started without this --allow-commit or --gate",
+            "They are fixed when a session starts. Start another with -s NAME.",
         )
     if settings.policy != PolicyOptions():
         from deltabox.policy.reconcile import reconcile
@@ -104,6 +116,8 @@ def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> S
             ephemeral=target.name == names.DEFAULT,
             ttl=None,
             forked_from=source.name,
+            allow_commit=False,  # or a gate could publish what it writes
+            gate=None,
         )
         # A port of the host can lead to one session only.
         save_policy(target, session_policy(source)._replace(publish=()))

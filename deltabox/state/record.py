@@ -16,6 +16,8 @@ class SessionRecord(NamedTuple):
     ephemeral: bool = False  # it ends once it has nothing pending and nothing running
     ttl: float | None = None  # idle seconds after which it may end, if nothing is pending
     forked_from: str | None = None
+    allow_commit: bool = False  # its commands may commit it...
+    gate: str | None = None  # ...through this
 
     @property
     def backend(self) -> kinds.Backend:
@@ -30,6 +32,8 @@ _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
     "ephemeral": bool,
     "ttl": (int, float, type(None)),
     "forked_from": (str, type(None)),
+    "allow_commit": bool,
+    "gate": (str, type(None)),
 }
 
 
@@ -55,6 +59,7 @@ def load_record(session: SessionPaths) -> SessionRecord:
         if was_used(session) and not os.path.exists(path):  # or it has started just now
             raise damaged(path, "it is missing") from None
         raise
+    data.setdefault("allow_commit", False)  # format 1 has none
     for name, types in _FIELD_TYPES.items():
         if not isinstance(data.get(name), types):
             raise damaged(path, f"`{name}` is missing or has the wrong type")

@@ -20,6 +20,7 @@ class Bind(NamedTuple):
     target: str
     writable: bool = True
     view: bool = False
+    sockets: bool = False  # though it is read-only, commands may connect to the sockets in it
 
 
 class FuseMount(NamedTuple):

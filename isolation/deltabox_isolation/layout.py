@@ -50,7 +50,7 @@ def in_place(layout: Layout) -> Layout:
     for grant in layout.grants:
         if bind := grant.bind:
             grants[grant.path] = Grant(grant.path, "deny", grant.is_dir)
-            access: Access = "write" if bind.writable else "read"
+            access: Access = "write" if bind.writable else "socket" if bind.sockets else "read"
             grants[bind.source] = Grant(bind.source, access, grant.is_dir, bind)
     return Layout(_parents_first(grants.values()), layout.links)
 

@@ -5,11 +5,15 @@
  *
  *   deltabox --internal-run                       run a command for the socket on stdin
  *   deltabox --internal-helper PYTHON ARGUMENTS   start a session's helper
+ *   deltabox --internal-verb PYTHON               carry out the verb on stdin, for a helper
+ *
+ * Inside a session it only passes its arguments to that session's helper.
  */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "inside.h"
 #include "process.h"
 #include "python.h"
 #include "runner.h"
@@ -36,14 +40,6 @@ static bool needs_own_process(char **arguments)
     return getenv("DELTABOX_FAULT") != NULL; /* a crash point must kill the caller's own child */
 }
 
-static bool asks_about_deltabox(char **arguments)
-{
-    for (char **word = arguments; *word && !is(*word, "--"); word++)
-        if (is(*word, "--help") || is(*word, "-h") || is(*word, "--version"))
-            return true;
-    return false;
-}
-
 int main(int argc, char **argv)
 {
     if (argc < 1)
@@ -58,25 +54,26 @@ int main(int argc, char **argv)
             return 0;
         exec_python(argv[2], "deltabox.helper.daemon", argv + 3);
     }
-
-    bool runs_command = is(argv[1], "run") || is(argv[1], "exec");
-    const char *inside = getenv("DELTABOX_INSIDE");
-    if (inside && *inside && !asks_about_deltabox(arguments)) {
-        say("this command is running inside the session '%s', where deltabox is not available",
-            inside);
-        say("a session cannot review or publish itself: run deltabox from outside it");
-        return runs_command ? STATUS_FAILED : STATUS_ERROR;
+    if (argc == 3 && is(argv[1], "--internal-verb")) {
+        char *inside[] = {argv[1], NULL};
+        try_worker(argv[2], VERB_SERVER, inside);
+        exec_python(argv[2], "deltabox", inside);
     }
+    const char *inside = getenv("DELTABOX_INSIDE_DIR");
+    if (inside && *inside)
+        return run_inside(inside, arguments);
     try_shortcut(arguments);
 
     const char *python = find_python();
+    if (!python && (inside = own_inside_directory())) /* the environment was emptied */
+        return run_inside(inside, arguments);
     if (!python) {
         say("cannot find the Python that deltabox is installed in beside this program");
         say("link to the installed command instead of copying it, or run `python3 -m deltabox`");
         return STATUS_FAILED;
     }
     if (!needs_own_process(arguments)) {
-        if (runs_command)
+        if (is(argv[1], "run") || is(argv[1], "exec"))
             server_prepare(python, HELPER_SERVER);
         try_worker(python, VERB_SERVER, arguments);
     }

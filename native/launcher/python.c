@@ -12,7 +12,7 @@
 
 #include "process.h"
 
-static bool own_directory(char path[PATH_MAX])
+bool own_directory(char path[PATH_MAX])
 {
 #ifdef __APPLE__
     char invoked[PATH_MAX];

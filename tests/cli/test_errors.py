@@ -185,11 +185,3 @@ def test_ctrl_c_leaves_no_half_started_session(box):
         one_message(start.communicate()[1], "interrupted")
     assert start.returncode == 130
     assert not list(box.state.glob("projects/*/sessions/*"))
-
-
-def test_inside_a_session_verbs_explain_themselves(call, monkeypatch):
-    monkeypatch.setenv("DELTABOX_INSIDE", "agent")
-    status, _, err = call("commit")
-    assert status == 1
-    one_message(err, "inside the session 'agent'")
-    assert call("commit", "--help")[0] == 0

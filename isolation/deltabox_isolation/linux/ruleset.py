@@ -79,7 +79,7 @@ def rules_for_tree(operations: Iterable[Operation], layout: Layout) -> list[Rule
             rules.append(Rule(operation.path, DEVICE))
         elif operation.writable:
             rules.append(Rule(operation.path, WRITE))
-    sockets = (grant.path for grant in layout.grants if grant.access == "socket")
+    sockets = (g.path for g in layout.grants if g.access == "socket" or (g.bind and g.bind.sockets))
     return rules + [Rule(path, RESOLVE_UNIX) for path in sockets]
 
 

@@ -118,6 +118,16 @@ def test_no_parent_of_a_protected_path_can_be_renamed_nor_a_writable_root():
         assert allows(profile, "file-write-unlink", f"/Users/u/{name}/file")
 
 
+def test_a_read_only_bind_can_offer_its_sockets():
+    bind = Bind("/Users/u/state/run/inside", "/run/inside", writable=False, sockets=True)
+    grants = Grant("/Users/u/state", "deny"), Grant(bind.target, "bind", bind=bind)
+    profile = render_profile(in_place(Layout(grants)), "none")
+    assert allows(profile, "network-outbound", f"{bind.source}/socket")
+    assert allows(profile, "file-read-data", f"{bind.source}/key")
+    assert not allows(profile, "file-write-unlink", f"{bind.source}/socket")
+    assert not allows(profile, "network-outbound", "/Users/u/state/run/helper.sock")
+
+
 def test_ancestors_show_their_metadata_but_not_their_names():
     profile = render_profile(LAYOUT, "open")
     for path in ("/Users", "/Users/u", "/Users/u/state"):
