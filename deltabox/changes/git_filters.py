@@ -6,7 +6,6 @@ plain text.
 
 import os
 import re
-import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 
@@ -15,7 +14,7 @@ from deltabox.git.changes import RepositoryChanges
 from deltabox.git.pending import PendingGit
 from deltabox.git.scratch_repository import ScratchRepository
 from deltabox.git.tree_reader import TreeReader
-from deltabox.policy.host import git_program
+from deltabox.policy.git_config import settings_in
 from deltabox.results import HeldBack
 from deltabox.store.tree import Tree
 from deltabox.text import printable
@@ -140,19 +139,10 @@ class Filters:
 
 
 def _on_host(project: bytes, top: bytes) -> set[bytes]:
-    """The filters that the person's git has in a work tree. Listing config runs no program."""
+    """The filters that the person's git has in a work tree."""
     candidates = (os.path.join(project, up) for up in (top, *ancestors(top), b""))
-    try:
-        listing = subprocess.run(
-            [git_program(project), "config", "--name-only", "-z", "--list"],
-            cwd=next(filter(os.path.isdir, candidates)),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=10,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return set()
-    return _drivers(listing.stdout.split(b"\0"))
+    settings = settings_in(project, next(filter(os.path.isdir, candidates))) or ()
+    return _drivers([os.fsencode(setting.key) for setting in settings])
 
 
 def _drivers(keys: Sequence[bytes]) -> set[bytes]:

@@ -10,7 +10,7 @@ from deltabox.changes.baseline import advance, finish_interrupted, sync_git
 from deltabox.changes.changeset import ChangeSet, identity, retrying
 from deltabox.changes.conflicts import conflict_of, descent_of, detail_of, refusal
 from deltabox.changes.ledger import SIDECAR_SUFFIX, remove_sidecars, sidecar_fits
-from deltabox.changes.merge import Merged, Unmergeable, merge
+from deltabox.changes.merge import FileMerger, Merged, Unmergeable
 from deltabox.changes.survey import Contest, Survey, Surveyor, surveying
 from deltabox.changes.workspace import Workspace
 from deltabox.faults import point
@@ -101,6 +101,8 @@ class Reconciler:
         self._workspace = surveyor.workspace
         self._strategy = strategy
         self.edits: list[Edit] = []
+        self._merger: FileMerger | None = None
+        self._contested: list[bytes] = []
         self._merged: list[bytes] = []
         self._overridden: list[bytes] = []
         self._notes: list[str] = []
@@ -110,6 +112,7 @@ class Reconciler:
     def run(self, changes: ChangeSet, survey: Survey) -> CommitResult:
         """Update the view and move its baseline. Raises Stale with nothing changed."""
         surveyor = self._surveyor
+        self._contested = [contest.change.path for contest in survey.contests]
         self.edits += [Settle(c.path, theirs, c.token) for c, theirs in survey.agreed]
         # These land as they are, but on a base that an edit has settled or git has vouched for.
         self.edits += [
@@ -163,7 +166,7 @@ class Reconciler:
             contest = move.contest
             prefer_ours = self._strategy.ours and move.unbroken
             try:
-                merged = self._merge(contest.ancestor, move.ours, move.theirs, prefer_ours)
+                merged = self._merge(move.new, contest, move.ours, move.theirs, prefer_ours)
             except Unmergeable:
                 self._notes.append(f"{move.describe()}, but the edits to it could not be merged")
                 continue
@@ -184,7 +187,7 @@ class Reconciler:
         may_merge = self._strategy.merge and (prefer_ours or not contest.unresolved)
         if may_merge and change.now and theirs:
             try:
-                merged = self._merge(contest.ancestor, change.now, theirs, prefer_ours)
+                merged = self._merge(change.path, contest, change.now, theirs, prefer_ours)
             except Unmergeable as failure:
                 why = str(failure)
             else:
@@ -215,8 +218,12 @@ class Reconciler:
             contest = contest._replace(reason=Reason.BOTH_MODIFIED)
         return self._may_prefer_ours(contest)
 
-    def _merge(self, base: Version | None, ours: Version, theirs: Version, prefer: bool) -> Merged:
-        return merge(base, ours, theirs, self._surveyor.scratch, prefer_ours=prefer)
+    def _merge(
+        self, path: bytes, contest: Contest, ours: Version, theirs: Version, prefer: bool
+    ) -> Merged:
+        if self._merger is None:
+            self._merger = FileMerger(self._workspace, self._surveyor.scratch, self._contested)
+        return self._merger.merge(path, contest.ancestor, ours, theirs, prefer_ours=prefer)
 
     def _may_prefer_ours(self, contest: Contest) -> bool:
         """Whether `--ours` wins. It never beats an outside edit, a deletion or a directory."""

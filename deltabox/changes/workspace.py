@@ -22,6 +22,16 @@ class PublishRules(Rules, Protocol):
         """Whether the project's entry is hidden, or lies below a hidden directory."""
 
 
+class RunConfined(Protocol):
+    def __call__(
+        self, argv: Sequence[str], cwd: str, streams: tuple[int, int, int], timeout: float
+    ) -> int:
+        """Run a command in the session, though its locks are held, and return its status.
+
+        Raises DeltaboxError if it cannot start.
+        """
+
+
 class Workspace(NamedTuple):
     paths: SessionPaths
     session_id: str
@@ -36,6 +46,7 @@ class Workspace(NamedTuple):
     home: str = ""  # the private HOME
     # Keeps the commands paused. None if the view lists its changes at one instant anyway.
     pausing: Callable[[], AbstractContextManager[None]] | None = None
+    run_confined: RunConfined | None = None
 
     @property
     def project(self) -> ProjectPaths:

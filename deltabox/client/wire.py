@@ -14,6 +14,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 FAILED = 125  # the exit status that says that deltabox failed, not the command
+LOCK_HOLDER = "deltabox merge"  # the actor of a command whose caller holds the operation lock
 
 
 class Ending(IntEnum):

@@ -5,6 +5,7 @@ from collections.abc import Container
 from typing import NamedTuple, Protocol
 
 from deltabox.git.tree_reader import TreeReader
+from deltabox.policy.git_config import HostConfig
 from deltabox_fs.git import Unsupported
 from deltabox_fs.git.directories import GitDirs, git_dirs
 from deltabox_fs.git.ignore import IgnoreFile, is_ignored
@@ -97,8 +98,8 @@ class IgnoredDirectories:
         if directory and ignored and not self._holds_tracked(scope, directory):
             return scope._replace(ignored=directory)
         if dirs := git_dirs(on_disk):
-            home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-            files = (dirs.common + b"/info/exclude", os.fsencode(home) + b"/git/ignore")
+            config = HostConfig(self._project, on_disk)
+            files = (dirs.common + b"/info/exclude", config.file("core.excludesfile", "ignore"))
             excludes = tuple(self._rules(directory, self._host, file) for file in files)
             scope = _Scope(None, directory, dirs, excludes)
         return scope._replace(rules=(own, *scope.rules))

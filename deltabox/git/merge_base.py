@@ -1,6 +1,7 @@
 """A merge base from git, for a file whose own base an outside edit took away."""
 
 import os
+import subprocess
 from contextlib import closing, suppress
 
 from deltabox.git.scratch_repository import ScratchRepository
@@ -9,6 +10,7 @@ from deltabox.state.layout import ProjectPaths
 from deltabox.store.tree import Tree
 from deltabox_fs.content import digested
 from deltabox_fs.git import Unsupported
+from deltabox_fs.git.checkout import check_out
 from deltabox_fs.git.config import Config
 from deltabox_fs.git.directories import GitDirs, git_dirs
 from deltabox_fs.git.index import Entry
@@ -45,6 +47,7 @@ def _blob(tree: Tree, dirs: GitDirs, name: bytes, before: int, where: bytes) -> 
     entry = entries[0] if len(entries) == 1 and entries[0].needs_object else None
     if entry and (index.mtime_ns < before or 0 < entry.stamp.ctime_ns < before):
         mode, blob_id, size = entry.mode, entry.id, entry.stamp.size
+        commit = None
     elif commit := _head_before(side, dirs, before):
         fields = git.run("--literal-pathspecs", "ls-tree", commit, "--", name).split(maxsplit=3)
         if not fields:
@@ -54,12 +57,33 @@ def _blob(tree: Tree, dirs: GitDirs, name: bytes, before: int, where: bytes) -> 
         return None
     if mode not in _FILE_MODES:
         return None
-    source = where + b"/blob"
-    git.run("cat-file", "blob", blob_id, into=source)
+    git.run("cat-file", "blob", blob_id, into=(stored := where + b"/blob"))
+    # A file that a person wrote and git has only read is not in the form of a checkout.
+    forms = [*_checked_out(tree.root, dirs, git, commit, name), stored]
+    source = next((form for form in forms if size in (0, os.path.getsize(form))), None)
+    if source is None:
+        with open(stored, "rb") as file:
+            git.write(b"crlf", file.read().replace(b"\n", b"\r\n"))
+        if size != os.path.getsize(source := where + b"/crlf"):
+            return None  # its clean filter has dropped something
     st = os.stat(source)
-    if size not in (0, st.st_size):
-        return None  # a filter or a line-ending conversion lies between the blob and the file
     return digested(Version(Kind.FILE, mode & 0o777, st.st_size, st.st_mtime_ns, source=source))
+
+
+def _checked_out(
+    project: bytes, dirs: GitDirs, git: ScratchRepository, commit: bytes | None, name: bytes
+) -> list[bytes]:
+    """The file as the person's git writes it from a commit or else the index, if it can."""
+    index = dirs.private + b"/index"
+    if commit:
+        git.run("read-tree", commit)
+        index = git.directory + b"/index"
+    os.mkdir(into := git.directory + b"/checkout")
+    with suppress(subprocess.TimeoutExpired):
+        check_out(project, dirs.private, index, [name], into)
+    return [
+        file for file in [into + b"/" + name] if os.path.isfile(file) and not os.path.islink(file)
+    ]
 
 
 def _head_before(side: TreeReader, dirs: GitDirs, before: int) -> bytes | None:

@@ -113,7 +113,7 @@ class CommandTable:
 
     async def run(self, peer: Peer, request: Request) -> None:
         """Spawn the command, and return when it has ended."""
-        await self._live.refresh()
+        await self._live.refresh(may_lock=request.actor != wire.LOCK_HOLDER.encode())
         if self._closed:
             return
         self._require_room()

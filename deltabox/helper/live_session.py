@@ -101,11 +101,11 @@ class LiveSession:
         await self.sandbox.build()
         nursery.start_soon(self.sandbox.serve)
 
-    async def refresh(self) -> None:
-        """Bring the view up to date for a command."""
+    async def refresh(self, *, may_lock: bool = True) -> None:
+        """Bring the view up to date for a command. That may take the operation lock."""
         if self._server is not None:
             await self._server.refresh()
-        if not self.moved:
+        if not (self.moved and may_lock):
             return
         from deltabox.git.pointers import has_pointers
 

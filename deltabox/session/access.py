@@ -1,8 +1,9 @@
 """Access to a session under its locks, so that it cannot end while it is in use."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from deltabox.changes.baseline import finish_interrupted, was_interrupted
@@ -117,4 +118,19 @@ def _workspace(held: Held) -> Workspace:
         running=lambda: [" ".join(command.argv) for command in running(paths)],
         pausing=(lambda: pausing(paths)) if backend.walked else None,
         home=home_directory(paths.project, policy),
+        run_confined=partial(_run_confined, paths),
     )
+
+
+def _run_confined(
+    session: SessionPaths,
+    argv: Sequence[str],
+    cwd: str,
+    streams: tuple[int, int, int],
+    timeout: float,
+) -> int:
+    from deltabox.client.command import CommandSpec, start_command
+    from deltabox.client.wire import LOCK_HOLDER
+
+    spec = CommandSpec(argv, cwd, None, None, timeout, *streams, actor=LOCK_HOLDER)
+    return start_command(session, spec).wait().status

@@ -1,11 +1,12 @@
 import os
 import random
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from deltabox.changes import merge as merging
-from deltabox.changes.merge import Unmergeable, merge
+from deltabox.changes.merge import FileMerger, Unmergeable
 from deltabox.changes.scratch import Scratch
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.content import digested
@@ -23,7 +24,8 @@ def merged(tmp_path):
             (path := tmp_path / name).write_bytes(data)
             versions.append(digested(Version(Kind.FILE, mode, len(data), source=bytes(path))))
         with Scratch(session) as scratch:
-            version, overrode = merge(*versions, scratch, prefer_ours=prefer_ours)
+            merger = FileMerger(SimpleNamespace(target=b"/no/project"), scratch)
+            version, overrode = merger.merge(b"file", *versions, prefer_ours=prefer_ours)
             with open(version.source, "rb") as file:
                 return file.read(), version.mode, overrode
 

@@ -36,6 +36,23 @@ def test_directories_are_ignored_as_git_ignores_them(box, ignored, start, end):
     assert [d for d in DIRECTORIES if ignored(d.encode())] == expected
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "git config --global core.excludesFile '~/rules'",
+        "git config core.excludesFile ../home/rules",
+        "git config -f ~/inc core.excludesFile ~/rules; git config include.path '~/inc'",
+    ],
+)
+def test_the_excludes_file_replaces_the_usual_one(box, ignored, monkeypatch, setting):
+    monkeypatch.setenv("HOME", str(box.home))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    box.git_project({})
+    box.host("mkdir -p out usual ~/.config/git; echo usual > ~/.config/git/ignore")
+    box.host(f"echo out/ > ~/rules; {setting}")
+    assert (ignored(b"out"), ignored(b"usual")) == (b"out", None)
+
+
 def test_the_outermost_ignored_directory_is_named(box, ignored):
     box.git_project({".gitignore": "node_modules\n*.log\n", "node_modules/a/node_modules/b": ""})
     box.write({"x.log": ""})
