@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #define BILLION INT64_C(1000000000)
-#define SPARSE_FROM_BYTES (1 << 16) /* below this, st_blocks is worked out from the size */
 
 static int64_t clamped(int64_t seconds, int64_t fraction)
 {
@@ -48,9 +47,9 @@ static uint64_t blocks_of(struct front *f, struct node *node)
     return S_ISLNK(node->facts.mode) ? 0 : (node->facts.size + 4095) / 4096 * 8;
 }
 
-static struct facts project_facts(struct node *node, const struct stat *st)
+struct facts facts_of(const struct stat *st)
 {
-    struct facts facts = {
+    return (struct facts){
         .size = (uint64_t)st->st_size,
         .mode = st->st_mode,
         .nlink = (int32_t)st->st_nlink,
@@ -60,6 +59,11 @@ static struct facts project_facts(struct node *node, const struct stat *st)
         .uid = st->st_uid,
         .gid = st->st_gid,
     };
+}
+
+static struct facts project_facts(struct node *node, const struct stat *st)
+{
+    struct facts facts = facts_of(st);
     node->facts.mode = st->st_mode;
     if (S_ISDIR(st->st_mode)) {
         if (node->facts.mtime > facts.ctime)
@@ -116,11 +120,17 @@ int on_setattr(struct front *f, const struct request *r)
     const struct fuse_setattr_in *in = r->body;
     struct node *node = r->node;
     bool is_privileged = node->facts.mode & (S_ISUID | S_ISGID) && !S_ISDIR(node->facts.mode);
-    if (node->state != OWN || is_privileged ||
-        (f->real_owners && in->valid & (FATTR_UID | FATTR_GID)))
+    if (is_privileged || (f->real_owners && in->valid & (FATTR_UID | FATTR_GID)))
+        return FORWARD;
+    bool resizes = in->valid & FATTR_SIZE;
+    if (node->state == LOWER && !resizes && (!node->parent || may_borrow(f, node->parent)))
+        return FORWARD;
+    if (!adopt(f, node))
         return FORWARD;
     int64_t now = now_ns();
-    if (in->valid & FATTR_SIZE) {
+    if (resizes) {
+        if (must_not_write(f, &node->facts) && !unshare_data(f, node, in->size))
+            return FORWARD;
         if (in->size || node->facts.blob) {
             int fd = start_writing(f, node, in->size);
             if (fd < 0 || ftruncate(fd, (off_t)in->size))
@@ -165,6 +175,15 @@ static bool is_users(const char *xattr)
     return !strncmp(xattr, "user.", 5);
 }
 
+bool lists_user_xattr(const char *names, ssize_t size)
+{
+    for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1) {
+        if (is_users(names + at))
+            return true;
+    }
+    return size < 0 && errno != EOPNOTSUPP;
+}
+
 /* Only `user.` attributes show in a view, and nearly no file has one. */
 static bool has_no_xattrs(struct front *f, const struct request *r)
 {
@@ -175,12 +194,7 @@ static bool has_no_xattrs(struct front *f, const struct request *r)
     if (fd < 0 ||
         snprintf(path, sizeof path, "/proc/self/fd/%d/%s", fd, r->node->name) >= (int)sizeof path)
         return false;
-    ssize_t size = llistxattr(path, names, 1024);
-    for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1) {
-        if (is_users(names + at))
-            return false;
-    }
-    return size >= 0 && snapshot_holds(f);
+    return !lists_user_xattr(names, llistxattr(path, names, 1024)) && snapshot_holds(f);
 }
 
 int on_getxattr(struct front *f, const struct request *r)

@@ -1,5 +1,4 @@
-/* Reading and writing bytes. Copying a file, from the project or from a sealed data file, is
- * Python's. */
+/* Reading and writing bytes. */
 #include "internal.h"
 
 #include <fcntl.h>
@@ -13,6 +12,19 @@ static int open_data(struct front *f, uint64_t blob, int flags)
     char name[24];
     snprintf(name, sizeof name, "%" PRIu64, blob);
     return openat(f->data_fd, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
+}
+
+int data_create(struct front *f, uint64_t *blob)
+{
+    *blob = f->shared.next_id++;
+    return open_data(f, *blob, O_RDWR | O_CREAT | O_EXCL);
+}
+
+void data_delete(struct front *f, uint64_t blob)
+{
+    char name[24];
+    snprintf(name, sizeof name, "%" PRIu64, blob);
+    unlinkat(f->data_fd, name, 0);
 }
 
 int data_file(struct front *f, struct node *node, bool writable)
@@ -39,12 +51,11 @@ static void note_read(struct front *f, struct node *node, int64_t ctime)
 
 static int project_file(struct front *f, struct node *node)
 {
-    int fd = descriptor_get(f, node, false), directory;
-    if (fd >= 0 || (directory = project_parent(f, node)) < 0)
+    int fd = descriptor_get(f, node, false);
+    if (fd >= 0 || !node->parent)
         return fd;
     struct stat st;
-    fd = openat(directory, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0)
+    if ((fd = project_open(f, node->parent, node->name)) < 0)
         return -1;
     /* The file that git puts in another's place often gets the same inode number. */
     if (fstat(fd, &st) || !S_ISREG(st.st_mode) || st.st_ino != node->ino ||
@@ -59,21 +70,16 @@ static int project_file(struct front *f, struct node *node)
 /* The data file of a node that may now grow to `size`, with the write logged; or -1. */
 int start_writing(struct front *f, struct node *node, uint64_t size)
 {
-    struct facts facts = node->facts;
-    if (node->state != OWN || facts.mode & (S_ISUID | S_ISGID) ||
-        (facts.blob && facts.blob < f->shared.sealed))
+    if (node->facts.mode & (S_ISUID | S_ISGID) || !adopt(f, node) ||
+        (must_not_write(f, &node->facts) && !unshare_data(f, node, UINT64_MAX)))
         return -1;
+    struct facts facts = node->facts;
     if (size > facts.size && size - facts.size > (uint64_t)f->shared.room)
         return -1;
     if (node->writing)
         return data_file(f, node, true);
-    int fd;
-    if (facts.blob) {
-        fd = data_file(f, node, true);
-    } else {
-        facts.blob = f->shared.next_id++;
-        fd = descriptor_keep(f, node, open_data(f, facts.blob, O_RDWR | O_CREAT | O_EXCL), true);
-    }
+    int fd = facts.blob ? data_file(f, node, true)
+                        : descriptor_keep(f, node, data_create(f, &facts.blob), true);
     facts.ctime = now_ns();
     if (fd < 0 || !log_state(f, node, &facts, true)) {
         descriptor_close(f, node);
@@ -103,11 +109,19 @@ bool is_append(const struct fuse_write_in *in)
     return in->flags & O_APPEND && !(in->write_flags & FUSE_WRITE_CACHE);
 }
 
+static bool ends_at(struct front *f, struct node *node, uint64_t offset)
+{
+    struct stat st;
+    if (node->state == OWN)
+        return node->facts.size == offset;
+    return project_stat(f, node, &st) == FOUND && (uint64_t)st.st_size == offset;
+}
+
 int on_write(struct front *f, const struct request *r)
 {
     const struct fuse_write_in *in = r->body;
     struct facts *facts = &r->node->facts;
-    if (is_append(in) && in->offset != facts->size)
+    if (is_append(in) && !ends_at(f, r->node, in->offset))
         return FORWARD; /* the size that the kernel knows is out of date */
     int fd = start_writing(f, r->node, in->offset + in->size);
     ssize_t size = fd < 0 ? -1 : pwrite(fd, in + 1, in->size, (off_t)in->offset);

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define FRONT_ABI 2
+#define FRONT_ABI 3
 
 /* Who answers for a name. */
 enum state {
@@ -19,6 +19,7 @@ enum state {
     LOWER, /* the entry of that name in the parent's host directory, if there is one */
     OWN,   /* the node's facts */
     GONE,  /* nobody: the session removed it */
+    ALIAS, /* another node: the name is a hard link to it */
 };
 
 enum lease_flags {
@@ -43,7 +44,9 @@ struct shared {
     uint64_t counter; /* the value of the publish log's counter that the leases account for */
     int64_t pinned_ns; /* the person's git may have moved what has this ctime or a later one */
     int64_t built_ns; /* Python may show another mtime in place of this or a later one */
+    int64_t epoch_ns; /* a project file with this ctime or a later one has had an outside edit */
     int64_t room;     /* bytes that the session may still add */
+    int64_t small_bytes; /* a larger file is Python's to copy */
     uint64_t log_size;
     uint64_t reads_size; /* of what front_take_reads would return */
     uint64_t rewinds; /* how many listings have been started */
@@ -59,6 +62,7 @@ struct facts {
     uint32_t mode;
     int32_t nlink;
     uint32_t uid, gid, has_xattrs;
+    uint32_t is_shared; /* its data file also holds a base, so it must not be written */
 };
 
 struct description {
@@ -105,6 +109,10 @@ void front_count(struct front *f, uint64_t id, int64_t lookups);
 void front_move(struct front *f, uint64_t id, uint64_t other);
 const char *front_children(struct front *f, uint64_t id, size_t *size);
 const char *front_orphan_blobs(struct front *f, size_t *size);
+
+/* Gives patterns that match the names of the directories in which a renamed, linked or chmodded
+ * file may borrow its bytes. With none, any may. */
+void front_set_ignorable(struct front *f, const unsigned char *patterns, size_t size);
 
 /* Makes a path ASK and ends its lease. Its parent's attributes become Python's too. */
 void front_doubt(struct front *f, uint64_t root, const char *path);

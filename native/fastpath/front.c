@@ -65,7 +65,7 @@ void front_destroy(struct front *f)
         free(f->listings[i].names.bytes);
     }
     struct buffer *buffers[] = {&f->scratch, &f->path, &f->reads, &f->watches, &f->taken_watches,
-                                &f->patterns};
+                                &f->patterns, &f->ignorable};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++)
         free(buffers[i]->bytes);
     free(f);
@@ -159,8 +159,11 @@ static struct node *walk(struct front *f, uint64_t root, const char *path, enum 
     while (node && rest) {
         const char *name = strsep(&rest, "/");
         struct node *child = node_child(f, node, name);
-        if (how == DOUBT && !rest)
+        if (how == DOUBT && !rest) {
+            uint32_t mode = node->facts.mode; /* which a change below it leaves as it is */
             node_reset(f, node, ASK);
+            node->facts.mode = mode;
+        }
         if (!child && (how == PLACE || (how == DOUBT && node->leased))) {
             child = node_new(f, node, name, ASK);
             rest = how == DOUBT ? NULL : rest;
@@ -243,6 +246,12 @@ const char *front_orphan_blobs(struct front *f, size_t *size)
         buffer_append(&f->scratch, &node->facts.blob, sizeof node->facts.blob);
     *size = f->scratch.size;
     return f->scratch.bytes;
+}
+
+void front_set_ignorable(struct front *f, const unsigned char *patterns, size_t size)
+{
+    f->ignorable.size = 0;
+    buffer_append(&f->ignorable, patterns, size);
 }
 
 static void set_state(struct front *f, struct node *node, enum state state)

@@ -7,12 +7,14 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/stat.h>
+#include <sys/types.h>
 
 #define MAX_TRANSFER (128 * 1024) /* a request or answer must fit in one message to Python */
 #define CACHE_SECONDS (1 << 25)
 #define FIRST_INO (UINT64_C(1) << 52)
 #define OPEN_FILES 128
 #define LISTINGS 8
+#define SPARSE_FROM_BYTES (1 << 16) /* a smaller file counts as having no holes */
 
 /* A handler returns the size of the answer that it wrote, minus an errno, or this. Before it
  * returns FORWARD it has changed nothing that shows, so any trouble can be left to Python. */
@@ -27,6 +29,7 @@ struct node {
     char *host;   /* of a leased directory: where its LOWER names are; NULL if it has none */
     char *target; /* as in struct description */
     uint64_t ino, shown_ino;
+    uint64_t other; /* the id of an ALIAS's file, or of a file's latest ALIAS; it can be outdated */
     int64_t lookups;
     int64_t vouched_ns; /* of a leased directory: see front_vouch */
     int64_t read_ns;    /* of a project file: its ctime when a read was last noted */
@@ -37,6 +40,7 @@ struct node {
     bool leased;
     bool taught;  /* Python has spoken of it, so there may be more to it than the project has */
     bool covers;  /* the snapshot may have this name, so removing it must leave a GONE */
+    bool lacks_base; /* of a GONE: it was a project file, of which nothing has been kept */
     bool writing; /* the log's last word on it is that its data file is being written */
 };
 
@@ -81,7 +85,7 @@ struct front {
     struct open_file open_files[OPEN_FILES];
     unsigned next_slot, next_listing;
     struct listing listings[LISTINGS];
-    struct buffer scratch, path, reads, watches, taken_watches;
+    struct buffer scratch, path, reads, watches, taken_watches, ignorable;
 
     /* Constant once started. */
     const _Atomic uint64_t *counter;
@@ -132,6 +136,8 @@ void node_prune(struct front *f, struct node *node);
 void node_reset(struct front *f, struct node *node, enum state state);
 void node_end_lease(struct front *f, struct node *node);
 bool node_is_orphan(const struct front *f, const struct node *node);
+/* The node of the file that a name stands for; NULL if it is an ALIAS that is outdated. */
+struct node *node_file(struct front *f, struct node *node);
 /* Appends the view path and a NUL. False if the node or a directory above it has no name. */
 bool node_path(const struct front *f, const struct node *node, struct buffer *out);
 
@@ -148,6 +154,9 @@ bool snapshot_holds(const struct front *f);
 bool is_vouched_for(struct front *f, struct node *directory, const struct stat *entry);
 int project_directory(struct front *f, struct node *directory);
 int project_parent(struct front *f, const struct node *node);
+int project_open(struct front *f, struct node *directory, const char *name);
+bool matches_any(const struct buffer *patterns, const char *name);
+enum found project_look(struct front *f, struct node *directory, const char *name, struct stat *st);
 enum found project_stat(struct front *f, struct node *node, struct stat *st);
 /* What a name in a leased directory is. `st` is filled in if the node is LOWER. */
 enum found resolve(struct front *f, struct node *directory, const char *name, struct node **node,
@@ -157,11 +166,14 @@ enum found resolve(struct front *f, struct node *directory, const char *name, st
 bool log_create(struct front *f, const struct node *directory, const char *name,
                 const struct facts *facts, const char *target);
 bool log_state(struct front *f, struct node *node, const struct facts *facts, bool writing);
-bool log_remove(struct front *f, const struct node *node, int64_t now);
+bool log_keep(struct front *f, const struct node *node, uint64_t ino, const struct facts *facts);
+bool log_link(struct front *f, const struct node *file, const struct node *directory,
+              const char *name, int64_t now);
+bool log_remove(struct front *f, const struct node *node, const struct node *file, int64_t now);
 bool log_remove_project_entry(struct front *f, const struct node *node, const struct stat *st,
                               const char *target, int64_t now);
-bool log_rename(struct front *f, const struct node *node, const struct node *directory,
-                const char *name, const struct facts *facts);
+bool log_rename(struct front *f, const struct node *node, const struct node *file,
+                const struct node *directory, const char *name, int64_t now);
 void log_finish_writes(struct front *f);
 void log_clear(struct front *f);
 void log_destroy(struct front *f);
@@ -169,6 +181,9 @@ void log_destroy(struct front *f);
 /* attributes.c */
 int64_t nanoseconds(struct timespec time);
 int64_t now_ns(void);
+struct facts facts_of(const struct stat *st);
+/* Takes what listxattr gave. True also if that failed. */
+bool lists_user_xattr(const char *names, ssize_t size);
 void fill_entry(struct front *f, struct node *node, const struct stat *st,
                 struct fuse_entry_out *out);
 int on_getattr(struct front *f, const struct request *r);
@@ -178,7 +193,20 @@ int on_getxattr(struct front *f, const struct request *r);
 int on_setxattr(const struct request *r);
 int on_listxattr(struct front *f, const struct request *r);
 
+/* copy.c */
+/* Makes a LOWER file OWN. Its one copy is both its base and, until it is written, its bytes. */
+bool adopt(struct front *f, struct node *node);
+/* Keeps the base of a removed project file whose name is about to be taken, if it can. */
+void keep_removed(struct front *f, struct node *gone);
+/* Whether Python might leave a file here uncopied: see `Borrowing` in delta/editor.py. */
+bool may_borrow(const struct front *f, const struct node *directory);
+bool must_not_write(const struct front *f, const struct facts *facts);
+/* Gives such a file a data file of its own, cut to `most` bytes. */
+bool unshare_data(struct front *f, struct node *node, uint64_t most);
+
 /* data.c */
+int data_create(struct front *f, uint64_t *blob);
+void data_delete(struct front *f, uint64_t blob);
 int data_file(struct front *f, struct node *node, bool writable);
 bool is_append(const struct fuse_write_in *in);
 int start_writing(struct front *f, struct node *node, uint64_t size);
@@ -187,10 +215,13 @@ int on_write(struct front *f, const struct request *r);
 int on_statfs(struct front *f, const struct request *r);
 
 /* names.c */
+bool is_mutable(const struct front *f, const struct node *directory);
+bool is_part_of_database(struct front *f, const struct node *node, const struct stat *st);
 int on_lookup(struct front *f, const struct request *r);
 int on_mknod(struct front *f, const struct request *r);
 int on_mkdir(struct front *f, const struct request *r);
 int on_symlink(struct front *f, const struct request *r);
+int on_link(struct front *f, const struct request *r);
 int on_remove(struct front *f, const struct request *r);
 int on_rename(struct front *f, const struct request *r);
 

@@ -61,7 +61,7 @@ static bool gather(struct front *f, struct node *directory, struct listing *list
 {
     listing->directory = listing->entries.size = listing->names.size = 0;
     for (const struct node *node = directory->first_child; node; node = node->next_sibling) {
-        if (node->state == OWN || node->state == ASK)
+        if (node->state != LOWER && node->state != GONE)
             add(listing, node->name);
     }
     return directory->leased && (!directory->host || add_project_names(f, directory, listing)) &&
@@ -161,6 +161,7 @@ int on_readdirplus(struct front *f, const struct request *r)
         if (found == UNSURE)
             return size > dots ? (int)size : FORWARD; /* the kernel will ask for the rest */
         if (found == FOUND) {
+            node = node_file(f, node);
             fill_entry(f, node, &st, &put(out + size, name, entries[i].place, node)->entry_out);
             size += size_for(name);
         }

@@ -6,6 +6,8 @@
 #include "internal.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -14,7 +16,7 @@
 #define GROWTH (128 * 1024)
 #define MOST (8 * 1024 * 1024) /* past this, requests go to Python, which empties the log */
 
-enum operation { CREATE = 1, STATE, REMOVE, REMOVE_PROJECT_ENTRY, RENAME };
+enum operation { CREATE = 1, STATE, REMOVE, REMOVE_PROJECT_ENTRY, RENAME, KEEP, LINK };
 
 struct head {
     uint16_t length, operation;
@@ -136,10 +138,33 @@ bool log_state(struct front *f, struct node *node, const struct facts *facts, bo
     return true;
 }
 
-bool log_remove(struct front *f, const struct node *node, int64_t now)
+/* With an inode id, the kept data file is that inode's too. */
+bool log_keep(struct front *f, const struct node *node, uint64_t ino, const struct facts *facts)
+{
+    char identity[48];
+    snprintf(identity, sizeof identity, "%" PRIu64 " %u %u", ino, facts->uid, facts->gid);
+    return set_path(f, node->parent, node->name) &&
+           append(f, KEEP, record_of(facts, false), f->path.bytes, identity);
+}
+
+/* The state of a file whose names change. */
+static struct record renamed(const struct node *file, int64_t now)
+{
+    struct record record = record_of(&file->facts, file->writing);
+    record.ctime = now;
+    return record;
+}
+
+bool log_link(struct front *f, const struct node *file, const struct node *directory,
+              const char *name, int64_t now)
+{
+    return set_path(f, directory, name) && append(f, LINK, renamed(file, now), f->path.bytes, "");
+}
+
+bool log_remove(struct front *f, const struct node *node, const struct node *file, int64_t now)
 {
     return set_path(f, node->parent, node->name) &&
-           append(f, REMOVE, (struct record){.ctime = now}, f->path.bytes, "");
+           append(f, REMOVE, renamed(file, now), f->path.bytes, "");
 }
 
 bool log_remove_project_entry(struct front *f, const struct node *node, const struct stat *st,
@@ -157,14 +182,14 @@ bool log_remove_project_entry(struct front *f, const struct node *node, const st
            append(f, REMOVE_PROJECT_ENTRY, record, f->path.bytes, target);
 }
 
-bool log_rename(struct front *f, const struct node *node, const struct node *directory,
-                const char *name, const struct facts *facts)
+bool log_rename(struct front *f, const struct node *node, const struct node *file,
+                const struct node *directory, const char *name, int64_t now)
 {
     if (!set_path(f, node->parent, node->name))
         return false;
     size_t second = f->path.size;
-    return add_path(f, directory, name) && append(f, RENAME, record_of(facts, node->writing),
-                                                  f->path.bytes, f->path.bytes + second);
+    return add_path(f, directory, name) &&
+           append(f, RENAME, renamed(file, now), f->path.bytes, f->path.bytes + second);
 }
 
 void log_finish_writes(struct front *f)

@@ -1,4 +1,4 @@
-/* Looking up, making, removing and renaming names in leased directories. */
+/* Looking up, making, linking, removing and renaming names in leased directories. */
 #include "internal.h"
 
 #include <errno.h>
@@ -25,14 +25,14 @@ int on_lookup(struct front *f, const struct request *r)
     if (found == UNSURE)
         return FORWARD;
     if (found == FOUND)
-        fill_entry(f, node, &st, out);
+        fill_entry(f, node_file(f, node), &st, out);
     else
         *out =
             (struct fuse_entry_out){.entry_valid = is_git_directory(r->node) ? 0 : CACHE_SECONDS};
     return sizeof *out;
 }
 
-static bool is_mutable(const struct front *f, const struct node *directory)
+bool is_mutable(const struct front *f, const struct node *directory)
 {
     return directory && directory->leased && directory->lease_flags & MUTABLE &&
            !f->restricts_writes;
@@ -46,9 +46,20 @@ static bool is_journal(const char *name)
            (!strcmp(suffix, "-wal") || !strcmp(suffix, "-shm") || !strcmp(suffix, "-journal"));
 }
 
-static bool may_be_database(const struct stat *st)
+/* Of a LOWER node. One that cannot be read may be. */
+bool is_part_of_database(struct front *f, const struct node *node, const struct stat *st)
 {
-    return S_ISREG(st->st_mode) && st->st_size && st->st_size % 512 == 0;
+    static const char HEADER[] = "SQLite format 3";
+    char start[sizeof HEADER];
+    if (!S_ISREG(st->st_mode) || !st->st_size || st->st_size % 512)
+        return is_journal(node->name);
+    int fd = project_open(f, node->parent, node->name);
+    if (fd < 0)
+        return true;
+    bool has_header = read(fd, start, sizeof start) != sizeof start ||
+                      !memcmp(start, HEADER, sizeof start);
+    close(fd);
+    return has_header || is_journal(node->name);
 }
 
 static void stir(struct node *directory, int64_t now, int subdirectories)
@@ -63,7 +74,7 @@ static bool displace(struct front *f, struct node *node, int64_t now)
 {
     if (!node)
         return false;
-    bool covers = node->state == GONE || (node->state == OWN && node->covers);
+    bool covers = node->state == GONE || (node->state != LOWER && node->covers);
     if (node->state != OWN)
         node_reset(f, node, ASK);
     node->facts.ctime = now;
@@ -82,10 +93,11 @@ static int create(struct front *f, const struct request *r, const char *name, ui
         return FORWARD;
     if (S_ISREG(mode) && is_journal(name))
         return FORWARD;
-    if (directory->state == ASK && (S_ISDIR(mode) || f->real_owners))
+    if (!directory->facts.mode && (S_ISDIR(mode) || f->real_owners))
         return FORWARD; /* its mode is not known here */
     if (f->real_owners && (inherited || r->header->uid != f->uid || r->header->gid != f->gid))
         return FORWARD;
+    keep_removed(f, old);
     int64_t now = now_ns();
     struct facts facts = {
         .inode_id = f->shared.next_id++,
@@ -135,6 +147,41 @@ int on_symlink(struct front *f, const struct request *r)
     return create(f, r, name, S_IFLNK | 0777, name + strlen(name) + 1);
 }
 
+/* Makes a file OWN before it gets a new name in `directory`, unless it might borrow its bytes. */
+static bool own_for(struct front *f, struct node *node, const struct node *directory)
+{
+    if (node->state == LOWER && (may_borrow(f, node->parent) || may_borrow(f, directory)))
+        return false;
+    return node->state == ALIAS || adopt(f, node);
+}
+
+int on_link(struct front *f, const struct request *r)
+{
+    const struct fuse_link_in *in = r->body;
+    const char *name = (const char *)(in + 1);
+    struct node *directory = r->node, *file = node_get(f, in->oldnodeid), *old;
+    struct stat st;
+    if (!file || !file->parent || node_is_orphan(f, file) || !is_mutable(f, directory))
+        return FORWARD;
+    if (resolve(f, directory, name, &old, &st) != ABSENT || !own_for(f, file, directory))
+        return FORWARD;
+    keep_removed(f, old);
+    int64_t now = now_ns();
+    if (!log_link(f, file, directory, name, now))
+        return FORWARD;
+    bool covers = displace(f, old, now);
+    struct node *alias = node_new(f, directory, name, ALIAS);
+    alias->covers = covers;
+    alias->facts.inode_id = file->facts.inode_id;
+    alias->other = file->id;
+    file->other = alias->id;
+    file->facts.nlink++;
+    file->facts.ctime = now;
+    stir(directory, now, 0);
+    fill_entry(f, file, NULL, r->answer);
+    return sizeof(struct fuse_entry_out);
+}
+
 /* Leaves in the node what Python needs to serve it while it is still open. */
 static bool remove_project_entry(struct front *f, struct node *node, const struct stat *st,
                                  int64_t now)
@@ -147,14 +194,7 @@ static bool remove_project_entry(struct front *f, struct node *node, const struc
     }
     if (!log_remove_project_entry(f, node, st, target, now))
         return false;
-    node->facts = (struct facts){
-        .size = (uint64_t)st->st_size,
-        .mode = st->st_mode,
-        .uid = st->st_uid,
-        .gid = st->st_gid,
-        .mtime = nanoseconds(st->st_mtim),
-        .atime = nanoseconds(st->st_atim),
-    };
+    node->facts = facts_of(st);
     free(node->target);
     node->target = S_ISREG(st->st_mode) ? duplicate(f->path.bytes)
                    : *target            ? duplicate(target)
@@ -168,6 +208,33 @@ static bool has_one_name(const struct node *node)
     return S_ISDIR(node->type_bits) || node->state == LOWER || node->facts.nlink == 1;
 }
 
+/* Removes one of a file's several names. The file's node must be left with one. */
+static int remove_link(struct front *f, struct node *node)
+{
+    struct node *directory = node->parent, *file = node_file(f, node);
+    struct node *alias = node == file ? node_get(f, file->other) : node;
+    int64_t now = now_ns();
+    if (!alias || alias->state != ALIAS || node_file(f, alias) != file ||
+        !log_remove(f, node, file, now))
+        return FORWARD;
+    char name[256];
+    strcpy(name, node->name);
+    bool covered = node->covers;
+    struct node *home = alias->parent;
+    node_unname(f, alias);
+    if (node == file) {
+        file->covers = alias->covers;
+        node_rename(f, file, home, alias->name);
+    }
+    node_prune(f, alias);
+    if (covered)
+        node_new(f, directory, name, GONE);
+    file->facts.nlink--;
+    file->facts.ctime = now;
+    stir(directory, now, 0);
+    return 0;
+}
+
 int on_remove(struct front *f, const struct request *r)
 {
     bool is_dir = r->header->opcode == FUSE_RMDIR;
@@ -175,28 +242,25 @@ int on_remove(struct front *f, const struct request *r)
     struct stat st;
     if (!is_mutable(f, directory) || resolve(f, directory, r->body, &node, &st) != FOUND)
         return FORWARD;
-    if (S_ISDIR(node->type_bits) != is_dir || !has_one_name(node))
+    if (S_ISDIR(node->type_bits) != is_dir || is_journal(r->body) ||
+        (node->state == LOWER && is_part_of_database(f, node, &st)))
         return FORWARD;
-    if (is_journal(r->body) || (node->state == LOWER && may_be_database(&st)))
-        return FORWARD;
+    if (!has_one_name(node))
+        return remove_link(f, node);
     enum found entry = is_dir ? any_entry(f, node) : ABSENT;
     if (entry != ABSENT)
         return entry == FOUND ? -ENOTEMPTY : FORWARD;
     int64_t now = now_ns();
-    if (!(node->state == OWN ? log_remove(f, node, now) : remove_project_entry(f, node, &st, now)))
+    bool is_own = node->state == OWN;
+    if (!(is_own ? log_remove(f, node, node, now) : remove_project_entry(f, node, &st, now)))
         return FORWARD;
     node->facts.ctime = now;
     node_unname(f, node);
     if (node->covers)
-        node_new(f, directory, r->body, GONE);
+        node_new(f, directory, r->body, GONE)->lacks_base = !is_own;
     node_prune(f, node);
     stir(directory, now, -is_dir);
     return 0;
-}
-
-static bool is_plain_own(const struct node *node)
-{
-    return node->state == OWN && !S_ISDIR(node->type_bits) && has_one_name(node);
 }
 
 int on_rename(struct front *f, const struct request *r)
@@ -210,22 +274,27 @@ int on_rename(struct front *f, const struct request *r)
     struct stat st;
     if (flags & ~(uint32_t)RENAME_NOREPLACE || !is_mutable(f, from) || !is_mutable(f, to))
         return FORWARD;
-    if (resolve(f, from, name, &node, &st) != FOUND || !is_plain_own(node))
+    if (resolve(f, from, name, &node, &st) != FOUND || S_ISDIR(node->type_bits))
         return FORWARD;
     enum found target = resolve(f, to, new_name, &old, &st);
-    if (target == UNSURE || (target == FOUND && (flags || old == node || !is_plain_own(old))))
+    if (target == UNSURE || is_journal(new_name) ||
+        (target == FOUND && (flags || old == node || !has_one_name(old) || S_ISDIR(old->type_bits))))
         return FORWARD;
-    struct facts facts = node->facts;
-    facts.ctime = now_ns();
-    if (!log_rename(f, node, to, new_name, &facts))
+    /* Adopting the file that is replaced keeps its base. */
+    if (!own_for(f, node, to) || (target == FOUND && !adopt(f, old)))
+        return FORWARD;
+    keep_removed(f, old);
+    struct node *file = node_file(f, node);
+    int64_t now = now_ns();
+    if (!log_rename(f, node, file, to, new_name, now))
         return FORWARD;
     bool covered = node->covers;
-    node->covers = displace(f, old, facts.ctime);
-    node->facts = facts;
+    node->covers = displace(f, old, now);
+    file->facts.ctime = now;
     node_rename(f, node, to, new_name);
     if (covered)
         node_new(f, from, name, GONE);
-    stir(from, facts.ctime, 0);
-    stir(to, facts.ctime, 0);
+    stir(from, now, 0);
+    stir(to, now, 0);
     return 0;
 }

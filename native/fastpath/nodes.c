@@ -159,6 +159,16 @@ bool node_is_orphan(const struct front *f, const struct node *node)
     return node->parent == &f->table.limbo;
 }
 
+struct node *node_file(struct front *f, struct node *node)
+{
+    if (node->state != ALIAS)
+        return node;
+    struct node *file = node_get(f, node->other);
+    bool is_current = file && file->state == OWN && !node_is_orphan(f, file) &&
+                      file->facts.inode_id == node->facts.inode_id;
+    return is_current ? file : NULL;
+}
+
 static void discard(struct front *f, struct node *node)
 {
     uint64_t id = node->id;
@@ -207,6 +217,7 @@ void node_reset(struct front *f, struct node *node, enum state state)
     node->target = NULL;
     node->facts = (struct facts){0};
     node->state = state;
+    node->lacks_base = false;
 }
 
 void node_end_lease(struct front *f, struct node *node)

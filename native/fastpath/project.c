@@ -53,6 +53,12 @@ int project_parent(struct front *f, const struct node *node)
     return node->state == LOWER && node->parent ? project_directory(f, node->parent) : -1;
 }
 
+int project_open(struct front *f, struct node *directory, const char *name)
+{
+    return openat(project_directory(f, directory), name,
+                  O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+}
+
 static bool is_star(const unsigned char *set)
 {
     static const unsigned char empty[SET_BYTES];
@@ -86,12 +92,11 @@ static bool matches(const unsigned char *set, const unsigned char *end, const un
     return set == end;
 }
 
-/* Whether the policy may hide this name, or it may be a git directory. */
-static bool is_special(const struct front *f, const char *name)
+bool matches_any(const struct buffer *patterns, const char *name)
 {
     unsigned char last = (unsigned char)name[strlen(name) - 1];
-    const unsigned char *next = (const unsigned char *)f->patterns.bytes;
-    for (const unsigned char *stop = next + f->patterns.size; next < stop;) {
+    const unsigned char *next = (const unsigned char *)patterns->bytes;
+    for (const unsigned char *stop = next + patterns->size; next < stop;) {
         const unsigned char *sets = next + 1;
         next = sets + *next * SET_BYTES;
         if (next == sets || !(has(next - SET_BYTES, last) || is_star(next - SET_BYTES)))
@@ -102,7 +107,7 @@ static bool is_special(const struct front *f, const char *name)
     return false;
 }
 
-static enum found look(struct front *f, struct node *directory, const char *name, struct stat *st)
+enum found project_look(struct front *f, struct node *directory, const char *name, struct stat *st)
 {
     if (!directory->host)
         return ABSENT;
@@ -132,9 +137,8 @@ enum found project_stat(struct front *f, struct node *node, struct stat *st)
     struct node *directory = node->parent ? node->parent : node;
     if (node->state != LOWER || !directory->leased)
         return UNSURE;
-    if (look(f, directory, node->parent ? node->name : ".", st) != FOUND || !stands_for(node, st))
-        return UNSURE;
-    return FOUND;
+    enum found found = project_look(f, directory, node->parent ? node->name : ".", st);
+    return found == FOUND && stands_for(node, st) ? FOUND : UNSURE;
 }
 
 /* Nothing at or below a project directory that has no node has changed, so it needs no lease from
@@ -164,13 +168,15 @@ enum found resolve(struct front *f, struct node *directory, const char *name, st
     if (!directory->leased || strlen(name) > 255)
         return UNSURE;
     struct node *node = *found = node_child(f, directory, name);
+    if (node && node->state == ALIAS)
+        return node_file(f, node) ? FOUND : UNSURE;
     if (node && node->state != LOWER)
         return node->state == OWN ? FOUND : node->state == GONE ? ABSENT : UNSURE;
     /* Even with no host directory: a publication may have removed it, and Python not know yet. */
-    enum found result = snapshot_holds(f) ? look(f, directory, name, st) : UNSURE;
+    enum found result = snapshot_holds(f) ? project_look(f, directory, name, st) : UNSURE;
     if (result != FOUND)
         return result;
-    if (is_special(f, name))
+    if (matches_any(&f->patterns, name)) /* the policy may hide it, or it may be a git directory */
         return UNSURE;
     if (node && node->type_bits)
         return stands_for(node, st) ? FOUND : UNSURE;

@@ -85,6 +85,7 @@ static int (*const HANDLERS[])(struct front *, const struct request *) = {
     [FUSE_RENAME2] = on_rename,      [FUSE_READ] = on_read,
     [FUSE_WRITE] = on_write,         [FUSE_GETXATTR] = on_getxattr,
     [FUSE_LISTXATTR] = on_listxattr, [FUSE_READDIRPLUS] = on_readdirplus,
+    [FUSE_LINK] = on_link,
 };
 
 static int dispatch(struct front *f, struct request *r)
@@ -102,7 +103,6 @@ static int dispatch(struct front *f, struct request *r)
         return on_statfs(f, r);
     case FUSE_SETXATTR:
         return on_setxattr(r);
-    case FUSE_LINK:
     case FUSE_FSYNC:
     case FUSE_FSYNCDIR:
     case FUSE_REMOVEXATTR:

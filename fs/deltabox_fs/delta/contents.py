@@ -11,6 +11,7 @@ from deltabox_fs.delta.bases import KEPT_BASE_BYTES, Bases
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import Inode
 from deltabox_fs.delta.tree import Item, Tree, failure
+from deltabox_fs.encoding import as_version
 
 _READ = os.O_RDONLY | os.O_NOFOLLOW
 _EMPTY = Inode(0, 0, 0, 0, 0, 0, 0, 0)
@@ -24,6 +25,7 @@ class Contents:
         self._tree = tree
         self._bases = bases
         self._limit = limit
+        self.small_bytes = KEPT_BASE_BYTES  # a file up to this size has its base kept whole
         self._writing: set[int] = set()
 
     @property
@@ -104,8 +106,19 @@ class Contents:
         return inode
 
     def own(self, inode_id: int, origin: bytes) -> None:
-        """Copy borrowed bytes and keep their base, unless they are lost or unreadable."""
-        self.reserve(self._store.tables.inodes[inode_id].size)
+        """Copy borrowed bytes and keep their base, unless they are lost or unreadable.
+
+        One data file serves as both, until the first write.
+        """
+        inode = self._store.tables.inodes[inode_id]
+        self.reserve(inode.size)
+        if inode.size <= self.small_bytes:
+            self._bases.keep(origin)
+        entry, lender = self._store.tables.entries.get(origin), self._tree.lender(inode)
+        base = as_version(entry.base) if entry and entry.kept else None
+        if entry and base and lender and base.stamp and base.stamp == lender.stamp == inode.stamp:
+            self._store.set(inode_id, inode._replace(blob=entry.kept, origin=None, stamp=None))
+            return
         try:
             self._store.set(inode_id, self._copy_up(inode_id, origin, None))
         except OSError as error:
@@ -127,7 +140,7 @@ class Contents:
                 for path in set(store.tables.names.get(inode_id, ())) - {inode.origin}:
                     self._bases.keep(path)
                 inode = self._copy_up(inode_id, inode.origin, size)
-            elif inode.blob == 0 or inode.blob < store.sealed:
+            elif inode.blob == 0 or store.is_shared(inode.blob):
                 inode = self.unshare(inode_id, size)
             inode = inode._replace(writing=True, ctime_ns=time.time_ns())
             store.set(inode_id, inode)
@@ -137,7 +150,7 @@ class Contents:
     def _copy_up(self, inode_id: int, origin: bytes, size: int | None) -> Inode:
         """Copy borrowed bytes, and keep them as their origin's base. Large ones are read once."""
         inode = self._tree.own(inode_id).inode
-        is_large = inode.size > KEPT_BASE_BYTES and (size is None or size > CHUNK)
+        is_large = inode.size > self.small_bytes and (size is None or size > CHUNK)
         if not is_large or inode_id < 0:  # an orphan's bytes may not be its origin's any more
             self._bases.keep(origin)
             return self.unshare(inode_id, size)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 
-from deltabox_fs.content import copy_fd
+from deltabox_fs.content import copy_fd, digest_fd
 
 _OPEN_FILES = 32
 
@@ -31,6 +31,13 @@ class Data:
         """A data file's stat; None if it is missing, as a power cut can leave it."""
         try:
             return os.lstat(self.path(data_id))
+        except FileNotFoundError:
+            return None
+
+    def digest(self, data_id: int) -> str | None:
+        """A data file's digest; None if it is missing."""
+        try:
+            return digest_fd(self.open(data_id))
         except FileNotFoundError:
             return None
 

@@ -14,8 +14,9 @@ from deltabox_fs.delta.tables import FIRST_INO, Entry, Inode
 from deltabox_fs.delta.tree import Item, Tree, failure
 from deltabox_fs.encoding import as_version
 from deltabox_fs.git import frozen
+from deltabox_fs.git.directories import read_file
 from deltabox_fs.git.frozen import git_directory
-from deltabox_fs.paths import parent
+from deltabox_fs.paths import basename, parent
 from deltabox_fs.view import View, ViewConfig
 
 
@@ -28,20 +29,36 @@ class Borrowing:
     def __init__(self, config: ViewConfig, view: View) -> None:
         self._config, self._view = config, view
         self._is_ignored: Callable[[bytes], bool] | None = None
+        # Name patterns for the fast path, which leaves a file below a match to `allows`, and copies
+        # any other. They are read only once a command has had a file copied.
+        self.ignorable: tuple[bytes, ...] = ()
 
     def allows(self, origin: bytes, names: list[bytes]) -> bool:
         # git touches a pack to say that it is in use, which must not cost a copy of the pack.
         if frozen.git_directory(origin, self._config.outside_roots) is not None:
             return names == [origin]
         directories = {parent(path) for path in (origin, *names)}
-        if self._config.ignored is None or b"" in directories:
-            return False
-        self._is_ignored = self._is_ignored or self._config.ignored(self._view)
-        return all(map(self._is_ignored, directories))
+        if self._config.ignored is not None and b"" not in directories:
+            self._is_ignored = self._is_ignored or self._config.ignored(self._view)
+            if all(map(self._is_ignored, directories)):
+                return True
+        self.ignorable = self.ignorable or self._read_ignorable()
+        return False
 
     def forget(self) -> None:
         """Read git's ignore rules again when they are next needed."""
-        self._is_ignored = None
+        self._is_ignored, self.ignorable = None, ()
+
+    def _read_ignorable(self) -> tuple[bytes, ...]:
+        """The last part of each pattern of the top `.gitignore`, and the git directories' names."""
+        from deltabox_fs.git.ignore import IgnoreFile
+
+        content = read_file(self._config.source + b"/.gitignore", 1 << 16)
+        rules = [rule for rule in IgnoreFile(b"", content).patterns if not rule.startswith(b"!")]
+        # Of `build/*` the directory's name will do, since all that it matches lies below that.
+        tops = (rule.rstrip().removesuffix(b"/**").removesuffix(b"/*") for rule in rules)
+        paths = (frozen.GIT, *self._config.inside_roots, *tops)
+        return tuple(basename(path.rstrip(b"/")) for path in paths)
 
 
 class Editor:

@@ -15,13 +15,14 @@ from deltabox_fs.delta.snapshot import Seen
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import FIRST_INO, Entry, Inode
 from deltabox_fs.delta.tree import Tree
+from deltabox_fs.encoding import as_version
 from deltabox_fs.version import Hold, Kind, Stamp, Version
 
 # A head: length, operation, checksum, sequence number. A body: inode id, data file (or a project
 # file's inode number), size, mtime, atime, ctime, mode, writing, and the lengths of two strings.
 _HEAD = struct.Struct("=HHIQ")
 _BODY = struct.Struct("=QQQqqqHHHH")
-_CREATE, _STATE, _REMOVE, _REMOVE_PROJECT_ENTRY, _RENAME = range(1, 6)
+_CREATE, _STATE, _REMOVE, _REMOVE_PROJECT_ENTRY, _RENAME, _KEEP, _LINK = range(1, 8)
 _NO_XATTRS: tuple[tuple[bytes, bytes], ...] = ()
 
 
@@ -35,6 +36,7 @@ class Replay:
         self._bases = bases
         self._states: dict[int, tuple[int, ...]] = {}  # the last word on each inode
         self._targets: dict[int, bytes] = {}
+        self._adopted: dict[int, tuple[int, int, int]] = {}  # a project file's number and owners
         self._new: set[bytes] = set()  # names that the fast path found free
         self._replacing: list[bytes] = []
 
@@ -57,19 +59,20 @@ class Replay:
     def _apply(self, operation: int, log: bytes, offset: int) -> None:
         body = _BODY.unpack_from(log, offset)
         inode_id, when, mode = body[0], body[5], body[6]
-        if operation == _STATE:
+        if inode_id:
             self._states[inode_id] = body
+        if operation == _STATE:
             return
         start = offset + _BODY.size
         path = log[start : start + body[8]]
         other = log[start + body[8] : start + body[8] + body[9]]
-        if operation == _CREATE:
-            self._states[inode_id] = body
+        if operation == _KEEP:
+            self._keep(path, body, other)
+        elif operation in (_CREATE, _LINK):
             if other:
                 self._targets[inode_id] = other
             self._name(path, inode_id, stat.S_ISDIR(mode), when)
         elif operation == _RENAME:
-            self._states[inode_id] = body
             self._name(other, inode_id, False, when)
             self._name(path, 0, False, when)
         else:
@@ -79,6 +82,22 @@ class Replay:
                 self._store.set(path, self._bases.first_entry(path, seen))
                 when = body[4]
             self._name(path, 0, False, when)
+
+    def _keep(self, path: bytes, body: tuple[int, ...], identity: bytes) -> None:
+        """Take in the copy of a project file: a removed one's base, or also the session's file."""
+        inode_id, kept, size, mtime, _, ctime, mode = body[:7]
+        ino, uid, gid = map(int, identity.split())
+        stamp = Stamp(ino, size, mtime, ctime)
+        self._store.data.dead.add(kept)  # until a row refers to it
+        digest = self._store.data.digest(kept)
+        base = Version(Kind.FILE, mode & 0o7777, size, mtime, digest, stamp=stamp, xattrs=())
+        if inode_id:
+            self._adopted[inode_id] = ino, uid, gid
+            self._store.set(path, Entry(inode_id, False, 0, base, kept))
+            return
+        old = self._tables.entries.get(path)
+        if old and not old.kept and (removed := as_version(old.base)) and removed.stamp == stamp:
+            self._store.set(path, old._replace(base=base, kept=kept))
 
     def _removed(self, path: bytes, body: tuple[int, ...], target: bytes) -> Seen | None:
         if self._tree.snapshot.frozen_place(path):
@@ -95,7 +114,7 @@ class Replay:
         old = self._tables.entries.get(path)
         if old is not None and old.base is not None:
             self._store.set(path, Entry(inode_id, is_dir, when, *old[3:]))
-            if inode_id:
+            if inode_id and not old.kept:
                 self._replacing.append(path)
         elif inode_id or (path not in self._new and self._tree.snapshot.look(path) is not None):
             gone = old.base_gone if old else self._bases.was_removed(path)
@@ -120,8 +139,8 @@ class Replay:
             _, blob, size, mtime, atime, ctime, mode, writing, _, _ = state
             old = self._tables.inodes.get(inode_id)
             if old is None:
-                ino, target, xattrs = FIRST_INO + inode_id, self._targets.get(inode_id), _NO_XATTRS
-                uid, gid = owner
+                ino, uid, gid = self._adopted.get(inode_id) or (FIRST_INO + inode_id, *owner)
+                target, xattrs = self._targets.get(inode_id), _NO_XATTRS
             else:
                 ino, target, xattrs, uid, gid = old.ino, old.target, old.xattrs, old.uid, old.gid
             inode = Inode(

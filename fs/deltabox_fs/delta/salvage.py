@@ -46,11 +46,6 @@ def salvage(config: ViewConfig, baseline: int, rescued: bytes) -> Iterator[str]:
             if unnamed:
                 where = os.fsdecode(rescued + b"/unnamed")
                 yield f"the stored files whose names are lost are in {where}, oldest first"
-        for path, entry in list(tables.entries.items()):
-            if entry.kept and not delta.changed.has_base(entry):
-                with delta.store.transaction():
-                    delta.store.set(path, entry._replace(kept=0))
-                yield f"its copy of the original {os.fsdecode(path)} was damaged; its change stays"
         for inode_id, inode in list(tables.inodes.items()):
             if inode.blob and (flaw := delta.changed.flaw(inode_id, data.stat(inode.blob))):
                 paths = sorted(tables.names.get(inode_id, ()))
@@ -59,6 +54,12 @@ def salvage(config: ViewConfig, baseline: int, rescued: bytes) -> Iterator[str]:
                 delta.update([Revert(path) for path in paths])
                 for path in paths:
                     yield f"its change to {os.fsdecode(path)} was dropped: the stored file {flaw}"
+        # Second, since a file that was just set aside may have served as a base too.
+        for path, entry in list(tables.entries.items()):
+            if entry.kept and not delta.changed.has_base(entry):
+                with delta.store.transaction():
+                    delta.store.set(path, entry._replace(kept=0))
+                yield f"its copy of the original {os.fsdecode(path)} was damaged; its change stays"
         yield from _thaw_spoilt(delta, rescued)
 
 

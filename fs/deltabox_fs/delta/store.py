@@ -158,6 +158,10 @@ class Store:
             self._put_all(before)
             self._before = None
 
+    def is_shared(self, blob: int) -> bool:
+        """Whether a data file must be copied before it is written: it is sealed, or is a base."""
+        return blob < self.sealed or self.data.references.get(blob, 0) > 1
+
     def is_exclusive(self, inode_id: int) -> bool:
         """Whether no checkpoint and no other row needs this inode's data file."""
         if self._checkpoints and inode_id not in self._checkpoints[-1][1]:

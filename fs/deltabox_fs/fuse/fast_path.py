@@ -16,7 +16,7 @@ from deltabox_fs.paths import split_root
 from deltabox_fs.view import ViewConfig
 
 LIBRARY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_native", "libfastpath.so")
-_ABI = 2
+_ABI = 3
 _MESSAGE_BYTES = 1 << 18  # room on the socket for the largest request, and for the largest answer
 
 
@@ -41,7 +41,9 @@ class Shared(ctypes.Structure):
         ("counter", c_uint64),
         ("pinned_ns", c_int64),
         ("built_ns", c_int64),
+        ("epoch_ns", c_int64),
         ("room", c_int64),
+        ("small_bytes", c_int64),
         ("log_size", c_uint64),
         ("reads_size", c_uint64),
         ("rewinds", c_uint64),
@@ -64,6 +66,7 @@ class Facts(ctypes.Structure):
         ("uid", c_uint32),
         ("gid", c_uint32),
         ("has_xattrs", c_uint32),
+        ("is_shared", c_uint32),
     )
 
 
@@ -102,6 +105,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "children": (c_void_p, c_void_p, c_uint64, c_void_p),
     "orphan_blobs": (c_void_p, c_void_p, c_void_p),
     "take_watches": (c_void_p, c_void_p, c_void_p),
+    "set_ignorable": (None, c_void_p, c_char_p, c_size_t),
     "doubt": (None, c_void_p, c_uint64, c_char_p),
     "lease": (None, c_void_p, c_uint64, c_char_p, c_uint32),
     "vouch": (None, c_void_p, c_uint64, c_int64, c_int),

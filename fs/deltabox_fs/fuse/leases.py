@@ -13,6 +13,7 @@ import time
 
 from deltabox_fs.delta.delta import Delta
 from deltabox_fs.delta.git_moves import NEVER
+from deltabox_fs.delta.name_patterns import compile_patterns
 from deltabox_fs.delta.tables import Inode
 from deltabox_fs.delta.tree import Item
 from deltabox_fs.fuse.fast_path import Facts, FastPath
@@ -37,8 +38,10 @@ class Leases:
         self._watches = watches
         self._moved = delta.snapshot.published.moved = set()
         self._vouched: dict[bytes, int] = {}
+        self._ignorable: tuple[bytes, ...] = ()
         delta.snapshot.moves.catch_up()
         self._fast_path.call("enter")
+        fast_path.shared.small_bytes = delta.contents.small_bytes
         self.leave()
 
     def enter(self) -> None:
@@ -75,6 +78,11 @@ class Leases:
             delta.snapshot.moves.catch_up()
             shared.pinned_ns = delta.snapshot.moves.since_ns
             shared.built_ns = delta.tree.host_builds.since_ns
+            shared.epoch_ns = self._tables.meta.epoch_ns
+            if self._ignorable is not delta.borrowing.ignorable:
+                self._ignorable = delta.borrowing.ignorable
+                patterns = compile_patterns(self._ignorable)
+                fast_path.call("set_ignorable", patterns, len(patterns))
             shared.room = _UNLIMITED if room is None else min(room, _UNLIMITED)
         finally:
             fast_path.shared.next_id, fast_path.shared.sealed = (
@@ -137,7 +145,8 @@ class Leases:
         if item.inode_id and self._can_own(path, item):
             times = (inode.mtime_ns, inode.atime_ns, inode.ctime_ns)
             rest = (inode.mode, item.nlink, inode.uid, inode.gid, bool(inode.xattrs))
-            facts = Facts(item.inode_id, inode.blob, inode.size, *times, *rest)
+            is_shared = self._delta.store.is_shared(inode.blob)
+            facts = Facts(item.inode_id, inode.blob, inode.size, *times, *rest, is_shared)
             self._fast_path.call("teach", node_id, OWN, ctypes.byref(facts), inode.target)
         elif path in self._delta.tree.times.all or _is_backdated(item):
             self._fast_path.call("teach", node_id, ASK, None, None)

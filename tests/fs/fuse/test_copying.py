@@ -18,6 +18,17 @@ def test_opening_copies_no_data_nor_does_renaming_linking_or_chmod_in_an_ignored
     assert os.listdir(rig.directory / "data") == []
 
 
+def test_a_renamed_file_and_its_base_share_one_copy_until_it_is_written(rig):
+    rig.start({"a": "one", "b": "two"})
+    rig.sh("ls; mv a c; mv b d")
+    assert rig.pending()["d"] == (None, "two")
+    assert len(os.listdir(rig.directory / "data")) == 2
+    rig.sh("printf + >>c; printf + >>d")
+    rig.host("rm a b")
+    assert [rig.text(name, base=True) for name in (b"a", b"b")] == ["one", "two"]
+    assert rig.sh("cat c d") == "one+two+"
+
+
 def test_a_renamed_file_outlives_the_publication_of_its_old_names_deletion(rig):
     rig.start({"a": "one"})
     rig.sh("mv a b")

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from tests.fs.rig import SecretRules
 
 TREE = {f"d{d}/e/f{f}": "text" for d in range(5) for f in range(20)}
@@ -27,10 +29,26 @@ def test_making_and_removing_files_needs_no_python(fast):
     assert len(fast.pending()) == 44
 
 
-def test_only_the_first_write_to_a_project_file_reaches_python(fast):
-    fast.start({"log": "0\n"})
-    assert fast.forwarded_by("for i in $(seq 100); do echo $i >>log; done") <= 8
-    assert fast.pending() == {"log": ("0\n", "".join(f"{i}\n" for i in range(101)))}
+@pytest.mark.parametrize(
+    ("edit", "name", "text"),
+    [
+        ("printf + >>$f", "f7", "text+"),
+        ("printf new >$f", "f7", "new"),
+        ("sed -i s/x/n/ $f", "f7", "tent"),
+        ("rm $f; printf new >$f", "f7", "new"),
+        ("chmod 600 $f; printf + >>$f", "f7", "text+"),
+        ("mv $f $f.moved", "f7.moved", "text"),
+        ("ln $f $f.link; printf + >>$f.link", "f7", "text+"),
+    ],
+)
+def test_changing_project_files_needs_no_python_and_keeps_their_bases(fast, edit, name, text):
+    fast.start(TREE)
+    fast.sh("ls")
+    assert fast.forwarded_by(f"for f in d*/e/*; do {edit}; done") <= 12
+    fast.kill()
+    fast.host("printf host >d3/e/f7")
+    assert fast.pending()["d3/e/f7"][0] == "text"
+    assert fast.pending()[f"d3/e/{name}"][1] == text
 
 
 def test_a_hidden_name_in_a_leased_directory_stays_hidden(rig):

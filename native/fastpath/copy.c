@@ -1,0 +1,142 @@
+/* Copies: of a project file, when the session first changes or replaces it, and of a data file that
+ * must not be written. What is large, sparse, a database or edited outside is left to Python. */
+#include "internal.h"
+
+#include <sys/sendfile.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+static bool is_quick_to_copy(const struct front *f, const struct stat *st)
+{
+    bool has_holes = st->st_size >= SPARSE_FROM_BYTES && st->st_blocks * 512 < st->st_size;
+    return st->st_size <= f->shared.small_bytes && !has_holes;
+}
+
+/* A new data file with the first `size` bytes of `source`, by reflink where there is one; or -1. */
+static int copy_of(struct front *f, int source, off_t size, uint64_t *blob)
+{
+    int fd = data_create(f, blob);
+    for (off_t done = 0; fd >= 0 && done < size;) {
+        size_t rest = (size_t)(size - done);
+        if (copy_file_range(source, &done, fd, NULL, rest, 0) <= 0 &&
+            sendfile(fd, source, &done, rest) <= 0) {
+            close(fd);
+            data_delete(f, *blob);
+            return -1;
+        }
+    }
+    return fd;
+}
+
+static bool is_unchanged(int fd, const struct stat *seen)
+{
+    struct stat st;
+    return !fstat(fd, &st) && st.st_ino == seen->st_ino && st.st_size == seen->st_size &&
+           nanoseconds(st.st_ctim) == nanoseconds(seen->st_ctim);
+}
+
+static bool lacks_user_xattrs(int fd)
+{
+    char names[1024];
+    return !lists_user_xattr(names, flistxattr(fd, names, sizeof names));
+}
+
+/* Copies the project file that was seen as `st`. `facts` then describes the copy. */
+static bool keep(struct front *f, struct node *directory, const char *name, struct facts *facts,
+                 const struct stat *st)
+{
+    if (!S_ISREG(st->st_mode) || !is_quick_to_copy(f, st) || directory->lease_flags & FROZEN ||
+        nanoseconds(st->st_ctim) >= f->shared.epoch_ns)
+        return false;
+    int source = project_open(f, directory, name), copy = -1;
+    if (source < 0)
+        return false;
+    *facts = facts_of(st);
+    if (is_unchanged(source, st) && lacks_user_xattrs(source))
+        copy = copy_of(f, source, st->st_size, &facts->blob);
+    bool is_whole = copy >= 0 && is_unchanged(source, st) && snapshot_holds(f);
+    close(source);
+    if (copy >= 0) {
+        close(copy);
+        if (!is_whole)
+            data_delete(f, facts->blob);
+    }
+    return is_whole;
+}
+
+void keep_removed(struct front *f, struct node *gone)
+{
+    struct stat st;
+    struct facts facts;
+    if (gone && gone->state == GONE && gone->lacks_base &&
+        project_look(f, gone->parent, gone->name, &st) == FOUND &&
+        keep(f, gone->parent, gone->name, &facts, &st) && !log_keep(f, gone, st.st_ino, &facts))
+        data_delete(f, facts.blob);
+}
+
+bool adopt(struct front *f, struct node *node)
+{
+    struct stat st;
+    struct facts facts;
+    if (node->state != LOWER)
+        return node->state == OWN;
+    if (!is_mutable(f, node->parent) || project_stat(f, node, &st) != FOUND ||
+        (f->uid && st.st_uid != f->uid) || st.st_size > f->shared.room ||
+        is_part_of_database(f, node, &st) || !keep(f, node->parent, node->name, &facts, &st))
+        return false;
+    facts.inode_id = f->shared.next_id++;
+    facts.nlink = 1;
+    facts.is_shared = true;
+    if (!log_keep(f, node, st.st_ino, &facts)) {
+        data_delete(f, facts.blob);
+        return false;
+    }
+    f->shared.room -= st.st_size;
+    node_reset(f, node, OWN);
+    node->facts = facts;
+    node->covers = true;
+    return true;
+}
+
+bool may_borrow(const struct front *f, const struct node *directory)
+{
+    if (!f->ignorable.size)
+        return true;
+    for (; directory->parent; directory = directory->parent) {
+        if (node_is_orphan(f, directory) || matches_any(&f->ignorable, directory->name))
+            return true;
+    }
+    return *directory->name != '\0'; /* a root with a name is a git directory */
+}
+
+bool must_not_write(const struct front *f, const struct facts *facts)
+{
+    return facts->blob && (facts->is_shared || facts->blob < f->shared.sealed);
+}
+
+bool unshare_data(struct front *f, struct node *node, uint64_t most)
+{
+    struct facts facts = node->facts;
+    struct stat st;
+    int fd = -1;
+    facts.size = most < facts.size ? most : facts.size;
+    facts.blob = facts.is_shared = 0;
+    if (facts.size) {
+        int source = data_file(f, node, false);
+        if (source < 0 || fstat(source, &st) || !is_quick_to_copy(f, &st) ||
+            (fd = copy_of(f, source, (off_t)facts.size, &facts.blob)) < 0)
+            return false;
+    }
+    facts.ctime = now_ns();
+    descriptor_close(f, node);
+    if (!log_state(f, node, &facts, false)) {
+        if (fd >= 0) {
+            close(fd);
+            data_delete(f, facts.blob);
+        }
+        return false;
+    }
+    descriptor_keep(f, node, fd, true);
+    node->facts = facts;
+    return true;
+}
