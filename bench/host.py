@@ -9,24 +9,26 @@ import sys
 import tempfile
 from pathlib import Path
 
-DJANGO = "5.2"
+SOURCES = {"django": "5.2", "sympy": "1.14.0"}
 ORDINARY_ID = 54321
 _CLONE_NEWNS, _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 0x20000, 4, 36
 
 
 def fetch_inputs(cache: Path) -> None:
-    """Django's source distribution as `django.tar`, and what its tests import."""
-    if (cache / "django.tar").exists():
-        return
+    """Each source distribution as `NAME.tar`, and what Django's tests import."""
     pip = [sys.executable, "-m", "pip", "-q"]
-    requirements = ["--upgrade", "--target", str(cache / "requirements"), "asgiref", "sqlparse"]
-    subprocess.run([*pip, "install", *requirements], check=True)
-    with tempfile.TemporaryDirectory() as download:
-        sdist = ["--no-deps", "--no-binary", "django", f"django=={DJANGO}"]
-        subprocess.run([*pip, "download", "-d", download, *sdist], check=True)
-        with gzip.open(next(Path(download).iterdir())) as packed:
-            (cache / "django.part").write_bytes(packed.read())
-    (cache / "django.part").rename(cache / "django.tar")
+    if not (cache / "django.tar").exists():
+        requirements = ["--upgrade", "--target", str(cache / "requirements"), "asgiref", "sqlparse"]
+        subprocess.run([*pip, "install", *requirements], check=True)
+    for name, version in SOURCES.items():
+        if (cache / f"{name}.tar").exists():
+            continue
+        with tempfile.TemporaryDirectory() as download:
+            sdist = ["--no-deps", "--no-binary", name, f"{name}=={version}"]
+            subprocess.run([*pip, "download", "-d", download, *sdist], check=True)
+            with gzip.open(next(Path(download).iterdir())) as packed:
+                (cache / f"{name}.part").write_bytes(packed.read())
+        (cache / f"{name}.part").rename(cache / f"{name}.tar")
 
 
 def move_in(root: Path, *, want_xfs: bool) -> Path | None:

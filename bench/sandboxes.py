@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from bench.measure import SUBJECT, WrongResultError, run, sh
+from bench.measure import SUBJECT, WrongResultError, check, run, sh
 from bench.site import Site
 
 Shell = Callable[[str], tuple[float, str]]
 Sandbox = Callable[[Site, Path], AbstractContextManager[Shell]]
 NATIVE, CLONE, OVERLAY = "native", "deltabox clone", "fuse-overlayfs"
+KERNEL_OVERLAY = "overlayfs"
 
 
 @contextmanager
@@ -46,6 +47,19 @@ def fuse_overlayfs(site: Site, project: Path) -> Iterator[Shell]:
             yield lambda script: sh(merged, script)
         finally:
             run(site.root, "fusermount3", "-uz", merged)
+
+
+@contextmanager
+def kernel_overlayfs(site: Site, project: Path) -> Iterator[Shell]:
+    """Mounted by the user, in namespaces that one process holds and each command enters."""
+    with _layers(site) as (upper, work, merged):
+        options = f"lowerdir={project},upperdir={upper},workdir={work},userxattr"
+        script = f"mount -t overlay -o {options} overlay {merged}; echo mounted; read line"
+        argv = ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-ec", script]
+        with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+            check(holder.stdout and holder.stdout.readline(), "an overlay mount")
+            enter = ["nsenter", f"-t{holder.pid}", "-U", "-m", "--preserve-credentials"]
+            yield lambda script: run(project, *enter, "sh", "-ec", f"cd {merged}; {script}")
 
 
 @contextmanager
@@ -104,6 +118,7 @@ def sandboxes(site: Site) -> dict[str, Sandbox]:
         SUBJECT: deltabox,
         CLONE: lambda site, project: deltabox(site, project, "--view", "clone"),
         OVERLAY: fuse_overlayfs,
+        KERNEL_OVERLAY: kernel_overlayfs,
     }
     if not site.few_peers:
         found |= {"bubblewrap": bubblewrap, "sandlock": sandlock}

@@ -46,9 +46,13 @@ class Site:
 
     @cached_property
     def django(self) -> Path:
-        path = self.root / "django"
+        return self.repository_of("django")
+
+    def repository_of(self, source: str) -> Path:
+        """A new git project that holds one of the source distributions."""
+        path = self.root / source
         path.mkdir()
-        run(path, "tar", "xf", self.root / "django.tar", "--strip-components=1")
+        run(path, "tar", "xf", self.root / f"{source}.tar", "--strip-components=1")
         sh(path, f"{GIT_COMMIT} && git gc -q && sleep 1 && git status --porcelain && sync")
         return path
 

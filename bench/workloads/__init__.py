@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 
 from bench.measure import Result
 from bench.site import Site
-from bench.workloads import commands, crowds, memory, publishing, starting
+from bench.workloads import commands, crowds, editing, memory, publishing, starting
 
 WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
     "exec": commands.empty_command,
     "start": starting.warm_and_cold,
     "read": commands.reading,
     "write": commands.writing,
+    **editing.WORKLOADS,
     "tests": commands.django_tests,
     "make": commands.c_build,
     "npm": commands.npm_ci,

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from bench.measure import SUBJECT, Result, Sampler, Target, check, compare, run, sh
+from bench.measure import Result, Sampler, Target, check, compare, run, sh
 from bench.sandboxes import CLONE, NATIVE, OVERLAY, Sandbox, Shell, sandboxes
 from bench.site import Site
 
@@ -45,7 +45,7 @@ def _warm(
         return compare(work, samplers, site.rounds(rounds), *targets)
 
 
-def _fresh(site: Site, project: Path, script: str, out: str, first: str = "") -> dict[str, Sampler]:
+def fresh(site: Site, project: Path, script: str, out: str, first: str = "") -> dict[str, Sampler]:
     """A new sandbox for each sample, in which `first` runs untimed."""
 
     def sample(sandbox: Sandbox) -> float:
@@ -66,11 +66,12 @@ def empty_command(site: Site) -> Iterator[Result]:
 
 
 def reading(site: Site) -> Iterator[Result]:
-    project, near = site.django, Target(NATIVE, 1.6)
+    project = site.django
     count = sh(project, GREP)[1]
-    yield _warm(site, project, "git status, warm", "git status --porcelain", "", 15, near)
-    yield _warm(site, project, "grep -r, warm", GREP, count, 11, near)
-    yield compare("grep -r, first", _fresh(site, project, GREP, count), site.rounds(3), AS_OVERLAY)
+    status = "git status --porcelain"
+    yield _warm(site, project, "git status, warm", status, "", 15, Target(NATIVE, 1.15))
+    yield _warm(site, project, "grep -r, warm", GREP, count, 11, Target(NATIVE, 1.6))
+    yield compare("grep -r, first", fresh(site, project, GREP, count), site.rounds(3), AS_OVERLAY)
 
 
 def writing(site: Site) -> Iterator[Result]:
@@ -79,9 +80,9 @@ def writing(site: Site) -> Iterator[Result]:
         untar = "mkdir new && tar xf tree.tar -C new --strip-components=1 --no-same-owner"
         size = str((project / "tests/runtests.py").stat().st_size)
         for work, samplers in {
-            "untar": _fresh(site, project, f"{untar}; wc -c < new/tests/runtests.py", size),
-            "rm -r, untarred files": _fresh(site, project, "rm -r new; ! test -e new", "", untar),
-            "rm -r, the project's files": _fresh(site, project, "rm -r ./*; ls", ""),
+            "untar": fresh(site, project, f"{untar}; wc -c < new/tests/runtests.py", size),
+            "rm -r, untarred files": fresh(site, project, "rm -r new; ! test -e new", "", untar),
+            "rm -r, the project's files": fresh(site, project, "rm -r ./*; ls", ""),
         }.items():
             yield compare(work, samplers, site.rounds(3), AS_OVERLAY, warm=False)
 
@@ -112,7 +113,7 @@ def c_build(site: Site) -> Iterator[Result]:
         (project / "main.c").write_text('#include <stdio.h>\nint main(void) { puts("built"); }\n')
         objects = " ".join(f"u{n}.o" for n in units)
         (project / "Makefile").write_text(f"CFLAGS = -O2 -MD\nmain: main.o {objects}\n")
-        samplers = _fresh(site, project, "make -s -j2 && ./main", "built")
+        samplers = fresh(site, project, "make -s -j2 && ./main", "built")
         targets = Target(NATIVE, 1.15), CLONE_AS_NATIVE
         yield compare("make -j2, 41 C files", samplers, site.rounds(5), *targets, warm=False)
 
@@ -127,8 +128,8 @@ def npm_ci(site: Site) -> Iterator[Result]:
         (project / "package.json").write_text(json.dumps({"dependencies": dependencies}))
         flags = "--offline --no-audit --no-fund --no-update-notifier --silent --cache .npm"
         sh(project, f"npm install {flags} && rm -r node_modules")
-        samplers = _fresh(site, project, f"npm ci {flags} && ls node_modules | wc -l", "300")
-        targets = Target(NATIVE, 1.8, SUBJECT), CLONE_AS_NATIVE
+        samplers = fresh(site, project, f"npm ci {flags} && ls node_modules | wc -l", "300")
+        targets = Target(NATIVE, 1.1), AS_OVERLAY, CLONE_AS_NATIVE
         yield compare("npm ci, 300 packages", samplers, site.rounds(15), *targets, warm=False)
 
 
