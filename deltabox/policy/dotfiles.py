@@ -10,176 +10,22 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from deltabox.errors import PolicyError
-from deltabox.policy.credentials import secret_name, without_credentials
+from deltabox.policy.credentials import secret_name
 from deltabox.policy.environment import PYENV_HOOKS
+from deltabox.policy.git_dotfiles import GitDotfiles
 from deltabox.policy.home_writer import PrivateHome
 from deltabox.policy.host import (
-    SYSTEM,
     config_home,
-    expand_home,
-    git_program,
-    listing,
+    host_program,
     located,
-    read_regular,
-    real_home,
-    stamp,
-    within,
-    within_any,
 )
 from deltabox.policy.profiles import PROFILES
-
-MAX_FILE_BYTES = 32 << 20
-
-_CA_SETTINGS = frozenset({"cert", "cafile", "cainfo", "sslcainfo", "httpscafilepath", "cafilepath"})
-# Places on the host that a tool would write, and what a login consists of besides its secret.
-_LEFT_OUT = re.compile(
-    r"(?!no-).*(dir|folder|cache|username|config)"
-    r"|prefix|tmp|log|src|gopath|gobin|client-?cert|certfile|keyring-provider"
-)
-
-
-class Seeds:
-    """The files to put in a private HOME, and the real ones that they were made from."""
-
-    def __init__(self, home: PrivateHome, environ: Mapping[str, str]) -> None:
-        self.home, self.environ = home, environ
-        self.real_home = real_home(environ)
-        self.files: dict[str, tuple[bytes, int]] = {}  # content and mode
-        self.sources: dict[str, list[int] | None] = {}
-
-    def watch(self, path: str) -> bool:
-        """Note a real path, to seed again when it changes. True if it exists."""
-        return self.sources.setdefault(path, stamp(path)) is not None
-
-    def read(self, path: str) -> bytes | None:
-        """A real file, which may be a link into the user's dotfiles. None past the size limit."""
-        if not self.watch(path):
-            return None
-        data = read_regular(os.path.realpath(path), MAX_FILE_BYTES + 1)
-        return None if data is None or len(data) > MAX_FILE_BYTES else data
-
-    def text(self, path: str) -> str:
-        return (self.read(path) or b"").decode("utf-8-sig", "surrogateescape")
-
-    def names(self, directory: str) -> list[str]:
-        self.watch(directory)
-        return listing(directory)
-
-    def add(self, path: str, content: str | bytes, mode: int = 0o600) -> None:
-        if content:
-            data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
-            self.files[path] = (data, mode)
-
-    def setting(self, name: str, value: str) -> str | None:
-        """The value that a tool's setting has in the private HOME, or None to leave it out."""
-        last = re.split(r"[.:]", name)[-1].lower().replace("_", "-")
-        if last in _CA_SETTINGS and not name.startswith("//"):
-            return self._ca_bundle(value)
-        if secret_name(re.split(r"[.:]", name)[-1]) or _LEFT_OUT.fullmatch(last):
-            return None
-        return without_credentials(value)
-
-    def _ca_bundle(self, value: str) -> str | None:
-        """A CA bundle's path in a session. One that it cannot read is copied, without keys."""
-        path = expand_home(value, self.environ)
-        if within_any(path, SYSTEM) and not within(path, self.real_home):
-            return value
-        blocks = re.findall(
-            r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----", self.text(path)
-        )
-        if not blocks:
-            return None
-        copy = f".config/deltabox/ca/{path.strip('/').replace('/', '_')[-200:]}"
-        self.add(copy, "\n".join(blocks) + "\n")
-        return f"{self.home.directory}/{copy}"
-
-
-_SECTIONS = frozenset(
-    """
-    advice alias am apply author blame branch checkout color column committer delta diff fetch
-    filter grep help init interactive log merge pager pretty pull push rebase rerere safe stash
-    status submodule
-    """.split()  # noqa: SIM905
-)
-_KEYS = frozenset(
-    """
-    user.name user.email user.useconfigonly commit.verbose commit.cleanup tag.sort url.insteadof
-    core.abbrev core.autocrlf core.commentchar core.editor core.eol core.pager core.quotepath
-    core.precomposeunicode core.safecrlf core.whitespace
-    http.proxy http.sslcainfo http.sslverify http.sslbackend http.version http.postbuffer
-    """.split()  # noqa: SIM905
-)
-_NEEDS_THE_HOST = frozenset({"init.templatedir", "push.gpgsign", "log.showsignature"})
-
-
-def add_git(seeds: Seeds, project: str) -> None:
-    """Add the user's git identity and habits, without credentials, signing or global hooks."""
-    directory = f"{config_home(seeds.environ)}/git"
-    usual = [f"{directory}/config", f"{seeds.real_home}/.gitconfig"]
-    chosen = seeds.environ.get("GIT_CONFIG_GLOBAL")
-    listed = {"excludesfile": f"{directory}/ignore", "attributesfile": f"{directory}/attributes"}
-    lines = []
-    for file in [chosen] if chosen else usual:
-        for key, value in _git_settings(seeds, file, project):
-            section, _, rest = key.partition(".")
-            subsection, _, name = rest.rpartition(".")
-            if section == "core" and name in listed:
-                listed[name] = expand_home(value, seeds.environ)
-            elif line := _git_line(seeds, section, subsection, name, value):
-                lines.append(line)
-    seeds.add(".gitconfig", "".join(lines))
-    seeds.add(".config/git/ignore", seeds.text(listed["excludesfile"]) + "\n*.deltabox-theirs\n")
-    seeds.add(".config/git/attributes", seeds.text(listed["attributesfile"]))
-
-
-def _git_settings(seeds: Seeds, file: str, project: str) -> Iterator[tuple[str, str]]:
-    """One file with its includes, as git reads it in the project, so that `includeIf` holds."""
-    if not seeds.watch(file):
-        return
-    try:
-        git = git_program(project, seeds.environ)
-        output = subprocess.run(
-            [git, "config", "--file", file, "--includes", "--list", "--show-origin", "-z"],
-            cwd=project,
-            env={"HOME": seeds.real_home},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=10,
-        ).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        seeds.sources[file] = None  # no git today: try again at the next start
-        return
-    fields = output.decode(errors="surrogateescape").split("\0")
-    for origin, setting in zip(fields[::2], fields[1::2], strict=False):
-        seeds.watch(source := origin.removeprefix("file:"))
-        key, has_value, value = setting.partition("\n")
-        if key.startswith("include"):
-            seeds.watch(os.path.join(os.path.dirname(source), expand_home(value, seeds.environ)))
-        yield key, value if has_value else "true"
-
-
-def _git_line(seeds: Seeds, section: str, subsection: str, name: str, value: str) -> str | None:
-    key = f"{section}.{name}"
-    if key in _NEEDS_THE_HOST or (section not in _SECTIONS and key not in _KEYS):
-        return None
-    if section == "url" and not subsection.startswith(("https://", "http://")):
-        return None  # a rewrite to ssh would need the user's keys
-    plain = section != "http"
-    kept = without_credentials(value) if plain else seeds.setting(name, value)
-    scope = without_credentials(subsection)
-    if kept is None or scope is None:
-        return None
-    header = f"{section} {_quoted(scope)}" if scope else section
-    return f"[{header}]\n\t{name} = {_quoted(kept)}\n"
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
-
+from deltabox.policy.seeds import MAX_FILE_BYTES, Seeds
 
 _COPIED_AS_THEY_ARE = (".inputrc", ".tool-versions")
 _YARN_SETTINGS = ("npmRegistryServer", "httpProxy", "httpsProxy", "httpsCaFilePath", "caFilePath")
@@ -299,6 +145,45 @@ def _toml_text(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
+_JJ_LEFT_OUT = ("signing", "operation", "gerrit", "fsmonitor", "core")
+_JJ_LISTING = ("config", "list", "--ignore-working-copy", "--color=never", "--no-pager")
+_JJ_IDS = {"repos": ".jj/repo/config-id", "workspaces": ".jj/workspace-config-id"}
+
+
+def add_jj(seeds: Seeds, project: str) -> None:
+    """Add the settings that the person's jj has in this project, as one file, without signing."""
+    directory = f"{config_home(seeds.environ)}/jj"
+    places = [directory, f"{directory}/conf.d", *seeds.environ.get("JJ_CONFIG", "").split(":")]
+    for kind, name in _JJ_IDS.items():
+        if re.fullmatch(r"[0-9a-f]+", own := seeds.text(f"{project}/{name}")):
+            places.append(f"{directory}/{kind}/{own}")
+            # jj warns if it has no record of the repository.
+            record = f"jj/{kind}/{own}/metadata.binpb"
+            seeds.add(f".config/{record}", seeds.read(f"{directory}/../{record}") or b"")
+    files = [f"{place}/{name}" for place in filter(None, places) for name in seeds.names(place)]
+    files = [file for file in files if file.endswith(".toml")]
+    files += f"{seeds.real_home}/.jjconfig.toml", f"{project}/.jj/repo/config.toml"
+    found = [file for file in (*files, *filter(None, places)) if seeds.watch(file)]
+    if not found and not seeds.watch(f"{project}/.jj/repo/store/type"):
+        return
+    import tomllib
+
+    kept = ("HOME", "XDG_CONFIG_HOME", "JJ_CONFIG")
+    with suppress(OSError, subprocess.SubprocessError, ValueError):
+        listing = subprocess.run(
+            [host_program("jj", project, seeds.environ), *_JJ_LISTING],
+            cwd=project,
+            env={name: seeds.environ[name] for name in kept if name in seeds.environ},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=10,
+        )
+        table = tomllib.loads(listing.stdout.decode())
+        table = {name: value for name, value in table.items() if name not in _JJ_LEFT_OUT}
+        table.get("git", {}).pop("sign-on-push", None)
+        seeds.add(".config/jj/config.toml", "\n".join(_toml_pairs(seeds, table)))
+
+
 MAX_FILES = 5000
 _NOT_SETTINGS = frozenset({".git", "__pycache__"})
 
@@ -372,7 +257,8 @@ def write_dotfiles(
     """Write the files whose digest differs from that in `written`, and return the new manifest."""
     home = PrivateHome(directory)
     seeds = Seeds(home, environ)
-    add_git(seeds, project)
+    git = GitDotfiles(seeds, project).add()
+    add_jj(seeds, project)
     add_tools(seeds)
     for name in profiles:
         add_profile(seeds, name, project)
@@ -383,4 +269,4 @@ def write_dotfiles(
             home.write(path, data, mode)
     for path in written.keys() - digests.keys():  # such as a login, after logging out
         home.remove(path)
-    return {"sources": seeds.sources, "files": digests}
+    return {"sources": seeds.sources, "files": digests, "git": git._asdict()}

@@ -29,7 +29,7 @@ _NAMES = frozenset(
     VIRTUAL_ENV VIRTUAL_ENV_PROMPT CONDA_PREFIX CONDA_DEFAULT_ENV PYENV_VERSION RBENV_VERSION
     NODENV_VERSION NODE_ENV NODE_OPTIONS NODE_PATH JAVA_HOME GEM_PATH RUSTFLAGS RUSTDOCFLAGS
     GOROOT GOFLAGS GOPROXY GOPRIVATE GONOPROXY GONOSUMDB GOSUMDB GOTOOLCHAIN GOOS GOARCH
-    GIT_EDITOR GIT_PAGER GIT_TERMINAL_PROMPT HF_ENDPOINT
+    GIT_EDITOR GIT_PAGER GIT_TERMINAL_PROMPT JJ_USER JJ_EMAIL JJ_EDITOR HF_ENDPOINT
     """.split()  # noqa: SIM905
 ).union(PATH_VARIABLES)
 _PREFIXES = (
@@ -82,9 +82,22 @@ def command_environment(
     environment.update(policy.env_set)
     if moved:
         environment = {name: _repointed(value, *moved) for name, value in environment.items()}
+    if overrides := _git_overrides(policy, moved):
+        environment.setdefault("GIT_CONFIG_PARAMETERS", overrides)
     environment.update(extra or {})
     environment["DELTABOX_SESSION"] = session
     return environment
+
+
+def _git_overrides(policy: Policy, moved: tuple[str, str] | None) -> str:
+    """The policy's git settings, as `git -c` passes them on."""
+    settings = dict(policy.git_config)
+    if moved:
+        project, view = (f"{path}/" for path in moved)
+        named = (*policy.git_config, *policy.git_config_if_moved)
+        settings |= {key: value.replace(project, view) for key, value in named}
+    words = (f"{key}={value}".replace("'", "'\\''") for key, value in settings.items())
+    return " ".join(f"'{word}'" for word in words)
 
 
 @lru_cache(maxsize=1024)

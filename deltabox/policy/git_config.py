@@ -20,12 +20,20 @@ class Setting(NamedTuple):
 
 
 def settings_in(
-    project: str | bytes, top: str | bytes, environ: Mapping[str, str] = os.environ
+    project: str | bytes,
+    top: str | bytes,
+    environ: Mapping[str, str] = os.environ,
+    *,
+    only: str | None = None,
 ) -> list[Setting] | None:
-    """Every setting that holds in the directory `top`, weakest first. None if git cannot say."""
+    """Every setting that holds in the directory `top`, weakest first. None if git cannot say.
+
+    With `only`, those of that file and its includes.
+    """
     import subprocess
 
     listing = ["config", "--list", "--show-scope", "--show-origin", "-z"]
+    listing += ["--includes", "--file", only] if only else []
     try:
         done = subprocess.run(
             [git_program(project, environ), *listing],

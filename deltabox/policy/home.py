@@ -5,6 +5,7 @@ sessions share a HOME only if their profiles are the same. Download caches live 
 """
 
 import os
+import zlib
 from collections.abc import Mapping
 
 from deltabox._version import __version__
@@ -17,8 +18,8 @@ from deltabox.state.layout import ProjectPaths
 
 # The variables that say where the real settings are.
 _LOCATORS = (
-    *("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "PIP_CONFIG_FILE", "UV_CONFIG_FILE"),
-    *("NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "CARGO_HOME"),
+    *("HOME", "XDG_CONFIG_HOME", "PIP_CONFIG_FILE", "UV_CONFIG_FILE"),
+    *("NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "CARGO_HOME", "JJ_CONFIG"),
     *(profile.moved_by for profile in PROFILES.values() if profile.moved_by),
 )
 
@@ -37,7 +38,7 @@ def seed_home(
     """
     directory = home_directory(project, policy)
     manifest = f"{directory}.json"
-    key = [__version__, *(environ.get(name) for name in _LOCATORS)]
+    key = [__version__, *(environ.get(name) for name in _LOCATORS), _git_variables(environ)]
     try:
         last = load_json(manifest)
     except (FileNotFoundError, StateError):
@@ -60,3 +61,9 @@ def seed_home(
                 "Free some space there, or remove that directory: it is made again when needed.",
             ) from None
     return directory
+
+
+def _git_variables(environ: Mapping[str, str]) -> int:
+    """A checksum of the variables that locate or hold git's config, which may have a token."""
+    names = sorted(name for name in environ if name.startswith("GIT_CONFIG_"))
+    return zlib.crc32(ascii([(name, environ[name]) for name in names]).encode())

@@ -62,17 +62,21 @@ def leads_through(path: str, *directories: str) -> bool:
 
 
 def git_program(project: str | bytes, environ: Mapping[str, str] | None = None) -> str:
-    """The first git on PATH that no commit can have put there, for running outside any session.
+    return host_program("git", project, environ)
+
+
+def host_program(name: str, project: str | bytes, environ: Mapping[str, str] | None = None) -> str:
+    """The first program on PATH that no commit can have put there, to run outside any session.
 
     An activated `.venv/bin` and a relative entry of PATH both lead into the project. With no other
-    git, the result is a path at which there is none, so that running it fails as usual.
+    one, the result is a path at which there is none, so that running it fails as usual.
     """
     for directory in filter(os.path.isabs, os.get_exec_path(environ)):
-        program = os.path.join(directory, "git")
+        program = os.path.join(directory, name)
         is_program = os.access(program, os.X_OK) and os.path.isfile(program)
         if is_program and not leads_through(program, os.fsdecode(project)):
             return program
-    return "/nonexistent/git"
+    return f"/nonexistent/{name}"
 
 
 def listing(directory: str) -> list[str]:

@@ -63,6 +63,8 @@ class Policy(NamedTuple):
     real_home: str | None = None  # unreadable even where it lies in a system directory
     toolchains: tuple[str, ...] = ()  # readable paths that the caller's environment led to
     toolchain_env: tuple[tuple[str, str], ...] = ()  # how tools find those from another HOME
+    git_config: tuple[tuple[str, str], ...] = ()  # overrides what git reads in its files
+    git_config_if_moved: tuple[tuple[str, str], ...] = ()  # these name the project's own path
     origins: tuple[Origin, ...] = ()
     notices: tuple[str, ...] = ()  # to be said once, when the session starts
 

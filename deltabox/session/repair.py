@@ -103,6 +103,8 @@ def _repair_log(project: ProjectPaths, rescued: str) -> Iterator[str]:
 
 
 def _repair_session(session: SessionPaths, rescued: str, force: bool) -> Iterator[str]:
+    from deltabox.policy.git_needs import with_git_needs
+    from deltabox.policy.home import home_directory
     from deltabox.policy.loader import load_policy
 
     def mends(name: str, load: Callable[[], object]) -> bool:
@@ -116,7 +118,9 @@ def _repair_session(session: SessionPaths, rescued: str, force: bool) -> Iterato
         save_record(session, _new_record(session))
         yield "its record was damaged, and was made anew"
     if mends("policy.json", partial(session_policy, session)):
-        save_policy(session, load_policy(session.project, PolicyOptions()))
+        policy = load_policy(session.project, PolicyOptions())
+        home = home_directory(session.project, policy)
+        save_policy(session, with_git_needs(session.project, policy, home))
         yield "its policy was damaged, so it has the project's, without the flags it started with"
     if mends("checkpoints.json", partial(checkpoints.listed, session)):
         yield "its list of checkpoints was damaged, so they are lost"

@@ -40,6 +40,7 @@ class Started(NamedTuple):
 
 
 def start(session: SessionPaths, settings: Settings) -> Started:
+    from deltabox.policy.git_needs import with_git_needs
     from deltabox.policy.home import seed_home
     from deltabox.policy.loader import load_policy
     from deltabox.session.view_config import view_config
@@ -64,8 +65,8 @@ def start(session: SessionPaths, settings: Settings) -> Started:
     )
     with admitted(session, view):
         point("start.admitted")
+        policy = with_git_needs(project, policy, seed_home(project, policy))
         save_policy(session, policy)
-        seed_home(project, policy)
         with reading(project) as project_now, counting("entries copied:") as advance:
             baseline = project_now.log.head
             pin(session, baseline)
