@@ -82,7 +82,9 @@ def _copy_python(top: Path) -> None:
 def _install(top: Path, scratch: Path, extras: str) -> None:
     # A copy is built, so that no leftover of the checkout's own builds gets in.
     source = scratch / "source"
-    leftovers = shutil.ignore_patterns(".*", "_native", "build", "dist", "*.egg-info", "results")
+    leftovers = shutil.ignore_patterns(
+        ".*", "_native", "build", "dist", "*.egg-info", "results", "node_modules"
+    )
     shutil.copytree(CHECKOUT, source, ignore=leftovers)
     packages = top / LIB / "site-packages"
     target = f"{source}[{extras}]" if extras else str(source)

@@ -7,17 +7,32 @@ from pathlib import Path
 
 from release.bundle import CHECKOUT
 
+# An npm package's own version, and those of our other packages that it depends on.
+_MANIFEST = r'(?m)^((?:  "version"| +"@?deltabox[/\w-]*"): ")(\d[^"]*)'
+# The same in the lock file, which has our packages under their directories' names.
+_LOCK = (
+    r'(?m)^(    "\w+": \{\n(?:      "name": .*\n)?      "version": "'
+    r'| +"@?deltabox[/\w-]*": ")(\d[^"]*)'
+)
+
 PLACES = {
     "deltabox/_version.py": r'(?m)^(__version__ = ")([^"]+)',
     "Formula/deltabox.rb": r'(?m)^(  version ")([^"]+)',
+    "node/package-lock.json": _LOCK,
+    **{
+        f"node/{each.parent.name}/package.json": _MANIFEST
+        for each in CHECKOUT.glob("node/*/package.json")
+    },
 }
 
 
 def versions(checkout: Path) -> dict[str, str]:
+    """The version that each file states, or "" if it states none, or several."""
     found = {
-        name: re.search(place, (checkout / name).read_text()) for name, place in PLACES.items()
+        name: {match[2] for match in re.finditer(place, (checkout / name).read_text())}
+        for name, place in PLACES.items()
     }
-    return {name: match[2] if match else "" for name, match in found.items()}
+    return {name: stated.pop() if len(stated) == 1 else "" for name, stated in found.items()}
 
 
 def cut(version: str, checkout: Path = CHECKOUT) -> None:
@@ -31,7 +46,7 @@ def cut(version: str, checkout: Path = CHECKOUT) -> None:
         raise SystemExit(f"{version!r} is not a version such as 1.2.3")
     for name, current in versions(checkout).items():
         if not current:
-            raise SystemExit(f"{name} states no version")
+            raise SystemExit(f"{name} states no version, or several")
         if _numbers(version) < _numbers(current):
             raise SystemExit(f"{version} is older than the {current} in {name}")
     if git("status", "--porcelain", "--untracked-files=no"):

@@ -89,3 +89,9 @@ if command -v npm >/dev/null && ! holds .venv/agents "$npm_packages"; then
     npm install --silent --global --prefix .venv/agents $npm_packages
     echo "$npm_packages" >.venv/agents/.packages
 fi
+
+locked=$(cksum <node/package-lock.json)
+if command -v npm >/dev/null && ! holds node/node_modules "$locked"; then
+    (cd node && npm ci --silent)
+    echo "$locked" >node/node_modules/.packages
+fi

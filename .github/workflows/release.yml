@@ -54,6 +54,13 @@ jobs:
           path: dist
           merge-multiple: true
       - run: python3 -m release.render "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" dist
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - name: Pack for npm
+        run: |
+          python3 -m release.npm dist
+          cd node && npm ci && npm pack --workspaces --pack-destination ../dist
       - name: Fill the draft, then publish it
         run: |
           tag=$GITHUB_REF_NAME
@@ -63,3 +70,16 @@ jobs:
           esac
           gh release upload "$tag" dist/* --clobber
           gh release edit "$tag" --draft=false
+      - name: Publish to npm, with the platforms' packages first
+        env:
+          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
+        run: |
+          [ -n "$NPM_TOKEN" ] || { echo "there is no secret NPM_TOKEN"; exit; }
+          registry=$(npm config get registry)
+          npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
+          for file in ./dist/deltabox-{darwin,linux}-*.tgz ./dist/*.tgz; do
+            id=$(tar -xOf "$file" package/package.json | jq -r '.name + "@" + .version')
+            case " $published " in *" $id "*) continue ;; esac
+            [ -n "$(npm view "$id" version 2>/dev/null)" ] || npm publish --access public "$file"
+            published="$published $id"
+          done

@@ -12,6 +12,8 @@ import threading
 import pytest
 
 from release.bundle import CHECKOUT, platform_name
+from release.npm import platform_package
+from tests.support import node
 from tests.support.facilities import require_program
 
 SCRIPT = (CHECKOUT / "install.sh").read_text()
@@ -47,7 +49,9 @@ def releases(tmp_path):
 
 
 @pytest.mark.timeout(900)
-def test_a_bundle_installs_works_upgrades_and_outlasts_failed_upgrades(user_box, releases):
+def test_a_bundle_installs_works_upgrades_and_outlasts_failed_upgrades(
+    user_box, releases, tmp_path, tmp_path_factory
+):
     box, tools = user_box, user_box.root / "tools"
     tools.mkdir()
     for tool in (*TOOLS.split(), "shasum" if sys.platform == "darwin" else "sha256sum"):
@@ -86,6 +90,13 @@ def test_a_bundle_installs_works_upgrades_and_outlasts_failed_upgrades(user_box,
 
     shell("sh -s -- --uninstall", input=SCRIPT)
     assert [path for path in (box.home / ".local").rglob("*") if not path.is_dir()] == []
+
+    # The same bundle, through npm. A test of its own would have to build another.
+    (client,) = node.installed(tmp_path_factory).glob("deltabox-[0-9]*.tgz")
+    package = platform_package(tmp_path / "latest/download" / NAME, tmp_path)
+    prefix = ("--global", "--prefix", box.home / ".local")
+    node.install(*prefix, "--ignore-scripts", client, package, cwd=tmp_path)
+    assert shell("deltabox run -- sh -c 'cat note; exit 7'", status=7) == "one\ntwo\n"
 
 
 def test_a_script_that_is_cut_off_does_nothing(box):

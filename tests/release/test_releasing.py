@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 
@@ -29,6 +30,18 @@ def test_cutting_sets_the_version_commits_and_tags(checkout):
     cut("98.7.6", checkout.project)
     assert set(versions(checkout.project).values()) == {"98.7.6"}
     assert checkout.host("git describe --dirty") == "v98.7.6\n"
+    locked = json.loads(checkout.read("node/package-lock.json"))["packages"]
+    ours = {path for path in locked if path and "node_modules" not in path}
+    assert ours == {path for path in locked if locked[path].get("version") == "98.7.6"}
+    for path in ours:
+        manifest = json.loads(checkout.read(f"node/{path}/package.json"))
+        for key in ("version", "dependencies", "optionalDependencies"):
+            assert manifest.get(key) == locked[path].get(key)
+
+
+def test_the_lock_file_names_no_registry():
+    locked = json.loads((CHECKOUT / "node/package-lock.json").read_text())["packages"]
+    assert not [path for path in locked if "://" in locked[path].get("resolved", "")]
 
 
 @pytest.mark.parametrize(
