@@ -8,7 +8,15 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from deltabox.changes import baseline, git_filters, git_guard, mtimes, other_branch, partial
+from deltabox.changes import (
+    baseline,
+    git_filters,
+    git_guard,
+    jj_state,
+    mtimes,
+    other_branch,
+    partial,
+)
 from deltabox.changes.approval import Approval
 from deltabox.changes.changeset import (
     OUTDATED,
@@ -179,14 +187,17 @@ class _Commit:
 
         That is judged under the lock, so that no sibling can change git's config meanwhile.
         """
-        if self._request.allow_git_hooks:
-            return surveyor.survey(changes.changes)
-        workspace = self._workspace
-        guarded = git_guard.held_back(workspace.target, changes)
-        held = {path: HeldBack(os.fsdecode(path), *why) for path, *why in guarded.values()}
-        for each in git_filters.held_back(
-            workspace, surveyor.tree, git, changes.changes, self._scratch.name
-        ):
+        workspace, tree = self._workspace, surveyor.tree
+        held: dict[bytes, HeldBack] = {}
+        if not self._request.allow_git_hooks:
+            guarded = git_guard.held_back(workspace.target, changes)
+            held = {path: HeldBack(os.fsdecode(path), *why) for path, *why in guarded.values()}
+            for each in (
+                *git_filters.held_back(workspace, tree, git, changes.changes, self._scratch.name),
+                *jj_state.config_held_back(changes.changes),
+            ):
+                held.setdefault(os.fsencode(each.path), each)
+        for each in jj_state.if_git_cannot_follow(workspace, tree, changes, git, held):
             held.setdefault(os.fsencode(each.path), each)
         survey = surveyor.survey(git_guard.without(changes.changes, held))
         survey.held_back.extend(held.values())

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
+from deltabox.changes import jj_state
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.changeset import (
     ChangeSet,
@@ -19,6 +20,7 @@ from deltabox.changes.changeset import (
 from deltabox.changes.ledger import SIDECAR_SUFFIX
 from deltabox.changes.scratch import Scratch
 from deltabox.changes.workspace import Workspace
+from deltabox.git.jj import directory_of
 from deltabox.progress import track
 from deltabox.results import HeldBack, Reason
 from deltabox.store.log import Log, Publication, Step
@@ -136,6 +138,9 @@ class Surveyor:
         held_back: list[HeldBack] = []
         if hold_back and self.workspace.rules.restricts_writes:
             changes = self._without_read_only(changes, held_back)
+        if hold_back and (jj := jj_state.if_overtaken(self.workspace, self.tree, changes)):
+            held_back += jj
+            changes = [change for change in changes if not directory_of(change.path)]
         survey = self._compare(changes, held_back)
         if hold_back and survey.contests and (ignored := self._ignored(survey.contests)):
             held_back += ignored.values()

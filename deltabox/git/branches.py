@@ -48,6 +48,17 @@ class WorkTree:
         heads = self.old, self.ours, self.theirs
         return None not in heads and self.ours != self.theirs and not all(map(refs.is_id, heads))
 
+    @property
+    def has_moved(self) -> bool:
+        """Whether the project has moved HEAD, or a ref that the session has moved elsewhere."""
+        old, _, theirs = self._refs
+        if self.old and (self.theirs, theirs.resolve(self.theirs)) != (
+            self.old,
+            old.resolve(self.old),
+        ):
+            return True
+        return any(theirs.value(name) not in values for name, values in self.repo.refs.items())
+
     def is_apart(self, has_stayed: Callable[[], bool]) -> bool:
         """Whether the session has moved its HEAD to a commit that the project cannot follow."""
         repo = self.repo

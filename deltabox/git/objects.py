@@ -141,6 +141,8 @@ class Objects:
             return
         known = set() if deepened else Refs(project, repo.common).tips()
         types = self.git.types(needed | logged | known | deepened)
+        if self._is_partial:  # the index names what lies outside a sparse checkout, unfetched
+            needed -= {entry.id for entry in repo.staged_entries()} - types.keys() - commits
         for wanted in sorted(needed):
             if wanted not in types or (wanted in commits and types[wanted] != b"commit"):
                 raise Unsupported(f"the object {wanted.decode()} is missing, or of the wrong type")
@@ -155,7 +157,7 @@ class Objects:
         checked = self._scratch(())
         shallow = set((project.read(repo.common + b"/shallow") or b"").split())
         _set_shallow(checked, shallow - deepened | self.cut_at)
-        self._transfer(revisions, checked)
+        self._transfer(revisions, blobs - present, checked)
         for name in sorted(_files(checked.objects), key=lambda name: name.endswith(b".idx")):
             source = checked.objects + b"/" + name
             version = Version.of(os.stat(source), source)._replace(mode=0o444, hold=Hold.MOVABLE)
@@ -188,13 +190,21 @@ class Objects:
         project = self._repo.layout.path_map.project
         return ScratchRepository(project, self._new_directory(), self._repo.object_format, stores)
 
-    def _transfer(self, revisions: bytes, checked: ScratchRepository) -> None:
+    @cached_property
+    def _is_partial(self) -> bool:
         config = Config(self._repo.ours.read(self._repo.common + b"/config"))
-        partial = any(key.endswith((b".promisor", b".partialclone")) for key in config.values)
+        return any(key.endswith((b".promisor", b".partialclone")) for key in config.values)
+
+    def _transfer(self, revisions: bytes, blobs: set[bytes], checked: ScratchRepository) -> None:
+        """Copy what `revisions` reach. A partial clone may also lack `blobs` of its old commits."""
+        partial, pack = self._is_partial, checked.directory + b"/incoming"
         missing = ["--missing=allow-any"] if partial else []
-        pack = checked.directory + b"/incoming"
-        packing = ["pack-objects", "--revs", "--stdout", "--delta-base-offset", "-q", *missing]
-        self.git.run(*packing, text=revisions, into=pack)
+        packing = ["pack-objects", "--stdout", "--delta-base-offset", "-q"]
+        if partial:  # pack-objects' own walk stops at a missing tree
+            listed = self.git.run("rev-list", "--objects", "--stdin", *missing, text=revisions)
+            self.git.run(*packing, text=listed + lines(sorted(blobs)), into=pack)
+        else:
+            self.git.run(*packing, "--revs", text=revisions, into=pack)
         with open(pack, "rb") as file:
             count = int.from_bytes(file.read(12)[8:])
         if count >= UNPACK_LIMIT or (count and partial):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from deltabox.faults import point
+from deltabox.git import jj
 from deltabox.git.plan import GitPlan
 from deltabox.results import GitChange
 from deltabox.state.layout import ProjectPaths
@@ -61,6 +62,9 @@ class PendingGit:
         self._inside = separate_roots(os.fsencode(project.root), changes, view_roots)
         for change in changes:
             (self._changes if is_git_path(change.path, self._inside) else self.files).append(change)
+        self._of_jj = [change for change in self.files if jj.directory_of(change.path)]
+        if self._of_jj:
+            self.files = jj.without_caches(os.fsencode(project.root), self.files)
         if self._changes:
             try:
                 self._read()
@@ -137,6 +141,10 @@ class PendingGit:
         """The git directories in which something was touched."""
         return sorted(filter(self._covers, self._busy))
 
+    def stuck(self) -> list[bytes]:
+        """The git directories of which nothing can be published, once they are prepared."""
+        return self._publisher.stuck_roots() if self._publisher else []
+
     def staged(self) -> Iterator[tuple[bytes, bytes, Iterable[bytes]]]:
         """For each changed index: its root, its private directory and the paths that differ."""
         for root in self._roots:
@@ -182,6 +190,8 @@ class PendingGit:
         if running and self._is_locked():
             return []
         frozen = list(filter(self._covers, self._view.frozen()))
+        if any(map(jj.directory_of, self._skipped)) or b"" not in self._scope:
+            frozen = self._without_jj_at_work(frozen)
         done = {path for path in self._removed if enclosing(path, self._skipped) is None}
         edits: list[Edit] = [Thaw(p) for p in frozen if p not in self._busy - done]
         if self._publisher:
@@ -190,7 +200,7 @@ class PendingGit:
 
     def sync(self, tree: "Tree", *, session: str, running: bool = False) -> GitPlan:
         """Move the view's git directories to the project's state. Under the publish lock."""
-        frozen = self._view.frozen()
+        frozen = self._without_jj_at_work(self._view.frozen())
         if frozen and running and self._is_locked():
             return _NOT_SYNCED
         edits: list[Edit] = [Thaw(path) for path in frozen if path not in self._busy]
@@ -231,12 +241,17 @@ class PendingGit:
     def _covers(self, git_directory: bytes) -> bool:
         return enclosing(parent(git_directory), self._scope) is not None
 
+    def _without_jj_at_work(self, frozen: list[bytes]) -> list[bytes]:
+        """Leave out jj's frozen parts if they have changes, which a thaw would drop."""
+        at_work = self._of_jj and any(jj.directory_of(change.path) for change in self.files)
+        return [path for path in frozen if not (at_work and jj.directory_of(path))]
+
     def _is_locked(self) -> bool:
         return any(change.now and change.path.endswith(b".lock") for change in self._changes)
 
     def _guarded(self, edits: list[Edit]) -> list[Edit]:
         """The edits, with each thaw made to fail if git has written since the listing."""
-        listed = [(change.path, change.token) for change in self._changes]
+        listed = [(change.path, change.token) for change in (*self._changes, *self._of_jj)]
         return [Thaw(e.path, tokens(e.path, listed)) if isinstance(e, Thaw) else e for e in edits]
 
     def _new_path(self) -> bytes:

@@ -212,6 +212,9 @@ class GitPublisher:
         merge_files(repo, out, objects.cut_at, allow_hooks=allow)
         out.objects |= objects.staged
 
+    def stuck_roots(self) -> list[bytes]:
+        return [root.path for root in self._roots.roots if root.problem or root in self._unstaged]
+
     def _stuck(self) -> list[Held]:
         problems = ((root.path, root.problem) for root in self._roots.roots)
         stuck = [Held(path, "git_unsupported", problem) for path, problem in problems if problem]

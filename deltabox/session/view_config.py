@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 
 from deltabox.client.run_directory import mountpoint
+from deltabox.git.jj import frozen_parts
 from deltabox.policy.model import Policy, session_policy
 from deltabox.policy.rules import PathRules
 from deltabox.state.layout import SessionPaths
@@ -26,7 +27,8 @@ def view_config(
         publications=Log(session.project),
         rules=PathRules(policy, session.project, session),
         max_storage_bytes=policy.max_storage_bytes,
-        inside_roots=inside_roots(source),
+        inside_roots=inside_roots(source)
+        + (frozen_parts(source) if record.backend.private else ()),
         ignored=lambda view: _ignored(view, source),
     )
 

@@ -285,3 +285,23 @@ def test_a_new_worktree_whose_branch_was_refused_is_detached_at_its_commit(repo)
     repo.run("commit")
     assert (subjects(repo, cwd=inner)[0], status(repo, cwd=inner)) == ("edit-a", "")
     assert subjects(repo, "t") == ["initial"]
+
+
+@one_view
+@pytest.mark.parametrize(("kind", "index"), [("blob:none", "no-sparse"), ("tree:0", "sparse")])
+def test_a_pull_into_a_partial_and_sparse_clone_is_published(box, view, kind, index):
+    box.view, upstream = view, box.root / "upstream"
+    grow = "mkdir -p in out; for n in 1 2; do seq $n | tee -a in/a >> out/b; git add .; "
+    grow += "git commit -qm $n; done"
+    box.host(f"git init -q {upstream}; cd {upstream}; git config uploadpack.allowFilter true")
+    box.host(grow, cwd=upstream)
+    box.host(f"git clone -q --filter={kind} --sparse file://{upstream} .")
+    box.host(f"git sparse-checkout set --{index}-index in")
+    box.host(grow, cwd=upstream)
+    box.sh(f"git pull -q; {edit_and_commit('in/a', 'own')}", "default", "--allow-read", upstream)
+    assert held_back(box.json("commit")) == []
+    assert subjects(box) == ["own", "2", "1", "2", "1"]
+    assert box.host("git status -s 2>&1; ls") == "in\n"
+    assert "?" in box.host("git rev-list --objects --missing=print HEAD"), "it fetched everything"
+    box.host("git fsck; git sparse-checkout disable")
+    assert box.read("out/b") == (upstream / "out/b").read_text()
