@@ -74,14 +74,20 @@ PATH="$PWD/.venv/tools/bin:$PATH"
 # Each prefix records the list that it was made from, so only a changed list installs anything.
 holds() { [ "$(cat "$1/.packages" 2>/dev/null)" = "$2" ]; }
 
-if ! command -v micromamba >/dev/null; then
-    echo "setup: with no micromamba, the tests need these on PATH: $conda_packages" >&2
-elif ! holds .venv/tools "$conda_packages"; then
+from_conda() {
+    ! holds "$1" "$2" || return 0
     verb=create
-    [ ! -d .venv/tools/conda-meta ] || verb=install
+    [ ! -d "$1/conda-meta" ] || verb=install
     # shellcheck disable=SC2086 # a list of words
-    micromamba $verb --quiet --yes --prefix "$PWD/.venv/tools" --channel conda-forge $conda_packages
-    echo "$conda_packages" >.venv/tools/.packages
+    micromamba $verb --quiet --yes --prefix "$PWD/$1" --channel conda-forge $2
+    echo "$2" >"$1/.packages"
+}
+
+if command -v micromamba >/dev/null; then
+    from_conda .venv/tools "$conda_packages"
+    from_conda .venv/git "git jujutsu" # apart, so that the system's git stays the first on PATH
+else
+    echo "setup: with no micromamba, the tests need these on PATH: $conda_packages" >&2
 fi
 
 if command -v npm >/dev/null && ! holds .venv/agents "$npm_packages"; then

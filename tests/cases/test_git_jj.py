@@ -1,12 +1,10 @@
 """A colocated jj repository: `.jj` lands whole with git's state, or both wait."""
 
 import os
-import shutil
-import sys
 
 import pytest
 
-from tests.support.facilities import require
+from tests.support.facilities import require_newest_git
 from tests.support.repository import held_back, one_view
 from tests.support.trees import tree
 
@@ -19,8 +17,7 @@ BOTH = [(".jj", "jj"), (".git", "jj")]
 @pytest.fixture
 def repo(box, view):
     box.view = view
-    box.env["PATH"] += os.pathsep + os.path.join(sys.prefix, "git", "bin")
-    require(shutil.which("jj", path=box.env["PATH"]), "jj")
+    box.env["PATH"] += os.pathsep + require_newest_git()
     box.write({"a": "a\n", "b": "b\n"})
     box.host(
         "jj config set --user user.name Pat; jj config set --user user.email pat@home.invalid;"

@@ -25,6 +25,13 @@ def require_program(name):
     return path
 
 
+def require_newest_git():
+    """The directory with conda-forge's git and jj, which scripts/setup.sh fills."""
+    directory = os.path.join(sys.prefix, "git", "bin")
+    require(os.path.isdir(directory), "conda-forge's git and jj in .venv/git")
+    return directory
+
+
 def require_root():
     require_linux()
     require(os.geteuid() == 0, "root")
