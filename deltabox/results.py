@@ -213,6 +213,7 @@ class CommitResult(NamedTuple):
     notes: tuple[Lossy, ...] = ()
     git: tuple[GitChange, ...] = ()  # what was published in git directories
     parked: tuple[ParkedRef, ...] = ()  # refs that the project had moved too
+    regenerated: tuple[Lossy, ...] = ()  # a rule's script ran for these
 
     def to_json(self) -> dict[str, Any]:
         return record_json(self)

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 packages="build-essential pkg-config python3-dev python3-venv git fuse3 libfuse3-dev libseccomp2"
 # For the tests: conda-forge's programs go into .venv/tools, and npm's into .venv/agents.
-conda_packages="actionlint nodejs=22"
+conda_packages="actionlint nodejs=22 uv"
 npm_packages="@anthropic-ai/claude-code @openai/codex @earendil-works/pi-coding-agent"
 target=.
 if [ "${1:-}" = test ]; then

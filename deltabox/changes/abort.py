@@ -115,8 +115,8 @@ def _abort(
     with nullcontext() if workspace.backend.private else publishing(workspace.project):
         view.update([*first, *edits])
     mtimes.after_arrival(workspace, [change.path for change in chosen])
-    if settled:
-        ledgers.forget(workspace.paths, ledger, settled)
+    if settled or (whole and ledger.stale):
+        ledgers.forget(workspace.paths, ledger._replace(stale=()) if whole else ledger, settled)
     return AbortResult(names(discarded), way_back)
 
 

@@ -86,6 +86,7 @@ def advance(
             head,
             since=surveyor.lineage.since if lagging else None,
             synced_ns=surveyor.ledger.synced_ns if baseless else now_ns,
+            stale=() if own and changes.whole else surveyor.ledger.stale,
         ),
     )
     if surveyor.ledger.unresolved:

@@ -44,6 +44,7 @@ class Ledger(NamedTuple):
     since: int | None = None
     # When the oldest base that may need git to stand in for it was still in the project.
     synced_ns: int | None = None
+    stale: tuple[bytes, ...] = ()  # paths for which a rule's script has yet to run
 
 
 def directory(session: SessionPaths) -> str:
@@ -71,7 +72,8 @@ def load(session: SessionPaths, name: str = CURRENT) -> Ledger:
             for where, reason, detail, base, ours, theirs, sidecar in data["unresolved"]
         }
         since, synced_ns = (data[key] and int(data[key]) for key in ("since", "synced_ns"))
-        return Ledger(unresolved, int(data["baseline"]), since, synced_ns)
+        stale = tuple(map(as_bytes, data.get("stale", ())))
+        return Ledger(unresolved, int(data["baseline"]), since, synced_ns, stale)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise files.damaged(path, repr(error)) from None
 
@@ -81,7 +83,8 @@ def save(session: SessionPaths, ledger: Ledger, name: str = CURRENT) -> None:
         [as_text(path), reason, detail, as_text(base), as_text(ours), _row(theirs), sidecar]
         for path, (reason, detail, base, ours, theirs, sidecar) in ledger.unresolved.items()
     ]
-    data = json.dumps({**ledger._asdict(), "unresolved": rows}).encode().ljust(_USUAL_BYTES)
+    fields = {**ledger._asdict(), "unresolved": rows, "stale": list(map(as_text, ledger.stale))}
+    data = json.dumps(fields).encode().ljust(_USUAL_BYTES)
     path = session.file("merge", name)
     # Every commit comes here. One small write is as atomic as a rename, and on ext4 far cheaper.
     with suppress(FileNotFoundError), open(path, "r+b", buffering=0) as file:

@@ -142,6 +142,9 @@ class Surveyor:
             held_back += jj
             changes = [change for change in changes if not directory_of(change.path)]
         survey = self._compare(changes, held_back)
+        if self.workspace.on_contests and (survey.contests or self.ledger.stale):
+            paths = [*self.ledger.stale, *(contest.change.path for contest in survey.contests)]
+            self.workspace.on_contests(self.workspace, paths)
         if hold_back and survey.contests and (ignored := self._ignored(survey.contests)):
             held_back += ignored.values()
             survey = self._compare(

@@ -32,6 +32,10 @@ class RunConfined(Protocol):
         """
 
 
+# Hears of the contested and the stale paths before anything is done about them. It may raise.
+OnContests = Callable[["Workspace", Sequence[bytes]], None]
+
+
 class Workspace(NamedTuple):
     paths: SessionPaths
     session_id: str
@@ -47,6 +51,7 @@ class Workspace(NamedTuple):
     # Keeps the commands paused. None if the view lists its changes at one instant anyway.
     pausing: Callable[[], AbstractContextManager[None]] | None = None
     run_confined: RunConfined | None = None
+    on_contests: OnContests | None = None
 
     @property
     def project(self) -> ProjectPaths:

@@ -13,6 +13,7 @@ examples:
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from typing import Any
 
 from deltabox.cli import arguments, picker
 from deltabox.cli.commit_output import commit_lines, report
@@ -21,6 +22,8 @@ from deltabox.errors import UsageError
 from deltabox.results import CommitResult
 from deltabox.sdk.api import Session
 from deltabox.sdk.operations import Commit, Land
+from deltabox.sdk.workflows.commit import commit
+from deltabox.sdk.workflows.project_defaults import has_gate
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -50,14 +53,18 @@ def _commit(session: Session, args: Namespace) -> CommitResult:
             session.sync(merge=args.merge)
             args.sync = False
         chosen = picker.selection(session, args, "commit")
-        options = arguments.flag_values(args, Commit)
-        return session.commit(**options | chosen._asdict()) if chosen else CommitResult()
-    if args.rest or args.patch or args.hunks or args.expect is not None:
+        return plain_commit(session, args, **chosen._asdict()) if chosen else CommitResult()
+    if args.rest or args.patch or args.hunks:
         raise UsageError(
-            "the landing loop takes neither PATHs, hunks nor --expect",
+            "the landing loop takes neither PATHs nor hunks",
             "It syncs the whole session, and lands what the gate or the resolver saw.",
         )
     return land(session, args, resolver_stdout=2 if args.json else 1)
+
+
+def plain_commit(session: Session, args: Namespace, **more: Any) -> CommitResult:
+    """Commit without the landing loop's flags. The project's defaults may still ask for it."""
+    return commit(session, Commit(**arguments.flag_values(args, Commit) | more), note, to_stderr)
 
 
 def add_landing_flags(parser: ArgumentParser) -> None:
@@ -72,10 +79,11 @@ def add_landing_flags(parser: ArgumentParser) -> None:
 def wants_landing(args: Namespace) -> bool:
     """Whether the landing loop was asked for. It refuses bad flags, so call it early."""
     if args.gate is None and args.on_conflict is None:
-        if args.rounds is not None or args.round_timeout is not None:
+        if args.rounds is None and args.round_timeout is None:
+            return False
+        if not has_gate(arguments.project_of(args).root):
             flag = "--round-timeout" if args.rounds is None else "--rounds"
             raise UsageError(f"{flag} needs --gate or --on-conflict", "See --help.")
-        return False
     from deltabox.sdk.workflows.landing_loop import check_terms
 
     check_terms(_terms(args))

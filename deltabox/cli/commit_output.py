@@ -78,4 +78,5 @@ def verb_line(verb: str, session: str) -> str:
 
 def _taken_in(result: CommitResult) -> Iterator[str]:
     yield from listing("merged", result.merged, whole=True)
+    yield from listing("regenerated", result.regenerated)
     yield from listing("fast-forwarded", result.fast_forwarded)

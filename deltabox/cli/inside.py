@@ -20,7 +20,7 @@ from deltabox.errors import BusyError, PolicyError, UsageError
 from deltabox.sdk.api import Project, Session
 from deltabox.sdk.failures import EXPLAINABLE, error_json, explained
 
-_DIFF_FORMS = "stat name_status patch color no_pager"
+_DIFF_FORMS = "stat name_status patch fold color no_pager"
 OFFERED = {
     "status": "",
     "diff": f"rest since until {_DIFF_FORMS}",

@@ -9,13 +9,14 @@ from deltabox.results import path_json
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [SESSION] PATH [--base | --theirs] [--json]"
+    parser.usage = "%(prog)s [SESSION] PATH [--base | --theirs | --merged] [--json]"
     arguments.add_session_and(parser, "PATH", "the file")
     parser.set_defaults(side="ours")
     sides = parser.add_mutually_exclusive_group()
     for side, meaning in {
         "base": "the version that the session's change started from",
         "theirs": "the project's version as it is now",
+        "merged": "the merge of the three, with diff3 markers around each conflict",
     }.items():
         sides.add_argument(f"--{side}", dest="side", action="store_const", const=side, help=meaning)
     arguments.add_json(parser, "print its content and digest as JSON (up to 64 MiB)")

@@ -21,7 +21,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from deltabox.cli import arguments, command_runner
 from deltabox.cli.command_runner import Report
-from deltabox.cli.commit import add_landing_flags, land, wants_landing
+from deltabox.cli.commit import add_landing_flags, land, plain_commit, wants_landing
 from deltabox.cli.commit_output import commit_lines, verb_line
 from deltabox.cli.output import count, note
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
@@ -46,6 +46,8 @@ def configure(parser: ArgumentParser) -> None:
     ending.add_argument("--abort", action="store_true", help="discard the session's changes")
     arguments.add_flags(group.add_argument, Commit, "sync", "ours", "message")
     arguments.add_flags(group.add_argument, Create, "allow_commit")
+
+    arguments.add_flags(group.add_argument, Commit, "default_gate", "regenerate")
 
     add_landing_flags(parser)
     arguments.add_policy_flags(parser)
@@ -138,7 +140,7 @@ def _commit(session: Session, args: Namespace, report: Report, *, fresh: bool) -
         if wants_landing(args):
             result = land(session, args, env=command_runner.environment_of(args), resolver_stdout=1)
         else:
-            result = session.commit(**arguments.flag_values(args, Commit))
+            result = plain_commit(session, args)
     except DeltaboxError as error:
         if isinstance(error, ConflictError) and error.result is not None:
             report["commit"] = error.result.to_json()

@@ -122,7 +122,7 @@ class _Lines:
 
 
 def _verdict(attempt: Attempt, result: SwarmResult) -> str:
-    from deltabox.sdk.workflows.landing_loop import how_it_failed
+    from deltabox.sdk.results import how_it_failed
 
     last = attempt.gate or attempt.result
     if last.cancelled:

@@ -21,7 +21,7 @@ COMMANDS: dict[str, dict[str, str]] = {
     },
     "Work beside others": {
         "sync": "take in what others have published, merging where needed",
-        "resolve": "settle a conflict by choosing a side",
+        "resolve": "settle a conflict by choosing a side, or in a merge tool",
         "log": "list the project's publications",
         "undo": "reverse a publication",
     },
@@ -38,6 +38,7 @@ COMMANDS: dict[str, dict[str, str]] = {
     },
     "Manage": {
         "session": "start, list, pause, resume and stop sessions",
+        "init": "write the project's defaults for landing, in deltabox.toml",
         "policy": "show or check a policy",
         "doctor": "check what this host supports",
         "gc": "free the space that nothing needs",

@@ -1,5 +1,6 @@
 """The parser of policy files: checked values with their lines, and hints for common mistakes."""
 
+import os
 import re
 import tomllib
 import unicodedata
@@ -7,6 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from deltabox.errors import PolicyError
+from deltabox.policy import landing
+from deltabox.policy.landing import PROJECT_FILE
 from deltabox.policy.model import Origin
 from deltabox.policy.schema import KEYS, Context, nearest
 
@@ -84,17 +87,14 @@ _ASSIGNMENT = re.compile(r"([\w\s.\"'-]+)=")
 
 def parse_policy(data: bytes, name: str, context: Context, *, trusted: bool = True) -> list[Origin]:
     """A file's values in order. If it is not trusted, a key that widens is left unchecked."""
-    if len(data) > MAX_FILE_BYTES:
-        raise PolicyError(
-            f"{name} is larger than {MAX_FILE_BYTES >> 10} KiB", "Shorten it with patterns."
-        )
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise PolicyError(f"{name}:{line}: this is not UTF-8", "Save the file as UTF-8.") from None
-    document = _parse_toml(text, name)
-    lines = _Lines(text)
+    document, lines = _document(data, name)
+    if any(table in document for table in landing.TABLES):
+        _defaults(document, lines, name, context)
+        if os.path.basename(name) != PROJECT_FILE:
+            raise PolicyError(
+                f"{name}: [commit] and [regenerate] have no effect in this file",
+                f"Move them to the project's {PROJECT_FILE}.",
+            )
     origins = []
     for key, value in _keys(document, name, lines):
         line = lines.of_key(key)
@@ -111,8 +111,35 @@ def parse_policy(data: bytes, name: str, context: Context, *, trusted: bool = Tr
     return origins
 
 
+def parse_defaults(data: bytes, name: str, context: Context) -> landing.Defaults:
+    """What the project's file says of landing. Its policy's values are not checked."""
+    return _defaults(*_document(data, name), name, context)
+
+
+def _defaults(
+    document: dict[str, Any], lines: "_Lines", name: str, context: Context
+) -> landing.Defaults:
+    list(_keys(document, name, lines))  # a misplaced gate must not go unnoticed
+    return landing.checked(document, context, lambda key: f"{name}:{lines.of_key(key)}")
+
+
+def _document(data: bytes, name: str) -> tuple[dict[str, Any], "_Lines"]:
+    if len(data) > MAX_FILE_BYTES:
+        raise PolicyError(
+            f"{name} is larger than {MAX_FILE_BYTES >> 10} KiB", "Shorten it with patterns."
+        )
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise PolicyError(f"{name}:{line}: this is not UTF-8", "Save the file as UTF-8.") from None
+    return _parse_toml(text, name), _Lines(text)
+
+
 def _keys(document: dict[str, Any], name: str, lines: "_Lines") -> Iterator[tuple[str, Any]]:
     for table, content in document.items():
+        if table in landing.TABLES:
+            continue
         if table not in _TABLES:
             pairs = [(table, content)]
         elif isinstance(content, dict):
@@ -135,10 +162,10 @@ def _suggestion(key: str) -> str:
     beside = [known.partition(".")[2] for known in KEYS if known.startswith(f"{table}.")]
     if last == "require":
         return "Did you mean 'require'? It goes at the top of the file, before any [table]."
-    elsewhere = [known for known in KEYS if known.endswith(f".{last}")]
+    elsewhere = [key for key in (*KEYS, "commit.gate", "commit.rebase") if key.endswith(f".{last}")]
     if elsewhere:
         return f"Did you mean '{elsewhere[0]}'? It goes under [{elsewhere[0].partition('.')[0]}]."
-    choices = beside or [*_TABLES, "require"]
+    choices = beside or [*_TABLES, *landing.TABLES, "require"]
     if close := nearest(last, choices):
         return f"Did you mean '{table}{'.' if beside else ''}{close}'?"
     return f"The keys here are: {', '.join(choices)}."

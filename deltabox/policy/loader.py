@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 from deltabox.errors import PolicyError, UsageError
 from deltabox.policy.host import config_home, expand_home, leads_through, read_regular, real_home
+from deltabox.policy.landing import PROJECT_FILE, Defaults
 from deltabox.policy.model import NETWORK_MODES, Origin, Policy, PolicyOptions
 from deltabox.policy.profiles import NO_PROFILE, PROFILES, announcement, profile_of
 from deltabox.policy.schema import KEYS, Context, one_of
 from deltabox.policy.toolchains import Toolchains
 from deltabox.state.layout import ProjectPaths
-
-PROJECT_FILE = "deltabox.toml"
 
 _FLAGS = (
     ("allow_read", "--allow-read", "filesystem.read"),
@@ -77,8 +76,25 @@ def _named_file(options: PolicyOptions, environ: Mapping[str, str]) -> str | Non
     return os.path.abspath(expand_home(os.fspath(options.file), environ))
 
 
+def load_defaults(project: ProjectPaths) -> Defaults:
+    """The defaults for landing. They are the project's as it is now, and never a session's."""
+    if not os.path.lexists(path := f"{project.root}/{PROJECT_FILE}"):
+        return Defaults()
+    from deltabox.policy.document import parse_defaults
+
+    data = _read(path, project, trusted=False)
+    return parse_defaults(data, path, Context(project, {}, project.root))
+
+
 def _file(path: str, project: ProjectPaths, environ: Mapping[str, str], *, trusted: bool) -> Source:
-    from deltabox.policy.document import MAX_FILE_BYTES, parse_policy
+    from deltabox.policy.document import parse_policy
+
+    data, context = _read(path, project, trusted=trusted), Context(project, environ, project.root)
+    return Source(path, parse_policy(data, path, context, trusted=trusted), trusted)
+
+
+def _read(path: str, project: ProjectPaths, *, trusted: bool) -> bytes:
+    from deltabox.policy.document import MAX_FILE_BYTES
 
     data = None
     try:
@@ -97,8 +113,7 @@ def _file(path: str, project: ProjectPaths, environ: Mapping[str, str], *, trust
             f"the policy {path} is not a readable file inside the project",
             "Replace it with one, or remove it.",
         )
-    context = Context(project, environ, project.root)
-    return Source(path, parse_policy(data, path, context, trusted=trusted), trusted)
+    return data
 
 
 _PATTERN_FIELDS = ("deny", "read_only", "disposable")

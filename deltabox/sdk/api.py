@@ -317,8 +317,13 @@ class Session:
 
     @takes(operations.Commit)
     def commit(self, given: operations.Commit) -> CommitResult:
-        """Publish all pending changes, or those at and below `paths`, or raise ConflictError."""
-        return self._handle.commit(**vars(given))
+        """Publish all pending changes, or those at and below `paths`, or raise ConflictError.
+
+        The project's deltabox.toml can make this a landing, with a gate: see `land`.
+        """
+        from deltabox.sdk.workflows.commit import commit
+
+        return commit(self, given)
 
     @takes(operations.Land)
     def land(self, given: operations.Land) -> CommitResult:

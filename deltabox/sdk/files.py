@@ -42,7 +42,12 @@ class Files:
 
     @takes(operations.Read)
     def open(self, given: operations.Read) -> BinaryIO:
-        """Open the session's file, the base of its change, or the project's file, for reading."""
+        """Open the session's file, the base of its change, or the project's file, for reading.
+
+        The side "merged" is the merge of those three, with diff3 markers around each conflict.
+        """
+        if given.side == "merged":
+            return self._merged(given.path)
         with self._handle.reading(start_default=True) as workspace:
             for _ in range(_ATTEMPTS):
                 where, version = self._file(workspace, given.path, given.side)
@@ -210,6 +215,25 @@ class Files:
         ):
             yield workspace, entry
 
+    def _merged(self, path: AnyPath) -> BinaryIO:
+        import tempfile
+
+        from deltabox.changes.hand_merge import texts
+
+        with self._handle.changing(start_default=True) as workspace:
+            where, version = self._locate(workspace, path)
+            if version is not None:
+                _require_file(where, version)
+            found, others = texts(workspace, [where])
+            if others:
+                raise others[0]
+        if not found:
+            return self.open(path)
+        merged = tempfile.TemporaryFile()  # noqa: SIM115
+        merged.write(found[0].merged)
+        merged.seek(0)
+        return merged
+
     def _locate(self, workspace: Workspace, path: AnyPath) -> tuple[bytes, Version | None]:
         return locate(workspace.view.look, workspace.target, self._handle.inner(path))
 
@@ -239,7 +263,9 @@ class Files:
                 "theirs": theirs,
             }
             if side not in looks:
-                raise UsageError(f"there is no side '{side}'", f"Choose from {', '.join(looks)}.")
+                raise UsageError(
+                    f"there is no side '{side}'", f"Choose from {', '.join(looks)}, merged."
+                )
             where, version = self._existing(workspace, path, looks[side])
         _require_file(where, version)
         return where, version

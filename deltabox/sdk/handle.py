@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Protocol, TypeAlias
 
-from deltabox.changes.workspace import Workspace
+from deltabox.changes.workspace import OnContests, Workspace
 from deltabox.errors import DeltaboxError, UsageError
 from deltabox.history.writer import Entry
 from deltabox.policy.host import within
@@ -131,14 +131,21 @@ class Handle:
             return False
         return True
 
-    def sync(self, **options: bool) -> CommitResult:
+    def is_private(self) -> bool:
+        with self.or_empty(), self.held() as held:
+            return held.record.backend.private
+        return True
+
+    def sync(self, on_contests: OnContests | None = None, **options: Any) -> CommitResult:
         from deltabox.changes.sync import sync
 
         with self.or_empty(), self.changing() as workspace, self.recorded("sync") as entry:
-            return entry.took_in(sync(workspace, **options))
+            return entry.took_in(sync(workspace._replace(on_contests=on_contests), **options))
         return CommitResult()
 
-    def commit(self, paths: Paths | None, **options: Any) -> CommitResult:
+    def commit(
+        self, paths: Paths | None, on_contests: OnContests | None = None, **options: Any
+    ) -> CommitResult:
         from deltabox.changes.commit import commit
         from deltabox.changes.partial import parse
         from deltabox_fs.syscalls import sync_filesystem
@@ -151,7 +158,8 @@ class Handle:
                 self.changing(start_default=must_look, decides=True) as workspace,
                 self.recorded("commit", options.get("message")) as entry,
             ):
-                result = entry.published(commit(workspace, chosen, **options))
+                watched = workspace._replace(on_contests=on_contests)
+                result = entry.published(commit(watched, chosen, **options))
             if options.get("durable"):  # sessions, too, must survive a power cut
                 sync_filesystem(self.paths.project.state)
             return result

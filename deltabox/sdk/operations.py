@@ -43,7 +43,7 @@ Script: TypeAlias = str | Sequence[str]
 Stream: TypeAlias = Literal["stdout", "stderr"]
 OnOutput: TypeAlias = Callable[[Stream, bytes], object]
 Input: TypeAlias = bytes | str | IO[Any] | None
-Side: TypeAlias = Literal["ours", "base", "theirs"]
+Side: TypeAlias = Literal["ours", "base", "theirs", "merged"]
 
 
 class Field(NamedTuple):
@@ -154,6 +154,8 @@ _OURS = option(False, "sync, and take this session's side against siblings (neve
 _MERGE = option(True, "merge within files")
 _DURABLE = option(False, "also survive a power loss")
 _HOOKS = option(False, "also publish git hooks, and git config that can run a program")
+_DEFAULT_GATE = option(True, "run the gate of the project's deltabox.toml", flags="--no-gate")
+_REGENERATE = option(True, "make generated files again when they conflict")
 _EXPECT = option(None, "refuse unless the diff still has this digest", "DIGEST")
 _HUNKS = option(
     None, "only these hunks, beside any paths; needs expect", "PATH:START,COUNT", "--hunk"
@@ -208,6 +210,8 @@ class Commit(Operation):
     durable: bool = _DURABLE
     allow_git_hooks: bool = _HOOKS
     hunks: Iterable[str] | None = _HUNKS
+    default_gate: bool = _DEFAULT_GATE
+    regenerate: bool = _REGENERATE
 
 
 class Land(Operation):
@@ -229,6 +233,9 @@ class Land(Operation):
     env: Mapping[str, str] | None = option(None, "variables to set for the gate and the resolver")
     timeout: float | None = option(None, "the limit for one run of the gate or the resolver")
     on_output: OnOutput | None = _ON_OUTPUT
+    expect: str | None = _EXPECT
+    default_gate: bool = _DEFAULT_GATE
+    regenerate: bool = _REGENERATE
 
 
 class Swarm(Operation):
@@ -285,7 +292,7 @@ class Read(Operation):
 
     path: AnyPath = required(_PATH)
     _: "KW_ONLY"
-    side: Side = option("ours", "the session's file, the base of its change, or the project's")
+    side: Side = option("ours", "the session's file, its base, the project's, or their merge")
 
 
 class Stat(Operation):

@@ -4,7 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from deltabox.policy.loader import PROJECT_FILE, combine, load_policy, requested_sources
+from deltabox.policy.landing import PROJECT_FILE
+from deltabox.policy.loader import combine, load_policy, requested_sources
 from deltabox.policy.model import Origin, PolicyOptions, session_policy
 from deltabox.sdk.api import Project
 from deltabox.session.access import holding

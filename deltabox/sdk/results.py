@@ -185,3 +185,7 @@ class SwarmResult(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         return record_json(self)
+
+
+def how_it_failed(result: CommandResult) -> str:
+    return "timed out" if result.timed_out else f"failed with status {result.status}"

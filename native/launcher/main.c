@@ -35,7 +35,8 @@ static bool needs_own_process(char **arguments)
             return true;
     /* A worker gets no descriptors but the three streams, and has no controlling terminal. */
     for (char **word = arguments; *word && !is(*word, "--"); word++)
-        if (strstr(*word, "/dev/fd/") || strstr(*word, "/proc/self/") || strstr(*word, "/dev/tty"))
+        if (strstr(*word, "/dev/fd/") || strstr(*word, "/proc/self/") ||
+            strstr(*word, "/dev/tty") || is(*word, "--tool"))
             return true;
     return getenv("DELTABOX_FAULT") != NULL; /* a crash point must kill the caller's own child */
 }

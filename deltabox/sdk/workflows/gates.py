@@ -4,11 +4,12 @@ import fcntl
 import os
 import stat
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from deltabox.changes.changeset import collect
+from deltabox.changes.approval import Approval
+from deltabox.changes.changeset import collect, identity
 from deltabox.changes.mtimes import after_outside_builds
 from deltabox.policy.host import git_program
 from deltabox.policy.model import session_policy
@@ -20,6 +21,8 @@ from deltabox.session.access import holding, working
 from deltabox.session.start import throwaway_fork
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox_fs.git.directories import inside_roots, is_git_path
+from deltabox_fs.paths import enclosing
+from deltabox_fs.version import is_directory
 from deltabox_fs.watcher import Watcher
 
 _POLL_SECONDS = 0.02
@@ -30,11 +33,22 @@ class Contents(NamedTuple):
 
     baseline: int
     digest: str
+    files: dict[bytes, bytes]  # the identity of each changed path that is no directory
 
 
-def contents(handle: Handle) -> Contents:
+def contents(handle: Handle, expect: str | None = None) -> Contents:
+    """Raises ConflictError if the digest is not `expect`."""
     with handle.reading(start_default=True) as workspace, collect(workspace) as changes:
-        return Contents(workspace.view.baseline, changes.digest())
+        Approval(workspace, expect).check(changes)
+        files = {c.path: identity(c.now) for c in changes.changes if not is_directory(c.now)}
+        return Contents(workspace.view.baseline, changes.digest(), files)
+
+
+def differing(before: Contents, now: Contents, beside: Iterable[str]) -> list[bytes]:
+    """The paths that have a new version `now`, except those at and below `beside`."""
+    known = set(map(os.fsencode, beside))
+    new = (path for path, _ in now.files.items() - before.files.items())
+    return sorted(path for path in new if enclosing(path, known) is None)
 
 
 @contextmanager

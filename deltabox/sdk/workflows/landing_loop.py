@@ -5,8 +5,11 @@ import os
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from typing import Any
 
 from deltabox.changes.changeset import empty_digest
+from deltabox.changes.generated import not_generated
+from deltabox.changes.workspace import OnContests
 from deltabox.client.command import require_timeout
 from deltabox.errors import ConflictError, UsageError
 from deltabox.faults import point
@@ -14,12 +17,14 @@ from deltabox.results import CommitResult, Conflict, Reason
 from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import HasHandle
-from deltabox.sdk.operations import Commit, Exec, Land, Sync
+from deltabox.sdk.operations import Exec, Land, Sync
 from deltabox.sdk.process import Piped, attach
-from deltabox.sdk.results import CommandResult, GateError
+from deltabox.sdk.results import GateError, how_it_failed
 from deltabox.sdk.workflows import gates
+from deltabox.sdk.workflows.project_defaults import Applied, RegenerationDue
 from deltabox.session.start import remove_abandoned
 from deltabox.store.log import Log
+from deltabox.text import printable
 
 MAX_ROUNDS = 100
 _MAX_VARIABLE_BYTES = 100_000  # Linux takes 128 KiB in one
@@ -32,6 +37,8 @@ def check_terms(terms: Land) -> None:
     require_timeout(terms.timeout)
     require_command(terms.gate, "gate")
     require_command(terms.on_conflict, "resolver")
+    if terms.expect is not None and terms.on_conflict is not None:
+        raise UsageError("a resolver would change what --expect names", "Leave out one of the two.")
 
 
 def require_command(command: str | Sequence[str] | None, what: str) -> None:
@@ -42,10 +49,6 @@ def require_command(command: str | Sequence[str] | None, what: str) -> None:
         raise UsageError(f"the {what} is empty", "Give a command, or leave it out.")
     if "\0" in text:
         raise UsageError(f"the {what} holds a NUL character", "No command can. Take it out.")
-
-
-def how_it_failed(result: CommandResult) -> str:
-    return "timed out" if result.timed_out else f"failed with status {result.status}"
 
 
 class Landing:
@@ -62,29 +65,57 @@ class Landing:
         check_terms(terms)
         self._say, self._resolver_stdout = say, resolver_stdout
         self._handle, self._terms = session._handle, terms
+        self._defaults = Applied(self._handle, terms)
+        self._gate = self._defaults.gate if terms.gate is None else terms.gate
         self._lock = gates.LandingLock(
             self._handle.paths.project, lambda: say("waiting for another session's gate")
         )
-        self._resolutions = self._gates = 0
+        self._resolutions = self._gates = self._regenerations = 0
+        self._reviewed: gates.Contents | None = None
+        self._has_cleared = False
         self._synced: list[CommitResult] = []
 
     def run(self) -> CommitResult:
         with explaining(), closing(self._lock):
+            if self._terms.expect is not None:
+                self._reviewed = gates.contents(self._handle, self._terms.expect)
             while True:
                 cancellation.check()
                 try:
-                    result = self._try_to_land()
+                    result = self._regenerate_and_land()
                 except ConflictError as error:
                     self._resolve(error)
                     continue
                 if result is not None:
                     return self._with_syncs(result)
 
+    def _regenerate_and_land(self) -> CommitResult | None:
+        try:
+            return self._try_to_land()
+        except RegenerationDue:
+            from deltabox.sdk.workflows.regeneration import regenerate
+
+        if self._regenerations == self._terms.rounds + self._resolutions:
+            raise ConflictError(
+                "nothing was committed: the project's generated files kept changing",
+                "Try again, or allow more rounds.",
+                self._with_syncs(CommitResult()),
+            )
+        self._lock.take()  # or each sibling's landing would make the others regenerate again
+        rules, terms = self._defaults.rules, self._terms
+        self._synced.append(regenerate(self._handle, rules, terms, self._sync, self._say))
+        self._regenerations += bool(self._synced[-1].regenerated)
+        self._has_cleared = not self._synced[-1].regenerated
+        return None
+
     def _try_to_land(self) -> CommitResult | None:
         """Run one round. Returns None if the gate's verdict no longer holds."""
         terms = self._terms
-        if terms.gate is None:
-            return self._commit(sync=True, ours=terms.ours)
+        if self._gate is None:
+            expect = self._reviewed and self._unchanged(gates.contents(self._handle))
+            return self._commit(
+                sync=True, ours=terms.ours, expect=expect, on_contests=self._watch()
+            )
         if gates.contents(self._handle).digest == empty_digest():
             return self._commit(expect=empty_digest())
         remove_abandoned(self._handle.paths.project)
@@ -92,8 +123,8 @@ class Landing:
             outside = gates.OutsideEdits(self._handle.paths)
         with closing(outside):
             head = Log(self._handle.paths.project).head
-            self._sync()
-            passed = self._pass_gate(terms.gate)
+            self._sync(self._watch())
+            passed = self._pass_gate(self._gate)
             point("land.passed")
             self._lock.take()
             head = max(head, passed.baseline)  # a session on a branch of its own has not moved
@@ -102,17 +133,40 @@ class Landing:
             if edited := outside.found():
                 return self._go_again(f"{os.fsdecode(edited[0])} was edited in the project")
         try:
-            return self._commit(expect=passed.digest, if_head=head)
+            return self._commit(expect=self._unchanged(passed), if_head=head)
         except ConflictError as error:
             if any(conflict.reason is Reason.GIT for conflict in error.conflicts):
                 raise
             return self._go_again("the session or the project changed")
 
-    def _sync(self) -> None:
+    def _watch(self) -> OnContests | None:
+        """What stops a sync at generated paths, unless their rules just found nothing to do."""
+        has_cleared, self._has_cleared = self._has_cleared, False
+        return None if has_cleared else self._defaults.watch()
+
+    def _unchanged(self, now: gates.Contents) -> str:
+        """The digest of `now`, if only the landing's merges set it apart from the review."""
+        if self._reviewed:
+            own = self._with_syncs(CommitResult())
+            merged = {*own.merged, *own.overridden, *own.fast_forwarded}
+            unseen = gates.differing(self._reviewed, now, merged)
+            if unseen and own.regenerated:
+                with self._handle.reading() as workspace:
+                    unseen = not_generated(workspace, self._defaults.rules, unseen)
+            if unseen:
+                raise ConflictError(
+                    f"nothing was committed: {printable(unseen[0])} is not what --expect names",
+                    "Review `deltabox diff` again, and give the digest that it shows now.",
+                    own,
+                )
+        return now.digest
+
+    def _sync(self, watch: OnContests | None = None) -> None:
         terms = self._terms
-        synced = self._handle.sync(**terms.of(Sync), ours=terms.ours, keep_branch=True)
+        synced = self._handle.sync(watch, **terms.of(Sync), ours=terms.ours, keep_branch=True)
         self._synced.append(synced)
-        if held := [each.path for each in synced.held_back if each.reason == "conflict"]:
+        held = [each.path for each in synced.held_back if each.reason == "conflict"]
+        if held and self._gate is not None:
             name = self._handle.paths.name
             raise ConflictError(
                 f"nothing was committed: {held[0]} is in conflict, and would be held back",
@@ -177,9 +231,10 @@ class Landing:
         if not result.ok:
             raise _also(error, f"The resolver {how_it_failed(result)}.")
 
-    def _commit(self, *, ours: bool = False, **options: object) -> CommitResult:
+    def _commit(self, **options: Any) -> CommitResult:
         """Commit with the landing's options. `ours` is off by default: it would sync again."""
-        return self._handle.commit(None, **self._terms.of(Commit) | {"ours": ours}, **options)
+        options.setdefault("ours", False)
+        return self._handle.commit(None, **self._defaults.commit_options | options)
 
     def _with_syncs(self, result: CommitResult) -> CommitResult:
         def every(field: str) -> tuple[str, ...]:
@@ -190,7 +245,8 @@ class Landing:
             merged=every("merged"),
             overridden=every("overridden"),
             fast_forwarded=every("fast_forwarded"),
-            notes=every("notes"),
+            regenerated=every("regenerated"),
+            notes=(*every("notes"), *self._defaults.notes),
             parked=result.parked or tuple(ref for each in self._synced for ref in each.parked),
         )
 
