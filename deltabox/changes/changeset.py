@@ -112,7 +112,11 @@ def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | No
 def touched(workspace: Workspace, paths: Sequence[bytes] = (), *, seal: bool = False) -> PendingGit:
     """Every touched path, unread: the `files`, and apart from them what is git's."""
     root = workspace.target
-    view_roots = {b"" if real == root else real: alias for alias, real in workspace.aliases}
+    view_roots = {
+        b"" if real == root else real: alias
+        for alias, real in workspace.aliases
+        if real in (root, *workspace.outside_roots)
+    }
     view, project = workspace.view, workspace.project
     return retrying(lambda: PendingGit(view, project, view.changes(seal=seal), view_roots, paths))
 

@@ -44,7 +44,7 @@ class Workspace(NamedTuple):
     rules: PublishRules
     source: bytes  # the tree that the view reads
     outside_roots: tuple[bytes, ...] = ()
-    # Where commands see a root at another path: (that path, the root's own).
+    # Where commands see, or saw, something at another path: (that path, its own). The latest last.
     aliases: tuple[tuple[bytes, bytes], ...] = ()
     running: Callable[[], Sequence[str]] = tuple  # describes the commands that are running now
     home: str = ""  # the private HOME

@@ -13,7 +13,13 @@ class SandboxRecord(NamedTuple):
     """The gaps of the latest helper's sandbox, and where it showed the view."""
 
     gaps: list[str]
-    moved: dict[str, str]  # root ("" for the project) -> where commands see it, if elsewhere
+    moved: dict[
+        str, str
+    ]  # root ("" for the project) or store -> where commands see it, if elsewhere
+
+    def aliases(self, project: str) -> dict[str, str]:
+        """The real path of all that commands see elsewhere, by where they see it."""
+        return {seen: own or project for own, seen in self.moved.items()}
 
 
 def socket_path(session: SessionPaths) -> str:

@@ -8,9 +8,17 @@ from deltabox.git.tree_reader import TreeReader
 from deltabox.store.tree import Tree
 from deltabox_fs.git import Unsupported
 from deltabox_fs.git.config import Config
-from deltabox_fs.git.directories import git_dirs, gitfile_target, is_git_path, outside_roots
+from deltabox_fs.git.directories import (
+    git_dirs,
+    gitfile_target,
+    is_git_path,
+    object_format,
+    outside_roots,
+)
+from deltabox_fs.git.index import with_stats
+from deltabox_fs.git.objects import blob_id
 from deltabox_fs.paths import join, parent, within
-from deltabox_fs.version import Kind, Stale, Version
+from deltabox_fs.version import Kind, Stale, Version, open_version
 from deltabox_fs.view import Edit, Put, View
 
 
@@ -108,6 +116,35 @@ def redirect(
         for top, private in pairs:
             mend_pair(top, private)
     return edits
+
+
+def vouch_for_links(
+    view: View,
+    project: bytes,
+    aliases: Mapping[bytes, bytes],
+    links: Mapping[bytes, Version | None],
+    written: Callable[[bytes, Version], Version],
+) -> None:
+    """Keep git from taking relocated links for changed. `links` has the original of each.
+
+    Their index entries get the stat data of the new links, which says nothing of what is staged.
+    """
+    seen = next((alias for alias, real in aliases.items() if real == project), None)
+    if seen is None or not (dirs := git_dirs(project)):
+        return
+    index = PathMap(project, {}).in_view(dirs.private) + b"/index"
+    kind = object_format(dirs.common)
+    stats = {}
+    for path, original in links.items():
+        with suppress(OSError):
+            if original and (target := original.target):
+                stats[path, blob_id([target], len(target), kind)] = os.lstat(join(seen, path))
+    if stats and (now := view.look(index)) and now.kind is Kind.FILE:
+        token = next((change.token for change in view.changes() if change.path == index), 0)
+        with open_version(now) as file:
+            old = file.read()
+        if (new := with_stats(old, kind, stats)) != old:
+            view.update([Put(index, written(new, now), token, keeps_time=True)])
 
 
 def written_version(where: bytes, content: bytes) -> Version:

@@ -133,6 +133,8 @@ class CommandTable:
             del self._requests[id]
             self._note_end(command, status, ending)
         if status:
+            if self._live.relocator:
+                self._live.relocator.look_again()
             peer.send("ended", wire.join(self._denials(command, request)))
             await peer.drain()
 

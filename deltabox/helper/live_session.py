@@ -6,8 +6,10 @@ from contextlib import closing
 
 import trio
 
+from deltabox.changes import aliases
 from deltabox.client import run_directory
 from deltabox.errors import UnavailableError
+from deltabox.helper.relocator import Relocator
 from deltabox.inside.directory import InsideDirectory
 from deltabox.policy.confinement import confinement
 from deltabox.policy.home import home_directory
@@ -18,6 +20,7 @@ from deltabox.state.locks import operation_lock
 from deltabox.state.record import SessionRecord
 from deltabox_fs.git.directories import borrowed_stores
 from deltabox_fs.kinds import NoServerError
+from deltabox_fs.view import View
 from deltabox_isolation.confinement import FuseMount
 from deltabox_isolation.factory import open_sandbox
 
@@ -65,13 +68,27 @@ class LiveSession:
         }
         gaps = [f"{gap.id}: {gap.message}" for gap in self.sandbox.gaps]
         self._roots = {"" if own == root else own: at for own, at in self.moved.items()}
+        shown = run_directory.SandboxRecord(gaps, self._roots)
         try:
-            run_directory.save_sandbox_record(
-                session, run_directory.SandboxRecord(gaps, self._roots)
-            )
+            self.relocator = self._relocator(shown)
+            run_directory.save_sandbox_record(session, shown)
         except BaseException:
             self.sandbox.close()
             raise
+
+    def _relocator(self, shown: run_directory.SandboxRecord) -> Relocator | None:
+        session, backend = self.session, self.record.backend
+        if not backend.private:
+            return None
+        present = shown.aliases(session.project.root)
+        last = run_directory.load_sandbox_record(session).aliases(session.project.root)
+        if not (known := aliases.remember(session, {**last, **present}, session)).aliases:
+            return None
+        return Relocator(session, present, known, self._open_view, live=backend.served)
+
+    def _open_view(self) -> View:
+        config = view_config(self.session, self.record, self.policy)  # not shared across threads
+        return self.record.backend.open(config)
 
     def _redirect_git(self) -> None:
         """Point a linked worktree's `.git` into the view. A commit or abort resets it."""
@@ -80,9 +97,8 @@ class LiveSession:
         from deltabox.git.pointers import redirect
 
         roots = {os.fsencode(own): os.fsencode(at) for own, at in self._roots.items()}
-        config = view_config(self.session, self.record, self.policy)  # not shared across threads
         with (
-            closing(self.record.backend.open(config)) as view,
+            closing(self._open_view()) as view,
             TemporaryDirectory(dir=self.session.file("run")) as scratch,
         ):
             if redirect(view, self._config.source, roots, scratch):
@@ -105,6 +121,8 @@ class LiveSession:
         """Bring the view up to date for a command. That may take the operation lock."""
         if self._server is not None:
             await self._server.refresh()
+        if self.relocator and may_lock:
+            await self.relocator.refresh()
         if not (self.moved and may_lock):
             return
         from deltabox.git.pointers import has_pointers

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from deltabox.changes import aliases
 from deltabox.changes.baseline import finish_interrupted, was_interrupted
 from deltabox.changes.workspace import Workspace
-from deltabox.errors import StateError
+from deltabox.errors import DeltaboxError, StateError
 from deltabox.policy.model import session_policy
 from deltabox.session import names
 from deltabox.session.project_root import require_directory
@@ -16,6 +17,7 @@ from deltabox.state.layout import SessionPaths
 from deltabox.state.locks import operation_lock, session_lock
 from deltabox.state.record import SessionRecord, load_record
 from deltabox.store.transaction import recover
+from deltabox_fs.view import View
 
 
 class Held(NamedTuple):
@@ -80,8 +82,23 @@ def working(held: Held, *, changing: bool) -> Iterator[Workspace]:
             with closing(workspace.view):
                 if not shared:
                     finish_interrupted(workspace)
-                yield workspace
+                try:
+                    yield workspace
+                finally:
+                    if not shared and workspace.aliases:
+                        _relocate_for_commands(workspace)
                 return
+
+
+def _relocate_for_commands(workspace: Workspace) -> None:
+    """Relocate what an update brought while commands run. Otherwise the helper does, later."""
+    from deltabox.changes.relocation import RelocatedView
+
+    view = workspace.view
+    with suppress(OSError, DeltaboxError):  # the update itself has succeeded
+        is_due = os.path.exists(aliases.due_marker(workspace.paths))
+        if is_due and isinstance(view, RelocatedView) and workspace.running():
+            view.relocate(view.mentions(), live=workspace.backend.served)
 
 
 def make_ready(held: Held) -> None:
@@ -103,18 +120,23 @@ def _workspace(held: Held) -> Workspace:
     paths, record = held
     policy = session_policy(paths)
     backend, config = record.backend, view_config(paths, record, policy)
-    moved = load_sandbox_record(paths).moved if backend.private else {}
+    present = load_sandbox_record(paths).aliases(paths.project.root) if backend.private else {}
+    relocated = aliases.load_record(paths)
+    former = {seen: own for seen, own in relocated.aliases.items() if seen not in present}
+    view = backend.open(config)
+    if relocated.aliases:
+        from deltabox.changes.relocation import RelocatedView
+
+        view = cast(View, RelocatedView(view, paths, aliases.as_bytes(present)))
     return Workspace(
         paths,
         record.id,
         backend,
-        backend.open(config),
+        view,
         PathRules(policy, paths.project, paths),
         source=config.source,
         outside_roots=config.outside_roots,
-        aliases=tuple(
-            (os.fsencode(seen), os.fsencode(own) or config.target) for own, seen in moved.items()
-        ),
+        aliases=tuple(aliases.as_bytes({**former, **present}).items()),
         running=lambda: [" ".join(command.argv) for command in running(paths)],
         pausing=(lambda: pausing(paths)) if backend.walked else None,
         home=home_directory(paths.project, policy),

@@ -106,7 +106,7 @@ def require_forkable(view: ViewKind | None, needed_by: str | None = None) -> Non
 
 
 def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> SessionRecord:
-    from deltabox.changes import checkpoints
+    from deltabox.changes import aliases, checkpoints
 
     with holding(source, id=source_id) as held:
         require_forkable(held.record.view)
@@ -125,6 +125,8 @@ def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> S
         with working(held, changing=True) as workspace:
             workspace.view.fork(os.fsencode(target.file("view")))
             checkpoints.fork(workspace, target)
+            seen = {os.fsdecode(alias): os.fsdecode(real) for alias, real in workspace.aliases}
+            aliases.remember(target, seen, source)
         point("fork.record")
         save_record(target, record)
     return record

@@ -29,7 +29,7 @@ def load_essentials() -> None:
 
 def load_rest() -> None:
     """Load what makes later helpers quicker, and can wait until the first is on its way."""
-    import_module("deltabox.git.pointers")
+    import_module("deltabox.changes.relocation")
     import_module("deltabox_fs.watcher")
 
     command_environment(Policy(), os.environ, home="/", tmp="/", session="")

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from deltabox.changes.aliases import Substitution
 from deltabox_fs.content import CHUNK
 from tests.support.crew import symlink
 from tests.support.hosts import lacking
@@ -65,3 +66,31 @@ def test_a_rewritten_file_is_not_taken_from_a_running_command(box, s):
     assert (s.read("log"), box.read("log")) == (f"serving {VIEW}\n", f"serving {box.project}\n")
     del s.overrides["running"]
     assert not s.commit().committed and s.pending() == []
+
+
+def test_a_program_too_short_for_the_projects_path_names_the_flag_that_avoids_it(s):
+    s.write({"app": f"\x7fELF\0{VIEW}/main.go\0Go buildinf:"})
+    assert "go build -trimpath" in s.commit().held_back[0].detail
+
+
+def test_a_build_is_held_back_whole(s):
+    build = {"out/CMakeCache.txt": VIEW, "out/stamp": "", "out/bin/app": f"\0{VIEW}"}
+    result = s.write({**build, "main.c": "x"}).commit()
+    assert result.published == ("main.c",)
+    assert [held.path for held in result.held_back] == ["out"]
+    assert "out/bin/app" in result.held_back[0].detail
+
+
+@pytest.mark.parametrize(
+    ("text", "is_whole"),
+    [
+        *((text, True) for text in ("/a/b", "x=/a/b/c", "cc -I/a/b", "file:///a/b", '"/a/b".')),
+        *(
+            (text, False)
+            for text in ("/mnt/a/b", "../a/b", "/a/bc", "/a/b.old", "/a/bé", "x-y/a/b")
+        ),
+    ],
+)
+def test_only_a_whole_path_is_relocated(text, is_whole):
+    moved = Substitution({b"/a/b": b"/view"}, whole=True)(text.encode()).decode()
+    assert moved == (text.replace("/a/b", "/view") if is_whole else text)

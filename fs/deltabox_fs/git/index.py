@@ -200,6 +200,23 @@ def restamped(data: bytes, copy_of: Callable[[tuple[int, ...]], tuple[int, int] 
     return bytes(body) + _checksum(body, object_format)
 
 
+def with_stats(
+    data: bytes, object_format: str, stats: Mapping[tuple[bytes, bytes], os.stat_result]
+) -> bytes:
+    """An index in which the entries with these paths and ids have this stat data."""
+    width = _ID_BYTES[object_format]
+    body = bytearray(data[:-width])
+    try:
+        for (at, *_), (name, raw) in zip(_spans(data, width), _parse(data, width)[0], strict=True):
+            if st := stats.get((name, entry_id(raw, object_format))):
+                times = (*divmod(st.st_ctime_ns, _SECOND), *divmod(st.st_mtime_ns, _SECOND))
+                rest = st.st_dev, st.st_ino, int.from_bytes(raw[_MODE]), st.st_uid, st.st_gid
+                _STAT.pack_into(body, at, *(n & _WORD for n in (*times, *rest, st.st_size)))
+    except (ValueError, IndexError, struct.error):
+        return data
+    return data if body == data[:-width] else bytes(body) + _checksum(body, object_format)
+
+
 def _checksum(body: bytes | bytearray, object_format: str) -> bytes:
     return hashlib.new(object_format, body, usedforsecurity=False).digest()
 
