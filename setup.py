@@ -76,7 +76,7 @@ setup(
         for name in find_packages(os.path.dirname(root) or ".", include=[package, f"{package}.*"])
     ],
     package_dir=ROOTS,
-    package_data={"": ["py.typed", "**/*.toml", "**/*.cjs", "assets/**", "completions/*"]},
+    package_data={"": ["py.typed", "**/*.toml", "**/*.?js", "assets/**", "completions/*"]},
     scripts=[LAUNCHER],
     distclass=NativeDistribution,
     cmdclass={

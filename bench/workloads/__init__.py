@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from bench.measure import Result
 from bench.site import Site
-from bench.workloads import commands, crowds, editing, memory, publishing, starting
+from bench.workloads import commands, crowds, editing, memory, publishing, starting, steps
 
 WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
     "exec": commands.empty_command,
@@ -22,6 +22,7 @@ WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
     "gate": publishing.gate,
     "log": publishing.log_length,
     "checkpoint": publishing.checkpoints,
+    "steps": steps.steps,
     "clone": starting.clone_view,
     "crowd": crowds.eight_sessions,
     "memory": memory.memory,

@@ -16,7 +16,7 @@ GIT = "git add -A && git commit -qm change"
 MIB = 1 << 20
 
 
-def _after_one_edit(site: Site, project: Path, session: str, verb: str) -> float:
+def after_one_edit(site: Site, project: Path, session: str, verb: str) -> float:
     mark = site.name()
     site.inside(project, session, f"echo {mark} > README.rst")
     elapsed, output = site.deltabox(project, verb, session)
@@ -30,7 +30,7 @@ def one_file(site: Site) -> Iterator[Result]:
         for verb in ("diff", "commit", "abort"):
             contenders = {
                 SHELL: lambda: sh(project, ":")[0],
-                SUBJECT: partial(_after_one_edit, site, project, session, verb),
+                SUBJECT: partial(after_one_edit, site, project, session, verb),
             }
             yield compare(f"{verb}, one file", contenders, site.rounds(40), Target(SHELL, 12))
 
@@ -44,7 +44,7 @@ def project_size(site: Site) -> Iterator[Result]:
         sessions = {path: stack.enter_context(site.session(path)) for path in projects.values()}
         for verb in ("diff", "commit", "abort"):
             contenders = {
-                name: partial(_after_one_edit, site, path, sessions[path], verb)
+                name: partial(after_one_edit, site, path, sessions[path], verb)
                 for name, path in projects.items()
             }
             yield compare(f"{verb}, 100,000 files", contenders, site.rounds(30), flat)
@@ -197,7 +197,7 @@ def log_length(site: Site) -> Iterator[Result]:
         os.sync()
 
         def commit(project: Path, writer: str, _: str) -> float:
-            return _after_one_edit(site, project, writer, "commit")
+            return after_one_edit(site, project, writer, "commit")
 
         def sync(project: Path, writer: str, reader: str) -> float:
             commit(project, writer, reader)

@@ -91,7 +91,8 @@ def advance(
     )
     if surveyor.ledger.unresolved:
         ledgers.prune(workspace.paths)
-    repin(workspace.paths)
+    if len(ledgers.saved_names(workspace.paths)) == 1:  # else a checkpoint holds the pin in place
+        repin(workspace.paths)
 
     mine = {change.path for change in changes.changes} | behind.keys()
     passed = [entry for entry in siblings if entry.seq > surveyor.baseline]

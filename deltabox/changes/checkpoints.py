@@ -60,12 +60,13 @@ def _listed(workspace: Workspace, name: str) -> Iterator[None]:
         raise damaged(workspace.paths.file("view"), f"it lacks the checkpoint {name}") from None
 
 
-def drop(workspace: Workspace, name: str) -> None:
+def drop(workspace: Workspace, *names: str) -> None:
     session = workspace.paths
-    workspace.view.drop_checkpoint(name)
+    workspace.view.drop_checkpoints(names)
     ledgers.save(session, _current(workspace))
-    with suppress(FileNotFoundError):
-        os.unlink(session.file("merge", _file(name)))
+    for name in names:
+        with suppress(FileNotFoundError):
+            os.unlink(session.file("merge", _file(name)))
     ledgers.prune(session)
     repin(session)
 

@@ -128,13 +128,14 @@ def keep(session: SessionPaths, version: Version | None) -> Version | None:
 def prune(session: SessionPaths) -> None:
     """Remove the kept files that no ledger refers to."""
     names = saved_names(session)
+    kept = set(os.listdir(directory(session))) - set(names)
     needed = {
         record.theirs.digest
-        for name in names
+        for name in (names if kept else ())
         for record in load(session, name).unresolved.values()
         if record.theirs
     }
-    for name in set(os.listdir(directory(session))) - needed - set(names):
+    for name in kept - needed:
         os.unlink(session.file("merge", name))
 
 

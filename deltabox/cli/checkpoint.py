@@ -18,6 +18,8 @@ _TAKEN = {
     "command": "before a command",
     "abort": "before discarding",
     "restore": "before a restore",
+    "prompt": "before a prompt",
+    "step": "after a step",
 }
 
 

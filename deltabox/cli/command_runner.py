@@ -117,6 +117,10 @@ def command_options(project: Project, args: Namespace) -> dict[str, Any]:
 
 def attach(session: Session, args: Namespace, report: Report) -> CommandResult:
     result = session.attach(command_of(args), **command_options(session.project, args))
+    return reported(result, args, report)
+
+
+def reported(result: CommandResult, args: Namespace, report: Report) -> CommandResult:
     report.update({key: getattr(result, key) for key in _FROM_RESULT})
     if result.failure:
         report["error"] = {"kind": "error", "message": result.failure, "hint": None}

@@ -76,6 +76,10 @@ def verb_line(verb: str, session: str) -> str:
     return f"deltabox {verb}" if session == implied else f"deltabox {verb} {session}"
 
 
+def kept_line(session: str) -> str:
+    return f"Session '{session}' is kept: see '{verb_line('diff', session)}'."
+
+
 def _taken_in(result: CommitResult) -> Iterator[str]:
     yield from listing("merged", result.merged, whole=True)
     yield from listing("regenerated", result.regenerated)

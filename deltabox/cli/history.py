@@ -1,9 +1,14 @@
 """Show what happened, oldest first: commands, file operations, checkpoints and publications.
 
-With no SESSION it shows the whole project's, also that of sessions that have ended.
+With no SESSION it shows the whole project's, also that of sessions that have ended. With
+PATHs it shows only what changed them.
+
+An agent's prompts and tool calls are shown with their checkpoints, as BEFORE..AFTER where a step
+changed something. `restore` and `diff --from` take either.
 
 examples:
   deltabox history
+  deltabox history -- src/parser.py
   deltabox history agent --follow --output
   deltabox history --after 1200 --json
 """
@@ -28,7 +33,9 @@ _MOST_LISTED = 5
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     arguments.add_session(parser, meaning="only this session's events")
-    arguments.add_flags(add, SessionHistory)
+    parser.usage = "%(prog)s [SESSION] [OPTIONS] [-- PATH...]"
+    parser.set_defaults(rest=())
+    arguments.add_flags(add, SessionHistory, "after", "before", "limit")
     add("-f", "--follow", action="store_true", help="go on printing events until Ctrl-C")
     add("--output", action="store_true", help="also show commands' recorded output")
     arguments.add_json(parser, "print JSON; with --follow, one event a line")
@@ -38,8 +45,11 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     if args.follow and args.before is not None:
         raise UsageError("--follow cannot end --before an event", "Give one or the other.")
+    if args.follow and args.rest:
+        raise UsageError("--follow takes no PATHs", "Give one or the other.")
     project, session = arguments.project_of(args), arguments.named_session(args)
-    events = project.history(session, after=args.after, before=args.before, limit=args.limit)
+    paths = arguments.paths_of(project, args.rest)
+    events = project.history(session, paths=paths, **arguments.flag_values(args, SessionHistory))
     if args.follow:
         # With nothing shown so far: from the very first event, unless the past was not wanted.
         start = args.after or (0 if args.limit else None)
@@ -76,6 +86,8 @@ def _lines(event: Event, args: Namespace) -> Iterator[str]:
     )
     title = f"\x1b[33m{title}\x1b[m" if wants_colour(args.color) else title
     yield f"{title}  {_what(event)}  {printable(event.summary)}".rstrip() + "\n"
+    if landing := event.details.get("landing"):
+        yield f"    ({printable(landing)})\n"
     for path in event.paths[:_MOST_LISTED]:
         yield f"    {printable(path)}\n"
     if more := len(event.paths[_MOST_LISTED:]) + event.paths_dropped:
@@ -89,5 +101,8 @@ def _what(event: Event) -> str:
     if event.kind == "command.ended":
         how = f"exit {details['exit_status']}" if event.status in ("ok", "failed") else status
         return f"ended ({how}{'' if event.duration is None else f', {event.duration:.2f}s'})"
-    name = f"{event.kind} {details.get('seq') or details.get('checkpoint') or ''}".rstrip()
+    made = details.get("seq") or details.get("checkpoint") or ""
+    if made and details.get("before") not in (None, made):
+        made = f"{details['before']}..{made}"
+    name = f"{event.kind} {made}".rstrip()
     return name if event.status == "ok" else f"{name} ({status})"

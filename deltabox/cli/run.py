@@ -1,13 +1,14 @@
 """Run a command, confined, in a session's view of the project. With no CMD, run your shell.
 
 The session is created if need be, and what the command changes stays in it until you commit.
-With --commit or --abort and no -s, a fresh session is used, so parallel runs never mix.
+With --commit, --auto-commit or --abort and no -s, a fresh session is used, so runs never mix.
 
 The exit status is the command's own; else 124 for a timeout, 125 if deltabox failed, 126 or 127
 if the command could not start, and 3 if the commit after it was refused.
 
 examples:
   deltabox run -- claude
+  deltabox run --auto-commit --gate 'make test' -- claude
   deltabox run -s docs --network none -- make html
   deltabox run --commit --sync -- ruff format .
   deltabox run --commit --gate 'pytest -q' --on-conflict ./resolve.sh -- ./agent.sh
@@ -19,10 +20,10 @@ from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from deltabox.cli import arguments, command_runner
+from deltabox.cli import arguments, auto_commit, command_runner
 from deltabox.cli.command_runner import Report
 from deltabox.cli.commit import add_landing_flags, land, plain_commit, wants_landing
-from deltabox.cli.commit_output import commit_lines, verb_line
+from deltabox.cli.commit_output import commit_lines, kept_line, verb_line
 from deltabox.cli.output import count, note
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.sdk import lifecycle
@@ -32,7 +33,7 @@ from deltabox.sdk.review_scope import checkpoint_before_command
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-s NAME] [--commit [--sync] [--ours] | --abort] [OPTIONS] [-- CMD...]"
+    parser.usage = "%(prog)s [-s NAME] [--commit | --auto-commit | --abort] [OPTIONS] [-- CMD...]"
     arguments.add_session(parser, positional=False)
     arguments.add_view(parser)
     parser.add_argument(
@@ -43,6 +44,11 @@ def configure(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("afterwards")
     ending = group.add_mutually_exclusive_group()
     ending.add_argument("--commit", action="store_true", help="commit if the command succeeds")
+    ending.add_argument(
+        "--auto-commit",
+        action="store_true",
+        help="commit after each task of claude, codex or pi, and send it back if that is refused",
+    )
     ending.add_argument("--abort", action="store_true", help="discard the session's changes")
     arguments.add_flags(group.add_argument, Commit, "sync", "ours", "message")
     arguments.add_flags(group.add_argument, Create, "allow_commit")
@@ -71,7 +77,9 @@ def _run(args: Namespace, report: Report) -> int:
     command = command_runner.command_of(args)
     settings = args.view, arguments.policy_options(args), command
     own = {"allow_commit": True, "gate": args.gate} if args.allow_commit else {}
-    fresh = (args.commit or args.abort) and arguments.named_session(args) is None
+    fresh = (args.commit or args.auto_commit or args.abort) and arguments.named_session(
+        args
+    ) is None
     with _claim(project, args):  # first, so that the session starts from what the wait let land
         if fresh:
             session = lifecycle.start_fresh(project, *settings, **own)
@@ -87,6 +95,8 @@ def _run(args: Namespace, report: Report) -> int:
             report["checkpoint"] = taken.id
             note(f"checkpoint {taken.id}")
         try:
+            if args.auto_commit:
+                return auto_commit.run_agent(session, args, report, fresh=fresh)
             status = command_runner.attach(session, args, report).status
         except (DeltaboxError, KeyboardInterrupt):
             if fresh:
@@ -99,7 +109,7 @@ def _run(args: Namespace, report: Report) -> int:
         elif args.commit and status == 0:
             _commit(session, args, report, fresh=fresh)
         elif args.commit:
-            note(f"nothing was published, as the command failed\n{_kept(session)}")
+            note(f"nothing was published, as the command failed\n{kept_line(session.name)}")
         elif sys.stderr.isatty() and lifecycle.has_pending(session):
             note(f"changes are pending: '{verb_line('diff', session.name)}', then commit or abort")
     return status
@@ -112,14 +122,16 @@ def _check(args: Namespace) -> None:
             f"To name the session, write -s {args.words[0]}. The command goes after '--'.",
         )
     args.rest = args.rest or tuple(args.words)
-    arguments.check_needs(args, "run", "commit", "sync", "ours", "message", "on_conflict")
-    if not args.allow_commit:
-        arguments.check_needs(args, "run", "commit", "gate")
-    elif args.gate:
-        arguments.check_needs(args, "run", "commit", "rounds", "round_timeout")
+    arguments.check_needs(args, "run", "commit", "ours", "on_conflict")
+    if args.auto_commit:
+        auto_commit.terms_of(args).check(command_runner.command_of(args))
+    else:
+        arguments.check_needs(args, "run", "commit", "sync", "message")
+        gate_flags = ("rounds", "round_timeout") if args.allow_commit else ("gate",)
+        arguments.check_needs(args, "run", "commit", *gate_flags)
     arguments.check_needs(args, "run", "lock_paths", "lock_owner", "lock_ttl", "lock_wait")
     command_runner.environment_of(args)
-    if wants_landing(args) and args.gate:
+    if (args.auto_commit or wants_landing(args)) and args.gate:
         lifecycle.require_forks(args.view, "a gate")
 
 
@@ -144,12 +156,12 @@ def _commit(session: Session, args: Namespace, report: Report, *, fresh: bool) -
     except DeltaboxError as error:
         if isinstance(error, ConflictError) and error.result is not None:
             report["commit"] = error.result.to_json()
-        error.hint = "\n".join(filter(None, [error.hint, _kept(session)]))
+        error.hint = "\n".join(filter(None, [error.hint, kept_line(session.name)]))
         raise
     report["commit"] = result.to_json()
     note("\n".join(line.strip() for line in commit_lines(result)))
     if fresh and result.held_back and lifecycle.has_pending(session):
-        note(_kept(session))
+        note(kept_line(session.name))
 
 
 def _abort(session: Session, *, throw_away: bool) -> None:
@@ -166,7 +178,3 @@ def _note_lost_hooks(names: Sequence[str]) -> None:
         f"not kept, as 'default' ended with nothing else pending: git's {', '.join(names)}\n"
         "To publish these, run with -s NAME, then commit with --allow-git-hooks."
     )
-
-
-def _kept(session: Session) -> str:
-    return f"Session '{session.name}' is kept: see '{verb_line('diff', session.name)}'."

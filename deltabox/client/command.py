@@ -44,6 +44,7 @@ class CommandSpec(NamedTuple):
     # It outlives the caller, with no input and its output in `Command.log`. Do not `wait`.
     detach: bool = False
     actor: str = ""
+    auto_commit: str = ""  # the terms on which an agent's tasks land, as JSON
 
 
 class Outcome(NamedTuple):
@@ -170,7 +171,8 @@ def start_command(session: SessionPaths, spec: CommandSpec) -> Command:
     mode = "detached" if spec.detach else "foreground" if spec.foreground else "background"
     timeout_ms = _milliseconds(spec.timeout)
     begin = ("begin", wire.PROTOCOL, session.project.root, mode, spec.actor, spec.cwd)
-    helper, grant = _ask_helper(session, *begin, *_checked_lists(spec))
+    landing = [spec.auto_commit] if spec.auto_commit else []
+    helper, grant = _ask_helper(session, *begin, *_checked_lists(spec), *landing)
     with helper, ExitStack() as stack:
         stack.callback(wire.close_all, grant.fds)
         streams, log = [spec.stdin, spec.stdout, spec.stderr], None

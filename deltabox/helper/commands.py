@@ -92,7 +92,7 @@ class CommandTable:
         self._recorder = recorder
         self._builder = CommandBuilder(live)
         self._processes: dict[RunningCommand, Process] = {}
-        self._requests: dict[str, Request] = {}  # by the command's id, oldest first
+        self.requests: dict[str, Request] = {}  # by the command's id, oldest first
         self._closed = False
 
     @property
@@ -101,9 +101,9 @@ class CommandTable:
 
     def owner(self, id: str) -> Request:
         """The request that started this running command, or else the newest one."""
-        if not self._requests:
+        if not self.requests:
             raise UnavailableError("no command is running in this session", "Start one first.")
-        return self._requests.get(id) or next(reversed(self._requests.values()))
+        return self.requests.get(id) or next(reversed(self.requests.values()))
 
     async def catch_up(self) -> None:
         """Take in every end that has been sent by now: a success does not wait to be heard."""
@@ -123,14 +123,14 @@ class CommandTable:
         command = RunningCommand(id, argv, pid, started, request.mode == b"detached")
         status = ending = None
         try:
-            self._requests[id] = request
+            self.requests[id] = request
             self._recorder.started(command, request)
             process = self._processes[command] = self._live.sandbox.spawn(granted, peer)
             self._recorder.granted(command)
             status, ending = await process.wait()
         finally:
             self._processes.pop(command, None)
-            del self._requests[id]
+            del self.requests[id]
             self._note_end(command, status, ending)
         if status:
             if self._live.relocator:

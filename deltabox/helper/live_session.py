@@ -32,7 +32,7 @@ class LiveSession:
         self._config = view_config(session, record, policy)
         backend = record.backend
         try:
-            self._server = backend.server(self._config) if backend.served else None
+            self.server = backend.server(self._config) if backend.served else None
         except NoServerError as error:
             cause, remedy = error.args
             raise UnavailableError(
@@ -107,7 +107,7 @@ class LiveSession:
 
     async def open(self, nursery: trio.Nursery, on_unmount: Callable[[], None]) -> None:
         """Serve the view and the network in the nursery, and finish the sandbox."""
-        if (server := self._server) and self.sandbox.fuse_fd is not None:
+        if (server := self.server) and self.sandbox.fuse_fd is not None:
 
             async def serve(fuse_fd: int, task_status: trio.TaskStatus[None]) -> None:
                 await server.serve(fuse_fd, task_status=task_status)
@@ -119,8 +119,8 @@ class LiveSession:
 
     async def refresh(self, *, may_lock: bool = True) -> None:
         """Bring the view up to date for a command. That may take the operation lock."""
-        if self._server is not None:
-            await self._server.refresh()
+        if self.server is not None:
+            await self.server.refresh()
         if self.relocator and may_lock:
             await self.relocator.refresh()
         if not (self.moved and may_lock):
@@ -133,7 +133,7 @@ class LiveSession:
 
     def touched(self) -> list[bytes] | None:
         """The paths changed since the last call, or None if only a walk of `trees` can tell."""
-        return None if self._server is None else self._server.touched()
+        return None if self.server is None else self.server.touched()
 
     def locate(self, directory: str) -> str:
         """Where commands find a directory of the project. Any other becomes the project's top."""

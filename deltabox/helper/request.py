@@ -1,5 +1,6 @@
 """A request to run a command, and the directory, environment and notices that it gets."""
 
+import json
 import os
 from contextlib import suppress
 from functools import lru_cache
@@ -25,6 +26,7 @@ class Request(NamedTuple):
     argv: bytes
     environ: bytes  # the caller's, unfiltered
     explicit: bytes  # from --env
+    auto_commit: bytes = b""  # its terms, as JSON
 
     @property
     def program(self) -> str:
@@ -51,6 +53,10 @@ class CommandBuilder:
                 self._unsaid = ()
         directory = self._live.locate(os.fsdecode(request.directory))
         environment = self._environment(request.environ, request.explicit, directory)
+        if b"\0DELTABOX_STEPS=0\0" not in b"\0" + request.environ or request.auto_commit:
+            rounds = json.loads(request.auto_commit)["rounds"] if request.auto_commit else 0
+            argv, variables = self._live.inside.hooked(id, argv, self._live.inside_seen_at, rounds)
+            environment = _with_variables(environment, variables)
         return Command(id, wire.join(notices), directory, wire.join(argv), environment)
 
     def _filter(self, environ: bytes, explicit: bytes, directory: str) -> bytes:
@@ -70,6 +76,12 @@ class CommandBuilder:
         environment.update(PWD=directory, DELTABOX_INSIDE=name, DELTABOX_INSIDE_DIR=inside)
         environment["PATH"] = f"{inside}:{environment['PATH']}"
         return wire.join_environment(environment)
+
+
+def _with_variables(environment: bytes, more: dict[str, str]) -> bytes:
+    return (
+        wire.join_environment(more | wire.split_environment(environment)) if more else environment
+    )
 
 
 def _first_mention(state: str, gaps: tuple[Gap, ...]) -> list[str]:

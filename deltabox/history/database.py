@@ -10,7 +10,7 @@ import os
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -102,7 +102,9 @@ def _path_columns(record: Record) -> tuple[str, int]:
 
 def event_of(row: Any) -> Event:
     *plain, paths, dropped, details, _ = row
-    return Event._make((*plain, tuple(json.loads(paths)), dropped, json.loads(details)))
+    paths = json.loads(paths)
+    dropped += len(paths[MAX_PATHS:])
+    return Event._make((*plain, tuple(paths[:MAX_PATHS]), dropped, json.loads(details)))
 
 
 def prune(database: sqlite3.Connection) -> int:
@@ -269,6 +271,18 @@ class Query(NamedTuple):
     after: int | None = None  # the first events above this id; with None, the last ones
     before: int | None = None
     limit: int = 100
+    paths: Sequence[bytes] = ()  # only events that changed something at or below one of these
+
+
+# `paths` is searched as text: SQLite's own JSON reader would spoil names that are not UTF-8.
+_HAS_ANY = "EXISTS (SELECT 1 FROM json_each(?) WHERE instr(' ' || substr(paths, 2), value))"
+
+
+def _needles(paths: Sequence[bytes]) -> str | None:
+    """How these paths, and those below them, begin in a JSON list."""
+    starts = (" " + json.dumps(os.fsdecode(path))[:-1] for path in paths)
+    found = [start + end for start in starts for end in ([""] if start == ' "' else '"/')]
+    return json.dumps(found) if found else None
 
 
 def read(project: ProjectPaths, query: Query) -> list[Event]:
@@ -289,6 +303,7 @@ def read(project: ProjectPaths, query: Query) -> list[Event]:
                     ("id > ?", query.after or 0),
                     ("id < ?", query.before),
                     ("id < ?", unsettled),
+                    (_HAS_ANY, _needles(query.paths)),
                 ]
                 tests, values = zip(*(c for c in conditions if c[1] is not None), strict=True)
                 order = "DESC" if query.after is None else "ASC"

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 from deltabox.results import ListedPath, record_json
 
 MAX_PATHS = 200
+MAX_STEP_PATHS = 20_000  # stored with an agent's step, to be searched
 MAX_TEXT = 4096
 
 STARTED, OUTPUT, ENDED = "command.started", "command.output", "command.ended"
+AGENT_PROMPT, AGENT_TOOL, AGENT_DONE = "agent.prompt", "agent.tool", "agent.done"
 # Records that complete a command's `ended` event, and the bit that says each is to come.
 DRAINED, AWAITS_OUTPUT = "drained", 1
 WALKED, AWAITS_PATHS = "walked", 2

@@ -4,12 +4,15 @@ A request is one message. Its answer is any number of "out" and "err" messages, 
 native/launcher/inside.c is the client.
 """
 
+import json
 import os
 import socket
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from hmac import compare_digest
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
@@ -19,11 +22,15 @@ from deltabox.helper.commands import CommandTable, Peer, as_error
 from deltabox.helper.live_session import LiveSession
 from deltabox.inside.verb_process import run_verb
 
+if TYPE_CHECKING:
+    from deltabox.inside.conversation import Conversation
+    from deltabox.inside.steps import Steps
+
 MAX_REQUEST_BYTES = 1 << 20
 MAX_WORDS = 1000  # argparse takes quadratic time
 MAX_CONNECTIONS = 32
 REQUEST_SECONDS = 10
-RATES = {"verb": (100, 10)}  # how many may come at once, and how many a second after that
+RATES = {"verb": (100, 10), "hook": (2000, 20)}  # how many at once, and how many a second after
 
 
 class InsideRequest(NamedTuple):
@@ -78,6 +85,8 @@ class InsideServer:
         self._live, self._commands = live, commands
         self._allowances = {kind: Allowance(*rate) for kind, rate in RATES.items()}
         self._connections = 0
+        self._steps: Steps | None = None
+        self._conversations: dict[str, Conversation] = {}  # by the id of the agent's command
         # Verbs take turns, or their overlapping shared locks could keep the owner out for good.
         # Commits have a queue of their own, since a gate may take minutes.
         self._turn, self._commit_turn = trio.Semaphore(1), trio.Semaphore(1)
@@ -103,7 +112,9 @@ class InsideServer:
         with connection, suppress(OSError):
             peer = Peer(connection)
             try:
-                peer.send("exit", await self._answer(peer, await self._receive(peer)))
+                request = await self._receive(peer)
+                answer = self._verb if request.kind == "verb" else self._hook
+                peer.send("exit", await answer(peer, request))
                 await peer.drain()
             except Exception as failure:  # no request may end the helper
                 error = as_error(failure)
@@ -129,19 +140,26 @@ class InsideServer:
             return request
         raise DeltaboxError(f"no request came within {REQUEST_SECONDS} seconds", "Try again.")
 
-    async def _answer(self, peer: Peer, request: InsideRequest) -> int:
-        """Answer a request, unless its caller leaves first. Returns the exit status."""
-        status = 1
+    async def _hook(self, peer: Peer, request: InsideRequest) -> int:
+        from deltabox.inside.conversation import Conversation
+        from deltabox.inside.hooks import STOP
+        from deltabox.inside.steps import Steps
 
-        async def cancel_when_gone(scope: trio.CancelScope) -> None:
-            await trio.lowlevel.wait_readable(peer.socket)
-            scope.cancel()
-
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(cancel_when_gone, nursery.cancel_scope)
-            status = await self._verb(peer, request)
-            nursery.cancel_scope.cancel()
-        return status
+        id, running = request.agent, self._commands.requests
+        if id not in running:
+            raise UsageError("that hook is of no running agent", "Start one with 'deltabox run'.")
+        self._steps = self._steps or Steps(self._live)
+        self._conversations = {k: each for k, each in self._conversations.items() if k in running}
+        if id not in self._conversations:
+            self._conversations[id] = Conversation(self._live, self._steps, id, running[id])
+        answer = partial(self._conversations[id].answer, request.words, request.input)
+        if STOP in request.words and running[id].auto_commit:
+            self._allowances["verb"].spend()
+            async with _while_present(peer), self._commit_turn:
+                peer.send("out", json.dumps(await answer()))
+        else:  # a step is finished even if its hook is killed
+            peer.send("out", json.dumps(await answer()))
+        return 0
 
     async def _verb(self, peer: Peer, request: InsideRequest) -> int:
         turn = self._commit_turn if request.words[:1] == ["commit"] else self._turn
@@ -160,9 +178,26 @@ class InsideServer:
                 peer.send(kind, data)
                 await peer.drain()
 
-        await turn.acquire()
-        try:
-            call = {"directory": request.directory, "words": request.words}
-            return await run_verb(self._live, self._commands.owner(request.agent), call, on_output)
-        finally:
-            end_turn()
+        status, call = 1, {"directory": request.directory, "words": request.words}
+        async with _while_present(peer):
+            await turn.acquire()
+            try:
+                owner = self._commands.owner(request.agent)
+                status = await run_verb(self._live, owner, call, on_output)
+            finally:
+                end_turn()
+        return status
+
+
+@asynccontextmanager
+async def _while_present(peer: Peer) -> AsyncIterator[None]:
+    """Cancel the block if the caller leaves."""
+
+    async def watch() -> None:
+        await trio.lowlevel.wait_readable(peer.socket)
+        nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(watch)
+        yield
+        nursery.cancel_scope.cancel()

@@ -191,7 +191,8 @@ class Project:
         from deltabox.sdk.events import page
 
         query = Query(given.session, given.command_id, given.after, given.before, given.limit)
-        return page(self._paths, query)
+        paths = Handle(self._paths.session(names.DEFAULT), None, self._actor).inners(given.paths)
+        return page(self._paths, query._replace(paths=paths))
 
     @takes(operations.Follow)
     def follow(self, given: operations.Follow) -> Iterator[Event]:

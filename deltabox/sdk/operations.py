@@ -385,6 +385,7 @@ class SessionHistory(Operation):
     after: int | None = option(None, "the first events after this one, not the last", "ID")
     before: int | None = option(None, "only events before this one", "ID")
     limit: int = option(100, "at most this many events (default: 100)", "N", "-n --limit")
+    paths: Paths | None = option(None, "only the events that changed these, or what is below them")
 
 
 class History(SessionHistory):

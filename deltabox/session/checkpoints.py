@@ -19,7 +19,12 @@ from deltabox.state.layout import SessionPaths
 
 MAX_LABEL_LENGTH = 200
 
-Reason = Literal["manual", "review", "command", "abort", "restore"]
+Reason = Literal["manual", "review", "command", "abort", "restore", "prompt", "step"]
+AUTOMATIC = ("prompt", "step")  # an agent's hooks take these
+
+# Of the automatic ones, a session keeps the first, and the latest of each of these kinds.
+KEEP_LATEST, KEEP_TENTHS, KEEP_PROMPTS = 200, 100, 50
+_THIN_EVERY = 20
 
 
 class Checkpoint(NamedTuple):
@@ -28,7 +33,7 @@ class Checkpoint(NamedTuple):
     id: str
     label: str | None
     time: float  # seconds since the epoch
-    reason: Reason  # asked for, or taken before a review scope, a command, an abort or a restore
+    reason: Reason  # asked for, taken before what it names, or taken after an agent's step
     baseline: int
 
     def to_json(self) -> dict[str, Any]:
@@ -63,6 +68,34 @@ def take(
     return taken
 
 
+def take_automatic(workspace: Workspace, reason: Reason, what: str) -> Checkpoint | None:
+    """Take one for an agent, labelled with its number, and thin the others. None on a full disk."""
+    if reserve.is_nearly_full(workspace.project.state):
+        return None
+    earlier = automatic(workspace.paths)
+    number = _number(earlier[-1]) + 1 if earlier else 1
+    taken = take(workspace, reason, f"{number}: {what}"[:MAX_LABEL_LENGTH])
+    if number % _THIN_EVERY == 0 and (surplus := thinned_out([*earlier, taken])):
+        drop(workspace, surplus)
+    return taken
+
+
+def automatic(session: SessionPaths) -> list[Checkpoint]:
+    return [each for each in listed(session) if each.reason in AUTOMATIC]
+
+
+def thinned_out(steps: Sequence[Checkpoint]) -> set[str]:
+    """The ids of the automatic checkpoints that are not to be kept."""
+    tenths = [each for each in steps if _number(each) % 10 == 0]
+    prompts = [each for each in steps if each.reason == "prompt"]
+    kept = {*steps[:1], *steps[-KEEP_LATEST:], *tenths[-KEEP_TENTHS:], *prompts[-KEEP_PROMPTS:]}
+    return {each.id for each in steps if each not in kept}
+
+
+def _number(step: Checkpoint) -> int:
+    return int((step.label or "0").partition(":")[0])
+
+
 def go_back(workspace: Workspace, target: Checkpoint) -> Checkpoint:
     """Restore a checkpoint. Returns a new one, of the state that this replaced."""
     way_back = take(workspace, "restore")
@@ -88,16 +121,16 @@ def abort_with_way_back(
             if not reserve.is_full(error):
                 raise
     with reserve.released(state):
-        if was_tried:
-            drop(workspace, [id])
+        holding_space = [each.id for each in automatic(workspace.paths)] + [id] * was_tried
+        if holding_space:
+            drop(workspace, holding_space)
         return abort(workspace, paths, disk_is_full=True, **options)
 
 
 def drop(workspace: Workspace, ids: Collection[str]) -> None:
     """Drop these checkpoints, or what is left of one that could not be taken."""
     _save(workspace.paths, [each for each in listed(workspace.paths) if each.id not in ids])
-    for id in ids:
-        storage.drop(workspace, id)
+    storage.drop(workspace, *ids)
 
 
 def find(among: Sequence[Checkpoint], reference: str) -> Checkpoint | None:
@@ -117,7 +150,7 @@ def named(session: SessionPaths, reference: str) -> Checkpoint:
 def unknown(session: SessionPaths, reference: str) -> NotFoundError:
     return NotFoundError(
         f"session '{session.name}' has no checkpoint '{reference}'",
-        f"See them with 'deltabox checkpoint {session.name} --list'.",
+        f"See them with 'deltabox checkpoint {session.name} --list'. Old steps are thinned out.",
     )
 
 

@@ -15,8 +15,8 @@ from deltabox.session.stop import end_if_over, retired
 from deltabox.state.files import names_in
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import admission_lock
-from deltabox.state.reserve import is_full, with_room
-from deltabox.store.kept import prune
+from deltabox.state.reserve import is_full, is_nearly_full, with_room
+from deltabox.store.kept import KEEP_SECONDS, prune
 from deltabox.store.transaction import publishing
 
 _ABANDONED_SECONDS = 86400
@@ -26,7 +26,7 @@ class GcResult(NamedTuple):
     """What `gc` removed."""
 
     ended: tuple[str, ...] = ()  # sessions that had nothing pending, and had run their time
-    checkpoints: int = 0  # dropped: the ways back from aborts and restores, and ended sessions'
+    checkpoints: int = 0  # dropped: ways back, agents' old steps, and ended sessions'
     publications: int = 0  # that can no longer be undone
     freed_bytes: int = 0
     skipped: tuple[str, ...] = ()  # what could not be looked at, and why
@@ -99,8 +99,12 @@ def _remove_dead_links(project: ProjectPaths) -> None:
 
 
 def _drop_ways_back(session: SessionPaths) -> int:
+    oldest = time.time() - (0 if is_nearly_full(session.project.state) else KEEP_SECONDS)
     unwanted = {
-        each.id for each in checkpoints.listed(session) if each.reason in ("abort", "restore")
+        each.id
+        for each in checkpoints.listed(session)
+        if each.reason in ("abort", "restore")
+        or (each.reason in checkpoints.AUTOMATIC and each.time < oldest)
     }
     if unwanted:
         with holding(session) as held, working(held, changing=True) as workspace:

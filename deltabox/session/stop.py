@@ -25,6 +25,8 @@ from deltabox.state.locks import admission_lock, session_lock
 from deltabox_fs.version import Stale
 from deltabox_fs.view import Change
 
+KEEP_ENDED_RUNS = 3  # ended sessions that are kept only for their agents' steps
+
 
 class PendingWork(NamedTuple):
     pending: bool
@@ -117,13 +119,26 @@ def end_if_spent(
             if on_loss and left.held_back and not decided:
                 on_loss(left.held_back)
             point("end.remove")
-            if saved:
+            if any(each.reason != "prompt" for each in saved):
                 retire(held)
+                _forget_old_steps(session.project)
             else:
                 dispose(session.project, session.directory)
     except names.NoSessionError:
         pass
     return True
+
+
+def _forget_old_steps(project: ProjectPaths) -> None:
+    """Every agent's run leaves steps, and in the `clone` view a whole tree with them."""
+    only_steps = []
+    for session in retired(project):
+        with suppress(StateError):
+            if (saved := checkpoints.listed(session)) and saved == checkpoints.automatic(session):
+                only_steps.append((saved[-1].time, session.directory))
+    for _, directory in sorted(only_steps)[:-KEEP_ENDED_RUNS]:
+        with suppress(FileNotFoundError):  # another session has ended at the same time
+            dispose(project, directory)
 
 
 def end_if_expired(session: SessionPaths) -> bool:

@@ -211,7 +211,7 @@ class View(Protocol):
     def changes_at(self, name: str) -> list[Change]:
         """What `changes` gave at a checkpoint."""
 
-    def drop_checkpoint(self, name: str) -> None: ...
+    def drop_checkpoints(self, names: Sequence[str]) -> None: ...
 
     def fork(self, directory: bytes) -> None:
         """Create, in `directory`, an independent view with these changes and no checkpoints."""
@@ -230,3 +230,9 @@ class Server(Protocol):
 
     def touched(self) -> list[bytes]:
         """The paths that commands have changed since the last call."""
+
+    def stepped(self, checkpoint: str | None) -> list[bytes] | None:
+        """As `touched`, counted apart and without files that came and went again.
+
+        None if the view is still as it was at the checkpoint.
+        """

@@ -93,5 +93,6 @@ int run_inside(const char *directory, char **arguments)
     message_add_list(&request, arguments + is_hook);
     message_add(&request, input);
     message_send(helper, &request); /* a refusal may come before all of it has gone */
-    return relay_answer(helper);
+    int status = relay_answer(helper);
+    return is_hook && status ? STATUS_ERROR : status; /* an agent takes 2 for a veto */
 }

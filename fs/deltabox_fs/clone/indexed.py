@@ -319,9 +319,10 @@ class IndexedView(ABC):
                 for path, entry in sorted(changed.items())
             ]
 
-    def drop_checkpoint(self, name: str) -> None:
+    def drop_checkpoints(self, names: Sequence[str]) -> None:
         with self._locked() as index:
-            self._checkpoints.drop(name)
+            for name in names:
+                self._checkpoints.drop(name)
             self._sweep(index)
 
     def close(self) -> None:

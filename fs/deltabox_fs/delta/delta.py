@@ -133,8 +133,9 @@ class Delta:
         with self.store.preview(name):
             return self.changed.all()
 
-    def drop_checkpoint(self, name: str) -> None:
-        self.store.drop_checkpoint(name)
+    def drop_checkpoints(self, names: Sequence[str]) -> None:
+        for name in names:
+            self.store.drop_checkpoint(name)
 
     def fork(self, directory: bytes) -> None:
         self._begin()

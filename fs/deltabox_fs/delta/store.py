@@ -140,9 +140,13 @@ class Store:
             self._append((), ("drop", name))
             self._drop_checkpoint(name)
 
+    def rows_changed_since(self, name: str) -> Rows:
+        """The rows that differ from a checkpoint's, as they were then."""
+        return {key: row for key, row in self._rows_at(name).items() if row != self.tables.get(key)}
+
     def restore(self, name: str) -> list[bytes]:
         """Put a checkpoint's rows back. Returns the paths whose entries that changed."""
-        rows = {key: row for key, row in self._rows_at(name).items() if row != self.tables.get(key)}
+        rows = self.rows_changed_since(name)
         for key, row in rows.items():
             self.set(key, row)
         return [key for key in rows if isinstance(key, bytes)]

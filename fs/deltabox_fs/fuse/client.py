@@ -69,8 +69,8 @@ class Client:
     def changes_at(self, name: str) -> list[Change]:
         return cast(list[Change], self._call("changes_at", name=name))
 
-    def drop_checkpoint(self, name: str) -> None:
-        self._call("drop_checkpoint", name=name)
+    def drop_checkpoints(self, names: Sequence[str]) -> None:
+        self._call("drop_checkpoints", names=list(names))
 
     def fork(self, directory: bytes) -> None:
         self._call("fork", directory=os.path.abspath(directory))

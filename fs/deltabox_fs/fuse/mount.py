@@ -42,6 +42,7 @@ class Mount:
         self.has_unchecked = trio.Event()  # files that await their checksums
         self._events = b""  # kept until a turn has dealt with them
         self._touched: set[bytes] = set()
+        self._stepped: set[bytes] | None = None  # gathered only once it has been asked for
         self._superseded: Rows | None = None  # gathered during a control call
         delta.store.on_commit = self._on_commit
 
@@ -98,6 +99,17 @@ class Mount:
         touched, self._touched = self._touched, set()
         return sorted(touched)
 
+    def stepped(self, checkpoint: str | None) -> list[bytes] | None:
+        self.turn(self.delta.contents.finish_writes)
+        self.has_unchecked.set()
+        store, stepped, self._stepped = self.delta.store, self._stepped or set(), set()
+        try:
+            rows = store.rows_changed_since(checkpoint or "")
+        except KeyError:
+            return sorted(stepped)
+        lasting = (path for path in stepped if path in rows or path in store.tables.entries)
+        return sorted(lasting) if rows else None
+
     def record_checksums(self) -> bool:
         """Finish the writes so far, and checksum some of their files. True if more are left."""
 
@@ -144,6 +156,8 @@ class Mount:
             self._superseded = before | self._superseded
         else:
             self._touched.update(paths)
+            if self._stepped is not None:
+                self._stepped.update(paths)
             self.bindings.displaced.note_changes(paths)
         if self.leases is not None and not self.leases.absorbing:
             for path in paths:

@@ -89,6 +89,9 @@ class Server:
         """The paths that commands have changed since the last call."""
         return [] if self._mount is None else self._mount.touched()
 
+    def stepped(self, checkpoint: str | None) -> list[bytes] | None:
+        return [] if self._mount is None else self._mount.stepped(checkpoint)
+
     def request_counts(self) -> tuple[int, int] | None:
         """How many requests the fast path has answered and passed on; None if it is off."""
         fast_path = self._fast_path

@@ -33,7 +33,7 @@ def test_a_checkpoint_is_safe_from_later_writes_and_from_dropping_another(rig):
     view.checkpoint("dropped")
     rig.sh("printf + >>a")
     view.update([Revert(b"")])
-    view.drop_checkpoint("dropped")
+    view.drop_checkpoints(["dropped"])
     for _ in range(2):
         view.restore("kept")
         assert rig.pending() == {"a": ("one", "1")}
@@ -95,7 +95,7 @@ def test_a_fork_has_the_changes_and_then_goes_its_own_way(private):
 def test_a_dropped_checkpoint_is_unknown(rig):
     view = rig.start(FILES)
     view.checkpoint("dropped")
-    view.drop_checkpoint("dropped")
+    view.drop_checkpoints(["dropped"])
     for call in view.restore, view.changes_at:
         with pytest.raises(KeyError):
             call("dropped")

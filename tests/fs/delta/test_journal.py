@@ -93,10 +93,10 @@ def test_data_goes_when_the_last_checkpoint_that_needs_it_does(rig):
     for name in "123":
         put(rig, a=name)
         view.checkpoint(name)
-    view.drop_checkpoint("2")
+    view.drop_checkpoints(["2"])
     assert len(os.listdir(rig.directory / "data")) == 2
     assert summary(rig.reopen().changes_at("1")) == {"a": (None, "1")}
-    rig.view.drop_checkpoint("1")
+    rig.view.drop_checkpoints(["1"])
     assert len(os.listdir(rig.directory / "data")) == 1
 
 
