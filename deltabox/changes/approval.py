@@ -1,12 +1,12 @@
 """`--expect`: the check that a commit or an abort acts only on the change set that was reviewed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from deltabox.changes.changeset import ChangeSet, collect, identity
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import ConflictError, UsageError
-from deltabox.results import CommitResult
+from deltabox.results import CommitResult, GitChange
 from deltabox.text import printable
 from deltabox_fs.version import is_directory
 from deltabox_fs.view import Edit, Put
@@ -23,6 +23,8 @@ class Approval:
         self._approved: dict[bytes, bytes] | None = None
         self._fingerprints: list[bytes] = []
         self._synced: set[bytes] = set()
+        self._git: set[GitChange] = set()
+        self._tips: set[str] = set()  # of a replay since the last look
 
     def check(self, changes: ChangeSet) -> None:
         if self._expect is None:
@@ -33,7 +35,11 @@ class Approval:
             if changes.digest() != self._expect and not self._is_part_of_expected(changes):
                 raise self.refusal()
             self._approved, self._fingerprints = found, fingerprints
+            self._git = set(changes.git.changes())
             return
+        new = set(changes.git.changes()) - self._git if self._tips else set()
+        if self._tips and all(each.kind == "index" or each.after in self._tips for each in new):
+            self._fingerprints, self._tips = fingerprints, set()
         # A sync may empty a change, and may find that the project lacks a directory.
         implied = {c.path for c in changes.changes if c.base is None and is_directory(c.now)}
         if (
@@ -43,8 +49,9 @@ class Approval:
         ):
             raise self.refusal()
 
-    def allow(self, edits: Sequence[Edit]) -> None:
-        """Extend the approval to what the commit's own sync has done."""
+    def allow(self, edits: Sequence[Edit], tips: Collection[bytes] = ()) -> None:
+        """Extend the approval to what the commit's own sync has done, and to its replay's tips."""
+        self._tips = {tip.decode() for tip in tips}
         if self._approved is not None:
             self._synced |= {edit.path for edit in edits}
             self._approved |= {e.path: identity(e.version) for e in edits if isinstance(e, Put)}

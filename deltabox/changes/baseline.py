@@ -87,6 +87,7 @@ def advance(
             since=surveyor.lineage.since if lagging else None,
             synced_ns=surveyor.ledger.synced_ns if baseless else now_ns,
             stale=() if own and changes.whole else surveyor.ledger.stale,
+            unmerged={} if own else surveyor.ledger.unmerged,
         ),
     )
     if surveyor.ledger.unresolved:

@@ -74,8 +74,8 @@ def drop(workspace: Workspace, *names: str) -> None:
 def fork(workspace: Workspace, new: SessionPaths) -> None:
     """Give a session whose view was just forked from this one a copy of the ledger."""
     ledger = _current(workspace)
-    for record in ledger.unresolved.values():
-        ledgers.keep(new, record.theirs)
+    for version in ledgers.kept_versions(ledger):
+        ledgers.keep(new, version)
     ledgers.save(new, ledger._replace(synced_ns=ledgers.synced_ns(workspace.paths, ledger)))
     repin(new)
 

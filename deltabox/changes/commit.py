@@ -30,14 +30,16 @@ from deltabox.changes.changeset import (
 )
 from deltabox.changes.conflicts import conflict_of, refusal
 from deltabox.changes.scratch import Scratch
+from deltabox.changes.strategy import Strategy, strategy_of
 from deltabox.changes.survey import Survey, Surveyor
-from deltabox.changes.sync import Reconciler, Strategy, agreement, catch_up
+from deltabox.changes.sync import Reconciler, agreement, catch_up
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.faults import point
 from deltabox.git.branches import Branches
 from deltabox.git.pending import PendingGit
-from deltabox.results import CommitResult, Conflict, HeldBack, Reason, names
+from deltabox.git.plan import GitPlan
+from deltabox.results import CommitResult, HeldBack, names
 from deltabox.store.log import Publication, Step
 from deltabox.store.stage import Staging
 from deltabox.store.transaction import Publishing, publishing
@@ -57,6 +59,10 @@ class Request(NamedTuple):
     if_head: int | None
     hunks: partial.Hunks
 
+    @property
+    def rebases(self) -> bool:
+        return self.strategy is not None and self.strategy.rebase
+
 
 def commit(
     workspace: Workspace,
@@ -71,6 +77,8 @@ def commit(
     allow_git_hooks: bool = False,
     if_head: int | None = None,
     hunks: partial.Hunks | None = None,
+    rebase: bool | None = None,
+    squash: bool = False,
 ) -> CommitResult:
     """Publish all of the session's changes, or those at and below `paths` and in `hunks`.
 
@@ -78,7 +86,16 @@ def commit(
     digest is not `expect`, or the last publication is not number `if_head`.
     """
     baseline.finish_interrupted(workspace)
-    strategy = Strategy(merge, ours) if sync or ours else None
+    asked = strategy_of(
+        workspace,
+        merge=merge,
+        ours=ours,
+        rebase=rebase,
+        squash=squash,
+        message=message,
+        has_paths=bool(paths) and b"" not in paths,
+    )
+    strategy = asked if sync or ours or asked.rebase else None
     hunks = partial.beside(paths, hunks)
     if hunks and (strategy or not workspace.backend.private):
         raise UsageError(
@@ -116,15 +133,13 @@ class _Commit:
             if not changes.whole and self._synced == CommitResult():
                 pending = (c.path for c in (*changes.changes, *changes.unchanged, *changes.litter))
                 require_pending(self._paths, pending, changes.git.directories())
-            try:
+            if not self._request.rebases:  # or a replay may yet replace its objects
                 changes.git.prepare(self._staging)
-            except ConflictError as error:
-                conflict = Conflict(".git", Reason.GIT, error.message)
-                error.result = CommitResult(conflicts=(conflict,))
-                raise
             point("commit.captured")
             workspace = self._workspace
             with whole_git(workspace, changes) as git, publishing(workspace.project) as held:
+                if self._request.rebases:
+                    return self._rebase_and_publish(held, changes)
                 return self._under_lock(held, changes, git)
 
     def _collect(self) -> ChangeSet:
@@ -153,14 +168,36 @@ class _Commit:
             self._staged[key] = self._staging.add(now)
         return self._staged[key]
 
-    def _under_lock(self, held: Publishing, changes: ChangeSet, git: PendingGit) -> CommitResult:
-        workspace, request = self._workspace, self._request
-        if request.if_head is not None and held.log.head != request.if_head:
+    def _require_head(self, held: Publishing) -> None:
+        """Refuse if a gate's verdict no longer holds. It has not seen a merge of this commit's."""
+        if_head, synced = self._request.if_head, self._synced
+        if if_head is not None and (held.log.head != if_head or synced.merged or synced.overridden):
             raise ConflictError(
                 "nothing was committed: another publication came first",
                 "Sync, check the result, and commit again.",
                 CommitResult(),
             )
+
+    def _rebase_and_publish(self, held: Publishing, changes: ChangeSet) -> CommitResult:
+        """Replay the session's commits in the session. That leaves a fast-forward to publish."""
+        strategy = self._request.strategy
+        assert strategy is not None
+        surveyor = Surveyor(self._workspace, held, self._scratch)
+        reconciler = Reconciler(surveyor, strategy)
+        if (replayed := reconciler.run_and_replay(changes)) is None:
+            changes.git.prepare(self._staging)
+            return self._under_lock(held, changes, changes.git)
+        self._synced = result = _joined(self._synced, replayed[0])
+        if replayed[1] is None:
+            raise refusal(self._workspace.paths.name, "nothing was committed", result, strategy)
+        self._approval.allow(reconciler.edits, tips=replayed[1])
+        with self._collect() as changes:
+            changes.git.prepare(self._staging)
+            return self._under_lock(held, changes, changes.git)
+
+    def _under_lock(self, held: Publishing, changes: ChangeSet, git: PendingGit) -> CommitResult:
+        workspace, request = self._workspace, self._request
+        self._require_head(held)
         surveyor = Surveyor(workspace, held, self._scratch)
         branches = other_branch.branches_of(surveyor, changes, git)
         if branches.apart:
@@ -178,7 +215,10 @@ class _Commit:
         if survey.contests:
             conflicts = tuple(conflict_of(surveyor, contest) for contest in survey.contests)
             result = CommitResult(conflicts=conflicts, held_back=tuple(survey.held_back))
-            raise refusal(workspace.paths.name, "nothing was committed", result)
+            has_commits = any(change.kind == "ref" for change in git.changes())
+            way = request.strategy or Strategy(rebase=has_commits)
+            raise refusal(workspace.paths.name, "nothing was committed", result, way)
+        self._require_head(held)
         publisher = _Publisher(request, self._staging, held, surveyor, changes, survey, branches)
         return _joined(self._synced, publisher.run())
 
@@ -210,7 +250,7 @@ class _Commit:
         self._synced = result = _joined(self._synced, reconciler.run(changes, survey))
         if result.conflicts:
             result = baseline.sync_git(self._workspace, changes, held.tree, result)
-            raise refusal(name, "nothing was committed", result)
+            raise refusal(name, "nothing was committed", result, reconciler.strategy)
         self._approval.allow(reconciler.edits)
         if self._paths:  # an edit may have followed a rename out of them
             self._paths += [edit.path for edit in reconciler.edits if isinstance(edit, Put)]
@@ -249,11 +289,13 @@ class _Publisher:
             allow_hooks=self._request.allow_git_hooks,
             skip=kept_out,
         )
+        if self._request.rebases and plan.outrun:
+            raise Stale(plan.outrun[0])
         held_back += [HeldBack(os.fsdecode(path), *why) for path, *why in plan.held_back]
         listed = [step for step in self._steps.values() if not same(step.before, step.after)]
         running = tuple(workspace.running())
         steps = [*listed, *survey.litter, *touches, *plan.steps]
-        entry = self._publish(steps, plan.lock_files) if steps else None
+        entry = self._publish(steps, plan) if steps else None
 
         committed = entry is not None and bool(listed or plan.published)
         paths = [step.path for step in listed]
@@ -296,7 +338,7 @@ class _Publisher:
                 held_back.append(HeldBack(os.fsdecode(path), held.reason, detail))
         return held_back
 
-    def _publish(self, steps: list[Step], lock_files: Sequence[bytes]) -> Publication:
+    def _publish(self, steps: list[Step], plan: GitPlan) -> Publication:
         session = self._workspace.paths
         settled = [*self._steps, *(change.path for change, _ in self._survey.agreed)]
         steps = mtimes.for_commit(self._surveyor, self._changes, steps, settled)
@@ -310,7 +352,8 @@ class _Publisher:
                 session_id=self._workspace.session_id,
                 message=self._request.message,
                 durable=self._request.durable,
-                lock_files=lock_files,
+                lock_files=plan.lock_files,
+                moves=plan.moves if self._request.rebases else (),
             )
         except Stale:
             baseline.clear_note(session)

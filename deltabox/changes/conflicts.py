@@ -4,6 +4,7 @@ import os
 import shlex
 
 from deltabox.changes.ledger import SIDECAR_SUFFIX
+from deltabox.changes.strategy import Strategy
 from deltabox.changes.survey import Contest, Descent, Surveyor
 from deltabox.errors import ConflictError
 from deltabox.results import CommitResult, Conflict, Reason
@@ -91,7 +92,8 @@ def conflict_of(surveyor: Surveyor, contest: Contest) -> Conflict:
     )
 
 
-def refusal(session: str, outcome: str, result: CommitResult) -> ConflictError:
+def refusal(session: str, outcome: str, result: CommitResult, way: Strategy) -> ConflictError:
+    """`way` is how to try again."""
     count = len(result.conflicts)
     lines = [f"{outcome}: {count} {'path is' if count == 1 else 'paths are'} in conflict"]
     for conflict in result.conflicts[:MAX_LISTED]:
@@ -101,16 +103,16 @@ def refusal(session: str, outcome: str, result: CommitResult) -> ConflictError:
         lines.append(f"  {printable(conflict.path)}: {conflict.detail}{authors}")
     if count > MAX_LISTED:
         lines.append(f"  and {count - MAX_LISTED} more, which --json lists")
-    return ConflictError("\n".join(lines), "\n".join(_next_steps(session, result)), result)
+    return ConflictError("\n".join(lines), "\n".join(_next_steps(session, result, way)), result)
 
 
-def _next_steps(session: str, result: CommitResult) -> list[str]:
+def _next_steps(session: str, result: CommitResult, way: Strategy) -> list[str]:
     name = printable(shlex.quote(session))
     hidden = [c for c in result.conflicts if c.reason is Reason.HIDDEN]
     others = [c for c in result.conflicts if c.reason is not Reason.HIDDEN]
     steps = ["The session's work is kept."]
     if any(not conflict.unresolved for conflict in others):
-        steps.append(f"To merge both sides and commit: deltabox commit {name} --sync")
+        steps.append(f"To merge both sides and commit: deltabox commit {name} {way.flags}")
     if sidecars := [conflict.sidecar for conflict in others if conflict.sidecar]:
         where = printable(sidecars[0]) if len(sidecars) == 1 else "each PATH.deltabox-theirs"
         steps.append(
@@ -121,6 +123,8 @@ def _next_steps(session: str, result: CommitResult) -> list[str]:
         steps.append(
             f"To take one side: deltabox resolve {name} --ours|--theirs -- {_path(others)}"
         )
+    if way.rebase and any(conflict.unresolved for conflict in others):
+        steps.append(f"Its git commits wait until then: deltabox commit {name} {way.flags}")
     if hidden:
         steps.append(f"To drop the session's version: deltabox abort {name} -- {_path(hidden)}")
     return steps

@@ -159,6 +159,7 @@ class _Clearing:
         if result.jobs:
             checkpoint()
         ledger = ledger._replace(stale=tuple(p for paths in result.jobs.values() for p in paths))
+        ledger = ledgers.with_decided(ledger, decided, remade=True)
         ledgers.save(workspace.paths, ledger)
         edits += ledgers.remove_sidecars(workspace.view, settled)
         workspace.view.update([*edits, *reverting(workspace, dropped)])

@@ -99,5 +99,4 @@ def settle(workspace: Workspace, shown: Texts, merged: bytes) -> None:
                 f"{printable(path)} changed in the session while it was being merged",
                 "It is not settled. Merge it again.",
             ) from None
-    if path in ledger.unresolved:
-        ledgers.forget(workspace.paths, ledger, [path])
+    ledgers.forget(workspace.paths, ledgers.with_decided(ledger, [path]), [path])

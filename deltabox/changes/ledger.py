@@ -7,7 +7,7 @@ needless conflict but never a lost update.
 
 import json
 import os
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -37,6 +37,14 @@ class Unresolved(NamedTuple):
     sidecar: bool
 
 
+class Unmerged(NamedTuple):
+    """A file as it was before a sync merged it, while the session's commits await their replay."""
+
+    committed: str | None = None  # the last one's blob there; None if it was decided some other way
+    file: Version | None = None
+    is_remade: bool = False  # a script writes it, so it counts even where git can merge it
+
+
 class Ledger(NamedTuple):
     unresolved: dict[bytes, Unresolved]
     baseline: int = 0  # as of the last save; a checkpoint's copy pins kept versions with it
@@ -45,6 +53,7 @@ class Ledger(NamedTuple):
     # When the oldest base that may need git to stand in for it was still in the project.
     synced_ns: int | None = None
     stale: tuple[bytes, ...] = ()  # paths for which a rule's script has yet to run
+    unmerged: Mapping[bytes, Unmerged] = {}
 
 
 def directory(session: SessionPaths) -> str:
@@ -73,7 +82,11 @@ def load(session: SessionPaths, name: str = CURRENT) -> Ledger:
         }
         since, synced_ns = (data[key] and int(data[key]) for key in ("since", "synced_ns"))
         stale = tuple(map(as_bytes, data.get("stale", ())))
-        return Ledger(unresolved, int(data["baseline"]), since, synced_ns, stale)
+        unmerged = {
+            as_bytes(where): Unmerged(committed, _version(session, file), is_remade)
+            for where, committed, file, is_remade in data.get("unmerged", ())
+        }
+        return Ledger(unresolved, int(data["baseline"]), since, synced_ns, stale, unmerged)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise files.damaged(path, repr(error)) from None
 
@@ -84,6 +97,11 @@ def save(session: SessionPaths, ledger: Ledger, name: str = CURRENT) -> None:
         for path, (reason, detail, base, ours, theirs, sidecar) in ledger.unresolved.items()
     ]
     fields = {**ledger._asdict(), "unresolved": rows, "stale": list(map(as_text, ledger.stale))}
+    unmerged = [
+        [as_text(path), blob, _row(file), is_remade]
+        for path, (blob, file, is_remade) in ledger.unmerged.items()
+    ]
+    fields["unmerged"] = unmerged
     data = json.dumps(fields).encode().ljust(_USUAL_BYTES)
     path = session.file("merge", name)
     # Every commit comes here. One small write is as atomic as a rename, and on ext4 far cheaper.
@@ -105,6 +123,24 @@ def forget(session: SessionPaths, ledger: Ledger, paths: Container[bytes]) -> No
     unresolved = {path: record for path, record in ledger.unresolved.items() if path not in paths}
     save(session, ledger._replace(unresolved=unresolved))
     prune(session)
+
+
+def with_decided(ledger: Ledger, paths: Iterable[bytes], *, remade: bool = False) -> Ledger:
+    """The ledger with a note that a replay is to take these files as they will be by then."""
+    new = dict.fromkeys(paths, Unmerged(is_remade=remade))
+    return ledger._replace(
+        unmerged={**ledger.unmerged, **new} if remade else new | {**ledger.unmerged}
+    )
+
+
+def forget_unmerged(session: SessionPaths) -> None:
+    if (ledger := load(session)).unmerged:
+        forget(session, ledger._replace(unmerged={}), ())
+
+
+def kept_versions(ledger: Ledger) -> Iterator[Version]:
+    yield from (record.theirs for record in ledger.unresolved.values() if record.theirs)
+    yield from (record.file for record in ledger.unmerged.values() if record.file)
 
 
 def saved_names(session: SessionPaths) -> list[str]:
@@ -129,13 +165,8 @@ def prune(session: SessionPaths) -> None:
     """Remove the kept files that no ledger refers to."""
     names = saved_names(session)
     kept = set(os.listdir(directory(session))) - set(names)
-    needed = {
-        record.theirs.digest
-        for name in (names if kept else ())
-        for record in load(session, name).unresolved.values()
-        if record.theirs
-    }
-    for name in kept - needed:
+    ledgers = (load(session, name) for name in names if kept)
+    for name in kept - {each.digest for ledger in ledgers for each in kept_versions(ledger)}:
         os.unlink(session.file("merge", name))
 
 

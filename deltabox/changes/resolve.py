@@ -76,8 +76,7 @@ def _resolve(
         if checkpoint:
             notes = (f"restoring checkpoint {checkpoint()} brings the session's side back",)
         _take_theirs(surveyor, chosen, recorded - settled, edits)
-    if recorded:
-        ledgers.forget(workspace.paths, surveyor.ledger, recorded)
+    ledgers.forget(workspace.paths, ledgers.with_decided(surveyor.ledger, settled), recorded)
     done = names(settled | recorded)
     return CommitResult(
         conflicts=remaining,

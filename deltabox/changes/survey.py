@@ -137,7 +137,7 @@ class Surveyor:
         """Group the changes. `hold_back` leaves out an ignored directory that has a contest."""
         held_back: list[HeldBack] = []
         if hold_back and self.workspace.rules.restricts_writes:
-            changes = self._without_read_only(changes, held_back)
+            changes = self.without_read_only(changes, held_back)
         if hold_back and (jj := jj_state.if_overtaken(self.workspace, self.tree, changes)):
             held_back += jj
             changes = [change for change in changes if not directory_of(change.path)]
@@ -334,7 +334,7 @@ class Surveyor:
                 held[directory] = HeldBack(os.fsdecode(directory), "conflict", detail)
         return held
 
-    def _without_read_only(self, changes: Sequence[Change], held: list[HeldBack]) -> list[Change]:
+    def without_read_only(self, changes: Sequence[Change], held: list[HeldBack]) -> list[Change]:
         """Hold back what the policy makes read-only, since not every view can refuse a write."""
         rules = self.workspace.rules
         barred = {c.path for c in changes if rules.read_only(c.path, is_directory(c.now or c.base))}

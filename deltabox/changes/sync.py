@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from deltabox.changes import ledger as ledgers
 from deltabox.changes import other_branch
 from deltabox.changes.baseline import advance, finish_interrupted, sync_git
-from deltabox.changes.changeset import ChangeSet, identity, retrying
+from deltabox.changes.changeset import ChangeSet, identity, retrying, touched
 from deltabox.changes.conflicts import conflict_of, descent_of, detail_of, refusal
 from deltabox.changes.ledger import SIDECAR_SUFFIX, remove_sidecars, sidecar_fits
 from deltabox.changes.merge import FileMerger, Merged, Unmergeable
+from deltabox.changes.strategy import Strategy, strategy_of
 from deltabox.changes.survey import Contest, Survey, Surveyor, surveying
 from deltabox.changes.workspace import Workspace
 from deltabox.faults import point
@@ -28,14 +28,15 @@ _ABOUT_ONE_FILE = {
 }
 
 
-class Strategy(NamedTuple):
-    merge: bool = True
-    ours: bool = False
-    keep_branch: bool = False
-
-
 def sync(
-    workspace: Workspace, *, merge: bool = True, ours: bool = False, keep_branch: bool = False
+    workspace: Workspace,
+    *,
+    merge: bool = True,
+    ours: bool = False,
+    keep_branch: bool = False,
+    rebase: bool | None = None,
+    squash: bool = False,
+    message: str | None = None,
 ) -> CommitResult:
     """Move the session to the project's last publication, merging where both changed a path.
 
@@ -43,16 +44,19 @@ def sync(
     With `keep_branch`, a session whose commits are for another branch than the project's stays.
     """
     finish_interrupted(workspace)
+    strategy = strategy_of(
+        workspace, merge=merge, ours=ours, rebase=rebase, squash=squash, message=message
+    )._replace(keep_branch=keep_branch)
     if not workspace.backend.private:
         return CommitResult()
 
     def attempt() -> CommitResult:
         with surveying(workspace) as (surveyor, changes):
-            return catch_up(surveyor, changes, Strategy(merge, ours, keep_branch))
+            return catch_up(surveyor, changes, strategy)
 
     result = retrying(attempt)
     if result.conflicts:
-        raise refusal(workspace.paths.name, "synced, but not everything merged", result)
+        raise refusal(workspace.paths.name, "synced, but not everything merged", result, strategy)
     return result
 
 
@@ -71,6 +75,12 @@ def catch_up(surveyor: Surveyor, changes: ChangeSet, strategy: Strategy) -> Comm
             "and its commits stay in git"
             for each in branches.apart
         ]
+    elif strategy.rebase and (replayed := reconciler.run_and_replay(changes)):
+        result = replayed[0]._replace(notes=(*replayed[0].notes, *notes))
+        if replayed[1] is None:
+            return result
+        with touched(surveyor.workspace) as git:
+            return sync_git(surveyor.workspace, changes._replace(git=git), surveyor.tree, result)
     result = reconciler.run(changes, surveyor.survey(changes.changes))
     result = result._replace(notes=(*result.notes, *notes))
     return sync_git(surveyor.workspace, changes, surveyor.tree, result)
@@ -99,7 +109,7 @@ class Reconciler:
     def __init__(self, surveyor: Surveyor, strategy: Strategy) -> None:
         self._surveyor = surveyor
         self._workspace = surveyor.workspace
-        self._strategy = strategy
+        self.strategy = strategy
         self.edits: list[Edit] = []
         self._merger: FileMerger | None = None
         self._contested: list[bytes] = []
@@ -149,6 +159,17 @@ class Reconciler:
             notes=(*agreement(survey), *self._notes),
         )
 
+    def run_and_replay(self, changes: ChangeSet) -> tuple[CommitResult, set[bytes] | None] | None:
+        """As `rebase.sync_and_replay`. None, with nothing done, if no commit needs a replay."""
+        from deltabox.changes import rebase
+
+        if not (rebases := rebase.needed(self._surveyor, changes, self.strategy.squash)):
+            return None
+        survey = self._surveyor.survey(changes.changes)
+        return rebase.sync_and_replay(
+            self._surveyor, rebases, survey, lambda: self.run(changes, survey)
+        )
+
     def _follow_renames(self, survey: Survey) -> Sequence[Contest]:
         """Carry edits across renames. Returns the contests that are left."""
         candidates = [
@@ -157,14 +178,14 @@ class Reconciler:
             if is_file(c.theirs) != is_file(c.change.now) and not c.unresolved and not c.database
             if c.reason in (Reason.DELETED_IN_SESSION, Reason.DELETED_IN_PROJECT, Reason.BASE_GONE)
         ]
-        if not candidates or not self._strategy.merge:
+        if not candidates or not self.strategy.merge:
             return survey.contests
         from deltabox.changes.rename_merge import follow
 
         followed = set()
         for move in follow(self._surveyor, survey, candidates):
             contest = move.contest
-            prefer_ours = self._strategy.ours and move.unbroken
+            prefer_ours = self.strategy.ours and move.unbroken
             try:
                 merged = self._merge(move.new, contest, move.ours, move.theirs, prefer_ours)
             except Unmergeable:
@@ -184,7 +205,7 @@ class Reconciler:
         prefer_ours = self._may_prefer_ours(contest)
         why = ""
         # What a sync has given up on waits for a decision, even if it would merge by now.
-        may_merge = self._strategy.merge and (prefer_ours or not contest.unresolved)
+        may_merge = self.strategy.merge and (prefer_ours or not contest.unresolved)
         if may_merge and change.now and theirs:
             try:
                 merged = self._merge(change.path, contest, change.now, theirs, prefer_ours)
@@ -228,7 +249,7 @@ class Reconciler:
     def _may_prefer_ours(self, contest: Contest) -> bool:
         """Whether `--ours` wins. It never beats an outside edit, a deletion or a directory."""
         return (
-            self._strategy.ours
+            self.strategy.ours
             and contest.reason in _ABOUT_ONE_FILE
             and is_directory(contest.theirs) == is_directory(contest.change.now)
             and descent_of(self._surveyor, contest).unbroken

@@ -7,16 +7,18 @@ from deltabox.changes import mtimes
 from deltabox.changes.changeset import databases_in, differ_in_rows
 from deltabox.changes.git_guard import Guard
 from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
+from deltabox.git.plan import GitPlan
 from deltabox.policy.model import Policy
 from deltabox.policy.rules import PathRules
 from deltabox.results import CommitResult, Conflict, HeldBack, Reason
 from deltabox.state.layout import ProjectPaths
-from deltabox.store.log import LOST, Log, Publication, Step
+from deltabox.store.log import LOST, Log, Publication, Step, as_bytes
 from deltabox.store.spelling import Spelling
 from deltabox.store.stage import Staging
 from deltabox.store.transaction import Publishing, publishing
 from deltabox.text import printable
 from deltabox_fs.databases import holds_rows, members
+from deltabox_fs.git import Unsupported
 from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.paths import enclosing
 from deltabox_fs.version import Kind, Stale, Version, is_directory, is_file, same
@@ -49,23 +51,27 @@ def undo(
         taken = [s for s in entry.steps if not s.internal or enclosing(s.path, made)]
         left = (s.path for s in entry.steps if s.internal and not enclosing(s.path, made))
         inside = inside_roots(held.tree.root)
-        notes = (_GIT_NOTE,) if any(is_git_path(path, inside) for path in left) else ()
+        has_git = any(is_git_path(path, inside) for path in left)
         try:
             steps = _reversed(held, entry, taken)
-            if not steps:
+            git = _moved_back(held, entry, made, staging)
+            notes = git.notes if entry.moves or not has_git else (_GIT_NOTE,)
+            if not steps and not git.steps:
                 return CommitResult(notes=notes)
             restored = {step.path for step in steps}
             held.kept.require_sound(step for step in taken if step.path in restored)
             if not allow_git_hooks:
                 _refuse_what_git_would_run(held, entry, steps)
             done = held.publish(
-                steps,
+                [*steps, *git.steps],
                 staging,
                 session=SESSION,
                 session_id=staging.id,
                 message=f"Undo publication {entry.seq}",
                 durable=durable,
+                lock_files=git.lock_files,
                 undoes=entry.seq,
+                moves=git.moves,
             )
         except Stale as stale:
             path = printable(stale.args[0]) if stale.args else "a file"
@@ -74,7 +80,29 @@ def undo(
                 "Nothing was changed. Try again.",
             ) from None
     published = tuple(os.fsdecode(step.path) for step in done.changes)
-    return CommitResult(committed=True, seq=done.seq, published=published, notes=notes)
+    return CommitResult(True, done.seq, published, notes=notes, git=git.published)
+
+
+def _moved_back(
+    held: Publishing, entry: Publication, made: set[bytes], staging: Staging
+) -> GitPlan:
+    """The plan for the branches that a rebase or `--branch` moved, in repositories that stay."""
+    moves = [move for move in entry.moves if not enclosing(as_bytes(move.repository), made)]
+    if not moves:
+        return GitPlan()
+    from deltabox.git.ref_moves import taken_back
+
+    try:
+        plan = taken_back(moves, held.tree, staging)
+    except Unsupported as problem:
+        plan = GitPlan(notes=(f"git's branches stay where they are: {problem}",))
+    if not (plan.moves or entry.changes):
+        raise ConflictError(
+            f"publication {entry.seq} was not undone: {plan.notes[0]}",
+            "Nothing was changed. Undo the later publications first, or move the branch with git.",
+            CommitResult(notes=plan.notes),
+        )
+    return plan
 
 
 def _refuse_what_git_would_run(held: Publishing, entry: Publication, steps: list[Step]) -> None:

@@ -62,8 +62,11 @@ def add_flags(add: Callable[..., object], operation: type[Operation], *names: st
         flags = (field.flags or f"--{'no-' * (field.default is True)}{word}").split()
         if field.default is True:
             add(*flags, dest=name, action="store_false", help=f"do not {field.help}")
-        elif field.default is False:
-            add(*flags, dest=name, action="store_true", help=field.help)
+        elif field.allows(bool):
+            add(*flags, dest=name, action="store_true", default=field.default, help=field.help)
+            if field.default is None:
+                why = "do not, whatever the project's default"
+                add(f"--no-{word}", dest=name, action="store_false", default=None, help=why)
         elif field.allows(Iterable) and not field.allows(str):
             add(*flags, dest=name, action="append", metavar=field.metavar, help=field.help)
         else:

@@ -6,6 +6,7 @@ exit status 3. With PATHs, only the changes at and below them are published.
 examples:
   deltabox commit -m 'Fix the parser'
   deltabox commit agent --sync
+  deltabox commit agent --rebase
   deltabox commit agent --gate 'make test'
   deltabox commit -- src/ README.md
   deltabox commit -p

@@ -50,7 +50,7 @@ def configure(parser: ArgumentParser) -> None:
         help="commit after each task of claude, codex or pi, and send it back if that is refused",
     )
     ending.add_argument("--abort", action="store_true", help="discard the session's changes")
-    arguments.add_flags(group.add_argument, Commit, "sync", "ours", "message")
+    arguments.add_flags(group.add_argument, Commit, "sync", "ours", "rebase", "squash", "message")
     arguments.add_flags(group.add_argument, Create, "allow_commit")
 
     arguments.add_flags(group.add_argument, Commit, "default_gate", "regenerate")
@@ -122,7 +122,7 @@ def _check(args: Namespace) -> None:
             f"To name the session, write -s {args.words[0]}. The command goes after '--'.",
         )
     args.rest = args.rest or tuple(args.words)
-    arguments.check_needs(args, "run", "commit", "ours", "on_conflict")
+    arguments.check_needs(args, "run", "commit", "ours", "rebase", "squash", "on_conflict")
     if args.auto_commit:
         auto_commit.terms_of(args).check(command_runner.command_of(args))
     else:

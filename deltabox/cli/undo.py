@@ -1,7 +1,7 @@
 """Reverse a publication, by a new one. Repeating it goes further back.
 
-If a path has changed since, nothing is undone and the exit status is 3. git's branches and
-commits are left as they are.
+If a path has changed since, nothing is undone and the exit status is 3. A branch that --rebase
+or --squash moved goes back, unless it has moved since. Other git refs are left as they are.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -11,6 +11,7 @@ from deltabox.cli import arguments
 from deltabox.cli.commit_output import detail_lines, listing, report
 from deltabox.results import CommitResult
 from deltabox.sdk.operations import Undo
+from deltabox.sdk.terminal import git_phrases
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -37,4 +38,5 @@ def _lines(result: CommitResult) -> Iterator[str]:
     else:
         yield "nothing to undo: the project already has those versions"
     yield from listing("reverted", result.published)
+    yield from listing("git", git_phrases(result))
     yield from detail_lines(result)

@@ -38,9 +38,18 @@ class WorkTree:
         project: TreeReader,
     ) -> None:
         self.top, self.private, self.repo = top, private, repo
-        self._objects, self._project = objects, project
+        self.objects, self.project = objects, project
         self._refs = repo.old_refs, repo.new_refs, Refs(project, repo.common)
         self.old, self.ours, self.theirs = (side.head(private) for side in self._refs)
+
+    @property
+    def project_refs(self) -> Refs:
+        return self._refs[_THEIRS]
+
+    @property
+    def commits(self) -> tuple[Value, ...]:
+        """The commit that HEAD is at in the base, the session and the project."""
+        return tuple(side.resolve(side.head(self.private)) for side in self._refs)
 
     @property
     def differs(self) -> bool:
@@ -64,7 +73,7 @@ class WorkTree:
         repo = self.repo
         if repo.old_refs.resolve(self.old) == repo.new_refs.resolve(self.ours):
             return self.theirs != self.old and has_stayed()
-        trial = RefMerge(repo, MergeResult(repo.common, self._project), "", set())
+        trial = RefMerge(repo, MergeResult(repo.common, self.project), "", set())
         try:
             return not repo.unfinished and self.private not in trial.decide(repo.refs)
         except Unsupported:
@@ -76,7 +85,7 @@ class WorkTree:
 
     def has_committed(self, change: Change) -> bool:
         """Whether checking out the session's HEAD would make this change."""
-        name, now = self._inner(change.path), change.now
+        name, now = self.inner(change.path), change.now
         try:
             if now is None:
                 tracked = any(name in self._tracked[side] for side in (_OLD, _THEIRS))
@@ -93,12 +102,12 @@ class WorkTree:
 
     def committed_base(self, change: Change, new_path: Callable[[], bytes]) -> Version | None:
         """The file as the session's git commit has it, if that commit changed it."""
-        name = self._inner(change.path)
+        name = self.inner(change.path)
         try:
             blob = self._trees[_OURS].get(name)
             if blob is None or not blob.is_file or blob == self._trees[_OLD].get(name):
                 return None
-            self._objects.git.run("cat-file", "blob", blob.id, into=(source := new_path()))
+            self.objects.git.run("cat-file", "blob", blob.id, into=(source := new_path()))
         except Unsupported:
             return None
         st, like = os.stat(source), change.now if is_file(change.now) else None
@@ -108,24 +117,23 @@ class WorkTree:
     def _is_clean(self, name: bytes, blob: Blob, now: Version) -> bool:
         """Whether the index says that a file is this blob, as after a git filter."""
         object_format = self.repo.object_format
-        entries = [Entry.of(raw, object_format) for raw in self._index.entries.get(name, ())]
+        entries = [Entry.of(raw, object_format) for raw in self.index.entries.get(name, ())]
         staged = [(each.id, each.stamp.size, each.stamp.mtime_ns) for each in entries]
         is_executable = bool(blob.mode & 0o100)
         return (
             is_file(now)
             and staged == [(blob.id, now.size, now.mtime_ns)]
-            and now.mtime_ns < self._index.mtime_ns
+            and now.mtime_ns < self.index.mtime_ns
             and is_executable == bool(now.mode & 0o100)
         )
 
     @cached_property
-    def _index(self) -> Index:
+    def index(self) -> Index:
         return self.repo.ours.index(self.private, self.repo.object_format)
 
     @cached_property
     def _trees(self) -> list[dict[bytes, Blob]]:
-        commits = (side.resolve(side.head(self.private)) for side in self._refs)
-        return [self._objects.tree(commit) if commit else {} for commit in commits]
+        return [self.objects.tree(commit) if commit else {} for commit in self.commits]
 
     @cached_property
     def _tracked(self) -> list[set[bytes]]:
@@ -135,7 +143,7 @@ class WorkTree:
             for each, tree in zip(folders, self._trees, strict=True)
         ]
 
-    def _inner(self, path: bytes) -> bytes:
+    def inner(self, path: bytes) -> bytes:
         return path[len(self.top) :].lstrip(b"/")
 
 

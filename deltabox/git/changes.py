@@ -107,6 +107,10 @@ class RepositoryChanges:
         """Whether a plain commit holds back something other than hooks, config and removals."""
         return any(hold and hold.is_data and change.now for change, hold in self.files)
 
+    @property
+    def is_submodule(self) -> bool:
+        return self.layout.root_of(self.common + b"/HEAD") != self.common
+
     @cached_property
     def object_format(self) -> str:
         side = self.ours if self.is_new else self.base

@@ -7,17 +7,19 @@ would make the next `git commit` there revert the session's work.
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import count
 
 from deltabox.git.changes import REPLACEMENT, Checkout, HoldReason, RepositoryChanges
 from deltabox.git.layout import OPERATIONS
 from deltabox.git.merge_result import DIRECTORY, MergeResult
+from deltabox.git.ref_moves import branches_in_use, work_trees_of
 from deltabox.git.ref_writer import ref_writer
 from deltabox.git.scratch_repository import lines
 from deltabox.git.tree_reader import Refs, TreeReader
 from deltabox.results import ParkedRef
+from deltabox.store.log import RefMove, as_text
 from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.git import Unsupported, refs
@@ -28,6 +30,7 @@ from deltabox_fs.paths import ancestors, parent
 from deltabox_fs.version import same
 
 _MOVED = "it moved in the project too"
+_USE_REBASE = " (next time, --rebase replays them on the branch)"
 _CHECKED_OUT = "it is checked out in a work tree that cannot follow it"
 
 
@@ -79,6 +82,9 @@ class RefMerge:
         for name, why in self._refused.items():
             self._out.declined.add((self._common, name))
             self._park(name, wanted[name][1], why)
+        for name, value in self._updates.items():
+            if name.startswith(b"refs/heads/"):
+                self._note_move(name, self._theirs.value(name), value)
         for private, checkout in repo.checkouts.items():
             if private in following:
                 self._follow(private, checkout)
@@ -100,13 +106,14 @@ class RefMerge:
 
     def _settle(self) -> set[bytes]:
         """Decide which work trees follow. Each that does not holds its branch where it is."""
-        linked = (self._path(b"worktrees/" + n) for n in self._side.names(self._path(b"worktrees")))
-        everyone = {self._common, *linked, *self._repo.checkouts} - self._repo.layout.removed
+        everyone = {*work_trees_of(self._side, self._common), *self._repo.checkouts}
+        everyone -= self._repo.layout.removed
         if Config(self._side.read(self._common + b"/config")).is_true(b"core.bare"):
-            everyone.remove(self._common)
+            everyone.discard(self._common)
         while True:
             following = {private for private in everyone if self._can_follow(private)}
-            pinned = {name for private in everyone - following for name in self._in_use(private)}
+            staying = (branches_in_use(self._side, self._theirs, p) for p in everyone - following)
+            pinned = {name for names in staying for name in names}
             blocked = dict.fromkeys(pinned & self._updates.keys(), _CHECKED_OUT) or self._clashes()
             if not blocked:
                 break
@@ -129,14 +136,9 @@ class RefMerge:
         return (
             now in (old, new)
             and self._theirs.resolve(new[0], self._updates) == new[1]
-            and _operations(self._side, self._theirs, private)
-            in ({}, _operations(repo.base, repo.old_refs, private))
+            and operations(self._side, self._theirs, private)
+            in ({}, operations(repo.base, repo.old_refs, private))
         )
-
-    def _in_use(self, private: bytes) -> set[bytes]:
-        rebasing = (b"%s/rebase-%s/head-name" % (private, kind) for kind in (b"merge", b"apply"))
-        names = {(self._side.read(path) or b"").strip() for path in rebasing}
-        return names | {refs.target(self._theirs.head(private)) or b""}
 
     def _clashes(self) -> dict[bytes, str]:
         created = [n for n, new in self._updates.items() if new and not self._theirs.value(n)]
@@ -183,10 +185,15 @@ class RefMerge:
         self._out.notes.append(
             f"{shown} was not moved, because {why}; "
             f"the session's commits are kept as {printable(kept_as)}"
+            + (_USE_REBASE if why == _MOVED and not name.startswith(b"refs/tags/") else "")
         )
 
     def _stay(self, private: bytes, checkout: Checkout, *, gets_files: bool) -> None:
         self._out.declined |= {(private, b"HEAD"), (private, b"index")}
+        branch, repo = refs.target(checkout.new), self._repo
+        is_shared = branch and self._theirs.head(private) == checkout.new
+        if branch and is_shared and self._refused.get(branch) == _MOVED and not repo.is_submodule:
+            self._out.outrun.append(branch)
         if checkout.new != checkout.old and refs.is_id(checkout.new):
             self._park(b"HEAD", checkout.new, _MOVED)
         if gets_files:
@@ -205,10 +212,29 @@ class RefMerge:
         for name in checkout.finished:
             top = name.partition(b"/")[0]
             self._writer.remove_state(private, top if top in OPERATIONS else name)
-        if checkout.staged:
-            self._merge_index(private, checkout)
+        staged = self._merge_index(private, checkout) if checkout.staged else []
+        now, branch = self._theirs.head(private), refs.target(checkout.new)
+        if branch and now == checkout.new and branch in self._updates:
+            self._note_move(
+                branch, self._theirs.value(branch), self._updates[branch], private, staged
+            )
+        elif now != checkout.new and refs.is_id(now) and not branch:
+            self._note_move(b"HEAD", now, checkout.new, private, staged)
 
-    def _merge_index(self, private: bytes, checkout: Checkout) -> None:
+    def _note_move(
+        self,
+        name: bytes,
+        old: Value,
+        new: Value,
+        private: bytes | None = None,
+        staged: Sequence[tuple[str, str, str]] = (),
+    ) -> None:
+        before, after, work_tree = (as_text(each) if each else None for each in (old, new, private))
+        move = RefMove(as_text(self._common), as_text(name), before, after, work_tree, staged)
+        self._out.moves[private if private and name == b"HEAD" else self._common, name] = move
+
+    def _merge_index(self, private: bytes, checkout: Checkout) -> list[tuple[str, str, str]]:
+        """Returns what it has staged, as a `RefMove` holds that."""
         index = self._side.index(private, self._repo.object_format)
         staged: dict[bytes, Stages] = {}
         contested = []
@@ -234,6 +260,10 @@ class RefMerge:
             self._out.notes.append(
                 f"the index{self._where} keeps what was staged there for {names}"
             )
+        return [
+            (as_text(path), _in_hex(index.entries.get(path, ())), _in_hex(new))
+            for path, new in staged.items()
+        ]
 
     def _merge_stash(self) -> None:
         """Merge the stash's reflog, a list that both sides may push to and drop from."""
@@ -256,7 +286,12 @@ class RefMerge:
         return self._common + b"/" + name
 
 
-def _operations(side: TreeReader, named: Refs, private: bytes) -> dict[bytes, bytes | None]:
+def _in_hex(stages: Stages) -> str:
+    return " ".join(raw.hex() for raw in stages)
+
+
+def operations(side: TreeReader, named: Refs, private: bytes) -> dict[bytes, bytes | None]:
+    """The state of whatever merge, rebase or the like is unfinished in a work tree."""
     files = {n: side.read(private + b"/" + n) for n in side.names(private) if n in OPERATIONS}
     return files | {n: value for n, value in named.state(private).items() if n in OPERATIONS}
 

@@ -6,7 +6,7 @@ from typing import Protocol
 from deltabox.git.changes import HoldReason
 from deltabox.git.tree_reader import TreeReader
 from deltabox.results import Held, ParkedRef
-from deltabox.store.log import Step
+from deltabox.store.log import RefMove, Step
 from deltabox.store.stage import Staging
 from deltabox.text import printable
 from deltabox_fs.git import Unsupported
@@ -33,6 +33,8 @@ class MergeResult:
         self.kept_bases: dict[bytes, Version | None] = {}  # for those that the project changed too
         self.held_back: list[Held] = []
         self.parked: list[ParkedRef] = []
+        self.moves: dict[tuple[bytes, bytes], RefMove] = {}  # by git directory and name
+        self.outrun: list[bytes] = []
         self.notes: list[str] = []
         # The git directory and the name of each thing that stays as the project has it.
         self.declined: set[tuple[bytes, bytes]] = set()

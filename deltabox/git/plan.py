@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from deltabox.results import GitChange, Held, ParkedRef
-from deltabox.store.log import Step
+from deltabox.store.log import RefMove, Step
 
 
 class GitPlan(NamedTuple):
@@ -15,3 +15,5 @@ class GitPlan(NamedTuple):
     parked: tuple[ParkedRef, ...] = ()
     notes: tuple[str, ...] = ()
     published: tuple[GitChange, ...] = ()
+    moves: tuple[RefMove, ...] = ()
+    outrun: tuple[bytes, ...] = ()  # checked-out branches that were parked, and could be replayed

@@ -17,7 +17,7 @@ from deltabox.git.plan import GitPlan
 from deltabox.git.pointers import written_version
 from deltabox.git.roots import Root, Roots
 from deltabox.git.tree_reader import TreeReader
-from deltabox.results import GitChange, Held
+from deltabox.results import CommitResult, Conflict, GitChange, Held, Reason
 from deltabox.store.stage import Staging
 from deltabox.store.tree import Tree
 from deltabox.text import printable
@@ -99,7 +99,7 @@ class GitPublisher:
     def prepare(self, staging: Staging) -> None:
         for repo in self._repos:
             if repo.unfinished:
-                raise _unfinished(repo)
+                raise unfinished(repo)
         with closing(Tree(staging.project.root)) as tree:
             for root in self._roots.roots:
                 try:
@@ -144,9 +144,8 @@ class GitPublisher:
         """A sync's plan, and the edits that put the session's git work on top of the project's."""
         ready, notes = [], []
         for root in self._roots.roots:
-            unfinished = next(filter(None, (repo.unfinished for repo in root.repos)), None)
-            if unfinished:
-                notes.append(f"{printable(root.path)} was not synced: a {unfinished} is unfinished")
+            if name := next(filter(None, (repo.unfinished for repo in root.repos)), None):
+                notes.append(f"{printable(root.path)} was not synced: a {name} is unfinished")
             elif root.path in frozen and not root.removals and tree.look(root.path):
                 ready.append(root)
         plan = self._merge(ready, tree, session, allow_hooks=False)
@@ -192,6 +191,8 @@ class GitPublisher:
             held_back=(*held, *(item for out in results for item in out.held_back)),
             parked=tuple(parked for out in results for parked in out.parked),
             notes=tuple(note for out in results for note in out.notes),
+            outrun=tuple(name for out in results for name in out.outrun),
+            moves=tuple(move for out in results for move in out.moves.values()),
         )
 
     def _ready(self, root: Root) -> list[RepositoryChanges]:
@@ -260,10 +261,12 @@ def _thaw(root: Root, *, keep_objects: bool) -> Iterator[Edit]:
     yield Thaw(root.path)
 
 
-def _unfinished(repo: RepositoryChanges) -> ConflictError:
+def unfinished(repo: RepositoryChanges) -> ConflictError:
     name = repo.unfinished or ""
     how = _HOW_TO_FINISH.get(name, f"Finish it, or run `git {name} --abort`")
+    why = f"git has an unfinished {name} in {printable(repo.common)}, so nothing was committed"
     return ConflictError(
-        f"git has an unfinished {name} in {printable(repo.common)}, so nothing was committed",
+        why,
         f"{how} in the session, then commit again.",
+        CommitResult(conflicts=(Conflict(".git", Reason.GIT, why),)),
     )

@@ -352,7 +352,11 @@ class Session:
     @takes(operations.Sync)
     def sync(self, given: operations.Sync) -> CommitResult:
         """Take in others' work. If a path stays unresolved, it then raises ConflictError."""
-        return self._handle.sync(**vars(given))
+        from deltabox.sdk.workflows.project_defaults import rebases
+
+        with explaining():
+            rebase = rebases(self._handle, given.rebase)
+        return self._handle.sync(**vars(given) | {"rebase": rebase})
 
     @takes(operations.Resolve)
     def resolve(self, given: operations.Resolve) -> CommitResult:

@@ -152,6 +152,10 @@ _PATHS = option(None, "only the changes at and below these")
 _MESSAGE = option(None, "a message for the log", "TEXT", "-m --message")
 _OURS = option(False, "sync, and take this session's side against siblings (never a person)")
 _MERGE = option(True, "merge within files")
+_REBASE = option(
+    None, "sync, and replay the session's git commits on the branch's present tip", mcp=True
+)
+_SQUASH = option(False, "as rebase, but as one git commit, with the message", mcp=True)
 _DURABLE = option(False, "also survive a power loss")
 _HOOKS = option(False, "also publish git hooks, and git config that can run a program")
 _DEFAULT_GATE = option(True, "run the gate of the project's deltabox.toml", flags="--no-gate")
@@ -212,6 +216,8 @@ class Commit(Operation):
     hunks: Iterable[str] | None = _HUNKS
     default_gate: bool = _DEFAULT_GATE
     regenerate: bool = _REGENERATE
+    rebase: bool | None = _REBASE
+    squash: bool = _SQUASH
 
 
 class Land(Operation):
@@ -236,6 +242,8 @@ class Land(Operation):
     expect: str | None = _EXPECT
     default_gate: bool = _DEFAULT_GATE
     regenerate: bool = _REGENERATE
+    rebase: bool | None = _REBASE
+    squash: bool = _SQUASH
 
 
 class Swarm(Operation):
@@ -252,6 +260,9 @@ class Swarm(Operation):
 class Sync(Operation):
     _: "KW_ONLY"
     merge: bool = _MERGE
+    rebase: bool | None = option(
+        None, "replay the session's git commits on the branch's present tip", mcp=True
+    )
 
 
 class Resolve(Operation):

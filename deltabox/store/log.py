@@ -11,7 +11,7 @@ import json
 import os
 import re
 from binascii import crc32
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -34,6 +34,18 @@ class Step(NamedTuple):
     internal: bool = False
 
 
+class RefMove(NamedTuple):
+    """A move of a git ref that `undo` takes back. Paths and names are `as_text`."""
+
+    repository: str
+    name: str  # `HEAD` where that is detached
+    before: str | None
+    after: str | None
+    work_tree: str | None = None  # the private directory of the one that followed it
+    # Each path that its index had to change, with its old and its new entries in hex.
+    staged: Sequence[tuple[str, str, str]] = ()
+
+
 class Publication(NamedTuple):
     """One entry of the log. Read from there, a step's `before.source` is its kept version."""
 
@@ -45,6 +57,7 @@ class Publication(NamedTuple):
     steps: tuple[Step, ...]
     transaction: str  # unique, where a number is reused after a roll-back
     undoes: int | None = None
+    moves: tuple[RefMove, ...] = ()
 
     @property
     def changes(self) -> list[Step]:
@@ -211,7 +224,8 @@ class Log:
                 Step(as_bytes(name), _unpack(old, b"%s/%d" % (kept, n)), _unpack(new), internal)
                 for n, (name, old, new, internal) in enumerate(rows)
             )
-            return Publication(steps=steps, **header), notes
+            moves = tuple(RefMove(*row) for row in header.pop("moves", ()))
+            return Publication(steps=steps, moves=moves, **header), notes
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise damaged(path, str(error)) from None
 
@@ -243,6 +257,8 @@ def _adds_git_object(step: Step) -> bool:
 def _encode(entry: Publication, notes: dict[str, Any]) -> bytes:
     header = entry._asdict()
     del header["steps"]
+    if not entry.moves:
+        del header["moves"]
     steps = [[as_text(s.path), _pack(s.before), _pack(s.after), s.internal] for s in entry.steps]
     start = _line(header) + _line(steps)
     return start + _line({**notes, "checksum": crc32(start)})

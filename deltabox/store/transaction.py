@@ -11,7 +11,7 @@ from deltabox.state.layout import ProjectPaths
 from deltabox.state.locks import Lock, Rank
 from deltabox.store import recovery, stage
 from deltabox.store.kept import Kept, prune_if_due
-from deltabox.store.log import Log, Publication, Step, kept_directory
+from deltabox.store.log import Log, Publication, RefMove, Step, kept_directory
 from deltabox.store.moves import Mover, Plan
 from deltabox.store.plan import prepare
 from deltabox.store.stage import Staging
@@ -48,6 +48,7 @@ class Publishing(Reading):
         durable: bool = False,
         lock_files: Sequence[bytes] = (),
         undoes: int | None = None,
+        moves: tuple[RefMove, ...] = (),
     ) -> Publication:
         """Apply all of the steps or none, and log them.
 
@@ -66,8 +67,9 @@ class Publishing(Reading):
                 self._take_lock_file(path, staging)
             plan = prepare(self.tree, staging, steps, durable=durable)
             final = tuple(move.step for move in plan.moves)
-            now = time.time()
-            entry = Publication(seq, session, session_id, now, message, final, staging.id, undoes)
+            entry = Publication(
+                seq, session, session_id, time.time(), message, final, staging.id, undoes, moves
+            )
             point("publish.draft")
             self.log.draft(entry, {**plan.notes(), "durable": durable}, durable=durable)
             self.kept.keep(self.tree, kept, final, durable=durable)

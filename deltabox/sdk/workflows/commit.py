@@ -24,7 +24,9 @@ def commit(
     is_whole = "." in paths if paths else given.hunks is None
     defaults = Applied(handle, given, is_whole=is_whole)
     if defaults.gate is None:
-        watch = defaults.watch(only_named=not (given.sync or given.ours))
+        watch = defaults.watch(
+            only_named=not (given.sync or given.ours or defaults.rebase or given.squash)
+        )
         with suppress(RegenerationDue):
             result = handle.commit(paths, watch, **defaults.commit_options)
             return result._replace(notes=(*result.notes, *defaults.notes))

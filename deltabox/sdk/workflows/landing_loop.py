@@ -17,7 +17,7 @@ from deltabox.results import CommitResult, Conflict, Reason
 from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import HasHandle
-from deltabox.sdk.operations import Exec, Land, Sync
+from deltabox.sdk.operations import Exec, Land
 from deltabox.sdk.process import Piped, attach
 from deltabox.sdk.results import GateError, how_it_failed
 from deltabox.sdk.workflows import gates
@@ -163,7 +163,8 @@ class Landing:
 
     def _sync(self, watch: OnContests | None = None) -> None:
         terms = self._terms
-        synced = self._handle.sync(watch, **terms.of(Sync), ours=terms.ours, keep_branch=True)
+        shared = {name: getattr(terms, name) for name in ("merge", "ours", "squash", "message")}
+        synced = self._handle.sync(watch, **shared, rebase=self._defaults.rebase, keep_branch=True)
         self._synced.append(synced)
         held = [each.path for each in synced.held_back if each.reason == "conflict"]
         if held and self._gate is not None:

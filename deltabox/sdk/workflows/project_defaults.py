@@ -1,13 +1,16 @@
 """The project's defaults for landing, as they apply to one commit."""
 
+import os
 from collections.abc import Sequence
 
 from deltabox.changes.workspace import OnContests, Workspace
 from deltabox.errors import ConflictError
+from deltabox.policy.landing import Defaults
 from deltabox.policy.loader import load_defaults
 from deltabox.sdk.handle import Handle
 from deltabox.sdk.operations import Commit, Land
 from deltabox.state.layout import ProjectPaths
+from deltabox_fs.git.directories import git_dirs
 
 _NO_GATE = "the project's gate did not run, as a direct session's changes are already in place"
 
@@ -22,11 +25,12 @@ class Applied:
     def __init__(self, handle: Handle, given: Commit | Land, *, is_whole: bool = True) -> None:
         found = load_defaults(handle.paths.project)
         gate = found.gate if given.default_gate else None
-        is_private = not (gate or found.rebase) or handle.is_private()
+        is_private = not gate or handle.is_private()
         self.gate = gate if is_private else None
         self.notes = (_NO_GATE,) if gate and not is_private else ()
         self.rules = found.rules if is_whole and given.regenerate and given.merge else ()
-        self.commit_options = given.of(Commit)
+        self.rebase = rebases(handle, given.rebase, found) if is_whole else given.rebase
+        self.commit_options = given.of(Commit) | {"rebase": self.rebase}
         for name in ("paths", "default_gate", "regenerate"):
             self.commit_options.pop(name, None)
 
@@ -40,6 +44,16 @@ class Applied:
                 raise RegenerationDue("generated paths are in conflict", "They are made again.")
 
         return look
+
+
+def rebases(handle: Handle, asked: bool | None, found: Defaults | None = None) -> bool:
+    """What was asked, or else the project's default, where a rebase can be had."""
+    if asked is not None:
+        return asked
+    project = handle.paths.project
+    if not (found or load_defaults(project)).rebase:
+        return False
+    return git_dirs(os.fsencode(project.root)) is not None and handle.is_private()
 
 
 def has_gate(root: str) -> bool:

@@ -8,6 +8,7 @@ from deltabox_fs.delta.snapshot import Seen, Snapshot
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import Entry
 from deltabox_fs.encoding import as_version
+from deltabox_fs.git.frozen import frozen_by
 from deltabox_fs.paths import ancestors
 from deltabox_fs.version import Hold, Kind, Stale, Stamp, Version, open_version, same
 from deltabox_fs.xattrs import read as read_xattrs
@@ -134,14 +135,15 @@ class Bases:
         elif base is not None and base.kind is Kind.FILE:
             try:
                 with open_version(base) as file:
-                    entry = self._holding(entry, base, file.fileno())
+                    is_git = frozen_by(path, self._snapshot.config.git_roots) is not None
+                    entry = self._holding(entry, base, file.fileno(), any_size=is_git)
             except (Stale, PermissionError):
                 pass
         self._store.set(path, entry)
 
-    def _holding(self, entry: Entry, base: Version, fd: int) -> Entry:
+    def _holding(self, entry: Entry, base: Version, fd: int, *, any_size: bool = False) -> Entry:
         kept, copy = 0, fd
-        if base.size <= KEPT_BASE_BYTES:
+        if any_size or base.size <= KEPT_BASE_BYTES:
             kept = self._store.new_id()
             copy = self._store.data.create(kept)
             copy_fd(fd, copy)

@@ -118,6 +118,15 @@ class Index(NamedTuple):
         return body + _checksum(body, self.object_format)
 
 
+def new_entry(path: bytes, mode: int, object_id: bytes, replaced: Stages) -> bytes:
+    """An entry for a file that git has yet to look at. A sparse checkout's mark is kept."""
+    start = _STAT.pack(*[0] * 6, mode, 0, 0, 0) + bytes.fromhex(object_id.decode())
+    flags = min(len(path), _MAX_NAME_FIELD)
+    if any(raw[len(start) + 2 :] and raw[len(start) + 2] & _SKIP_WORKTREE for raw in replaced):
+        return start + (flags | _EXTENDED << 8).to_bytes(2) + bytes((_SKIP_WORKTREE, 0))
+    return start + flags.to_bytes(2)
+
+
 def meaning(stages: Stages) -> tuple[bytes, ...]:
     """The entries without their cached stat data."""
     return tuple(raw[_MODE] + raw[_STAT_BYTES:] for raw in stages)
