@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from deltabox.errors import UnavailableError as UnavailableError
     from deltabox.errors import UsageError as UsageError
     from deltabox.history.event import Event as Event
+    from deltabox.policy.denials import Denial as Denial
+    from deltabox.policy.model import Origin as Origin
     from deltabox.policy.model import PolicyOptions as PolicyOptions
     from deltabox.results import AbortResult as AbortResult
     from deltabox.results import CommitResult as CommitResult
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
     from deltabox.sdk.results import SwarmResult as SwarmResult
     from deltabox.sdk.results import UploadResult as UploadResult
     from deltabox.sdk.review_scope import ReviewScope as ReviewScope
+    from deltabox.session.allow import AllowResult as AllowResult
     from deltabox.session.checkpoints import Checkpoint as Checkpoint
     from deltabox.session.gc import GcResult as GcResult
     from deltabox.session.repair import RepairResult as RepairResult
@@ -59,7 +62,8 @@ else:  # a type checker would take any misspelt name for one that `__getattr__` 
         "errors": "BusyError ConflictError DeltaboxError NotFoundError PolicyError StateError "
         "UnavailableError UsageError",
         "history.event": "Event",
-        "policy.model": "PolicyOptions",
+        "policy.denials": "Denial",
+        "policy.model": "Origin PolicyOptions",
         "results": "AbortResult CommitResult Conflict GitChange GitCommit HeldBack ParkedRef",
         "review.model": "CommittedFile",
         "review.hunks": "Hunk",
@@ -70,6 +74,7 @@ else:  # a type checker would take any misspelt name for one that `__getattr__` 
         "sdk.results": "Attempt CommandResult DetachedCommand FileInfo GateError LogEntry "
         "LoggedChange RunningCommand Status SwarmResult UploadResult",
         "sdk.review_scope": "ReviewScope",
+        "session.allow": "AllowResult",
         "session.checkpoints": "Checkpoint",
         "session.gc": "GcResult",
         "session.repair": "RepairResult",

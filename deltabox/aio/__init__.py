@@ -168,6 +168,8 @@ class Session(_Scoped[deltabox.Session]):
     restore = _awaitable(deltabox.Session.restore)
     begin = _wrapping(deltabox.Session.begin, ReviewScope)
     fork = _wrapping(deltabox.Session.fork, lambda forked: Session(forked))
+    allow = _awaitable(deltabox.Session.allow)
+    denials = _awaitable(deltabox.Session.denials)
     cancel = _awaitable(deltabox.Session.cancel)
     pause = _awaitable(deltabox.Session.pause)
     resume = _awaitable(deltabox.Session.resume)

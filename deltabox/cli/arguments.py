@@ -183,16 +183,21 @@ _POLICY_LISTS = (
     ("--allow-write", "PATH", "write a path outside the project; this cannot be undone"),
     ("--allow-socket", "PATH", "connect to a unix socket of the host"),
     ("--publish", "HOST:GUEST", "reach the session's port GUEST at the host's port HOST"),
-    ("--profile", "AGENT", "bring the login of claude, codex, gemini, pi or aider, or none"),
 )
 
 
 def add_policy_flags(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("policy (fixed when a session starts)")
+    group = parser.add_argument_group("policy (set when a session starts)")
     group.add_argument("--policy", metavar="FILE", help="a TOML file that extends the policy")
     group.add_argument("--network", metavar="MODE", help="open (the default), allowlist or none")
+    add_widening_flags(group.add_argument)
+    agents = "bring the login of claude, codex, gemini, pi or aider, or none"
+    group.add_argument("--profile", metavar="AGENT", action="append", help=agents)
+
+
+def add_widening_flags(add: Callable[..., object]) -> None:
     for flag, metavar, text in _POLICY_LISTS:
-        group.add_argument(flag, metavar=metavar, action="append", help=text)
+        add(flag, metavar=metavar, action="append", help=text)
 
 
 def policy_options(args: Namespace) -> PolicyOptions:

@@ -39,7 +39,7 @@ COMMANDS: dict[str, dict[str, str]] = {
     "Manage": {
         "session": "start, list, pause, resume and stop sessions",
         "init": "write the project's defaults for landing, in deltabox.toml",
-        "policy": "show or check a policy",
+        "policy": "show, check or widen a policy",
         "doctor": "check what this host supports",
         "gc": "free the space that nothing needs",
         "repair": "make damaged state usable again, with all that is sound",

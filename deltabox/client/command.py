@@ -222,6 +222,13 @@ def use_helper_server(path: str) -> None:
     _helper_server = path
 
 
+def ask_helper(session: SessionPaths, *request: wire.Field) -> wire.Message:
+    """Start the helper if need be, and return its answer. The caller shares the session lock."""
+    connection, answer = _ask_helper(session, *request)
+    connection.close()
+    return answer
+
+
 def _ask_helper(session: SessionPaths, *request: wire.Field) -> tuple[socket.socket, wire.Message]:
     """Send a request, and return the connection with the first answer. A refusal is raised.
 

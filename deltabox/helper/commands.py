@@ -17,6 +17,7 @@ from deltabox.helper.live_session import LiveSession
 from deltabox.helper.recorder import CommandRecorder
 from deltabox.helper.request import CommandBuilder, Request
 from deltabox.policy import denials
+from deltabox.session.start import THROWAWAY, remember_default
 from deltabox_isolation.process import Process, Signal
 
 MAX_COMMANDS = 512  # at once, in one session
@@ -114,6 +115,7 @@ class CommandTable:
     async def run(self, peer: Peer, request: Request) -> None:
         """Spawn the command, and return when it has ended."""
         await self._live.refresh(may_lock=request.actor != wire.LOCK_HOLDER.encode())
+        await self._builder.prepare(request, alone=not self._processes)
         if self._closed:
             return
         self._require_room()
@@ -155,13 +157,19 @@ class CommandTable:
         self._recorder.ended(command, status, ending)
 
     def _denials(self, command: RunningCommand, request: Request) -> list[str]:
-        return denials.explain(
-            self._live.session,
-            self._live.policy,
+        live = self._live
+        is_throwaway = os.path.exists(live.session.file(THROWAWAY))
+        lines = denials.explain(
+            live.session,
+            live.policy,
             command.started,
             command=command.argv,
             environ=wire.split_environment(request.environ),
+            owner=live.record.forked_from if is_throwaway else None,
         )
+        if lines:
+            remember_default(live.session, live.record.view, live.policy)
+        return lines
 
     async def signal(self, signal: Signal, id: str | None = None) -> bool:
         """Signal one command or all, and wait for the effect. Returns whether any was running."""

@@ -140,6 +140,9 @@ class Helper:
         elif message.kind in ("pause", "resume"):
             await self._commands.signal("pause" if message.kind == "pause" else "resume")
             peer.tell("done")
+        elif message.kind == "policy":
+            await self._live.reload_policy()
+            peer.tell("done")
         elif message.kind == "hold":
             await self._hold(peer)
         elif message.kind == "cancel":

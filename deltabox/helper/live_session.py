@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 
 import trio
 
@@ -13,7 +14,8 @@ from deltabox.helper.relocator import Relocator
 from deltabox.inside.directory import InsideDirectory
 from deltabox.policy.confinement import confinement
 from deltabox.policy.home import home_directory
-from deltabox.policy.model import Policy
+from deltabox.policy.model import Policy, session_policy
+from deltabox.policy.rules import PathRules
 from deltabox.session.view_config import view_config
 from deltabox.state.layout import SessionPaths
 from deltabox.state.locks import operation_lock
@@ -47,17 +49,16 @@ class LiveSession:
         trees = {os.fsdecode(own) or root: os.fsdecode(at) for own, at in self.trees.items()}
         borrowed = [os.fsdecode(store) for store in borrowed_stores(os.fsencode(root))]
         self.inside = InsideDirectory(session, policy)
-        self.sandbox = open_sandbox(
-            confinement(
-                policy,
-                session,
-                trees=trees,
-                tmp=tmp,
-                fuse=fuse,
-                also_read=borrowed,
-                also_bind=[self.inside.bind],
-            )
+        self._confinement = partial(
+            confinement,
+            session=session,
+            trees=trees,
+            tmp=tmp,
+            fuse=fuse,
+            also_read=borrowed,
+            also_bind=[self.inside.bind],
         )
+        self.sandbox = open_sandbox(self._confinement(policy))
         self.inside_seen_at = self.sandbox.locate(self.inside.bind.target)
         self.tmp = self.sandbox.locate("/tmp")
         # Each root that commands do not find at its own path, and where they do.
@@ -66,9 +67,8 @@ class LiveSession:
             for own, at in trees.items()
             if own != at and not self.sandbox.own_root
         }
-        gaps = [f"{gap.id}: {gap.message}" for gap in self.sandbox.gaps]
         self._roots = {"" if own == root else own: at for own, at in self.moved.items()}
-        shown = run_directory.SandboxRecord(gaps, self._roots)
+        shown = self._sandbox_record()
         try:
             self.relocator = self._relocator(shown)
             run_directory.save_sandbox_record(session, shown)
@@ -89,6 +89,21 @@ class LiveSession:
     def _open_view(self) -> View:
         config = view_config(self.session, self.record, self.policy)  # not shared across threads
         return self.record.backend.open(config)
+
+    def _sandbox_record(self) -> run_directory.SandboxRecord:
+        gaps = [f"{gap.id}: {gap.message}" for gap in self.sandbox.gaps]
+        return run_directory.SandboxRecord(gaps, self._roots)
+
+    async def reload_policy(self) -> None:
+        """Follow the stored policy, which `policy allow` has widened or put back."""
+        if (policy := session_policy(self.session)) == self.policy:
+            return
+        self.policy = policy
+        await self.sandbox.widen(self._confinement(policy))
+        run_directory.save_sandbox_record(self.session, self._sandbox_record())
+        rules = self._config.rules
+        if self._server and isinstance(rules, PathRules):
+            await self._server.reveal(rules.show(policy.read))
 
     def _redirect_git(self) -> None:
         """Point a linked worktree's `.git` into the view. A commit or abort resets it."""

@@ -12,6 +12,7 @@ from deltabox.helper.live_session import LiveSession
 from deltabox.policy.environment import command_environment
 from deltabox.policy.profiles import missing_login
 from deltabox_isolation.gaps import Gap
+from deltabox_isolation.network.proxy_settings import proxy_variables
 from deltabox_isolation.process import Command
 
 
@@ -41,6 +42,17 @@ class CommandBuilder:
         self._agents = Agents(live)
         self._unsaid = live.sandbox.gaps
         self._environment = lru_cache(maxsize=4)(self._filter)
+        self._outside = lru_cache(maxsize=4)(self._for_outside)
+        self._caller: dict[str, str] = {}
+
+    async def prepare(self, request: Request, *, alone: bool) -> None:
+        """Give the sandbox the caller's proxy. Unless `alone`, running commands keep theirs too."""
+        caller = self._outside(request.environ, request.explicit)
+        self._caller = caller if alone else self._caller | caller
+        await self._live.sandbox.prepare(self._caller)
+
+    def _for_outside(self, environ: bytes, explicit: bytes) -> dict[str, str]:
+        return proxy_variables(wire.split_environment(environ))
 
     def build(self, id: str, request: Request) -> Command:
         argv, said = self._agents.command(wire.split(request.argv))
@@ -52,14 +64,16 @@ class CommandBuilder:
                 notices += _first_mention(session.project.state, self._unsaid)
                 self._unsaid = ()
         directory = self._live.locate(os.fsdecode(request.directory))
-        environment = self._environment(request.environ, request.explicit, directory)
+        added = self._live.sandbox.variables
+        environment = self._environment(request.environ, request.explicit, directory, added)
         if b"\0DELTABOX_STEPS=0\0" not in b"\0" + request.environ or request.auto_commit:
             rounds = json.loads(request.auto_commit)["rounds"] if request.auto_commit else 0
             argv, variables = self._live.inside.hooked(id, argv, self._live.inside_seen_at, rounds)
             environment = _with_variables(environment, variables)
         return Command(id, wire.join(notices), directory, wire.join(argv), environment)
 
-    def _filter(self, environ: bytes, explicit: bytes, directory: str) -> bytes:
+    def _filter(self, environ: bytes, explicit: bytes, directory: str, _added: object) -> bytes:
+        """The environment. The sandbox's own variables are passed to be part of the cache's key."""
         live = self._live
         name, root = live.session.name, live.session.project.root
         environment = command_environment(

@@ -1,18 +1,35 @@
-"""Denials: what a failed command was refused, and the flag that would allow it."""
+"""Denials: what a failed command was refused, and the line that would allow it."""
 
 import os
 import shlex
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from deltabox.errors import StateError
 from deltabox.policy.host import SYSTEM, within, within_any
-from deltabox.policy.model import Policy
+from deltabox.policy.model import ALLOWED_LATER, Policy
 from deltabox.state.files import load_json, names_in, save_json
 from deltabox.state.layout import SessionPaths
 
 MAX_SHOWN = 5  # of each kind
+_FLAGS = {"read": "--allow-read", "hosts": "--allow-host"}
+
+
+class Denial(NamedTuple):
+    """Something that was refused. `allow` with `value` as its `option` allows it, if any can."""
+
+    message: str
+    option: str | None = None
+    value: str | None = None
+
+    def line(self, session: str) -> str:
+        if self.option is None or self.value is None:
+            return self.message
+        flag = _FLAGS[self.option]
+        words = [f"{flag}={self.value}"] if self.value.startswith("-") else [flag, self.value]
+        return f"{self.message}; to allow it: deltabox policy allow {shlex.join([session, *words])}"
 
 
 def record_hidden(session: SessionPaths, path: bytes, *, by_policy: bool) -> None:
@@ -33,27 +50,37 @@ def explain(
     *,
     command: Sequence[str] = (),
     environ: Mapping[str, str] = os.environ,
+    owner: str | None = None,
 ) -> list[str]:
     """Lines for a person, about what was refused after the time `since`.
 
-    Commands that run side by side in a session share their denials.
+    Commands that run side by side in a session share their denials. `owner` is the session to
+    widen, if this one is its throw-away fork.
     """
-    lines = [
-        *_some(list(_hidden(session, since)), "hidden paths"),
-        *_some(list(dict.fromkeys(_hosts(session, since))), "refused hosts"),
-        *_program(session, policy, command, environ),
-    ]
-    if any("--" in line for line in lines):
-        lines.append("a policy is fixed when a session starts, so give such flags to a new one")
+    kinds = {
+        "hidden paths": _hidden(session, since),
+        "refused hosts": _hosts(session, since),
+        "programs": _program(session, policy, command, environ),
+    }
+    lines = []
+    for what, denials in kinds.items():
+        found = [denial.line(owner or session.name) for denial in _unmet(denials, policy)]
+        more = len(found) - MAX_SHOWN
+        lines += [*found[:MAX_SHOWN], f"and {more} more {what}"] if more > 0 else found
     return lines
 
 
-def _some(lines: list[str], what: str) -> list[str]:
-    more = len(lines) - MAX_SHOWN
-    return [*lines[:MAX_SHOWN], f"and {more} more {what}"] if more > 0 else lines
+def outstanding(session: SessionPaths, policy: Policy) -> list[Denial]:
+    """The paths and hosts that the session was ever refused, but for those allowed since."""
+    return _unmet([*_hidden(session, 0), *_hosts(session, 0)], policy)
 
 
-def _hidden(session: SessionPaths, since: float) -> Iterator[str]:
+def _unmet(denials: Iterable[Denial], policy: Policy) -> list[Denial]:
+    allowed = {origin.value for origin in policy.origins if origin.source == ALLOWED_LATER}
+    return [denial for denial in dict.fromkeys(denials) if denial.value not in allowed]
+
+
+def _hidden(session: SessionPaths, since: float) -> Iterator[Denial]:
     records = []
     for name in names_in(session.file("denials")):
         with suppress(FileNotFoundError, StateError):
@@ -63,26 +90,26 @@ def _hidden(session: SessionPaths, since: float) -> Iterator[str]:
         if record["time"] < since:
             continue
         if record["by_policy"]:
-            yield f"the command asked for {path}, which filesystem.deny hides"
+            yield Denial(f"the command asked for {path}, which filesystem.deny hides")
         else:
-            flag = shlex.join(["--allow-read", os.path.join(session.project.root, path)])
-            yield f"the command asked for {path}, a secret that git does not track; {flag} shows it"
+            message = f"the command asked for {path}, a secret that git does not track"
+            yield Denial(message, "read", os.path.join(session.project.root, path))
 
 
-def _hosts(session: SessionPaths, since: float) -> Iterator[str]:
+def _hosts(session: SessionPaths, since: float) -> Iterator[Denial]:
     from deltabox.policy.confinement import sandbox_directory
     from deltabox_isolation.network.traffic import Traffic
 
     for visit in Traffic(sandbox_directory(session)).refused_since(since):
         refusal = f"the command asked for {_endpoint(visit.host, visit.port)}"
         if visit.reason == "denied":
-            yield f"{refusal}, which network.deny refuses"
+            yield Denial(f"{refusal}, which network.deny refuses")
         elif visit.address:
-            flag = shlex.join(["--allow-host", _endpoint(visit.address, visit.port)])
-            yield f"{refusal}, which leads to a private address; {flag} allows it"
+            rule = _endpoint(visit.address, visit.port)
+            yield Denial(f"{refusal}, which leads to a private address", "hosts", rule)
         else:
             rule = visit.host if visit.port in (80, 443) else _endpoint(visit.host, visit.port)
-            yield f"{refusal}, which is not listed; --allow-host {shlex.quote(rule)} allows it"
+            yield Denial(f"{refusal}, which is not listed", "hosts", rule)
 
 
 def _endpoint(host: str, port: int) -> str:
@@ -91,7 +118,7 @@ def _endpoint(host: str, port: int) -> str:
 
 def _program(
     session: SessionPaths, policy: Policy, command: Sequence[str], environ: Mapping[str, str]
-) -> Iterator[str]:
+) -> Iterator[Denial]:
     """Name a program that the session cannot read. Inside, it is merely 'not found'."""
     import shutil
 
@@ -101,4 +128,4 @@ def _program(
         listed = map(os.path.realpath, (*policy.toolchains, *policy.read, *policy.write))
         in_home = policy.real_home not in (None, "/") and within(real, str(policy.real_home))
         if not within_any(real, (session.project.root, *listed, *(() if in_home else SYSTEM))):
-            yield f"the session cannot read the program; --allow-read {shlex.quote(real)} allows it"
+            yield Denial("the session cannot read the program", "read", real)

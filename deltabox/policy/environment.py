@@ -7,6 +7,7 @@ from functools import lru_cache
 from deltabox.policy.credentials import secret_name, without_credentials
 from deltabox.policy.model import Policy
 from deltabox.policy.profiles import PROFILES
+from deltabox_isolation.network.proxy_settings import PROXY_VARIABLES
 
 # Each names files that a tool must be able to read for TLS or a mirror to work.
 PATH_VARIABLES = (
@@ -16,7 +17,6 @@ PATH_VARIABLES = (
     *("PIP_FIND_LINKS", "PIP_CONSTRAINT", "UV_FIND_LINKS", "UV_CONSTRAINT", "TERMINFO"),
 )
 PYENV_HOOKS = ".config/deltabox/pyenv.d"
-PROXY_VARIABLES = frozenset({"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"})
 
 _NAMES = frozenset(
     """
@@ -98,6 +98,12 @@ def _git_overrides(policy: Policy, moved: tuple[str, str] | None) -> str:
         settings |= {key: value.replace(project, view) for key, value in named}
     words = (f"{key}={value}".replace("'", "'\\''") for key, value in settings.items())
     return " ".join(f"'{word}'" for word in words)
+
+
+def named_proxies(caller: Mapping[str, str]) -> list[str]:
+    """The URLs of the caller's proxies, without their passwords."""
+    urls = (caller.get(name) for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"))
+    return [(without_credentials(url) or "").rstrip("/") for url in urls if url]
 
 
 @lru_cache(maxsize=1024)

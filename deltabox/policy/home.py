@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 from deltabox._version import __version__
 from deltabox.errors import StateError
+from deltabox.policy.environment import named_proxies
 from deltabox.policy.host import stamp
 from deltabox.policy.model import Policy
 from deltabox.policy.profiles import PROFILES
@@ -39,6 +40,7 @@ def seed_home(
     directory = home_directory(project, policy)
     manifest = f"{directory}.json"
     key = [__version__, *(environ.get(name) for name in _LOCATORS), _git_variables(environ)]
+    key += named_proxies(environ)
     try:
         last = load_json(manifest)
     except (FileNotFoundError, StateError):

@@ -1,4 +1,4 @@
-"""The data of a policy, which is fixed when a session starts, and its stored form."""
+"""The data of a policy, and its stored form."""
 
 import os
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ from deltabox.state.layout import SessionPaths
 from deltabox_fs.kinds import Backend
 
 NETWORK_MODES = ("open", "allowlist", "none")  # from the widest to the tightest
+
+ALLOWED_LATER = "policy allow"  # the source of what a live session was given
 
 # One list for each source. A `!` takes back patterns of its own list only, so that no source
 # can undo what another asked for.
@@ -68,6 +70,11 @@ class Policy(NamedTuple):
     origins: tuple[Origin, ...] = ()
     notices: tuple[str, ...] = ()  # to be said once, when the session starts
 
+    def has(self, key: str, value: str | int) -> bool:
+        """Whether some source gave this value, and it takes effect."""
+        is_ignored = key == "network.allow" and self.network == "none"
+        return not is_ignored and any(origin[:2] == (key, value) for origin in self.origins)
+
     def warnings(self, view: Backend | None = None) -> list[str]:
         """What `status` says of this policy in a session with that view."""
         lasting = [f"writes to {path} go to the host and cannot be undone" for path in self.write]
@@ -88,17 +95,20 @@ def save_policy(session: SessionPaths, policy: Policy) -> None:
 
 
 def session_policy(session: SessionPaths) -> Policy:
-    """The policy that a session started with."""
     path = session.file("policy.json")
     try:
-        policy = Policy(**{key: _frozen(value) for key, value in load_json(path).items()})
-        return policy._replace(origins=tuple(Origin(*origin) for origin in policy.origins))
+        return from_stored(load_json(path))
     except FileNotFoundError:
         if not os.path.isdir(session.directory):
             raise
         raise damaged(path, "it is missing") from None
     except TypeError as error:  # an unknown key, which cannot be enforced
         raise damaged(path, str(error)) from None
+
+
+def from_stored(data: dict[str, Any]) -> Policy:
+    policy = Policy(**{key: _frozen(value) for key, value in data.items()})
+    return policy._replace(origins=tuple(Origin(*origin) for origin in policy.origins))
 
 
 def _frozen(value: Any) -> Any:

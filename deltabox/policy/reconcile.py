@@ -1,6 +1,7 @@
 """Check new flags against an existing session's policy."""
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ def reconcile(
     for origin in asked:
         overridden = origin.key == "network.mode" and origin != last[origin.key]
         if origin[:2] not in has and not overridden:
-            raise _fixed(session, f"it lacks {_described(origin)}")
+            raise _fixed(session, f"it lacks {_described(origin)}", origin)
     if options.file is not None:
         values = {origin[:2] for origin in asked}
         for origin in policy.origins:
@@ -70,8 +71,12 @@ def _described(origin: Origin) -> str:
     return f"{origin.key} = {value} ({origin.source})"
 
 
-def _fixed(session: SessionPaths, difference: str) -> PolicyError:
+def _fixed(session: SessionPaths, difference: str, lacking: Origin | None = None) -> PolicyError:
+    hint = "Use another session, with -s NAME, or commit or abort this one's work and stop it."
+    if lacking and lacking.source.startswith(("--allow-", "--publish")):
+        words = shlex.join([session.name, lacking.source, str(lacking.value)])
+        hint = f"To widen it: deltabox policy allow {words}\nOr use another session, with -s NAME."
     return PolicyError(
         f"the policy of session {session.name} was fixed when it started, and {difference}",
-        "Use another session, with -s NAME, or commit or abort this one's work and stop it.",
+        hint,
     )

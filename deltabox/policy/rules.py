@@ -74,13 +74,17 @@ class PathRules:
         self._deny = Patterns(policy.deny)
         self._read_only = Patterns(policy.read_only)
         self._disposable = Patterns(policy.disposable)
-        self._shown = tuple(
-            os.fsencode(path[len(project.root) + 1 :] + "/").lstrip(b"/")
-            for path in policy.read
-            if within(path, project.root)
-        )
+        self._shown: tuple[bytes, ...] = ()
+        self.show(policy.read)
         denied = {_last_part(line) for lines in policy.deny for line in lines if line[:1] != "!"}
         self._denied_names = tuple(sorted(denied | set(map(bytes.lower, denied))))
+
+    def show(self, read: Sequence[str]) -> list[bytes]:
+        """Show the secrets at and below these paths. Returns those of them that are new."""
+        root, before = os.fsdecode(self._root), self._shown
+        inside = (path[len(root) + 1 :] + "/" for path in read if within(path, root))
+        self._shown = tuple(os.fsencode(path).lstrip(b"/") for path in inside)
+        return [path.rstrip(b"/") for path in self._shown if path not in before]
 
     @property
     def names(self) -> Sequence[bytes]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from deltabox.policy.credentials import secret_name, without_credentials
+from deltabox.policy.environment import named_proxies
 from deltabox.policy.home_writer import PrivateHome
 from deltabox.policy.host import (
     SYSTEM,
@@ -66,7 +67,10 @@ class Seeds:
             return self._ca_bundle(value)
         if secret_name(re.split(r"[.:]", name)[-1]) or _LEFT_OUT.fullmatch(last):
             return None
-        return without_credentials(value)
+        kept = without_credentials(value)
+        if last.endswith("proxy") and (kept or "").rstrip("/") in named_proxies(self.environ):
+            return None  # it would outrank the variable, which may lead by the session's own proxy
+        return kept
 
     def _ca_bundle(self, value: str) -> str | None:
         """A CA bundle's path in a session. One that it cannot read is copied, without keys."""

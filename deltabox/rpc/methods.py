@@ -296,6 +296,8 @@ METHODS = {
     "session.close": Method(_close, "session"),
     "session.cancel": Method(Session.cancel, "session"),
     "session.fork": Method(Session.fork, "session"),
+    "policy.allow": Method(Session.allow, "session"),
+    "policy.denials": Method(Session.denials, "session"),
     "exec": Method(Session.exec, "session"),
     "spawn": Method(_spawn, "session_context", open_ended=True),
     "process.write": Method(processes.write),

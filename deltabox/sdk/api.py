@@ -6,12 +6,12 @@ import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from deltabox.client import control
 from deltabox.errors import BusyError, NotFoundError, StateError, UsageError
 from deltabox.history.writer import Entry
-from deltabox.policy.model import PolicyOptions
+from deltabox.policy.model import PolicyOptions, session_policy
 from deltabox.results import AbortResult, CommitResult
 from deltabox.sdk import operations, process
 from deltabox.sdk.failures import explaining
@@ -32,7 +32,7 @@ from deltabox.session import checkpoints, names, project_root, registry, restore
 from deltabox.session.access import id_if_readable
 from deltabox.session.checkpoints import Checkpoint
 from deltabox.session.registry import left_behind
-from deltabox.session.start import Settings
+from deltabox.session.start import Settings, remembered_default
 from deltabox.session.stop import end_if_expired
 from deltabox.state.layout import ProjectPaths, state_directory
 from deltabox.state.reserve import with_room
@@ -41,8 +41,10 @@ from deltabox.store.transaction import recover
 
 if TYPE_CHECKING:
     from deltabox.history.event import Event
+    from deltabox.policy.denials import Denial
     from deltabox.sdk.diff import Diff
     from deltabox.sdk.files import Files
+    from deltabox.session.allow import AllowResult
     from deltabox.session.gc import GcResult
     from deltabox.session.repair import RepairResult
 
@@ -435,6 +437,34 @@ class Session:
     def fork(self, given: operations.Fork) -> Session:
         """An independent sibling with the same changes and policy, and no checkpoints."""
         return Session(self._project, self._handle.fork(given.name))
+
+    @takes(operations.Allow)
+    def allow(self, given: operations.Allow) -> AllowResult:
+        """Widen the session's policy: hosts and ports at once, paths from the next command."""
+        from deltabox.session.allow import allow
+
+        handle = self._handle
+        lists: list[Any] = [given.hosts, given.read, given.write, given.sockets, given.publish]
+        options = PolicyOptions(None, None, *(each or () for each in lists))
+        if handle.is_default:
+            settings = remembered_default(handle.paths.project)
+            Handle(handle.paths, None, handle.actor, settings).start_if_absent()
+        try:
+            with handle.held() as held, handle.recorded("allow") as entry:
+                result = allow(held, options)
+                entry.summary = ", ".join(f"{key} {value}" for key, value, _ in result.added)
+                entry.details["added"] = [origin._asdict() for origin in result.added]
+                return result
+        finally:
+            handle.tidy()
+
+    def denials(self) -> list[Denial]:
+        """The hidden paths and the hosts that its commands were refused, and still would be."""
+        from deltabox.policy.denials import outstanding
+
+        with self._handle.or_empty(), self._handle.held() as held:
+            return outstanding(held.paths, session_policy(held.paths))
+        return []
 
     @takes(operations.Cancel)
     def cancel(self, given: operations.Cancel) -> bool:

@@ -293,6 +293,15 @@ class Fork(Operation):
     name: str | None = option(None, "the new session's name (default: a fresh one)")
 
 
+class Allow(Operation):
+    _: "KW_ONLY"
+    read: Paths | None = option(None, "paths of the host to read, or hidden secrets to show")
+    write: Paths | None = option(None, "paths outside the project to write; this cannot be undone")
+    hosts: Iterable[str] | None = option(None, "hosts to reach: HOST, *.HOST or HOST:PORT")
+    sockets: Paths | None = option(None, "unix sockets of the host to connect to")
+    publish: Iterable[str] | None = option(None, "HOST:GUEST ports that lead into the session")
+
+
 class Stop(Operation):
     _: "KW_ONLY"
     force: bool = option(False, "even if that drops pending work")

@@ -10,18 +10,20 @@ from typing import NamedTuple
 
 from deltabox.errors import DeltaboxError, UnavailableError, UsageError
 from deltabox.faults import point
-from deltabox.policy.model import PolicyOptions, save_policy, session_policy
+from deltabox.policy.model import Policy, PolicyOptions, from_stored, save_policy, session_policy
 from deltabox.progress import counting
 from deltabox.session import names, registry, stop
 from deltabox.session.access import Held, holding, working
 from deltabox.session.admission import admitted
 from deltabox.session.project_root import require_suitable
+from deltabox.state.files import load_json, save_json
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.record import SessionRecord, new_id, save_record
 from deltabox_fs.git.directories import outside_roots
 from deltabox_fs.kinds import PACKAGES, Backend, ViewKind, backend, private_views
 
-_THROWAWAY = "throwaway"
+THROWAWAY = "throwaway"
+_DENIED_DEFAULT = "denied-default.json"
 
 
 class Settings(NamedTuple):
@@ -32,6 +34,7 @@ class Settings(NamedTuple):
     command: Sequence[str] = ()  # its name may choose an agent's profile
     allow_commit: bool = False
     gate: str | None = None
+    loaded: Policy | None = None  # in place of the one that `policy` would give
 
 
 class Started(NamedTuple):
@@ -52,7 +55,7 @@ def start(session: SessionPaths, settings: Settings) -> Started:
     view, why = choose_view(settings.view, project.state)
     if settings.gate is not None:
         require_forkable(view.kind, "a gate")
-    policy = load_policy(project, settings.policy, command=settings.command)
+    policy = settings.loaded or load_policy(project, settings.policy, command=settings.command)
     record = SessionRecord(
         id=new_id(),
         view=view.kind,
@@ -74,7 +77,27 @@ def start(session: SessionPaths, settings: Settings) -> Started:
             view.create(view_config(session, record, policy), baseline, advance)
         point("start.record")
         save_record(session, record)
+    if session.name == names.DEFAULT:
+        with suppress(FileNotFoundError):
+            os.unlink(project.file(_DENIED_DEFAULT))
     return Started(record, (*why, *policy.notices, *policy.unenforced(view)))
+
+
+def remember_default(session: SessionPaths, view: ViewKind, policy: Policy) -> None:
+    """After a denial, keep the settings of `default`, which may end before `policy allow` comes."""
+    if session.name == names.DEFAULT:
+        stored = {"view": view, "policy": policy._replace(notices=())._asdict()}
+        with suppress(OSError):
+            save_json(session.project.file(_DENIED_DEFAULT), stored)
+
+
+def remembered_default(project: ProjectPaths) -> Settings:
+    """The settings of the last `default` if it had a denial, or else the usual ones."""
+    try:
+        stored = load_json(project.file(_DENIED_DEFAULT))
+        return Settings(stored["view"], loaded=from_stored(stored["policy"]))
+    except (FileNotFoundError, DeltaboxError, KeyError, TypeError):
+        return Settings()
 
 
 def require_settings(held: Held, settings: Settings) -> None:
@@ -137,10 +160,10 @@ def throwaway_fork(source: SessionPaths, source_id: str | None) -> Iterator[Sess
     """A fork that holds nobody's work, and so may be removed once its maker has died."""
     copy = source.project.session(names.fresh("gate"))
     id = fork(source, source_id, copy).id
-    with open(copy.file(f"{_THROWAWAY}.new"), "wb") as mark:
+    with open(copy.file(f"{THROWAWAY}.new"), "wb") as mark:
         try:
             fcntl.flock(mark, fcntl.LOCK_EX)
-            os.rename(mark.name, copy.file(_THROWAWAY))
+            os.rename(mark.name, copy.file(THROWAWAY))
             yield copy
         finally:
             with suppress(names.NoSessionError):
@@ -151,7 +174,7 @@ def remove_abandoned(project: ProjectPaths) -> list[str]:
     """Remove the throwaway forks whose maker has died. Returns their names."""
     removed = []
     for session in registry.live_sessions(project):
-        with suppress(OSError, DeltaboxError), open(session.file(_THROWAWAY), "rb") as mark:
+        with suppress(OSError, DeltaboxError), open(session.file(THROWAWAY), "rb") as mark:
             fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
             stop.stop(session, None, force=True)
             removed.append(session.name)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from deltabox.changes.changeset import touched
 from deltabox.changes.pending import differs
 from deltabox.client.control import last_active, running, stop_helper
+from deltabox.client.run_directory import touch
 from deltabox.errors import BusyError, DeltaboxError, StateError
 from deltabox.faults import point
 from deltabox.session import checkpoints, names, registry
@@ -94,6 +95,12 @@ def end_commands(session: SessionPaths, id: str | None) -> None:
         stop_helper(session)
 
 
+def keep(session: SessionPaths) -> None:
+    """Keep `default` going until its next commit or abort, though nothing is pending."""
+    if session.name == names.DEFAULT:
+        touch(session.file("kept"))
+
+
 def end_if_spent(
     session: SessionPaths,
     id: str | None = None,
@@ -103,14 +110,16 @@ def end_if_spent(
 ) -> bool:
     """End a session that has nothing pending and nothing running. Returns whether it is gone.
 
-    A checkpoint that someone asked for keeps it going, unless its work was just `decided` by a
-    commit or an abort. Checkpoints outlive it until `gc`. `on_loss` hears of the git hooks and
+    A checkpoint that someone asked for, or `keep`, keeps it going, unless its work was just
+    `decided` by a commit or an abort.
+    Checkpoints outlive it until `gc`. `on_loss` hears of the git hooks and
     config that go with it, since those keep no session alive.
     """
     try:
         with holding(session, id=id, exclusive=True) as held:
             saved = checkpoints.listed(session)
-            if not decided and any(each.reason in ("manual", "review") for each in saved):
+            is_wanted = any(each.reason in ("manual", "review") for each in saved)
+            if not decided and (is_wanted or os.path.exists(session.file("kept"))):
                 return False
             if running(session) or (left := pending_work(held)).pending:
                 return False

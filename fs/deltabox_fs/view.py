@@ -228,6 +228,9 @@ class Server(Protocol):
     async def refresh(self) -> None:
         """Make every outside edit so far show through."""
 
+    async def reveal(self, paths: Sequence[bytes]) -> None:
+        """Show what the rules, at and below these paths, have just stopped hiding."""
+
     def touched(self) -> list[bytes]:
         """The paths that commands have changed since the last call."""
 

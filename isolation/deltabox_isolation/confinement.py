@@ -37,11 +37,26 @@ class Publish(NamedTuple):
     guest: int
 
 
+class Key(NamedTuple):
+    """A variable of the caller's whose value stays outside: the proxy adds it for one host."""
+
+    variable: str
+    placeholder: str  # what commands get instead
+    host: str
+    port: int | None  # None for every port
+    tls: bool  # whether its base URL leads to the host by TLS
+    plain: bool  # whether it may travel without TLS
+    intercept: bool  # whether the proxy answers TLS connections in the host's place
+    base_url: str = ""  # the variable in which its client takes a base URL...
+    path: str = ""  # ...and that URL's path
+
+
 class Network(NamedTuple):
     mode: NetworkMode = "open"
     allow: tuple[str, ...] = ()  # as `network.rules.parse_rule` takes them
     deny: tuple[str, ...] = ()  # wins over `allow`
     publish: tuple[Publish, ...] = ()
+    keys: tuple[Key, ...] = ()
 
 
 class Limits(NamedTuple):

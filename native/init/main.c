@@ -1,6 +1,7 @@
 /* PID 1 of a session. It builds the sandbox, then keeps it alive and reaps its orphans.
  *
  *   init NETWORK [MOUNTPOINT FUSE-OPTIONS]       NETWORK is "own" or "host"
+ *   init beside                                  build one more root for a running init, and exit
  *
  * It decides nothing: deltabox_isolation/linux/init.py says what to build. It first sends its
  * pidfd, its namespaces and the FUSE device, and then answers requests. It ends when the helper's
@@ -28,6 +29,7 @@
 /* Spelled out, because the headers of the oldest supported systems predate them. */
 enum { PIDFD_OPEN = 434, CLOSE_RANGE = 436, LANDLOCK_CREATE_RULESET = 444, LANDLOCK_ADD_RULE };
 enum { RULE_PATH_BENEATH = 1 };
+enum { RUNNING_USER = 1, RUNNING_ROOT }; /* for "beside", the descriptors of those namespaces */
 struct __attribute__((packed)) path_beneath {
     uint64_t allowed_access;
     int32_t parent_fd;
@@ -122,9 +124,9 @@ static void give_up_powers(void)
     must(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0));
 }
 
-static void build(struct request *request, int proc)
+static void build(struct request *request, struct sources sources)
 {
-    become_root(request, proc); /* which waits for FUSE to be served */
+    become_root(request, sources); /* which waits for FUSE to be served */
     if (request->next < request->end)
         enclose_ruleset(request);
     give_up_powers();
@@ -143,10 +145,28 @@ static void make_socket(int family)
     answer_done();
 }
 
+/* The running init has left the host's tree for good, so a wider root takes another process. */
+static int build_beside(void)
+{
+    begin(BUILDING, 0);
+    struct request request = receive();
+    word(&request);
+    must(setns(RUNNING_USER, CLONE_NEWUSER));
+    must(unshare(CLONE_NEWNS));
+    must(mount("", "/", "", MS_REC | MS_PRIVATE, NULL));
+    int own = must(open("/proc/self/ns/mnt", O_RDONLY));
+    enclose(own);
+    build(&request, (struct sources){.first_root = RUNNING_ROOT, .own_root = own});
+    free(request.start);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2 && argc != 4)
         return 2;
+    if (strcmp(argv[1], "beside") == 0)
+        return build_beside();
     bool own_network = strcmp(argv[1], "own") == 0;
     uid_t user = geteuid();
     gid_t group = getegid();
@@ -181,7 +201,7 @@ int main(int argc, char **argv)
         if (strcmp(word(&request), "socket") == 0)
             make_socket(number(&request));
         else
-            build(&request, proc);
+            build(&request, (struct sources){.proc = proc});
         free(request.start);
     }
 }

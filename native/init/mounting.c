@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,14 +60,25 @@ int new_proc(void)
     return proc;
 }
 
-static int detached(const struct step *step, int proc)
+static int copy_of(const char *path)
+{
+    return must(syscall(OPEN_TREE, AT_FDCWD, path, TREE_CLONE | RECURSIVE | O_CLOEXEC));
+}
+
+static int detached(const struct step *step, struct sources sources)
 {
     if (is(step, "link"))
         return -1;
-    if (!is(step, "proc") && !is(step, "tree"))
+    int mount = sources.proc;
+    if (is(step, "kept")) {
+        must(setns(sources.first_root, CLONE_NEWNS));
+        mount = copy_of(step->source);
+        must(setns(sources.own_root, CLONE_NEWNS));
+    } else if (is(step, "tree")) {
+        mount = copy_of(step->source);
+    } else if (!is(step, "proc")) {
         return new_filesystem(step->kind, step->source, step->attributes);
-    int flags = TREE_CLONE | RECURSIVE | O_CLOEXEC;
-    int mount = is(step, "proc") ? proc : must(syscall(OPEN_TREE, AT_FDCWD, step->source, flags));
+    }
     restrict_mount(mount, step->attributes, RECURSIVE);
     return mount;
 }
@@ -124,7 +136,7 @@ static struct step read_step(struct request *request)
     return step;
 }
 
-void become_root(struct request *request, int proc)
+void become_root(struct request *request, struct sources sources)
 {
     size_t count = number(request);
     struct step *steps = calloc(count, sizeof *steps);
@@ -134,7 +146,7 @@ void become_root(struct request *request, int proc)
     for (size_t i = 0; i < count; i++) {
         begin(PLACING, i);
         steps[i] = read_step(request);
-        steps[i].mount = detached(&steps[i], proc);
+        steps[i].mount = detached(&steps[i], sources);
     }
     begin(BUILDING, 0);
     int root = steps[0].mount, old_root = must(open("/", O_PATH));

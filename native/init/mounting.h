@@ -6,4 +6,10 @@
 /* A detached /proc. It fails where parts of the host's are covered up, as in most containers. */
 int new_proc(void);
 
-void become_root(struct request *steps, int proc);
+/* Descriptors that steps draw on. The first root has `proc`. A later one has the mount namespaces
+ * of the first and of itself, for its "kept" steps. */
+struct sources {
+    int proc, first_root, own_root;
+};
+
+void become_root(struct request *steps, struct sources sources);

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.support.facilities import linux_only, require_program
-from tests.support.servers import echo_server, free_port, web_server
+from tests.support.servers import company_proxy, echo_server, free_port, web_server
 
 pytestmark = linux_only
 
@@ -76,3 +76,42 @@ def test_a_published_port_reaches_a_server_in_the_session(user_box, address):
     with socket.create_connection(("127.0.0.1", port), 60) as client:
         assert client.recv(9) == b"inside"
     assert server.wait(60) == 0
+
+
+@pytest.mark.parametrize("flags", [(), ("--allow-host", "site.test")], ids=["open", "allowlist"])
+def test_a_companys_proxy_is_used_and_its_password_stays_outside(box, tmp_path, flags):
+    (tmp_path / "page").write_text("served\n")
+    with web_server(tmp_path) as port, company_proxy("ann:made@up") as (proxy, heads):
+        url = f"http://ann:made%40up@127.0.0.1:{proxy}"
+        box.env |= {"http_proxy": url, "https_proxy": url}
+        box.host(f"git config --global http.proxy {url}")
+        page = f"http://site.test:{port}/page"
+        script = f"curl -fsS {page}; curl -fsS --proxytunnel {page}"
+        assert box.sh(script, "s", *flags) == "served\n" * 2
+        seen = box.sh("env; git config -l; cat /proc/*/environ || true", "s")
+        assert "made%40up" not in seen and "http.proxy" not in seen and len(heads) == 2
+        if flags:
+            box.sh(f"curl -fsS http://other.test:{port}/page", "s", status=22)
+            assert len(heads) == 2
+        wrong = {"http_proxy": url.replace("up@", "down@")}
+        said = box.run(
+            "exec",
+            "s",
+            "--",
+            "curl",
+            "-fsSvp",
+            page,
+            env=wrong | {"https_proxy": wrong["http_proxy"]},
+            status=None,
+        )
+        assert "407 Who are you" in said.stderr
+
+
+def test_nodes_http_get_uses_the_proxy_and_says_nothing_of_it(box, tmp_path):
+    require_program("node")
+    (tmp_path / "page").write_text("served")
+    with web_server(tmp_path) as port, company_proxy("a:b") as (proxy, _):
+        box.env["http_proxy"] = f"http://a:b@127.0.0.1:{proxy}"
+        get = f"http.get('http://site.test:{port}/page', (reply) => reply.pipe(process.stdout))"
+        done = box.run("run", "--allow-host", "site.test", "--", "node", "-e", get)
+    assert (done.stdout, done.stderr) == ("served", "")

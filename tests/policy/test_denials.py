@@ -25,9 +25,9 @@ def test_each_denial_since_the_mark_comes_with_its_remedy(host):
     remedies = [
         f"--allow-read '{host.box.project}/my app/.env'",
         "filesystem.deny",
-        "--allow-host a.test ",
+        f"deltabox policy allow {session.name} --allow-host a.test",
     ]
-    remedies += ["--allow-host 10.0.0.1:8080", "network.deny", "a new one"]
+    remedies += ["--allow-host 10.0.0.1:8080", "network.deny"]
     for remedy, line in zip(remedies, explain(session, policy, since), strict=True):
         assert remedy in line
 

@@ -4,6 +4,7 @@ import fcntl
 import os
 import socket
 import traceback
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
@@ -84,6 +85,12 @@ class Server:
             self._mount.delta.borrowing.forget()
             self._mount.take_in_outside_edits(poll=True)
             await self._mount.bindings.notifications.send(self._fuse_fd)
+
+    async def reveal(self, paths: Sequence[bytes]) -> None:
+        if (mount := self._mount) is not None:
+            under = mount.bindings.cached_under
+            mount.turn(lambda: mount.bindings.recheck({*paths}.union(*map(under, paths))))
+            await mount.bindings.notifications.send(self._fuse_fd)
 
     def touched(self) -> list[bytes]:
         """The paths that commands have changed since the last call."""

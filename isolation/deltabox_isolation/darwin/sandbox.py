@@ -30,10 +30,14 @@ def refuse_unusable() -> None:
 class SeatbeltSandbox(Sandbox):
     def __init__(self, confinement: Confinement) -> None:
         super().__init__(confinement)
-        self.gaps = tuple(Gap(*gap, _NO_REMEDY) for gap in _lacking(confinement))
+        self.gaps = _gaps(confinement)
 
     def _open(self) -> None:
         refuse_unusable()
+        self._reconsider()
+
+    def _reconsider(self) -> None:
+        self.gaps = _gaps(self.confinement)
         network = self.confinement.network
         if self.confinement.fuse:
             raise FuseUnavailableError("the fuse view needs Linux", "Use `--view clone`.")
@@ -50,6 +54,10 @@ class SeatbeltSandbox(Sandbox):
             wrapper=render_profile(in_place(layout), confinement.network.mode, ports).wrapper(),
             rlimits=() if files is None else ((resource.RLIMIT_NOFILE, files),),
         )
+
+
+def _gaps(confinement: Confinement) -> tuple[Gap, ...]:
+    return tuple(Gap(*gap, _NO_REMEDY) for gap in _lacking(confinement))
 
 
 def _lacking(confinement: Confinement) -> Iterator[tuple[str, str]]:

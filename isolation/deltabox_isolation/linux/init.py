@@ -10,12 +10,13 @@ import socket
 import struct
 import sys
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from deltabox_isolation import system
 from deltabox_isolation.confinement import Confinement
 from deltabox_isolation.errors import FuseUnavailableError, IsolationError
-from deltabox_isolation.layout import lay_out
+from deltabox_isolation.layout import Layout, lay_out
 from deltabox_isolation.linux import ruleset, syscalls
 from deltabox_isolation.linux.fuse import GET_DEVICE
 from deltabox_isolation.linux.mounts import render_steps, render_tree
@@ -46,6 +47,14 @@ class _Stage(enum.IntEnum):
     SOCKET = 7
 
 
+Adjust = Callable[[Layout], Layout]
+
+
+class Plan(NamedTuple):
+    paths: list[str]  # of each step
+    request: bytes  # to build the root
+
+
 class Init:
     """A running init, and the channel to it.
 
@@ -53,7 +62,7 @@ class Init:
     Those calls block until the init has answered, which makes this object readable.
     """
 
-    def __init__(self, confinement: Confinement, abi: int) -> None:
+    def __init__(self, confinement: Confinement, abi: int, adjust: Adjust | None = None) -> None:
         self.pidfd = -1  # until its first answer
         self._paths = ["/"]
         arguments = ["deltabox-init", "host" if confinement.network.mode == "open" else "own"]
@@ -66,7 +75,7 @@ class Init:
                 theirs.setblocking(True)
                 starter = _spawn(arguments, theirs)
             try:
-                self._paths, self._plan = _plan(confinement, abi)  # while it starts
+                self._paths, self._plan = plan(confinement, abi, adjust)  # while it starts
             finally:
                 with contextlib.suppress(ChildProcessError):
                     os.waitpid(starter, 0)  # it exits as soon as it has made the init our child
@@ -140,11 +149,35 @@ class Init:
         return fds
 
 
-def _spawn(arguments: list[str], channel: socket.socket) -> int:
+def build_another_root(plan: Plan, user: int, first_root: int) -> list[int]:
+    """A new mount namespace in a running init's user namespace, then its ruleset, if any."""
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            for end in (ours, theirs):
+                end.setblocking(True)
+            builder = _spawn(["deltabox-init", "beside"], theirs, (user, first_root))
+        try:
+            with contextlib.suppress(ConnectionError):  # the answer will tell
+                ours.sendall(plan.request, socket.MSG_NOSIGNAL)
+            data, fds, _, _ = socket.recv_fds(ours, _ANSWER.size, 2, socket.MSG_CMSG_CLOEXEC)
+        finally:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(builder, 0)
+    stage, step, code = _ANSWER.unpack(data) if data else (_Stage.BUILDING, 0, errno.EPIPE)
+    if stage:
+        _close_all(fds)
+        raise _failure(_Stage(stage), code, plan.paths[step])
+    return fds
+
+
+def _spawn(arguments: list[str], channel: socket.socket, as_output: Sequence[int] = ()) -> int:
+    """Start the program. `as_output` become its descriptors 1 and 2, as it prints nothing."""
     streams = [
         (os.POSIX_SPAWN_DUP2, channel.fileno(), 0),
         (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
         (os.POSIX_SPAWN_DUP2, 1, 2),
+        *((os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(as_output, 1)),
     ]
     try:
         return os.posix_spawn(PROGRAM, arguments, {}, file_actions=streams)
@@ -157,15 +190,18 @@ def _spawn(arguments: list[str], channel: socket.socket) -> int:
         ) from None
 
 
-def _plan(confinement: Confinement, abi: int) -> tuple[list[str], bytes]:
-    """The path of each step, and the request to build the root."""
+def plan(
+    confinement: Confinement, abi: int, adjust: Adjust | None, kept: Collection[str] = ()
+) -> Plan:
+    """How to build a root. What is at the `kept` paths is taken over from the first root."""
     layout = lay_out(confinement, system.LINUX_READ, system.linux_secrets())
+    layout = adjust(layout) if adjust else layout
     memory = confinement.limits.max_memory_bytes
     operations = render_tree(layout, as_root=os.geteuid() == 0, shm_bytes=memory)
     steps = render_steps(operations)
     words: list[str | int] = ["build", len(steps)]
-    for step in steps.values():
-        words += step
+    for path, step in steps.items():
+        words += step._replace(kind="kept", source=path) if path in kept else step
     if abi:
         # Each command is a Landlock domain of its own, so a scope also parts it from the session's
         # other commands. Scopes are therefore used only where no namespace does their work.
@@ -173,7 +209,7 @@ def _plan(confinement: Confinement, abi: int) -> tuple[list[str], bytes]:
         words += ruleset.handled_rights(abi), ruleset.known_scopes(abi, scopes), ruleset.FILE_RIGHTS
         for rule in ruleset.rules_for_tree(operations, layout):
             words += rule
-    return list(steps), _request(words)
+    return Plan(list(steps), _request(words))
 
 
 def _request(words: Iterable[str | int]) -> bytes:

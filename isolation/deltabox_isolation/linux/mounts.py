@@ -104,7 +104,9 @@ _INERT = _NO_SUID | _NO_DEV
 
 
 class Step(NamedTuple):
-    kind: str  # "tree" copies mounts, "link" makes one, and any other is a filesystem's type
+    # "tree" copies mounts of the host, "kept" those of the first root, and "link" makes a link.
+    # Any other is a filesystem's type.
+    kind: str
     source: str  # a path, or a new filesystem's options
     attributes: int
     # The step for the nearest mount above, and the way down from there. A way from the root could

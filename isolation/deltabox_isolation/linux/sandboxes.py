@@ -5,6 +5,7 @@ import pwd
 import resource
 import socket
 import sys
+from typing import Self
 
 import trio
 
@@ -12,7 +13,7 @@ from deltabox_isolation import system
 from deltabox_isolation.confinement import TMP, Bind, Confinement
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.layout import in_place, is_within, lay_out
-from deltabox_isolation.linux import bpf, fuse, init, ruleset
+from deltabox_isolation.linux import bpf, fuse, init, ruleset, socket_relay
 from deltabox_isolation.linux.host import (
     ABI_REFER,
     ABI_TCP,
@@ -24,7 +25,6 @@ from deltabox_isolation.linux.host import (
     find_gaps,
     process_limit_obstacle,
 )
-from deltabox_isolation.network.ports import open_listeners
 from deltabox_isolation.process import Entry
 from deltabox_isolation.sandbox import Sandbox
 
@@ -32,6 +32,7 @@ assert sys.platform == "linux"
 
 _PASSWD = "/etc/passwd"
 _VAR_TMP = "/var/tmp"
+_SHARED = ("/proc", "/dev/pts", "/dev/shm")
 # Root's files appear as nobody's, and ssh will not start if its settings include such a file.
 _SSH_INCLUDES = "/etc/ssh/ssh_config.d"
 
@@ -39,11 +40,15 @@ _SSH_INCLUDES = "/etc/ssh/ssh_config.d"
 class _LinuxSandbox(Sandbox):
     def __init__(self, confinement: Confinement, abi: int, wanted: bpf.Filter) -> None:
         super().__init__(confinement)
+        self._abi = abi
+        self._filter_by(wanted)
+
+    def _filter_by(self, wanted: bpf.Filter) -> None:
         self._seccomp = bpf.compile_filter(wanted)
         self._host = Host(
             namespaces=not wanted.in_place,
             # ABI 1 forbids every rename between directories, which no toolchain survives.
-            landlock=abi if abi >= ABI_REFER else 0,
+            landlock=self._abi if self._abi >= ABI_REFER else 0,
             seccomp=bool(self._seccomp),
             root=os.getuid() == 0,
             shuts_unix_sockets=bool(self._seccomp) and not wanted.unix_sockets,
@@ -85,20 +90,22 @@ class NamespaceSandbox(_LinuxSandbox):
     def __init__(self, confinement: Confinement, abi: int) -> None:
         super().__init__(confinement, abi, bpf.Filter())
         self.own_loopback = confinement.network.mode != "open"
-        self._asking = trio.Lock()
+        self._relays = socket_relay.Relays(confinement.directory, self._cleanup)
 
     def _open(self) -> None:
         confinement = _with_system_files(self.confinement)
         if confinement.fuse:
             fuse.clear_mountpoint(confinement.fuse.mountpoint)
-        self._init = init.Init(confinement, self._host.landlock)
+        self._init = init.Init(confinement, self._host.landlock, self._relays.stand_in)
         self._cleanup.callback(self._init.close)
         namespaces = self._init.handles()
         self.fuse_fd = namespaces.pop() if confinement.fuse else None
         self._namespaces = tuple(map(self._own, namespaces))
-        listeners = open_listeners(confinement.network, self._socket_now)
-        self._listeners = [self._cleanup.enter_context(listener) for listener in listeners]
-        self._init.ask_to_build()
+
+    def open(self) -> Self:
+        super().open()
+        self._init.ask_to_build()  # last: it answers nothing else until the view is served
+        return self
 
     def _socket_now(self, family: int) -> socket.socket:
         self._init.ask_for_socket(family)
@@ -109,13 +116,27 @@ class NamespaceSandbox(_LinuxSandbox):
         rules = self._init.built()
         return self._entry_with(self._namespaces, None if rules is None else self._own(rules))
 
+    async def _rebuild(self) -> Entry:
+        """Give later commands a new root, which shares the first one's view, /proc and /dev."""
+        confinement = _with_system_files(self.confinement)
+        kept = [*_SHARED, *(os.path.realpath(b.target) for b in confinement.binds if b.view)]
+        plan = init.plan(confinement, self._host.landlock, self._relays.stand_in, kept)
+        user, first_root, *others = self._namespaces
+        # In a thread, because it looks into the view.
+        built = await trio.to_thread.run_sync(init.build_another_root, plan, user, first_root)
+        root, *rules = map(self._own, built)
+        return self._entry_with((user, root, *others), next(iter(rules), None))
+
     async def _watch(self) -> None:
-        # No process can start in a PID namespace whose init has died.
-        await trio.lowlevel.wait_readable(self._init.pidfd)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._relays.serve)
+            # No process can start in a PID namespace whose init has died.
+            await trio.lowlevel.wait_readable(self._init.pidfd)
+            nursery.cancel_scope.cancel()
         raise IsolationError("the sandbox's init was killed", "Run the command again.")
 
     async def _guest_socket(self, family: int) -> socket.socket:
-        async with self._asking:
+        async with self._changing:
             with trio.CancelScope(shield=True):  # an answer left unread would go to the next asker
                 self._init.ask_for_socket(family)
                 await trio.lowlevel.wait_readable(self._init)
@@ -129,13 +150,12 @@ class InPlaceSandbox(_LinuxSandbox):
     """Commands stay in the host's tree and network, confined by Landlock and seccomp alone."""
 
     def __init__(self, confinement: Confinement, abi: int, refusal: str) -> None:
-        internet: dict[str, bpf.Internet] = {"open": "any", "allowlist": "tcp", "none": "none"}
-        # An older Landlock cannot tell the host's sockets from the session's. Doing without both
-        # breaks ordinary programs, so it is for a policy that insists.
-        shut = "unix-sockets" in confinement.require and abi < ABI_UNIX and not confinement.sockets
-        wanted = bpf.Filter(True, internet[confinement.network.mode], unix_sockets=not shut)
-        super().__init__(confinement, abi, wanted)
+        super().__init__(confinement, abi, _filter_in_place(confinement, abi))
         self._refusal = refusal
+
+    def _reconsider(self) -> None:
+        self._filter_by(_filter_in_place(self.confinement, self._abi))
+        self._refuse_the_impossible()
 
     def _open(self) -> None:
         self._refuse_the_impossible()
@@ -172,6 +192,14 @@ class InPlaceSandbox(_LinuxSandbox):
         scopes = ruleset.SCOPE_ABSTRACT_UNIX_SOCKET | ruleset.SCOPE_SIGNAL
         rules = ruleset.rules_in_place(layout, _names)
         return ruleset.create_ruleset(self._host.landlock, rules, scopes, self._allowed_ports())
+
+
+def _filter_in_place(confinement: Confinement, abi: int) -> bpf.Filter:
+    internet: dict[str, bpf.Internet] = {"open": "any", "allowlist": "tcp", "none": "none"}
+    # An older Landlock cannot tell the host's sockets from the session's. Doing without both
+    # breaks ordinary programs, so it is for a policy that insists.
+    shut = "unix-sockets" in confinement.require and abi < ABI_UNIX and not confinement.sockets
+    return bpf.Filter(True, internet[confinement.network.mode], unix_sockets=not shut)
 
 
 def _with_system_files(confinement: Confinement) -> Confinement:

@@ -1,4 +1,5 @@
-// Sends Node's built-in fetch through the session's proxy. By itself it ignores proxy variables.
+// Sends Node's built-in fetch through the session's proxy. Before 22.21 it ignores proxy
+// variables, and later ones do not say why a host was refused.
 //
 // Node does not export its HTTP client, undici, but keeps that client's default Agent under a
 // well-known symbol. An Agent of the same class can be told how to connect. Nothing is loaded
@@ -6,7 +7,7 @@
 "use strict";
 
 const DISPATCHERS = [2, 1].map((version) => Symbol.for(`undici.globalDispatcher.${version}`));
-const DIRECT = new Set(["localhost", "127.0.0.1", "::1"]);
+const DIRECT = new Set(process.env.no_proxy?.split(","));
 
 function tunnel(proxy, host, port, done) {
   const authority = host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
@@ -45,12 +46,24 @@ function connector(proxy) {
   };
 }
 
+function directAgentOf(agent) {
+  const parts = Object.getOwnPropertySymbols(agent).map((symbol) => agent[symbol]);
+  return parts.find((part) => part?.constructor?.name === "Agent");
+}
+
 function install(proxy) {
   void globalThis.Headers; // loads undici, which then makes its default Agent
   for (const symbol of DISPATCHERS) {
-    const Agent = globalThis[symbol]?.constructor;
+    let agent = globalThis[symbol];
+    if (agent?.constructor.name === "EnvHttpProxyAgent") agent = directAgentOf(agent);
+    const Agent = agent?.constructor;
     if (Agent?.name === "Agent") globalThis[symbol] = new Agent({ connect: connector(proxy) });
   }
+}
+
+// NODE_USE_ENV_PROXY makes Node 22 warn at each start, and older ones refuse the flag to hide that.
+for (const show of process.listeners("warning")) {
+  process.off("warning", show).on("warning", (warning) => warning.code === "UNDICI-EHPA" || show(warning));
 }
 
 const builtIn = globalThis.fetch;

@@ -1,6 +1,5 @@
 """The listening sockets of a session's network."""
 
-import errno
 import socket
 from collections.abc import Callable
 
@@ -35,27 +34,13 @@ def forwarded_ports(network: Network) -> list[tuple[str, int]]:
     return sorted(found)
 
 
-def open_listeners(network: Network, new: NewSocket) -> list[socket.socket]:
-    """Listen in the session's own network: for the proxy, then for each forwarded port."""
-    if network.mode != "allowlist":
-        return []
-    forwarded = []
-    for address, port in forwarded_ports(network):
-        try:
-            forwarded.append(_listen(address, port, new))
-        except OSError as error:
-            if error.errno not in (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL):  # no IPv6 here
-                raise
-    return [open_proxy_listener(new), *forwarded]  # last to bind, so it takes none of their ports
-
-
 def open_proxy_listener(new: NewSocket = socket.socket) -> socket.socket:
-    return _listen("127.0.0.1", 0, new)
+    return listen("127.0.0.1", 0, new)
 
 
 def open_published(port: int) -> socket.socket:
     try:
-        return _listen("127.0.0.1", port, socket.socket)
+        return listen("127.0.0.1", port, socket.socket)
     except OSError as error:
         raise IsolationError(
             f"cannot publish on 127.0.0.1:{port}: {error.strerror}",
@@ -63,7 +48,7 @@ def open_published(port: int) -> socket.socket:
         ) from None
 
 
-def _listen(address: str, port: int, new: NewSocket) -> socket.socket:
+def listen(address: str, port: int, new: NewSocket) -> socket.socket:
     listener = new(socket.AF_INET6 if ":" in address else socket.AF_INET)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

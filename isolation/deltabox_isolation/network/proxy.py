@@ -1,69 +1,77 @@
-"""A session's HTTP and CONNECT proxy, and its port forwards. It never looks inside a tunnel."""
+"""A session's HTTP and CONNECT proxy, and its port forwards.
+
+It looks inside a tunnel only if that leads to the host of a key.
+"""
 
 import functools
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import trio
 
-from deltabox_isolation.confinement import Network
+from deltabox_isolation.confinement import Key, Network
 from deltabox_isolation.network import streams
+from deltabox_isolation.network.keys import Exchange
+from deltabox_isolation.network.outbound import Outbound, Resolver, system_resolver
 from deltabox_isolation.network.request import (
     END_OF_HEAD,
     MAX_HEAD_BYTES,
     Request,
     RequestError,
-    authority,
+    parse_direct,
     parse_request,
 )
-from deltabox_isolation.network.rules import Address, Allowlist, parse_host
+from deltabox_isolation.network.rules import Address, parse_host
+from deltabox_isolation.network.streams import Stream
 from deltabox_isolation.network.traffic import Traffic
 
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
 HEAD_SECONDS = 30
-
-Resolver = Callable[[str], Awaitable[list[str]]]
-
-_REFUSALS = {
-    "unlisted": "is not on this session's allowlist",
-    "denied": "is denied by this session's policy",
-    "private": "resolves to a private address that is not on this session's allowlist",
-}
-
-
-async def system_resolver(name: str) -> list[str]:
-    found = await trio.socket.getaddrinfo(name.encode(), None, type=socket.SOCK_STREAM)
-    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+_TLS_HANDSHAKE = b"\x16"
+_ESTABLISHED = b"HTTP/1.1 200 Connection established" + END_OF_HEAD
 
 
 class Gateway:
     """Serves all the connections that cross a session's network boundary."""
 
-    def __init__(self, network: Network, traffic: Traffic, resolve: Resolver | None) -> None:
-        self._traffic = traffic
-        self._allowlist = Allowlist(network.allow, network.deny)
-        self._resolve = resolve or system_resolver
-
-    async def serve(
+    def __init__(
         self,
-        listeners: list[socket.socket],
-        published: list[tuple[socket.socket, int]],
-        guest_socket: streams.SocketMaker,
+        network: Network,
+        traffic: Traffic,
+        resolve: Resolver | None = None,
+        as_server: "SSLContext | None" = None,  # with which it answers for the hosts of keys
     ) -> None:
-        """Serve the proxy on the first of `listeners`, and the host's own ports on the rest."""
-        slots = trio.CapacityLimiter(streams.MAX_CONNECTIONS)
+        self._as_server = as_server
+        self._traffic, self._resolve = traffic, resolve or system_resolver
+        self._slots = trio.CapacityLimiter(streams.MAX_CONNECTIONS)
+        self.follow(network, {})
+
+    def follow(self, network: Network, caller: Mapping[str, str]) -> None:
+        """Use these rules from now on, and the caller's proxy, authorities and keys."""
+        self._keys, self._caller = network.keys, caller
+        self._out = Outbound(network, caller, self._traffic, self._resolve)
+
+    async def serve_proxy(self, listener: socket.socket) -> None:
         busy = RequestError(503, f"a session may have {streams.MAX_CONNECTIONS} connections")
-        accept = streams.accept_forever
-        async with trio.open_nursery() as nursery:
-            for listener in listeners[:1]:
-                nursery.start_soon(accept, listener, self._proxy, slots, busy.response())
-            for listener in listeners[1:]:
-                nursery.start_soon(accept, listener, self._to_host, slots)
-            for listener, port in published:
-                to_guest = functools.partial(_to_guest, port, guest_socket)
-                nursery.start_soon(accept, listener, to_guest, slots)
+        await streams.accept_forever(listener, self._proxy, self._slots, busy.response())
+
+    async def serve_forwarded(self, listener: socket.socket) -> None:
+        await streams.accept_forever(listener, self._to_host, self._slots)
+
+    async def serve_published(
+        self, listener: socket.socket, port: int, guest_socket: streams.SocketMaker
+    ) -> None:
+        to_guest = functools.partial(_to_guest, port, guest_socket)
+        await streams.accept_forever(listener, to_guest, self._slots)
 
     async def _to_host(self, client: trio.SocketStream) -> None:
         address, port = client.socket.getsockname()[:2]
+        if keys := self._keys_for(address, port) or self._keys_for("localhost", port):
+            return await self._intercept(client, keys, port)
         self._traffic.record(address, port, None)
         async with await streams.connect([address], port) as server:
             await streams.relay(client, server)
@@ -71,48 +79,77 @@ class Gateway:
     async def _proxy(self, client: trio.SocketStream) -> None:
         try:
             head, early_data = await _read_head(client)
+            if found := self._at_base_url(head, client.socket.getsockname()[1]):
+                return await self._exchange(client, *found, early_data)
             request = parse_request(head)
-            server = await self._connect(request)
+            keys = self._keys_for(request.host, request.port)
+            if request.head and any(key.plain for key in keys):
+                return await self._exchange(client, request, False, early_data)
+            if request.head is None and keys and not early_data:
+                await client.send_all(_ESTABLISHED)
+                return await self._intercept(client, keys, request.port)
+            server, head = await self._out.connect(request)
         except RequestError as error:
             await streams.send_last(client, error.response())
             return
         async with server:
             if request.head is None:
-                await client.send_all(b"HTTP/1.1 200 Connection established" + END_OF_HEAD)
-            await server.send_all((request.head or b"") + early_data)
+                await client.send_all(_ESTABLISHED)
+            await server.send_all(head + early_data)
             await streams.relay(client, server)
 
-    async def _connect(self, request: Request) -> trio.SocketStream:
-        host, port = request.host, request.port
-        if reason := self._allowlist.refuses(host, port):
-            raise self._refuse(request, reason)
+    def _keys_for(self, host: str | Address, port: int) -> list[Key]:
+        return [key for key in self._keys if key.host == str(host) and key.port in (None, port)]
+
+    def _at_base_url(self, head: bytes, own_port: int) -> tuple[Request, bool] | None:
+        """What a request to a key's base URL, `/VARIABLE` here, asks of its host; and if by TLS."""
+        method, _, rest = head.partition(b" ")
+        rest = rest.removeprefix(b"http://127.0.0.1:%d" % own_port)
+        for key in self._keys:
+            if rest.startswith(prefix := b"/%s/" % key.variable.encode()):
+                direct = b"%s /%s" % (method, rest.removeprefix(prefix))
+                port = key.port or (443 if key.tls else 80)
+                return parse_direct(direct, parse_host(key.host), port), key.tls
+        return None
+
+    async def _intercept(self, raw: trio.SocketStream, keys: list[Key], port: int) -> None:
+        """Answer a connection to the host of `keys` in that host's place."""
+        host, first = parse_host(keys[0].host), b""
+        with trio.move_on_after(HEAD_SECONDS):
+            first = await raw.socket.recv(1, socket.MSG_PEEK)
+        client: Stream = raw
+        tls = first == _TLS_HANDSHAKE
+        if tls and self._as_server and any(key.intercept for key in keys):
+            client = trio.SSLStream(raw, self._as_server, server_side=True)
         try:
-            # We connect to the very addresses that were checked: a second look-up could differ.
-            found = await self._addresses(host)
-            reasons = {each: self._allowlist.refuses_resolved(each, port) for each in found}
-            usable = [str(address) for address, reason in reasons.items() if not reason]
-            if not usable:
-                raise self._refuse(request, str(reasons[found[0]]), str(found[0]))
-            self._traffic.record(str(host), port, None)
-            return await streams.connect(usable, port)
-        except OSError as error:
-            cause = ascii(error.strerror or "failed")[1:-1]
-            raise RequestError(502, f"cannot reach {authority(host, port)}: {cause}") from None
+            if client is raw and (tls or not any(key.plain for key in keys)):  # it gets no key
+                async with (await self._out.connect(Request(host, port, None)))[0] as server:
+                    return await streams.relay(raw, server)
+            head, early_data = await _read_head(client)
+            await self._exchange(client, parse_direct(head, host, port), tls, early_data)
+        except RequestError as error:
+            await streams.send_last(client, error.response())
 
-    async def _addresses(self, host: str | Address) -> list[Address]:
-        if not isinstance(host, str):
-            return [host]
-        parsed = (parse_host(text.partition("%")[0]) for text in await self._resolve(host))
-        if addresses := [each for each in parsed if not isinstance(each, str)]:
-            return addresses
-        raise socket.gaierror(socket.EAI_NONAME, "it has no address")
+    async def _exchange(self, client: Stream, request: Request, tls: bool, body: bytes) -> None:
+        """Pass one request on with its host's keys in it, and stream the reply back."""
+        keys = [key for key in self._keys_for(request.host, request.port) if tls or key.plain]
+        values = {key.placeholder: self._caller.get(key.variable, "") for key in keys}
+        exchange = Exchange({mark: value for mark, value in values.items() if value})
+        server, head = await self._out.connect(request._replace(head=None) if tls else request)
+        async with server:
+            if tls:
+                server, head = await self._out.secure(server, request.host), request.head or b""
+            await server.send_all(exchange.request(head) + body)
+            async with trio.open_nursery() as both:
+                both.start_soon(streams.copy, client, server, both.cancel_scope)
+                with suppress(*streams.BROKEN):
+                    async for data in server:
+                        await client.send_all(exchange.reply(bytes(data)))
+                both.cancel_scope.cancel()
+        await streams.send_last(client, exchange.held)
 
-    def _refuse(self, request: Request, reason: str, address: str | None = None) -> RequestError:
-        self._traffic.record(str(request.host), request.port, reason, address)
-        return RequestError(403, f"{authority(request.host, request.port)} {_REFUSALS[reason]}")
 
-
-async def _read_head(client: trio.SocketStream) -> tuple[bytes, bytes]:
+async def _read_head(client: Stream) -> tuple[bytes, bytes]:
     """The head, and what came after it. An overlong one is cut short, for the parser to refuse."""
     data = b""
     with trio.move_on_after(HEAD_SECONDS):

@@ -77,6 +77,15 @@ def parse_request(head: bytes) -> Request:
     return Request(host, port, b"\r\n".join(forwarded) + END_OF_HEAD)
 
 
+def parse_direct(head: bytes, host: str | Address, port: int) -> Request:
+    """Parse the head of a request that its client made to this host itself, and not to a proxy."""
+    method, _, rest = head.partition(b" ")
+    if not rest.startswith(b"/"):
+        raise RequestError(400, "a request that carries a key must be HTTP/1, for a path")
+    named = authority(host, port).removesuffix(":443").removesuffix(":80").encode()
+    return parse_request(b"%s http://%s%s" % (method, named, rest))._replace(port=port)
+
+
 def _destination(text: bytes, default_port: int | None) -> tuple[str | Address, int]:
     try:
         host, port = split_port(text.decode("latin-1"))

@@ -91,6 +91,10 @@ def parse_host(text: str) -> str | Address:
     return name
 
 
+def is_loopback(host: str | Address) -> bool:
+    return host == "localhost" if isinstance(host, str) else host.is_loopback
+
+
 def is_public(address: Address) -> bool:
     if isinstance(address, ipaddress.IPv6Address):
         if address in _NAT64:

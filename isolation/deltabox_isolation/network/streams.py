@@ -12,6 +12,7 @@ _NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305
 _CHUNK_BYTES = 256 * 1024
 _LINGER_SECONDS = 1
 
+Stream = trio.abc.Stream
 Handler = Callable[[trio.SocketStream], Awaitable[None]]
 SocketMaker = Callable[[int], Awaitable[socket.socket]]
 
@@ -77,32 +78,38 @@ async def connect(
     return trio.SocketStream(connected[0])
 
 
-async def relay(one: trio.SocketStream, other: trio.SocketStream) -> None:
+async def relay(one: Stream, other: Stream) -> None:
     """Copy both ways until both have ended. Either side may finish sending first."""
-
-    async def copy(source: trio.SocketStream, sink: trio.SocketStream) -> None:
-        while True:
-            try:
-                data = await source.receive_some(_CHUNK_BYTES)
-            except BROKEN:
-                both.cancel_scope.cancel()
-                return
-            try:
-                await (sink.send_all(data) if data else sink.send_eof())
-            except BROKEN:
-                return  # what the sink sent before it closed is still to be passed on
-            if not data:
-                return
-
     async with trio.open_nursery() as both:
-        both.start_soon(copy, one, other)
-        both.start_soon(copy, other, one)
+        both.start_soon(copy, one, other, both.cancel_scope)
+        both.start_soon(copy, other, one, both.cancel_scope)
 
 
-async def send_last(stream: trio.SocketStream, data: bytes) -> None:
+async def copy(source: Stream, sink: Stream, both_ways: trio.CancelScope) -> None:
+    while True:
+        try:
+            data = await source.receive_some(_CHUNK_BYTES)
+            if not data and not isinstance(sink, trio.SocketStream):  # TLS cannot end one way
+                raise trio.ClosedResourceError
+        except BROKEN:
+            both_ways.cancel()
+            return
+        try:
+            await (sink.send_all(data) if data else _end(sink))
+        except BROKEN:
+            return  # what the sink sent before it closed is still to be passed on
+        if not data:
+            return
+
+
+async def send_last(stream: Stream, data: bytes) -> None:
     """Send `data`, then read to the end: closing with input unread could lose it in a reset."""
     with trio.move_on_after(_LINGER_SECONDS):
         await stream.send_all(data)
-        await stream.send_eof()
+        await _end(stream)
         async for _ in stream:
             pass
+
+
+async def _end(stream: Stream) -> None:
+    await (stream.send_eof() if isinstance(stream, trio.SocketStream) else stream.aclose())

@@ -47,7 +47,7 @@ def serving(directory, *allow):
     async def main():
         gateway = Gateway(Network("allowlist", allow), served.traffic, served.resolve)
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(gateway.serve, [listener], [], streams.host_socket)
+            nursery.start_soon(gateway.serve_proxy, listener)
             await trio.to_thread.run_sync(stop.wait)
             nursery.cancel_scope.cancel()
 
