@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
-from bench.measure import SUBJECT, Result, Target, compare, sh
+from bench.measure import SUBJECT, Result, Target, check, compare, run, sh
 from bench.sandboxes import KERNEL_OVERLAY, NATIVE, OVERLAY
 from bench.site import Site
 from bench.workloads.commands import AS_OVERLAY, GREP, fresh
 
+BESIDE = (NATIVE, SUBJECT, OVERLAY, KERNEL_OVERLAY)
+MOVE = "mv node_modules node_modules.old; test ! -e node_modules"
 PYTHON = f"{os.path.realpath(sys.executable)} -IS"
 FORMATTER = """
 import pathlib
@@ -51,8 +53,7 @@ def _beside_overlays(site: Site, project: Path, work: str, script: str, limit: f
     with site.copy_of(project) as copy:
         expected = sh(copy, script)[1]
     samplers = fresh(site, project, script, expected)
-    wanted = (NATIVE, SUBJECT, OVERLAY, KERNEL_OVERLAY)
-    chosen = {name: sampler for name, sampler in samplers.items() if name in wanted}
+    chosen = {name: sampler for name, sampler in samplers.items() if name in BESIDE}
     return compare(work, chosen, site.rounds(5), Target(NATIVE, limit), AS_OVERLAY, warm=False)
 
 
@@ -60,4 +61,54 @@ def _row(name: str, site: Site) -> Iterator[Result]:
     yield _beside_overlays(site, _sympy(site), *ROWS[name])
 
 
-WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {n: partial(_row, n) for n in ROWS}
+@cache
+def _with_ignored(site: Site, files: int) -> Path:
+    """SymPy's tree, and an ignored directory of so many small files, a hundred to a directory."""
+    project = site.root / f"ignoring-{files}"
+    run(site.root, "cp", "-a", _sympy(site), project)
+    for number in range(files):
+        directory = project / "node_modules" / str(number // 100)
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / f"{number}.js").write_text(f"{number}\n")
+    sh(project, "echo 'node_modules*' > .gitignore; git status --porcelain; sync")
+    return project
+
+
+def _move(site: Site) -> Iterator[Result]:
+    """Natively it is moved back and forth, as a copy of so many files for each sample is slow."""
+    project = _with_ignored(site, 20_000)
+
+    def native() -> float:
+        elapsed = sh(project, MOVE)[0]
+        sh(project, "mv node_modules.old node_modules")
+        return elapsed
+
+    others = fresh(site, project, MOVE, "")
+    samplers = {NATIVE: native} | {name: others[name] for name in BESIDE[1:] if name in others}
+    work = "mv of an ignored directory of 20,000 files"
+    yield compare(work, samplers, site.rounds(3), Target(NATIVE, 10), AS_OVERLAY, warm=False)
+
+
+def _after_a_move(site: Site) -> Iterator[Result]:
+    project, work = _with_ignored(site, 100_000), "after the mv of 100,000 ignored files"
+    results = {verb: Result(f"{verb} {work}", [Target(None, 1000)]) for verb in ("status", "abort")}
+    results["mv"] = Result("mv of 100,000 ignored files", [Target("20,000 files", 1.2)])
+    for _ in range(site.rounds(5)):
+        with site.session(smaller := _with_ignored(site, 20_000)) as session:
+            elapsed = site.inside(smaller, session, MOVE)[0]
+            results["mv"].samples.setdefault("20,000 files", []).append(elapsed)
+        with site.session(project) as session:
+            times = {"mv": site.inside(project, session, MOVE)[0]}
+            for verb in ("status", "abort"):
+                times[verb], said = site.deltabox(project, verb, session, "--json")
+                check("node_modules.old" in said, f"the directory in the {verb}")
+        for verb, elapsed in times.items():
+            results[verb].samples.setdefault(SUBJECT, []).append(elapsed)
+    yield from results.values()
+
+
+WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
+    **{name: partial(_row, name) for name in ROWS},
+    "move": _move,
+    "moved": _after_a_move,
+}

@@ -79,7 +79,7 @@ def _abort(
     parts = [put.path for put in first if put.version]
     whole = not (paths or parts) or b"" in paths
     roots = {b""} if whole else with_journals(view, paths)
-    with touched(workspace) as git:
+    with touched(workspace.outlined() if whole else workspace) as git:
         chosen = [change for change in git.files if enclosing(change.path, roots) is not None]
         discarded = [change.path for change in chosen if differs(workspace, change)] + parts
         looked_at = git.changes() if checkpoint or not whole else ()

@@ -13,7 +13,7 @@ from deltabox_fs.view import Change
 
 def is_pending(workspace: Workspace) -> bool:
     """Whether ending the session would lose work."""
-    with touched(workspace) as git:
+    with touched(workspace.outlined()) as git:
         return any(differs(workspace, change) for change in git.files) or git.pending
 
 

@@ -7,11 +7,11 @@ operation lock too. They take the publish lock themselves.
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox_fs.kinds import Backend
-from deltabox_fs.view import Rules, View
+from deltabox_fs.view import Change, Rules, View
 
 
 class PublishRules(Rules, Protocol):
@@ -61,3 +61,18 @@ class Workspace(NamedTuple):
     def target(self) -> bytes:
         """The project that the session publishes to."""
         return os.fsencode(self.paths.project.root)
+
+    def outlined(self) -> "Workspace":
+        """For callers to whom an added or removed directory says enough about its entries."""
+        return self._replace(view=cast(View, _Outline(self.view)))
+
+
+class _Outline:
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._view, name)
+
+    def changes(self, *, seal: bool = False) -> list[Change]:
+        return self._view.changes(seal=seal, outline=True)

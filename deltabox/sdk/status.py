@@ -44,7 +44,7 @@ def status(handle: Handle) -> Status:
         policy, view = session_policy(paths), workspace.backend
         running = control.running(paths)
         state: State = "running" if running else "idle"
-        changed, git_changes = read_stable(workspace, _outline)
+        changed, git_changes = read_stable(workspace.outlined(), _outline)
         return Status(
             paths.name,
             paths.project.root,

@@ -41,7 +41,7 @@ def pending_work(held: Held) -> PendingWork:
             path, look = witness.read(), workspace.view.look
             if path and differs(workspace, Change(path, look(path, base=True), look(path), 0)):
                 return PendingWork(True)
-        with touched(workspace) as git:
+        with touched(workspace.outlined()) as git:
             for change in git.files:
                 if differs(workspace, change):
                     with suppress(OSError):

@@ -165,12 +165,13 @@ class View(Protocol):
     @property
     def baseline(self) -> int: ...
 
-    def changes(self, *, seal: bool = False) -> list[Change]:
+    def changes(self, *, seal: bool = False, outline: bool = False) -> list[Change]:
         """Every touched path, sorted. A directory appears only if it changed itself.
 
         If the source has lost a directory that a change lies in, that directory is listed as
         added. With `seal`, later writes do not reach the returned sources, where the view can
-        arrange that; any other source is marked live.
+        arrange that; any other source is marked live. In an `outline`, a directory that was added
+        or removed may stand for all that it holds.
         """
 
     def look(self, path: bytes, *, base: bool = False) -> Version | None:

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define FRONT_ABI 3
+#define FRONT_ABI 4
 
 /* Who answers for a name. */
 enum state {
@@ -116,6 +116,8 @@ void front_set_ignorable(struct front *f, const unsigned char *patterns, size_t 
 
 /* Makes a path ASK and ends its lease. Its parent's attributes become Python's too. */
 void front_doubt(struct front *f, uint64_t root, const char *path);
+/* Makes all that lies below a directory ASK, and ends the leases there. */
+void front_doubt_below(struct front *f, uint64_t id);
 /* Makes every name in a directory LOWER. `host` is NULL if the snapshot has no such directory. */
 void front_lease(struct front *f, uint64_t id, const char *host, uint32_t flags);
 /* Says that a leased directory's marks cover all that git moved in it before that time. */

@@ -188,6 +188,22 @@ void front_doubt(struct front *f, uint64_t root, const char *path)
     }
 }
 
+void front_doubt_below(struct front *f, uint64_t id)
+{
+    struct node *top = node_get(f, id), *node = top ? top->first_child : NULL;
+    while (node) {
+        node_end_lease(f, node);
+        node_reset(f, node, ASK);
+        if (node->first_child) {
+            node = node->first_child;
+            continue;
+        }
+        while (node != top && !node->next_sibling)
+            node = node->parent;
+        node = node == top ? NULL : node->next_sibling;
+    }
+}
+
 void front_identify(struct front *f, uint64_t id, uint64_t ino, uint32_t type_bits)
 {
     struct node *node = node_get(f, id);

@@ -91,7 +91,7 @@ class IndexedView(ABC):
         with self._locked() as index:
             return index.baseline
 
-    def changes(self, *, seal: bool = False) -> list[Change]:
+    def changes(self, *, seal: bool = False, outline: bool = False) -> list[Change]:
         with self._locked() as index:
             changed = self._changed(index)
             newest = max((entry.ctime_ns for entry in changed.values() if entry), default=0)

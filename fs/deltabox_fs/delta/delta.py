@@ -12,13 +12,14 @@ from deltabox_fs.delta.changes import Changes
 from deltabox_fs.delta.contents import Contents
 from deltabox_fs.delta.editor import Borrowing, Editor
 from deltabox_fs.delta.pins import new_epoch
+from deltabox_fs.delta.redirects import Redirects
 from deltabox_fs.delta.snapshot import Snapshot
 from deltabox_fs.delta.store import Store
 from deltabox_fs.delta.tables import META
 from deltabox_fs.delta.tree import Tree
 from deltabox_fs.delta.updates import Renewals, Update
 from deltabox_fs.version import Version
-from deltabox_fs.view import Change, Edit, ViewConfig
+from deltabox_fs.view import Change, Edit, Revert, Thaw, ViewConfig
 
 
 class Delta:
@@ -31,6 +32,8 @@ class Delta:
         self.tree = Tree(store, self.snapshot)
         self.bases = Bases(store, self.snapshot)
         self.contents = Contents(store, self.tree, self.bases, config.max_storage_bytes)
+        self.redirects = Redirects(store, self.tree, self.bases, self.contents)
+        self.tree.expand = self.redirects.expand
         self.borrowing = Borrowing(config, self)
         self.editor = Editor(store, self.tree, self.bases, self.contents, self.borrowing)
         self.changed = Changes(store, self.tree, self.bases)
@@ -53,8 +56,9 @@ class Delta:
     def baseline(self) -> int:
         return self.store.tables.meta.baseline
 
-    def changes(self, *, seal: bool = False) -> list[Change]:
+    def changes(self, *, seal: bool = False, outline: bool = False) -> list[Change]:
         self._begin()
+        (self.redirects.expand_unclear if outline else self.redirects.expand_all)()
         if seal:
             self._seal()
         return self.changed.all(movable=seal)
@@ -62,7 +66,7 @@ class Delta:
     def look(self, path: bytes, *, base: bool = False) -> Version | None:
         self._begin(path)
         if not base:
-            item = self.tree.resolve(path)
+            item = None if self.redirects.lacks(path) else self.tree.resolve(path)
             if item is None or item.is_dir:
                 return item and self.changed.version(item)
             return self.changed.version(item)._replace(mtime_ns=item.inode.mtime_ns)
@@ -94,6 +98,8 @@ class Delta:
         if call and call == self.store.last_call:
             return []
         self._begin()
+        if baseline is not None or not self._drop_everything(edits):
+            self.redirects.expand_all()
         held = self.snapshot.moves.outdated() if baseline is not None else []
         with self.store.transaction():
             with self.renewals.updating(edits, moves=baseline is not None):
@@ -131,6 +137,7 @@ class Delta:
     def changes_at(self, name: str) -> list[Change]:
         self._begin()
         with self.store.preview(name):
+            self.redirects.expand_all()
             return self.changed.all()
 
     def drop_checkpoints(self, names: Sequence[str]) -> None:
@@ -151,6 +158,10 @@ class Delta:
         paths.check(path, self.config.outside_roots)
         self.snapshot.host.close()
         self.contents.finish_writes()
+
+    def _drop_everything(self, edits: Sequence[Edit]) -> bool:
+        reverted = {edit.path for edit in edits if isinstance(edit, Revert)}
+        return b"" in reverted and all(isinstance(edit, Revert | Thaw) for edit in edits)
 
     def _seal(self) -> None:
         store = self.store

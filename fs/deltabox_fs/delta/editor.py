@@ -3,10 +3,9 @@
 import errno
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any
 
-from deltabox_fs.databases import HEADER, database_of, may_be_database, members
+from deltabox_fs.databases import database_of, may_be_database, members
 from deltabox_fs.delta.bases import Bases
 from deltabox_fs.delta.contents import Contents
 from deltabox_fs.delta.store import Store
@@ -37,17 +36,25 @@ class Borrowing:
         # git touches a pack to say that it is in use, which must not cost a copy of the pack.
         if frozen.git_directory(origin, self._config.outside_roots) is not None:
             return names == [origin]
-        directories = {parent(path) for path in (origin, *names)}
-        if self._config.ignored is not None and b"" not in directories:
-            self._is_ignored = self._is_ignored or self._config.ignored(self._view)
-            if all(map(self._is_ignored, directories)):
-                return True
+        if self._are_ignored({parent(path) for path in (origin, *names)}):
+            return True
         self.ignorable = self.ignorable or self._read_ignorable()
         return False
+
+    def allows_all(self, old: bytes, new: bytes) -> bool:
+        """Whether every file in a directory that is about to be renamed may."""
+        is_gits = any(git_directory(path, self._config.git_roots) for path in (old, new))
+        return not is_gits and self._are_ignored({old, new})
 
     def forget(self) -> None:
         """Read git's ignore rules again when they are next needed."""
         self._is_ignored, self.ignorable = None, ()
+
+    def _are_ignored(self, directories: set[bytes]) -> bool:
+        if self._config.ignored is None or b"" in directories:
+            return False
+        self._is_ignored = self._is_ignored or self._config.ignored(self._view)
+        return all(map(self._is_ignored, directories))
 
     def _read_ignorable(self) -> tuple[bytes, ...]:
         """The last part of each pattern of the top `.gitignore`, and the git directories' names."""
@@ -150,7 +157,8 @@ class Editor:
             raise failure(errno.ENOTEMPTY, new)
         with self._store.transaction():
             now = time.time_ns()
-            moves = self._moves(old, new) + (self._moves(new, old) if exchange else [])
+            moves = self._moves(old, new, redirecting=not exchange)
+            moves += self._moves(new, old, redirecting=False) if exchange else []
             # Hold every inode through the moment at which it has no name.
             inodes = {inode_id: self._tables.inodes[inode_id] for _, _, inode_id in moves}
             for source, _, _ in moves:
@@ -159,6 +167,7 @@ class Editor:
                 self._store.set(inode_id, inodes[inode_id])
                 self._tables.stirred.pop(destination, None)
                 self._name(destination, inode_id, now if destination in (old, new) else 0)
+                self._end_if_back(destination)
             for top in (new, old) if exchange else (new,):
                 self._touch(self._tables.entries[top].inode, now)
             self._own(inodes)
@@ -178,7 +187,7 @@ class Editor:
         base = as_version(entry.base) if entry else self._tree.snapshot.version(database)
         if not (base and base.size and may_be_database(base)) or git_directory(database):
             return
-        if database == path and not self._has_header(database):
+        if database == path and not self._tree.snapshot.has_database_header(database):
             return
         for member in (member for member in members(database) if member not in entries):
             if (item := self._tree.find(member)) is None:
@@ -186,34 +195,52 @@ class Editor:
             elif item.inode.origin is not None:
                 self._contents.own(self._adopt(member, item), member)
 
-    def _has_header(self, path: bytes) -> bool:
-        with suppress(OSError), open(self._tree.snapshot.open(path)[0], "rb", buffering=0) as file:
-            return file.read(len(HEADER)) == HEADER
-        return False
-
     def _own(self, inode_ids: Iterable[int]) -> None:
         """Copy borrowed bytes within the request, so that it holds however the command ends."""
         for inode_id in inode_ids:
             origin = self._tables.inodes[inode_id].origin
-            if origin is None or inode_id < 0:
+            if origin is None or inode_id < 0 or inode_id in self._tables.redirects:
                 continue
             if not self._borrowing.allows(origin, self._tables.names[inode_id]):
                 self._contents.own(inode_id, origin)
 
-    def _moves(self, old: bytes, new: bytes) -> list[tuple[bytes, bytes, int]]:
-        moves = []
-        for path, item in self._tree.walk(old):
+    def _moves(
+        self, old: bytes, new: bytes, *, redirecting: bool
+    ) -> list[tuple[bytes, bytes, int]]:
+        tables, moves = self._tables, []
+        whole: set[bytes] = set()
+
+        def moves_whole(path: bytes, item: Item) -> bool:
+            is_untouched = item.seen is not None and path not in tables.below
+            could = redirecting and (is_untouched or item.inode_id in tables.redirects)
+            if could and self._borrowing.allows_all(path, new + path[len(old) :]):
+                whole.add(path)
+            return path in whole
+
+        for path, item in self._tree.walk(old, moves_whole):
             inode_id = self.adopt(path, item)
             if item.is_dir:  # its times follow its entries, which are about to move
-                inode = self._tables.inodes[inode_id]
-                times = {"mtime_ns": item.inode.mtime_ns, "ctime_ns": item.inode.ctime_ns}
-                self._store.set(inode_id, inode._replace(**times))  # type: ignore[arg-type]
+                inode = tables.inodes[inode_id]
+                inode = inode._replace(mtime_ns=item.inode.mtime_ns, ctime_ns=item.inode.ctime_ns)
+                if path in whole and item.seen is not None:
+                    inode = inode._replace(origin=path)
+                    self._store.set(path, tables.entries[path]._replace(emptied=True))
+                self._store.set(inode_id, inode)
             moves.append((path, new + path[len(old) :], inode_id))
         return moves
+
+    def _end_if_back(self, path: bytes) -> None:
+        """Make an ordinary directory of a redirect that has come back to its origin."""
+        entry = self._tables.entries[path]
+        if entry.emptied and (inode := self._tables.inodes[entry.inode]).origin == path:
+            self._store.set(entry.inode, inode._replace(origin=None))
+            self._store.set(path, entry._replace(emptied=False))
 
     def _name(self, path: bytes, inode_id: int, now: int) -> None:
         """Point a path at an inode, or with 0 at nothing."""
         tables = self._tables
+        if parent(path) in tables.emptied:
+            self._tree.expand(parent(path))
         entry = tables.entries.get(path)
         if entry is None:
             entry = self._bases.first_entry(path, self._tree.snapshot.look(path))

@@ -6,9 +6,11 @@ Over the live project lies what later publications replaced, and over that what 
 import errno
 import os
 import stat
+from contextlib import suppress
 from typing import NamedTuple
 
 from deltabox_fs.content import copy_fd
+from deltabox_fs.databases import HEADER
 from deltabox_fs.delta.git_moves import GitMoves
 from deltabox_fs.delta.host import Host, read_xattrs
 from deltabox_fs.delta.name_patterns import matcher
@@ -123,8 +125,13 @@ class Snapshot:
                 return None
             raise
 
-    def xattrs(self, path: bytes) -> tuple[tuple[bytes, bytes], ...]:
-        seen = self.look(path)
+    def has_database_header(self, path: bytes) -> bool:
+        with suppress(OSError), open(self.open(path)[0], "rb", buffering=0) as file:
+            return file.read(len(HEADER)) == HEADER
+        return False
+
+    def xattrs(self, path: bytes, seen: Seen | None = None) -> tuple[tuple[bytes, bytes], ...]:
+        seen = seen or self.look(path)
         if seen is None or seen.frozen or seen.version.kind not in (Kind.FILE, Kind.DIRECTORY):
             return ()
         if seen.st is None:

@@ -73,6 +73,10 @@ class Store:
     def has_saved_the_fast_log(self) -> bool:
         return self._saved[2] == self.absorbed
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._before is not None
+
     def new_id(self) -> int:
         self.next_id += 1
         return self.next_id - 1

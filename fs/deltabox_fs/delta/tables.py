@@ -1,6 +1,7 @@
 """The rows of a delta, and the in-memory tables and indexes that hold them."""
 
 from collections.abc import Container, Iterator
+from stat import S_ISDIR
 from typing import Any, NamedTuple
 
 from deltabox_fs.paths import join
@@ -28,7 +29,7 @@ class Inode(NamedTuple):
     target: bytes | None = None
     xattrs: tuple[tuple[bytes, bytes], ...] = ()
     rdev: int = 0
-    origin: bytes | None = None  # the path in the snapshot whose bytes it borrows
+    origin: bytes | None = None  # the path in the snapshot whose bytes, or entries, it borrows
     stamp: tuple[int, ...] | None = None  # of the origin, when it was borrowed
     pinned: bytes | None = None  # an orphan's bytes on the host, once the snapshot has lost them
 
@@ -42,6 +43,7 @@ class Entry(NamedTuple):
     base: Fields | None = None  # of a version without a source; see `encoding.as_version`
     kept: int = 0  # the data file that holds the base's bytes
     base_gone: bool = False
+    emptied: bool = False  # all that the snapshot has below it is removed, with no rows to say so
 
 
 class Pin(NamedTuple):
@@ -80,9 +82,8 @@ def encode(rows: Rows) -> list[tuple[Key, Fields | None]]:
 
 def decode(plain: list[tuple[Key, Fields | None]]) -> Rows:
     types: dict[type, type[Row]] = {bytes: Entry, int: Inode, str: Meta}
-    rows: Rows = {key: row and tuple.__new__(types[type(key)], row) for key, row in plain}  # type: ignore[misc]
-    if isinstance(stored := rows.get(META), Meta):
-        meta = Meta(*stored)  # format 1 has no pins
+    rows: Rows = {key: row and types[type(key)](*row) for key, row in plain}  # type: ignore[misc]
+    if isinstance(meta := rows.get(META), Meta):
         rows[META] = meta._replace(pins=tuple(Pin(*pin) for pin in meta.pins))
     return rows
 
@@ -113,7 +114,9 @@ class Tables:
         self.below: dict[bytes, set[bytes]] = {}  # per directory, the names that lead to an entry
         self.subdirectories: dict[bytes, int] = {}  # per directory, how many more than in its base
         self.stirred: dict[bytes, int] = {}  # per directory, when a name in it last came or went
-        self.borrowers: set[int] = set()  # the inodes that have an origin
+        self.borrowers: set[int] = set()  # the files that have an origin
+        self.redirects: set[int] = set()  # the directories that have one
+        self.emptied: set[bytes] = set()  # the paths whose entries say so
         self.used_bytes = 0
 
     def get(self, key: Key) -> Row | None:
@@ -147,17 +150,24 @@ class Tables:
                 yield path
             pending.extend(join(path, name) for name in self.below.get(path, ()))
 
+    def redirected(self) -> dict[bytes, bytes]:
+        """The origin of each redirect, by its path."""
+        return {self.names[i][0]: self.inodes[i].origin or b"" for i in self.redirects}
+
     def _put_inode(self, inode_id: int, inode: Inode | None) -> None:
         old = self.inodes.pop(inode_id, None)
         if old is not None and old.blob:
             self.used_bytes -= old.size
         self.borrowers.discard(inode_id)
+        self.redirects.discard(inode_id)
         if inode is not None:
             self.inodes[inode_id] = inode
             if inode.blob:
                 self.used_bytes += inode.size
-            if inode.origin is not None:
+            if inode.origin is not None and not S_ISDIR(inode.mode):
                 self.borrowers.add(inode_id)
+            elif inode.origin is not None and inode_id > 0:
+                self.redirects.add(inode_id)
 
     def _put_entry(self, path: bytes, entry: Entry | None) -> None:
         old = self.entries.pop(path, None)
@@ -165,6 +175,7 @@ class Tables:
         gained = 0
         if old is not None:
             gained -= _directories_gained(old)
+            self.emptied.discard(path)
             if old.inode:
                 self.names[old.inode].remove(path)
                 if not self.names[old.inode]:
@@ -174,6 +185,8 @@ class Tables:
         else:
             self.entries[path] = entry
             gained += _directories_gained(entry)
+            if entry.emptied:
+                self.emptied.add(path)
             if entry.inode:
                 self.names.setdefault(entry.inode, []).append(path)
             if entry.named_ns > self.stirred.get(directory, 0):

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from collections.abc import Callable
 from typing import NamedTuple
 
 from deltabox_fs.delta.mtimes import HostBuilds, RenewedTimes
@@ -41,9 +42,12 @@ class Tree:
         self.times = RenewedTimes(store)
         self.host_builds = HostBuilds(store.tables, snapshot)
         self.uid, self.gid = os.geteuid(), os.getegid()
+        self.expand: Callable[[bytes], None] = lambda path: None  # see `redirects`
 
     def find(self, path: bytes) -> Item | None:
         """What is at a path whose parent is known to be a directory of this tree."""
+        if not self._expand_above(path):
+            return None
         entry = self.tables.entries.get(path)
         if entry is not None:
             if not entry.inode:
@@ -51,7 +55,11 @@ class Tree:
             if not entry.is_dir:
                 return self.own(entry.inode)
             item = Item(entry.inode, self.tables.inodes[entry.inode], 2)
-            seen = self.snapshot.look(path) if entry.base is not None else None
+            if item.inode.origin is not None:
+                seen = self.snapshot.look(item.inode.origin)
+                return item._replace(nlink=seen.st.st_nlink) if seen and seen.st else item
+            shows = entry.base is not None and not entry.emptied
+            seen = self.snapshot.look(path) if shows else None
         else:
             seen = self.snapshot.look(path)
             if seen is not None and seen.version.kind is Kind.DIRECTORY:
@@ -99,6 +107,9 @@ class Tree:
         return base._replace(source=self._data.path(entry.kept))
 
     def names(self, path: bytes) -> set[bytes]:
+        if not self._expand_above(path):
+            return set()
+        self.expand(path)
         names = self.snapshot.names(path)
         for name in self.tables.below.get(path, ()):
             child = join(path, name)
@@ -109,14 +120,16 @@ class Tree:
                 names.add(name)
         return names
 
-    def walk(self, top: bytes) -> list[tuple[bytes, Item]]:
-        """Everything at and below `top`, parents first."""
+    def walk(
+        self, top: bytes, skip: Callable[[bytes, Item], bool] = lambda path, item: False
+    ) -> list[tuple[bytes, Item]]:
+        """Everything at and below `top`, parents first, but not what a skipped directory holds."""
         found, pending = [], [top]
         while pending:
             path = pending.pop()
             if (item := self.find(path)) is not None:
                 found.append((path, item))
-                if item.is_dir:
+                if item.is_dir and not skip(path, item):
                     pending.extend(join(path, name) for name in self.names(path))
         return found
 
@@ -148,6 +161,19 @@ class Tree:
             origin=path if is_file else None,
             stamp=tuple(stamp) if is_file and stamp else None,
         )
+
+    def _expand_above(self, path: bytes) -> bool:
+        """Expand the directories that lead to a path. False if it proves to be absent."""
+        tables = self.tables
+        if not (tables.redirects or tables.emptied):
+            return True
+        for directory in reversed(list(ancestors(path))):
+            if (entry := tables.entries.get(directory)) is None:
+                continue
+            if not entry.is_dir:
+                return False
+            self.expand(directory)
+        return True
 
     def _lost_directory(self, path: bytes) -> Inode:
         when = self.tables.meta.epoch_ns

@@ -109,10 +109,16 @@ class Bindings:
         if second:
             self.nodes.move(second, old)
             self.nodes.forget(second, 1)
-        for top in (new, old) if exchange else (new,):
-            for path in self.known_under(top):
-                if self._is_directory(path):
-                    self._watches.watch(path)
+        pending = [new, old] if exchange else [new]
+        while pending:
+            if not self._is_directory(path := pending.pop()):
+                continue
+            self._watches.watch(path)
+            node_id, entry = self.nodes.find(path), self._tables.entries.get(path)
+            if entry is None or entry.inode not in self._tables.redirects:
+                pending.extend(join(path, name) for name in self.nodes.children(node_id))
+            elif self._leases is not None:
+                self._leases.doubt_below(node_id)
 
     def recheck(
         self,

@@ -34,9 +34,9 @@ class Client:
     def baseline(self) -> int:
         return cast(int, self._call("baseline"))
 
-    def changes(self, *, seal: bool = False) -> list[Change]:
+    def changes(self, *, seal: bool = False, outline: bool = False) -> list[Change]:
         self._has_sealed |= seal
-        return cast(list[Change], self._call("changes", seal=seal))
+        return cast(list[Change], self._call("changes", seal=seal, outline=outline))
 
     def look(self, path: bytes, *, base: bool = False) -> Version | None:
         return cast("Version | None", self._call("look", path=path, base=base))

@@ -101,6 +101,9 @@ class Leases:
     def doubt(self, path: bytes) -> None:
         self._fast_path.call("doubt", *self._nodes.locate(path))
 
+    def doubt_below(self, node_id: int) -> None:
+        self._fast_path.call("doubt_below", node_id)
+
     def lease(self, node_id: int, path: bytes) -> None:
         """Hand over a directory, with every name in it that is not simply the project's."""
         delta, entries = self._delta, self._tables.entries
@@ -108,6 +111,7 @@ class Leases:
         item = delta.tree.find(path)
         if item is None or not item.is_dir:
             return
+        delta.tree.expand(path)
         flags = _FROZEN if snapshot.frozen_place(path, inside=True) else 0
         if item.seen is None or item.inode.uid == delta.tree.uid or delta.tree.uid == 0:
             flags |= _MUTABLE

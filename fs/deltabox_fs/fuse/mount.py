@@ -1,6 +1,7 @@
 """One mounted delta, and the turns in which Python uses it while the fast path waits."""
 
 import errno
+import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
@@ -10,7 +11,7 @@ import trio
 from deltabox_fs.delta import checksums
 from deltabox_fs.delta.delta import Delta
 from deltabox_fs.delta.snapshot import Seen, xattrs_of
-from deltabox_fs.delta.tables import Entry, Inode, Rows, data_of
+from deltabox_fs.delta.tables import Entry, Inode, Rows, Tables, data_of
 from deltabox_fs.fuse.bindings import Bindings
 from deltabox_fs.fuse.displaced_files import Former
 from deltabox_fs.fuse.fast_path import FastPath
@@ -18,7 +19,7 @@ from deltabox_fs.fuse.leases import Leases
 from deltabox_fs.fuse.nodes import Nodes
 from deltabox_fs.fuse.watches import Watches
 from deltabox_fs.git import frozen
-from deltabox_fs.paths import join, within
+from deltabox_fs.paths import enclosing, join, within
 from deltabox_fs.version import Version
 from deltabox_fs.view import Edit, Put, Revert, Settle
 
@@ -151,6 +152,8 @@ class Mount:
                 self.has_chores.set()
 
     def _on_commit(self, before: Rows) -> None:
+        if self.delta.redirects.expanding:
+            return
         paths = self._paths_of(before)
         if self._superseded is not None:
             self._superseded = before | self._superseded
@@ -184,6 +187,9 @@ class Mount:
         finally:
             before, self._superseded = self._superseded, None
         paths = self._paths_of(before)
+        for path in self._paths_of(_without_rows_below(before, tables)):
+            if (item := delta.tree.resolve(path)) is not None and item.is_dir:
+                paths |= self.bindings.cached_under(path)
         if tables.meta.baseline != meta.baseline:
             delta.snapshot.catch_up()
             paths.update(replaced, delta.snapshot.published.replaced)
@@ -236,6 +242,10 @@ class Mount:
             changed |= {directory, *bindings.cached_in(directory)}
         for path in filter(self._shows_through, replaced):
             changed |= bindings.cached_under(path)
+        renamed = {old: new for new, old in self.delta.store.tables.redirected().items()}
+        for path in list(changed) if renamed else ():
+            if (origin := enclosing(path, renamed)) is not None:
+                changed.add(renamed[origin] + path[len(origin) :])
         bindings.recheck(filter(self._shows_through, changed))
 
     def _shows_through(self, path: bytes) -> bool:
@@ -246,3 +256,14 @@ class Mount:
         if entry is None or entry.is_dir:
             return True
         return entry.inode in tables.borrowers
+
+
+def _without_rows_below(before: Rows, tables: Tables) -> Rows:
+    """The changed rows that were, or are now, an unexpanded directory's."""
+    return {
+        key: old
+        for key, old in before.items()
+        for row in (old, tables.get(key))
+        if (isinstance(row, Entry) and row.emptied)
+        or (isinstance(row, Inode) and stat.S_ISDIR(row.mode) and row.origin is not None)
+    }

@@ -16,6 +16,7 @@ from deltabox_fs.paths import basename
 _MAX_PATTERN_BYTES = 1024
 _MAX_WILDCARDS = 4  # matching time grows with this power of a path's length
 _NOT_LITERAL = rb"\[.*\]|\\.?|[*?/! \r]"
+_ONLY_STARS = re.compile(r"[\w.-]+\*?|\*[\w.-]+")
 
 
 class IgnoreFile:
@@ -63,6 +64,9 @@ def compile_pattern(line: str) -> tuple[re.Pattern[str], bool]:
 def _matcher(pattern: bytes) -> Callable[[bytes], bool]:
     """A test of whether a pattern matches a directory itself, not merely something above it."""
     text = re.sub(r"(?<!\\) +\Z", "", os.fsdecode(pattern)).removesuffix("/")
+    if _ONLY_STARS.fullmatch(text):  # most patterns, which so need no pathspec
+        name = re.compile(".*".join(map(re.escape, text.split("*"))), re.DOTALL)
+        return lambda path: bool(name.fullmatch(os.fsdecode(basename(path))))
     try:
         # Both get a last name that no file can have, so that they must end together.
         regex, _ = compile_pattern(f"/{text.removeprefix('/')}/\0")

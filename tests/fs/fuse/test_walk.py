@@ -13,12 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from deltabox_fs.paths import enclosing
 from deltabox_fs.syscalls import exchange
+from deltabox_fs.version import is_directory
 from deltabox_fs.view import Revert
 from tests.fs import operations
 from tests.support.trees import write_files
 
-SEEDS = range(int(os.environ.get("DELTABOX_TEST_WALKS", "5")))
+SEEDS = range(int(os.environ.get("DELTABOX_TEST_WALKS", "6")))
 FILES = {"a/a": "1", "a/b/a": "22", "a/b/c": "333", "b": "4444", "c/c": "55555"}
 
 
@@ -39,6 +41,9 @@ def observe(top):
 class Walk:
     def __init__(self, rig, seed):
         self.rig, self.random, self.model = rig, random.Random(seed), rig.root / "model"
+        self.borrows = seed % 2  # from every directory, so that each rename is a redirect
+        if self.borrows:
+            rig.overrides = {"ignored": lambda view: lambda directory: True}
         self.view = rig.start(FILES)
         self.is_behind = False  # a sibling has published since the baseline
         self.checkpoints = []
@@ -55,8 +60,15 @@ class Walk:
     def operation(self):
         data = self.random.randbytes(self.random.choice([0, 3, 5000]))
         one, two = [self.path()], [self.path(), self.path()]
+        tops = self.random.sample("abc", 2)
         return self.random.choice(
             [
+                *[
+                    ("rename", tops, []),
+                    ("rename", [tops[0], "d"], []),
+                    ("rename", ["d", tops[0]], []),
+                ]
+                * self.borrows,
                 *[("create", one, [data]), ("mkdir", one, []), ("rename", two, [])] * 3,
                 ("append", one, [data]),
                 ("overwrite", one, [2, data]),
@@ -136,6 +148,21 @@ class Walk:
                 self.checkpoints.clear()
         self.copy(self.rig.project)
 
+    def outline(self):
+        """It may leave out only what lies in a directory that it lists as added or removed."""
+        short = {c.path: c for c in self.view.changes(outline=True)}
+        if self.random.random() < 0.5:
+            return
+        whole = {p for p, c in short.items() if is_directory(c.base) != is_directory(c.now)}
+        for path in (change.path for change in self.view.changes()):
+            assert path in short or enclosing(path, whole) is not None
+
+    def abort(self):
+        self.view.update([Revert(b"")])
+        if self.is_behind:
+            self.land()
+        self.copy(self.rig.project)
+
     def checkpoint(self):
         name = f"checkpoint-{self.random.random()}"
         self.view.checkpoint(name)
@@ -151,12 +178,13 @@ class Walk:
 
     def step(self):
         rare = [self.sibling, self.land, self.checkpoint, self.restore, self.rig.kill]
-        step = self.random.choice([*[self.command] * 6, *[self.outside_edit] * 2, *rare])
+        rare += [self.outline, self.abort]
+        step = self.random.choice([*[self.command] * 7, *[self.outside_edit] * 2, *rare])
         print(step.__name__)
         step()
         if step == self.land:
             self.outside_edit()
-        if self.random.random() < 0.6:
+        if self.random.random() < (0.3 if self.borrows else 0.6):  # a look expands redirects
             assert observe(self.rig.top) == observe(self.model)
 
 
@@ -167,7 +195,7 @@ def test_the_view_matches_a_plain_directory(rig, seed):
         walk.step()
 
 
-@pytest.mark.parametrize("seed", SEEDS[::4])
+@pytest.mark.parametrize("seed", SEEDS[::5])
 def test_commands_that_run_through_commits_notice_nothing_and_lose_nothing(rig, seed):
     walk = Walk(rig, seed)
     for root in (rig.project, walk.model):
