@@ -318,7 +318,8 @@ class Surveyor:
         from deltabox.git.merge_base import base_from_git
 
         since_ns = ledgers.synced_ns(self.workspace.paths, self.ledger)
-        return base_from_git(self.workspace.project, path, since_ns, self.scratch.directory)
+        project, run = self.workspace.project, self.workspace.run_confined
+        return base_from_git(project, path, since_ns, self.scratch.directory, run)
 
     def _ignored(self, contests: list[Contest]) -> dict[bytes, HeldBack]:
         if all(b"/" not in c.change.path and is_file(c.change.now) for c in contests):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, cast
 
+from deltabox.policy.model import RunConfined
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox_fs.kinds import Backend
 from deltabox_fs.view import Change, Rules, View
@@ -20,16 +21,6 @@ class PublishRules(Rules, Protocol):
 
     def absent(self, path: bytes, is_dir: bool) -> bool:
         """Whether the project's entry is hidden, or lies below a hidden directory."""
-
-
-class RunConfined(Protocol):
-    def __call__(
-        self, argv: Sequence[str], cwd: str, streams: tuple[int, int, int], timeout: float
-    ) -> int:
-        """Run a command in the session, though its locks are held, and return its status.
-
-        Raises DeltaboxError if it cannot start.
-        """
 
 
 # Hears of the contested and the stale paths before anything is done about them. It may raise.

@@ -3,16 +3,21 @@
 import os
 import subprocess
 from contextlib import closing, suppress
+from typing import NamedTuple
 
+from deltabox.errors import DeltaboxError
+from deltabox.git.attributes import Attributes, FileAttributes
 from deltabox.git.scratch_repository import ScratchRepository
 from deltabox.git.tree_reader import Refs, TreeReader
+from deltabox.policy.host import read_regular
+from deltabox.policy.model import RunConfined
 from deltabox.state.layout import ProjectPaths
 from deltabox.store.tree import Tree
 from deltabox_fs.content import digested
 from deltabox_fs.git import Unsupported
 from deltabox_fs.git.checkout import check_out
 from deltabox_fs.git.config import Config
-from deltabox_fs.git.directories import GitDirs, git_dirs
+from deltabox_fs.git.directories import WHOLE, GitDirs, git_dirs
 from deltabox_fs.git.index import Entry
 from deltabox_fs.git.refs import is_id, logged_ids, logged_time
 from deltabox_fs.paths import ancestors
@@ -20,10 +25,15 @@ from deltabox_fs.version import Kind, Stale, Version
 
 _CLOCK_TICK_NS = 10_000_000  # a file's times can lag the wall clock by this much
 _FILE_MODES = (0o100644, 0o100755)
+_FILTER_SECONDS = 60
 
 
 def base_from_git(
-    project: ProjectPaths, path: bytes, since_ns: int, directory: bytes | str
+    project: ProjectPaths,
+    path: bytes,
+    since_ns: int,
+    directory: bytes | str,
+    run_confined: RunConfined | None = None,
 ) -> Version | None:
     """The file as git had it before `since_ns`, written in `directory`; None if that is unknown.
 
@@ -34,11 +44,20 @@ def base_from_git(
             if dirs := git_dirs(os.path.join(tree.root, top)):
                 where = os.path.join(os.fsencode(directory), os.urandom(6).hex().encode())
                 name, before = path[len(top) :].lstrip(b"/"), since_ns - _CLOCK_TICK_NS
-                return _blob(tree, dirs, name, before, where)
+                blob = _blob(tree, dirs, name, before, where)
+                return blob and _as_file(tree.root, path, dirs, blob, run_confined)
     return None
 
 
-def _blob(tree: Tree, dirs: GitDirs, name: bytes, before: int, where: bytes) -> Version | None:
+class _Blob(NamedTuple):
+    git: ScratchRepository
+    commit: bytes | None  # None if it is the index's
+    mode: int
+    id: bytes
+    size: int  # of the file, or 0 if that is unknown
+
+
+def _blob(tree: Tree, dirs: GitDirs, name: bytes, before: int, where: bytes) -> _Blob | None:
     side = TreeReader.of_project(tree)
     object_format = Config(side.read(dirs.common + b"/config")).object_format
     index = side.index(dirs.private, object_format)
@@ -46,44 +65,57 @@ def _blob(tree: Tree, dirs: GitDirs, name: bytes, before: int, where: bytes) -> 
     git = ScratchRepository(tree.root, where, object_format, [dirs.common + b"/objects"])
     entry = entries[0] if len(entries) == 1 and entries[0].needs_object else None
     if entry and (index.mtime_ns < before or 0 < entry.stamp.ctime_ns < before):
-        mode, blob_id, size = entry.mode, entry.id, entry.stamp.size
-        commit = None
-    elif commit := _head_before(side, dirs, before):
+        return _Blob(git, None, entry.mode, entry.id, entry.stamp.size)
+    if commit := _head_before(side, dirs, before):
         fields = git.run("--literal-pathspecs", "ls-tree", commit, "--", name).split(maxsplit=3)
-        if not fields:
-            return None
-        mode, blob_id, size = int(fields[0], 8), fields[2], 0
-    else:
-        return None
-    if mode not in _FILE_MODES:
-        return None
-    git.run("cat-file", "blob", blob_id, into=(stored := where + b"/blob"))
-    # A file that a person wrote and git has only read is not in the form of a checkout.
-    forms = [*_checked_out(tree.root, dirs, git, commit, name), stored]
-    source = next((form for form in forms if size in (0, os.path.getsize(form))), None)
-    if source is None:
-        with open(stored, "rb") as file:
-            git.write(b"crlf", file.read().replace(b"\n", b"\r\n"))
-        if size != os.path.getsize(source := where + b"/crlf"):
-            return None  # its clean filter has dropped something
-    st = os.stat(source)
-    return digested(Version(Kind.FILE, mode & 0o777, st.st_size, st.st_mtime_ns, source=source))
+        return _Blob(git, commit, int(fields[0], 8), fields[2], 0) if fields else None
+    return None
 
 
-def _checked_out(
-    project: bytes, dirs: GitDirs, git: ScratchRepository, commit: bytes | None, name: bytes
-) -> list[bytes]:
-    """The file as the person's git writes it from a commit or else the index, if it can."""
-    index = dirs.private + b"/index"
-    if commit:
-        git.run("read-tree", commit)
-        index = git.directory + b"/index"
-    os.mkdir(into := git.directory + b"/checkout")
-    with suppress(subprocess.TimeoutExpired):
+def _as_file(
+    project: bytes, path: bytes, dirs: GitDirs, blob: _Blob, run_confined: RunConfined | None
+) -> Version | None:
+    """The blob in the form that the file had. None if a clean filter has dropped something."""
+    if blob.mode not in _FILE_MODES:
+        return None
+    stored = blob.git.run("cat-file", "blob", blob.id)
+    attributes = Attributes(project).of(path)
+    written = None
+    if attributes.is_filtered or attributes.conversions or attributes.converts_line_ends:
+        written = _checked_out(project, dirs, blob, attributes.name)
+    if attributes.is_filtered and written in (None, stored) and run_confined:
+        written = _smudged_in_session(run_confined, blob, attributes)
+    # A file that a person wrote and git has only read need not be in the form of a checkout.
+    for content in written, stored, stored.replace(b"\n", b"\r\n"):
+        if content is not None and blob.size in (0, len(content)):
+            blob.git.write(b"file", content)
+            st = os.stat(source := blob.git.directory + b"/file")
+            mode = blob.mode & 0o777
+            return digested(Version(Kind.FILE, mode, st.st_size, st.st_mtime_ns, source=source))
+    return None
+
+
+def _checked_out(project: bytes, dirs: GitDirs, blob: _Blob, name: bytes) -> bytes | None:
+    """The file as the person's git writes it, with none of the project's scripts in reach."""
+    index, into = dirs.private + b"/index", blob.git.directory + b"/checkout"
+    os.mkdir(into)
+    with suppress(Unsupported, subprocess.TimeoutExpired):
+        if blob.commit:
+            blob.git.run("read-tree", blob.commit)
+            index = blob.git.directory + b"/index"
         check_out(project, dirs.private, index, [name], into)
-    return [
-        file for file in [into + b"/" + name] if os.path.isfile(file) and not os.path.islink(file)
-    ]
+    return read_regular(into + b"/" + name, WHOLE)
+
+
+def _smudged_in_session(run: RunConfined, blob: _Blob, attributes: FileAttributes) -> bytes | None:
+    """The file as a filter writes it that is, or needs, a script of the project."""
+    name, top = map(os.fsdecode, (attributes.name, attributes.top))
+    argv = ["git", "cat-file", "--filters", f"--path={name}", blob.id.decode()]
+    output = blob.git.directory + b"/smudged"
+    with suppress(DeltaboxError), open(os.devnull, "r+b") as null, open(output, "wb") as file:
+        if run(argv, top, (null.fileno(), file.fileno(), null.fileno()), _FILTER_SECONDS) == 0:
+            return read_regular(output, WHOLE)
+    return None
 
 
 def _head_before(side: TreeReader, dirs: GitDirs, before: int) -> bytes | None:

@@ -65,6 +65,7 @@ class GitDotfiles:
         """Add git's files to the seeds, and return what else it needs."""
         seeds, project = self._seeds, self._project
         settings = self._settings(project)
+        seeds.watch(f"{project}/.git/config")  # even if there is no repository yet
         # The system's config is readable as it is, unless a variable has moved it.
         shared = {"global", "command", *["system"] * ("GIT_CONFIG_SYSTEM" in seeds.environ)}
         own = [each for each in settings if each.scope in shared]

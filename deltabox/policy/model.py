@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from deltabox.state.files import damaged, load_json, save_json
 from deltabox.state.layout import SessionPaths
@@ -88,6 +88,16 @@ class Policy(NamedTuple):
         if not view.enforces_rules:
             lacking += [f"filesystem.{key}" for key in ("deny", "read_only") if getattr(self, key)]
         return [f"{key} is not enforced in the {view.kind} view" for key in lacking]
+
+
+class RunConfined(Protocol):
+    def __call__(
+        self, argv: Sequence[str], cwd: str, streams: tuple[int, int, int], timeout: float
+    ) -> int:
+        """Run a command in the session, though its locks are held, and return its status.
+
+        Raises DeltaboxError if it cannot start.
+        """
 
 
 def save_policy(session: SessionPaths, policy: Policy) -> None:

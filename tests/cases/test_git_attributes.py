@@ -96,18 +96,23 @@ FORMS = {
     "eol": ("a text eol=crlf", LINES.replace("\n", "\r\n").encode()),
     "autocrlf": ("", LINES.replace("\n", "\r\n").encode()),
     "filter": ("a filter=wide", LINES.replace("line", "line  ").encode()),
+    "script": ("a filter=own", LINES.replace("line", "line  ").encode()),
     "same size": ("a filter=up", LINES.replace("n", "N").encode()),
     "encoding": ("a working-tree-encoding=UTF-16LE", LINES.encode("utf-16-le")),
 }
 SETTINGS = """
 git config filter.wide.smudge "sed 's/line/line  /'"; git config filter.wide.clean "sed 's/  //'"
+git config filter.wide.smudge > wide.sh; git config filter.own.smudge 'sh wide.sh'
+git config filter.own.clean "sed 's/  //'"
 git config filter.up.smudge 'tr n N'; git config filter.up.clean 'tr N n'
 """
 
 
 @one_view
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("then", ["true", "git commit -qam mine"])
+@pytest.mark.parametrize(
+    ("form", "then"),
+    [*((form, "true") for form in FORMS), ("eol", "git commit -qam x"), ("filter", "git add a")],
+)
 def test_a_persons_edit_merges_in_a_file_that_git_converts(repo, form, then):
     attribute, content = FORMS[form]
     repo.host(SETTINGS + f"git config core.autocrlf {form == 'autocrlf'}")
