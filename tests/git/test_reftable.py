@@ -28,6 +28,14 @@ def test_a_commit_is_published_and_a_look_is_no_work(repo):
 
 
 @one_view
+def test_a_migration_in_the_session_is_held_back(repo):
+    repo.sh(f"{edit_and_commit('a')}; git refs migrate --ref-format=files")
+    (held,) = repo.json("commit")["held_back"]
+    assert "migrate it outside" in held["detail"]
+    assert_sound(repo)
+
+
+@one_view
 def test_with_a_git_too_old_the_work_waits(repo):
     repo.sh(edit_and_commit("a"))
     old = repo.root / "old"

@@ -10,6 +10,7 @@ from tests.support.repository import (
     one_view,
     status,
     subjects,
+    with_refs_in_files,
 )
 from tests.support.trees import tree
 
@@ -241,7 +242,8 @@ def test_a_split_index_is_merged(repo):
 
 
 @one_view
-def test_reftable_is_held_back_with_a_reason_and_keeps_the_session(repo):
+def test_a_stray_reftable_is_held_back_with_a_reason_and_keeps_the_session(repo):
+    with_refs_in_files(repo)
     repo.sh("mkdir .git/reftable; echo 1.ref > .git/reftable/tables.list; echo edit > a", "S")
     (held,) = repo.json("commit", "S")["held_back"]
     assert "reftable" in held["detail"]

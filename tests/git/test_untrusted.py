@@ -12,6 +12,7 @@ from tests.support.repository import (
     one_view,
     status,
     subjects,
+    with_refs_in_files,
 )
 from tests.support.trees import tree
 
@@ -79,6 +80,7 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 @one_view
 def test_a_damaged_repository_is_held_back_and_the_files_still_land(repo, damage):
+    with_refs_in_files(repo)
     before = tree(repo.project / ".git")
     repo.sh(f"{edit_and_commit('a')}; {DAMAGE[damage]}")
     repo.run("diff")

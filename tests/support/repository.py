@@ -4,12 +4,20 @@ import sys
 
 import pytest
 
+from tests.support.box import REF_FORMAT
+
 FILES = {"a": "a\n", "b": "b\n", "c": "c\n"}
 
 # For behaviour that lies wholly above the views.
 one_view = pytest.mark.parametrize(
     "view", ["fuse" if sys.platform == "linux" else "clone"], indirect=True
 )
+
+
+def with_refs_in_files(box):
+    """Turn a repository that the tests have made in reftable back, to work on its files."""
+    if REF_FORMAT != "files":
+        box.host("git refs migrate --ref-format=files")
 
 
 @pytest.fixture

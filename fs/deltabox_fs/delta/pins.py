@@ -121,6 +121,7 @@ def _copy(source: bytes, target: bytes) -> None:
         st = os.lstat(source)
         if stat.S_ISDIR(st.st_mode):
             os.mkdir(target)
+            os.chmod(target, stat.S_IMODE(st.st_mode) | 0o700)  # it will be a change's base
             for name in os.listdir(source):
                 if not name.endswith(b".lock"):
                     _copy(source + b"/" + name, target + b"/" + name)
