@@ -11,7 +11,7 @@ npm_packages="@anthropic-ai/claude-code @openai/codex @earendil-works/pi-coding-
 target=.
 if [ "${1:-}" = test ]; then
     packages="$packages acl apparmor attr chromium chromium-driver curl fish ruby shellcheck sqlite3"
-    packages="$packages ntfs-3g openssh-client openssl procps util-linux xfsprogs zsh"
+    packages="$packages git-annex git-crypt ntfs-3g openssh-client openssl procps util-linux xfsprogs zsh"
     target='.[test,lint]'
 fi
 

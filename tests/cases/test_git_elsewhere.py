@@ -21,7 +21,8 @@ LAYOUTS = {
     "separate": "git init -q --separate-git-dir=.bare; echo .bare >> .bare/info/exclude",
     "commondir": MOVE + "git --git-dir=.bare update-ref --no-deref HEAD HEAD; "
     "p=.bare/worktrees/top; mkdir -p $p; mv .bare/index $p; echo ../.. > $p/commondir; "
-    'echo "$PWD/.git" > $p/gitdir; echo ref: refs/heads/main > $p/HEAD; echo gitdir: $p > .git',
+    'echo "$PWD/.git" > $p/gitdir; echo ref: refs/heads/main > $p/HEAD; echo gitdir: $p > .git; '
+    "[ ! -d .bare/reftable ] || mkdir $p/reftable; git symbolic-ref HEAD refs/heads/main",
 }
 
 
