@@ -102,8 +102,8 @@ class LiveSession:
         await self.sandbox.widen(self._confinement(policy))
         run_directory.save_sandbox_record(self.session, self._sandbox_record())
         rules = self._config.rules
-        if self._server and isinstance(rules, PathRules):
-            await self._server.reveal(rules.show(policy.read))
+        if self.server and isinstance(rules, PathRules):
+            await self.server.reveal(rules.show(policy.read))
 
     def _redirect_git(self) -> None:
         """Point a linked worktree's `.git` into the view. A commit or abort resets it."""
