@@ -55,8 +55,9 @@ class RelocatedView:
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def changes(self, *, seal: bool = False) -> list[Change]:
-        listed = self._listed(self._view.changes(seal=seal))
+    def changes(self, *, seal: bool = False, outline: bool = False) -> list[Change]:
+        outline = outline and not self._record.originals  # it could hide work beside those
+        listed = self._listed(self._view.changes(seal=seal, outline=outline))
         # A commit seals, and would stage a copy of each file that has a source.
         idle = {path for path in self._only_relocated if seal and not is_git_path(path)}
         return [
