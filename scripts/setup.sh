@@ -101,3 +101,12 @@ if command -v npm >/dev/null && ! holds node/node_modules "$locked"; then
     (cd node && npm ci --silent)
     echo "$locked" >node/node_modules/.packages
 fi
+
+# npm takes over ten minutes to resolve DeepSeek Harness's peers, so its list names them.
+listed=$(cksum <tests/node/dsh/package.json)
+if command -v npm >/dev/null && ! holds .venv/dsh "$listed"; then
+    mkdir -p .venv/dsh
+    cp tests/node/dsh/package.json .venv/dsh
+    npm install --silent --prefix .venv/dsh --legacy-peer-deps --prefer-offline --no-audit
+    echo "$listed" >.venv/dsh/.packages
+fi

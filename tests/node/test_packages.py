@@ -37,7 +37,9 @@ def test_a_launcher_with_nothing_to_run_says_so(box, installed):
     assert "is not installed" in said and "npm install" in said
 
 
-def test_the_manuals_example_runs(box, installed):
-    (installed / "example.js").write_text(examples("node.md", "js"))
-    assert box.host(f"node {installed}/example.js") == box.read("hello.txt") == "hello\n"
+@pytest.mark.parametrize("page", ["node.md", "harnesses.md"])
+def test_the_manuals_example_runs(box, installed, page):
+    (installed / f"{page}.js").write_text(examples(page, "js"))
+    box.host(f"node {installed}/{page}.js")
+    assert box.read("hello.txt") == "hello\n"
     assert box.json("session list") == {"sessions": []}

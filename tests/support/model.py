@@ -56,7 +56,7 @@ class Model(http.server.ThreadingHTTPServer):
 
 def _names(tools):
     for tool in tools or ():
-        yield tool.get("name")
+        yield tool.get("function", tool).get("name")
         yield from _names(tool.get("functionDeclarations") or tool.get("tools"))
 
 
@@ -82,6 +82,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         for event in form(answer, os.urandom(6).hex()):
             name = f"event: {event['type']}\n" if "type" in event else ""
             self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+        if form is _chat:
+            self.wfile.write(b"data: [DONE]\n\n")
 
 
 def _anthropic(answer, id):
@@ -113,6 +115,15 @@ def _openai(answer, id):
     yield {"type": "response.completed", "response": {"id": id}}
 
 
+def _chat(answer, id):
+    if isinstance(answer, str):
+        yield {"choices": [{"delta": {"content": answer}, "finish_reason": "stop"}]}
+    else:
+        function = {"name": answer[0], "arguments": json.dumps(answer[1])}
+        calls = [{"index": 0, "id": f"call_{id}", "type": "function", "function": function}]
+        yield {"choices": [{"delta": {"tool_calls": calls}, "finish_reason": "tool_calls"}]}
+
+
 def _gemini(answer, _):
     is_text = isinstance(answer, str)
     part = {"text": answer} if is_text else {"functionCall": {"name": answer[0], "args": answer[1]}}
@@ -120,6 +131,7 @@ def _gemini(answer, _):
 
 
 _FORMS = {"/messages": _anthropic, "/responses": _openai, ":streamGenerateContent": _gemini}
+_FORMS["/chat/completions"] = _chat
 
 
 @contextmanager

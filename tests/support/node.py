@@ -8,9 +8,8 @@ from release.bundle import CHECKOUT
 from tests.support.facilities import require, require_program
 
 WORKSPACE = CHECKOUT / "node"
-# The harnesses are the workspace's copies, so that these installs need no registry.
+# Mastra is the workspace's copy, so that these installs need no registry.
 _OFFLINE = ("--offline", "--legacy-peer-deps", "--no-audit", "--no-fund")
-_HARNESSES = ("@mastra", "@deepseek-ai")
 
 
 def npm(*arguments, cwd):
@@ -36,8 +35,7 @@ def installed(tmp_path_factory):
             (project / "package.json").write_text('{"type": "module"}')
             npm("pack", "--workspaces", "--pack-destination", project, cwd=WORKSPACE)
             install(*project.glob("*.tgz"), cwd=project)
-            for scope in _HARNESSES:
-                (project / "node_modules" / scope).symlink_to(WORKSPACE / "node_modules" / scope)
+            (project / "node_modules/@mastra").symlink_to(WORKSPACE / "node_modules/@mastra")
             for tests in WORKSPACE.glob("*/test"):
                 shutil.copytree(tests, project / tests.relative_to(WORKSPACE))
     return project

@@ -19,6 +19,8 @@ const DRAIN_MS = 250;
 export interface ServerOptions {
   /** The command to run (default: the npm package's bundle, else `deltabox` on PATH). */
   binary?: string;
+  /** Where the server looks for the project (default: this process's directory). */
+  cwd?: string;
   /** The server's whole environment (default: this process's). */
   env?: NodeJS.ProcessEnv;
   /** Where sessions are kept (default: as for the command line). */
@@ -39,6 +41,7 @@ interface Request extends RequestOptions, PromiseWithResolvers<unknown> {
 }
 
 export class Connection {
+  readonly binary: string;
   readonly #child: ChildProcessWithoutNullStreams;
   readonly #sent = new Map<number, Request>();
   readonly #queued = new Map<number, Request>();
@@ -56,8 +59,9 @@ export class Connection {
     if (options.actor) env.DELTABOX_ACTOR = options.actor;
     const args = directory === undefined ? ["serve"] : ["serve", `--project=${directory}`];
     // Detached, it outlives a Ctrl-C that this program handles. It ends when its pipes close.
-    const child = spawn(binary, args, { env, detached: true });
+    const child = spawn(binary, args, { cwd: options.cwd, env, detached: true });
     this.#child = child;
+    this.binary = binary;
     child.stdin.on("error", () => {}); // the exit says more
     child.stderr.setEncoding("utf8").on("data", (text) => {
       this.#stderr = (this.#stderr + text).slice(-MAX_STDERR);

@@ -1,5 +1,6 @@
 import { EventEmitter, on } from "node:events";
 import { stat } from "node:fs/promises";
+import { resolve } from "node:path";
 import { Connection, type ServerOptions } from "./connection.ts";
 import { DeltaboxError } from "./errors.ts";
 import type * as types from "./generated.ts";
@@ -26,9 +27,10 @@ export class Project extends ProjectCalls {
 
   /** With no directory, the project is the git top level above here, else this directory. */
   static async open(directory?: string, options: ServerOptions = {}): Promise<Project> {
-    if (directory !== undefined && !(await stat(directory).catch(() => {}))?.isDirectory()) {
+    const named = resolve(options.cwd ?? "", directory ?? "");
+    if (!(await stat(named).catch(() => {}))?.isDirectory()) {
       const hint = "Name the project's directory.";
-      throw new DeltaboxError("not_found", `'${directory}' is not a directory`, { hint });
+      throw new DeltaboxError("not_found", `'${named}' is not a directory`, { hint });
     }
     const connection = new Connection(directory, options);
     try {
@@ -40,6 +42,11 @@ export class Project extends ProjectCalls {
       await connection.close();
       throw error;
     }
+  }
+
+  /** The deltabox command that serves it. */
+  get binary(): string {
+    return this.connection.binary;
   }
 
   /** True once it was closed, or its server has died. */

@@ -1,0 +1,2 @@
+export { DeltaboxFilesystem } from "./filesystem.ts";
+export { DeltaboxSandbox, type DeltaboxSandboxOptions } from "./sandbox.ts";
