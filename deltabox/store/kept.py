@@ -52,7 +52,7 @@ class Kept:
                 if durable and before.digest:
                     sync_path(copy)
             small = after and after.kind is Kind.FILE and after.size <= MAX_AFTER_BYTES
-            if after and small and room and not internal and after.mode & 0o400:
+            if after and after.source and small and room and not internal and after.mode & 0o400:
                 room -= 1
                 copy_version(after, copy + b".after")
         if durable:

@@ -2,7 +2,8 @@
 
 A step that involves anything but a directory has a *slot* in a staging directory. Applying it is
 one rename between the slot and the path, which leaves the displaced entry in the slot. So the slot
-tells whether the step was applied, and rolling back needs no free space.
+tells whether the step was applied, and rolling back needs no free space. The steps that a
+directory's rename carries have none: see `renames`.
 """
 
 import errno
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 from deltabox.faults import point
 from deltabox.progress import track
 from deltabox.store.log import Step, as_bytes, as_text
+from deltabox.store.renames import Rename
 from deltabox.store.spelling import Spelling
 from deltabox.store.stage import copy_version
 from deltabox.store.tree import Tree, version_at
@@ -25,6 +27,7 @@ from deltabox_fs.walker import DIRECTORY
 
 # A displaced file up to this size is digested again; a larger one is judged by its stat.
 RECHECK_BYTES = 1 << 20
+CARRIED = -1  # as a `staged_ino`
 _RACED = {errno.ENOENT, errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR, errno.EISDIR}
 
 
@@ -41,18 +44,22 @@ class Plan(NamedTuple):
 
     moves: list[Move]
     closed: dict[bytes, int]  # directories that must be made writable for now, with their modes
+    renames: list[Rename]
 
     def notes(self) -> dict[str, Any]:
         return {
             "slots": [[move.slot and as_text(move.slot), move.staged_ino] for move in self.moves],
             "closed": [[as_text(path), mode] for path, mode in self.closed.items()],
+            "renames": [[as_text(old), as_text(new), ino] for old, new, ino in self.renames],
         }
 
     @staticmethod
     def from_notes(steps: tuple[Step, ...], notes: dict[str, Any]) -> "Plan":
         pairs = zip(steps, notes["slots"], strict=True)
         moves = [Move(step, slot and as_bytes(slot), ino) for step, (slot, ino) in pairs]
-        return Plan(moves, {as_bytes(path): mode for path, mode in notes["closed"]})
+        closed = {as_bytes(path): mode for path, mode in notes["closed"]}
+        renames = notes.get("renames", ())
+        return Plan(moves, closed, [Rename(as_bytes(a), as_bytes(b), ino) for a, b, ino in renames])
 
 
 class Mover:
@@ -60,8 +67,10 @@ class Mover:
 
     def __init__(self, tree: Tree, plan: Plan) -> None:
         self._tree = tree
-        self._plan = plan
-        self._by_path = sorted(plan.moves, key=lambda move: move.step.path)
+        self._renames = {rename.old: rename for rename in plan.renames}
+        moves = [m for m in plan.moves if m.staged_ino != CARRIED or m.step.path in self._renames]
+        self._plan = plan._replace(moves=moves)
+        self._by_path = sorted(moves, key=lambda move: move.step.path)
         self._areas: dict[bytes, int] = {}
 
     def close(self) -> None:
@@ -125,7 +134,10 @@ class Mover:
 
     def _remove(self, move: Move) -> None:
         path, before, after, _ = move.step
-        if is_directory(before) and not is_directory(after):
+        if path in self._renames:
+            with self._step("apply.rename", path):
+                self._rename(path, self._renames[path].new)
+        elif is_directory(before) and not is_directory(after):
             with self._step("apply.rmdir", path):
                 self._rmdir(path)
         elif is_leaf(before) and not is_leaf(after):
@@ -164,7 +176,10 @@ class Mover:
 
     def _unremove(self, move: Move) -> None:
         path, before, after, _ = move.step
-        if is_directory(before) and not is_directory(after):
+        if rename := self._renames.get(path):
+            if (st := self._tree.lstat(rename.new)) and st.st_ino == rename.ino:
+                self._rename(rename.new, path)
+        elif is_directory(before) and not is_directory(after):
             self._mkdir(path)
         elif is_leaf(before) and not is_leaf(after) and self._slot_ino(move):
             rename_noreplace(*self._slot(move), *self._tree.parent(path))
@@ -277,6 +292,15 @@ class Mover:
     def _directory_mode(self, path: bytes) -> int | None:
         st = self._tree.lstat(path)
         return stat.S_IMODE(st.st_mode) if st and stat.S_ISDIR(st.st_mode) else None
+
+    def _rename(self, old: bytes, new: bytes) -> None:
+        directory, name = self._tree.parent(old)
+        directory = os.dup(directory)
+        try:
+            rename_noreplace(directory, name, *self._tree.parent(new))
+        finally:
+            os.close(directory)
+            self._tree.close()
 
     def _mkdir(self, path: bytes) -> None:
         directory, name = self._tree.parent(path)

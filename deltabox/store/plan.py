@@ -12,14 +12,15 @@ from deltabox.errors import BusyError
 from deltabox.faults import point
 from deltabox.progress import track
 from deltabox.store.log import Step
-from deltabox.store.moves import Move, Plan
+from deltabox.store.moves import CARRIED, Move, Plan
+from deltabox.store.renames import find_renames
 from deltabox.store.spelling import Spelling
 from deltabox.store.stage import Staging, sync_path
 from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.databases import INDEX, database_of, may_be_database, members
 from deltabox_fs.git.directories import is_git_path
-from deltabox_fs.version import Kind, Stale, Stamp, Version, is_directory, is_leaf, same
+from deltabox_fs.version import Hold, Kind, Stale, Stamp, Version, is_directory, is_leaf, same
 from deltabox_fs.walker import FILE
 
 _ACL = "system.posix_acl_access"
@@ -30,8 +31,9 @@ def prepare(tree: Tree, staging: Staging, steps: Sequence[Step], *, durable: boo
     refuse_if_open(tree, steps)
     steps = _with_missing_parents(tree, steps)
     homes: dict[bytes, tuple[bytes, os.stat_result]] = {}
-    plan = Plan([], {})
     vacated = Spelling(tree).vacated({step.path: step.after for step in steps})
+    renames, carried = find_renames(tree, {step.path: step for step in steps}, vacated)
+    plan, tops = Plan([], {}, renames), {path for each in renames for path in each[:2]}
     for path, before, after, internal in track(steps, "checking"):
         st = None if before is None and path in vacated else tree.lstat(path)
         guard = before == after
@@ -39,11 +41,15 @@ def prepare(tree: Tree, staging: Staging, steps: Sequence[Step], *, durable: boo
         if guard:
             continue
         above = os.path.dirname(path)
-        if above not in homes:
+        if above not in homes and (path not in carried or path in tops):
             existing, home = _nearest_directory(tree, above)
             homes[above] = staging.area_for(tree, existing), home
             if home.st_mode & 0o700 != 0o700 and home.st_uid == os.geteuid():
                 plan.closed[existing] = stat.S_IMODE(home.st_mode)
+        if path in carried:
+            after = after and after._replace(source=None, hold=Hold.STABLE, stamp=None)
+            plan.moves.append(Move(Step(path, before, after, internal), None, CARRIED))
+            continue
         area, home = homes[above]
         slot, staged_ino = staging.new_slot(area) if is_leaf(before) else None, 0
         if after and is_leaf(after):
