@@ -1,11 +1,12 @@
-"""`--expect`: the check that a commit or an abort acts only on the change set that was reviewed."""
+"""The checks that a commit or an abort acts only on what was reviewed, as `--expect` names it."""
 
 import re
 from collections.abc import Collection, Sequence
 
 from deltabox.changes.changeset import ChangeSet, collect, identity
 from deltabox.changes.workspace import Workspace
-from deltabox.errors import ConflictError, UsageError
+from deltabox.errors import ConflictError, PolicyError, UsageError
+from deltabox.policy.landing import PROJECT_FILE
 from deltabox.results import CommitResult, GitChange
 from deltabox.text import printable
 from deltabox_fs.version import is_directory
@@ -27,6 +28,8 @@ class Approval:
         self._tips: set[str] = set()  # of a replay since the last look
 
     def check(self, changes: ChangeSet) -> None:
+        if self._workspace.is_unattended:
+            _refuse_project_file(self._workspace, changes)
         if self._expect is None:
             return
         found = {change.path: identity(change.now) for change in changes.changes}
@@ -74,6 +77,15 @@ class Approval:
                 and all(reviewed.get(c.path) == identity(c.now) for c in changes.changes)
                 and set(changes.git.fingerprints()) <= set(whole.git.fingerprints())
             )
+
+
+def _refuse_project_file(workspace: Workspace, changes: ChangeSet) -> None:
+    """Or a session could publish its way out of the project's gate and policy."""
+    if any(change.path.lower() == PROJECT_FILE.encode() for change in changes.changes):
+        raise PolicyError(
+            f"nothing was committed: only the session's owner can publish {PROJECT_FILE}",
+            f"Put it back as it was, or have them run 'deltabox commit {workspace.paths.name}'.",
+        )
 
 
 def _digest_in(expect: str) -> str:

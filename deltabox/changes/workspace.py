@@ -43,6 +43,7 @@ class Workspace(NamedTuple):
     pausing: Callable[[], AbstractContextManager[None]] | None = None
     run_confined: RunConfined | None = None
     on_contests: OnContests | None = None
+    is_unattended: bool = False  # the session's own commands asked for this, not its owner
 
     @property
     def project(self) -> ProjectPaths:

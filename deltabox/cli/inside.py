@@ -17,8 +17,10 @@ from deltabox.cli.output import emit_json, say
 from deltabox.cli.parsers import HelpShown, parse, parser_for, verb_module
 from deltabox.cli.verbs import VERBS
 from deltabox.errors import BusyError, PolicyError, UsageError
-from deltabox.sdk.api import Project, Session
+from deltabox.sdk.api import Session
 from deltabox.sdk.failures import EXPLAINABLE, error_json, explained
+from deltabox.sdk.lifecycle import ProjectFromInside
+from deltabox.sdk.workflows.project_defaults import has_gate
 
 _DIFF_FORMS = "stat name_status patch fold color no_pager"
 OFFERED = {
@@ -48,16 +50,6 @@ class Call(NamedTuple):
     actor: str = "inside"
 
 
-class _Project(Project):
-    """A project that names no other session."""
-
-    def sessions(self) -> list[Session]:
-        return []
-
-    def sessions_left_behind(self) -> None:
-        return None
-
-
 def run() -> int:
     call = Call(**json.load(sys.stdin))
     try:
@@ -72,10 +64,15 @@ def run() -> int:
 
 def _run(call: Call, args: Namespace) -> int:
     verb = call.words[0]
-    args.project = _Project(call.project, actor=call.actor)
+    args.project = ProjectFromInside(call.project, actor=call.actor)
     if verb == "checkpoint" and not args.list:
         _require_room(arguments.session_of(args), args.label)
-    if verb == "commit" and call.gate is not None:
+    if verb == "commit" and (call.gate is not None or has_gate(call.project)):
+        if args.rest:
+            raise UsageError(
+                "this session commits through a gate, which takes no PATHs",
+                "It syncs the whole session, and lands what the gate saw.",
+            )
         session = arguments.session_of(args)
         args.gate, args.round_timeout = call.gate, call.round_timeout
         return report(lambda: land(session, args, 2, call.env), commit_lines, as_json=args.json)
@@ -116,11 +113,6 @@ def checked(call: Call) -> Namespace:
         )
     args.session = call.session
     args.rest = [_host_path(call, path) for path in getattr(args, "rest", ())]
-    if verb == "commit" and call.gate is not None and (args.rest or args.expect is not None):
-        raise UsageError(
-            "this session commits through a gate, which takes neither PATHs nor --expect",
-            "It syncs the whole session, and lands what the gate saw.",
-        )
     return args
 
 

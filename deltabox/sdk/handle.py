@@ -48,6 +48,7 @@ class Handle:
         self.settings = settings or Settings()
         self.notices: tuple[str, ...] = ()
         self.on_loss: OnLoss | None = None
+        self.is_unattended = False  # as `Workspace.is_unattended`
         self.agreed_with: str | None = None  # the id of a session known to meet `settings`
 
     @contextmanager
@@ -158,7 +159,9 @@ class Handle:
                 self.changing(start_default=must_look, decides=True) as workspace,
                 self.recorded("commit", options.get("message")) as entry,
             ):
-                watched = workspace._replace(on_contests=on_contests)
+                watched = workspace._replace(
+                    on_contests=on_contests, is_unattended=self.is_unattended
+                )
                 result = entry.published(commit(watched, chosen, **options))
             if options.get("durable"):  # sessions, too, must survive a power cut
                 sync_filesystem(self.paths.project.state)

@@ -19,6 +19,21 @@ from deltabox.state.record import save_record
 from deltabox_fs.kinds import ViewKind, backend
 
 
+class ProjectFromInside(Project):
+    """A project as a session's own commands have it: it lists no sessions, and nobody reviews."""
+
+    def connect(self, name: str = names.DEFAULT) -> Session:
+        session = super().connect(name)
+        session._handle.is_unattended = True
+        return session
+
+    def sessions(self) -> list[Session]:
+        return []
+
+    def sessions_left_behind(self) -> None:
+        return None
+
+
 def start_fresh(
     project: Project,
     view: ViewKind | None,

@@ -122,6 +122,18 @@ def test_commits_go_through_the_owners_gate(box):
     assert box.host("git status --short") == "?? good\n"
 
 
+def test_the_projects_gate_cannot_be_skipped_or_edited_away(box):
+    box.git_project({"deltabox.toml": '[commit]\ngate = "test ! -e bad"\n'})
+    box.sh("touch bad", "s", "--allow-commit")
+    inside(box, "deltabox commit --no-gate", status=2)
+    inside(box, ": > deltabox.toml; deltabox commit", status=3)
+    assert "owner" in inside(box, "rm bad; deltabox commit", status=1).stderr
+    assert "owner" in inside(box, "rm deltabox.toml; deltabox commit", status=1).stderr
+    assert box.host("git status --short") == ""
+    box.run("commit", "s")
+    assert box.host("ls") == ""
+
+
 def test_a_gate_cannot_commit(box):
     gate = "touch by-the-gate; ! deltabox commit"
     box.sh("touch good; deltabox commit", "s", "--allow-commit", "--gate", gate)
