@@ -41,7 +41,8 @@ def abort(
     """
     baseline.finish_interrupted(workspace)
     if expect is None:
-        return _abort(workspace, paths, [], checkpoint, disk_is_full)
+        with Scratch(workspace.paths) as scratch:
+            return _abort(workspace, scratch, paths, [], checkpoint, disk_is_full)
     hunks, approval = partial.beside(paths, hunks), Approval(workspace, expect, "discarded")
     with Scratch(workspace.paths) as scratch, collect(workspace, [*paths, *hunks]) as changes:
         approval.check(changes)
@@ -55,7 +56,7 @@ def abort(
                 if is_file(each.now) and each.path not in hunks and workspace.backend.private
                 if not disk_is_full
             ]
-            return _abort(workspace, paths, [*parts, *unwritten], checkpoint, disk_is_full)
+            return _abort(workspace, scratch, paths, [*parts, *unwritten], checkpoint, disk_is_full)
         except Stale:
             raise approval.refusal() from None
 
@@ -70,6 +71,7 @@ def _without_hunks(changes: ChangeSet, hunks: partial.Hunks, scratch: Scratch) -
 
 def _abort(
     workspace: Workspace,
+    scratch: Scratch,
     paths: Sequence[bytes],
     first: Sequence[Put],
     checkpoint: Callable[[], str] | None,
@@ -103,6 +105,11 @@ def _abort(
 
     ledger = ledgers.load(workspace.paths)
     settled = {path for path in ledger.unresolved if enclosing(path, roots) is not None}
+    if ledger.base or ledger.files_at:
+        from deltabox.changes import base
+
+        edits = base.reverting(workspace, scratch, roots)
+        chosen = [change for change in chosen if differs(workspace, change)]
     if not whole:
         edits += remove_sidecars(view, settled)
     # A command that is still running may write between the look above and the revert below.

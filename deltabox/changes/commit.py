@@ -17,6 +17,7 @@ from deltabox.changes import (
     other_branch,
     partial,
 )
+from deltabox.changes import ledger as ledgers
 from deltabox.changes.approval import Approval
 from deltabox.changes.changeset import (
     OUTDATED,
@@ -32,7 +33,7 @@ from deltabox.changes.conflicts import conflict_of, refusal
 from deltabox.changes.scratch import Scratch
 from deltabox.changes.strategy import Strategy, strategy_of
 from deltabox.changes.survey import Survey, Surveyor
-from deltabox.changes.sync import Reconciler, agreement, catch_up
+from deltabox.changes.sync import Reconciler, agreement, catch_up, replay
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.faults import point
@@ -43,7 +44,7 @@ from deltabox.results import CommitResult, HeldBack, names
 from deltabox.store.log import Publication, Step
 from deltabox.store.renames import origin_of
 from deltabox.store.stage import Staging
-from deltabox.store.transaction import Publishing, publishing
+from deltabox.store.transaction import Publishing, publishing, reading
 from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.git.directories import inside_roots, is_git_path
@@ -81,6 +82,7 @@ def commit(
     hunks: partial.Hunks | None = None,
     rebase: bool | None = None,
     squash: bool = False,
+    branch: str | None = None,
 ) -> CommitResult:
     """Publish all of the session's changes, or those at and below `paths` and in `hunks`.
 
@@ -95,9 +97,11 @@ def commit(
         rebase=rebase,
         squash=squash,
         message=message,
-        has_paths=bool(paths) and b"" not in paths,
+        branch=branch,
+        has_paths=bool(paths or hunks) and b"" not in paths,
     )
-    strategy = asked if sync or ours or asked.rebase else None
+    must_merge = asked.rebase or asked.branch or (not hunks and ledgers.load(workspace.paths).base)
+    strategy = asked if sync or ours or must_merge else None
     hunks = partial.beside(paths, hunks)
     if hunks and (strategy or not workspace.backend.private):
         raise UsageError(
@@ -131,6 +135,10 @@ class _Commit:
 
     def attempt(self) -> CommitResult:
         self._staged.clear()  # a failed attempt may have used some up
+        if (strategy := self._request.strategy) and strategy.branch:
+            return self._to_branch(strategy)
+        if ledgers.load(self._workspace.paths).base and not self._join_checkout():
+            return CommitResult()
         with self._collect() as changes:
             if not changes.whole and self._synced == CommitResult():
                 pending = (c.path for c in (*changes.changes, *changes.unchanged, *changes.litter))
@@ -143,6 +151,43 @@ class _Commit:
                 if self._request.rebases:
                     return self._rebase_and_publish(held, changes)
                 return self._under_lock(held, changes, git)
+
+    def _to_branch(self, strategy: Strategy) -> CommitResult:
+        from deltabox.changes.branch import publish_to_branch
+
+        workspace, request = self._workspace, self._request
+        with collect(workspace) as changes, publishing(workspace.project) as held:
+
+            def publish(plan: GitPlan) -> int:
+                return held.publish(
+                    plan.steps,
+                    self._staging,
+                    session=workspace.paths.name,
+                    session_id=workspace.session_id,
+                    message=request.message,
+                    durable=request.durable,
+                    lock_files=plan.lock_files,
+                    moves=plan.moves,
+                ).seq
+
+            surveyor = Surveyor(workspace, held, self._scratch)
+            result = publish_to_branch(
+                surveyor, changes, strategy, self._approval, self._staging, publish, request.message
+            )
+        if result.conflicts:
+            raise refusal(workspace.paths.name, "nothing was committed", result, strategy)
+        return result
+
+    def _join_checkout(self) -> bool:
+        """Take a session from its own commit to the project's branch, unless it has no work."""
+        from deltabox.changes.base import join_checkout
+
+        workspace = self._workspace
+        with self._collect() as changes, reading(workspace.project) as held:
+            if changes.whole and not (changes.changes or changes.git.pending):
+                return False
+            self._approval.allow((), join_checkout(workspace, held.tree, changes, self._scratch))
+        return True
 
     def _collect(self) -> ChangeSet:
         changes = collect(self._workspace, self._paths, capture=self._capture)
@@ -187,14 +232,13 @@ class _Commit:
         strategy = self._request.strategy
         assert strategy is not None
         surveyor = Surveyor(self._workspace, held, self._scratch)
-        reconciler = Reconciler(surveyor, strategy)
-        if (replayed := reconciler.run_and_replay(changes)) is None:
+        if (replayed := replay(surveyor, changes, strategy)) is None:
             changes.git.prepare(self._staging)
             return self._under_lock(held, changes, changes.git)
-        self._synced = result = _joined(self._synced, replayed[0])
-        if replayed[1] is None:
+        self._synced = result = _joined(self._synced, replayed.result)
+        if replayed.tips is None:
             raise refusal(self._workspace.paths.name, "nothing was committed", result, strategy)
-        self._approval.allow(reconciler.edits, tips=replayed[1])
+        self._approval.allow(replayed.edits, replayed.tips)
         with self._collect() as changes:
             changes.git.prepare(self._staging)
             return self._under_lock(held, changes, changes.git)

@@ -27,6 +27,8 @@ _DETAILS = {
 def descent_of(surveyor: Surveyor, contest: Contest) -> Descent:
     """Who made the project's side of a contest."""
     lineage, change = surveyor.lineage, contest.change
+    if surveyor.ledger.files_at:  # a branch's side, of which the log has nothing to say
+        return Descent((), unbroken=True)
     if contest.twin:
         key = surveyor.spelling.key
         alike = (path for path in lineage.steps if fold(path) == fold(change.path))
@@ -115,8 +117,9 @@ def _next_steps(session: str, result: CommitResult, way: Strategy) -> list[str]:
         steps.append(f"To merge both sides and commit: deltabox commit {name} {way.flags}")
     if sidecars := [conflict.sidecar for conflict in others if conflict.sidecar]:
         where = printable(sidecars[0]) if len(sidecars) == 1 else "each PATH.deltabox-theirs"
+        side = "branch" if way.branch else "project"
         steps.append(
-            f"In the session, {where} is the project's version: merge it into the file beside it, "
+            f"In the session, {where} is the {side}'s version: merge it into the file beside it, "
             "remove it, and commit again."
         )
     if others:

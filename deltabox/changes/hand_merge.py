@@ -41,9 +41,9 @@ def texts(workspace: Workspace, paths: Sequence[bytes]) -> tuple[list[Texts], li
             collect(workspace, paths) as changes,
             reading(workspace.project) as held,
         ):
-            survey = Surveyor(workspace, held, scratch).survey(changes.changes, hold_back=False)
-            merger = FileMerger(workspace, scratch, (c.change.path for c in survey.contests))
-            for contest in survey.contests:
+            contests = Surveyor(workspace, held, scratch).contests(changes.changes)
+            merger = FileMerger(workspace, scratch, (c.change.path for c in contests))
+            for contest in contests:
                 try:
                     found.append(_texts_of(contest, merger))
                 except Unmergeable as why:

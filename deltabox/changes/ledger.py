@@ -24,6 +24,7 @@ from deltabox_fs.view import Edit, Revert, View
 CURRENT = "ledger.json"
 SIDECAR_SUFFIX = b".deltabox-theirs"  # of the copy of the project's side, beside the session's
 _USUAL_BYTES = 128  # a ledger with nothing unresolved is padded to this
+_OPTIONAL = ("stale", "unmerged", "base", "files_at")
 
 
 class Unresolved(NamedTuple):
@@ -45,6 +46,14 @@ class Unmerged(NamedTuple):
     is_remade: bool = False  # a script writes it, so it counts even where git can merge it
 
 
+class Base(NamedTuple):
+    """Marks a session that stands on a git commit, and not on the project's checkout."""
+
+    asked: str | None = None  # what `--base` named
+    upstream: str | None = None  # the ref that a sync follows
+    is_published: bool = False  # whether `--branch` has put its work there
+
+
 class Ledger(NamedTuple):
     unresolved: dict[bytes, Unresolved]
     baseline: int = 0  # as of the last save; a checkpoint's copy pins kept versions with it
@@ -54,6 +63,8 @@ class Ledger(NamedTuple):
     synced_ns: int | None = None
     stale: tuple[bytes, ...] = ()  # paths for which a rule's script has yet to run
     unmerged: Mapping[bytes, Unmerged] = {}
+    base: Base | None = None
+    files_at: str | None = None  # the commit whose files a sync with a branch has got as far as
 
 
 def directory(session: SessionPaths) -> str:
@@ -86,7 +97,8 @@ def load(session: SessionPaths, name: str = CURRENT) -> Ledger:
             as_bytes(where): Unmerged(committed, _version(session, file), is_remade)
             for where, committed, file, is_remade in data.get("unmerged", ())
         }
-        return Ledger(unresolved, int(data["baseline"]), since, synced_ns, stale, unmerged)
+        more = unmerged, Base(*data["base"]) if "base" in data else None, data.get("files_at")
+        return Ledger(unresolved, int(data["baseline"]), since, synced_ns, stale, *more)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise files.damaged(path, repr(error)) from None
 
@@ -102,6 +114,7 @@ def save(session: SessionPaths, ledger: Ledger, name: str = CURRENT) -> None:
         for path, (blob, file, is_remade) in ledger.unmerged.items()
     ]
     fields["unmerged"] = unmerged
+    fields = {key: value for key, value in fields.items() if value or key not in _OPTIONAL}
     data = json.dumps(fields).encode().ljust(_USUAL_BYTES)
     path = session.file("merge", name)
     # Every commit comes here. One small write is as atomic as a rename, and on ext4 far cheaper.

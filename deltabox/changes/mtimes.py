@@ -18,7 +18,7 @@ from deltabox.changes.ledger import is_sidecar
 from deltabox.changes.merge import is_text
 from deltabox.changes.survey import Surveyor
 from deltabox.changes.workspace import PublishRules, Workspace
-from deltabox.git.ignore import IgnoredDirectories
+from deltabox.git.ignore import IgnoredDirectories, ProjectFiles
 from deltabox.state.record import load_record
 from deltabox.store.log import Step
 from deltabox.store.tree import Tree
@@ -87,19 +87,6 @@ class Inputs:
         return not (self._rules.disposable(path, is_dir) or self._rules.absent(path, is_dir))
 
 
-class _Project:
-    """The project, read as a session that has changed nothing."""
-
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-
-    def look(self, path: bytes, *, base: bool = False) -> Version | None:
-        return self._tree.look(path)
-
-    def names(self, path: bytes) -> list[bytes]:
-        return self._tree.names(path)
-
-
 def for_unchanged(
     surveyor: Surveyor, unchanged: Sequence[Change], held_back: set[bytes]
 ) -> list[Step]:
@@ -155,7 +142,7 @@ def for_commit(
 def for_undo(tree: Tree, rules: PublishRules, steps: Sequence[Step]) -> list[Step]:
     """An undo's steps, dated as a commit's. Its products were built when their times say."""
     times = _times_of(steps)
-    inputs = Inputs(tree, IgnoredDirectories(_Project(tree), tree.root), rules)
+    inputs = Inputs(tree, IgnoredDirectories(ProjectFiles(tree), tree.root), rules)
     products = set(filter(inputs.is_product, times))
     first = min((times[path] for path in products), default=0)
     later = inputs.newer_than(first, but=(step.path for step in steps)) if first else {}

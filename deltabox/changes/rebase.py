@@ -5,16 +5,17 @@ replay that follows takes what the file then holds.
 """
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.changeset import ChangeSet, collect
 from deltabox.changes.own_work import OwnWork
+from deltabox.changes.strategy import Replayed
 from deltabox.changes.survey import Survey, Surveyor
-from deltabox.errors import BusyError, DeltaboxError
+from deltabox.errors import BusyError
 from deltabox.faults import point
 from deltabox.git.branches import WorkTree
+from deltabox.git.host import using_git
 from deltabox.git.merge import operations
 from deltabox.git.objects import Blob
 from deltabox.git.publisher import unfinished
@@ -22,25 +23,13 @@ from deltabox.git.ref_moves import log_line
 from deltabox.git.replay import Replay
 from deltabox.git.restage import restaged
 from deltabox.git.rewrite import Rewrite
+from deltabox.git.tree_reader import TreeReader
 from deltabox.git.trees import Blobs, Trees
 from deltabox.results import CommitResult
 from deltabox.text import printable
-from deltabox_fs.git import Unsupported, refs
-from deltabox_fs.git.index import Index
+from deltabox_fs.git import refs
 from deltabox_fs.paths import join, within
 from deltabox_fs.version import Version
-
-
-@contextmanager
-def using_git() -> Iterator[None]:
-    """Report git's failures. Without its commits, nothing of such an operation may go on."""
-    try:
-        yield
-    except Unsupported as problem:
-        raise DeltaboxError(
-            f"nothing was published, as {problem}",
-            "The session's work is kept. Mend that, and try again.",
-        ) from None
 
 
 class Rebase:
@@ -87,24 +76,30 @@ class Rebase:
             tree = with_uncommitted(work, trees, replay.onto, replay.merged_tree(settled))
             return replay.squashed(tree, commit_message(self._squash))
 
-    def rewrite(self, tip: bytes, index: Index, base_index: bytes) -> Rewrite:
-        """Move the session's HEAD to `tip` and its base to `onto`, with the index of that."""
+    def rewrite(self, tip: bytes, side: TreeReader, *, keeps_staged: bool) -> Rewrite:
+        """Move the session's HEAD to `tip`, and its base to `onto`, whose index `side` has."""
         tree, replay = self.tree, self.replay
+        index = side.index(tree.private, tree.repo.object_format)
+        is_split = any(name.startswith(b"sharedindex.") for name in side.names(tree.private))
+        base_index = None if is_split else side.read(tree.private + b"/index")
         checkout = tree.repo.checkouts.get(tree.private)
-        own = checkout.staged if checkout and self._squash is None else {}
+        own = checkout.staged if checkout and keeps_staged else {}
         staged, contested = restaged(replay, tip, index, own)
         if contested:
             names = ", ".join(map(printable, sorted(contested)))
             replay.notes.append(f"the index keeps what was staged there for {names}")
         log = [log_line(replay.onto, tip, b"squash" if self._squash else b"rebase")]
-        if replay.onto and replay.end != replay.onto:
+        if replay.onto and replay.end != replay.onto:  # so that `BRANCH@{1}` is the old tip
             log.insert(0, log_line(replay.end, replay.onto, b"rebase (start)"))
-        rewrite = Rewrite(tree, self.trees)
+        rewrite = Rewrite(tree, self.trees.new_path, self.trees.git.objects)
         assert tree.ours is not None
         rewrite.now.check_out(tree.ours, tip, log)
         rewrite.now.set_index(index.with_staged(staged))
-        rewrite.base.check_out(tree.ours, replay.onto)
-        rewrite.base.set_index(base_index)
+        # A branch that the session has made must stay one that it has made.
+        branch = refs.target(tree.ours)
+        is_new = branch and tree.old != tree.ours and tree.project_refs.value(branch) is None
+        rewrite.base.check_out(replay.onto if is_new and replay.onto else tree.ours, replay.onto)
+        rewrite.base.set_index(base_index or index.with_staged({}))
         return rewrite
 
     def onto_checkout(self) -> bytes | None:
@@ -113,12 +108,7 @@ class Rebase:
         tip = self.commits()
         if tip is None or (tip, replay.onto) == (replay.end, replay.start):
             return None
-        index = tree.project.index(tree.private, tree.repo.object_format)
-        is_split = any(
-            name.startswith(b"sharedindex.") for name in tree.project.names(tree.private)
-        )
-        plain = None if is_split else tree.project.read(tree.private + b"/index")
-        rewrite = self.rewrite(tip, index, plain or index.with_staged({}))
+        rewrite = self.rewrite(tip, tree.project, keeps_staged=self._squash is None)
         point("rebase.replayed")
         workspace.view.update(rewrite.edits(running=bool(workspace.running())))
         point("rebase.rewritten")
@@ -174,25 +164,19 @@ def needed(surveyor: Surveyor, changes: ChangeSet, squash: str | None) -> list[R
     return found
 
 
-def sync_and_replay(
-    surveyor: Surveyor,
-    rebases: Sequence[Rebase],
-    survey: Survey,
-    merge_files: Callable[[], CommitResult],
-) -> tuple[CommitResult, set[bytes] | None]:
-    """Sync the files, and then the commits. Also gives the new tips.
-
-    Those are None while the commits wait for a file that is in conflict, or has to be made again.
-    """
+def replay_after(
+    surveyor: Surveyor, rebases: Sequence[Rebase], survey: Survey, sync: Callable[[], CommitResult]
+) -> Replayed:
+    """Call `sync` for the files, and then replay the commits."""
     with using_git():
         for each in rebases:
             each.before_merging({c.change.path: c.change.now for c in survey.contests})
-        result = merge_files()
+        result = sync()
         if result.conflicts or surveyor.ledger.stale:
-            return result, None
+            return Replayed(result, None)
         tips = {tip for each in rebases if (tip := each.onto_checkout())}
     notes = (note for each in rebases for note in each.replay.notes)
-    return result._replace(notes=(*result.notes, *notes)), tips
+    return Replayed(result._replace(notes=(*result.notes, *notes)), tips)
 
 
 def with_uncommitted(work: OwnWork, trees: Trees, clean: bytes | None, tree: bytes) -> bytes:

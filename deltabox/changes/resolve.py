@@ -41,7 +41,7 @@ def resolve(
 
     def attempt() -> CommitResult:
         with surveying(workspace) as (surveyor, changes):
-            contests = surveyor.survey(changes.changes, hold_back=False).contests
+            contests = surveyor.contests(changes.changes)
             return _resolve(surveyor, contests, paths, ours, checkpoint)
 
     return retrying(attempt)
@@ -63,7 +63,14 @@ def _resolve(
     remaining = tuple(conflict_of(surveyor, c) for c in contests if c.change.path not in settled)
     edits = remove_sidecars(workspace.view, recorded)
     notes: tuple[str, ...] = ()
-    if ours:
+    if checkpoint and not ours:
+        notes = (f"restoring checkpoint {checkpoint()} brings the session's side back",)
+    if surveyor.ledger.files_at:  # the other side is a branch's
+        for path in sorted(recorded):
+            theirs = surveyor.ledger.unresolved[path].theirs
+            edits += [Settle(path, theirs)] if ours else _own(path, theirs, base=theirs)
+        workspace.view.update(edits)
+    elif ours:
         edits += [edit for contest in chosen for edit in _take_ours(surveyor, contest)]
         # Those that an edit has already settled must not lose that with their record.
         edits += [
@@ -73,8 +80,6 @@ def _resolve(
         ]
         workspace.view.update(edits)
     else:
-        if checkpoint:
-            notes = (f"restoring checkpoint {checkpoint()} brings the session's side back",)
         _take_theirs(surveyor, chosen, recorded - settled, edits)
     ledgers.forget(workspace.paths, ledgers.with_decided(surveyor.ledger, settled), recorded)
     done = names(settled | recorded)

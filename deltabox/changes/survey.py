@@ -152,6 +152,17 @@ class Surveyor:
             )
         return survey
 
+    def contests(self, changes: Sequence[Change]) -> list[Contest]:
+        """Every contest. During a sync with a branch, those are the ones that it has left."""
+        if not self.ledger.files_at:
+            return self.survey(changes, hold_back=False).contests
+        records = ((change, self.ledger.unresolved.get(change.path)) for change in changes)
+        return [
+            Contest(change, record.theirs, record.reason, change.base, unresolved=True)
+            for change, record in records
+            if record and not is_settled_by_edit(self.workspace, change, record)
+        ]
+
     def look(self, path: bytes, likely: Version | None) -> Version | None:
         """The project's version with its digest, which `likely` may save reading for."""
         if likely and likely.digest and (likely.hold is Hold.LIVE or likely.size > _REREAD_BYTES):
@@ -276,7 +287,7 @@ class Surveyor:
                 return Contest(change, theirs, Reason.BASE_GONE)
             if same(theirs, base):
                 return None
-        return Contest(change, theirs, _reason(base, now, theirs), base)
+        return Contest(change, theirs, reason_of(base, now, theirs), base)
 
     def _on_parent(
         self, change: Change, directories: set[bytes], record: ledgers.Unresolved | None
@@ -388,7 +399,7 @@ def _contest_what_is_in_the_way(survey: Survey) -> None:
     survey.contests.sort(key=lambda contest: contest.change.path)
 
 
-def _reason(base: Version | None, ours: Version | None, theirs: Version | None) -> Reason:
+def reason_of(base: Version | None, ours: Version | None, theirs: Version | None) -> Reason:
     if ours is None:
         return Reason.DELETED_IN_SESSION
     if theirs is None:

@@ -10,7 +10,7 @@ from deltabox.changes.changeset import ChangeSet, identity, retrying, touched
 from deltabox.changes.conflicts import conflict_of, descent_of, detail_of, refusal
 from deltabox.changes.ledger import SIDECAR_SUFFIX, remove_sidecars, sidecar_fits
 from deltabox.changes.merge import FileMerger, Merged, Unmergeable
-from deltabox.changes.strategy import Strategy, strategy_of
+from deltabox.changes.strategy import Replayed, Strategy, strategy_of
 from deltabox.changes.survey import Contest, Survey, Surveyor, surveying
 from deltabox.changes.workspace import Workspace
 from deltabox.faults import point
@@ -37,27 +37,65 @@ def sync(
     rebase: bool | None = None,
     squash: bool = False,
     message: str | None = None,
+    branch: str | None = None,
 ) -> CommitResult:
     """Move the session to the project's last publication, merging where both changed a path.
 
     Raises ConflictError if a path stays unresolved. The rest of the sync is kept even so.
-    With `keep_branch`, a session whose commits are for another branch than the project's stays.
+    `keep_branch` is for a sync before a commit. A session whose commits are for another branch than
+    the project's then stays there, and one that stands on a commit joins the checkout.
     """
     finish_interrupted(workspace)
     strategy = strategy_of(
-        workspace, merge=merge, ours=ours, rebase=rebase, squash=squash, message=message
+        workspace,
+        merge=merge,
+        ours=ours,
+        rebase=rebase,
+        squash=squash,
+        message=message,
+        branch=branch,
     )._replace(keep_branch=keep_branch)
     if not workspace.backend.private:
         return CommitResult()
 
     def attempt() -> CommitResult:
+        if strategy.branch or ledgers.load(workspace.paths).base:
+            from deltabox.changes import base, branch
+
+            with surveying(workspace) as (surveyor, changes):
+                if strategy.branch or not keep_branch:
+                    return branch.sync_with_branch(surveyor, changes, strategy)
+                base.join_checkout(workspace, surveyor.tree, changes, surveyor.scratch)
         with surveying(workspace) as (surveyor, changes):
-            return catch_up(surveyor, changes, strategy)
+            if not strategy.rebase or not (replayed := replay(surveyor, changes, strategy)):
+                return catch_up(surveyor, changes, strategy)
+            if replayed.tips is None or replayed.is_apart:
+                return replayed.result
+            with touched(workspace) as git:
+                return sync_git(
+                    workspace, changes._replace(git=git), surveyor.tree, replayed.result
+                )
 
     result = retrying(attempt)
     if result.conflicts:
         raise refusal(workspace.paths.name, "synced, but not everything merged", result, strategy)
     return result
+
+
+def replay(surveyor: Surveyor, changes: ChangeSet, strategy: Strategy) -> Replayed | None:
+    """Sync the files and replay the commits. None, with nothing done, if no commit needs that."""
+    from deltabox.changes import branch, rebase
+
+    if replayed := branch.sync_apart(surveyor, changes, strategy):
+        return replayed
+    rebases = rebase.needed(surveyor, changes, strategy.squash)
+    if not rebases or other_branch.branches_of(surveyor, changes, changes.git).apart:
+        return None
+    reconciler, survey = Reconciler(surveyor, strategy), surveyor.survey(changes.changes)
+    replayed = rebase.replay_after(
+        surveyor, rebases, survey, lambda: reconciler.run(changes, survey)
+    )
+    return replayed._replace(edits=reconciler.edits)
 
 
 def catch_up(surveyor: Surveyor, changes: ChangeSet, strategy: Strategy) -> CommitResult:
@@ -75,12 +113,6 @@ def catch_up(surveyor: Surveyor, changes: ChangeSet, strategy: Strategy) -> Comm
             "and its commits stay in git"
             for each in branches.apart
         ]
-    elif strategy.rebase and (replayed := reconciler.run_and_replay(changes)):
-        result = replayed[0]._replace(notes=(*replayed[0].notes, *notes))
-        if replayed[1] is None:
-            return result
-        with touched(surveyor.workspace) as git:
-            return sync_git(surveyor.workspace, changes._replace(git=git), surveyor.tree, result)
     result = reconciler.run(changes, surveyor.survey(changes.changes))
     result = result._replace(notes=(*result.notes, *notes))
     return sync_git(surveyor.workspace, changes, surveyor.tree, result)
@@ -157,17 +189,6 @@ class Reconciler:
             held_back=tuple(survey.held_back),
             running=tuple(self._workspace.running()),
             notes=(*agreement(survey), *self._notes),
-        )
-
-    def run_and_replay(self, changes: ChangeSet) -> tuple[CommitResult, set[bytes] | None] | None:
-        """As `rebase.sync_and_replay`. None, with nothing done, if no commit needs a replay."""
-        from deltabox.changes import rebase
-
-        if not (rebases := rebase.needed(self._surveyor, changes, self.strategy.squash)):
-            return None
-        survey = self._surveyor.survey(changes.changes)
-        return rebase.sync_and_replay(
-            self._surveyor, rebases, survey, lambda: self.run(changes, survey)
         )
 
     def _follow_renames(self, survey: Survey) -> Sequence[Contest]:

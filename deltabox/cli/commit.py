@@ -7,6 +7,7 @@ examples:
   deltabox commit -m 'Fix the parser'
   deltabox commit agent --sync
   deltabox commit agent --rebase
+  deltabox commit agent --branch fix -m 'Fix the parser'
   deltabox commit agent --gate 'make test'
   deltabox commit -- src/ README.md
   deltabox commit -p

@@ -46,6 +46,9 @@ def _lines(entry: LogEntry, colour: bool) -> Iterator[str]:
     title = f"{entry.seq}  {when(entry.time)}  {printable(entry.session)}"
     title = f"\x1b[33m{title}\x1b[m" if colour else title
     yield f"{title}  {printable(entry.message or '')}".rstrip()
+    for ref in entry.refs:
+        ends = ((value or "none")[:10] for value in (ref.before, ref.after))
+        yield f"    git {printable(ref.name)} {' -> '.join(ends)}"
     for path, before, after in entry.changes[:_MOST_LISTED]:
         yield f"    {'A' if before is None else 'D' if after is None else 'M'} {printable(path)}"
     if more := len(entry.changes[_MOST_LISTED:]):

@@ -16,11 +16,13 @@ from deltabox.cli import arguments
 from deltabox.cli.output import note
 from deltabox.errors import UnavailableError
 from deltabox.sdk import lifecycle
+from deltabox.sdk.operations import Create
 
 
 def configure(parser: ArgumentParser) -> None:
     arguments.add_session(parser)
     arguments.add_view(parser)
+    arguments.add_flags(parser.add_argument, Create, "base")
     parser.add_argument("--allow-commit", action="store_true", help="also offer a commit tool")
     parser.add_argument("--gate", metavar="SCRIPT", help="which lands only what passes this")
     arguments.add_policy_flags(parser)
@@ -43,7 +45,8 @@ def run(args: Namespace) -> None:
     from deltabox.integrations.mcp import create_server
 
     project, name = arguments.project_of(args, actor="mcp"), arguments.session_name(args)
-    session = lifecycle.start_or_join(project, name, args.view, arguments.policy_options(args))
+    policy = arguments.policy_options(args)
+    session = lifecycle.start_or_join(project, name, args.view, policy, base=args.base)
     note(*session.notices)
     try:
         create_server(session, allow_commit=args.allow_commit, gate=args.gate).run()

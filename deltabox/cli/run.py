@@ -12,6 +12,7 @@ examples:
   deltabox run -s docs --network none -- make html
   deltabox run --commit --sync -- ruff format .
   deltabox run --commit --gate 'pytest -q' --on-conflict ./resolve.sh -- ./agent.sh
+  deltabox run --base origin/main --commit --branch fix -- claude
   deltabox run --abort --shell -- 'npm ci && npm test'
 """
 
@@ -31,11 +32,14 @@ from deltabox.sdk.api import Project, Session
 from deltabox.sdk.operations import Commit, Create
 from deltabox.sdk.review_scope import checkpoint_before_command
 
+_GIT_FLAGS = ("rebase", "squash", "branch")
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [-s NAME] [--commit | --auto-commit | --abort] [OPTIONS] [-- CMD...]"
     arguments.add_session(parser, positional=False)
     arguments.add_view(parser)
+    arguments.add_flags(parser.add_argument, Create, "base")
     parser.add_argument(
         "--checkpoint", action="store_true", help="take a checkpoint before the command"
     )
@@ -50,7 +54,7 @@ def configure(parser: ArgumentParser) -> None:
         help="commit after each task of claude, codex or pi, and send it back if that is refused",
     )
     ending.add_argument("--abort", action="store_true", help="discard the session's changes")
-    arguments.add_flags(group.add_argument, Commit, "sync", "ours", "rebase", "squash", "message")
+    arguments.add_flags(group.add_argument, Commit, "sync", "ours", *_GIT_FLAGS, "message")
     arguments.add_flags(group.add_argument, Create, "allow_commit")
 
     arguments.add_flags(group.add_argument, Commit, "default_gate", "regenerate")
@@ -77,6 +81,7 @@ def _run(args: Namespace, report: Report) -> int:
     command = command_runner.command_of(args)
     settings = args.view, arguments.policy_options(args), command
     own = {"allow_commit": True, "gate": args.gate} if args.allow_commit else {}
+    own["base"] = args.base
     fresh = (args.commit or args.auto_commit or args.abort) and arguments.named_session(
         args
     ) is None
@@ -122,7 +127,8 @@ def _check(args: Namespace) -> None:
             f"To name the session, write -s {args.words[0]}. The command goes after '--'.",
         )
     args.rest = args.rest or tuple(args.words)
-    arguments.check_needs(args, "run", "commit", "ours", "rebase", "squash", "on_conflict")
+    arguments.check_needs(args, "run", "commit", "ours", *_GIT_FLAGS, "on_conflict")
+    lifecycle.check_git_terms(args.squash, args.message, args.branch)
     if args.auto_commit:
         auto_commit.terms_of(args).check(command_runner.command_of(args))
     else:

@@ -32,7 +32,9 @@ def configure(parser: ArgumentParser) -> None:
 
     start = action("start", _start, "start a session, and print its name alone")
     start.add_argument("directory", nargs="?", metavar="PROJECT", help="the same as --project")
-    arguments.add_flags(start.add_argument, Create, "name", "ttl", "view", "allow_commit", "gate")
+    arguments.add_flags(
+        start.add_argument, Create, "name", "ttl", "view", "base", "allow_commit", "gate"
+    )
     arguments.add_policy_flags(start)
 
     listing = action("list", _list, "list the project's sessions")

@@ -33,7 +33,9 @@ def _lines(status: Status) -> Iterator[str]:
     yield f"session '{status.name}' of {printable(status.project)}"
     if status.state != "empty":
         yield f"{status.state}, {status.view} view, network {status.network}"
-    if status.behind:
+    if status.base:
+        yield f"on {printable(status.base)}, not on your checkout"
+    elif status.behind:
         yield f"{count(status.behind, 'publication')} behind ({verb_line('sync', status.name)})"
     for command in status.running:
         how = "detached" if command.detached else "running"

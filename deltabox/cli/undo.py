@@ -1,7 +1,7 @@
 """Reverse a publication, by a new one. Repeating it goes further back.
 
-If a path has changed since, nothing is undone and the exit status is 3. A branch that --rebase
-or --squash moved goes back, unless it has moved since. Other git refs are left as they are.
+If a path has changed since, nothing is undone and the exit status is 3. A branch that --rebase,
+--squash or --branch moved goes back, unless it has moved since. Other git refs stay.
 """
 
 from argparse import ArgumentParser, Namespace

@@ -7,9 +7,10 @@ caller names.
 
 import os
 import subprocess
-from collections.abc import Container, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
+from deltabox.errors import DeltaboxError
 from deltabox.git.scratch_repository import TIMEOUT_SECONDS
 from deltabox.policy.host import git_program
 from deltabox.text import printable
@@ -19,6 +20,16 @@ from deltabox_fs.git.checkout import search_path
 _SETTINGS = (b"core.hooksPath=/dev/null", b"core.fsmonitor=false", b"core.splitIndex=false")
 # git's other variables would lead it to another repository, as they do inside a hook.
 _KEPT_VARIABLES = (b"GIT_CONFIG_", b"GIT_AUTHOR_", b"GIT_COMMITTER_", b"GIT_SSH", b"GIT_EXEC_PATH")
+
+
+@contextmanager
+def using_git(outcome: str = "nothing was published") -> Iterator[None]:
+    """Report git's failures, in an operation that cannot do without it."""
+    try:
+        yield
+    except Unsupported as problem:
+        hint = "No work is lost. Mend that, and try again."
+        raise DeltaboxError(f"{outcome}, as {problem}", hint) from None
 
 
 class HostGit:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from deltabox.git.tree_reader import TreeReader
 from deltabox.policy.git_config import HostConfig
+from deltabox.store.tree import Tree
 from deltabox_fs.git import Unsupported
 from deltabox_fs.git.directories import GitDirs, git_dirs
 from deltabox_fs.git.ignore import IgnoreFile, is_ignored
@@ -30,6 +31,19 @@ class Files(Protocol):
     def look(self, path: bytes, *, base: bool = False) -> Version | None: ...
 
     def names(self, path: bytes) -> list[bytes]: ...
+
+
+class ProjectFiles:
+    """The project, read as a session that has changed nothing."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    def look(self, path: bytes, *, base: bool = False) -> Version | None:
+        return self._tree.look(path)
+
+    def names(self, path: bytes) -> list[bytes]:
+        return self._tree.names(path)
 
 
 class IgnoredDirectories:

@@ -128,14 +128,14 @@ class Objects:
     def _fields(self, *arguments: str | bytes, text: bytes = b"") -> list[bytes]:
         return self.git.run(*arguments, text=text).split(b"\0")[:-1]
 
-    def stage(self, staging: Staging, project: TreeReader) -> None:
-        """Stage the objects that the project lacks.
+    def stage(self, staging: Staging, project: TreeReader, only: bytes | None = None) -> None:
+        """Stage the objects that the project lacks, or those of them that `only` a commit needs.
 
         Raises Unsupported if something that the session's refs need is missing or damaged.
         """
         repo = self._repo
         self._stage_large_files(staging)
-        needed, commits, logged = self._wanted()
+        needed, commits, logged = ({only}, {only}, set()) if only else self._wanted()
         deepened = set(repo.shallow[0] - repo.shallow[1])
         if not needed and not deepened:
             return

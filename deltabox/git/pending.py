@@ -13,7 +13,7 @@ from deltabox.results import GitChange
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.git.directories import MAX_POINTER_BYTES, gitfile_target, inside_roots, is_git_path
 from deltabox_fs.git.frozen import tokens
-from deltabox_fs.paths import ancestors, enclosing, join, parent
+from deltabox_fs.paths import ancestors, enclosing, join, parent, within
 from deltabox_fs.version import Kind, Stale, open_version
 from deltabox_fs.view import Change, Edit, Settle, Thaw, View
 
@@ -117,6 +117,10 @@ class PendingGit:
         if (own := publisher.own) and (with_own or enclosing(own, set(frozen))):
             others.append(own)
         return list(publisher.work_trees(tree, others))
+
+    def problem_in(self, path: bytes) -> str | None:
+        """Why nothing can be published of the git directory that holds this path."""
+        return next((root.problem for root in self._roots if within(path, root.path)), None)
 
     def set_apart(self, branches: "Branches", *, publishing: bool) -> None:
         """Tell the next plan or sync which work trees get none of the session's files."""

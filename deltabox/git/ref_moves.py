@@ -1,6 +1,5 @@
 """Moving one of the project's branches by compare-and-swap, and taking such moves back."""
 
-import os
 import time
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +7,6 @@ from deltabox.git.merge_result import MergeResult
 from deltabox.git.plan import GitPlan
 from deltabox.git.ref_writer import ref_writer
 from deltabox.git.tree_reader import Refs, TreeReader
-from deltabox.results import GitChange
 from deltabox.store.log import RefMove, as_bytes
 from deltabox.store.stage import Staging
 from deltabox.store.tree import Tree
@@ -82,10 +80,7 @@ def plan_of(outs: Sequence[MergeResult], moves: Sequence[RefMove], staging: Stag
     return GitPlan(
         steps=tuple(step for out in outs for step in out.steps(staging)),
         lock_files=tuple(path for out in outs for path in out.lock_files()),
-        published=tuple(
-            GitChange(os.fsdecode(as_bytes(m.repository)), "ref", m.name, m.before, m.after)
-            for m in moves
-        ),
+        published=tuple(move.change for move in moves),
         moves=tuple(moves),
     )
 

@@ -5,14 +5,14 @@ is left to publish is then a fast-forward, so a kill at any point leaves nothing
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from deltabox.git.branches import WorkTree
+from deltabox.git.layout import Layout, Role
 from deltabox.git.merge_result import Content, MergeResult
 from deltabox.git.pointers import written_version
 from deltabox.git.ref_writer import ref_writer
 from deltabox.git.tree_reader import Refs, TreeReader
-from deltabox.git.trees import Trees
 from deltabox_fs.git import refs
 from deltabox_fs.git.refs import Value
 from deltabox_fs.version import Kind, Stale, Version
@@ -45,6 +45,14 @@ class Side:
         if log:
             self._writer.extend_log(self._private + b"/logs/HEAD", log)
 
+    def end_operations(self) -> None:
+        """Drop the state of an unfinished merge, rebase or the like."""
+        side, private = self.out.theirs, self._private
+        for name in {*side.names(private), *self._refs.state(private)}:
+            path = private + b"/" + name
+            if Layout.role(self._common, path)[0] is Role.OPERATION:
+                self._writer.remove_state(private, name)
+
     def set_index(self, content: bytes | Version) -> None:
         self.out.writes[self._private + b"/index"] = content
 
@@ -52,8 +60,11 @@ class Side:
 class Rewrite:
     """Collects the changes to `now` and `base`, for one update of the view."""
 
-    def __init__(self, tree: WorkTree, trees: Trees) -> None:
-        self._tree, self._trees = tree, trees
+    def __init__(
+        self, tree: WorkTree, new_path: Callable[[], bytes], store: bytes | None = None
+    ) -> None:
+        """`store` is a scratch repository's, whose new objects the session is to get."""
+        self._tree, self._new_path, self._store = tree, new_path, store
         self.now, self.base = Side(tree, tree.repo.ours), Side(tree, tree.repo.base)
 
     def edits(self, *, running: bool) -> list[Edit]:
@@ -62,13 +73,15 @@ class Rewrite:
         listed = {change.path: change for change in repo.ours.changes}
         if running and any(c.now and path.endswith(b".lock") for path, c in listed.items()):
             raise Stale(self._tree.private)
-        objects = dict(self._new_objects())
+        objects = dict(self._new_objects(self._store)) if self._store else {}
         edits: list[Edit] = [Put(path, version) for path, version in objects.items()]
         for side in self.now, self.base:
             side.out.objects = objects
             side.out.check()
         now, base = self.now.out.writes, self.base.out.writes
-        for path in sorted(now.keys() | base.keys()):
+        for path in sorted(
+            now.keys() | base.keys(), reverse=True
+        ):  # entries before their directory
             token = listed[path].token if path in listed else 0
             ours = self._version(now[path] if path in now else repo.ours.read(path))
             if path in base:
@@ -77,9 +90,8 @@ class Rewrite:
                 edits.append(Put(path, ours, token))
         return edits
 
-    def _new_objects(self) -> Iterator[tuple[bytes, Version]]:
+    def _new_objects(self, store: bytes) -> Iterator[tuple[bytes, Version]]:
         """The objects that were made in the scratch repository. The session's are links there."""
-        store = self._trees.git.objects
         for folder in set(os.listdir(store)) - {b"info"}:
             for entry in os.scandir(store + b"/" + folder):
                 path = b"%s/objects/%s/%s" % (self._tree.repo.common, folder, entry.name)
@@ -88,7 +100,7 @@ class Rewrite:
 
     def _version(self, content: Content) -> Version | None:
         if isinstance(content, bytes):
-            return written_version(self._trees.new_path(), content)
+            return written_version(self._new_path(), content)
         return content
 
 

@@ -200,7 +200,10 @@ class _Tools:
             raise ToolError(f"{error.message}\n{output.text(error.gate)}") from error
         count = len(result.published)
         done = f"published {count} path(s)" if result.committed else "nothing to commit"
-        return _listing([done, *(f"held back {h.path}: {h.detail}" for h in result.held_back)])
+        moved = [f"{each.name} is at {each.after}" for each in result.git if each.kind == "ref"]
+        return _listing(
+            [done, *moved, *(f"held back {h.path}: {h.detail}" for h in result.held_back)]
+        )
 
 
 def _listing(lines: Sequence[str]) -> str:

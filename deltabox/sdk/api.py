@@ -91,7 +91,7 @@ class Project:
         paths = self._paths.session(names.fresh("s") if name is None else name)
         gate = given.gate if isinstance(given.gate, str | None) else shlex.join(given.gate)
         settings = Settings(given.view, policy, ttl, allow_commit=given.allow_commit, gate=gate)
-        handle = Handle(paths, None, self._actor, settings)
+        handle = Handle(paths, None, self._actor, settings._replace(base=given.base))
         handle.start()
         return Session(self, handle)
 
@@ -358,7 +358,7 @@ class Session:
 
         with explaining():
             rebase = rebases(self._handle, given.rebase)
-        return self._handle.sync(**vars(given) | {"rebase": rebase})
+        return self._handle.sync(merge=given.merge, rebase=rebase)
 
     @takes(operations.Resolve)
     def resolve(self, given: operations.Resolve) -> CommitResult:
@@ -563,4 +563,5 @@ def _entry(publication: Publication) -> LogEntry:
         publication.message,
         changes,
         publication.undoes,
+        tuple(move.change for move in publication.moves),
     )

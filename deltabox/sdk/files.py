@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import IO, BinaryIO, cast
 
+from deltabox.changes import ledger as ledgers
 from deltabox.changes.workspace import Workspace
 from deltabox.client import control
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
@@ -252,6 +253,9 @@ class Files:
         with closing(Tree(workspace.project.root)) as tree:
 
             def theirs(path: bytes) -> Version | None:
+                ledger = ledgers.load(workspace.paths)
+                if ledger.files_at and path in ledger.unresolved:  # with a branch
+                    return ledger.unresolved[path].theirs
                 found = tree.look(path)
                 return (
                     None if found and workspace.rules.absent(path, is_directory(found)) else found

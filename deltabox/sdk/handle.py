@@ -19,7 +19,7 @@ from deltabox.session.names import NoSessionError as NoSessionError
 from deltabox.session.names import fresh
 from deltabox.session.registry import left_behind
 from deltabox.session.start import Settings, fork, start
-from deltabox.session.stop import OnLoss, end_if_over, end_if_spent, note_use, stop
+from deltabox.session.stop import OnLoss, end_if_over, end_if_spent, keep, note_use, stop
 from deltabox.state.layout import SessionPaths
 from deltabox.state.reserve import with_room
 
@@ -28,6 +28,7 @@ Paths: TypeAlias = AnyPath | Iterable[AnyPath]
 MAX_PATH_BYTES = 4095
 MAX_NAME_BYTES = 255
 FRESH_TTL_SECONDS = 3600.0  # how long a fresh session that was kept stays, with nothing pending
+_STAYS = "'default' stays on this work; 'deltabox session stop' returns it to your checkout"
 
 
 class Handle:
@@ -154,15 +155,20 @@ class Handle:
         chosen = self.inners(paths)
         options["hunks"] = parse(options.get("hunks"), options.get("expect"), self.inner)
         must_look = bool(chosen) or options.get("expect") is not None
+        # On a branch, `default` goes on from what it has published.
+        stays = self.is_default and options.get("branch") is not None
         with self.or_empty(), explaining():
             with (
-                self.changing(start_default=must_look, decides=True) as workspace,
+                self.changing(start_default=must_look or stays, decides=not stays) as workspace,
                 self.recorded("commit", options.get("message")) as entry,
             ):
                 watched = workspace._replace(
                     on_contests=on_contests, is_unattended=self.is_unattended
                 )
                 result = entry.published(commit(watched, chosen, **options))
+                if stays and result.committed:
+                    keep(self.paths)
+                    result = result._replace(notes=(*result.notes, _STAYS))
             if options.get("durable"):  # sessions, too, must survive a power cut
                 sync_filesystem(self.paths.project.state)
             return result

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from deltabox.changes import strategy
 from deltabox.client.control import running, stop_helper
 from deltabox.errors import BusyError
 from deltabox.policy.model import PolicyOptions, save_policy
@@ -66,7 +67,7 @@ def start_or_join(
     settings = Settings(view, policy, command=command, **more)
     handle = Handle(project._paths.session(name), None, project._actor, settings)
     handle.on_loss = on_loss
-    if view or policy != PolicyOptions():
+    if view or settings.base is not None or policy != PolicyOptions():
         handle.tidy()  # an empty `default` that a killed run left must not stand in the way
     while not handle.start_if_absent():
         with suppress(names.NoSessionError):
@@ -86,6 +87,11 @@ def has_pending(session: Session) -> bool:
     with suppress(names.NoSessionError), session._handle.held() as held:
         return pending_work(held).pending
     return False
+
+
+def check_git_terms(squash: bool, message: str | None, branch: str | None) -> None:
+    """Refuse, before a command runs, what the commit after it would."""
+    strategy.check_terms(squash, message, branch)
 
 
 def require_forks(of: Session | ViewKind | None, needed_by: str) -> None:

@@ -156,6 +156,7 @@ _REBASE = option(
     None, "sync, and replay the session's git commits on the branch's present tip", mcp=True
 )
 _SQUASH = option(False, "as rebase, but as one git commit, with the message", mcp=True)
+_BRANCH = option(None, "publish to this git branch, and leave the checkout alone", "NAME", mcp=True)
 _DURABLE = option(False, "also survive a power loss")
 _HOOKS = option(False, "also publish git hooks, and git config that can run a program")
 _DEFAULT_GATE = option(True, "run the gate of the project's deltabox.toml", flags="--no-gate")
@@ -218,6 +219,7 @@ class Commit(Operation):
     regenerate: bool = _REGENERATE
     rebase: bool | None = _REBASE
     squash: bool = _SQUASH
+    branch: str | None = _BRANCH
 
 
 class Land(Operation):
@@ -244,6 +246,7 @@ class Land(Operation):
     regenerate: bool = _REGENERATE
     rebase: bool | None = _REBASE
     squash: bool = _SQUASH
+    branch: str | None = _BRANCH
 
 
 class Swarm(Operation):
@@ -376,6 +379,7 @@ class Create(Operation):
     )
     allow_commit: bool = option(False, "let its own commands run 'deltabox commit'")
     gate: Script | None = option(None, "those commits land only what passes this", "SCRIPT")
+    base: str | None = option(None, "start from this git commit, not from the checkout", "REF")
 
 
 class Log(Operation):

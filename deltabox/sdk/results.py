@@ -3,7 +3,15 @@
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from deltabox.errors import ConflictError
-from deltabox.results import CommitResult, Exact, ExactBytes, ListedPath, Mode, record_json
+from deltabox.results import (
+    CommitResult,
+    Exact,
+    ExactBytes,
+    GitChange,
+    ListedPath,
+    Mode,
+    record_json,
+)
 
 if TYPE_CHECKING:
     from deltabox_fs.version import Version
@@ -83,6 +91,7 @@ class Status(NamedTuple):
     forked_from: str | None = None
     gaps: tuple[str, ...] = ()  # protections that this host cannot give it
     warnings: tuple[str, ...] = ()
+    base: str | None = None  # the git ref that it stands on, if not on the checkout
 
     def to_json(self) -> dict[str, Any]:
         return record_json(self)
@@ -111,6 +120,7 @@ class LogEntry(NamedTuple):
     message: str
     changes: tuple[LoggedChange, ...]
     undoes: int | None = None
+    refs: tuple[GitChange, ...] = ()  # the branches that a rebase, or `branch`, moved
 
     def to_json(self) -> dict[str, Any]:
         return record_json(self)

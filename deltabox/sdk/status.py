@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import cache
 
+from deltabox.changes import ledger as ledgers
 from deltabox.changes.changeset import (
     Capture,
     ChangeSet,
@@ -45,6 +46,7 @@ def status(handle: Handle) -> Status:
         running = control.running(paths)
         state: State = "running" if running else "idle"
         changed, git_changes = read_stable(workspace.outlined(), _outline)
+        base = ledgers.load(paths).base
         return Status(
             paths.name,
             paths.project.root,
@@ -66,6 +68,7 @@ def status(handle: Handle) -> Status:
             ttl=held.record.ttl,
             forked_from=held.record.forked_from,
             gaps=tuple(control.gaps(paths)),
+            base=base and (base.upstream or base.asked),
             warnings=(
                 *policy.warnings(view),
                 *[_DIRECT] * (not view.private),

@@ -78,7 +78,7 @@ def working(held: Held, *, changing: bool) -> Iterator[Workspace]:
         with operation_lock(held.paths, shared=shared):
             if shared and was_interrupted(held.paths):
                 continue  # the commit that we waited for died
-            workspace = _workspace(held)
+            workspace = open_workspace(held)
             with closing(workspace.view):
                 if not shared:
                     finish_interrupted(workspace)
@@ -110,7 +110,8 @@ def make_ready(held: Held) -> None:
             pass
 
 
-def _workspace(held: Held) -> Workspace:
+def open_workspace(held: Held) -> Workspace:
+    """Takes no lock, so it is for `working`, or for a session that nobody else knows of yet."""
     from deltabox.client.control import pausing, running
     from deltabox.client.run_directory import load_sandbox_record
     from deltabox.policy.home import home_directory

@@ -5,20 +5,22 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
+from deltabox.changes import ledger as ledgers
 from deltabox.errors import DeltaboxError, UnavailableError, UsageError
 from deltabox.faults import point
 from deltabox.policy.model import Policy, PolicyOptions, from_stored, save_policy, session_policy
 from deltabox.progress import counting
 from deltabox.session import names, registry, stop
-from deltabox.session.access import Held, holding, working
+from deltabox.session.access import Held, holding, open_workspace, working
 from deltabox.session.admission import admitted
 from deltabox.session.project_root import require_suitable
 from deltabox.state.files import load_json, save_json
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.record import SessionRecord, new_id, save_record
+from deltabox.text import printable
 from deltabox_fs.git.directories import outside_roots
 from deltabox_fs.kinds import PACKAGES, Backend, ViewKind, backend, private_views
 
@@ -34,6 +36,7 @@ class Settings(NamedTuple):
     command: Sequence[str] = ()  # its name may choose an agent's profile
     allow_commit: bool = False
     gate: str | None = None
+    base: str | None = None  # the git commit to show, in place of the checkout
     loaded: Policy | None = None  # in place of the one that `policy` would give
 
 
@@ -55,6 +58,11 @@ def start(session: SessionPaths, settings: Settings) -> Started:
     view, why = choose_view(settings.view, project.state)
     if settings.gate is not None:
         require_forkable(view.kind, "a gate")
+    at = None
+    if settings.base is not None:
+        from deltabox.changes import base
+
+        at = base.find_start(os.fsencode(project.root), settings.base, is_private=view.private)
     policy = settings.loaded or load_policy(project, settings.policy, command=settings.command)
     record = SessionRecord(
         id=new_id(),
@@ -75,6 +83,10 @@ def start(session: SessionPaths, settings: Settings) -> Started:
             pin(session, baseline)
             point("start.baseline")
             view.create(view_config(session, record, policy), baseline, advance)
+            if at:
+                workspace = open_workspace(Held(session, record))
+                with closing(workspace.view):
+                    base.start_at(workspace, project_now.tree, at)
         point("start.record")
         save_record(session, record)
     if session.name == names.DEFAULT:
@@ -107,6 +119,13 @@ def require_settings(held: Held, settings: Settings) -> None:
             f"session '{held.paths.name}' has the {held.record.view} view, not {settings.view}",
             "A view is fixed when a session starts. Start another with -s NAME.",
         )
+    if settings.base is not None:
+        base = ledgers.load(held.paths).base
+        if settings.base != (base and base.asked):
+            raise UsageError(
+                f"session '{held.paths.name}' is live, and not on {printable(settings.base)}",
+                "--base applies when a session starts. Start another with -s NAME.",
+            )
     record = held.record
     if settings.allow_commit and not (record.allow_commit and settings.gate in (None, record.gate)):
         raise UsageError(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import closing
 
 from deltabox.client.run_directory import mountpoint
 from deltabox.git.jj import frozen_parts
@@ -30,6 +31,7 @@ def view_config(
         inside_roots=inside_roots(source)
         + (frozen_parts(source) if record.backend.private else ()),
         ignored=lambda view: _ignored(view, source),
+        ignored_in_source=lambda path: _is_ignored(source, path),
     )
 
 
@@ -47,3 +49,11 @@ def _ignored(view: View, source: bytes) -> Callable[[bytes], bool]:
 
     directories = IgnoredDirectories(view, source)
     return lambda directory: directories.of_directory(directory) is not None
+
+
+def _is_ignored(source: bytes, path: bytes) -> bool:
+    from deltabox.git.ignore import IgnoredDirectories, ProjectFiles
+    from deltabox.store.tree import Tree
+
+    with closing(Tree(os.fsdecode(source))) as tree:
+        return IgnoredDirectories(ProjectFiles(tree), source).ignores(path)

@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from deltabox.errors import StateError
+from deltabox.results import GitChange
 from deltabox.state.files import damaged, names_in, save
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.version import Kind, Stamp, Version
@@ -44,6 +45,13 @@ class RefMove(NamedTuple):
     work_tree: str | None = None  # the private directory of the one that followed it
     # Each path that its index had to change, with its old and its new entries in hex.
     staged: Sequence[tuple[str, str, str]] = ()
+
+    @property
+    def change(self) -> GitChange:
+        name = as_bytes(self.name).decode(errors="replace")
+        return GitChange(
+            os.fsdecode(as_bytes(self.repository)), "ref", name, self.before, self.after
+        )
 
 
 class Publication(NamedTuple):

@@ -67,7 +67,16 @@ class Thaw(NamedTuple):
     tokens: dict[bytes, int] | None = None
 
 
-Edit = Put | Revert | Settle | Thaw
+class Isolate(NamedTuple):
+    """Show no later outside edit to the repository's files either, until the baseline moves.
+
+    The caller has given a version to each path at which the source differs from git's index.
+    """
+
+    path: bytes = b""  # the project
+
+
+Edit = Put | Revert | Settle | Thaw | Isolate
 Progress = Callable[[int], None]  # hears how many more entries are done
 
 
@@ -151,6 +160,7 @@ class ViewConfig(NamedTuple):
 
     # Makes a test of whether git ignores a directory of the view as a whole.
     ignored: "Callable[[View], Callable[[bytes], bool]] | None" = None
+    ignored_in_source: Callable[[bytes], bool] | None = None  # of any path, by the source's rules
 
 
 class View(Protocol):

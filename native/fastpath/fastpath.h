@@ -43,6 +43,7 @@ struct shared {
     uint64_t sealed;  /* a data file with a lower id must not be written */
     uint64_t counter; /* the value of the publish log's counter that the leases account for */
     int64_t pinned_ns; /* the person's git may have moved what has this ctime or a later one */
+    int64_t is_isolated; /* and so may a save in place */
     int64_t built_ns; /* Python may show another mtime in place of this or a later one */
     int64_t epoch_ns; /* a project file with this ctime or a later one has had an outside edit */
     int64_t room;     /* bytes that the session may still add */

@@ -43,6 +43,8 @@ bool is_vouched_for(struct front *f, struct node *directory, const struct stat *
         until = f->shared.pinned_ns;
     if (until == INT64_MAX || (entry && nanoseconds(entry->st_ctim) < until))
         return true;
+    if (entry && f->shared.is_isolated && !S_ISDIR(entry->st_mode))
+        return false;
     struct stat st;
     return !fstat(project_directory(f, directory), &st) && nanoseconds(st.st_ctim) < until;
 }

@@ -8,16 +8,12 @@ from tests.support.repository import (
     edit_and_commit,
     one_view,
     repo,  # noqa: F401
+    set_line,
     status,
     subjects,
 )
 
 pytestmark = pytest.mark.usefixtures("repo")
-
-
-def set_line(number, text, subject=None):
-    script = f"sed -i.old '{number}s/.*/{text}/' long; rm long.old"
-    return f"{script}; git commit -qam {subject}" if subject else script
 
 
 @pytest.fixture

@@ -33,6 +33,12 @@ def edit_and_commit(name, subject=None):
     return f"echo {subject} >> {name}; git add {name}; git commit -qm {subject} -- {name}"
 
 
+def set_line(number, text, subject=None):
+    """A script that replaces a line of the file `long`, and with a subject commits that."""
+    script = f"sed -i.old '{number}s/.*/{text}/' long; rm long.old"
+    return f"{script}; git commit -qam {subject}" if subject else script
+
+
 def subjects(box, revision="HEAD", **options):
     return box.host(f"git log --format=%s {revision} --", **options).split()
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
 
+from deltabox.changes import strategy
 from deltabox.changes.changeset import empty_digest
 from deltabox.changes.generated import not_generated
 from deltabox.changes.workspace import OnContests
@@ -17,7 +18,7 @@ from deltabox.results import CommitResult, Conflict, Reason
 from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import HasHandle
-from deltabox.sdk.operations import Exec, Land
+from deltabox.sdk.operations import Exec, Land, Script
 from deltabox.sdk.process import Piped, attach
 from deltabox.sdk.results import GateError, how_it_failed
 from deltabox.sdk.workflows import gates
@@ -34,6 +35,7 @@ def check_terms(terms: Land) -> None:
     """Refuse arguments that no landing can have."""
     if terms.rounds not in range(1, MAX_ROUNDS + 1):
         raise UsageError(f"there can be 1 to {MAX_ROUNDS} rounds", "The default is 3.")
+    strategy.check_terms(terms.squash, terms.message, terms.branch)
     require_timeout(terms.timeout)
     require_command(terms.gate, "gate")
     require_command(terms.on_conflict, "resolver")
@@ -116,6 +118,8 @@ class Landing:
             return self._commit(
                 sync=True, ours=terms.ours, expect=expect, on_contests=self._watch()
             )
+        if terms.branch is not None:
+            return self._land_on_branch(self._gate)
         if gates.contents(self._handle).digest == empty_digest():
             return self._commit(expect=empty_digest())
         remove_abandoned(self._handle.paths.project)
@@ -132,8 +136,20 @@ class Landing:
                 return self._go_again("another publication came first")
             if edited := outside.found():
                 return self._go_again(f"{os.fsdecode(edited[0])} was edited in the project")
+        return self._commit_what_passed(passed, if_head=head)
+
+    def _land_on_branch(self, gate: Script) -> CommitResult | None:
+        """One round for `--branch`. Only a move of that branch, or of the session, voids it."""
+        remove_abandoned(self._handle.paths.project)
+        self._sync()
+        passed = self._pass_gate(gate)
+        point("land.passed")
+        self._lock.take()
+        return self._commit_what_passed(passed, rebase=False, squash=False)
+
+    def _commit_what_passed(self, passed: gates.Contents, **options: Any) -> CommitResult | None:
         try:
-            return self._commit(expect=self._unchanged(passed), if_head=head)
+            return self._commit(expect=self._unchanged(passed), **options)
         except ConflictError as error:
             if any(conflict.reason is Reason.GIT for conflict in error.conflicts):
                 raise
@@ -163,7 +179,9 @@ class Landing:
 
     def _sync(self, watch: OnContests | None = None) -> None:
         terms = self._terms
-        shared = {name: getattr(terms, name) for name in ("merge", "ours", "squash", "message")}
+        shared = {
+            name: getattr(terms, name) for name in ("merge", "ours", "squash", "message", "branch")
+        }
         synced = self._handle.sync(watch, **shared, rebase=self._defaults.rebase, keep_branch=True)
         self._synced.append(synced)
         held = [each.path for each in synced.held_back if each.reason == "conflict"]
@@ -178,7 +196,8 @@ class Landing:
     def _pass_gate(self, gate: str | Sequence[str]) -> gates.Contents:
         terms = self._terms
         self._gates += 1
-        if (now := gates.contents(self._handle)).digest == empty_digest():
+        now = gates.contents(self._handle)
+        if now.digest == empty_digest() and terms.branch is None:
             return now  # the project already had it all
         self._say(f"running the gate (round {self._gates} of {terms.rounds})")
         with gates.throwaway(self._handle) as fork:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from deltabox.changes.workspace import OnContests, Workspace
 from deltabox.errors import ConflictError
@@ -30,7 +31,7 @@ class Applied:
         self.notes = (_NO_GATE,) if gate and not is_private else ()
         self.rules = found.rules if is_whole and given.regenerate and given.merge else ()
         self.rebase = rebases(handle, given.rebase, found) if is_whole else given.rebase
-        self.commit_options = given.of(Commit) | {"rebase": self.rebase}
+        self.commit_options: dict[str, Any] = given.of(Commit) | {"rebase": self.rebase}
         for name in ("paths", "default_gate", "regenerate"):
             self.commit_options.pop(name, None)
 

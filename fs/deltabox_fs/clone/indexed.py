@@ -11,7 +11,7 @@ from deltabox_fs.clone.clock import wait_out
 from deltabox_fs.clone.draft import Draft, token_of
 from deltabox_fs.clone.index import Index
 from deltabox_fs.clone.journal import Journal, Step
-from deltabox_fs.clone.listing import Entry, Listing, is_directory
+from deltabox_fs.clone.listing import NEVER_IN_SOURCE, Entry, Listing, is_directory
 from deltabox_fs.clone.planner import Planner
 from deltabox_fs.clone.snapshot import Bases, Snapshot, source_tree
 from deltabox_fs.clone.store import Store
@@ -151,7 +151,8 @@ class IndexedView(ABC):
             while snapshot and (path := parent(path)) not in checked:
                 checked.add(path)
                 entry = changed.get(path, index.origin.get(path))
-                if not entry or not is_directory(index.origin.get(path)):
+                base = index.origin.get(path)
+                if not (entry and base and is_directory(base)) or base.ino == NEVER_IN_SOURCE:
                     continue
                 if git_directory(path, self.config.git_roots) or snapshot.has_directory(path):
                     break

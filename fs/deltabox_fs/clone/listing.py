@@ -16,6 +16,7 @@ from deltabox_fs.version import TYPE_BITS, Kind, Stamp, Version
 
 # mode, linked, name length, target length, ino, size, mtime, ctime; then the name and the target
 _RECORD = struct.Struct("<HHHHQqqq")
+NEVER_IN_SOURCE = 1  # the `ino` of a base that is a directory, and that the source has not lost
 
 
 class Entry(NamedTuple):

@@ -6,7 +6,7 @@ from contextlib import nullcontext, suppress
 from typing import BinaryIO
 
 from deltabox_fs.clone.draft import Draft, token_of
-from deltabox_fs.clone.listing import Entry, is_directory
+from deltabox_fs.clone.listing import NEVER_IN_SOURCE, Entry, is_directory
 from deltabox_fs.clone.snapshot import Snapshot
 from deltabox_fs.clone.store import SMALL_BYTES, Store, worth_keeping
 from deltabox_fs.content import digest_fd
@@ -98,7 +98,7 @@ class Planner:
                 self._revert(edit.path)
             elif isinstance(edit, Settle):
                 self._settle(edit)
-            else:
+            elif isinstance(edit, Thaw):  # a copy is isolated as it is
                 self._thaw(edit.path)
 
     def take(self, paths: list[bytes], pinned: frozenset[bytes] = frozenset()) -> list[bytes]:
@@ -255,6 +255,9 @@ class Planner:
                 draft.rebase(path, entry, digest, clean=not draft.is_being_written(path))
                 self._keep_from_draft(path, entry)
                 return
+        is_own = self.snapshot and not current and not self.snapshot.has_directory(path)
+        if entry and is_directory(entry) and is_own:
+            entry = entry._replace(ino=NEVER_IN_SOURCE)
         draft.rebase(path, entry, digest, clean=False)
         if base is not None and entry is not None and entry.is_file:
             self._keep(base, entry)

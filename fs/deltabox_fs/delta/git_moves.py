@@ -48,6 +48,7 @@ class GitMoves:
         self._project, self._git_roots = config.source, config.git_roots
         self._store, self._host, self._seen_versions = store, host, seen_versions
         self._look, self._names = look, names
+        self._is_ignored = config.ignored_in_source or (lambda _: False)
         self._pins: tuple[Pin, ...] = ()
         self._trees: dict[Pin, WorkTree] = {}
         self._judged: dict[bytes, Stamp | None] = {}  # a verdict lasts while the entry does
@@ -73,7 +74,8 @@ class GitMoves:
         self.held.pop(path, None)
         self._judged.pop(path, None)
         self.provisional.discard(path)
-        if path and (place := self._stirred_tree(parent(path), path)):
+        isolated = self._isolated_tree(path) if live else None
+        if path and (place := isolated or self._stirred_tree(parent(path), path)):
             with suppress(PermissionError):
                 self._judge(path, live, *place)
                 # A git that has ended since the look has left no sign of what that look found.
@@ -100,6 +102,8 @@ class GitMoves:
         if place is None:
             return set()
         tree, inner = place[0], place[1][:-2]
+        if self._isolates(tree) and not self.is_untracked(directory):
+            return tree.old.names(inner) | self._names(directory)
         if tree.is_at_rest():
             return self._names(directory) if not inner or tree.old.may_track(inner) else set()
         if busy_since(tree.pin.private) or tree.has_lost_its_stash():
@@ -163,9 +167,14 @@ class GitMoves:
     def _judge(self, path: bytes, live: Version | None, tree: "WorkTree", inner: bytes) -> None:
         busy = busy_since(tree.pin.private)  # before the index is read, which git replaces last
         is_directory = live is not None and live.kind is Kind.DIRECTORY
-        if is_directory and tree.is_at_rest():
+        if self._isolates(tree):
+            taken = tree.old.get(inner) is not None or self._is_new_work(path, live, tree)
+            if taken and is_directory and tree.old.get(inner) is None:
+                self.held[path] = None
+                return
+        elif is_directory and tree.is_at_rest():
             return
-        if live is None or is_directory:
+        elif live is None or is_directory:
             taken = self._is_taken(path, tree, inner, busy)
         elif (born := self._born_ns(path, live)) < tree.pin.since_ns:
             taken = self._is_renamed_by_git(path, tree, inner)  # or else it was saved in place
@@ -191,6 +200,26 @@ class GitMoves:
         self.held[path] = version
         if busy:
             self.provisional.add(path)
+
+    def _isolates(self, tree: "WorkTree") -> bool:
+        return self._store.tables.meta.is_isolated and not tree.pin.top
+
+    def _isolated_tree(self, path: bytes) -> tuple["WorkTree", bytes] | None:
+        """As `_stirred_tree`, where a save in place counts, which does not stir its directory."""
+        place = self._tree_of(path) if self._store.tables.meta.is_isolated else None
+        return place if place and self._isolates(place[0]) else None
+
+    def _is_new_work(self, path: bytes, live: Version | None, tree: "WorkTree") -> bool:
+        """Whether this has appeared beside tracked files since the pin, and is not ignored."""
+        if (
+            live is None
+            or tree.old.names(path)
+            or not (parent(path) == b"" or tree.old.names(parent(path)))
+        ):
+            return False
+        if self._born_ns(path, live) < tree.pin.since_ns:
+            return False
+        return not self._is_ignored(path)
 
     def _is_taken(self, path: bytes, tree: "WorkTree", inner: bytes, busy: int | None) -> bool:
         """Whether git removed a tracked file. A person's `rm` leaves it in the index."""

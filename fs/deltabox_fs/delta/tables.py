@@ -68,6 +68,7 @@ class Meta(NamedTuple):
     frozen: tuple[tuple[bytes, int], ...] = ()  # each git directory, and the id of its copy
     pins: tuple[Pin, ...] = ()
     times: int = 0  # the data file with the mtimes that are shown for the project's files
+    is_isolated: bool = False  # a person's saves are held, as what git moves is
 
 
 META = "meta"

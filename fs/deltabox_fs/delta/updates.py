@@ -22,7 +22,7 @@ from deltabox_fs.delta.tree import Tree, failure
 from deltabox_fs.git import frozen
 from deltabox_fs.mtimes import renewed
 from deltabox_fs.version import TYPE_BITS, Kind, Stale, Version, check_unchanged, open_version
-from deltabox_fs.view import Edit, Put, Revert, Settle, Thaw
+from deltabox_fs.view import Edit, Isolate, Put, Revert, Settle, Thaw
 
 
 class Update:
@@ -53,6 +53,8 @@ class Update:
                 self._settle(edit, is_current)
             elif isinstance(edit, Revert):
                 self._revert(edit.path)
+            elif isinstance(edit, Isolate):
+                self._store.set(META, self._tables.meta._replace(is_isolated=True))
             elif not isinstance(edit, Put):
                 self._thaw(edit.path)
             elif is_current or edit.token is None:
@@ -101,7 +103,8 @@ class Update:
         # A commit that is settled late stops short of the log's head, which is what git is at.
         if not self._has_git_publications(baseline):
             pins = take_pins(config.source, epoch, store.data, store.new_id)
-        store.set(META, meta._replace(baseline=baseline, epoch_ns=epoch, pins=pins))
+        meta = meta._replace(baseline=baseline, epoch_ns=epoch, pins=pins, is_isolated=False)
+        store.set(META, meta)
         snapshot.catch_up()
         for path in published if pins else ():
             if not os.path.lexists(os.path.join(config.source, path)):
@@ -162,7 +165,8 @@ class Update:
                 self._store.set(path, Entry(0, False, time.time_ns()))
                 self._bases.replace(path, edit.base)
             return
-        if is_current or (not entry.inode and edit.base is None):
+        is_void = not entry.inode and edit.base is None and not self._snapshot.look(path)
+        if is_current or is_void:
             self._editor.drop(path)
         else:
             self._bases.replace(path, edit.base)

@@ -40,6 +40,7 @@ class Shared(ctypes.Structure):
         ("sealed", c_uint64),
         ("counter", c_uint64),
         ("pinned_ns", c_int64),
+        ("is_isolated", c_int64),
         ("built_ns", c_int64),
         ("epoch_ns", c_int64),
         ("room", c_int64),

@@ -77,6 +77,7 @@ class Leases:
             shared.counter = int.from_bytes(delta.snapshot.published.seen, sys.byteorder)
             delta.snapshot.moves.catch_up()
             shared.pinned_ns = delta.snapshot.moves.since_ns
+            shared.is_isolated = self._tables.meta.is_isolated
             shared.built_ns = delta.tree.host_builds.since_ns
             shared.epoch_ns = self._tables.meta.epoch_ns
             if self._ignorable is not delta.borrowing.ignorable:

@@ -10,11 +10,11 @@ from typing import Any
 
 from deltabox_fs.encoding import as_version, encode
 from deltabox_fs.version import Stale
-from deltabox_fs.view import Change, Edit, Put, Revert, Settle, Thaw
+from deltabox_fs.view import Change, Edit, Isolate, Put, Revert, Settle, Thaw
 
 LENGTH_BYTES = 4
 
-_EDITS: tuple[Any, ...] = (Put, Settle, Revert, Thaw)
+_EDITS: tuple[Any, ...] = (Put, Settle, Revert, Thaw, Isolate)
 _ERRORS = (Stale, KeyError, ValueError)
 
 
