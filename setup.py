@@ -1,8 +1,10 @@
 """Builds the C parts. All else about the package is in pyproject.toml."""
 
 import os
+import shlex
 import shutil
 import subprocess
+import sys
 
 from setuptools import Command, Distribution, find_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
@@ -22,7 +24,9 @@ def make():
             "Building deltabox needs make and a C compiler.\n"
             "Debian, Ubuntu: sudo apt-get install build-essential. macOS: xcode-select --install."
         )
-    subprocess.run(["make", "-C", "native"], check=True)
+    subprocess.run(
+        ["make", "-C", "native", f"ZIG={shlex.quote(sys.executable)} -m ziglang"], check=True
+    )
 
 
 class BuildPackages(build_py):
@@ -76,7 +80,9 @@ setup(
         for name in find_packages(os.path.dirname(root) or ".", include=[package, f"{package}.*"])
     ],
     package_dir=ROOTS,
-    package_data={"": ["py.typed", "**/*.toml", "**/*.?js", "assets/**", "completions/*"]},
+    package_data={
+        "": ["py.typed", "**/*.toml", "**/*.?js", "assets/**", "Containerfile", "completions/*"]
+    },
     scripts=[LAUNCHER],
     distclass=NativeDistribution,
     cmdclass={

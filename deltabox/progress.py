@@ -7,21 +7,33 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+from deltabox.text import printable
+
 T = TypeVar("T")
 
 QUIET_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1
 _shown = ContextVar("progress_shown", default=False)
+_announced = ContextVar("progress_announced", default=False)
 
 
 @contextmanager
 def shown() -> Iterator[None]:
     """Show progress on stderr, if that is a terminal, for work done in this block."""
-    token = _shown.set(sys.stderr.isatty())
+    token, other = _shown.set(sys.stderr.isatty()), _announced.set(True)
     try:
         yield
     finally:
         _shown.reset(token)
+        _announced.reset(other)
+
+
+def announce(doing: str) -> int | None:
+    """Say that another program starts long work. Returns the descriptor for its output, if any."""
+    if not _announced.get():
+        return None
+    print(f"deltabox: {printable(doing)}", file=sys.stderr, flush=True)
+    return 2
 
 
 def track(items: Collection[T], doing: str) -> Iterator[T]:

@@ -12,6 +12,8 @@ target=.
 if [ "${1:-}" = test ]; then
     packages="$packages acl apparmor attr chromium chromium-driver curl fish ruby shellcheck sqlite3"
     packages="$packages git-annex git-crypt ntfs-3g openssh-client openssl procps util-linux xfsprogs zsh"
+    packages="$packages busybox-static novnc podman runc slirp4netns uidmap x11vnc xauth xvfb"
+    command -v docker >/dev/null || packages="$packages docker.io" # for its client
     target='.[test,lint]'
 fi
 

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     {"_version", "errors", "failures", "faults", "lines", "progress", "results", "text", "state"},
     {"policy", "claims"},
-    {"store"},
+    {"store", "images"},
     {"git"},
     {"changes"},
     {"review"},

@@ -186,6 +186,26 @@ _POLICY_LISTS = (
 )
 
 
+_CONTAINER_FLAGS: dict[str, dict[str, Any]] = {
+    "image": {"help": "run in a container of this image, Containerfile or devcontainer.json"},
+    "engine": {"help": "podman, docker or container (default: the one that is found)"},
+    "cpus": {"metavar": "N", "help": "use at most this many CPUs"},
+    "memory": {"metavar": "2G", "help": "use at most this much memory in all"},
+    "platform": {"metavar": "OS/ARCH", "help": "the image's platform, such as linux/amd64"},
+    "read_only": {"action": "store_true", "help": "make the container's root read-only"},
+    "tmpfs": {"metavar": "PATH", "action": "append", "help": "mount an empty, writable directory"},
+    "cap_add": {"metavar": "CAP", "action": "append", "help": "add a capability"},
+    "cap_drop": {"metavar": "CAP", "action": "append", "help": "drop a capability, or ALL"},
+    "docker": {"action": "store_true", "help": "run a Docker engine of the session's own"},
+    "browser": {
+        "nargs": "?",
+        "const": True,
+        "metavar": "PORT",
+        "help": "run Chromium on a virtual display, which you watch at this port",
+    },
+}
+
+
 def add_policy_flags(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("policy (set when a session starts)")
     group.add_argument("--policy", metavar="FILE", help="a TOML file that extends the policy")
@@ -193,6 +213,9 @@ def add_policy_flags(parser: ArgumentParser) -> None:
     add_widening_flags(group.add_argument)
     agents = "bring the login of claude, codex, gemini, pi or aider, or none"
     group.add_argument("--profile", metavar="AGENT", action="append", help=agents)
+    group = parser.add_argument_group("container and browser (fixed when a session starts)")
+    for name, options in _CONTAINER_FLAGS.items():
+        group.add_argument(f"--{name.replace('_', '-')}", **options)
 
 
 def add_widening_flags(add: Callable[..., object]) -> None:
@@ -210,4 +233,5 @@ def policy_options(args: Namespace) -> PolicyOptions:
         allow_sockets=tuple(args.allow_socket or ()),
         publish=tuple(args.publish or ()),
         profiles=tuple(args.profile or ()),
+        **{name: value for name in _CONTAINER_FLAGS if (value := getattr(args, name)) is not None},
     )

@@ -1,7 +1,8 @@
 """Try each facility that deltabox uses on this host, and say how to get a missing one.
 
 With --self-test, also run, diff, commit and abort in a scratch project, and check that a command
-is confined. That touches none of your projects or sessions.
+is confined. That touches none of your projects or sessions. With --image or --engine, it is done in
+a container; --engine alone pulls docker.io/library/busybox.
 
 With --fix, print the system file that would give this host user namespaces, such as Ubuntu's
 AppArmor profile, and ask before installing it through sudo.
@@ -23,6 +24,8 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--self-test", action="store_true", help="try the whole job for real")
     parser.add_argument("--fix", action="store_true", help="offer to allow user namespaces")
     arguments.add_view(parser)
+    parser.add_argument("--image", help="do the self-test in a container of this image")
+    parser.add_argument("--engine", help="...with podman, docker or container")
     arguments.add_json(parser)
 
 
@@ -31,12 +34,13 @@ def run(args: Namespace) -> int:
 
     if args.view and not args.self_test:
         raise UsageError("--view needs --self-test", "Only that tries a view.")
+    arguments.check_needs(args, "doctor", "self_test", "image", "engine")
     if args.fix and args.json:
         raise UsageError("--fix does not go with --json", "It asks a question. Run it by itself.")
     if args.fix and not _fix():
         return 1
     diagnosis = diagnose()
-    steps = self_test(args.view) if args.self_test else []
+    steps = self_test(args.view, args.image, args.engine) if args.self_test else []
     ok = diagnosis.usable and all(step.ok for step in steps)
     if args.json:
         tested = [record_json(step) for step in steps] if args.self_test else None
@@ -55,6 +59,8 @@ def run(args: Namespace) -> int:
         say("Commands cannot run here until that is mended.")
     elif not ok:
         say("The self-test failed.")
+    elif args.image or args.engine:
+        say("deltabox works here, in a container.")
     else:
         say(f"deltabox works here, with the {args.view or diagnosis.view} view.")
     return 0 if ok else 1

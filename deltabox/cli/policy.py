@@ -69,6 +69,6 @@ def _allow(args: Namespace) -> None:
     note(*result.notices)
 
 
-def _shown(key: str, value: str | int) -> str:
+def _shown(key: str, value: str | float) -> str:
     is_size = key.endswith("_bytes")
     return format_size(value) if is_size and isinstance(value, int) else printable(str(value))

@@ -33,6 +33,10 @@ def _lines(status: Status) -> Iterator[str]:
     yield f"session '{status.name}' of {printable(status.project)}"
     if status.state != "empty":
         yield f"{status.state}, {status.view} view, network {status.network}"
+    if status.image:
+        yield f"in a container of {printable(status.image)}, run by {status.engine}"
+    if status.browser_url:
+        yield f"browser: {status.browser_url}"
     if status.base:
         yield f"on {printable(status.base)}, not on your checkout"
     elif status.behind:

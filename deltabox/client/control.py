@@ -46,6 +46,13 @@ def gaps(session: SessionPaths) -> list[str]:
     return run_directory.load_sandbox_record(session).gaps
 
 
+def browser_url(session: SessionPaths) -> str | None:
+    """Where a person can watch the session's browser, for as long as its helper is up."""
+    with suppress(FileNotFoundError), open(run_directory.browser_url_path(session)) as file:
+        return file.read() if has_helper(session) else None
+    return None
+
+
 def last_active(session: SessionPaths) -> float | None:
     """When a command last ended, in a session that has a time-to-live."""
     try:
@@ -149,7 +156,7 @@ def has_helper(session: SessionPaths) -> bool:
 
 def _clear_mount(session: SessionPaths) -> None:
     """Unmount what a killed helper left on the host, which might outlast its directory."""
-    if sys.platform == "linux" and run_directory.load_sandbox_record(session).moved:
+    if sys.platform == "linux" and os.path.exists(session.file("sandbox", "mount.lock")):
         from deltabox_isolation.linux.fuse import clear_mountpoint
 
         if os.path.basename(run_directory.mountpoint(session)) in os.listdir(session.directory):

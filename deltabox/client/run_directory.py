@@ -39,6 +39,11 @@ def log_path(session: SessionPaths) -> str:
     return session.file("run", "helper.log")
 
 
+def browser_url_path(session: SessionPaths) -> str:
+    """The file with the URL of the latest helper's browser."""
+    return session.file("run", "browser.url")
+
+
 def paused_marker(session: SessionPaths) -> str:
     return session.file("run", "paused")
 

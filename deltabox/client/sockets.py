@@ -4,32 +4,11 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 
 from deltabox.state.locks import unranked_lock
-
-_MAX_ADDRESS_BYTES = 103  # macOS's; Linux allows 107
-
-
-@contextmanager
-def _address(path: str) -> Iterator[str]:
-    directory, name = os.path.split(path)
-    if len(os.fsencode(path)) <= _MAX_ADDRESS_BYTES:
-        yield path
-    elif sys.platform == "linux":
-        fd = os.open(directory, os.O_PATH)
-        try:
-            yield f"/proc/self/fd/{fd}/{name}"
-        finally:
-            os.close(fd)
-    else:
-        from tempfile import TemporaryDirectory
-
-        with TemporaryDirectory(dir="/tmp") as short:
-            os.symlink(directory, f"{short}/to")
-            yield f"{short}/to/{name}"
+from deltabox_isolation.socket_address import short_address
 
 
 def connect(path: str, *, any_owner: bool = False) -> socket.socket | None:
@@ -38,7 +17,7 @@ def connect(path: str, *, any_owner: bool = False) -> socket.socket | None:
     try:
         sock.setblocking(True)  # whatever default timeout the host program has set
         with suppress(FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
-            with _address(path) as address:
+            with short_address(path) as address:
                 sock.connect(address)
             if any_owner or _peer(sock)[1] == os.geteuid():
                 return sock
@@ -54,7 +33,7 @@ def listen(path: str) -> socket.socket:
     with suppress(FileNotFoundError):
         os.unlink(path)
     sock = socket.socket(socket.AF_UNIX)
-    with _address(path) as address:
+    with short_address(path) as address:
         sock.bind(address)
     sock.listen(socket.SOMAXCONN)
     return sock

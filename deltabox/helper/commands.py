@@ -94,6 +94,8 @@ class CommandTable:
         self._builder = CommandBuilder(live)
         self._processes: dict[RunningCommand, Process] = {}
         self.requests: dict[str, Request] = {}  # by the command's id, oldest first
+        self.services: set[Process] = set()  # signalled along with all of the commands
+        self.plain_environment = self._builder.plain_environment
         self._closed = False
 
     @property
@@ -174,12 +176,12 @@ class CommandTable:
     async def signal(self, signal: Signal, id: str | None = None) -> bool:
         """Signal one command or all, and wait for the effect. Returns whether any was running."""
         chosen = [each for command, each in self._processes.items() if id in (None, command.id)]
-        effects = [process.signal(signal) for process in chosen]
+        effects = [each.signal(signal) for each in (*chosen, *(() if id else self.services))]
         if effects:
             with trio.move_on_after(_SIGNAL_SECONDS):
                 for effect in effects:
                     await effect.wait()
-        return bool(effects)
+        return bool(chosen)
 
     async def close(self) -> None:
         """End every command, and grant no more."""

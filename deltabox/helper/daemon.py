@@ -15,6 +15,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -27,11 +28,15 @@ from deltabox.helper.commands import CommandTable, Peer, as_error
 from deltabox.helper.live_session import LiveSession
 from deltabox.helper.recorder import CommandRecorder
 from deltabox.helper.request import Request
+from deltabox.helper.services import Services
 from deltabox.inside.server import InsideServer
 from deltabox.policy.model import session_policy
 from deltabox.policy.profiles import agent_named
 from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.record import load_record
+
+if TYPE_CHECKING:
+    from deltabox.helper.browser import Browser
 
 _LONGEST_HOLD_SECONDS = 60
 
@@ -56,6 +61,8 @@ class Helper:
         self._leaving = trio.Event()
         self._unwanted = False
         self._holds = 0
+        self._resources = resources
+        self._browser: Browser | None = None
 
     def run(self, first: socket.socket) -> bool:
         """Serve until it leaves. Returns whether it was asked to stop, as when its session ends."""
@@ -75,6 +82,12 @@ class Helper:
             await self._live.open(nursery, self._leave)
             self._commands = CommandTable(self._live, self._recorder)
             await nursery.start(InsideServer(self._live, self._commands).serve)
+            self._services = Services(self._live, self._commands, nursery)
+            if self._live.policy.browser:
+                from deltabox.helper.browser import Browser
+
+                self._browser = Browser(self._live, self._services, self._resources)
+                nursery.start_soon(self._browser.serve)
             point("helper.ready")
             nursery.start_soon(self._serve_client, first)
             nursery.start_soon(self._accept, nursery)
@@ -95,6 +108,8 @@ class Helper:
                 with trio.move_on_after(min(CHECK_SECONDS, idle_seconds())):
                     await anext(signals)
                     break
+                if self._browser and self._browser.viewers:
+                    self._last_use = time.monotonic()
                 idle = time.monotonic() - self._last_use >= idle_seconds()
                 if identity(self._path) != self._identities[0] or (
                     idle and not self._commands.running
@@ -134,6 +149,9 @@ class Helper:
         await self._commands.catch_up()
         if message.kind == "begin":
             await self._begin(peer, message.fields)
+        elif message.kind == "ready":
+            await self._services.start(must=True)
+            peer.tell("ready", *self._live.take_notices())
         elif message.kind == "running":
             peer.send("running", json.dumps(self._commands.running))
             await peer.drain()
@@ -185,6 +203,8 @@ class Helper:
         if request.mode == b"shortcut" and self._needs_python(request):
             return
         try:
+            if self._live.policy.browser or self._live.policy.docker:
+                await self._services.start(must=False)
             await self._commands.run(peer, request)
         finally:
             self._last_use = time.monotonic()

@@ -48,10 +48,13 @@ class LiveSession:
         self.trees = backend.trees(self._config, os.fsencode(fuse.mountpoint) if fuse else b"")
         trees = {os.fsdecode(own) or root: os.fsdecode(at) for own, at in self.trees.items()}
         borrowed = [os.fsdecode(store) for store in borrowed_stores(os.fsencode(root))]
+        self.notices: list[str] = []  # for the next person who runs a command
+        self.service_variables: dict[str, str] = {}
         self.inside = InsideDirectory(session, policy)
         self._confinement = partial(
             confinement,
             session=session,
+            id=record.id,
             trees=trees,
             tmp=tmp,
             fuse=fuse,
@@ -93,6 +96,10 @@ class LiveSession:
     def _sandbox_record(self) -> run_directory.SandboxRecord:
         gaps = [f"{gap.id}: {gap.message}" for gap in self.sandbox.gaps]
         return run_directory.SandboxRecord(gaps, self._roots)
+
+    def take_notices(self) -> list[str]:
+        notices, self.notices = self.notices, []
+        return self.sandbox.take_notices() + notices
 
     async def reload_policy(self) -> None:
         """Follow the stored policy, which `policy allow` has widened or put back."""

@@ -10,6 +10,7 @@ from deltabox.client import wire
 from deltabox.helper.agents import Agents
 from deltabox.helper.live_session import LiveSession
 from deltabox.policy.environment import command_environment
+from deltabox.policy.home import home_seen_at
 from deltabox.policy.profiles import missing_login
 from deltabox_isolation.gaps import Gap
 from deltabox_isolation.network.proxy_settings import proxy_variables
@@ -57,9 +58,13 @@ class CommandBuilder:
     def build(self, id: str, request: Request) -> Command:
         argv, said = self._agents.command(wire.split(request.argv))
         notices: list[str] = []
+        if image := self._live.sandbox.image_environment:
+            host_shell = wire.split_environment(request.environ).get("SHELL")
+            argv = [image["SHELL"] or "/bin/sh"] if argv == [host_shell] else argv
         if request.mode in (b"shortcut", b"foreground"):
             session = self._live.session
             notices += said + missing_login(self._live.policy, session.name, [request.program])
+            notices += self._live.take_notices()
             if self._unsaid:
                 notices += _first_mention(session.project.state, self._unsaid)
                 self._unsaid = ()
@@ -72,6 +77,10 @@ class CommandBuilder:
             environment = _with_variables(environment, variables)
         return Command(id, wire.join(notices), directory, wire.join(argv), environment)
 
+    def plain_environment(self) -> bytes:
+        """That of a program which no caller started."""
+        return self._filter(b"", b"", "/", None)
+
     def _filter(self, environ: bytes, explicit: bytes, directory: str, _added: object) -> bytes:
         """The environment. The sandbox's own variables are passed to be part of the cache's key."""
         live = self._live
@@ -79,13 +88,15 @@ class CommandBuilder:
         environment = command_environment(
             live.policy,
             wire.split_environment(environ),
-            home=live.home,
+            home=home_seen_at(live.session.project, live.policy),
             tmp=live.tmp,
             session=name,
             extra=wire.split_environment(explicit),
             moved=(root, live.moved[root]) if root in live.moved else None,
+            image=live.sandbox.image_environment,
         )
         environment = live.sandbox.environment(environment)
+        environment.update(live.service_variables)
         inside = live.inside_seen_at
         environment.update(PWD=directory, DELTABOX_INSIDE=name, DELTABOX_INSIDE_DIR=inside)
         environment["PATH"] = f"{inside}:{environment['PATH']}"

@@ -4,13 +4,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import cast
 
-from deltabox.policy.home import home_directory
+from deltabox.policy.home import home_directory, home_seen_at
 from deltabox.policy.host import SYSTEM, within, within_any
 from deltabox.policy.model import Policy
-from deltabox.state.layout import SessionPaths
+from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox_isolation.confinement import (
     Bind,
     Confinement,
+    ContainerOptions,
     FuseMount,
     Limits,
     Network,
@@ -23,10 +24,15 @@ def sandbox_directory(session: SessionPaths) -> str:
     return session.file("sandbox")
 
 
+def container_record(project: ProjectPaths, id: str) -> str:
+    return project.file("containers", f"{id}.json")
+
+
 def confinement(
     policy: Policy,
     session: SessionPaths,
     *,
+    id: str = "",
     trees: Mapping[str, str],
     tmp: str,
     fuse: FuseMount | None = None,
@@ -47,7 +53,8 @@ def confinement(
         closed += [] if within_any(home, opened) else [home]
     direct = [target for target, source in trees.items() if source == target]
     views = [Bind(trees[target], target, view=True) for target in trees if target not in direct]
-    return Confinement(
+    own_loopback = policy.network != "open" or policy.image
+    on_host = Confinement(
         directory=sandbox_directory(session),
         read=(*policy.toolchains, *read, *filter(_is_object_store, also_read)),
         write=(home_directory(project, policy), *policy.write, *direct),
@@ -59,10 +66,36 @@ def confinement(
             cast(NetworkMode, policy.network),
             policy.allow_hosts if policy.network == "allowlist" else (),
             policy.deny_hosts,
-            tuple(Publish(*ports) for ports in policy.publish if policy.network != "open"),
+            tuple(Publish(*ports) for ports in policy.publish if own_loopback),
         ),
         limits=Limits(policy.max_processes, policy.max_open_files, policy.max_memory_bytes),
         require=policy.require,
+    )
+    return _in_container(on_host, policy, project, id) if policy.image else on_host
+
+
+def _in_container(
+    on_host: Confinement, policy: Policy, project: ProjectPaths, id: str
+) -> Confinement:
+    """The image takes the place of the host's toolchains, and the private HOME that of the home."""
+    home = Bind(home_directory(project, policy), home_seen_at(project, policy))
+    return on_host._replace(
+        read=on_host.read[len(policy.toolchains) :],
+        write=policy.write,
+        deny=(project.state, home.target),
+        binds=(home, *on_host.binds),
+        container=ContainerOptions(
+            container_record(project, id),
+            home.target,
+            policy.cpus,
+            policy.memory,
+            policy.platform,
+            policy.read_only_root,
+            policy.tmpfs,
+            policy.cap_add,
+            policy.cap_drop,
+            policy.docker,
+        ),
     )
 
 

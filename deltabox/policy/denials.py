@@ -60,7 +60,7 @@ def explain(
     kinds = {
         "hidden paths": _hidden(session, since),
         "refused hosts": _hosts(session, since),
-        "programs": _program(session, policy, command, environ),
+        "programs": _program(session, policy, () if policy.image else command, environ),
     }
     lines = []
     for what, denials in kinds.items():

@@ -160,8 +160,8 @@ def _keys(document: dict[str, Any], name: str, lines: "_Lines") -> Iterator[tupl
 def _suggestion(key: str) -> str:
     table, _, last = key.rpartition(".")
     beside = [known.partition(".")[2] for known in KEYS if known.startswith(f"{table}.")]
-    if last == "require":
-        return "Did you mean 'require'? It goes at the top of the file, before any [table]."
+    if last in KEYS:
+        return f"Did you mean '{last}'? It goes at the top of the file, before any [table]."
     elsewhere = [key for key in (*KEYS, "commit.gate", "commit.rebase") if key.endswith(f".{last}")]
     if elsewhere:
         return f"Did you mean '{elsewhere[0]}'? It goes under [{elsewhere[0].partition('.')[0]}]."

@@ -253,10 +253,11 @@ def write_dotfiles(
     profiles: Sequence[str],
     environ: Mapping[str, str],
     written: dict[str, str],
+    seen_at: str,
 ) -> dict[str, Any]:
     """Write the files whose digest differs from that in `written`, and return the new manifest."""
     home = PrivateHome(directory)
-    seeds = Seeds(home, environ)
+    seeds = Seeds(home, environ, seen_at)
     git = GitDotfiles(seeds, project).add()
     add_jj(seeds, project)
     add_tools(seeds)

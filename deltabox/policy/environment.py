@@ -1,5 +1,6 @@
 """The environment of a command: an allowlist of the caller's, then the policy's, then `--env`."""
 
+import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -42,6 +43,11 @@ _HOST_PLACES = (
     *("_DIR", "_HOME", "_FOLDER", "CACHE", "_PREFIX", "CACHEPREFIX", "USERBASE", "_ROOT"),
     *("_CONFIG_FILE", "USERCONFIG", "GLOBALCONFIG", "_CLIENT_CERT", "_USERNAME", "_LOG_FILE"),
 )
+# These describe the host's system and toolchains, as does any variable that holds a path.
+_NOT_FOR_AN_IMAGE = re.compile(
+    r"USER|LOGNAME|LANG(UAGE)?|LC_.*|EDITOR|VISUAL|.*PAGER|GIT_EDITOR|CC|CXX|AR|LD|.*FLAGS|.*ENV_.*"
+    r"|PYTHON.*|CONDA_.*|NODE_OPTIONS|GOOS|GOARCH|RUSTUP_.*|CMAKE_.*|MACOSX_.*|.*PATH"
+)
 
 
 def command_environment(
@@ -53,26 +59,30 @@ def command_environment(
     session: str,
     extra: Mapping[str, str] | None = None,
     moved: tuple[str, str] | None = None,
+    image: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
     """Build a command's environment. It is never stored, since `extra` may hold secrets.
 
     `moved` is (the project, the view) where the view has a path of its own: variables that point
-    into the project, such as PATH and VIRTUAL_ENV, are then pointed into the view.
+    into the project, such as PATH and VIRTUAL_ENV, are then pointed into the view. In a container,
+    `image` has the variables to start from.
     """
     profiles = [PROFILES[name] for name in policy.profiles]
     named = {*policy.env_pass, *(name for profile in profiles for name in profile.variables)}
     patterns = [name for name in policy.env_pass if "*" in name]
     environment = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
+    if image is not None:
+        environment = {"LANG": "C.UTF-8", **image}
     for name, value in caller.items():
         if name in named:
             environment[name] = value
         elif (
-            _ordinary(name)
+            (_ordinary(name) and (image is None or _suits_an_image(name, value)))
             or (policy.network == "open" and name.upper() in PROXY_VARIABLES)
             or (any(fnmatchcase(name, pattern) for pattern in patterns) and not secret_name(name))
         ) and (clean := without_credentials(value)) is not None:
             environment[name] = clean
-    environment.update(policy.toolchain_env)
+    environment.update(policy.toolchain_env if image is None else ())
     for profile in profiles:
         environment.update(profile.env)
     environment.update(HOME=home, TMPDIR=tmp)
@@ -114,6 +124,10 @@ def _ordinary(name: str) -> bool:
     if not upper.startswith(_PREFIXES) or secret_name(name):
         return False
     return "_NO_CACHE" in upper or not upper.endswith(_HOST_PLACES)
+
+
+def _suits_an_image(name: str, value: str) -> bool:
+    return not (_NOT_FOR_AN_IMAGE.fullmatch(name) or value.startswith(("/", "~")))
 
 
 def _repointed(value: str, project: str, view: str) -> str:

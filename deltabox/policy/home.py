@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from deltabox._version import __version__
 from deltabox.errors import StateError
 from deltabox.policy.environment import named_proxies
-from deltabox.policy.host import stamp
+from deltabox.policy.host import stamp, within
 from deltabox.policy.model import Policy
 from deltabox.policy.profiles import PROFILES
 from deltabox.state.files import load_json, save_json
@@ -26,7 +26,18 @@ _LOCATORS = (
 
 
 def home_directory(project: ProjectPaths, policy: Policy) -> str:
-    return project.file("home", "+".join(sorted(policy.profiles)) or "default")
+    """Containers have HOMEs of their own: what one installs there may not run on the host."""
+    name = "+".join(sorted(policy.profiles)) or "default"
+    return project.file("home", f"{name}@container" if policy.image else name)
+
+
+def home_seen_at(project: ProjectPaths, policy: Policy) -> str:
+    """Where commands find it. In a container that is the real home's path, if that can be had."""
+    if not policy.image:
+        return home_directory(project, policy)
+    home = policy.real_home or "/"
+    is_taken = home in ("/", "/tmp") or within(home, project.root)
+    return "/home/deltabox" if is_taken else home
 
 
 def seed_home(
@@ -55,7 +66,10 @@ def seed_home(
         try:
             os.makedirs(directory, 0o700, exist_ok=True)
             written = last.get("files", {})
-            fresh = write_dotfiles(directory, project.root, policy.profiles, environ, written)
+            seen_at = home_seen_at(project, policy)
+            fresh = write_dotfiles(
+                directory, project.root, policy.profiles, environ, written, seen_at
+            )
             save_json(manifest, {"key": key, **fresh})
         except OSError as error:
             raise StateError(

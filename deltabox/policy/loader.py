@@ -1,10 +1,12 @@
 """Load a policy from its files and flags. Lists add up; for a single value the last source wins."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from deltabox.errors import PolicyError, UsageError
+from deltabox.policy.containers import DEFAULT_IMAGE
 from deltabox.policy.host import config_home, expand_home, leads_through, read_regular, real_home
 from deltabox.policy.landing import PROJECT_FILE, Defaults
 from deltabox.policy.model import NETWORK_MODES, Origin, Policy, PolicyOptions
@@ -20,6 +22,12 @@ _FLAGS = (
     ("network", "--network", "network.mode"),
     ("allow_hosts", "--allow-host", "network.allow"),
     ("publish", "--publish", "network.publish"),
+    ("browser", "--browser", "browser"),
+    *(
+        (name, f"--{name.replace('_', '-')}", key)
+        for key in KEYS
+        if (name := key.removeprefix("container.")) != key
+    ),
 )
 
 
@@ -57,8 +65,9 @@ def requested_sources(
         sources.append(_file(path, project, environ, trusted=True))
     origins = []
     for field, flag, key in _FLAGS:
-        given = getattr(options, field)
-        for item in [given] if isinstance(given, str | os.PathLike) else given or ():
+        if (given := getattr(options, field)) is None or given is False:
+            continue
+        for item in [given] if isinstance(given, str | os.PathLike | int | float) else given:
             value = os.fspath(item) if isinstance(item, os.PathLike) else item
             try:
                 checked = KEYS[key].check(value, Context(project, environ, os.getcwd()))
@@ -211,6 +220,10 @@ def combine(sources: Sequence[Source]) -> Policy:
     typed = any(origin.source == "--allow-host" for origin in listed)
     if allowed and (not mode or (typed and mode.value == "open" and mode.source != "--network")):
         single["network.mode"] = Origin("network.mode", "allowlist", f"implied by {allowed.source}")
+    for key in ("container.docker", *["browser"] * (sys.platform != "linux")):
+        if (needs := single.get(key)) and needs.value:
+            implied = Origin("container.image", DEFAULT_IMAGE, f"implied by {needs.source}")
+            single.setdefault(implied.key, implied)
     fields.update((KEYS[key].field, origin.value) for key, origin in single.items())
     for key, spec in KEYS.items():
         if spec.many and spec.field not in _PATTERN_FIELDS:
@@ -236,8 +249,10 @@ def _tightens(origin: Origin, current: Origin | None, ceiling: str) -> bool:
     if origin.key == "network.mode":
         before = str(current.value) if current else ceiling
         return NETWORK_MODES.index(str(origin.value)) >= NETWORK_MODES.index(before)
-    if origin.key.startswith("limits."):
-        return current is None or int(origin.value) <= int(current.value)
+    if origin.key.startswith("limits.") or origin.key in ("container.cpus", "container.memory"):
+        return current is None or float(origin.value) <= float(current.value)
+    if origin.key == "container.read_only":
+        return bool(origin.value) or not (current and current.value)
     return not KEYS[origin.key].widens
 
 
@@ -250,9 +265,19 @@ def _without_effect(policy: Policy) -> list[str]:
                 f"{source}: network.deny cannot be enforced on an open network",
                 'Add mode = "allowlist". With allow = ["*"], every other public host stays open.',
             )
+        if key.startswith("container.") and not policy.image and value:
+            if source.startswith("--"):
+                raise UsageError(f"{source} needs --image", "Try --image default.")
+            if key in ("container.cpus", "container.memory", "container.read_only"):
+                notices.append(f"{source}: {key} has no effect without --image")
+        if key == "container.docker" and value and (policy.read_only_root or policy.cap_drop):
+            raise PolicyError(
+                f"{source}: a container with Docker inside can have no read-only root or cap_drop",
+                "Leave one of them out.",
+            )
         if source == "--allow-host" and policy.network != "allowlist":
             notices.append(f"--allow-host has no effect: the network is {policy.network}")
-        if key == "network.publish" and policy.network == "open":
+        if key == "network.publish" and policy.network == "open" and not policy.image:
             notices.append(
                 f"{source} has no effect: on an open network, a session's ports are the host's"
             )

@@ -21,7 +21,7 @@ class Origin(NamedTuple):
     """One value of a policy, or one item of a list, with where it came from."""
 
     key: str  # as a policy file spells it, such as "network.allow"
-    value: str | int
+    value: str | int | float
     source: str  # "FILE:LINE", a flag, "profile NAME", ...
 
 
@@ -39,6 +39,17 @@ class PolicyOptions(NamedTuple):
     allow_sockets: Sequence[str | os.PathLike[str]] = ()
     publish: Sequence[str] = ()  # "HOST:GUEST" ports
     profiles: Sequence[str] = ()  # "none" keeps the command's name from choosing one
+    image: str | os.PathLike[str] | None = None  # or a Containerfile or devcontainer.json
+    engine: str | None = None
+    cpus: float | str | None = None
+    memory: int | str | None = None  # bytes, or a size such as "2G"
+    platform: str | None = None
+    read_only: bool = False  # the container's root
+    tmpfs: Sequence[str] = ()
+    cap_add: Sequence[str] = ()
+    cap_drop: Sequence[str] = ()
+    docker: bool = False
+    browser: bool | int = False  # or the host's port to watch it at
 
 
 class Policy(NamedTuple):
@@ -69,8 +80,19 @@ class Policy(NamedTuple):
     git_config_if_moved: tuple[tuple[str, str], ...] = ()  # these name the project's own path
     origins: tuple[Origin, ...] = ()
     notices: tuple[str, ...] = ()  # to be said once, when the session starts
+    image: str | None = None  # a name, or the absolute path of a file; the rest need it
+    engine: str | None = None
+    cpus: float | None = None
+    memory: int | None = None
+    platform: str | None = None
+    read_only_root: bool = False
+    tmpfs: tuple[str, ...] = ()
+    cap_add: tuple[str, ...] = ()
+    cap_drop: tuple[str, ...] = ()
+    docker: bool = False
+    browser: int = False  # True, or the port; on Linux it needs no image
 
-    def has(self, key: str, value: str | int) -> bool:
+    def has(self, key: str, value: str | float) -> bool:
         """Whether some source gave this value, and it takes effect."""
         is_ignored = key == "network.allow" and self.network == "none"
         return not is_ignored and any(origin[:2] == (key, value) for origin in self.origins)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from deltabox.policy import containers
 from deltabox.policy.host import expand_home, leads_through, within
 from deltabox.policy.model import NETWORK_MODES
 from deltabox.policy.secrets import named_like_secret
@@ -23,7 +24,7 @@ class Context(NamedTuple):
 
 class Key(NamedTuple):
     field: str  # of Policy
-    check: Callable[[object, Context], str | int]  # normalises, or raises ValueError
+    check: Callable[[object, Context], str | float]  # normalises, or raises ValueError
     many: bool = True
     widens: bool = False  # so a file in the project may not set it
 
@@ -150,6 +151,29 @@ def _protection(value: object, _: Context) -> str:
     return one_of(value, PROTECTIONS)
 
 
+def _image(value: object, context: Context) -> str:
+    text = expand_home(_text(value).strip(), context.environ)
+    return containers.image(text, context.directory, context.project.root)
+
+
+def _tmpfs(value: object, context: Context) -> str:
+    return containers.tmpfs(expand_home(_text(value), context.environ), context.project.root)
+
+
+def _memory(value: object, context: Context) -> int:
+    if (size := _size(value, context)) < containers.MIN_MEMORY_BYTES:
+        raise ValueError("a container needs at least 6M; write a size such as 512M or 2G")
+    return size
+
+
+def _word(check: Callable[[str], str]) -> Callable[[object, Context], str]:
+    return lambda value, _: check(_text(value).strip())
+
+
+def _engine(value: object, _: Context) -> str:
+    return one_of(value, containers.ENGINES)
+
+
 KEYS = {
     "filesystem.read": Key("read", _readable, widens=True),
     "filesystem.write": Key("write", _outside, widens=True),
@@ -167,5 +191,17 @@ KEYS = {
     "limits.max_processes": Key("max_processes", _count, many=False),
     "limits.max_open_files": Key("max_open_files", _count, many=False),
     "limits.max_memory_bytes": Key("max_memory_bytes", _size, many=False),
+    # An image is pulled or built outside every policy, so a project cannot choose one.
+    "container.image": Key("image", _image, many=False, widens=True),
+    "container.engine": Key("engine", _engine, many=False, widens=True),
+    "container.cpus": Key("cpus", lambda value, _: containers.cpus(value), many=False),
+    "container.memory": Key("memory", _memory, many=False),
+    "container.platform": Key("platform", _word(containers.platform), many=False, widens=True),
+    "container.read_only": Key("read_only_root", lambda it, _: containers.switch(it), many=False),
+    "container.tmpfs": Key("tmpfs", _tmpfs, widens=True),
+    "container.cap_add": Key("cap_add", _word(containers.capability), widens=True),
+    "container.cap_drop": Key("cap_drop", _word(containers.capability)),
+    "container.docker": Key("docker", lambda it, _: containers.switch(it), many=False, widens=True),
+    "browser": Key("browser", lambda it, _: containers.browser(it), many=False, widens=True),
     "require": Key("require", _protection),
 }

@@ -31,8 +31,9 @@ _LEFT_OUT = re.compile(
 class Seeds:
     """The files to put in a private HOME, and the real ones that they were made from."""
 
-    def __init__(self, home: PrivateHome, environ: Mapping[str, str]) -> None:
+    def __init__(self, home: PrivateHome, environ: Mapping[str, str], seen_at: str) -> None:
         self.home, self.environ = home, environ
+        self._seen_at = seen_at  # by commands: elsewhere in a container, which has no system files
         self.real_home = real_home(environ)
         self.files: dict[str, tuple[bytes, int]] = {}  # content and mode
         self.sources: dict[str, list[int] | None] = {}
@@ -75,7 +76,8 @@ class Seeds:
     def _ca_bundle(self, value: str) -> str | None:
         """A CA bundle's path in a session. One that it cannot read is copied, without keys."""
         path = expand_home(value, self.environ)
-        if within_any(path, SYSTEM) and not within(path, self.real_home):
+        on_host = self._seen_at == self.home.directory
+        if on_host and within_any(path, SYSTEM) and not within(path, self.real_home):
             return value
         blocks = re.findall(
             r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----", self.text(path)
@@ -84,4 +86,4 @@ class Seeds:
             return None
         copy = f".config/deltabox/ca/{path.strip('/').replace('/', '_')[-200:]}"
         self.add(copy, "\n".join(blocks) + "\n")
-        return f"{self.home.directory}/{copy}"
+        return f"{self._seen_at}/{copy}"

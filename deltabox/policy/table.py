@@ -20,12 +20,14 @@ def all_values(policy: Policy) -> list[Origin]:
         *(Origin("env.set", f"{name}={path}", "toolchain") for name, path in policy.toolchain_env),
         *policy.origins,
     ]
+    if policy.image:  # it has none of the host's system
+        rows = [row for row in rows if not (row.source == "toolchain" or row.value in SYSTEM)]
     for name in policy.profiles:
         source, profile = f"profile {name}", PROFILES[name]
         rows += [Origin("env.pass", variable, source) for variable in profile.variables]
         rows += [Origin("env.set", "=".join(pair), source) for pair in profile.env]
     for key, spec in KEYS.items():
-        if not spec.many and key not in given:
+        if not spec.many and key not in given and not key.startswith(("container.", "browser")):
             rows.append(Origin(key, getattr(policy, spec.field) or "unlimited", "default"))
     order = [*KEYS, "profile"]
     return sorted(rows, key=lambda row: order.index(row.key))

@@ -26,7 +26,8 @@ def widened(
         )
     added, notices = [], []
     for key, value, flag in asked:
-        if key.startswith("network.") and policy.network == "open":
+        is_needed = policy.image and key == "network.publish"
+        if key.startswith("network.") and policy.network == "open" and not is_needed:
             notices.append(f"{flag} has no effect: the session's network is open")
         elif policy.has(key, value):
             notices.append(f"the session has {flag} {value} already")

@@ -69,7 +69,21 @@ def _is_policy(value: Any) -> bool:
 
 _TEXT = WireType("a string", is_text, {"type": "string"})
 _LIST = WireType("a list of strings", _is_list, {"type": "array", "items": _TEXT.schema})
-_POLICY = {key: _TEXT if it is None else _LIST for key, it in PolicyOptions()._asdict().items()}
+_FLAG = WireType("true or false", lambda value: isinstance(value, bool), {"type": "boolean"})
+_AMOUNT = WireType(
+    "a number or a string",
+    lambda value: is_text(value) or type(value) in (int, float),
+    {"anyOf": [{"type": "number"}, _TEXT.schema]},
+)
+_FLAG_OR_PORT = WireType(
+    "true, false or a port",
+    lambda value: isinstance(value, int),
+    {"anyOf": [_FLAG.schema, {"type": "integer"}]},
+)
+_POLICY = {
+    key: _TEXT if it is None else _FLAG if it is False else _LIST
+    for key, it in PolicyOptions()._asdict().items()
+} | {"cpus": _AMOUNT, "memory": _AMOUNT, "browser": _FLAG_OR_PORT}
 _POLICY_SCHEMA = {
     "type": "object",
     "properties": {key: kind.schema for key, kind in _POLICY.items()},
@@ -95,7 +109,7 @@ _WIRE_TYPES: dict[object, WireType] = {
     bytes: _TEXT._replace(from_bytes=bytes),
     os.PathLike: _TEXT._replace(from_bytes=os.fsdecode),
     str: _TEXT,
-    bool: WireType("true or false", lambda value: isinstance(value, bool), {"type": "boolean"}),
+    bool: _FLAG,
     int: WireType(
         "a whole number",
         lambda value: type(value) is int and 0 <= value < 1 << 62,

@@ -445,7 +445,8 @@ class Session:
 
         handle = self._handle
         lists: list[Any] = [given.hosts, given.read, given.write, given.sockets, given.publish]
-        options = PolicyOptions(None, None, *(each or () for each in lists))
+        hosts, read, write, sockets, publish = (each or () for each in lists)
+        options = PolicyOptions(None, None, hosts, read, write, sockets, publish)
         if handle.is_default:
             settings = remembered_default(handle.paths.project)
             Handle(handle.paths, None, handle.actor, settings).start_if_absent()

@@ -14,6 +14,7 @@ from deltabox._version import __version__
 from deltabox.client.control import stop_all
 from deltabox.errors import ConflictError, DeltaboxError
 from deltabox.policy.host import git_program
+from deltabox.policy.model import PolicyOptions
 from deltabox.sdk.api import Project, Session
 from deltabox.sdk.failures import EXPLAINABLE, explained
 from deltabox.session.registry import check_format
@@ -29,6 +30,7 @@ from deltabox_isolation.probe import fixes, probe
 
 _CONFINES_WRITES = ("namespaces", "landlock", "seatbelt")
 _ESSENTIAL = ("state", "launcher")
+SELF_TEST_IMAGE = "docker.io/library/busybox"
 _COMMAND_SECONDS = 60
 
 
@@ -141,13 +143,17 @@ class Step(NamedTuple):
     detail: str  # what was shown, or what went wrong
 
 
-def self_test(view: ViewKind | None) -> list[Step]:
+def self_test(
+    view: ViewKind | None, image: str | None = None, engine: str | None = None
+) -> list[Step]:
     """Run, diff, commit and abort, with a state directory of its own, until a step fails."""
-    view = view or choose_view(None, state_directory())[0].kind  # the scratch one may differ
+    policy = PolicyOptions(image=image or (engine and SELF_TEST_IMAGE), engine=engine)
+    if not policy.image:  # the scratch directory's own might differ
+        view = view or choose_view(None, state_directory())[0].kind
     scratch = Path(tempfile.mkdtemp(prefix="deltabox-self-test-")).resolve()
     steps = []
     try:
-        test = _SelfTest(scratch, view)
+        test = _SelfTest(scratch, view, policy)
         for name, step in test.steps().items():
             try:
                 steps.append(Step(name, True, step()))
@@ -156,6 +162,9 @@ def self_test(view: ViewKind | None) -> list[Step]:
                 break
     finally:
         stop_all(str(scratch / "state"))
+        if policy.image:
+            for session in Project(scratch / "project", state_dir=scratch / "state").sessions():
+                session.stop(force=True)
         discard(os.fsencode(scratch))
     return steps
 
@@ -168,9 +177,9 @@ def _expect(condition: object, otherwise: str) -> None:
 class _SelfTest:
     _session: Session
 
-    def __init__(self, scratch: Path, view: ViewKind) -> None:
-        self._is_private = backend(view).private
-        self._view = view
+    def __init__(self, scratch: Path, view: ViewKind | None, policy: PolicyOptions) -> None:
+        self._is_private = view is None or backend(view).private
+        self._view, self._policy = view, policy
         self._root, self._state = scratch / "project", scratch / "state"
         self._kept, self._outside = self._root / "kept.txt", scratch / "outside.txt"
         self._root.mkdir()
@@ -188,11 +197,13 @@ class _SelfTest:
             "abort": self._abort,
             "confinement": self._confinement,
             **private,
+            **({"container": self._container} if self._policy.image else {}),
             "stop": self._stop,
         }
 
     def _run(self) -> str:
-        self._session = Project(self._root, state_dir=self._state).create(view=self._view)
+        project = Project(self._root, state_dir=self._state)
+        self._session = project.create(view=self._view, policy=self._policy)
         seen = self._sh("echo two >> kept.txt; rm gone.txt; echo new > new.txt; cat kept.txt")
         _expect(seen == "one\ntwo\n", f"the command read back {seen!r}")
         view = self._session.status().view
@@ -239,6 +250,16 @@ class _SelfTest:
             self._session.abort()
             return "a commit over an outside edit is refused"
         raise DeltaboxError("a commit replaced an outside edit")
+
+    def _container(self) -> str:
+        self._sh("echo kept | sudo tee /installed; deltabox status")
+        stop_all(str(self._state))
+        _expect(self._sh("cat /installed") == "kept\n", "a restart lost what was installed")
+        fork = self._session.fork()
+        _expect(fork.exec(["cat", "/installed"]).ok, "a fork lacks what was installed")
+        fork.stop()
+        engine = self._session.status().engine
+        return f"{engine} keeps what is installed, across a restart and in a fork"
 
     def _stop(self) -> str:
         self._session.stop()

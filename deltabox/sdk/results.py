@@ -92,6 +92,9 @@ class Status(NamedTuple):
     gaps: tuple[str, ...] = ()  # protections that this host cannot give it
     warnings: tuple[str, ...] = ()
     base: str | None = None  # the git ref that it stands on, if not on the checkout
+    image: str | None = None  # of its container, as it was named
+    engine: str | None = None
+    browser_url: str | None = None  # with its secret; None while the session is not started
 
     def to_json(self) -> dict[str, Any]:
         return record_json(self)

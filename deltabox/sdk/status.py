@@ -23,7 +23,7 @@ from deltabox.sdk.diff import Diff
 from deltabox.sdk.handle import Handle, HasHandle, Paths
 from deltabox.sdk.results import RunningCommand, State, Status
 from deltabox.sdk.stable_diff import read_stable, stable_diff
-from deltabox.session import checkpoints
+from deltabox.session import checkpoints, containers
 from deltabox.session.access import working
 from deltabox.state.record import SessionRecord
 from deltabox.store.log import Log
@@ -65,6 +65,9 @@ def status(handle: Handle) -> Status:
             ),
             checkpoints=len(checkpoints.listed(paths)),
             network=policy.network,
+            browser_url=control.browser_url(paths) if policy.browser else None,
+            image=policy.image,
+            engine=policy.image and containers.engine_of(paths, held.record.id),
             ttl=held.record.ttl,
             forked_from=held.record.forked_from,
             gaps=tuple(control.gaps(paths)),

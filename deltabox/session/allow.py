@@ -4,6 +4,7 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from deltabox.client.command import ask_helper
+from deltabox.client.control import stop_helper
 from deltabox.errors import DeltaboxError
 from deltabox.policy.host import within
 from deltabox.policy.model import Origin, PolicyOptions, save_policy, session_policy
@@ -28,6 +29,8 @@ def allow(held: Held, options: PolicyOptions) -> AllowResult:
         before = session_policy(session)
         policy, added, notices = widened(session.project, before, options)
         if added:
+            if policy.image and (policy.read, policy.write) != (before.read, before.write):
+                stop_helper(session, only_if_idle=True)  # the next container has the new mounts
             save_policy(session, policy)
             try:  # this starts a helper if need be, so that no policy is kept that none can enforce
                 ask_helper(session, "policy")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from deltabox.errors import DeltaboxError
 from deltabox.failures import explained
-from deltabox.session import checkpoints, names, registry, trash
+from deltabox.session import checkpoints, containers, names, registry, trash
 from deltabox.session.access import holding, working
 from deltabox.session.admission import clear_if_abandoned
 from deltabox.session.start import remove_abandoned
@@ -67,6 +67,7 @@ def _collect(project: ProjectPaths, size: int) -> GcResult:
             with suppress(DeltaboxError):
                 dropped += len(checkpoints.listed(session))
             trash.move_to_trash(project, session.directory)
+    skipped += containers.remove_spent(project)
     for name in names_in(project.file("incoming")):
         with suppress(FileNotFoundError):
             if time.time() - os.stat(project.file("incoming", name)).st_mtime > _ABANDONED_SECONDS:

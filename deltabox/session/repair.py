@@ -12,7 +12,7 @@ from deltabox.changes.checkpoints import changes_at
 from deltabox.client.control import stop_helper
 from deltabox.errors import BusyError, StateError
 from deltabox.policy.model import PolicyOptions, save_policy, session_policy
-from deltabox.session import checkpoints, names, registry
+from deltabox.session import checkpoints, containers, names, registry
 from deltabox.session.access import Held, working
 from deltabox.session.admission import EXCLUSIVE_MARK
 from deltabox.session.project_root import require_directory
@@ -130,6 +130,8 @@ def _repair_session(session: SessionPaths, rescued: str, force: bool) -> Iterato
         if mends(f"merge/{name}", partial(ledgers.load, session, name)):
             yield "a record of its conflicts was damaged; the next sync finds them again"
     record = load_record(session)
+    if containers.mend(session, record.id, session_policy(session)):
+        yield "the record of its container was damaged, and was made anew"
     yield from _salvage_view(session, record, os.fsencode(rescued))
     with working(Held(session, record), changing=True) as workspace:
         for each in checkpoints.listed(session):

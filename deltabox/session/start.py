@@ -4,8 +4,9 @@ import fcntl
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
 from deltabox.changes import ledger as ledgers
@@ -13,7 +14,7 @@ from deltabox.errors import DeltaboxError, UnavailableError, UsageError
 from deltabox.faults import point
 from deltabox.policy.model import Policy, PolicyOptions, from_stored, save_policy, session_policy
 from deltabox.progress import counting
-from deltabox.session import names, registry, stop
+from deltabox.session import containers, names, registry, stop
 from deltabox.session.access import Held, holding, open_workspace, working
 from deltabox.session.admission import admitted
 from deltabox.session.project_root import require_suitable
@@ -55,7 +56,10 @@ def start(session: SessionPaths, settings: Settings) -> Started:
 
     project = session.project
     require_suitable(project.root, project.state)
-    view, why = choose_view(settings.view, project.state)
+    policy = settings.loaded or load_policy(project, settings.policy, command=settings.command)
+    image = containers.find_image(project, policy, settings.view) if policy.image else None
+    unmountable = partial(containers.fuse_obstacle, image, policy) if image else None
+    view, why = choose_view(settings.view, project.state, unmountable)
     if settings.gate is not None:
         require_forkable(view.kind, "a gate")
     at = None
@@ -63,7 +67,6 @@ def start(session: SessionPaths, settings: Settings) -> Started:
         from deltabox.changes import base
 
         at = base.find_start(os.fsencode(project.root), settings.base, is_private=view.private)
-    policy = settings.loaded or load_policy(project, settings.policy, command=settings.command)
     record = SessionRecord(
         id=new_id(),
         view=view.kind,
@@ -87,8 +90,12 @@ def start(session: SessionPaths, settings: Settings) -> Started:
                 workspace = open_workspace(Held(session, record))
                 with closing(workspace.view):
                     base.start_at(workspace, project_now.tree, at)
+        if image:
+            containers.record(session, record.id, image)
         point("start.record")
         save_record(session, record)
+    if image or policy.browser:
+        why += (*(image.notices if image else ()), *_bring_up(session, record.id))
     if session.name == names.DEFAULT:
         with suppress(FileNotFoundError):
             os.unlink(project.file(_DENIED_DEFAULT))
@@ -110,6 +117,19 @@ def remembered_default(project: ProjectPaths) -> Settings:
         return Settings(stored["view"], loaded=from_stored(stored["policy"]))
     except (FileNotFoundError, DeltaboxError, KeyError, TypeError):
         return Settings()
+
+
+def _bring_up(session: SessionPaths, id: str) -> list[str]:
+    """Start a new session's container and browser. If that fails, nothing of it is left."""
+    from deltabox.client.command import ask_helper
+
+    try:
+        with holding(session, id=id):
+            return list(map(os.fsdecode, ask_helper(session, "ready").fields))
+    except BaseException:
+        with suppress(DeltaboxError):
+            stop.stop(session, id, force=False)
+        raise
 
 
 def require_settings(held: Held, settings: Settings) -> None:
@@ -163,7 +183,10 @@ def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> S
             gate=None,
         )
         # A port of the host can lead to one session only.
-        save_policy(target, session_policy(source)._replace(publish=()))
+        policy = session_policy(source)
+        save_policy(target, policy._replace(publish=(), browser=bool(policy.browser)))
+        if policy.image:
+            containers.fork(source, held.record.id, target, record.id)
         with working(held, changing=True) as workspace:
             workspace.view.fork(os.fsencode(target.file("view")))
             checkpoints.fork(workspace, target)
@@ -200,7 +223,9 @@ def remove_abandoned(project: ProjectPaths) -> list[str]:
     return removed
 
 
-def choose_view(wanted: str | None, state: str) -> tuple[Backend, tuple[str, ...]]:
+def choose_view(
+    wanted: str | None, state: str, unmountable: Callable[[str], str | None] | None = None
+) -> tuple[Backend, tuple[str, ...]]:
     """The view to use, and a line saying why if that is not this platform's usual one."""
     if wanted is not None and wanted not in PACKAGES:
         raise UsageError(f"there is no '{wanted}' view", f"Choose from {', '.join(PACKAGES)}.")
@@ -208,7 +233,8 @@ def choose_view(wanted: str | None, state: str) -> tuple[Backend, tuple[str, ...
 
     cache = os.path.join(state, "servers")
     view = backend(wanted) if wanted else next(private_views(can_mount=sys.platform == "linux"))
-    if not (obstacle := (view.served and fuse_obstacle(state)) or view.obstacle(cache)):
+    obstacle = view.served and ((unmountable and unmountable(state)) or fuse_obstacle(state))
+    if not (obstacle := obstacle or view.obstacle(cache)):
         return view, ()
     other = next(each for each in private_views(can_mount=False) if not each.obstacle(cache))
     if wanted:

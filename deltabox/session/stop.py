@@ -16,7 +16,7 @@ from deltabox.client.control import last_active, running, stop_helper
 from deltabox.client.run_directory import touch
 from deltabox.errors import BusyError, DeltaboxError, StateError
 from deltabox.faults import point
-from deltabox.session import checkpoints, names, registry
+from deltabox.session import checkpoints, containers, names, registry
 from deltabox.session.access import Held, holding, record_if_any, working
 from deltabox.session.admission import clear_if_abandoned
 from deltabox.session.trash import dispose
@@ -88,6 +88,8 @@ def stop(session: SessionPaths, id: str | None, *, force: bool) -> None:
         with session_lock(session, shared=False):
             stop_helper(session)
             dispose(session.project, session.directory)
+    point("stop.container")
+    containers.remove_spent(session.project)
 
 
 def end_commands(session: SessionPaths, id: str | None) -> None:
@@ -133,6 +135,7 @@ def end_if_spent(
                 _forget_old_steps(session.project)
             else:
                 dispose(session.project, session.directory)
+        containers.remove_spent(session.project)
     except names.NoSessionError:
         pass
     return True

@@ -65,6 +65,21 @@ class Limits(NamedTuple):
     max_memory_bytes: int | None = None
 
 
+class ContainerOptions(NamedTuple):
+    """Commands run in a container. The host's system is then out of their reach too."""
+
+    record: str  # the file that names its engine and image: see container/record.py
+    home: str  # the target of the private HOME's bind
+    cpus: float | None = None
+    memory_bytes: int | None = None  # for all of its processes together
+    platform: str | None = None
+    read_only: bool = False  # its root
+    tmpfs: tuple[str, ...] = ()
+    cap_add: tuple[str, ...] = ()
+    cap_drop: tuple[str, ...] = ()
+    docker: bool = False  # it can run an engine of its own
+
+
 class Confinement(NamedTuple):
     """The paths, network and limits that a session's commands get.
 
@@ -85,3 +100,4 @@ class Confinement(NamedTuple):
     network: Network = Network()
     limits: Limits = Limits()
     require: tuple[str, ...] = ()  # keys of `gaps.PROTECTIONS` whose absence is fatal
+    container: ContainerOptions | None = None

@@ -1,4 +1,4 @@
-"""The choice of a sandbox: the strongest that this host can give."""
+"""The choice of a sandbox: a container if one is asked for, else the host's strongest."""
 
 import sys
 
@@ -17,7 +17,7 @@ if sys.platform == "linux":
         for in_place in (False, True):
             compile_filter(Filter(in_place))
 
-    def open_sandbox(confinement: Confinement) -> Sandbox:
+    def _open_on_host(confinement: Confinement) -> Sandbox:
         try:
             return NamespaceSandbox(confinement, kernel_abi()).open()
         except NamespacesRefusedError as refusal:
@@ -29,5 +29,13 @@ else:
     def warm() -> None:
         """Nothing is shared: helpers are not forked on macOS."""
 
-    def open_sandbox(confinement: Confinement) -> Sandbox:
+    def _open_on_host(confinement: Confinement) -> Sandbox:
         return SeatbeltSandbox(confinement).open()
+
+
+def open_sandbox(confinement: Confinement) -> Sandbox:
+    if confinement.container is None:
+        return _open_on_host(confinement)
+    from deltabox_isolation.container.sandbox import ContainerSandbox
+
+    return ContainerSandbox(confinement).open()

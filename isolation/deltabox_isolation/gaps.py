@@ -20,6 +20,9 @@ PROTECTIONS = {
     "network-addresses": "the allowlist holds for every address, not only by port",
     "process-limit": "max_processes is enforced",
     "memory-limit": "max_memory_bytes is enforced, for each process",
+    "cpu-limit": "a container's --cpus is enforced",
+    "total-memory-limit": "a container's --memory is enforced",
+    "unprivileged": "a container has no power over the kernel that it shares with the host",
 }
 
 

@@ -71,18 +71,21 @@ class Launcher(Protocol):
 class Process:
     """A running command, with all that it has started."""
 
-    def __init__(self, entry: Entry, command: Command, launcher: Launcher) -> None:
+    def __init__(
+        self, entry: Entry, command: Command, launcher: Launcher, relay: Sequence[int] = ()
+    ) -> None:
+        """With `relay`, the descriptors of native/launcher/relay.h, it runs at their other end."""
         self._launcher = launcher
         self._unanswered: deque[trio.Event] = deque()
         self._ended = trio.Event()
         if entry.wrapper:
             wrapper = os.fsencode("\0".join((*entry.wrapper, *_THROUGH_SHELL, "")))
             command = command._replace(argv=wrapper + command.argv)
-        fds = [*entry.namespaces, *([] if entry.ruleset is None else [entry.ruleset])]
+        fds = [*entry.namespaces, *([] if entry.ruleset is None else [entry.ruleset]), *relay]
         rlimits = b"".join([b"%d\0%d\0" % pair for pair in entry.rlimits])
         # In the order of `enum grant_field`.
         rest = rlimits, entry.seccomp, entry.stream_read, entry.stream_write, len(fds)
-        launcher.send("grant", *command, len(entry.namespaces), *rest, fds=fds)
+        launcher.send("grant", *command, len(entry.namespaces), *rest, len(relay), fds=fds)
 
     def signal(self, signal: Signal) -> trio.Event:
         """Send a signal. The event is set once it has taken effect, or the command has ended."""

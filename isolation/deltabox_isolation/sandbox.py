@@ -37,6 +37,7 @@ class Sandbox(abc.ABC):
     own_root = False  # a bind appears at its target; if not, commands use its source
     own_loopback = False  # ports that commands listen on are not the host's
     visible_to_host = True  # it has mounts or files that the host sees until `close`
+    image_environment: dict[str, str] | None = None  # if its programs are not the host's
     gaps: tuple[Gap, ...]
 
     def __init__(self, confinement: Confinement) -> None:
@@ -109,6 +110,10 @@ class Sandbox(abc.ABC):
             is_list = name.endswith("_OPTIONS") and wanted.get(name)  # of flags
             environment[name] = f"{value} {wanted[name]}" if is_list else value
         return environment
+
+    def take_notices(self) -> list[str]:
+        """What a person should hear of it, once."""
+        return []
 
     def spawn(self, command: Command, launcher: Launcher) -> Process:
         """Start a command on the launcher's streams, without blocking. `wait` must follow."""

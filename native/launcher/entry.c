@@ -33,6 +33,7 @@ enum grant_field {
     GRANT_STREAM_READ,
     GRANT_STREAM_WRITE,
     GRANT_FD_COUNT,
+    GRANT_RELAYED,
 };
 
 static const struct obstacle NONE = {0};
@@ -46,7 +47,8 @@ struct entry entry_from_grant(const struct message *grant)
 {
     const struct field *fields = grant->fields;
     size_t namespace_count = field_number(fields[GRANT_NAMESPACE_COUNT]);
-    if (grant->fd_count != (size_t)field_number(fields[GRANT_FD_COUNT]) ||
+    bool relayed = field_number(fields[GRANT_RELAYED]);
+    if ((!relayed && grant->fd_count != (size_t)field_number(fields[GRANT_FD_COUNT])) ||
         namespace_count > grant->fd_count || !fields[GRANT_ARGV].size) {
         errno = EPROTO;
         fail("receive the sandbox");
@@ -63,6 +65,7 @@ struct entry entry_from_grant(const struct message *grant)
         .stream_write = field_number(fields[GRANT_STREAM_WRITE]),
         .namespaces = grant->fds,
         .namespace_count = namespace_count,
+        .relayed = relayed,
     };
 }
 
@@ -126,6 +129,8 @@ static void allow_streams(const struct entry *entry)
 
 static struct obstacle confine(const struct entry *entry)
 {
+    if (entry->become)
+        return entry->become() ? NONE : obstacle("become the session's user");
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || !drop_capabilities())
         return obstacle("drop privileges");
     if (entry->ruleset >= 0) {

@@ -17,6 +17,8 @@ struct entry {
     const int *namespaces;
     size_t namespace_count;
     char **notices;
+    bool relayed;         /* it runs in a container, and the descriptors are those of relay.h */
+    bool (*become)(void); /* in a container: takes the person's ids, in place of confinement */
 };
 
 /* What kept the command from starting. `doing` is NULL if deltabox did its part. */

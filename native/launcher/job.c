@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "process.h"
+#include "relay.h"
 #include "signals.h"
 #include "terminal.h"
 
@@ -259,13 +260,21 @@ struct outcome run_job(const struct job_request *request)
         say_each(entry.notices);
         job.terminal = terminal_open();
     }
-    struct report report = supervised(&job, &entry);
+    struct report report = {.wait_status = SIGKILL};
+    if (entry.relayed)
+        job.supervisor_lost = !relay(request, &report);
+    else
+        report = supervised(&job, &entry);
     struct outcome outcome = judge(&report);
     static char *none[] = {NULL};
     char **denials = tell_helper(request->helper, &outcome);
     if (job.supervisor_lost && !denials) { /* it went with the helper's PID namespace */
         report.ending = HELPER_LOST;
         outcome = judge(&report);
+        if (entry.relayed)
+            outcome.failure = "the session's container or its helper was killed, which ended the "
+                              "command. What it had written is kept, and the next command starts "
+                              "them again";
     }
     outcome.denials = denials ? denials : none;
     if (request->foreground) {

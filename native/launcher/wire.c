@@ -118,6 +118,12 @@ bool message_send(int socket, struct message *message)
     return whole;
 }
 
+bool message_pass_on(int socket, const struct message *received)
+{
+    length_t length = received->size;
+    return send_all(socket, &length, sizeof length) && send_all(socket, received->buffer, length);
+}
+
 bool send_word(int socket, const char *kind)
 {
     struct message message = message_new(kind);

@@ -32,6 +32,7 @@ void message_add_fd(struct message *message, int fd);
 /* Both block, and return false if the peer is gone or makes no sense. Sending frees the message. */
 bool message_send(int socket, struct message *message);
 bool message_receive(int socket, struct message *message);
+bool message_pass_on(int socket, const struct message *received); /* without its descriptors */
 bool send_word(int socket, const char *kind);
 void message_free(struct message *message);
 

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -17,10 +18,13 @@ from deltabox.client.launcher import start_runner
 from deltabox.client.wire import Ending
 from deltabox.helper.commands import Peer
 from deltabox_isolation import factory
-from deltabox_isolation.confinement import Bind, Confinement, Limits, Network
+from deltabox_isolation.confinement import Bind, Confinement, ContainerOptions, Limits, Network
+from deltabox_isolation.container.record import Container, Record
+from deltabox_isolation.container.sandbox import ContainerSandbox
 from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.process import Command
 from deltabox_isolation.sandbox import Sandbox
+from tests.support import containers
 from tests.support.background import PATIENCE
 from tests.support.trees import write_files
 
@@ -28,6 +32,7 @@ from tests.support.trees import write_files
 if sys.platform == "linux":
     ABI = factory.kernel_abi()
     KINDS = {factory.NamespaceSandbox: (ABI,), factory.InPlaceSandbox: (ABI, "by the test")}
+    KINDS[ContainerSandbox] = ()
 else:
     KINDS = {factory.SeatbeltSandbox: ()}
 
@@ -39,6 +44,7 @@ class Site:
         self.kind, self.root, self.project = kind, root, str(root / "project")
         write_files(root, {"project/file": "real", "view/file": "view", "secret": "made up"})
         (root / "tmp").mkdir()
+        self.container, self.python = None, sys.executable
 
     def open(self, **wishes):
         root = self.root
@@ -51,13 +57,30 @@ class Site:
             ),
             **wishes,
         )
+        if self.container:
+            confinement = confinement._replace(
+                read=(),
+                binds=(*confinement.binds, Bind(str(root / "home"), "/home/me")),
+                container=ContainerOptions(self.container.path, "/home/me"),
+            )
         return self.kind(confinement, *KINDS[self.kind]).open()
+
+    def use_a_container(self):
+        (self.root / "home").mkdir()
+        locators, program = containers.store(), shutil.which("podman")
+        record = Record("s", "podman", program, locators, containers.IMAGE, {})
+        self.container = Container(str(self.root / f"{uuid.uuid4().hex}.json"), record)
+        self.container.save()
+        self.python = "python3"
 
     @asynccontextmanager
     async def built(self, **wishes):
         with closing(self.open(**wishes)) as self.sandbox:
             await self.sandbox.build()
-            yield self.sandbox
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self.sandbox.serve)
+                yield self.sandbox
+                nursery.cancel_scope.cancel()
 
     @asynccontextmanager
     async def spawn(self, *argv, env=()):
@@ -101,7 +124,12 @@ class Site:
 
 @pytest.fixture(params=KINDS, ids=lambda kind: kind.__name__)
 def site(request, tmp_path):
-    return Site(request.param, tmp_path.resolve())
+    site = Site(request.param, tmp_path.resolve())
+    if request.param is ContainerSandbox:
+        site.use_a_container()
+    yield site
+    if site.container:
+        Container.load(site.container.path).remove()
 
 
 def in_trio(test):
@@ -122,7 +150,8 @@ def gaps_of(sandbox):
 
 def test_every_kind_that_can_be_chosen_is_tested():
     classes = [each for each in vars(factory).values() if inspect.isclass(each)]
-    assert {each for each in classes if issubclass(each, Sandbox)} == {Sandbox, *KINDS}
+    chosen = {each for each in classes if issubclass(each, Sandbox)}
+    assert chosen - {Sandbox} == KINDS.keys() - {ContainerSandbox}  # which is imported late
 
 
 @in_trio
@@ -195,7 +224,7 @@ async def test_a_restricted_network_has_its_own_loopback_or_names_the_gap(site):
         code = f"import socket; socket.create_server({taken.getsockname()})"
         for mode in ("open", "none"):
             async with site.built(network=Network(mode)) as sandbox:
-                status, _ = await site.run(sys.executable, "-ISc", code)
+                status, _ = await site.run(site.python, "-ISc", code)
             assert (status == 0) == sandbox.own_loopback
     assert sandbox.own_loopback == ("loopback" not in gaps_of(sandbox))
 

@@ -16,6 +16,7 @@ from deltabox.state.layout import ProjectPaths
 
 EVERY_KEY = """\
 require = ["seccomp"]
+browser = 6080
 
 [filesystem]
 read = ["~/data"]
@@ -44,6 +45,18 @@ max_storage_bytes = "2 GiB"
 max_processes = 64
 max_open_files = 256
 max_memory_bytes = "500 MB"
+
+[container]
+image = "debian:12"
+engine = "podman"
+cpus = 1.5
+memory = "2G"
+platform = "linux/arm64"
+read_only = true
+tmpfs = ["/var/cache"]
+cap_add = ["SYS_PTRACE"]
+cap_drop = ["KILL"]
+docker = false
 """
 
 
@@ -65,7 +78,7 @@ def test_every_key_is_read_and_survives_being_saved(host, saved):
     assert dict(policy.env_set) == {"MODE": "test", "PORT": "3000"}
     assert (policy.max_storage_bytes, policy.max_memory_bytes) == (2 << 30, 500_000_000)
     assert policy.max_processes == 64
-    assert Origin("filesystem.deny", "*.sql", f"{host.root}/named.toml:10") in policy.origins
+    assert Origin("filesystem.deny", "*.sql", f"{host.root}/named.toml:11") in policy.origins
     assert session_policy(host.session(policy)) == policy
 
 

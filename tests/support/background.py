@@ -4,6 +4,7 @@ import ctypes
 import os
 import select
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -55,6 +56,15 @@ def wait_for_exit(pid):
     except ProcessLookupError:
         return
     assert ended, f"process {pid} is still there"
+
+
+def wait_until(condition):
+    """For what another program does in its own time, and tells nobody of."""
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"{condition} never held"
+        time.sleep(0.02)
+    return result
 
 
 def kill_helper(box, name):

@@ -79,6 +79,7 @@ class Box:
             "DELTABOX_STATE_DIR": str(self.state),
             **{name: os.environ[name] for name in _PASSED_ON if name in os.environ},
         }
+        self.flags = ()  # for every new session
         self.prefix = []  # goes before every command line
         self._spawned = []
         self._hand_over = ordinary_user and os.geteuid() == 0
@@ -157,6 +158,7 @@ class Box:
         verb = 1 if words[:1] == ["run"] else 2 if words[:2] == ["session", "start"] else 0
         if verb and self.view and "--view" not in words:
             words[verb:verb] = ["--view", self.view]
+        words[verb:verb] = self.flags if verb else ()
         with _SHARING:
             self._share_servers()
         return [COMMAND, *words]

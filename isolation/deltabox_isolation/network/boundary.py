@@ -71,6 +71,11 @@ class Boundary:
                 lambda gateway: gateway.serve_published(listener, pair.guest, guest_socket)
             )
 
+    def take(self, client: trio.SocketStream, address: tuple[str, int]) -> None:
+        """Serve a connection that a container's guest took at the proxy's or a forwarded port."""
+        is_proxy = address[1] == self.proxy_port
+        self._to_serve.send_nowait(lambda gateway: gateway.serve_one(client, address, is_proxy))
+
     async def serve(self, resolve: "Resolver | None") -> None:
         """Serve each socket, once it is open, until cancelled."""
         async with trio.open_nursery() as nursery:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
 HEAD_SECONDS = 30
+_BUSY = RequestError(503, f"a session may have {streams.MAX_CONNECTIONS} connections")
 _TLS_HANDSHAKE = b"\x16"
 _ESTABLISHED = b"HTTP/1.1 200 Connection established" + END_OF_HEAD
 
@@ -56,8 +57,7 @@ class Gateway:
         self._out = Outbound(network, caller, self._traffic, self._resolve)
 
     async def serve_proxy(self, listener: socket.socket) -> None:
-        busy = RequestError(503, f"a session may have {streams.MAX_CONNECTIONS} connections")
-        await streams.accept_forever(listener, self._proxy, self._slots, busy.response())
+        await streams.accept_forever(listener, self._proxy, self._slots, _BUSY.response())
 
     async def serve_forwarded(self, listener: socket.socket) -> None:
         await streams.accept_forever(listener, self._to_host, self._slots)
@@ -68,18 +68,23 @@ class Gateway:
         to_guest = functools.partial(_to_guest, port, guest_socket)
         await streams.accept_forever(listener, to_guest, self._slots)
 
-    async def _to_host(self, client: trio.SocketStream) -> None:
-        address, port = client.socket.getsockname()[:2]
+    async def serve_one(self, client: trio.SocketStream, at: tuple[str, int], proxy: bool) -> None:
+        handle = functools.partial(self._proxy if proxy else self._to_host, at=at)
+        async with client:
+            await streams.serve_within(self._slots, handle, _BUSY.response() * proxy, client)
+
+    async def _to_host(self, client: trio.SocketStream, at: tuple[str, int] | None = None) -> None:
+        address, port = at or client.socket.getsockname()[:2]
         if keys := self._keys_for(address, port) or self._keys_for("localhost", port):
             return await self._intercept(client, keys, port)
         self._traffic.record(address, port, None)
         async with await streams.connect([address], port) as server:
             await streams.relay(client, server)
 
-    async def _proxy(self, client: trio.SocketStream) -> None:
+    async def _proxy(self, client: trio.SocketStream, at: tuple[str, int] | None = None) -> None:
         try:
             head, early_data = await _read_head(client)
-            if found := self._at_base_url(head, client.socket.getsockname()[1]):
+            if found := self._at_base_url(head, (at or client.socket.getsockname())[1]):
                 return await self._exchange(client, *found, early_data)
             request = parse_request(head)
             keys = self._keys_for(request.host, request.port)

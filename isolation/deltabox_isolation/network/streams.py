@@ -1,6 +1,7 @@
 """Accept, connect and relay TCP streams, for the proxy and the port forwards."""
 
 import contextlib
+import functools
 import socket
 from collections.abc import Awaitable, Callable, Iterable
 
@@ -23,22 +24,25 @@ async def accept_forever(
     listener: socket.socket, handle: Handler, slots: trio.CapacityLimiter, busy: bytes = b""
 ) -> None:
     """Handle each connection. One past the limit gets `busy` at once, and nothing else."""
-
-    async def serve(stream: trio.SocketStream) -> None:
-        with contextlib.suppress(*BROKEN):
-            try:
-                slots.acquire_nowait()
-            except trio.WouldBlock:
-                await send_last(stream, busy)
-                return
-            try:
-                await handle(stream)
-            finally:
-                slots.release()
-
+    serve = functools.partial(serve_within, slots, handle, busy)
     # trio closes each stream after its handler, and waits out a shortage of descriptors.
     listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener.dup()))]
     await trio.serve_listeners(serve, listeners)
+
+
+async def serve_within(
+    slots: trio.CapacityLimiter, handle: Handler, busy: bytes, stream: trio.SocketStream
+) -> None:
+    with contextlib.suppress(*BROKEN):
+        try:
+            slots.acquire_nowait()
+        except trio.WouldBlock:
+            await send_last(stream, busy)
+            return
+        try:
+            await handle(stream)
+        finally:
+            slots.release()
 
 
 async def host_socket(family: int) -> socket.socket:

@@ -1,0 +1,1 @@
+"""Container images: finding, pulling and building the one that a policy names."""
