@@ -157,9 +157,10 @@ def add_jj(seeds: Seeds, project: str) -> None:
     for kind, name in _JJ_IDS.items():
         if re.fullmatch(r"[0-9a-f]+", own := seeds.text(f"{project}/{name}")):
             places.append(f"{directory}/{kind}/{own}")
-            # jj warns if it has no record of the repository.
-            record = f"jj/{kind}/{own}/metadata.binpb"
-            seeds.add(f".config/{record}", seeds.read(f"{directory}/../{record}") or b"")
+            # jj warns if it has no record of the repository, and fails if that has no config.
+            if record := seeds.read(f"{directory}/{kind}/{own}/metadata.binpb"):
+                seeds.add(f".config/jj/{kind}/{own}/metadata.binpb", record)
+                seeds.add(f".config/jj/{kind}/{own}/config.toml", "\n")
     files = [f"{place}/{name}" for place in filter(None, places) for name in seeds.names(place)]
     files = [file for file in files if file.endswith(".toml")]
     files += f"{seeds.real_home}/.jjconfig.toml", f"{project}/.jj/repo/config.toml"

@@ -166,7 +166,7 @@ class GitDotfiles:
         """Make an included file readable, if it can be: git stops at one that it may not read."""
         found = self._settings(top, file)
         files = {each.file for each in found}
-        texts = map(self._seeds.text, files)
+        texts = (self._seeds.text(each).replace("ssh://git@", "") for each in files)
         if all(map(_is_plain, found)) and all(without_credentials(text) == text for text in texts):
             self._read += (*files, *map(os.path.realpath, files))
         else:
@@ -242,7 +242,9 @@ class GitDotfiles:
 
 
 def _is_plain(setting: Setting) -> bool:
-    """Whether a setting is neither a credential nor a way to one."""
+    """Whether a setting holds no credential. The mere name of a helper or an account is none."""
+    if re.fullmatch(r"credential\.(.*\.)?(helper|username|usehttppath)", setting.key):
+        return bool(re.fullmatch(r"[\w@./-]*|!\S*gh auth git-credential", setting.value))
     is_named_so = any(map(secret_name, setting.key.split("."))) and setting.key != "user.signingkey"
     return not is_named_so and not _CREDENTIAL_KEY.fullmatch(setting.key)
 

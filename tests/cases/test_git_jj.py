@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.support.facilities import require_newest_git
+from tests.support.hosts import lacking
 from tests.support.repository import held_back, one_view
 from tests.support.trees import tree
 
@@ -17,6 +18,10 @@ BOTH = [(".jj", "jj"), (".git", "jj")]
 @pytest.fixture
 def repo(box, view):
     box.view = view
+    return colocated(box)
+
+
+def colocated(box):
     box.env["PATH"] += os.pathsep + require_newest_git()
     box.write({"a": "a\n", "b": "b\n"})
     box.host(
@@ -55,6 +60,16 @@ def test_it_waits_whole_with_git_once_the_project_has_moved(repo, meanwhile):
     assert held_back(repo.json("commit")) == []
     assert "two" in repo.host("jj log -r topic")
     assert repo.host("cat a b") == "a\nsession\nb\nmine\n"
+
+
+def test_it_lands_from_a_view_at_another_path_and_the_persons_config_stays_theirs():
+    with lacking(namespaces=True) as box:
+        colocated(box).sh("jj status", "looking")
+        box.sh(f"jj new; {WORK}")
+        assert held_back(box.json("commit")) == []
+        assert box.host(LOG).split()[1] == "two:pat@job.invalid"
+        assert box.host("jj config get user.email") == "pat@job.invalid\n"
+        assert box.changes("looking") == {}
 
 
 @one_view

@@ -32,7 +32,8 @@ def said(box, session, *flags):
 
 
 def test_an_included_identity_wins_as_it_does_outside_and_signing_is_named_once(repo):
-    at_home(repo, {"job.inc": JOB + f"[github]\ntoken = {SECRET}\n", "plain.inc": JOB})
+    plain = JOB + "[credential]\nhelper = store\n"
+    at_home(repo, {"job.inc": JOB + f"[github]\ntoken = {SECRET}\n", "plain.inc": plain})
     original = repo.read(".git/config") + "[user]\nname = Earlier\n"
     includes = [
         "[include]\npath = ~/job.inc",
