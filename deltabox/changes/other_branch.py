@@ -31,14 +31,14 @@ def committed_bases(surveyor: Surveyor, branches: Branches) -> dict[bytes, Versi
     """
     files = (change for change in branches.committed if not is_directory(change.now))
     bases = {change.path: change.now._replace(stamp=None) for change in files if change.now}
-    return bases | branches.committed_bases(surveyor.scratch.name)
+    return bases | branches.committed_bases(surveyor.scratch.name, surveyor.workspace.run_confined)
 
 
 def leaving(
     surveyor: Surveyor, branches: Branches, changes: ChangeSet
 ) -> tuple[ChangeSet, list[Edit]]:
     """What is left to sync once the committed files are dropped, and the edits that drop them."""
-    bases = branches.committed_bases(surveyor.scratch.name)
+    bases = branches.committed_bases(surveyor.scratch.name, surveyor.workspace.run_confined)
     needed = {up for change in branches.uncommitted if change.now for up in ancestors(change.path)}
     dropped = {c.path: c for c in branches.committed if c.path not in needed}
     edits: list[Edit] = [Settle(path, base) for path, base in bases.items()]

@@ -1,19 +1,19 @@
-"""What the project's git attributes say about merging a file.
+"""What the project's git attributes say about merging a file, and converting it.
 
 They are read from the project and never from the session, as git reads those of the branch that is
 merged into.
 """
 
 import os
-import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
+from deltabox.errors import DeltaboxError
+from deltabox.git.host import HostGit
 from deltabox.git.scratch_repository import ScratchRepository
-from deltabox.policy.git_config import HostConfig, config_environment, is_true, system_files
-from deltabox.policy.host import git_program
-from deltabox.text import printable
-from deltabox_fs.git import Unsupported
+from deltabox.policy.git_config import HostConfig, is_true, system_files
+from deltabox.policy.model import RunConfined
 from deltabox_fs.git.directories import git_dirs, top_level
 from deltabox_fs.paths import ancestors
 
@@ -21,7 +21,7 @@ _NAMES = (
     *("merge", "conflict-marker-size"),
     *("filter", "text", "eol", "ident", "working-tree-encoding"),
 )
-_TIMEOUT_SECONDS = 20
+_FILTER_SECONDS = 60
 
 
 class FileAttributes(NamedTuple):
@@ -33,6 +33,10 @@ class FileAttributes(NamedTuple):
     is_filtered: bool = False
     converts_line_ends: bool = False
     conversions: str = ""  # the other attributes by which git's blob differs from the file
+
+    @property
+    def is_converted(self) -> bool:
+        return self.is_filtered or self.converts_line_ends or bool(self.conversions)
 
 
 class Attributes:
@@ -69,23 +73,15 @@ class Attributes:
             *map(os.fsencode, system_files(self._project, "gitattributes", os.environ)),
         ]
         found: list[dict[str, str]] = [{} for _ in names]
-        if not any(map(os.path.exists, files)):
+        if not dirs or not any(map(os.path.exists, files)):
             return found
-        asking = ["-c", "core.fsmonitor=false", "check-attr", "--stdin", "-z", *_NAMES]
-        try:
-            done = subprocess.run(
-                [git_program(self._project), *asking],
-                cwd=top,
-                env=config_environment(os.environ) | {"GIT_NO_LAZY_FETCH": "1"},
-                input=b"".join(name + b"\0" for name in names),
-                capture_output=True,
-                timeout=_TIMEOUT_SECONDS,
-            )
-        except (OSError, subprocess.TimeoutExpired):
-            raise Unsupported("git is not on PATH, or took too long") from None
-        if done.returncode:
-            raise Unsupported(printable(done.stderr.strip().partition(b"\n")[0][:300]))
-        for number, value in enumerate(os.fsdecode(done.stdout).split("\0")[2::3]):
+        answer = HostGit(self._project, dirs.private).run(
+            *("check-attr", "--stdin", "-z", *_NAMES),
+            text=b"".join(name + b"\0" for name in names),
+            work_tree=top,
+            variables={b"GIT_NO_LAZY_FETCH": b"1"},
+        )
+        for number, value in enumerate(os.fsdecode(answer).split("\0")[2::3]):
             if value != "unspecified":
                 found[number // len(_NAMES)][_NAMES[number % len(_NAMES)]] = value
         return found
@@ -111,6 +107,17 @@ def _interpreted(
     if (encoding := found.get("working-tree-encoding", "unset")) not in ("set", "unset"):
         conversions.append(f"working-tree-encoding={encoding}")
     return attributes._replace(converts_line_ends=converts, conversions=" ".join(conversions))
+
+
+def check_out_in_session(
+    run: RunConfined, attributes: FileAttributes, blob: bytes, into: bytes
+) -> bool:
+    """Have the session's git write a blob as it would check it out. Returns whether it did."""
+    name, top = map(os.fsdecode, (attributes.name, attributes.top))
+    argv = ["git", "cat-file", "--filters", f"--path={name}", blob.decode()]
+    with suppress(DeltaboxError), open(os.devnull, "r+b") as null, open(into, "wb") as file:
+        return run(argv, top, (null.fileno(), file.fileno(), null.fileno()), _FILTER_SECONDS) == 0
+    return False
 
 
 class Converter:

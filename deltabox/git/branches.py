@@ -8,11 +8,13 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
+from deltabox.git.attributes import Attributes, check_out_in_session
 from deltabox.git.changes import RepositoryChanges
 from deltabox.git.merge import RefMerge
 from deltabox.git.merge_result import MergeResult
 from deltabox.git.objects import Blob, Objects, blob_of
 from deltabox.git.tree_reader import Refs, TreeReader
+from deltabox.policy.model import RunConfined
 from deltabox.results import HeldBack
 from deltabox.text import printable
 from deltabox_fs.content import digested
@@ -100,14 +102,21 @@ class WorkTree:
         except Unsupported:
             return False
 
-    def committed_base(self, change: Change, new_path: Callable[[], bytes]) -> Version | None:
+    def committed_base(
+        self, change: Change, new_path: Callable[[], bytes], run: RunConfined | None
+    ) -> Version | None:
         """The file as the session's git commit has it, if that commit changed it."""
         name = self.inner(change.path)
         try:
             blob = self._trees[_OURS].get(name)
             if blob is None or not blob.is_file or blob == self._trees[_OLD].get(name):
                 return None
-            self.objects.git.run("cat-file", "blob", blob.id, into=(source := new_path()))
+            found = Attributes(self.repo.layout.path_map.project).of(change.path)
+            source = new_path()
+            if not (
+                run and found.is_converted and check_out_in_session(run, found, blob.id, source)
+            ):
+                self.objects.git.run("cat-file", "blob", blob.id, into=source)
         except Unsupported:
             return None
         st, like = os.stat(source), change.now if is_file(change.now) else None
@@ -175,12 +184,14 @@ class Branches:
             if parent(path) not in paths and (tree := self._apart_at(path)):
                 yield HeldBack(os.fsdecode(path), "git_branch", tree.describe())
 
-    def committed_bases(self, new_path: Callable[[], bytes]) -> dict[bytes, Version]:
+    def committed_bases(
+        self, new_path: Callable[[], bytes], run: RunConfined | None
+    ) -> dict[bytes, Version]:
         """The bases of the uncommitted changes that a git commit of the session wrote."""
         found = {}
         for change in self.uncommitted:
             tree = self._apart_at(change.path)
-            if tree and (base := tree.committed_base(change, new_path)):
+            if tree and (base := tree.committed_base(change, new_path, run)):
                 found[change.path] = base
         return found
 

@@ -5,8 +5,7 @@ import subprocess
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from deltabox.errors import DeltaboxError
-from deltabox.git.attributes import Attributes, FileAttributes
+from deltabox.git.attributes import Attributes, check_out_in_session
 from deltabox.git.scratch_repository import ScratchRepository
 from deltabox.git.tree_reader import Refs, TreeReader
 from deltabox.policy.host import read_regular
@@ -25,7 +24,6 @@ from deltabox_fs.version import Kind, Stale, Version
 
 _CLOCK_TICK_NS = 10_000_000  # a file's times can lag the wall clock by this much
 _FILE_MODES = (0o100644, 0o100755)
-_FILTER_SECONDS = 60
 
 
 def base_from_git(
@@ -81,10 +79,12 @@ def _as_file(
     stored = blob.git.run("cat-file", "blob", blob.id)
     attributes = Attributes(project).of(path)
     written = None
-    if attributes.is_filtered or attributes.conversions or attributes.converts_line_ends:
+    if attributes.is_converted:
         written = _checked_out(project, dirs, blob, attributes.name)
     if attributes.is_filtered and written in (None, stored) and run_confined:
-        written = _smudged_in_session(run_confined, blob, attributes)
+        output = blob.git.directory + b"/smudged"  # its filter may be a script of the project
+        if check_out_in_session(run_confined, attributes, blob.id, output):
+            written = read_regular(output, WHOLE)
     # A file that a person wrote and git has only read need not be in the form of a checkout.
     for content in written, stored, stored.replace(b"\n", b"\r\n"):
         if content is not None and blob.size in (0, len(content)):
@@ -105,17 +105,6 @@ def _checked_out(project: bytes, dirs: GitDirs, blob: _Blob, name: bytes) -> byt
             index = blob.git.directory + b"/index"
         check_out(project, dirs.private, index, [name], into)
     return read_regular(into + b"/" + name, WHOLE)
-
-
-def _smudged_in_session(run: RunConfined, blob: _Blob, attributes: FileAttributes) -> bytes | None:
-    """The file as a filter writes it that is, or needs, a script of the project."""
-    name, top = map(os.fsdecode, (attributes.name, attributes.top))
-    argv = ["git", "cat-file", "--filters", f"--path={name}", blob.id.decode()]
-    output = blob.git.directory + b"/smudged"
-    with suppress(DeltaboxError), open(os.devnull, "r+b") as null, open(output, "wb") as file:
-        if run(argv, top, (null.fileno(), file.fileno(), null.fileno()), _FILTER_SECONDS) == 0:
-            return read_regular(output, WHOLE)
-    return None
 
 
 def _head_before(side: TreeReader, dirs: GitDirs, before: int) -> bytes | None:

@@ -38,7 +38,7 @@ def settings_in(
         done = subprocess.run(
             [git_program(project, environ), *listing],
             cwd=top,
-            env=config_environment(environ),
+            env=_environment(environ),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_TIMEOUT_SECONDS,
@@ -55,7 +55,7 @@ def settings_in(
     return found
 
 
-def config_environment(environ: Mapping[str, str]) -> dict[str, str]:
+def _environment(environ: Mapping[str, str]) -> dict[str, str]:
     """The variables by which git finds the person's config, and no others."""
     chosen = {name: value for name, value in environ.items() if name.startswith("GIT_CONFIG_")}
     return {"HOME": real_home(environ), "XDG_CONFIG_HOME": config_home(environ), **chosen}

@@ -41,8 +41,8 @@ def with_git_needs(project: ProjectPaths, policy: Policy, home: str) -> Policy:
     overrides, notices = dict(needs.overrides), []
     if needs.signs:
         notices.append(
-            "git signs your commits, but its key stays outside, so those made in a session are "
-            "unsigned; 'deltabox commit --rebase' signs them as they land"
+            "git's signing key stays outside, so commits and tags made in a session are unsigned; "
+            "'deltabox commit --rebase' signs the commits as they land"
         )
     if needs.hooks and is_readable(needs.hooks):
         overrides["core.hookspath"] = os.path.realpath(needs.hooks)

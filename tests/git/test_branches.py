@@ -57,6 +57,17 @@ def test_uncommitted_work_waits_for_its_branch(repo):
     assert_sound(repo)
 
 
+@one_view
+def test_uncommitted_work_on_a_file_that_git_converts_lands_on_its_branch(repo):
+    repo.host("echo 'a eol=crlf' > .git/info/attributes; rm a; git checkout -q a")
+    repo.sh(r"printf 'x\r\n' >> a; git commit -qam work; printf 'more\r\n' >> a", "S")
+    repo.host("git switch -q feat")
+    repo.run("commit", "S")
+    repo.host("git switch -q main")
+    repo.run("commit", "S")
+    assert (repo.project / "a").read_bytes() == b"a\r\nx\r\nmore\r\n"
+
+
 @pytest.mark.parametrize("first", ["commit", "status"])
 def test_sync_carries_only_the_uncommitted_work_to_the_projects_branch(repo, first):
     repo.sh(f"{WORK}; echo more >> c", "S")

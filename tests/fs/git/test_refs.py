@@ -1,10 +1,17 @@
 import random
 
 import dulwich.reflog
+import pytest
 from dulwich.refs import check_ref_format
 from dulwich.repo import Repo
 
 from deltabox_fs.git import refs
+
+
+@pytest.fixture
+def box(box):
+    box.host("git config --global init.defaultRefFormat files")
+    return box
 
 
 def listed(box):
