@@ -13,6 +13,7 @@ from deltabox.changes.scratch import Scratch
 from deltabox.changes.survey import Surveyor
 from deltabox.changes.workspace import Workspace
 from deltabox.faults import point
+from deltabox.git import jj
 from deltabox.results import CommitResult, Reason
 from deltabox.state.layout import SessionPaths
 from deltabox.store.kept import pin
@@ -99,7 +100,9 @@ def advance(
     passed = [entry for entry in siblings if entry.seq > surveyor.baseline]
     moved = {*_net_changes(passed), *outside}
     inside = inside_roots(workspace.source) if moved else ()
-    forwarded = sorted(path for path in moved - mine if not is_git_path(path, inside))
+    forwarded = sorted(
+        path for path in moved - mine if not is_git_path(path, inside) and not jj.directory_of(path)
+    )
     # A product that was built again to the same bytes is no change, but it arrives all the same.
     unlisted = {step.path for entry in passed for step in entry.steps}
     put = {edit.path for edit in edits if isinstance(edit, Put)}
