@@ -68,6 +68,8 @@ class Command:
         self._started = time.monotonic()
         self._outcome: Outcome | None = None
         self._waiting = threading.Lock()
+        # macOS can shut a socket down that is closed while it travels to another process.
+        self._travelling = open(os.dup(run.fds[-1]), "rb", buffering=0)  # noqa: SIM115
         self._channel, theirs = socket.socketpair()
         self._channel.setblocking(True)
         self._forwarding = ExitStack()
@@ -89,6 +91,7 @@ class Command:
 
     def __del__(self) -> None:
         self._channel.close()
+        self._travelling.close()
 
     def fileno(self) -> int:
         """A descriptor that is readable once `wait` would not block."""
@@ -137,6 +140,7 @@ class Command:
             message = wire.receive(self._channel)
         except ConnectionError:
             message = None
+        self._travelling.close()
         if self._runner is not None:
             self._runner.wait()
         return message

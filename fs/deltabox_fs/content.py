@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 
 from deltabox_fs import xattrs
@@ -85,17 +86,26 @@ def copy_fd(source: int, target: int) -> None:
     if not _has_holes(st):
         _copy_range(source, target, 0, st.st_size)
         return
-    end = 0
-    while end < st.st_size:
-        try:
-            start = os.lseek(source, end, os.SEEK_DATA)
-        except OSError as error:
-            if error.errno != errno.ENXIO:
-                raise
-            break
-        end = os.lseek(source, start, os.SEEK_HOLE)
+    for start, end in _stretches_of_data(source, st.st_size):
         _copy_range(source, target, start, end)
     os.ftruncate(target, st.st_size)
+
+
+def _stretches_of_data(fd: int, size: int) -> Iterator[tuple[int, int]]:
+    if sys.platform == "darwin":  # APFS calls a compressed file, or unflushed data, a hole
+        for start in range(0, size, CHUNK):
+            if os.pread(fd, CHUNK, start).strip(b"\0"):
+                yield start, min(start + CHUNK, size)
+    else:
+        end = 0
+        while end < size:
+            try:
+                start = os.lseek(fd, end, os.SEEK_DATA)
+            except OSError as error:
+                if error.errno != errno.ENXIO:
+                    raise
+                break
+            yield start, (end := os.lseek(fd, start, os.SEEK_HOLE))
 
 
 def copy_and_digest(source: int, target: int) -> str:

@@ -82,6 +82,7 @@ DARWIN_READ = (
     "/sbin",
     "/usr",
     "/var/db/dyld",
+    "/var/db/mds",
     "/var/db/timezone",
     "/var/db/xcode_select_link",
     "/var/select",

@@ -47,10 +47,15 @@ static void add(struct table *table, struct process process)
 
 #ifdef __linux__
 
-char **descendants_adopt(char **environment)
+void descendants_adopt(char **argv)
 {
+    (void)argv;
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
-    return environment;
+}
+
+bool is_from_terminal(struct signal_event event)
+{
+    return event.code == SI_KERNEL;
 }
 
 bool descendants_remain(void)
@@ -114,17 +119,18 @@ static void send_signal(const struct table *table, pid_t pid, int number)
 
 #else
 
-static const char *marker;
+/* Not in a public header. It gives 0 if the process may do that, or has no sandbox. */
+int sandbox_check(pid_t pid, const char *operation, int filter, ...);
+enum { QUIETLY_BY_GLOBAL_NAME = 0x40000000 | 2 };
 
-char **descendants_adopt(char **environment)
+static const char *mark;
+
+void descendants_adopt(char **argv)
 {
-    size_t count = 0;
-    while (environment[count])
-        count++;
-    char **marked = reallocate(NULL, (count + 2) * sizeof *marked);
-    marker = marked[0] = format("DELTABOX_COMMAND=%d.%lld", getpid(), (long long)now_ms());
-    memcpy(marked + 1, environment, (count + 1) * sizeof *marked);
-    return marked;
+    static const char flag[] = "-DCOMMAND="; /* of sandbox-exec */
+    for (; *argv && !mark; argv++)
+        if (strncmp(*argv, flag, strlen(flag)) == 0)
+            mark = *argv + strlen(flag);
 }
 
 bool descendants_remain(void)
@@ -132,13 +138,17 @@ bool descendants_remain(void)
     return descendants_signal(0).alive > 0;
 }
 
-static bool has_marker(pid_t pid)
+static bool has_mark(pid_t pid)
 {
-    static char arguments[1 << 20]; /* kern.argmax */
-    int name[] = {CTL_KERN, KERN_PROCARGS2, pid};
-    size_t size = sizeof arguments;
-    return sysctl(name, COUNT(name), arguments, &size, NULL, 0) == 0 &&
-           memmem(arguments, size, marker, strlen(marker) + 1);
+    return mark && sandbox_check(pid, "mach-lookup", QUIETLY_BY_GLOBAL_NAME, mark) == 0 &&
+           sandbox_check(pid, "mach-lookup", QUIETLY_BY_GLOBAL_NAME, "deltabox.nobody") == 1;
+}
+
+/* The sender of a Ctrl-C is the program that wrote to the terminal, which is outside its session. */
+bool is_from_terminal(struct signal_event event)
+{
+    pid_t session = getsid(event.sender);
+    return event.sender == 0 || (session > 0 && session != getsid(0) && !has_mark(event.sender));
 }
 
 static struct table list_processes(void)
@@ -169,7 +179,7 @@ static struct table list_processes(void)
                         .parent = all[i].kp_eproc.e_ppid,
                         .zombie = all[i].kp_proc.p_stat == SZOMB,
                         .stopped = all[i].kp_proc.p_stat == SSTOP,
-                        .ours = all[i].kp_eproc.e_pgid == table.self || has_marker(pid),
+                        .ours = all[i].kp_eproc.e_pgid == table.self || has_mark(pid),
                     });
     }
     free(all);

@@ -1,21 +1,25 @@
 /* Finding all that a command started, with or without a PID namespace.
  *
  * On Linux the supervisor is a subreaper, so nothing leaves its subtree. macOS has no such thing:
- * there a process also counts if it is in the supervisor's group or still has the command's marker
- * in its environment. One that sheds its parent, its group and the marker is lost.
+ * there a process also counts if its sandbox has the command's mark, which none can shed.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "signals.h"
+
 struct census {
     size_t alive;   /* zombies do not count */
     size_t running; /* alive and not stopped */
 };
 
-/* Makes this process the keeper of what it starts. Returns the environment to start it with. */
-char **descendants_adopt(char **environment);
+/* Makes this process the keeper of what it starts, with these arguments. */
+void descendants_adopt(char **argv);
+
+/* Whether the terminal sent a signal. No descendant can imitate that. */
+bool is_from_terminal(struct signal_event event);
 
 /* Sends a signal (0: none) to each, and counts them as they were before it. */
 struct census descendants_signal(int number);

@@ -17,11 +17,7 @@ static void record(int number, siginfo_t *info, void *context)
 {
     (void)context;
     int saved = errno;
-#ifdef __linux__
-    struct signal_event event = {number, info->si_code == SI_KERNEL};
-#else
-    struct signal_event event = {number, info->si_pid == 0};
-#endif
+    struct signal_event event = {number, info->si_code, info->si_pid};
     ssize_t written = write(events[1], &event, sizeof event);
     (void)written; /* a full pipe already holds thousands of signals */
     errno = saved;

@@ -5,8 +5,7 @@
 #include <stddef.h>
 
 struct signal_event {
-    unsigned char number;
-    bool from_terminal; /* the kernel sent it, which no process can imitate */
+    int number, code, sender;
 };
 
 /* Blocks every signal, remembering the mask that the process started with. */

@@ -60,7 +60,7 @@ static struct obstacle start(struct supervisor *self)
     struct obstacle obstacle = entry_join(&entry);
     if (obstacle.doing)
         return obstacle;
-    entry.environment = descendants_adopt(entry.environment);
+    descendants_adopt(entry.argv);
 
     unsigned char go;
     if (self->terms->wait_for_go && !read_all(self->terms->launcher, &go, 1))
@@ -83,7 +83,7 @@ static struct obstacle start(struct supervisor *self)
 static void reap(struct supervisor *self)
 {
     for (struct signal_event event; signals_next(&event);)
-        self->report.interrupted |= event.number == SIGINT && event.from_terminal;
+        self->report.interrupted |= event.number == SIGINT && is_from_terminal(event);
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
         if (pid != self->child)
@@ -241,7 +241,7 @@ void prepare_to_sweep(const struct entry *entry)
     launcher_adopts = !entry->namespace_count && !descendants_remain();
 #endif
     if (launcher_adopts)
-        descendants_adopt(entry->environment);
+        descendants_adopt(entry->argv);
 }
 
 static void kill_until_none(void)

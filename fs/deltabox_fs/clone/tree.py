@@ -134,9 +134,11 @@ class Tree:
         try:
             with self.directory(directory) as at:
                 entry = entry_at(at, name)
-                # APFS answers to other spellings too, which would hide a case-only rename.
-                if sys.platform == "darwin" and os.fsdecode(name) not in os.listdir(at):
-                    return None
+                if sys.platform == "darwin" and entry:
+                    from deltabox_fs.darwin.libsystem import is_listed
+
+                    # APFS answers to other spellings too, which would hide a case-only rename.
+                    return entry if is_listed(at, name) else None
                 return entry
         except OSError as error:
             if out_of_reach(error):

@@ -9,7 +9,8 @@ Quirks:
 
 import ctypes
 import os
-from ctypes import c_char_p, c_int, c_uint
+import struct
+from ctypes import c_char_p, c_int, c_size_t, c_uint, c_ulong
 from functools import cache
 
 AT_FDCWD = -2
@@ -18,6 +19,8 @@ CLONE_NOOWNERCOPY = 0x2
 RENAME_SWAP = 0x2
 RENAME_EXCL = 0x4
 F_FULLFSYNC = 51
+ATTR_CMN_NAME = 0x1
+FSOPT_NOFOLLOW = 0x1
 
 EXDEV = 18
 EINVAL = 22
@@ -28,6 +31,7 @@ EOPNOTSUPP = 102
 LIBRARY = "/usr/lib/libSystem.B.dylib"
 
 _CLONE_FLAGS = CLONE_NOFOLLOW | CLONE_NOOWNERCOPY
+_ONLY_THE_NAME = struct.pack("HH5I", 5, 0, ATTR_CMN_NAME, 0, 0, 0, 0)  # a struct attrlist
 _CANNOT_CLONE = (EXDEV, ENOTSUP, EOPNOTSUPP)
 _CANNOT_FLUSH = (EINVAL, ENOTTY, ENOTSUP, EOPNOTSUPP)
 
@@ -37,6 +41,7 @@ def _load(path: str) -> ctypes.CDLL:
     library = ctypes.CDLL(path, use_errno=True)
     library.fclonefileat.argtypes = (c_int, c_int, c_char_p, c_uint)
     library.renameatx_np.argtypes = (c_int, c_char_p, c_int, c_char_p, c_uint)
+    library.getattrlistat.argtypes = (c_int, c_char_p, c_char_p, c_char_p, c_size_t, c_ulong)
     # Variadic, and arm64 passes variadic arguments differently: only the fixed two are ever given.
     library.fcntl.argtypes = (c_int, c_int)
     return library
@@ -66,6 +71,17 @@ def renameatx_np(
     """Rename with RENAME_SWAP or RENAME_EXCL. A volume without them gives ENOTSUP."""
     if _load(LIBRARY).renameatx_np(_at(old_directory), old, _at(new_directory), new, flags):
         raise _error(old, new)
+
+
+def is_listed(directory: int, name: bytes) -> bool:
+    """Whether an entry has this very spelling. It lists the directory only if in doubt."""
+    found = ctypes.create_string_buffer(1024)  # a length, the name's offset and length, the name
+    ask = _load(LIBRARY).getattrlistat
+    if ask(directory, name, _ONLY_THE_NAME, found, len(found), FSOPT_NOFOLLOW) == 0:
+        offset, length = struct.unpack_from("iI", found, 4)
+        if found.raw[4 + offset :][: length - 1] == name:
+            return True
+    return os.fsdecode(name) in os.listdir(directory)  # a hard link may give its other name
 
 
 def full_fsync(fd: int) -> None:

@@ -19,6 +19,7 @@ MAX_PATH_BYTES = 1024
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
 _SERVICES = (
     "com.apple.FSEvents",
+    "com.apple.PowerManagement.control",
     "com.apple.bsd.dirhelper",
     "com.apple.cfprefsd.agent",
     "com.apple.cfprefsd.daemon",
@@ -28,22 +29,52 @@ _SERVICES = (
     "com.apple.system.opendirectoryd.libinfo",
     "com.apple.system.opendirectoryd.membership",
 )
+# Secure Transport needs SecurityServer. That serves a keychain only to one who can read its file.
 _TLS_SERVICES = (
+    "com.apple.SecurityServer",
     "com.apple.SystemConfiguration.DNSConfiguration",
     "com.apple.SystemConfiguration.configd",
     "com.apple.networkd",
     "com.apple.ocspd",
     "com.apple.trustd.agent",
 )
-_KEYCHAIN_SERVICES = ("com.apple.SecurityServer", "com.apple.secd", "com.apple.securityd.xpc")
+# These read the keychains' files themselves, so file rules do not guard against them.
+_KEYCHAIN_SERVICES = (
+    "com.apple.secd",
+    "com.apple.security.agent",
+    "com.apple.security.keychaind",
+    "com.apple.securityd.xpc",
+)
+# Another process's arguments and environment are a sysctl with no name, which no rule can deny.
+_SYSCTL_PREFIXES = (
+    *("hw.", "machdep.", "vm.", "vfs.", "sysctl.", "net.routetable.", "kern.os", "kern.max"),
+    *(
+        "kern.proc.pid.",
+        "kern.proc.pgrp.",
+        "kern.sysv.",
+        "kern.ipc.",
+        "kern.tcsm_",
+        "kern.usrstack",
+    ),
+)
+_SYSCTLS = (
+    *("kern.argmax", "kern.bootargs", "kern.boottime", "kern.clockrate", "kern.domainname"),
+    *("kern.hostname", "kern.hv_vmm_present", "kern.iossupportversion", "kern.ngroups"),
+    *("kern.secure_kernel", "kern.version", "security.mac.lockdown_mode_state"),
+)
 
+# The default does not cover `process-info*`. Nothing has the service COMMAND: by asking who may
+# look it up, native/launcher/descendants.c finds a command's processes.
 _BASE = """\
 (version 1)
 (deny default)
 (allow process-exec process-fork)
-(allow signal process-info* (target same-sandbox))
-(allow sysctl-read)
-(allow ipc-posix-sem ipc-posix-shm*)
+(deny process-info*)
+(allow signal process-info* mach-priv-task-port (target same-sandbox))
+(allow mach-lookup (global-name (param "COMMAND")))
+(allow sysctl-write (sysctl-name "kern.grade_cputype") (sysctl-name "kern.tcsm_enable"))
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
+(allow ipc-posix-sem ipc-posix-shm* ipc-sysv-sem ipc-sysv-shm)
 (allow pseudo-tty)
 (allow system-socket (socket-domain AF_UNIX))
 (allow file-read* (literal "/") (literal "/dev") (literal "/dev/dtracehelper"))
@@ -52,9 +83,7 @@ _BASE = """\
 (allow file-read* file-write* file-ioctl (regex #"^/dev/ttys[0-9]+$"))"""
 
 # F_MAKECOMPRESSED and F_TRANSFEREXTENTS change a file through a read-only descriptor.
-# kern.procargs holds the environment of the user's other processes.
 _LAST = """\
-(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
 (deny system-fcntl (fcntl-command 80 110))
 (deny file-ioctl (ioctl-command TIOCSTI))"""
 
@@ -63,8 +92,9 @@ class Profile(NamedTuple):
     text: str
     parameters: dict[str, str]  # every path that comes from a user: none is ever quoted into `text`
 
-    def wrapper(self) -> tuple[str, ...]:
-        defined = (f"-D{key}={value}" for key, value in self.parameters.items())
+    def wrapper(self, mark: str = "deltabox") -> tuple[str, ...]:
+        """The words that go before a command. `mark` tells its processes from all others."""
+        defined = (f"-D{k}={v}" for k, v in {"COMMAND": mark, **self.parameters}.items())
         return (SANDBOX_EXEC, "-p", self.text, *defined, "--")
 
 
@@ -75,9 +105,10 @@ def render_profile(layout: Layout, network: NetworkMode, ports: Iterable[int] = 
         _BASE,
         *_rule("allow file-read* file-write-data file-ioctl", _quoted("literal", _DEVICES)),
         *_rule("allow mach-lookup", _quoted("global-name", _SERVICES)),
+        *_rule("allow sysctl-read", _quoted("sysctl-name-prefix", _SYSCTL_PREFIXES)),
+        *_rule("allow sysctl-read", _quoted("sysctl-name", _SYSCTLS)),
         *_file_rules(layout, paths),
         *_network_rules(network, ports),
-        # File rules do not guard the Keychain.
         *_rule("deny mach-lookup", _quoted("global-name", _KEYCHAIN_SERVICES)),
         _LAST,
     ]

@@ -60,6 +60,21 @@ int renameatx_np(int from, const char *old, int to, const char *new, unsigned fl
     return (int)syscall(SYS_renameat2, at(from), old, at(to), new, flags == 0x2 ? 2 : 1);
 }
 
+/* Only the name, in the spelling that it is asked for. */
+int getattrlistat(int directory, const char *name, const uint32_t *wanted, uint32_t *found,
+                  size_t size, unsigned long options)
+{
+    struct stat st;
+    uint32_t length = (uint32_t)strlen(name) + 1;
+    if (wanted[0] != 5 || wanted[1] != 1 || options != 1 || size < 12 + length)
+        return fail(22);
+    if (stand_in_errno || fstatat(at(directory), name, &st, 0x100))
+        return fail(stand_in_errno ? stand_in_errno : errno);
+    memcpy(found, (uint32_t[]){12 + length, 8, length}, 12);
+    memcpy(found + 3, name, length);
+    return 0;
+}
+
 int fcntl(int fd, int command, ...)
 {
     if (stand_in_errno || command != 51)

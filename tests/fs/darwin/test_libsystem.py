@@ -1,8 +1,10 @@
 import errno
 import os
+import sys
 
 import pytest
 
+from deltabox_fs import content
 from deltabox_fs.clone import files
 from deltabox_fs.darwin import libsystem
 from deltabox_fs.darwin.libsystem import RENAME_EXCL, RENAME_SWAP, clone_fd, renameatx_np
@@ -77,3 +79,23 @@ def test_the_clone_view_works_by_clonefile_or_without(
     rig.sh("rm -f a d/b")
     view.update([Revert(b"")])
     assert rig.tree() == tree(rig.project)
+
+
+def test_a_name_is_confirmed_without_listing_its_directory(calls, tmp_path, monkeypatch):
+    (tmp_path / "New.txt").symlink_to("nothing")
+    directory = os.open(tmp_path, os.O_RDONLY)
+    assert not libsystem.is_listed(directory, b"new.txt")
+    monkeypatch.setattr(os, "listdir", None)
+    assert libsystem.is_listed(directory, b"New.txt")
+    os.close(directory)
+
+
+def test_a_copy_keeps_data_that_the_disk_calls_a_hole(tmp_path, monkeypatch):
+    with open(tmp_path / "a", "w+b") as source, open(tmp_path / "b", "wb") as target:
+        os.pwrite(source.fileno(), b"data", 3 * content.CHUNK - 2)
+        source.truncate(8 * content.CHUNK)
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "platform", "darwin")
+            patch.setattr(os, "lseek", None)
+            content.copy_fd(source.fileno(), target.fileno())
+    assert (tmp_path / "b").read_bytes() == (tmp_path / "a").read_bytes()

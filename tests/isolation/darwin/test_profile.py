@@ -3,6 +3,7 @@
 Only a Mac can tell whether a profile compiles. `deltabox doctor` tries that there.
 """
 
+import os
 import re
 
 import pytest
@@ -15,6 +16,7 @@ from deltabox_isolation.darwin import sandbox as darwin
 from deltabox_isolation.darwin.profile import render_profile
 from deltabox_isolation.errors import FuseUnavailableError, IsolationError
 from deltabox_isolation.layout import Grant, Layout, in_place, is_within, lay_out
+from deltabox_isolation.process import Command
 
 VIEW = Bind("/Users/u/state/view", "/Users/u/project", view=True)
 LAYOUT = in_place(
@@ -35,13 +37,13 @@ LAYOUT = in_place(
 
 def rules(profile):
     """Each rule as (verb, operations, filters), with parameters put in."""
-    stack = [[]]
+    stack, parameters = [[]], {"COMMAND": "mark", **profile.parameters}
     for token in re.findall(r'#?"[^"]*"|[()]|[^\s()]+', profile.text):
         if token == "(":
             stack.append([])
         elif token == ")":
             form = stack.pop()
-            stack[-1].append(profile.parameters[form[1]] if form[0] == "param" else form)
+            stack[-1].append(parameters[form[1]] if form[0] == "param" else form)
         else:
             stack[-1].append(token.strip('"'))
     (forms,) = stack
@@ -55,6 +57,8 @@ def matches(form, subject):
     match form:
         case ["subpath", path]:
             return is_within(subject, path)
+        case ["sysctl-name-prefix", start]:
+            return subject.startswith(start)
         case ["local" | "remote", "unix-socket", inner]:
             return matches(inner, subject)
         case ["remote", "ip", pattern]:
@@ -106,8 +110,8 @@ def test_an_empty_list_gives_no_rule_that_matches_everything(network):
         if not filters
     }
     assert unfiltered == {
-        *("default", "process-exec", "process-fork", "sysctl-read"),
-        *("ipc-posix-sem", "ipc-posix-shm*", "pseudo-tty"),
+        *("default", "process-exec", "process-fork", "process-info*"),
+        *("ipc-posix-sem", "ipc-posix-shm*", "ipc-sysv-sem", "ipc-sysv-shm", "pseudo-tty"),
     }
 
 
@@ -141,16 +145,34 @@ def test_fcntls_that_write_terminal_input_and_the_keychain_are_denied():
         ("deny", ["system-fcntl"], [["fcntl-command", "80", "110"]]),
         ("deny", ["file-ioctl"], [["ioctl-command", "TIOCSTI"]]),
     ]
-    denied = [filters for *rule, filters in rules(profile) if rule == ["deny", ["mach-lookup"]]]
-    assert ["global-name", "com.apple.SecurityServer"] in denied[0]
+    for service in ("secd", "securityd.xpc", "security.keychaind", "security.agent"):
+        assert not allows(profile, "mach-lookup", f"com.apple.{service}")
 
 
-def test_a_toolchain_gets_what_it_needs_and_signals_stay_inside():
+@pytest.mark.parametrize("network", ["open", "none", "allowlist"])
+def test_secure_transport_has_its_service_where_there_is_a_network(network):
+    profile = render_profile(LAYOUT, network)
+    assert allows(profile, "mach-lookup", "com.apple.SecurityServer") == (network != "none")
+
+
+def test_other_processes_arguments_are_closed_by_both_ways():
+    profile = render_profile(LAYOUT, "open")
+    assert ("deny", ["process-info*"], []) in rules(profile)  # the default would allow it
+    for target, allowed in ("same-sandbox", True), ("others", False):
+        assert allows(profile, "process-info-pidinfo", target) == allowed
+        assert allows(profile, "signal", target) == allowed
+    for name in ("kern.procargs", "kern.procargs2.1", "kern.proc.all", ""):
+        assert not allows(profile, "sysctl-read", name)
+    for name in ("hw.ncpu", "kern.osproductversion", "kern.argmax", "sysctl.proc_translated"):
+        assert allows(profile, "sysctl-read", name)
+
+
+def test_a_toolchain_gets_what_it_needs():
     profile = render_profile(LAYOUT, "allowlist", [3128])
     for service in ("system.opendirectoryd.libinfo", "bsd.dirhelper", "trustd.agent", "FSEvents"):
         assert allows(profile, "mach-lookup", f"com.apple.{service}")
     assert allows(profile, "file-write-data", "/dev/null")
-    assert ("allow", ["signal", "process-info*"], [["target", "same-sandbox"]]) in rules(profile)
+    assert allows(profile, "ipc-sysv-sem", "any")
 
 
 @pytest.mark.parametrize(
@@ -229,3 +251,39 @@ def test_fuse_and_an_outer_sandbox_are_refused_with_a_hint(tmp_path, outer_sandb
     with pytest.raises(IsolationError, match="do not nest") as refusal:
         darwin.SeatbeltSandbox(Confinement(str(tmp_path))).open()
     assert "plain terminal" in refusal.value.hint
+
+
+def test_an_old_macos_is_refused(tmp_path, outer_sandbox, monkeypatch):
+    monkeypatch.setattr(os, "uname", lambda: os.uname_result(("Darwin", "", "21.6.0", "", "")))
+    with pytest.raises(IsolationError, match="needs macOS 13"):
+        darwin.SeatbeltSandbox(Confinement(str(tmp_path))).open()
+
+
+def test_apples_directories_are_the_sessions_own_and_keychains_stay_closed(
+    tmp_path, outer_sandbox, monkeypatch
+):
+    top = tmp_path.resolve()
+    monkeypatch.setattr(os, "confstr", lambda number: f"{top}/folders/{number}/")
+    monkeypatch.setenv("HOME", str(top / "home"))
+    (top / "home").mkdir()
+    sandbox = darwin.SeatbeltSandbox(Confinement(f"{top}/s", read=(f"{top}/home",))).open()
+    own = top / "folders/65537" / dict(trio.run(sandbox.build).env)["DIRHELPER_USER_DIR_SUFFIX"]
+    (own / "tmp.1").touch()
+    assert allows(sandbox._profile, "file-write-create", f"{own}/tmp.2")
+    assert not allows(sandbox._profile, "file-read-data", f"{own.parent}/xcrun_db")
+    assert allows(sandbox._profile, "file-read-data", f"{top}/home/notes")
+    assert not allows(sandbox._profile, "file-read-data", f"{top}/home/Library/Keychains/login")
+    sandbox.close()
+    assert not own.exists()
+
+
+def test_each_command_has_a_mark_of_its_own(tmp_path, outer_sandbox):
+    sandbox, sent = darwin.SeatbeltSandbox(Confinement(str(tmp_path))).open(), []
+    trio.run(sandbox.build)
+    launcher = type("Launcher", (), {"send": lambda _, *fields, fds: sent.append(fields[4])})()
+    for _ in range(2):
+        sandbox.spawn(Command("1", b"", "/", b"true\0", b""), launcher)
+    sandbox.close()
+    assert len({re.findall(rb"\0-DCOMMAND=([^\0]+)", argv)[0] for argv in sent}) == 2
+    assert allows(sandbox._profile, "mach-lookup", "mark")
+    assert not allows(sandbox._profile, "mach-lookup", "deltabox.nobody")
