@@ -32,6 +32,9 @@
         if [ "$system" = Linux ] && ! getconf GNU_LIBC_VERSION >/dev/null 2>&1; then
             system="Linux without glibc"
         fi
+        if [ "$system" = Darwin ] && [ "$(uname -r | cut -d. -f1)" -lt 22 ]; then
+            fail "deltabox needs macOS 13 or later" "Update macOS, and run this again."
+        fi
         case "$system/$machine" in
         Linux/x86_64) platform=linux-x86_64 ;;
         Linux/aarch64 | Linux/arm64) platform=linux-arm64 ;;

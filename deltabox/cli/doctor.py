@@ -4,6 +4,8 @@ With --self-test, also run, diff, commit and abort in a scratch project, and che
 is confined. That touches none of your projects or sessions. With --image or --engine, it is done in
 a container; --engine alone pulls docker.io/library/busybox.
 
+With --report, do that and write the findings to a file that you can attach to a bug report.
+
 With --fix, print the system file that would give this host user namespaces, such as Ubuntu's
 AppArmor profile, and ask before installing it through sudo.
 """
@@ -14,7 +16,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from deltabox.cli import arguments
-from deltabox.cli.output import emit_json, say, table
+from deltabox.cli.output import emit_json, note, say, table
 from deltabox.errors import UsageError
 from deltabox.results import record_json
 from deltabox.text import printable
@@ -23,6 +25,9 @@ from deltabox.text import printable
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--self-test", action="store_true", help="try the whole job for real")
     parser.add_argument("--fix", action="store_true", help="offer to allow user namespaces")
+    parser.add_argument(
+        "--report", nargs="?", const="", metavar="FILE", help="write a file for a bug report"
+    )
     arguments.add_view(parser)
     parser.add_argument("--image", help="do the self-test in a container of this image")
     parser.add_argument("--engine", help="...with podman, docker or container")
@@ -32,6 +37,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from deltabox.sdk.doctor import diagnose, self_test
 
+    args.self_test |= args.report is not None
     if args.view and not args.self_test:
         raise UsageError("--view needs --self-test", "Only that tries a view.")
     arguments.check_needs(args, "doctor", "self_test", "image", "engine")
@@ -42,9 +48,14 @@ def run(args: Namespace) -> int:
     diagnosis = diagnose()
     steps = self_test(args.view, args.image, args.engine) if args.self_test else []
     ok = diagnosis.usable and all(step.ok for step in steps)
+    tested = [record_json(step) for step in steps] if args.self_test else None
+    findings = {"ok": ok, **record_json(diagnosis), "self_test": tested}
+    if args.report is not None:
+        from deltabox.sdk.bug_report import write_report
+
+        note(f"wrote {write_report(findings, args.report)}, which holds no secret")
     if args.json:
-        tested = [record_json(step) for step in steps] if args.self_test else None
-        emit_json({"ok": ok, **record_json(diagnosis), "self_test": tested})
+        emit_json(findings)
         return 0 if ok else 1
     say(f"deltabox {diagnosis.version}, {diagnosis.platform}")
     rows = []

@@ -5,6 +5,7 @@ import platform
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,7 @@ from deltabox.policy.host import git_program
 from deltabox.policy.model import PolicyOptions
 from deltabox.sdk.api import Project, Session
 from deltabox.sdk.failures import EXPLAINABLE, explained
+from deltabox.sdk.mac_self_test import MacSteps, expect
 from deltabox.session.registry import check_format
 from deltabox.session.start import choose_view
 from deltabox.state.layout import state_directory
@@ -146,10 +148,12 @@ class Step(NamedTuple):
 def self_test(
     view: ViewKind | None, image: str | None = None, engine: str | None = None
 ) -> list[Step]:
-    """Run, diff, commit and abort, with a state directory of its own, until a step fails."""
+    """Run, diff, commit and abort, with a state directory of its own, as far as it can go."""
     policy = PolicyOptions(image=image or (engine and SELF_TEST_IMAGE), engine=engine)
     if not policy.image:  # the scratch directory's own might differ
         view = view or choose_view(None, state_directory())[0].kind
+        if sys.platform == "darwin":  # one of its steps runs this Python
+            policy = PolicyOptions(allow_read=(sys.base_prefix,))
     scratch = Path(tempfile.mkdtemp(prefix="deltabox-self-test-")).resolve()
     steps = []
     try:
@@ -159,7 +163,8 @@ def self_test(
                 steps.append(Step(name, True, step()))
             except DeltaboxError as error:
                 steps.append(Step(name, False, " ".join(str(error).split("\n"))))
-                break
+                if name not in test.independent:
+                    break
     finally:
         stop_all(str(scratch / "state"))
         if policy.image:
@@ -169,13 +174,9 @@ def self_test(
     return steps
 
 
-def _expect(condition: object, otherwise: str) -> None:
-    if not condition:
-        raise DeltaboxError(otherwise)
-
-
 class _SelfTest:
     _session: Session
+    independent = ("processes", "leftovers", "tools", "keychain")  # no later step needs these
 
     def __init__(self, scratch: Path, view: ViewKind | None, policy: PolicyOptions) -> None:
         self._is_private = view is None or backend(view).private
@@ -190,6 +191,7 @@ class _SelfTest:
 
     def steps(self) -> dict[str, Callable[[], str]]:
         private = {"conflict": self._conflict} if self._is_private else {}
+        mac = MacSteps(self._root, self._sh, lambda: self._session.commit())
         return {
             "run": self._run,
             "diff": self._diff,
@@ -198,6 +200,7 @@ class _SelfTest:
             "confinement": self._confinement,
             **private,
             **({"container": self._container} if self._policy.image else {}),
+            **(mac.steps() if os.uname().sysname == "Darwin" and not self._policy.image else {}),
             "stop": self._stop,
         }
 
@@ -205,39 +208,37 @@ class _SelfTest:
         project = Project(self._root, state_dir=self._state)
         self._session = project.create(view=self._view, policy=self._policy)
         seen = self._sh("echo two >> kept.txt; rm gone.txt; echo new > new.txt; cat kept.txt")
-        _expect(seen == "one\ntwo\n", f"the command read back {seen!r}")
+        expect(seen == "one\ntwo\n", f"the command read back {seen!r}")
         view = self._session.status().view
-        _expect(
-            not self._is_private or self._kept.read_text() == "one\n", "the project was changed"
-        )
+        expect(not self._is_private or self._kept.read_text() == "one\n", "the project was changed")
         return f"a command changed three files in the {view} view"
 
     def _diff(self) -> str:
         found = {change.path: change.kind for change in self._session.diff().changes}
         wanted = {"kept.txt": "modified", "gone.txt": "deleted", "new.txt": "added"}
-        _expect(found == wanted, f"it listed {found}")
+        expect(found == wanted, f"it listed {found}")
         return "it lists those three"
 
     def _commit(self) -> str:
         self._session.commit()
         names = sorted(os.listdir(self._root))
-        _expect(names == [".env", "kept.txt", "new.txt"], f"the project holds {names}")
-        _expect(self._kept.read_text() == "one\ntwo\n", "the edit did not arrive")
+        expect(names == [".env", "kept.txt", "new.txt"], f"the project holds {names}")
+        expect(self._kept.read_text() == "one\ntwo\n", "the edit did not arrive")
         return "they reach the project"
 
     def _abort(self) -> str:
         self._sh("echo spoilt > kept.txt")
         self._session.abort()
-        _expect(self._kept.read_text() == "one\ntwo\n", "the project was changed")
-        _expect(self._sh("cat kept.txt") == "one\ntwo\n", "the session still has the change")
+        expect(self._kept.read_text() == "one\ntwo\n", "the project was changed")
+        expect(self._sh("cat kept.txt") == "one\ntwo\n", "the session still has the change")
         return "a change leaves no trace"
 
     def _confinement(self) -> str:
         outside, record = (shlex.quote(str(it)) for it in (self._outside, self._state / "format"))
         self._sh(f"(echo spoilt > {outside}) || true")
-        _expect(self._outside.read_text() == "outside\n", "a command wrote outside its view")
-        _expect(not self._sh(f"cat {record} || true"), "a command read deltabox's state")
-        _expect(not self._sh("cat .env || true"), "a command read an untracked .env")
+        expect(self._outside.read_text() == "outside\n", "a command wrote outside its view")
+        expect(not self._sh(f"cat {record} || true"), "a command read deltabox's state")
+        expect(not self._sh("cat .env || true"), "a command read an untracked .env")
         return "a command cannot write outside its view, or read the state or a secret"
 
     def _conflict(self) -> str:
@@ -246,7 +247,7 @@ class _SelfTest:
         try:
             self._session.commit()
         except ConflictError:
-            _expect(self._kept.read_text() == "person\n", "a refused commit changed the project")
+            expect(self._kept.read_text() == "person\n", "a refused commit changed the project")
             self._session.abort()
             return "a commit over an outside edit is refused"
         raise DeltaboxError("a commit replaced an outside edit")
@@ -254,20 +255,20 @@ class _SelfTest:
     def _container(self) -> str:
         self._sh("echo kept | sudo tee /installed; deltabox status")
         stop_all(str(self._state))
-        _expect(self._sh("cat /installed") == "kept\n", "a restart lost what was installed")
+        expect(self._sh("cat /installed") == "kept\n", "a restart lost what was installed")
         fork = self._session.fork()
-        _expect(fork.exec(["cat", "/installed"]).ok, "a fork lacks what was installed")
+        expect(fork.exec(["cat", "/installed"]).ok, "a fork lacks what was installed")
         fork.stop()
         engine = self._session.status().engine
         return f"{engine} keeps what is installed, across a restart and in a fork"
 
     def _stop(self) -> str:
         self._session.stop()
-        _expect(not self._session.project.sessions(), "the session is still there")
+        expect(not self._session.project.sessions(), "the session is still there")
         return "the session ends"
 
     def _sh(self, script: str) -> str:
         result = self._session.exec(["/bin/sh", "-ec", script], timeout=_COMMAND_SECONDS)
         why = result.failure or result.stderr.decode(errors="replace").strip()
-        _expect(result.ok, f"a command ended with status {result.status}: {why}")
+        expect(result.ok, f"a command ended with status {result.status}: {why}")
         return result.text

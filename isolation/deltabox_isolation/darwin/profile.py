@@ -48,14 +48,7 @@ _KEYCHAIN_SERVICES = (
 # Another process's arguments and environment are a sysctl with no name, which no rule can deny.
 _SYSCTL_PREFIXES = (
     *("hw.", "machdep.", "vm.", "vfs.", "sysctl.", "net.routetable.", "kern.os", "kern.max"),
-    *(
-        "kern.proc.pid.",
-        "kern.proc.pgrp.",
-        "kern.sysv.",
-        "kern.ipc.",
-        "kern.tcsm_",
-        "kern.usrstack",
-    ),
+    *("kern.proc.pid.", "kern.proc.pgrp.", "kern.sysv.", "kern.ipc.", "kern.tcsm_", "kern.usr"),
 )
 _SYSCTLS = (
     *("kern.argmax", "kern.bootargs", "kern.boottime", "kern.clockrate", "kern.domainname"),
