@@ -8,6 +8,7 @@ packages="build-essential pkg-config python3-dev python3-venv git fuse3 libfuse3
 # For the tests: conda-forge's programs go into .venv/tools, and npm's into .venv/agents.
 conda_packages="actionlint nodejs=22 uv"
 npm_packages="@anthropic-ai/claude-code @openai/codex @earendil-works/pi-coding-agent"
+npm_packages="$npm_packages @google/gemini-cli opencode-ai"
 target=.
 if [ "${1:-}" = test ]; then
     packages="$packages acl apparmor attr chromium chromium-driver curl fish ruby shellcheck sqlite3"

@@ -211,8 +211,10 @@ def add_policy_flags(parser: ArgumentParser) -> None:
     group.add_argument("--policy", metavar="FILE", help="a TOML file that extends the policy")
     group.add_argument("--network", metavar="MODE", help="open (the default), allowlist or none")
     add_widening_flags(group.add_argument)
-    agents = "bring the login of claude, codex, gemini, pi or aider, or none"
+    agents = "bring the login of claude, codex, gemini, pi, opencode or aider, or none"
     group.add_argument("--profile", metavar="AGENT", action="append", help=agents)
+    secret = "keep VAR outside, and add it to requests for HOST; 'profile': the agent's API keys"
+    group.add_argument("--secret", metavar="VAR=HOST", action="append", help=secret)
     group = parser.add_argument_group("container and browser (fixed when a session starts)")
     for name, options in _CONTAINER_FLAGS.items():
         group.add_argument(f"--{name.replace('_', '-')}", **options)
@@ -233,5 +235,6 @@ def policy_options(args: Namespace) -> PolicyOptions:
         allow_sockets=tuple(args.allow_socket or ()),
         publish=tuple(args.publish or ()),
         profiles=tuple(args.profile or ()),
+        secrets=tuple(args.secret or ()),
         **{name: value for name in _CONTAINER_FLAGS if (value := getattr(args, name)) is not None},
     )

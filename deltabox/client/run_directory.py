@@ -53,6 +53,11 @@ def active_marker(session: SessionPaths) -> str:
     return session.file("run", "active")
 
 
+def login_marker(session: SessionPaths) -> str:
+    """It exists if the helper passes on an agent's refreshed login as each command ends."""
+    return session.file("run", "login")
+
+
 def touch(marker: str) -> None:
     fd = os.open(marker, os.O_WRONLY | os.O_CREAT, 0o600)
     os.utime(fd)

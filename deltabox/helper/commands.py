@@ -92,6 +92,7 @@ class CommandTable:
         self._live = live
         self._recorder = recorder
         self._builder = CommandBuilder(live)
+        self.agents = self._builder.agents
         self._processes: dict[RunningCommand, Process] = {}
         self.requests: dict[str, Request] = {}  # by the command's id, oldest first
         self.services: set[Process] = set()  # signalled along with all of the commands
@@ -156,6 +157,7 @@ class CommandTable:
         if self._live.record.ttl is not None:
             with suppress(OSError):
                 run_directory.touch(run_directory.active_marker(self._live.session))
+        self.agents.settle_logins()
         self._recorder.ended(command, status, ending)
 
     def _denials(self, command: RunningCommand, request: Request) -> list[str]:

@@ -92,6 +92,7 @@ class Helper:
             nursery.start_soon(self._serve_client, first)
             nursery.start_soon(self._accept, nursery)
             nursery.start_soon(self._leave_when_unwanted)
+            nursery.start_soon(self._commands.agents.watch_logins)
             await self._leaving.wait()
             await self._commands.close()
             nursery.cancel_scope.cancel()
@@ -218,6 +219,7 @@ class Helper:
         return (
             os.fsdecode(request.project) != session.project.root
             or agent_named([request.program]) is not None
+            or self._commands.agents.has_login
             or _checked_files(session) != self._checked_files
             or needs_recovery(session.project)
             or was_interrupted(session)

@@ -23,7 +23,7 @@ from deltabox.state.record import SessionRecord
 from deltabox_fs.git.directories import borrowed_stores
 from deltabox_fs.kinds import NoServerError
 from deltabox_fs.view import View
-from deltabox_isolation.confinement import FuseMount
+from deltabox_isolation.confinement import Bind, FuseMount
 from deltabox_isolation.factory import open_sandbox
 
 
@@ -59,7 +59,7 @@ class LiveSession:
             tmp=tmp,
             fuse=fuse,
             also_read=borrowed,
-            also_bind=[self.inside.bind],
+            also_bind=[self.inside.bind, *_conversations(session, policy)],
         )
         self.sandbox = open_sandbox(self._confinement(policy))
         self.inside_seen_at = self.sandbox.locate(self.inside.bind.target)
@@ -162,3 +162,11 @@ class LiveSession:
         root = self.session.project.root
         below = directory[len(root) :] if f"{directory}/".startswith(f"{root}/") else ""
         return self.moved.get(root, root) + below
+
+
+def _conversations(session: SessionPaths, policy: Policy) -> list[Bind]:
+    if not policy.profiles:
+        return []
+    from deltabox.policy import conversations
+
+    return conversations.binds(session, policy)

@@ -40,23 +40,28 @@ class CommandBuilder:
 
     def __init__(self, live: LiveSession) -> None:
         self._live = live
-        self._agents = Agents(live)
+        self.agents = Agents(live)
         self._unsaid = live.sandbox.gaps
         self._environment = lru_cache(maxsize=4)(self._filter)
-        self._outside = lru_cache(maxsize=4)(self._for_outside)
+        self._proxy_variables = lru_cache(maxsize=4)(_proxy_variables)
         self._caller: dict[str, str] = {}
 
     async def prepare(self, request: Request, *, alone: bool) -> None:
-        """Give the sandbox the caller's proxy. Unless `alone`, running commands keep theirs too."""
-        caller = self._outside(request.environ, request.explicit)
+        """Give the sandbox the caller's proxy and keys. Unless `alone`, it keeps earlier ones."""
+        policy = self._live.policy
+        if policy.profiles:
+            self.agents.prepare(request.program, wire.split_environment(request.environ))
+        caller = self._proxy_variables(request.environ)
+        if policy.keys:
+            from deltabox.policy.keys import key_values
+
+            self._environment.cache_clear()  # a key may have changed in an agent's file
+            caller = caller | key_values(policy, _given(request.environ, request.explicit))
         self._caller = caller if alone else self._caller | caller
         await self._live.sandbox.prepare(self._caller)
 
-    def _for_outside(self, environ: bytes, explicit: bytes) -> dict[str, str]:
-        return proxy_variables(wire.split_environment(environ))
-
     def build(self, id: str, request: Request) -> Command:
-        argv, said = self._agents.command(wire.split(request.argv))
+        argv, said = self.agents.command(wire.split(request.argv))
         notices: list[str] = []
         if image := self._live.sandbox.image_environment:
             host_shell = wire.split_environment(request.environ).get("SHELL")
@@ -100,7 +105,24 @@ class CommandBuilder:
         inside = live.inside_seen_at
         environment.update(PWD=directory, DELTABOX_INSIDE=name, DELTABOX_INSIDE_DIR=inside)
         environment["PATH"] = f"{inside}:{environment['PATH']}"
-        return wire.join_environment(environment)
+        if not live.policy.keys:
+            return wire.join_environment(environment)
+        from deltabox.policy.keys import masked, masks
+
+        given = _given(environ, explicit)
+        for key in live.sandbox.confinement.network.keys:
+            if given.get(key.variable, "").strip():
+                environment[key.variable] = key.placeholder
+        hidden = masks(live.session.project, live.policy, given)
+        return masked(wire.join_environment(environment), hidden)
+
+
+def _given(environ: bytes, explicit: bytes) -> dict[str, str]:
+    return wire.split_environment(environ) | wire.split_environment(explicit)
+
+
+def _proxy_variables(environ: bytes) -> dict[str, str]:
+    return proxy_variables(wire.split_environment(environ))
 
 
 def _with_variables(environment: bytes, more: dict[str, str]) -> bytes:

@@ -6,6 +6,7 @@ agent = create_deep_agent(model, backend=DeltaboxBackend(session))
 import base64
 import os
 import posixpath
+import re
 import shutil
 import tempfile
 import weakref
@@ -38,12 +39,13 @@ from deepagents.backends.utils import (
 import deltabox
 from deltabox import aio
 from deltabox.integrations._transcript import Transcript
+from deltabox.sdk.handle import in_project
 from deltabox.sdk.process import require_timeout
 
 __all__ = ["DeltaboxBackend"]
 
 # Where the framework keeps notes of its own, which are no part of the project.
-_NOTES = ("/large_tool_results/", "/conversation_history/")
+_NOTES = re.compile(r"/(large_tool_results|conversation_history)(/|$)|/blobs/[0-9a-f]{64}$")
 _SEARCH_SECONDS = 30
 _SEARCH_BYTES = 16 << 20
 _MOST_MATCHES = 10_000
@@ -214,8 +216,8 @@ class DeltaboxBackend(SandboxBackendProtocol):
         return self._timeout if timeout is None else timeout or None
 
     def _inner(self, path: str) -> str:
-        """A tool's path, relative to the project. It may start with the project's real path."""
-        root = self._session.project.root
+        """A tool's path, relative to the project. It may start with its path, or its view's."""
+        root, path = self._session.project.root, in_project(self._session, path)
         below = path[len(root) :] if f"{path}/".startswith(f"{root}/") else path
         return below.lstrip("/") or "."
 
@@ -240,7 +242,7 @@ class DeltaboxBackend(SandboxBackendProtocol):
 
 
 def _is_note(path: str) -> bool:
-    return f"{posixpath.normpath(path)}/".startswith(_NOTES)
+    return bool(_NOTES.match(posixpath.normpath(path)))
 
 
 def _below(name: str, top: str) -> str:

@@ -13,6 +13,7 @@ from deltabox_isolation.confinement import (
     Confinement,
     ContainerOptions,
     FuseMount,
+    Key,
     Limits,
     Network,
     NetworkMode,
@@ -43,7 +44,7 @@ def confinement(
 
     `trees` maps the project, and each git directory outside it, to where the view serves it: in
     the direct view, to itself. `tmp` becomes /tmp, and `also_read` is for object stores that
-    the repository borrows. The private HOME keeps its path: no mount point is made inside it.
+    the repository borrows. The private HOME keeps its path.
     """
     project = session.project
     read = [path for path in policy.read if not within(path, project.root)]
@@ -67,6 +68,7 @@ def confinement(
             policy.allow_hosts if policy.network == "allowlist" else (),
             policy.deny_hosts,
             tuple(Publish(*ports) for ports in policy.publish if own_loopback),
+            _keys(policy, project) if policy.keys else (),
         ),
         limits=Limits(policy.max_processes, policy.max_open_files, policy.max_memory_bytes),
         require=policy.require,
@@ -97,6 +99,12 @@ def _in_container(
             policy.docker,
         ),
     )
+
+
+def _keys(policy: Policy, project: ProjectPaths) -> tuple[Key, ...]:
+    from deltabox.policy.keys import placeholder
+
+    return tuple(k._replace(placeholder=placeholder(project, k.variable)) for k in policy.keys)
 
 
 def _is_object_store(path: str) -> bool:

@@ -3,6 +3,7 @@
 git's and package managers' are parsed and written anew, so a token in a comment stays behind too.
 """
 
+import fnmatch
 import hashlib
 import io
 import json
@@ -10,7 +11,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -24,7 +25,8 @@ from deltabox.policy.host import (
     host_program,
     located,
 )
-from deltabox.policy.profiles import PROFILES
+from deltabox.policy.model import Policy
+from deltabox.policy.profiles import PROFILES, keeps_logins_out
 from deltabox.policy.seeds import MAX_FILE_BYTES, Seeds
 
 _COPIED_AS_THEY_ARE = (".inputrc", ".tool-versions")
@@ -190,17 +192,30 @@ _NOT_SETTINGS = frozenset({".git", "__pycache__"})
 
 
 def add_profile(seeds: Seeds, name: str, project: str) -> None:
-    """Add an agent's own settings and login, as its profile lists them."""
+    """Add an agent's own settings, as its profile lists them. `logins` shares its login."""
     profile = PROFILES[name]
-    for path in profile.files:
-        source = f"{seeds.real_home}/{path}"
-        if seeds.environ.get(profile.moved_by):
-            moved = located(seeds.environ, profile.moved_by, profile.directory)
-            source = f"{moved}/{path.removeprefix(profile.directory + '/')}"
+    for path in (path for path in profile.files if path not in profile.logins):
+        source = profile.real_path(path, seeds.environ)
         if path == ".claude.json":
             seeds.add(path, _claude_state(seeds, source, project))
+        elif "*" in path:
+            (directory, pattern), above = os.path.split(source), os.path.dirname(path)
+            for found in fnmatch.filter(seeds.names(directory), pattern):
+                _copy(seeds, f"{directory}/{found}", f"{above}/{found}", links=2)
         else:
             _copy(seeds, source, path, links=2)
+
+
+def _keep_keys_out(seeds: Seeds, policy: Policy, masks: Mapping[str, str]) -> None:
+    """Put placeholders for the keys, and of an agent's login files give only those."""
+    from deltabox.policy.keys import PLACEHOLDER, masked
+    from deltabox.policy.login_format import without_tokens
+
+    seeds.files = {path: (masked(data, masks), mode) for path, (data, mode) in seeds.files.items()}
+    for profile in map(PROFILES.__getitem__, policy.profiles if keeps_logins_out(policy) else ()):
+        for path in profile.logins:
+            data = masked(seeds.read(profile.real_path(path, seeds.environ)) or b"", masks)
+            seeds.add(path, without_tokens(data, PLACEHOLDER))
 
 
 def _copy(seeds: Seeds, source: str, path: str, links: int) -> None:
@@ -251,10 +266,11 @@ def _object(data: bytes | None) -> dict[str, Any]:
 def write_dotfiles(
     directory: str,
     project: str,
-    profiles: Sequence[str],
+    policy: Policy,
     environ: Mapping[str, str],
     written: dict[str, str],
     seen_at: str,
+    masks: Mapping[str, str],
 ) -> dict[str, Any]:
     """Write the files whose digest differs from that in `written`, and return the new manifest."""
     home = PrivateHome(directory)
@@ -262,13 +278,17 @@ def write_dotfiles(
     git = GitDotfiles(seeds, project).add()
     add_jj(seeds, project)
     add_tools(seeds)
-    for name in profiles:
+    for name in policy.profiles:
         add_profile(seeds, name, project)
+        if not masks:  # an earlier release seeded them here, and one may hold the only valid token
+            written = {p: digest for p, digest in written.items() if p not in PROFILES[name].logins}
+    if masks:
+        _keep_keys_out(seeds, policy, masks)
     digests = {}
     for path, (data, mode) in seeds.files.items():
         digests[path] = hashlib.sha256(data).hexdigest()
         if written.get(path) != digests[path] or not os.path.lexists(f"{home.directory}/{path}"):
             home.write(path, data, mode)
-    for path in written.keys() - digests.keys():  # such as a login, after logging out
+    for path in written.keys() - digests.keys():
         home.remove(path)
     return {"sources": seeds.sources, "files": digests, "git": git._asdict()}

@@ -84,7 +84,7 @@ def command_environment(
             environment[name] = clean
     environment.update(policy.toolchain_env if image is None else ())
     for profile in profiles:
-        environment.update(profile.env)
+        environment.update((name, re.sub("^~(?=/)", lambda _: home, v)) for name, v in profile.env)
     environment.update(HOME=home, TMPDIR=tmp)
     environment["PATH"] += f":{home}/.local/bin"  # where pip falls back to from a read-only Python
     if "PYENV_ROOT" in environment:

@@ -13,7 +13,7 @@ from deltabox.errors import StateError
 from deltabox.policy.environment import named_proxies
 from deltabox.policy.host import stamp, within
 from deltabox.policy.model import Policy
-from deltabox.policy.profiles import PROFILES
+from deltabox.policy.profiles import PROFILES, keeps_logins_out
 from deltabox.state.files import load_json, save_json
 from deltabox.state.layout import ProjectPaths
 
@@ -21,13 +21,16 @@ from deltabox.state.layout import ProjectPaths
 _LOCATORS = (
     *("HOME", "XDG_CONFIG_HOME", "PIP_CONFIG_FILE", "UV_CONFIG_FILE"),
     *("NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "CARGO_HOME", "JJ_CONFIG"),
-    *(profile.moved_by for profile in PROFILES.values() if profile.moved_by),
+    *(variable for profile in PROFILES.values() for _, variable in profile.moved_by),
 )
 
 
 def home_directory(project: ProjectPaths, policy: Policy) -> str:
     """Containers have HOMEs of their own: what one installs there may not run on the host."""
     name = "+".join(sorted(policy.profiles)) or "default"
+    if policy.profiles and policy.keys:  # the usual one may have a key in an agent's settings
+        kept_out = ascii(sorted(key.variable for key in policy.keys))
+        name += f"+secret-{zlib.crc32(kept_out.encode()):08x}"
     return project.file("home", f"{name}@container" if policy.image else name)
 
 
@@ -45,13 +48,19 @@ def seed_home(
 ) -> str:
     """Bring the private HOME up to date with the real one, and return its path.
 
-    A file is replaced only when what the real home gives for it changes, so a login that an
-    agent has refreshed stays. If nothing has changed this costs a stat for each file.
+    A file is replaced only when what the real home gives for it changes, so what a command has
+    written there stays. If nothing has changed this costs a stat for each file.
     """
     directory = home_directory(project, policy)
     manifest = f"{directory}.json"
     key = [__version__, *(environ.get(name) for name in _LOCATORS), _git_variables(environ)]
     key += named_proxies(environ)
+    masks: dict[str, str] = {}
+    if policy.profiles and policy.keys:
+        from deltabox.policy import keys
+
+        masks = keys.masks(project, policy, environ)
+        key.append(zlib.crc32(ascii(masks).encode()))
     try:
         last = load_json(manifest)
     except (FileNotFoundError, StateError):
@@ -68,7 +77,7 @@ def seed_home(
             written = last.get("files", {})
             seen_at = home_seen_at(project, policy)
             fresh = write_dotfiles(
-                directory, project.root, policy.profiles, environ, written, seen_at
+                directory, project.root, policy, environ, written, seen_at, masks
             )
             save_json(manifest, {"key": key, **fresh})
         except OSError as error:
@@ -76,6 +85,11 @@ def seed_home(
                 f"cannot prepare the private HOME {directory}: {error.strerror}",
                 "Free some space there, or remove that directory: it is made again when needed.",
             ) from None
+    if policy.profiles and not keeps_logins_out(policy):
+        from deltabox.policy.logins import share
+
+        for name in policy.profiles:
+            share(project.state, directory, PROFILES[name], environ)
     return directory
 
 

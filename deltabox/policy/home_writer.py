@@ -1,8 +1,10 @@
 """File access in a private HOME. It follows no link, since sessions write there too."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import islice
 
 from deltabox.policy.host import read_regular
 from deltabox_fs.walker import Walker, open_directory
@@ -37,6 +39,26 @@ class PrivateHome:
                 with suppress(OSError):
                     os.unlink(temporary, dir_fd=parent)
                 raise
+
+    def make_directory(self, path: str) -> None:
+        with self._parent(f"{path}/name", create=True):
+            pass
+
+    def modified(self, path: str) -> int | None:
+        with suppress(OSError), self._parent(path, create=False) as parent:
+            return os.lstat(os.path.basename(path), dir_fd=parent).st_mtime_ns
+        return None
+
+    def files(self, path: str, most: int) -> list[tuple[str, os.stat_result]]:
+        """The regular files among the first `most` entries below a directory, relative to it."""
+        found = []
+        inside = os.path.join(path, "name")
+        with suppress(OSError, RecursionError), self._parent(inside, create=False) as top:
+            walk = ((d, n, fd) for d, dirs, names, fd in os.fwalk(dir_fd=top) for n in dirs + names)
+            for directory, name, fd in islice(walk, most):
+                if stat.S_ISREG((status := os.lstat(name, dir_fd=fd)).st_mode):
+                    found.append((f"{directory}/{name}"[2:], status))
+        return found
 
     def remove(self, path: str) -> None:
         with suppress(OSError), self._parent(path, create=False) as parent:

@@ -22,6 +22,7 @@ _FLAGS = (
     ("network", "--network", "network.mode"),
     ("allow_hosts", "--allow-host", "network.allow"),
     ("publish", "--publish", "network.publish"),
+    ("secrets", "--secret", "env.secret"),
     ("browser", "--browser", "browser"),
     *(
         (name, f"--{name.replace('_', '-')}", key)
@@ -74,7 +75,8 @@ def requested_sources(
                 if key.startswith("filesystem.") and not os.path.lexists(str(checked)):
                     raise ValueError("there is no such file or directory")
             except ValueError as error:
-                raise UsageError(f"{flag} cannot be {value!r:.120}: {error}") from None
+                shown = str(value).partition("=")[0] + "=..." if flag == "--secret" else value
+                raise UsageError(f"{flag} cannot be {shown!r:.120}: {error}") from None
             origins.append(Origin(key, checked, flag))
     return [*sources, Source("flags", origins)] if origins else sources
 
@@ -149,7 +151,7 @@ def load_policy(
         toolchain_env=tuple(toolchains.env.items()),
     )
     profiles = chosen_profiles(options, command)
-    return with_profiles(policy, profiles) if profiles else policy
+    return with_profiles(policy, profiles, environ) if profiles or policy.secrets else policy
 
 
 def chosen_profiles(options: PolicyOptions, command: Sequence[str]) -> list[Origin]:
@@ -167,8 +169,8 @@ def chosen_profiles(options: PolicyOptions, command: Sequence[str]) -> list[Orig
     return chosen
 
 
-def with_profiles(policy: Policy, chosen: Sequence[Origin]) -> Policy:
-    """The policy with these profiles, and their API hosts, in place of those that it had."""
+def with_profiles(policy: Policy, chosen: Sequence[Origin], environ: Mapping[str, str]) -> Policy:
+    """The policy with these profiles, their API hosts and keys, in place of those that it had."""
     names = sorted({str(origin.value) for origin in chosen if origin != NO_PROFILE})
     origins = [
         origin
@@ -180,12 +182,17 @@ def with_profiles(policy: Policy, chosen: Sequence[Origin]) -> Policy:
         for name in names:
             origins += [Origin("network.allow", h, f"profile {name}") for h in PROFILES[name].hosts]
     hosts = dict.fromkeys(str(each.value) for each in origins if each.key == "network.allow")
-    return policy._replace(
+    policy = policy._replace(
         profiles=tuple(names),
         allow_hosts=tuple(hosts),
         origins=tuple(origins),
         notices=(*policy.notices, *(announcement(name, policy.network) for name in names)),
     )
+    if not policy.secrets:
+        return policy
+    from deltabox.policy.keys import with_keys
+
+    return with_keys(policy, environ)
 
 
 def combine(sources: Sequence[Source]) -> Policy:

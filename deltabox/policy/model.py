@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from deltabox.state.files import damaged, load_json, save_json
 from deltabox.state.layout import SessionPaths
 from deltabox_fs.kinds import Backend
+from deltabox_isolation.confinement import Key
 
 NETWORK_MODES = ("open", "allowlist", "none")  # from the widest to the tightest
 
@@ -50,6 +51,7 @@ class PolicyOptions(NamedTuple):
     cap_drop: Sequence[str] = ()
     docker: bool = False
     browser: bool | int = False  # or the host's port to watch it at
+    secrets: Sequence[str] = ()  # "VAR=HOST", or "profile" for the agent's own API keys
 
 
 class Policy(NamedTuple):
@@ -78,6 +80,8 @@ class Policy(NamedTuple):
     toolchain_env: tuple[tuple[str, str], ...] = ()  # how tools find those from another HOME
     git_config: tuple[tuple[str, str], ...] = ()  # overrides what git reads in its files
     git_config_if_moved: tuple[tuple[str, str], ...] = ()  # these name the project's own path
+    secrets: tuple[str, ...] = ()  # as they were given
+    keys: tuple[Key, ...] = ()  # what those come to, without their placeholders
     origins: tuple[Origin, ...] = ()
     notices: tuple[str, ...] = ()  # to be said once, when the session starts
     image: str | None = None  # a name, or the absolute path of a file; the rest need it
@@ -140,7 +144,8 @@ def session_policy(session: SessionPaths) -> Policy:
 
 def from_stored(data: dict[str, Any]) -> Policy:
     policy = Policy(**{key: _frozen(value) for key, value in data.items()})
-    return policy._replace(origins=tuple(Origin(*origin) for origin in policy.origins))
+    origins = tuple(Origin(*origin) for origin in policy.origins)
+    return policy._replace(origins=origins, keys=tuple(Key(*key) for key in policy.keys))
 
 
 def _frozen(value: Any) -> Any:

@@ -1,38 +1,109 @@
 """Agent profiles: what each agent needs to start logged in, and nothing else."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from deltabox.policy.host import real_home
 from deltabox.policy.model import Origin, Policy
 
 NO_PROFILE = Origin("profile", "none", "--profile")
 
 
+class Api(NamedTuple):
+    """An API that an agent calls with a key. A place in its settings is written "FILE a.b"."""
+
+    key: str  # the variable
+    url: str  # unless one of the following names another
+    key_in: tuple[str, ...] = ()
+    url_in: tuple[str, ...] = ()
+    url_variable: str = ""  # from which the agent takes its base URL...
+    url_option: tuple[str, ...] = ()  # ...or the arguments that give it one, with {} for that
+
+
+class Transcripts(NamedTuple):
+    """What of an agent's conversations goes out. Permissions that it had in a session stay."""
+
+    names: str  # a regular expression
+    types: tuple[str, ...]  # of the lines
+    dropped: tuple[str, ...] = ()  # fields, and types of a payload
+
+
 class Profile(NamedTuple):
-    files: tuple[str, ...]  # files and directories under the home: settings and the login
+    files: tuple[str, ...]  # settings and logins under the home. A last part may have a `*`
     variables: tuple[str, ...]  # passed although they are secret
     hosts: tuple[str, ...]  # added to an allowlist
-    directory: str = ""  # the agent's own directory under the home...
-    moved_by: str = ""  # ...unless this variable names another
-    env: tuple[tuple[str, str], ...] = ()
+    # Directories under the home, each with the variable that moves it. The first that fits counts.
+    moved_by: tuple[tuple[str, str], ...] = ()
+    env: tuple[tuple[str, str], ...] = ()  # a value may start with ~/, for the private HOME
+    logins: tuple[str, ...] = ()  # those of `files` whose tokens are refreshed
+    logout_removes: bool = True  # or else a logout empties the file
+    apis: tuple[Api, ...] = ()
+    conversations: tuple[str, ...] = ()  # directories that each session has to itself
+    transcripts: Transcripts | None = None  # in the first of those...
+    folder: str = ""  # ...which has a folder for each working directory, named in this agent's way
+    memory: str = ""  # the directory in such a folder that has the project's memory
     turned_off: str = ""  # what of it cannot work in a session, in words...
     arguments: tuple[str, ...] = ()  # ...the arguments that turn that off...
     replaced: tuple[tuple[str, str, str], ...] = ()  # ...and a typed option's names, old, new value
+
+    def real_path(self, path: str, environ: Mapping[str, str]) -> str:
+        """Where the person has what a private HOME has at `path`."""
+        for start, variable in self.moved_by:
+            if path.startswith(start) and os.path.isabs(environ.get(variable, "")):
+                return os.path.normpath(f"{environ[variable]}/{path.removeprefix(start)}")
+        return f"{real_home(environ)}/{path}"
 
 
 def _under(directory: str, names: str) -> tuple[str, ...]:
     return tuple(f"{directory}/{name}" for name in names.split())
 
 
-_PROVIDER_KEYS = (
-    *("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"),
-    *("OPENROUTER_API_KEY", "DEEPSEEK_API_KEY"),
-)
-_PROVIDER_HOSTS = (
-    *("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"),
-    *("openrouter.ai", "api.deepseek.com"),
-)
+_PROVIDERS = {
+    "anthropic": Api("ANTHROPIC_API_KEY", "https://api.anthropic.com"),
+    "openai": Api("OPENAI_API_KEY", "https://api.openai.com/v1"),
+    "google": Api("GEMINI_API_KEY", "https://generativelanguage.googleapis.com"),
+    "openrouter": Api("OPENROUTER_API_KEY", "https://openrouter.ai"),
+    "deepseek": Api("DEEPSEEK_API_KEY", "https://api.deepseek.com"),
+}
+_PROVIDER_KEYS = tuple(api.key for api in _PROVIDERS.values())
+_PROVIDER_HOSTS = tuple(api.url.split("/")[2] for api in _PROVIDERS.values())
+_SUBSCRIPTION_HOSTS = ("platform.claude.com", "auth.openai.com", "chatgpt.com")
+_SHARED_SKILLS = ".agents/skills"
+
+
+def _providers(key_in: tuple[str, ...], url_in: tuple[str, ...] = ()) -> tuple[Api, ...]:
+    """Each provider's API. In a place, {name} is the provider and {key} its variable."""
+    return tuple(
+        api._replace(
+            key_in=tuple(place.format(name=name, key=api.key) for place in key_in),
+            url_in=tuple(place.format(name=name) for place in url_in),
+        )
+        for name, api in _PROVIDERS.items()
+    )
+
+
+def _claude_api(key: str, *also_in: str) -> Api:
+    key_in, url_in = (f".claude/settings.json env.{name}" for name in (key, "ANTHROPIC_BASE_URL"))
+    return Api(
+        key, _PROVIDERS["anthropic"].url, (key_in, *also_in), (url_in,), "ANTHROPIC_BASE_URL"
+    )
+
+
+def _codex_api(key: str, *key_in: str) -> Api:
+    url_in, option = (".codex/config.toml openai_base_url",), ("-c", 'openai_base_url="{}"')
+    return Api(key, _PROVIDERS["openai"].url, key_in, url_in, "OPENAI_BASE_URL", option)
+
+
+def _gemini_api(key: str) -> Api:
+    key_in, url_in = (f".gemini/.env {name}" for name in (key, "GOOGLE_GEMINI_BASE_URL"))
+    return Api(key, _PROVIDERS["google"].url, (key_in,), (url_in,), "GOOGLE_GEMINI_BASE_URL")
+
+
+_GEMINI_LOGINS = _under(".gemini", "oauth_creds.json gemini-credentials.json")
+_PI_LOGINS = _under(".pi/agent", "auth.json mcp-auth.json")
+_OPENCODE_LOGINS = _under(".local/share/opencode", "auth.json mcp-auth.json")
+_OPENCODE_PROVIDER = ".config/opencode/opencode.json provider.{name}.options"
 
 PROFILES = {
     "claude": Profile(
@@ -46,16 +117,43 @@ PROFILES = {
             *("ANTHROPIC_BASE_URL", "ANTHROPIC_MODEL"),
         ),
         hosts=("api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai"),
-        directory=".claude",
-        moved_by="CLAUDE_CONFIG_DIR",
+        moved_by=((".claude/", "CLAUDE_CONFIG_DIR"), ("", "CLAUDE_CONFIG_DIR")),
         env=(("DISABLE_AUTOUPDATER", "1"),),  # its installation is read-only
+        logins=(".claude/.credentials.json",),
+        apis=(
+            _claude_api("ANTHROPIC_API_KEY", ".claude.json primaryApiKey"),
+            *map(_claude_api, ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")),
+        ),
+        conversations=(".claude/projects",),
+        transcripts=Transcripts(
+            r"[^/]+/[0-9a-f-]{36}\.jsonl",
+            ("user", "assistant", "attachment", "system", "summary", "last-prompt", "custom-title"),
+            dropped=("permissionMode",),
+        ),
+        folder="claude",
+        memory="memory",
     ),
     "codex": Profile(
-        files=_under(".codex", "auth.json config.toml AGENTS.md prompts rules skills"),
+        files=(
+            *_under(".codex", "auth.json config.toml *.config.toml hooks.json AGENTS.md"),
+            *_under(".codex", "AGENTS.override.md agents prompts rules skills"),
+            _SHARED_SKILLS,
+        ),
         variables=("OPENAI_API_KEY", "CODEX_API_KEY", "OPENAI_BASE_URL"),
         hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),
-        directory=".codex",
-        moved_by="CODEX_HOME",
+        moved_by=((".codex/", "CODEX_HOME"),),
+        env=(("CODEX_SQLITE_HOME", "~/.codex/databases"),),  # they list its conversations
+        logins=(".codex/auth.json",),
+        apis=(
+            _codex_api("OPENAI_API_KEY", ".codex/auth.json OPENAI_API_KEY"),
+            _codex_api("CODEX_API_KEY"),
+        ),
+        conversations=(".codex/sessions", ".codex/databases"),
+        transcripts=Transcripts(
+            r"\d{4}/\d\d/\d\d/rollout-[\w-]+\.jsonl",
+            ("session_meta", "response_item", "event_msg", "compacted"),
+            dropped=("thread_settings_applied", "runtime_workspace_roots", "dynamic_tools"),
+        ),
         # Its sandbox cannot nest. Its daemon would serve other sessions, from a 400 MB copy.
         turned_off="its own sandbox and its daemon",
         arguments=(
@@ -65,25 +163,85 @@ PROFILES = {
         replaced=(("-s --sandbox", "workspace-write", "danger-full-access"),),
     ),
     "gemini": Profile(
-        files=_under(
-            ".gemini", "oauth_creds.json google_accounts.json settings.json .env GEMINI.md commands"
+        files=(
+            *_GEMINI_LOGINS,
+            *_under(".gemini", "google_accounts.json settings.json trustedFolders.json .env"),
+            *_under(".gemini", "trusted_hooks.json GEMINI.md commands policies skills"),
+            _SHARED_SKILLS,
         ),
-        variables=("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GEMINI_MODEL"),
+        variables=(
+            *("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GEMINI_MODEL"),
+            *("GOOGLE_GEMINI_BASE_URL", "GEMINI_CLI_TRUST_WORKSPACE"),
+        ),
         hosts=(
             *("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com"),
             "oauth2.googleapis.com",
         ),
+        moved_by=(("", "GEMINI_CLI_HOME"),),
+        logins=_GEMINI_LOGINS,
+        apis=tuple(map(_gemini_api, ("GEMINI_API_KEY", "GOOGLE_API_KEY"))),
+        conversations=(".gemini/tmp",),
     ),
     "pi": Profile(
-        files=_under(
-            ".pi/agent",
-            "auth.json settings.json keybindings.json mcp.json models.json AGENTS.md "
-            "SYSTEM.md extensions prompts skills",
+        files=(
+            *_PI_LOGINS,
+            *_under(".pi/agent", "settings.json keybindings.json mcp.json models.json trust.json"),
+            *_under(".pi/agent", "AGENTS.md SYSTEM.md APPEND_SYSTEM.md"),
+            *_under(".pi/agent", "extensions prompts skills themes"),
+            _SHARED_SKILLS,
         ),
         variables=_PROVIDER_KEYS,
-        hosts=_PROVIDER_HOSTS,
-        directory=".pi/agent",
-        moved_by="PI_CODING_AGENT_DIR",
+        hosts=(*_PROVIDER_HOSTS, *_SUBSCRIPTION_HOSTS),
+        moved_by=((".pi/agent/", "PI_CODING_AGENT_DIR"),),
+        logins=_PI_LOGINS,
+        logout_removes=False,
+        apis=_providers(
+            (".pi/agent/auth.json {name}.key", ".pi/agent/models.json providers.{name}.apiKey"),
+            (".pi/agent/models.json providers.{name}.baseUrl",),
+        ),
+        conversations=(".pi/agent/sessions",),
+        transcripts=Transcripts(
+            r"[^/]+/[\w-]+\.jsonl",
+            (
+                *("session", "message", "model_change", "thinking_level_change", "compaction"),
+                *("branch_summary", "label", "session_info", "custom", "custom_message"),
+            ),
+        ),
+        folder="pi",
+    ),
+    "opencode": Profile(
+        files=(
+            *_OPENCODE_LOGINS,
+            *_under(".config/opencode", "opencode.json opencode.jsonc config.json tui.json"),
+            *_under(".config/opencode", "AGENTS.md package.json agent* command* mode* plugin*"),
+            *_under(".config/opencode", "skill* themes tool*"),
+            _SHARED_SKILLS,
+        ),
+        variables=(*_PROVIDER_KEYS, "OPENCODE_API_KEY"),
+        hosts=(
+            *_PROVIDER_HOSTS,
+            *_SUBSCRIPTION_HOSTS,
+            "opencode.ai",
+            "*.opencode.ai",
+            "models.dev",
+        ),
+        moved_by=((".config/", "XDG_CONFIG_HOME"), (".local/share/", "XDG_DATA_HOME")),
+        env=(
+            ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
+            ("OPENCODE_DB", "~/.local/share/opencode/database/opencode.db"),
+        ),
+        logins=_OPENCODE_LOGINS,
+        logout_removes=False,
+        apis=(
+            *_providers(
+                (f"{_OPENCODE_LOGINS[0]} {{name}}.key", f"{_OPENCODE_PROVIDER}.apiKey"),
+                (f"{_OPENCODE_PROVIDER}.baseURL",),
+            ),
+            Api(
+                "OPENCODE_API_KEY", "https://opencode.ai", (f"{_OPENCODE_LOGINS[0]} opencode.key",)
+            ),
+        ),
+        conversations=(".local/share/opencode/database",),
     ),
     "aider": Profile(
         files=(
@@ -92,8 +250,15 @@ PROFILES = {
         ),
         variables=(*_PROVIDER_KEYS, "OPENAI_API_BASE", "AIDER_MODEL"),
         hosts=_PROVIDER_HOSTS,
+        apis=_providers((".aider/oauth-keys.env {key}", ".aider.conf.yml {name}-api-key")),
     ),
 }
+
+
+def keeps_logins_out(policy: Policy) -> bool:
+    """Whether `--secret` names an agent's own key, so that its session gets no login either."""
+    own = {api.key for name in policy.profiles for api in PROFILES[name].apis}
+    return any(key.variable in own for key in policy.keys)
 
 
 def profile_of(command: Sequence[str]) -> str | None:

@@ -57,7 +57,7 @@ def reconcile(
             seed_home(session.project, policy, environ)
         return Reconciled()
     if adopt and NO_PROFILE not in policy.origins:
-        changed = with_profiles(policy._replace(notices=()), chosen)
+        changed = with_profiles(policy._replace(notices=()), chosen, environ)
         return Reconciled(changed, changed.notices)
     if chosen[0].source == "--profile":
         raise PolicyError(

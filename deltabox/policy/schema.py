@@ -131,6 +131,17 @@ def _assignment(value: object, context: Context) -> str:
     return f"{name}={text}"
 
 
+def _secret(value: object, context: Context) -> str:
+    from deltabox.policy.keys import parse_secret
+
+    if (text := _text(value).strip()) == "profile":
+        return text
+    name, where = parse_secret(text).variable, text.partition("=")[2].strip()
+    if where == context.environ.get(name):
+        raise ValueError("after = comes the host that may get the key, and not the key")
+    return f"{name}={where}"
+
+
 def _count(value: object, _: Context) -> int:
     if isinstance(value, str) and re.fullmatch("[0-9]{1,19}", value.strip()):
         value = int(value)
@@ -187,6 +198,7 @@ KEYS = {
     "network.publish": Key("publish", _ports, widens=True),
     "env.pass": Key("env_pass", _variable, widens=True),
     "env.set": Key("env_set", _assignment, widens=True),
+    "env.secret": Key("secrets", _secret, widens=True),
     "limits.max_storage_bytes": Key("max_storage_bytes", _size, many=False),
     "limits.max_processes": Key("max_processes", _count, many=False),
     "limits.max_open_files": Key("max_open_files", _count, many=False),

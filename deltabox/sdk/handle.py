@@ -1,6 +1,7 @@
 """The handle behind a `Session`. It takes the session's locks, and starts and ends `default`."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Protocol, TypeAlias
@@ -169,6 +170,8 @@ class Handle:
                 if stays and result.committed:
                     keep(self.paths)
                     result = result._replace(notes=(*result.notes, _STAYS))
+                if result.seq and os.path.isdir(self.paths.project.file("conversations")):
+                    _carry_out_conversations(self.paths)
             if options.get("durable"):  # sessions, too, must survive a power cut
                 sync_filesystem(self.paths.project.state)
             return result
@@ -200,14 +203,14 @@ class Handle:
                 end_if_spent(self.paths, self.id, decided=decided, on_loss=self.on_loss)
 
     def inner(self, path: AnyPath) -> bytes:
-        """A caller's path, relative to the project or absolute, as the views spell it."""
+        """A caller's path as the views spell it. An absolute one may be in the session's view."""
         given = os.fspath(path)
         root = self.paths.project.root
         if not given or "\0" in given:
             raise UsageError(f"'{given}' is not a path", "Use '.' for the whole project.")
         full = os.path.normpath(os.path.join(root, given))
         if not within(full, root):
-            full = _through_links(root, full)
+            full = _through_links(root, _in_project(self.paths, full))
         if not within(full, root):
             raise UsageError(f"{given} is outside the project {root}", "Name a path inside it.")
         inner = os.fsencode(full[len(root) :].lstrip("/"))
@@ -232,6 +235,36 @@ class HasHandle(Protocol):
     """The type of a `Session`, for modules that cannot import that class without a circle."""
 
     _handle: Handle
+
+
+def _carry_out_conversations(session: SessionPaths) -> None:
+    """The work has landed, whatever becomes of this. The next commit tries again."""
+    from deltabox.policy.conversations import carry_out
+    from deltabox.policy.model import session_policy
+
+    with suppress(OSError, DeltaboxError):
+        carry_out(session, session_policy(session))
+
+
+def in_project(session: HasHandle, path: str) -> str:
+    return _in_project(session._handle.paths, path)
+
+
+def _in_project(session: SessionPaths, path: str) -> str:
+    """A path as a command printed it, in the project if it lies in the session's view.
+
+    `default` may have ended since, so each kind of view is tried.
+    """
+    if within(path, session.directory):
+        from deltabox.policy.model import Policy
+        from deltabox.session.view_config import view_path
+        from deltabox.state.record import SessionRecord
+        from deltabox_fs.kinds import private_views
+
+        for view in private_views(can_mount=sys.platform == "linux"):
+            if within(path, top := view_path(session, SessionRecord("", view.kind, 0), Policy())):
+                return session.project.root + path[len(top) :]
+    return path
 
 
 def _through_links(root: str, path: str) -> str:

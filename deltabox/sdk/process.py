@@ -10,6 +10,8 @@ from typing import IO, Any
 
 from deltabox.client.command import Command, CommandSpec, start_command
 from deltabox.client.command import require_timeout as require_timeout
+from deltabox.client.control import running
+from deltabox.client.run_directory import login_marker
 from deltabox.errors import UsageError
 from deltabox.history.output import OutputRecorder, Redactor
 from deltabox.sdk import cancellation, operations
@@ -55,7 +57,10 @@ def attach(handle: Handle, given: operations.Command, **how: Any) -> CommandResu
 def _finish(handle: Handle, command: Command) -> CommandResult:
     try:
         with explaining():
-            return CommandResult(**command.wait()._asdict())
+            outcome = command.wait()
+            if os.path.exists(login_marker(handle.paths)):
+                running(handle.paths)  # the helper answers once it has dealt with the end
+            return CommandResult(**outcome._asdict())
     finally:
         handle.tidy()
 

@@ -19,6 +19,7 @@ from deltabox.state.reserve import is_full, is_nearly_full, with_room
 from deltabox.store.kept import KEEP_SECONDS, prune
 from deltabox.store.transaction import publishing
 
+_CONVERSATION_SECONDS = 30 * 24 * 3600
 _ABANDONED_SECONDS = 86400
 
 
@@ -68,6 +69,11 @@ def _collect(project: ProjectPaths, size: int) -> GcResult:
                 dropped += len(checkpoints.listed(session))
             trash.move_to_trash(project, session.directory)
     skipped += containers.remove_spent(project)
+    for name in set(names_in(project.file("conversations"))) - {names.DEFAULT}:
+        with suppress(FileNotFoundError):
+            idle = time.time() - os.stat(project.file("conversations", name)).st_mtime
+            if idle > _CONVERSATION_SECONDS and not registry.exists(project.session(name)):
+                trash.move_to_trash(project, project.file("conversations", name))
     for name in names_in(project.file("incoming")):
         with suppress(FileNotFoundError):
             if time.time() - os.stat(project.file("incoming", name)).st_mtime > _ABANDONED_SECONDS:

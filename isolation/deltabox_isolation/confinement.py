@@ -21,6 +21,7 @@ class Bind(NamedTuple):
     writable: bool = True
     view: bool = False
     sockets: bool = False  # though it is read-only, commands may connect to the sockets in it
+    only_with_own_root: bool = False  # without one it is left out, and `target` stays in reach
 
 
 class FuseMount(NamedTuple):

@@ -188,7 +188,7 @@ class Sandbox(abc.ABC):
             self._authority, self._boundary.as_server = issue(hosts, wanted.directory)
             own[proxy_settings.AUTHORITIES] = self._trust()
         binds = [b for b in wanted.binds if b.target != TMP or TMP not in wanted.write]
-        binds += own.values()
+        binds = [b for b in (*binds, *own.values()) if self.own_root or not b.only_with_own_root]
         self._places = {bind.target: self._places.get(bind.target, bind.source) for bind in binds}
         read = (*wanted.read, *self._short_tmp)
         self.confinement = wanted._replace(binds=tuple(binds), read=read)

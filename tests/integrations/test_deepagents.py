@@ -83,3 +83,12 @@ def test_searches_take_text_as_text(box, backend):
     assert backend.download_files(["/-dir/a:b.txt"])[0].content.endswith(b"[a\r\nlast\r\n")
     assert backend.read("/blob").file_data["encoding"] == "base64"
     assert backend.delete("/-dir").error is None and backend.ls("/-dir").error
+
+
+def test_the_frameworks_blobs_stay_out_of_the_project_and_the_projects_own_stay_in(
+    session, backend
+):
+    blob = "/blobs/" + "0f" * 32
+    backend.upload_files([(blob, b"image"), ("/blobs/store.py", b"code")])
+    assert backend.download_files([blob])[0].content == b"image"
+    assert [path for path in session.status().changed if "blobs/" in path] == ["blobs/store.py"]

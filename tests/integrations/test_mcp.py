@@ -8,6 +8,7 @@ import pytest
 
 from deltabox import UsageError
 from tests.support.facilities import require
+from tests.support.hosts import lacking
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ async def connected(box, *flags):
     """The official client, talking to the real command."""
     from mcp import ClientSession, StdioServerParameters, stdio_client
 
-    command, *args = box.command("mcp", *flags)
+    command, *args = *box.prefix, *box.command("mcp", *flags)
     server = StdioServerParameters(command=command, args=args, env=box.env, cwd=box.project)
     with open(box.root / "server.log", "w") as log:
         async with stdio_client(server, log) as streams, ClientSession(*streams) as client:
@@ -133,3 +134,19 @@ def test_an_interrupt_ends_a_server_that_is_waiting_for_input(box, run):
     assert json.loads(server.stdout.readline())["id"] == 1
     server.send_signal(signal.SIGINT)
     assert server.wait(60) in (130, -signal.SIGINT) and server.stderr.read() == ""
+
+
+@pytest.mark.parametrize("name", ["default", "agent"])
+def test_the_file_tools_take_the_path_that_commands_see(run, view, name):
+    async def main(box):
+        async with connected(box, "-s", name, "--view", view) as (call, _):
+            top = (await call("exec", command="pwd")).split("\n")[0]
+            assert top != str(box.project)
+            assert await call("read_file", path=f"{top}/a") == "old"
+            await call("write_file", path=f"{top}/b", content="new")
+            await call("read_file", path=f"{top}/../../policy.json", fails=True)
+
+    with lacking(namespaces=True, ordinary_user=False) as box:
+        box.write({"a": "old"})
+        run(main, box)
+        assert box.changes(name) == {"b": "added"}

@@ -137,11 +137,12 @@ def test_seeding_never_reads_or_removes_through_a_planted_link(host):
 
 @pytest.mark.parametrize("name", PROFILES)
 def test_a_profile_brings_its_own_files_to_its_own_home(host, name):
+    shared = {".agents/skills"}
     for agent, profile in PROFILES.items():
-        host.at_home(dict.fromkeys(profile.files, json.dumps({"of": f"<{agent}>"})))
+        host.at_home(dict.fromkeys(set(profile.files) - shared, json.dumps({"of": f"<{agent}>"})))
     before = tree(host.home)
     home, plain = host.seed(name), host.seed()
-    assert all((home / path).is_file() for path in PROFILES[name].files)
+    assert all((home / path).is_file() for path in set(PROFILES[name].files) - shared)
     assert [agent for agent in PROFILES if holds(home, f"<{agent}>")] == [name]
     assert not any(holds(plain, f"<{agent}>") for agent in PROFILES)
     assert tree(host.home) == before

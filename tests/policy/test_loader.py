@@ -37,6 +37,7 @@ deny = ["bad.example.org"]
 publish = ["8080:3000"]
 
 [env]
+secret = ["TOKEN=api.example.com"]
 pass = ["MYAPP_*"]
 set = { MODE = "test", PORT = 3000 }
 
