@@ -193,12 +193,8 @@ export class Conversation {
 
   async commit(given = "", signal?: AbortSignal, expect?: string | null): Promise<string> {
     const { gate } = this.#settings;
-    const options = { message: given.trim() || this.#task, signal };
-    return summary(
-      await (gate
-        ? this.session.land({ ...options, gate })
-        : this.session.commit({ ...options, sync: true, expect })),
-    );
+    const message = given.trim() || this.#task;
+    return summary(await this.session.land({ gate, message, expect, signal }));
   }
 
   async abort(): Promise<string> {
