@@ -1,7 +1,7 @@
 """The DeepSeek Harness plugin, added by `dsh plugin add` and run by the real harness."""
 
 import json
-from itertools import pairwise
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -38,8 +38,8 @@ def dsh(box, installed):
         with scripted_model(*steps) as model:
             task = f"dsh --profile headless --patch {box.root}/patch.yml 'Do it'"
             box.host(task, env={"DEEPSEEK_BASE_URL": model.url})
-        talk = [request.body["messages"] for request in model.requests]
-        return [json.dumps(now[len(then) + 1 :]) for then, now in pairwise(talk)]
+        talks = [request.body["messages"][::-1] for request in model.requests[1:]]
+        return [json.dumps([*takewhile(lambda it: it["role"] != "assistant", t)]) for t in talks]
 
     return run
 
@@ -51,6 +51,7 @@ def test_every_tool_acts_in_the_session_and_a_conflict_goes_back_to_the_agent(bo
         return "finished"
 
     change = {"old_string": "one\ntwo", "new_string": "1\n2"}
+    delegated = {"description": "Help", "prompt": "Delegated"}
     steps = {
         "Created": ("write", {"file_path": "new/b.txt", "content": "needle\n"}),
         "two": ("read", {"file_path": "a.txt"}),
@@ -60,12 +61,15 @@ def test_every_tool_acts_in_the_session_and_a_conflict_goes_back_to_the_agent(bo
         "b.txt": ("glob", {"pattern": "**/*.txt"}),
         "not found": ("read", {"file_path": ".env"}),
         "timed out": bash("sleep 600", timeoutMs=500),
+        "Delegated": ("subagent", {**delegated, "run_in_background": False}),
+        "child": bash("echo child | tee -a new/b.txt"),
+        "helped": "helped",
         "a.txt.deltabox-theirs": finish,
         "rival": bash("cat a.txt.deltabox-theirs | tee -a a.txt; rm a.txt.deltabox-theirs"),
     }
     for expected, told in zip(steps, dsh(steps.values(), {"mode": "auto"}), strict=True):
         assert expected in told and "made-up-secret" not in told
-    assert (box.read("a.txt"), box.read("new/b.txt")) == ("1\n2\nrival\n", "needle\n")
+    assert (box.read("a.txt"), box.read("new/b.txt")) == ("1\n2\nrival\n", "needle\nchild\n")
     assert box.json("session list") == {"sessions": []}
 
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.support import containers
 from tests.support.facilities import require_program
 from tests.support.node import WORKSPACE
 from tests.test_docs_examples import examples
@@ -17,6 +18,26 @@ SUITES = sorted(str(path.relative_to(WORKSPACE)) for path in WORKSPACE.glob("*/t
 def test_the_suite_passes(box, installed, suite):
     box.run("status")  # shares the warm servers
     box.host(f"{require_program('node')} --test-reporter=spec {installed / suite}")
+
+
+def test_a_mastra_sandbox_takes_the_options_of_a_container(installed):
+    (installed / "container.js").write_text(f"""
+        import {{ DeltaboxSandbox }} from "@deltabox/mastra";
+        const sandbox = new DeltaboxSandbox({{
+          image: "{containers.SMALL_IMAGE}", engine: "podman", network: "none", cpus: 1,
+          memory: "256M", readOnly: true, tmpfs: ["/scratch"], capDrop: ["ALL"], capAdd: ["KILL"],
+          docker: false, browser: false,
+        }});
+        const script = "touch /scratch/a made && ! touch /etc/a && grep CapBnd /proc/self/status";
+        console.log((await sandbox.executeCommand(script)).stdout);
+        console.log((await sandbox.getInfo()).metadata.image);
+        await sandbox.session.commit();
+        await sandbox.destroy();
+    """)
+    with containers.rootful() as box:
+        said = box.host(f"node {installed}/container.js")
+        assert said.split() == ["CapBnd:", "0000000000000020", containers.SMALL_IMAGE]
+        assert box.tree().keys() == {"made"} and box.json("session list") == {"sessions": []}
 
 
 def test_the_launcher_passes_on_the_status_and_signals(box, installed):

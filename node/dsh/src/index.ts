@@ -46,7 +46,10 @@ export function apply(ctx: Context, settings: Settings = {}): void {
   });
 
   ctx.on("agent/turn-stopping", async ({ agent, signal }) => {
-    if (conversations.root(agent) !== agent) return;
+    // A subagent that is still at work has half of a change in the session. Its report starts a turn.
+    const isHelping = (each: Agent) =>
+      each !== agent && each.status === "running" && conversations.root(each) === agent;
+    if (conversations.root(agent) !== agent || ctx.agents.list().some(isHelping)) return;
     const conversation = await conversations.of(agent);
     const review = async (diff: string) =>
       ANSWERS[

@@ -1,4 +1,4 @@
-import { basename, dirname, extname, isAbsolute, join } from "node:path";
+import { basename, dirname, extname } from "node:path";
 import * as mastra from "@mastra/core/workspace";
 import { DeltaboxError, type FileInfo, type Files, unlessMissing } from "deltabox";
 import { followed } from "deltabox/harness";
@@ -143,18 +143,13 @@ export class DeltaboxFilesystem extends mastra.MastraFilesystem {
     await this.ensureReady();
     await this.#sandbox.ensureRunning();
     try {
-      return await act(this.#sandbox.session.files, this.#locate(path));
+      return await act(this.#sandbox.session.files, this.#sandbox.locate(path));
     } catch (error) {
       if (!(error instanceof DeltaboxError)) throw error;
       if (error.kind === "not_found") throw new mastra.FileNotFoundError(path);
       if (error.kind === "policy") throw new mastra.PermissionError(path, error.message);
       throw error;
     }
-  }
-
-  #locate(path: string): string {
-    const where = this.#sandbox.locate(path);
-    return isAbsolute(where) ? this.#sandbox.locate(join(".", where)) : where;
   }
 
   #look(where: string): Promise<FileInfo | undefined> {
@@ -179,7 +174,7 @@ export class DeltaboxFilesystem extends mastra.MastraFilesystem {
   }
 
   async #target(path: string, options: mastra.CopyOptions): Promise<string> {
-    const where = this.#locate(path);
+    const where = this.#sandbox.locate(path);
     const isTaken = options.overwrite === false && (await this.#look(where));
     if (isTaken) throw new mastra.FileExistsError(path);
     return where;

@@ -124,7 +124,7 @@ export class DeltaboxSandbox extends MastraSandbox {
     });
   }
 
-  /** @internal A path from the working directory, or an absolute one, from the project's top. */
+  /** @internal A path from the project's top. Unless it is a real path, `/` is the working directory. */
   locate(path: string): string {
     const { root } = this.session.project;
     const start = resolve(root, this.workingDirectory ?? "");
@@ -133,7 +133,7 @@ export class DeltaboxSandbox extends MastraSandbox {
       const inner = top && within(top, path);
       if (inner) return inner;
     }
-    return path;
+    return this.locate(`.${path}`);
   }
 
   override getInstructions(): string {
