@@ -22,7 +22,7 @@ _later: ContextVar[list[str] | None] = ContextVar("trash_later", default=None)
 
 
 def move_to_trash(project: ProjectPaths, directory: str) -> str:
-    with suppress(OSError):
+    with suppress(FileExistsError):
         os.mkdir(project.file("trash"), 0o700)
     target = project.file("trash", os.urandom(6).hex())
     os.rename(directory, target)
