@@ -134,9 +134,10 @@ def _repair_session(session: SessionPaths, rescued: str, force: bool) -> Iterato
         yield "the record of its container was damaged, and was made anew"
     yield from _salvage_view(session, record, os.fsencode(rescued))
     with working(Held(session, record), changing=True) as workspace:
-        for each in checkpoints.listed(session):
-            if _is_damaged(partial(changes_at, workspace, each.id)):
-                checkpoints.drop(workspace, [each.id])
+        saved = checkpoints.listed(session)
+        if lost := [each for each in saved if _is_damaged(partial(changes_at, workspace, each.id))]:
+            checkpoints.drop(workspace, [each.id for each in lost])  # at once: they may share files
+            for each in lost:
                 yield f"its checkpoint {each.label or each.id} was damaged, and was dropped"
 
 

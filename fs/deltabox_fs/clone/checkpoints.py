@@ -1,8 +1,12 @@
-"""Checkpoints: the changes, their bases and the pinned paths, with the bytes in the store."""
+"""Checkpoints: the changes, their bases and the pinned paths, with the bytes in the store.
+
+The bases can be a whole project's, and seldom change. So they lie in a file named by their digest,
+which checkpoints share.
+"""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from deltabox_fs.clone import index as indexes
@@ -14,17 +18,14 @@ from deltabox_fs.damage import damaged
 from deltabox_fs.paths import parent
 from deltabox_fs.version import Version
 
+_BASES = b"bases."
+
 
 class Checkpoint(NamedTuple):
     baseline: int
     origin: Listing  # at least the changed and the pinned paths
     digests: dict[bytes, str]
     changed: dict[bytes, Entry | None]
-
-    def entries(self) -> Iterator[Entry]:
-        yield from filter(None, self.changed.values())
-        for directory in self.origin.packed():
-            yield from self.origin.entries(directory).values()
 
 
 class Checkpoints:
@@ -44,7 +45,15 @@ class Checkpoints:
     def save(self, name: str, checkpoint: Checkpoint) -> None:
         baseline, origin, digests, changed = checkpoint
         os.makedirs(self._directory, 0o700, exist_ok=True)
-        indexes.save(self._file(name), (baseline, origin.packed(), digests, changed))
+        from blake3 import blake3
+
+        packed = origin.packed()
+        shared = _BASES + blake3(indexes.image(packed)).hexdigest(16).encode()
+        try:
+            indexes.load(self._directory + b"/" + shared)
+        except OSError:  # it is new, or damaged
+            indexes.save(self._directory + b"/" + shared, packed)
+        indexes.save(self._file(name), (baseline, shared, digests, changed))
 
     def load(self, name: str) -> Checkpoint:
         try:
@@ -52,7 +61,32 @@ class Checkpoints:
         except FileNotFoundError:
             raise KeyError(name) from None
         changed = {path: entry_of(row) for path, row in rows.items()}
-        return Checkpoint(baseline, Listing(origin), digests, changed)
+        return Checkpoint(baseline, Listing(self._bases(origin)), digests, changed)
+
+    def _bases(self, origin: bytes | dict[bytes, bytes]) -> dict[bytes, bytes]:
+        if isinstance(origin, dict):  # as format 1 has them
+            return origin
+        try:
+            return dict(indexes.load(file := self._directory + b"/" + origin))
+        except FileNotFoundError:
+            raise damaged(file, "it is missing") from None
+
+    def sweep(self, live: Listing) -> set[Entry]:
+        """Remove the bases that none shares. Returns every entry of the rest, and of `live`."""
+        rows, directories, shared = set(), set(live.packed().items()), set()
+        for name in self.names():
+            _, origin, _, changed = indexes.load(self._file(name))
+            rows.update(changed.values())
+            if isinstance(origin, dict) or origin not in shared:
+                directories.update(self._bases(origin).items())
+            if isinstance(origin, bytes):
+                shared.add(origin)
+        with suppress(FileNotFoundError):
+            for file in set(os.listdir(self._directory)) - shared:
+                if file.startswith(_BASES):
+                    os.unlink(self._directory + b"/" + file)
+        bases = (Listing({key: packed}).entries(key).values() for key, packed in directories)
+        return {*filter(None, map(entry_of, rows)), *chain.from_iterable(bases)}
 
     def drop(self, name: str) -> None:
         with suppress(FileNotFoundError):

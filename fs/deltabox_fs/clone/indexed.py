@@ -265,9 +265,7 @@ class IndexedView(ABC):
                 return draft
 
     def _sweep(self, index: Index) -> None:
-        holders = [Checkpoint(index.baseline, index.origin, {}, {})]
-        holders += map(self._checkpoints.load, self._checkpoints.names())
-        self.store.sweep(entry for holder in holders for entry in holder.entries())
+        self.store.sweep(self._checkpoints.sweep(index.origin))
 
     def checkpoint(self, name: str) -> None:
         with self._locked() as index:
