@@ -104,7 +104,7 @@ class CommandBuilder:
         environment.update(live.service_variables)
         inside = live.inside_seen_at
         environment.update(PWD=directory, DELTABOX_INSIDE=name, DELTABOX_INSIDE_DIR=inside)
-        environment["PATH"] = f"{inside}:{environment['PATH']}"
+        environment["PATH"] = environment["DELTABOX_PATH"] = f"{inside}:{environment['PATH']}"
         if not live.policy.keys:
             return wire.join_environment(environment)
         from deltabox.policy.keys import masked, masks

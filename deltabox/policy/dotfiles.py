@@ -33,6 +33,12 @@ _COPIED_AS_THEY_ARE = (".inputrc", ".tool-versions")
 _YARN_SETTINGS = ("npmRegistryServer", "httpProxy", "httpsProxy", "httpsCaFilePath", "caFilePath")
 # pyenv renews its shims after `pip install`, and fails the install where they are read-only.
 _NO_REHASH = "pyenv-rehash() { :; }\nexport -f pyenv-rehash\n"
+# Debian's /etc/profile replaces PATH, and Codex runs each command in a login shell.
+_KEEP_PATH = b"""case $PATH in
+*"$DELTABOX_INSIDE_DIR"*) ;;
+*) PATH=$DELTABOX_PATH:$PATH ;;
+esac
+"""
 
 
 def add_tools(seeds: Seeds) -> None:
@@ -63,6 +69,8 @@ def add_tools(seeds: Seeds) -> None:
 
     seeds.add(".config/mise/config.toml", _toml(seeds, f"{config}/mise/config.toml", "tools"))
     seeds.add(f"{PYENV_HOOKS}/exec/no-rehash.bash", _NO_REHASH)
+    if (seeds.home.read(".profile", len(_KEEP_PATH)) or _KEEP_PATH) == _KEEP_PATH:
+        seeds.add(".profile", _KEEP_PATH)
     for name in _COPIED_AS_THEY_ARE:
         seeds.add(name, seeds.text(f"{home}/{name}"))
     # Python looks under HOME for what `pip install --user` put there.

@@ -112,8 +112,9 @@ def test_steps_keep_no_session_alive_and_few_ended_ones(box):
     assert box.changes() == {"x": "added"}
 
 
-def test_old_steps_are_thinned_and_the_rest_still_restore(box):
-    box.run("checkpoint", "--label", "mine")
+def test_old_steps_are_thinned_and_the_rest_still_restore(box, view):
+    box.view = view
+    box.sh("deltabox checkpoint --label mine")
     claude(box, "prompt go; for n in $(seq 2 240); do tool 'echo $n > a'; done")
     mine, *steps = listed(box)
     by_number = {int(each["label"].partition(":")[0]): each["id"] for each in steps}

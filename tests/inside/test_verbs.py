@@ -60,6 +60,7 @@ def test_paths_are_relative_to_the_command(pair):
         "DELTABOX_STATE_DIR=/tmp/elsewhere deltabox",
         "env -i $(command -v deltabox)",
         "cd /tmp; deltabox",
+        """bash -lc 'deltabox "$@"' -""",
     ],
 )
 def test_no_variable_or_directory_chooses_another_session(pair, line):
