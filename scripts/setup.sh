@@ -6,15 +6,19 @@ cd "$(dirname "$0")/.."
 
 packages="build-essential pkg-config python3-dev python3-venv git fuse3 libfuse3-dev libseccomp2"
 # For the tests: conda-forge's programs go into .venv/tools, and npm's into .venv/agents.
-conda_packages="actionlint nodejs=22 uv"
+conda_packages="actionlint nodejs=22 uv direnv go-nocgo mise"
 npm_packages="@anthropic-ai/claude-code @openai/codex @earendil-works/pi-coding-agent"
 npm_packages="$npm_packages @google/gemini-cli opencode-ai"
+npm_packages="$npm_packages bun pnpm turbo yarn"
 target=.
 if [ "${1:-}" = test ]; then
     packages="$packages acl apparmor attr chromium chromium-driver curl fish ruby shellcheck sqlite3"
     packages="$packages git-annex git-crypt ntfs-3g openssh-client openssl procps util-linux xfsprogs zsh"
     packages="$packages busybox-static novnc podman runc slirp4netns uidmap x11vnc xauth xvfb"
     command -v docker >/dev/null || packages="$packages docker.io" # for its client
+    packages="$packages cmake default-jdk-headless junit4 maven tmux libsurefire-java"
+    packages="$packages libmaven-compiler-plugin-java libmaven-resources-plugin-java"
+    command -v cargo >/dev/null || conda_packages="$conda_packages rust"
     target='.[test,lint]'
 fi
 
@@ -91,6 +95,13 @@ if command -v micromamba >/dev/null; then
     from_conda .venv/git "git jujutsu" # apart, so that the system's git stays the first on PATH
 else
     echo "setup: with no micromamba, the tests need these on PATH: $conda_packages" >&2
+fi
+
+if [ ! -x .venv/tools/bin/poetry ]; then # apart, as its dependencies are not ours
+    .venv/bin/python -m venv --without-pip .venv/poetry
+    .venv/bin/pip --python .venv/poetry/bin/python install --quiet poetry
+    mkdir -p .venv/tools/bin
+    ln -sf ../../poetry/bin/poetry .venv/tools/bin/
 fi
 
 if command -v npm >/dev/null && ! holds .venv/agents "$npm_packages"; then

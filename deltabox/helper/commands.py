@@ -17,6 +17,7 @@ from deltabox.helper.live_session import LiveSession
 from deltabox.helper.recorder import CommandRecorder
 from deltabox.helper.request import CommandBuilder, Request
 from deltabox.policy import denials
+from deltabox.policy.links import LinksOut
 from deltabox.session.start import THROWAWAY, remember_default
 from deltabox_isolation.process import Process, Signal
 
@@ -91,6 +92,7 @@ class CommandTable:
     def __init__(self, live: LiveSession, recorder: CommandRecorder) -> None:
         self._live = live
         self._recorder = recorder
+        self._links = LinksOut(live.session.project)
         self._builder = CommandBuilder(live)
         self.agents = self._builder.agents
         self._processes: dict[RunningCommand, Process] = {}
@@ -170,6 +172,7 @@ class CommandTable:
             command=command.argv,
             environ=wire.split_environment(request.environ),
             owner=live.record.forked_from if is_throwaway else None,
+            links=self._links.suspects(command.argv),
         )
         if lines:
             remember_default(live.session, live.record.view, live.policy)

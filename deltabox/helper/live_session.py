@@ -12,7 +12,7 @@ from deltabox.client import run_directory
 from deltabox.errors import UnavailableError
 from deltabox.helper.relocator import Relocator
 from deltabox.inside.directory import InsideDirectory
-from deltabox.policy.confinement import confinement
+from deltabox.policy.confinement import confinement, store_binds
 from deltabox.policy.home import home_directory
 from deltabox.policy.model import Policy, session_policy
 from deltabox.policy.rules import PathRules
@@ -51,6 +51,7 @@ class LiveSession:
         self.notices: list[str] = []  # for the next person who runs a command
         self.service_variables: dict[str, str] = {}
         self.inside = InsideDirectory(session, policy)
+        stores = store_binds(policy, session)
         self._confinement = partial(
             confinement,
             session=session,
@@ -59,7 +60,7 @@ class LiveSession:
             tmp=tmp,
             fuse=fuse,
             also_read=borrowed,
-            also_bind=[self.inside.bind, *_conversations(session, policy)],
+            also_bind=[self.inside.bind, *_conversations(session, policy), *stores],
         )
         self.sandbox = open_sandbox(self._confinement(policy))
         self.inside_seen_at = self.sandbox.locate(self.inside.bind.target)
@@ -70,6 +71,7 @@ class LiveSession:
             for own, at in trees.items()
             if own != at and not self.sandbox.own_root
         }
+        self.store = self.sandbox.locate(stores[0].target) if stores else policy.pnpm_store
         self._roots = {"" if own == root else own: at for own, at in self.moved.items()}
         shown = self._sandbox_record()
         try:
@@ -95,7 +97,9 @@ class LiveSession:
 
     def _sandbox_record(self) -> run_directory.SandboxRecord:
         gaps = [f"{gap.id}: {gap.message}" for gap in self.sandbox.gaps]
-        return run_directory.SandboxRecord(gaps, self._roots)
+        real, seen = self.policy.pnpm_store, self.store
+        store = {real: seen} if real and seen and seen != real else {}
+        return run_directory.SandboxRecord(gaps, self._roots | store)
 
     def take_notices(self) -> list[str]:
         notices, self.notices = self.notices, []

@@ -11,7 +11,9 @@ from deltabox.helper.agents import Agents
 from deltabox.helper.live_session import LiveSession
 from deltabox.policy.environment import command_environment
 from deltabox.policy.home import home_seen_at
+from deltabox.policy.pnpm import write_settings
 from deltabox.policy.profiles import missing_login
+from deltabox.policy.trust import Trust
 from deltabox_isolation.gaps import Gap
 from deltabox_isolation.network.proxy_settings import proxy_variables
 from deltabox_isolation.process import Command
@@ -41,6 +43,11 @@ class CommandBuilder:
     def __init__(self, live: LiveSession) -> None:
         self._live = live
         self.agents = Agents(live)
+        root = live.session.project.root
+        self._trust = Trust(live.home, root, live.locate(root))
+        self._split = lru_cache(maxsize=4)(wire.split_environment)
+        if live.store:
+            write_settings(live.home, live.store)
         self._unsaid = live.sandbox.gaps
         self._environment = lru_cache(maxsize=4)(self._filter)
         self._proxy_variables = lru_cache(maxsize=4)(_proxy_variables)
@@ -62,6 +69,7 @@ class CommandBuilder:
 
     def build(self, id: str, request: Request) -> Command:
         argv, said = self.agents.command(wire.split(request.argv))
+        self._trust.refresh(self._split(request.environ))
         notices: list[str] = []
         if image := self._live.sandbox.image_environment:
             host_shell = wire.split_environment(request.environ).get("SHELL")
@@ -99,6 +107,7 @@ class CommandBuilder:
             extra=wire.split_environment(explicit),
             moved=(root, live.moved[root]) if root in live.moved else None,
             image=live.sandbox.image_environment,
+            store=live.store,
         )
         environment = live.sandbox.environment(environment)
         environment.update(live.service_variables)

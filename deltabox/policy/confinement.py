@@ -29,6 +29,20 @@ def container_record(project: ProjectPaths, id: str) -> str:
     return project.file("containers", f"{id}.json")
 
 
+def store_binds(policy: Policy, session: SessionPaths) -> list[Bind]:
+    """The private store that stands in for pnpm's, unless commands may write the real one.
+
+    It lies beside the private HOME, where no command can put a link in its place.
+    """
+    store = policy.pnpm_store
+    if store is None or within_any(store, policy.write):
+        return []
+    if within_any(store, (*policy.toolchains, *policy.read, *SYSTEM)) and not os.path.isdir(store):
+        return []  # no mount point can be made there
+    os.makedirs(private := f"{home_directory(session.project, policy)}.pnpm", 0o700, exist_ok=True)
+    return [Bind(private, store)]
+
+
 def confinement(
     policy: Policy,
     session: SessionPaths,

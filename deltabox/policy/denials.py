@@ -51,16 +51,22 @@ def explain(
     command: Sequence[str] = (),
     environ: Mapping[str, str] = os.environ,
     owner: str | None = None,
+    links: Mapping[str, str] | None = None,
 ) -> list[str]:
     """Lines for a person, about what was refused after the time `since`.
 
     Commands that run side by side in a session share their denials. `owner` is the session to
-    widen, if this one is its throw-away fork.
+    widen, if this one is its throw-away fork. `links` lead out of the project, each to a path.
     """
     kinds = {
         "hidden paths": _hidden(session, since),
         "refused hosts": _hosts(session, since),
         "programs": _program(session, policy, () if policy.image else command, environ),
+        "links": (
+            Denial(f"{link} leads out of the project, where the session cannot read", "read", path)
+            for link, path in (links or {}).items()
+            if not _is_readable(os.path.realpath(path), policy)
+        ),
     }
     lines = []
     for what, denials in kinds.items():
@@ -125,7 +131,11 @@ def _program(
     found = shutil.which(command[0], path=environ.get("PATH", "")) if command else None
     if found and os.path.isabs(found):
         real = os.path.realpath(found)
-        listed = map(os.path.realpath, (*policy.toolchains, *policy.read, *policy.write))
-        in_home = policy.real_home not in (None, "/") and within(real, str(policy.real_home))
-        if not within_any(real, (session.project.root, *listed, *(() if in_home else SYSTEM))):
+        if not within(real, session.project.root) and not _is_readable(real, policy):
             yield Denial("the session cannot read the program", "read", real)
+
+
+def _is_readable(real: str, policy: Policy) -> bool:
+    listed = map(os.path.realpath, (*policy.toolchains, *policy.read, *policy.write))
+    in_home = policy.real_home not in (None, "/") and within(real, str(policy.real_home))
+    return within_any(real, (*listed, "/dev", "/proc", *(() if in_home else SYSTEM)))

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 from deltabox.errors import PolicyError
-from deltabox.policy.credentials import secret_name
+from deltabox.policy.credentials import secret_name, without_credentials
 from deltabox.policy.environment import PYENV_HOOKS
 from deltabox.policy.git_dotfiles import GitDotfiles
 from deltabox.policy.home_writer import PrivateHome
@@ -28,9 +28,13 @@ from deltabox.policy.host import (
 from deltabox.policy.model import Policy
 from deltabox.policy.profiles import PROFILES, keeps_logins_out
 from deltabox.policy.seeds import MAX_FILE_BYTES, Seeds
+from deltabox.policy.toolchains import shared_directories
 
 _COPIED_AS_THEY_ARE = (".inputrc", ".tool-versions")
 _YARN_SETTINGS = ("npmRegistryServer", "httpProxy", "httpsProxy", "httpsCaFilePath", "caFilePath")
+# The rest of that file is where people keep their repositories' and signing keys.
+_GRADLE_SETTINGS = ("org.gradle.parallel", "org.gradle.caching", "org.gradle.workers")
+_MAVEN_LEFT_OUT = ("servers", "proxies", "localRepository", "properties")
 # pyenv renews its shims after `pip install`, and fails the install where they are read-only.
 _NO_REHASH = "pyenv-rehash() { :; }\nexport -f pyenv-rehash\n"
 # Debian's /etc/profile replaces PATH, and Codex runs each command in a login shell.
@@ -66,6 +70,16 @@ def add_tools(seeds: Seeds) -> None:
         ".cargo/config.toml",
         _toml(seeds, f"{cargo}/config") or _toml(seeds, f"{cargo}/config.toml"),
     )
+
+    seeds.add(".bunfig.toml", _toml(seeds, f"{home}/.bunfig.toml"))
+    seeds.add(".m2/settings.xml", _maven(seeds, f"{home}/.m2/settings.xml"))
+    gradle = f"{located(environ, 'GRADLE_USER_HOME', '.gradle')}/gradle.properties"
+    seeds.add(".gradle/gradle.properties", _lines(seeds, gradle, "=", only=_GRADLE_SETTINGS))
+
+    # A link for each entry, so that a session can download other versions beside them.
+    for path, real in shared_directories(environ).items():
+        names = (name for name in seeds.names(real) if not name.startswith((".", "__")))
+        seeds.links |= {f"{path}/{name}": f"{real}/{name}" for name in names}
 
     seeds.add(".config/mise/config.toml", _toml(seeds, f"{config}/mise/config.toml", "tools"))
     seeds.add(f"{PYENV_HOOKS}/exec/no-rehash.bash", _NO_REHASH)
@@ -116,6 +130,24 @@ def _lines(seeds: Seeds, file: str, separator: str, only: tuple[str, ...] = ()) 
         if (kept := seeds.setting(name.strip('"'), value)) is not None:
             lines.append(f"{name}{separator}{quote}{kept}{quote}\n")
     return "".join(lines)
+
+
+def _maven(seeds: Seeds, file: str) -> bytes:
+    """Maven's mirrors, repositories and plugin groups. Its proxy is the session's."""
+    if not (data := seeds.read(file)):
+        return b""
+    from xml.etree import ElementTree
+
+    try:
+        settings = ElementTree.fromstring(data)
+    except (ElementTree.ParseError, ValueError, LookupError):
+        return b""  # Maven cannot read it either, and says so outside
+    for element in settings.iter():
+        element.tag, element.attrib = element.tag.rpartition("}")[2], {}
+        element.text = without_credentials(element.text or "")
+    for element in list(settings.iter()):
+        element[:] = [child for child in element if child.tag not in _MAVEN_LEFT_OUT]
+    return bytes(ElementTree.tostring(settings, "utf-8"))
 
 
 def _toml(seeds: Seeds, file: str, only: str | None = None) -> str:
@@ -297,6 +329,11 @@ def write_dotfiles(
         digests[path] = hashlib.sha256(data).hexdigest()
         if written.get(path) != digests[path] or not os.path.lexists(f"{home.directory}/{path}"):
             home.write(path, data, mode)
+    for path, target in seeds.links.items():
+        digests[path] = target
+        if written.get(path, target) != target:
+            home.remove(path)
+        home.link(path, target)
     for path in written.keys() - digests.keys():
         home.remove(path)
     return {"sources": seeds.sources, "files": digests, "git": git._asdict()}

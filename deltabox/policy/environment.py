@@ -1,48 +1,20 @@
 """The environment of a command: an allowlist of the caller's, then the policy's, then `--env`."""
 
+import os
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
+from deltabox.policy import tools
 from deltabox.policy.credentials import secret_name, without_credentials
 from deltabox.policy.model import Policy
 from deltabox.policy.profiles import PROFILES
 from deltabox_isolation.network.proxy_settings import PROXY_VARIABLES
 
-# Each names files that a tool must be able to read for TLS or a mirror to work.
-PATH_VARIABLES = (
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT"),
-    *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "CARGO_HTTP_CAINFO"),
-    *("NIX_SSL_CERT_FILE", "AWS_CA_BUNDLE", "NPM_CONFIG_CAFILE", "npm_config_cafile"),
-    *("PIP_FIND_LINKS", "PIP_CONSTRAINT", "UV_FIND_LINKS", "UV_CONSTRAINT", "TERMINFO"),
-)
 PYENV_HOOKS = ".config/deltabox/pyenv.d"
 
-_NAMES = frozenset(
-    """
-    PATH USER LOGNAME SHELL LANG LANGUAGE TZ CI EDITOR VISUAL PAGER MANPAGER MANPATH LESS EMAIL
-    TERM COLORTERM COLORFGBG TERM_PROGRAM TERM_PROGRAM_VERSION TERMINFO_DIRS COLUMNS LINES
-    NO_COLOR FORCE_COLOR CLICOLOR CLICOLOR_FORCE LS_COLORS LSCOLORS DO_NOT_TRACK
-    CC CXX AR LD CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH
-    LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH MAKEFLAGS SOURCE_DATE_EPOCH OMP_NUM_THREADS
-    SDKROOT DEVELOPER_DIR MACOSX_DEPLOYMENT_TARGET LOCALE_ARCHIVE CUDA_HOME CUDA_VISIBLE_DEVICES
-    VIRTUAL_ENV VIRTUAL_ENV_PROMPT CONDA_PREFIX CONDA_DEFAULT_ENV PYENV_VERSION RBENV_VERSION
-    NODENV_VERSION NODE_ENV NODE_OPTIONS NODE_PATH JAVA_HOME GEM_PATH RUSTFLAGS RUSTDOCFLAGS
-    GOROOT GOFLAGS GOPROXY GOPRIVATE GONOPROXY GONOSUMDB GOSUMDB GOTOOLCHAIN GOOS GOARCH
-    GIT_EDITOR GIT_PAGER GIT_TERMINAL_PROMPT JJ_USER JJ_EMAIL JJ_EDITOR HF_ENDPOINT
-    """.split()  # noqa: SIM905
-).union(PATH_VARIABLES)
-_PREFIXES = (
-    *("LC_", "GIT_AUTHOR_", "GIT_COMMITTER_", "PYTHON", "PIP_", "UV_", "NPM_CONFIG_", "COREPACK_"),
-    *("YARN_", "CARGO_", "RUST_", "RUSTUP_", "CGO_", "CMAKE_"),
-)
-# A tool's setting that ends so names a place on the host that it writes or that holds a login.
-# Without it the tool turns to the private HOME.
-_HOST_PLACES = (
-    *("_DIR", "_HOME", "_FOLDER", "CACHE", "_PREFIX", "CACHEPREFIX", "USERBASE", "_ROOT"),
-    *("_CONFIG_FILE", "USERCONFIG", "GLOBALCONFIG", "_CLIENT_CERT", "_USERNAME", "_LOG_FILE"),
-)
+_SWITCHED = {"0", "1", "true", "false", "yes", "no", "on", "off", "disabled", "noninteractive"}
 # These describe the host's system and toolchains, as does any variable that holds a path.
 _NOT_FOR_AN_IMAGE = re.compile(
     r"USER|LOGNAME|LANG(UAGE)?|LC_.*|EDITOR|VISUAL|.*PAGER|GIT_EDITOR|CC|CXX|AR|LD|.*FLAGS|.*ENV_.*"
@@ -60,12 +32,13 @@ def command_environment(
     extra: Mapping[str, str] | None = None,
     moved: tuple[str, str] | None = None,
     image: Mapping[str, str] | None = None,
+    store: str | None = None,
 ) -> dict[str, str]:
     """Build a command's environment. It is never stored, since `extra` may hold secrets.
 
     `moved` is (the project, the view) where the view has a path of its own: variables that point
     into the project, such as PATH and VIRTUAL_ENV, are then pointed into the view. In a container,
-    `image` has the variables to start from.
+    `image` has the variables to start from. `store` is where commands see pnpm's.
     """
     profiles = [PROFILES[name] for name in policy.profiles]
     named = {*policy.env_pass, *(name for profile in profiles for name in profile.variables)}
@@ -73,11 +46,13 @@ def command_environment(
     environment = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
     if image is not None:
         environment = {"LANG": "C.UTF-8", **image}
+    environment |= tools.VARIABLES
     for name, value in caller.items():
         if name in named:
             environment[name] = value
         elif (
             (_ordinary(name) and (image is None or _suits_an_image(name, value)))
+            or (value.lower() in _SWITCHED and _is_opt_out(name))
             or (policy.network == "open" and name.upper() in PROXY_VARIABLES)
             or (any(fnmatchcase(name, pattern) for pattern in patterns) and not secret_name(name))
         ) and (clean := without_credentials(value)) is not None:
@@ -86,6 +61,12 @@ def command_environment(
     for profile in profiles:
         environment.update((name, re.sub("^~(?=/)", lambda _: home, v)) for name, v in profile.env)
     environment.update(HOME=home, TMPDIR=tmp)
+    if tmp != "/tmp":
+        environment.update({name: tmp + rest for name, rest in tools.TEMPORARY.items()})
+    if moved and os.geteuid() == 0:
+        environment["XDG_CACHE_HOME"] = f"{home}/.cache"  # or Yarn's would be under /usr
+    if store:
+        environment["PNPM_CONFIG_STORE_DIR"] = store
     environment["PATH"] += f":{home}/.local/bin"  # where pip falls back to from a read-only Python
     if "PYENV_ROOT" in environment:
         environment["PYENV_HOOK_PATH"] = f"{home}/{PYENV_HOOKS}"
@@ -95,6 +76,8 @@ def command_environment(
     if overrides := _git_overrides(policy, moved):
         environment.setdefault("GIT_CONFIG_PARAMETERS", overrides)
     environment.update(extra or {})
+    java = tools.JAVA_OPTIONS.format(home=environment["HOME"], tmp=environment["TMPDIR"])
+    environment["JAVA_TOOL_OPTIONS"] = f"{java} {environment.get('JAVA_TOOL_OPTIONS', '')}".strip()
     environment["DELTABOX_SESSION"] = session
     return environment
 
@@ -118,16 +101,21 @@ def named_proxies(caller: Mapping[str, str]) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _ordinary(name: str) -> bool:
-    if name in _NAMES:
+    if name in tools.PASSED:
         return True
     upper = name.upper()
-    if not upper.startswith(_PREFIXES) or secret_name(name):
+    if not upper.startswith(tools.PASSED_PREFIXES) or secret_name(name):
         return False
-    return "_NO_CACHE" in upper or not upper.endswith(_HOST_PLACES)
+    return "_NO_CACHE" in upper or not upper.endswith(tools.HOST_PLACES)
 
 
 def _suits_an_image(name: str, value: str) -> bool:
     return not (_NOT_FOR_AN_IMAGE.fullmatch(name) or value.startswith(("/", "~")))
+
+
+@lru_cache(maxsize=1024)
+def _is_opt_out(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in tools.OPT_OUTS)
 
 
 def _repointed(value: str, project: str, view: str) -> str:

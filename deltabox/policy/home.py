@@ -22,6 +22,7 @@ _LOCATORS = (
     *("HOME", "XDG_CONFIG_HOME", "PIP_CONFIG_FILE", "UV_CONFIG_FILE"),
     *("NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "CARGO_HOME", "JJ_CONFIG"),
     *(variable for profile in PROFILES.values() for _, variable in profile.moved_by),
+    *("XDG_CACHE_HOME", "XDG_DATA_HOME", "GRADLE_USER_HOME"),
 )
 
 

@@ -60,6 +60,11 @@ class PrivateHome:
                     found.append((f"{directory}/{name}"[2:], status))
         return found
 
+    def link(self, path: str, target: str) -> None:
+        """Make a link, unless a session has put something of its own there."""
+        with suppress(FileExistsError), self._parent(path, create=True) as parent:
+            os.symlink(target, os.path.basename(path), dir_fd=parent)
+
     def remove(self, path: str) -> None:
         with suppress(OSError), self._parent(path, create=False) as parent:
             os.unlink(os.path.basename(path), dir_fd=parent)

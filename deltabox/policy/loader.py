@@ -10,6 +10,7 @@ from deltabox.policy.containers import DEFAULT_IMAGE
 from deltabox.policy.host import config_home, expand_home, leads_through, read_regular, real_home
 from deltabox.policy.landing import PROJECT_FILE, Defaults
 from deltabox.policy.model import NETWORK_MODES, Origin, Policy, PolicyOptions
+from deltabox.policy.pnpm import real_store
 from deltabox.policy.profiles import NO_PROFILE, PROFILES, announcement, profile_of
 from deltabox.policy.schema import KEYS, Context, one_of
 from deltabox.policy.toolchains import Toolchains
@@ -149,6 +150,7 @@ def load_policy(
         real_home=os.path.realpath(real_home(environ)),
         toolchains=toolchains.paths,
         toolchain_env=tuple(toolchains.env.items()),
+        pnpm_store=real_store(project, environ),
     )
     profiles = chosen_profiles(options, command)
     return with_profiles(policy, profiles, environ) if profiles or policy.secrets else policy

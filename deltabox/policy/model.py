@@ -82,6 +82,7 @@ class Policy(NamedTuple):
     git_config_if_moved: tuple[tuple[str, str], ...] = ()  # these name the project's own path
     secrets: tuple[str, ...] = ()  # as they were given
     keys: tuple[Key, ...] = ()  # what those come to, without their placeholders
+    pnpm_store: str | None = None  # the real one, at whose path commands get a private one
     origins: tuple[Origin, ...] = ()
     notices: tuple[str, ...] = ()  # to be said once, when the session starts
     image: str | None = None  # a name, or the absolute path of a file; the rest need it

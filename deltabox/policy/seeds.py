@@ -36,6 +36,7 @@ class Seeds:
         self._seen_at = seen_at  # by commands: elsewhere in a container, which has no system files
         self.real_home = real_home(environ)
         self.files: dict[str, tuple[bytes, int]] = {}  # content and mode
+        self.links: dict[str, str] = {}  # their targets
         self.sources: dict[str, list[int] | None] = {}
 
     def watch(self, path: str) -> bool:

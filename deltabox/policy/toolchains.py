@@ -8,7 +8,7 @@ its own files say, so a link or a `pyvenv.cfg` in the project opens nothing but 
 import os
 from collections.abc import Mapping
 
-from deltabox.policy.environment import PATH_VARIABLES
+from deltabox.policy import tools
 from deltabox.policy.host import (
     SYSTEM,
     expand_home,
@@ -20,14 +20,9 @@ from deltabox.policy.host import (
     within,
     within_any,
 )
+from deltabox.policy.trust import trusted_by_mise
 from deltabox.state.layout import ProjectPaths
 
-# Version managers, whose shims need all of their directory: its variable, and its usual place.
-_MANAGERS = (
-    *(("PYENV_ROOT", ".pyenv"), ("RBENV_ROOT", ".rbenv"), ("NODENV_ROOT", ".nodenv")),
-    *(("ASDF_DATA_DIR", ".asdf"), ("MISE_DATA_DIR", ".local/share/mise")),
-    ("VOLTA_HOME", ".volta"),
-)
 _PARTS = frozenset(
     {"bin", "lib", "lib64", "libexec", "include", "share", "Frameworks", "pyvenv.cfg"}
 )
@@ -44,7 +39,7 @@ class Toolchains:
         self.env: dict[str, str] = {}
         self._project, self._environ = project, environ
         self._home = os.path.realpath(real_home(environ))
-        self._managers = [(name, located(environ, name, usual)) for name, usual in _MANAGERS]
+        self._managers = [(name, located(environ, name, usual)) for name, usual in tools.MANAGERS]
         self._seen: set[str] = set()
         # A home may lie inside a system directory, and is no more readable for that.
         self._system = tuple(f"{path}/" for path in SYSTEM if not within(self._home, path))
@@ -56,10 +51,16 @@ class Toolchains:
         for name in ("VIRTUAL_ENV", "JAVA_HOME", "GOROOT"):
             if os.path.isabs(prefix := environ.get(name, "")):
                 self.path_entry(os.path.normpath(f"{prefix}/bin"))
-        for value in dict.fromkeys(environ.get(name, "") for name in PATH_VARIABLES):
+        for value in dict.fromkeys(environ.get(name, "") for name in tools.PATH_VARIABLES):
             for path in (value,) if os.path.exists(value) else value.replace(":", " ").split():
                 if os.path.isabs(path):
                     self.add(os.path.normpath(path))
+        for path in shared_directories(environ).values():
+            self.add(path)
+        if trusted := trusted_by_mise(project.root, environ):
+            self.env["MISE_TRUSTED_CONFIG_PATHS"] = ":".join(trusted)
+        for name, variables in tools.IF_PRESENT.items():
+            self.env |= variables if os.path.isfile(f"{project.root}/{name}") else {}
         found = self.found
         self.paths = tuple(path for path in found if not within_any(os.path.dirname(path), found))
 
@@ -102,7 +103,7 @@ class Toolchains:
                 named = os.path.dirname(os.path.normpath(value))
                 linked = os.path.dirname(os.path.dirname(os.path.realpath(f"{venv}/bin/python")))
                 for prefix in dict.fromkeys((named, linked)):
-                    if not self._covered(prefix) and _holds_python(prefix):
+                    if not self._covered(prefix) and holds_python(prefix):
                         self._parts(prefix)
 
     def _untrusted(self, path: str) -> bool:
@@ -168,7 +169,18 @@ class Toolchains:
                     self.add(program)
 
 
-def _holds_python(prefix: str) -> bool:
+def shared_directories(environ: Mapping[str, str]) -> dict[str, str]:
+    """Where each of `tools.SHARED` is on the host, by its place in the private HOME."""
+    home, places = real_home(environ), {}
+    for path in tools.SHARED:
+        places[path] = f"{home}/{path}"
+        for variable, usual in (("XDG_CACHE_HOME", ".cache"), ("XDG_DATA_HOME", ".local/share")):
+            if within(path, usual):
+                places[path] = located(environ, variable, usual) + path.removeprefix(usual)
+    return places
+
+
+def holds_python(prefix: str) -> bool:
     return any(
         name.startswith(("python", "pypy")) and os.path.isfile(f"{prefix}/lib/{name}/os.py")
         for name in listing(f"{prefix}/lib")

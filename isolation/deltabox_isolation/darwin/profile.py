@@ -123,6 +123,10 @@ def _file_rules(layout: Layout, paths: "_Parameters") -> Iterable[str]:
     links = [path for path, _ in layout.links]
     on_the_way = {*links, *(above for path in (*granted, *links) for above in ancestors(path))}
     yield from _rule("allow file-read-metadata", paths.literals(on_the_way))
+    # bun and others open each directory above the one that they work in. That shows its names.
+    views = (grant.path for grant in layout.grants if grant.bind and grant.bind.view)
+    above_views = {above for view in views for above in ancestors(view)}
+    yield from _rule("allow file-read-data", paths.literals(above_views))
     # A writable root stays too: deltabox would follow a link put in its place.
     roots = {grant.path for grant in layout.grants if grant.access == "write" and grant.is_dir}
     yield from _rule("deny file-write-unlink", paths.literals(roots | pinned(layout)))

@@ -34,6 +34,12 @@ def proxy_environment(port: int, node_hook: str, *, for_loopback: bool) -> dict[
     url = f"http://127.0.0.1:{port}"
     direct = "" if for_loopback else "localhost,127.0.0.1,::1"
     lower = {"http_proxy": url, "https_proxy": url, "all_proxy": url, "no_proxy": direct}
+    java = {
+        **dict.fromkeys(("http.proxyHost", "https.proxyHost"), "127.0.0.1"),
+        **dict.fromkeys(("http.proxyPort", "https.proxyPort"), str(port)),
+        "http.nonProxyHosts": direct.replace(",", "|").replace("::1", "[::1]"),
+        "aether.connector.http.useSystemProperties": "true",  # or Maven 3.9 ignores the others
+    }
     quoted = node_hook.replace("\\", "\\\\").replace('"', '\\"')
     return {
         **lower,
@@ -42,6 +48,7 @@ def proxy_environment(port: int, node_hook: str, *, for_loopback: bool) -> dict[
         "npm_config_proxy": url,
         "npm_config_https_proxy": url,
         "NODE_USE_ENV_PROXY": "1",
+        "JAVA_TOOL_OPTIONS": " ".join(f"-D{name}={value}" for name, value in java.items()),
         "NODE_OPTIONS": f'--require "{quoted}"',
     }
 

@@ -132,11 +132,15 @@ def test_a_read_only_bind_can_offer_its_sockets():
     assert not allows(profile, "network-outbound", "/Users/u/state/run/helper.sock")
 
 
-def test_ancestors_show_their_metadata_but_not_their_names():
+def test_ancestors_show_their_metadata_and_only_a_views_show_their_names():
     profile = render_profile(LAYOUT, "open")
     for path in ("/Users", "/Users/u", "/Users/u/state"):
         assert allows(profile, "file-read-metadata", path)
-        assert not allows(profile, "file-read-data", path)
+        assert allows(profile, "file-read-data", path)
+        assert not allows(profile, "file-read-data", f"{path}/other")
+    no_view = render_profile(Layout((Grant("/Users/u/.cargo", "read"),)), "open")
+    assert allows(no_view, "file-read-metadata", "/Users/u")
+    assert not allows(no_view, "file-read-data", "/Users/u")
 
 
 def test_fcntls_that_write_terminal_input_and_the_keychain_are_denied():
