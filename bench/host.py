@@ -48,6 +48,10 @@ def move_in(root: Path, *, want_xfs: bool) -> Path | None:
         entry = f"bench:x:{ORDINARY_ID}:{ORDINARY_ID}::{home}:/bin/sh\n"  # fusermount3 wants a name
         (root / "passwd").write_text(Path("/etc/passwd").read_text() + entry)
         _quietly("mount", "--bind", root / "passwd", "/etc/passwd")
+        (root / "subuid").write_text("bench:200000:65536\n")  # for rootless podman
+        for table in filter(os.path.exists, ("/etc/subuid", "/etc/subgid")):
+            _quietly("mount", "--bind", root / "subuid", table)
+        _quietly("mount", "--make-rshared", "/")  # as systemd has it, but not with the host
         if want_xfs and shutil.which("mkfs.xfs"):
             xfs, image = root / "xfs", root / "xfs.image"
             xfs.mkdir()

@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterator
 
 from bench.measure import Result
 from bench.site import Site
-from bench.workloads import commands, crowds, editing, memory, publishing, starting, steps
+from bench.workloads import (
+    commands,
+    containers,
+    crowds,
+    editing,
+    memory,
+    publishing,
+    starting,
+    steps,
+)
 
 WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
     "exec": commands.empty_command,
@@ -24,6 +33,7 @@ WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
     "checkpoint": publishing.checkpoints,
     "steps": steps.steps,
     "clone": starting.clone_view,
+    "container": containers.containers,
     "crowd": crowds.eight_sessions,
     "memory": memory.memory,
 }
