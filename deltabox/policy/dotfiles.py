@@ -238,6 +238,8 @@ def add_profile(seeds: Seeds, name: str, project: str) -> None:
         source = profile.real_path(path, seeds.environ)
         if path == ".claude.json":
             seeds.add(path, _claude_state(seeds, source, project))
+        elif path == ".codex/config.toml":
+            seeds.add(path, _codex_config(seeds, source))
         elif "*" in path:
             (directory, pattern), above = os.path.split(source), os.path.dirname(path)
             for found in fnmatch.filter(seeds.names(directory), pattern):
@@ -276,6 +278,16 @@ def _copy(seeds: Seeds, source: str, path: str, links: int) -> None:
                 _copy(seeds, f"{source}/{name}", f"{path}/{name}", links - 1)
     elif data := seeds.read(source):
         seeds.add(path, data, 0o700 if os.access(source, os.X_OK) else 0o600)
+
+
+def _codex_config(seeds: Seeds, source: str) -> str:
+    """Its settings. It trusts a hook under the path of its file, which a private HOME changes."""
+    text, directory = seeds.text(source), os.path.dirname(source)
+    for real in (directory, os.path.realpath(directory)):
+        old, new = (_toml_text(at)[:-1] for at in (real, f"{seeds.seen_at}/.codex"))
+        for name in ("/config.toml:", "/hooks.json:"):
+            text = text.replace(old + name, new + name)
+    return text
 
 
 def _claude_state(seeds: Seeds, source: str, project: str) -> str:

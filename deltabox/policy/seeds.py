@@ -33,7 +33,7 @@ class Seeds:
 
     def __init__(self, home: PrivateHome, environ: Mapping[str, str], seen_at: str) -> None:
         self.home, self.environ = home, environ
-        self._seen_at = seen_at  # by commands: elsewhere in a container, which has no system files
+        self.seen_at = seen_at  # by commands: elsewhere in a container, which has no system files
         self.real_home = real_home(environ)
         self.files: dict[str, tuple[bytes, int]] = {}  # content and mode
         self.links: dict[str, str] = {}  # their targets
@@ -77,7 +77,7 @@ class Seeds:
     def _ca_bundle(self, value: str) -> str | None:
         """A CA bundle's path in a session. One that it cannot read is copied, without keys."""
         path = expand_home(value, self.environ)
-        on_host = self._seen_at == self.home.directory
+        on_host = self.seen_at == self.home.directory
         if on_host and within_any(path, SYSTEM) and not within(path, self.real_home):
             return value
         blocks = re.findall(
@@ -87,4 +87,4 @@ class Seeds:
             return None
         copy = f".config/deltabox/ca/{path.strip('/').replace('/', '_')[-200:]}"
         self.add(copy, "\n".join(blocks) + "\n")
-        return f"{self._seen_at}/{copy}"
+        return f"{self.seen_at}/{copy}"

@@ -1,9 +1,13 @@
 """The real agents' hooks: steps and `--auto-commit`, against a scripted model on loopback."""
 
+import hashlib
+import json
+
 import pytest
 
 from tests.support.facilities import require_program
 from tests.support.model import Shell, scripted_model, use_model
+from tests.support.trees import tree, write_files
 
 PROMPTED = {"claude": ("claude", "-p"), "codex": ("codex", "exec"), "pi": ("pi", "--offline", "-p")}
 
@@ -14,11 +18,16 @@ def agent(request):
     return request.param
 
 
-def run(box, agent, steps, *flags, **options):
+def run(box, agent, steps, *flags, own_hook=False, **options):
     """Give the agent one task. Returns how it ended, and the model's requests."""
     with scripted_model(*steps) as model:
         command = (*use_model(box, model), *flags, "--", *PROMPTED[agent], "Do the task")
-        return box.run("run", *command, **options), model.requests
+        if own_hook:
+            OWN_HOOKS[agent](box)
+        settings = tree(box.home)
+        ended = box.run("run", *command, **options)
+        assert tree(box.home).items() >= settings.items()
+        return ended, model.requests
 
 
 def agents_events(box, *arguments):
@@ -32,7 +41,12 @@ def paths(event):
 
 def test_each_step_is_recorded_and_can_be_restored(box, agent):
     box.git_project({"a": "0\n", ".gitignore": "out\n"})
-    script = ["echo 1 > a", "cat a", "echo built > out; rm a; false", "echo 2 > out"]
+    script = [
+        "echo 1 > a",
+        "deltabox status || touch lost",
+        "echo built > out; rm a; false",
+        "echo 2 > out",
+    ]
     _, requests = run(box, agent, map(Shell, script))
     assert "deltabox session 'default'" in requests[0].text and "-theirs" in requests[0].text
     prompt, *calls, done = agents_events(box)
@@ -67,10 +81,39 @@ def test_the_agent_mends_a_conflict_and_a_failed_gate_and_lands(box, agent):
     assert not box.json("session list")["sessions"]
 
 
-def test_after_the_last_round_the_work_stays_pending(box, agent):
+def test_after_the_last_round_the_work_stays_pending_and_own_hooks_have_run(box, agent):
     box.git_project({"a": ""})
     flags = "-s", "s", "--auto-commit", "--gate", "false", "--rounds", "2"
-    ended, requests = run(box, agent, [Shell("touch b")], *flags, status=3)
+    ended, requests = run(box, agent, [Shell("touch b")], *flags, own_hook=True, status=3)
     assert len(requests) == 4 and "round 2 of 2" in requests[-1].text
     assert "the gate failed" in ended.stderr and "Session 's' is kept" in ended.stderr
-    assert box.changes("s") == {"b": "added"} and box.host("ls") == "a\n"
+    assert box.changes("s") == {"b": "added", "by-my-hook": "added"}
+    assert box.host("ls") == "a\n"
+
+
+def own_claude_hook(box):
+    hooks = {"hooks": {"PostToolUse": [{"hooks": [{"type": "command", "command": OWN_HOOK}]}]}}
+    path = box.home / ".claude/settings.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | hooks))
+
+
+def own_codex_hook(box):
+    """One that the person has trusted, outside deltabox."""
+    handler = {"async": False, "command": OWN_HOOK, "timeout": 600, "type": "command"}
+    identity = json.dumps({"event_name": "post_tool_use", "hooks": [handler]}, separators=",:")
+    with open(path := box.home / ".codex/config.toml", "a") as file:
+        file.write(
+            f'[[hooks.PostToolUse]]\nhooks = [{{type = "command", command = "{OWN_HOOK}"}}]\n'
+            f'[hooks.state."{path}:post_tool_use:0:0"]\n'
+            f'trusted_hash = "sha256:{hashlib.sha256(identity.encode()).hexdigest()}"\n'
+        )
+
+
+def own_pi_hook(box):
+    source = f"""import {{ execSync }} from "node:child_process";
+        export default (pi) => pi.on("tool_result", () => void execSync("{OWN_HOOK}"));"""
+    write_files(box.home, {".pi/agent/extensions/own.js": source})
+
+
+OWN_HOOK = "touch by-my-hook"
+OWN_HOOKS = {"claude": own_claude_hook, "codex": own_codex_hook, "pi": own_pi_hook}
