@@ -127,7 +127,7 @@ def _host_path(call: Call, given: str) -> str:
 
 def _require_room(session: Session, label: str | None) -> None:
     taken = session.checkpoints()
-    if len(taken) >= MAX_CHECKPOINTS:
+    if sum(each.reason in ("manual", "abort") for each in taken) >= MAX_CHECKPOINTS:
         raise BusyError(
             f"with {MAX_CHECKPOINTS:,} checkpoints, a session can take no more of its own",
             "Its owner can drop some, or run 'deltabox gc'.",

@@ -3,9 +3,11 @@
 A checkpoint is listed only once the view has it, and is unlisted before the view drops it.
 """
 
+import json
 import os
 import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from deltabox.changes import checkpoints as storage
@@ -14,7 +16,7 @@ from deltabox.errors import NotFoundError, UsageError
 from deltabox.faults import point
 from deltabox.results import AbortResult
 from deltabox.state import reserve
-from deltabox.state.files import damaged, load_json, save_json
+from deltabox.state.files import damaged, load_json, save, save_json
 from deltabox.state.layout import SessionPaths
 
 MAX_LABEL_LENGTH = 200
@@ -64,7 +66,7 @@ def take(
         )
     taken = Checkpoint(id or _new_id(), label, time.time(), reason, workspace.view.baseline)
     storage.take(workspace, taken.id)
-    _save(workspace.paths, [*listed(workspace.paths), taken])
+    _append(workspace.paths, taken)
     return taken
 
 
@@ -152,6 +154,15 @@ def unknown(session: SessionPaths, reference: str) -> NotFoundError:
         f"session '{session.name}' has no checkpoint '{reference}'",
         f"See them with 'deltabox checkpoint {session.name} --list'. Old steps are thinned out.",
     )
+
+
+def _append(session: SessionPaths, taken: Checkpoint) -> None:
+    """Add one to the list, without writing out anew the hundreds that an agent's steps make."""
+    path = session.file("checkpoints.json")
+    with suppress(FileNotFoundError, ValueError), open(path, "rb") as file:
+        if (data := file.read()).endswith(b"]]}") and json.loads(data):
+            return save(path, b"%s, %s]}" % (data[:-2], json.dumps(taken).encode()))
+    _save(session, [*listed(session), taken])
 
 
 def _save(session: SessionPaths, checkpoints: Sequence[Checkpoint]) -> None:

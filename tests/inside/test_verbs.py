@@ -135,6 +135,16 @@ def test_the_projects_gate_cannot_be_skipped_or_edited_away(box):
     assert box.host("ls") == ""
 
 
+def test_a_caller_that_leaves_takes_its_gate_with_it(box):
+    gate = "echo testing; test -e quick || sleep 600"
+    box.sh("touch a", "s", "--allow-commit", "--gate", gate)
+    committing = box.spawn("exec", "s", "--", "deltabox", "commit")
+    assert "testing\n" in iter(committing.stderr.readline, "")
+    committing.terminate()
+    inside(box, "touch quick; deltabox commit")
+    assert [each["name"] for each in box.json("session list")["sessions"]] == ["s"]
+
+
 def test_a_gate_cannot_commit(box):
     gate = "touch by-the-gate; ! deltabox commit"
     box.sh("touch good; deltabox commit", "s", "--allow-commit", "--gate", gate)
