@@ -89,7 +89,8 @@ export class Conversation {
     const project = await Project.open(undefined, { cwd, actor });
     try {
       const named = name ?? `${actor}-${randomBytes(4).toString("hex")}`;
-      const { session } = await connectOrCreate(project, named, options);
+      const gated = options.allowCommit ? { ...options, gate } : options; // the agent's own commits
+      const { session } = await connectOrCreate(project, named, gated);
       return new Conversation(session, await viewPath(session), { mode, gate, rounds });
     } catch (error) {
       await project.close();
