@@ -87,7 +87,7 @@ static void fill(struct front *f, struct node *node, const struct stat *st, stru
         .gid = f->real_owners ? facts.gid : f->gid,
         .blocks = own ? blocks_of(f, node) : (uint64_t)st->st_blocks,
         .rdev = own ? 0 : (uint32_t)st->st_rdev,
-        .blksize = MAX_TRANSFER,
+        .blksize = S_ISDIR(facts.mode) ? 4096 : MAX_TRANSFER, /* as in fuse/attributes.py */
     };
     split(facts.atime, &out->atime, &out->atimensec);
     split(facts.mtime, &out->mtime, &out->mtimensec);

@@ -12,20 +12,34 @@ static bool is_quick_to_copy(const struct front *f, const struct stat *st)
     return st->st_size <= f->shared.small_bytes && !has_holes;
 }
 
-/* A new data file with the first `size` bytes of `source`, by reflink where there is one; or -1. */
+ssize_t copy_bytes(int source, off_t from, int target, off_t to, size_t size)
+{
+    ssize_t copied = copy_file_range(source, &from, target, &to, size, 0);
+    if (copied < 0 && lseek(target, to, SEEK_SET) == to) /* as between two filesystems */
+        return sendfile(target, source, &from, size);
+    return copied;
+}
+
+/* A new data file with the first `size` bytes of `source`; or -1. */
 static int copy_of(struct front *f, int source, off_t size, uint64_t *blob)
 {
     int fd = data_create(f, blob);
     for (off_t done = 0; fd >= 0 && done < size;) {
-        size_t rest = (size_t)(size - done);
-        if (copy_file_range(source, &done, fd, NULL, rest, 0) <= 0 &&
-            sendfile(fd, source, &done, rest) <= 0) {
+        ssize_t copied = copy_bytes(source, done, fd, done, (size_t)(size - done));
+        if (copied <= 0) {
             close(fd);
             data_delete(f, *blob);
             return -1;
         }
+        done += copied;
     }
     return fd;
+}
+
+/* A frozen copy holds the bases of its files for as long as they are needed. */
+static bool is_frozen(const struct node *directory)
+{
+    return directory->lease_flags & FROZEN;
 }
 
 static bool is_unchanged(int fd, const struct stat *seen)
@@ -45,14 +59,14 @@ static bool lacks_user_xattrs(int fd)
 static bool keep(struct front *f, struct node *directory, const char *name, struct facts *facts,
                  const struct stat *st)
 {
-    if (!S_ISREG(st->st_mode) || !is_quick_to_copy(f, st) || directory->lease_flags & FROZEN ||
-        nanoseconds(st->st_ctim) >= f->shared.epoch_ns)
+    bool is_edited = nanoseconds(st->st_ctim) >= f->shared.epoch_ns && !is_frozen(directory);
+    if (!S_ISREG(st->st_mode) || !is_quick_to_copy(f, st) || is_edited)
         return false;
     int source = project_open(f, directory, name), copy = -1;
     if (source < 0)
         return false;
     *facts = facts_of(st);
-    if (is_unchanged(source, st) && lacks_user_xattrs(source))
+    if (lacks_user_xattrs(source))
         copy = copy_of(f, source, st->st_size, &facts->blob);
     bool is_whole = copy >= 0 && is_unchanged(source, st) && snapshot_holds(f);
     close(source);
@@ -68,7 +82,7 @@ void keep_removed(struct front *f, struct node *gone)
 {
     struct stat st;
     struct facts facts;
-    if (gone && gone->state == GONE && gone->lacks_base &&
+    if (gone && gone->state == GONE && gone->lacks_base && !is_frozen(gone->parent) &&
         project_look(f, gone->parent, gone->name, &st) == FOUND &&
         keep(f, gone->parent, gone->name, &facts, &st) && !log_keep(f, gone, st.st_ino, &facts))
         data_delete(f, facts.blob);
@@ -86,7 +100,7 @@ bool adopt(struct front *f, struct node *node)
         return false;
     facts.inode_id = f->shared.next_id++;
     facts.nlink = 1;
-    facts.is_shared = true;
+    facts.is_shared = !is_frozen(node->parent);
     if (!log_keep(f, node, st.st_ino, &facts)) {
         data_delete(f, facts.blob);
         return false;

@@ -1,11 +1,14 @@
 /* Reading and writing bytes. */
 #include "internal.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+#define MAX_COPY (4 * 1024 * 1024) /* in one request, while all others wait */
 
 static int open_data(struct front *f, uint64_t blob, int flags)
 {
@@ -14,10 +17,40 @@ static int open_data(struct front *f, uint64_t blob, int flags)
     return openat(f->data_fd, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
 }
 
-int data_create(struct front *f, uint64_t *blob)
+static int create_data(struct front *f, uint64_t *blob)
 {
     *blob = f->shared.next_id++;
     return open_data(f, *blob, O_RDWR | O_CREAT | O_EXCL);
+}
+
+int data_create(struct front *f, uint64_t *blob)
+{
+    struct spares *spares = &f->spares;
+    spares->wanted = true;
+    if (!spares->count)
+        return create_data(f, blob);
+    *blob = spares->blobs[--spares->count];
+    return spares->fds[spares->count];
+}
+
+bool data_make_spare(struct front *f)
+{
+    struct spares *spares = &f->spares;
+    if (!spares->wanted || spares->count == SPARES)
+        return false;
+    spares->fds[spares->count] = create_data(f, &spares->blobs[spares->count]);
+    spares->wanted = spares->fds[spares->count] >= 0;
+    spares->count += spares->wanted;
+    return spares->wanted;
+}
+
+void data_drop_spares(struct front *f)
+{
+    struct spares *spares = &f->spares;
+    for (spares->wanted = false; spares->count;) {
+        close(spares->fds[--spares->count]);
+        data_delete(f, spares->blobs[spares->count]);
+    }
 }
 
 void data_delete(struct front *f, uint64_t blob)
@@ -89,15 +122,20 @@ int start_writing(struct front *f, struct node *node, uint64_t size)
     return fd;
 }
 
+static int readable_file(struct front *f, struct node *node)
+{
+    if (node->state == OWN)
+        return data_file(f, node, false);
+    return node->state == LOWER ? project_file(f, node) : -1;
+}
+
 int on_read(struct front *f, const struct request *r)
 {
     const struct fuse_read_in *in = r->body;
     struct node *node = r->node;
     if (node->state == OWN && !node->facts.blob)
         return 0;
-    int fd = node->state == OWN     ? data_file(f, node, false)
-             : node->state == LOWER ? project_file(f, node)
-                                    : -1;
+    int fd = readable_file(f, node);
     if (fd < 0 || in->size > MAX_TRANSFER)
         return FORWARD;
     ssize_t size = pread(fd, r->answer, in->size, (off_t)in->offset);
@@ -117,24 +155,43 @@ static bool ends_at(struct front *f, struct node *node, uint64_t offset)
     return project_stat(f, node, &st) == FOUND && (uint64_t)st.st_size == offset;
 }
 
+static int wrote(struct front *f, struct node *node, uint64_t offset, ssize_t size, void *answer)
+{
+    uint64_t end = offset + (uint64_t)size;
+    if (end > node->facts.size) {
+        f->shared.room -= (int64_t)(end - node->facts.size);
+        node->facts.size = end;
+    }
+    node->facts.mtime = node->facts.ctime = now_ns();
+    *(struct fuse_write_out *)answer = (struct fuse_write_out){.size = (uint32_t)size};
+    return sizeof(struct fuse_write_out);
+}
+
 int on_write(struct front *f, const struct request *r)
 {
     const struct fuse_write_in *in = r->body;
-    struct facts *facts = &r->node->facts;
     if (is_append(in) && !ends_at(f, r->node, in->offset))
         return FORWARD; /* the size that the kernel knows is out of date */
     int fd = start_writing(f, r->node, in->offset + in->size);
     ssize_t size = fd < 0 ? -1 : pwrite(fd, in + 1, in->size, (off_t)in->offset);
-    if (size < 0)
-        return FORWARD;
-    uint64_t end = in->offset + (uint64_t)size;
-    if (end > facts->size) {
-        f->shared.room -= (int64_t)(end - facts->size);
-        facts->size = end;
-    }
-    facts->mtime = facts->ctime = now_ns();
-    *(struct fuse_write_out *)r->answer = (struct fuse_write_out){.size = (uint32_t)size};
-    return sizeof(struct fuse_write_out);
+    return size < 0 ? FORWARD : wrote(f, r->node, in->offset, size, r->answer);
+}
+
+/* pyfuse3 has no such handler. After EOPNOTSUPP the kernel reads and writes, this time only. */
+int on_copy_file_range(struct front *f, const struct request *r)
+{
+    const struct fuse_copy_file_range_in *in = r->body;
+    struct node *from = node_get(f, r->header->nodeid), *to = node_get(f, in->nodeid_out);
+    size_t size = in->len < MAX_COPY ? in->len : MAX_COPY;
+    if (!from || !to || from == to || node_is_orphan(f, from) || node_is_orphan(f, to))
+        return -EOPNOTSUPP;
+    if (start_writing(f, to, in->off_out + size) < 0)
+        return -EOPNOTSUPP;
+    int source = readable_file(f, from), target = descriptor_get(f, to, true);
+    if (source < 0 || target < 0 || !snapshot_holds(f))
+        return -EOPNOTSUPP;
+    ssize_t copied = copy_bytes(source, (off_t)in->off_in, target, (off_t)in->off_out, size);
+    return copied <= 0 ? -EOPNOTSUPP : wrote(f, to, in->off_out, copied, r->answer);
 }
 
 /* fts, and so grep and find, asks this of every directory. */

@@ -24,7 +24,7 @@ enum state {
 
 enum lease_flags {
     MUTABLE = 1, /* names may be made and removed here */
-    FROZEN = 2,  /* part of a git directory, where Python tells which subdirectories are live */
+    FROZEN = 2,  /* part of a git directory, where Python tells which object stores are live */
     UNTRACKED = 4, /* git has moved nothing below, so its vouching extends to subdirectories */
 };
 

@@ -51,6 +51,7 @@ struct front *front_create(const struct settings *settings)
 void front_destroy(struct front *f)
 {
     front_stop(f);
+    data_drop_spares(f);
     table_destroy(f);
     log_destroy(f);
     if (f->counter)
@@ -101,6 +102,7 @@ void front_enter(struct front *f)
 {
     pthread_mutex_lock(&f->lock);
     log_finish_writes(f);
+    data_drop_spares(f); /* Python may seal their ids */
 }
 
 void front_leave(struct front *f)

@@ -14,6 +14,7 @@
 #define FIRST_INO (UINT64_C(1) << 52)
 #define OPEN_FILES 128
 #define LISTINGS 8
+#define SPARES 4
 #define SPARSE_FROM_BYTES (1 << 16) /* a smaller file counts as having no holes */
 
 /* A handler returns the size of the answer that it wrote, minus an errno, or this. Before it
@@ -69,6 +70,14 @@ struct listing {
     struct buffer entries, names;
 };
 
+/* Empty data files, made while a command that has needed some is busy with something else. */
+struct spares {
+    uint64_t blobs[SPARES];
+    int fds[SPARES];
+    unsigned count;
+    bool wanted;
+};
+
 struct log {
     char *path;
     int fd;
@@ -82,6 +91,7 @@ struct front {
     struct shared shared;
     struct table table;
     struct log log;
+    struct spares spares;
     struct open_file open_files[OPEN_FILES];
     unsigned next_slot, next_listing;
     struct listing listings[LISTINGS];
@@ -122,6 +132,8 @@ void spinner_init(struct spinner *spinner);
 void spinner_destroy(struct spinner *spinner);
 void spinner_start(struct spinner *spinner);
 bool spinner_goes_on(struct spinner *spinner);
+/* Whether the polling has lasted longer than a command takes between two system calls. */
+bool spinner_is_in_a_pause(const struct spinner *spinner);
 void spinner_stop(struct spinner *spinner);
 
 /* nodes.c */
@@ -194,6 +206,8 @@ int on_setxattr(const struct request *r);
 int on_listxattr(struct front *f, const struct request *r);
 
 /* copy.c */
+/* By reflink where there is one. It may copy less. */
+ssize_t copy_bytes(int source, off_t from, int target, off_t to, size_t size);
 /* Makes a LOWER file OWN. Its one copy is both its base and, until it is written, its bytes. */
 bool adopt(struct front *f, struct node *node);
 /* Keeps the base of a removed project file whose name is about to be taken, if it can. */
@@ -206,12 +220,15 @@ bool unshare_data(struct front *f, struct node *node, uint64_t most);
 
 /* data.c */
 int data_create(struct front *f, uint64_t *blob);
+bool data_make_spare(struct front *f);
+void data_drop_spares(struct front *f);
 void data_delete(struct front *f, uint64_t blob);
 int data_file(struct front *f, struct node *node, bool writable);
 bool is_append(const struct fuse_write_in *in);
 int start_writing(struct front *f, struct node *node, uint64_t size);
 int on_read(struct front *f, const struct request *r);
 int on_write(struct front *f, const struct request *r);
+int on_copy_file_range(struct front *f, const struct request *r);
 int on_statfs(struct front *f, const struct request *r);
 
 /* names.c */

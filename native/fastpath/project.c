@@ -125,7 +125,8 @@ enum found project_look(struct front *f, struct node *directory, const char *nam
         return ABSENT;
     if (S_ISREG(st->st_mode) && nanoseconds(st->st_mtim) >= f->shared.built_ns)
         return UNSURE;
-    return S_ISDIR(st->st_mode) && directory->lease_flags & FROZEN ? UNSURE : FOUND;
+    bool may_be_store = !strcmp(name, "objects") || !strcmp(name, "lfs"); /* see git/frozen.py */
+    return may_be_store && directory->lease_flags & FROZEN ? UNSURE : FOUND;
 }
 
 static bool stands_for(const struct node *node, const struct stat *st)
@@ -151,15 +152,17 @@ static enum found lease_untouched(struct front *f, struct node *node, struct sta
     uint32_t size = (uint32_t)(strlen(above) + 1 + strlen(node->name));
     node->host = allocate(NULL, size + 1);
     stpcpy(stpcpy(stpcpy(node->host, above), "/"), node->name);
-    int32_t watch = inotify_add_watch(f->inotify_fd, node->host, f->inotify_mask);
-    if (watch < 0)
-        watch = -errno;
-    buffer_append(&f->watches, &watch, sizeof watch);
-    buffer_append(&f->watches, &size, sizeof size);
-    buffer_append(&f->watches, node->host, size);
+    if (!(node->parent->lease_flags & FROZEN)) {
+        int32_t watch = inotify_add_watch(f->inotify_fd, node->host, f->inotify_mask);
+        if (watch < 0)
+            watch = -errno;
+        buffer_append(&f->watches, &watch, sizeof watch);
+        buffer_append(&f->watches, &size, sizeof size);
+        buffer_append(&f->watches, node->host, size);
+    }
     node->leased = true;
     node->lease_flags = st->st_uid == f->uid || f->uid == 0 ? MUTABLE : 0;
-    node->lease_flags |= node->parent->lease_flags & UNTRACKED;
+    node->lease_flags |= node->parent->lease_flags & (UNTRACKED | FROZEN);
     node->vouched_ns = node->lease_flags & UNTRACKED ? node->parent->vouched_ns : 0;
     return project_stat(f, node, st);
 }

@@ -101,6 +101,8 @@ static int dispatch(struct front *f, struct request *r)
         return -ENOTTY;
     case FUSE_STATFS:
         return on_statfs(f, r);
+    case FUSE_COPY_FILE_RANGE:
+        return on_copy_file_range(f, r);
     case FUSE_SETXATTR:
         return on_setxattr(r);
     case FUSE_FSYNC:
@@ -168,6 +170,7 @@ static void sleep_until_a_request(struct front *f)
 /* Returns false once the filesystem is unmounted or the front is stopping. */
 static bool next_request(struct front *f, void *in, struct spinner *spinner)
 {
+    bool may_lack_spares = true;
     spinner_start(spinner);
     while (!atomic_load(&f->stopping)) {
         if (read(f->fuse_fd, in, MESSAGE_BYTES) >= (ssize_t)sizeof(struct fuse_in_header)) {
@@ -176,8 +179,13 @@ static bool next_request(struct front *f, void *in, struct spinner *spinner)
         }
         if (errno != EAGAIN && errno != EINTR && errno != ENOENT)
             break;
-        if (!spinner_goes_on(spinner))
+        if (!spinner_goes_on(spinner)) {
             sleep_until_a_request(f);
+        } else if (may_lack_spares && spinner_is_in_a_pause(spinner)) {
+            pthread_mutex_lock(&f->lock);
+            may_lack_spares = data_make_spare(f);
+            pthread_mutex_unlock(&f->lock);
+        }
     }
     return false;
 }

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define SPIN_NS 80000
+#define PAUSE_NS 10000
 #define SAMPLE_NS 2000000
 #define MOST_MISSES 10
 
@@ -69,6 +70,11 @@ bool spinner_goes_on(struct spinner *spinner)
         spinner->rest = (1u << spinner->misses) / 8;
     }
     return spinner->until_ns != 0;
+}
+
+bool spinner_is_in_a_pause(const struct spinner *spinner)
+{
+    return monotonic_ns() - (spinner->until_ns - SPIN_NS) > PAUSE_NS;
 }
 
 void spinner_stop(struct spinner *spinner)

@@ -89,10 +89,15 @@ class Replay:
         ino, uid, gid = map(int, identity.split())
         stamp = Stamp(ino, size, mtime, ctime)
         self._store.data.dead.add(kept)  # until a row refers to it
+        if inode_id:
+            self._adopted[inode_id] = ino, uid, gid
+        if self._tree.snapshot.frozen_place(path):  # which holds the base
+            entry = self._bases.first_entry(path, self._tree.snapshot.look(path))
+            self._store.set(path, entry._replace(inode=inode_id))
+            return
         digest = self._store.data.digest(kept)
         base = Version(Kind.FILE, mode & 0o7777, size, mtime, digest, stamp=stamp, xattrs=())
         if inode_id:
-            self._adopted[inode_id] = ino, uid, gid
             self._store.set(path, Entry(inode_id, False, 0, base, kept))
             return
         old = self._tables.entries.get(path)

@@ -13,6 +13,7 @@ CACHE_SECONDS = 1 << 25  # in effect for ever: the server says when something ha
 BORROWED_SECONDS = 1  # nothing watches the origin of a renamed file
 SPARSE_FROM_BYTES = 1 << 16  # below this, st_blocks is worked out from the size
 BLOCK_SIZE = 1 << 17  # programs size their buffers by it, and each write is a round trip
+DIRECTORY_BLOCK_SIZE = 4096  # with a large one, each opendir and closedir resizes the heap
 
 
 def _node_id_offset() -> int:
@@ -50,7 +51,7 @@ class Attributes:
         entry.st_uid, entry.st_gid = self._owner or (inode.uid, inode.gid)
         entry.st_rdev = inode.rdev
         entry.st_size = inode.size
-        entry.st_blksize = BLOCK_SIZE
+        entry.st_blksize = DIRECTORY_BLOCK_SIZE if item.is_dir else BLOCK_SIZE
         entry.st_blocks = self._blocks(item)
         entry.st_atime_ns = max(0, inode.atime_ns)
         entry.st_mtime_ns = inode.mtime_ns

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.fs.rig import SecretRules
+from tests.fs.rig import GIT, SecretRules
 
 TREE = {f"d{d}/e/f{f}": "text" for d in range(5) for f in range(20)}
 MAKE = """
@@ -49,6 +49,28 @@ def test_changing_project_files_needs_no_python_and_keeps_their_bases(fast, edit
     fast.host("printf host >d3/e/f7")
     assert fast.pending()["d3/e/f7"][0] == "text"
     assert fast.pending()[f"d3/e/{name}"][1] == text
+
+
+def test_gits_own_writes_need_no_python_and_leave_its_object_stores_live(fast):
+    fast.start({**GIT, ".git/index": "old", ".git/logs/HEAD": "1", ".git/modules/m/objects/x": ""})
+    fast.sh("cat .git/HEAD")
+    script = "printf new >index.lock; mv index.lock index; printf 2 >>logs/HEAD; cat refs/heads/*"
+    assert fast.forwarded_by(f"cd .git; {script}") <= 1
+    fast.host("printf host | tee .git/index .git/logs/HEAD .git/modules/m/objects/x")
+    assert fast.sh("cat .git/modules/m/objects/x") == "host"
+    fast.kill()
+    assert fast.pending() == {".git/index": ("old", "new"), ".git/logs/HEAD": ("1", "12")}
+
+
+def test_a_copy_in_the_kernel_counts_as_a_read_and_towards_the_limit(rig):
+    rig.overrides = {"max_storage_bytes": 6_000_000}
+    rig.start({"a": "one"}, "head -c 5000000 /dev/urandom >big")
+    rig.sh("ls; cp a b; cp big copy; cmp big copy")
+    assert "No space left" in rig.sh("cp big second 2>&1 || true")
+    rig.host("printf two >a")
+    rig.sh("rm -f second; cat a >c; printf mine >a")
+    assert rig.change(b"a").base_gone  # it has read both versions
+    assert (rig.text(b"b"), rig.text(b"c")) == ("one", "two")
 
 
 def test_a_hidden_name_in_a_leased_directory_stays_hidden(rig):

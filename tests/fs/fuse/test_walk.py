@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from deltabox_fs.paths import enclosing
-from deltabox_fs.syscalls import exchange
+from deltabox_fs.syscalls import copy_in_kernel, exchange
 from deltabox_fs.version import is_directory
 from deltabox_fs.view import Revert
 from tests.fs import operations
@@ -26,6 +26,13 @@ FILES = {"a/a": "1", "a/b/a": "22", "a/b/c": "333", "b": "4444", "c/c": "55555"}
 
 def swap(a, b):
     exchange(-100, os.fsencode(a), -100, os.fsencode(b))
+
+
+def splice(source, target):
+    """Copy all but the start of a file into another, by copy_file_range."""
+    if os.path.isfile(source) and os.path.isfile(target) and not os.path.samefile(source, target):
+        with open(source, "rb") as old, open(target, "r+b") as new:
+            copy_in_kernel(old.fileno(), new.fileno(), 2, 1 << 20)
 
 
 def observe(top):
@@ -76,6 +83,7 @@ class Walk:
                 ("chmod", one, [self.random.choice([0o600, 0o755])]),
                 ("link", two, []),
                 ("swap", two, []),
+                *[("splice", two, [])] * 2,
                 ("dangle", one, []),
                 ("scribble", one, [data]),
                 ("remove", one, []),
@@ -84,7 +92,11 @@ class Walk:
         )
 
     def apply(self, top, name, paths, arguments):
-        extra = {"swap": swap, "dangle": lambda path: os.symlink("/nowhere/at/all", path)}
+        extra = {
+            "swap": swap,
+            "splice": splice,
+            "dangle": lambda path: os.symlink("/nowhere/at/all", path),
+        }
         try:
             (extra | operations.OPERATIONS)[name](*(f"{top}/{p}" for p in paths), *arguments)
         except (OSError, ValueError) as error:
