@@ -176,7 +176,7 @@ def self_test(
 
 class _SelfTest:
     _session: Session
-    independent = ("processes", "leftovers", "tools", "keychain")  # no later step needs these
+    independent = ("processes", "leftovers", "inside", "tools", "keychain")  # none needs these
 
     def __init__(self, scratch: Path, view: ViewKind | None, policy: PolicyOptions) -> None:
         self._is_private = view is None or backend(view).private

@@ -49,6 +49,7 @@ class MacSteps:
         return {
             "processes": self.processes,
             "leftovers": self.leftovers,
+            "inside": self.inside,
             "tools": self.tools,
             "keychain": self.keychain,
             "files": self.files,
@@ -67,6 +68,11 @@ class MacSteps:
         time.sleep(0.3)
         expect(self._sh("wc -c < beat; rm beat") == before, "a process outlived its command")
         return "a detached process ends with its command"
+
+    def inside(self) -> str:
+        said = self._sh("deltabox status; /bin/bash -lc 'deltabox diff'")
+        expect("running" in said, f"`deltabox status` in the session said {said!r}")
+        return "a command reaches its own session's socket"
 
     def tools(self) -> str:
         self._sh(f"{_TEMPORARY_FILES}; ls .. ../.. >/dev/null")

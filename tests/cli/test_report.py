@@ -22,6 +22,6 @@ def test_the_report_has_the_findings_and_no_secret(box):
 
 def test_the_steps_pass_in_a_session_and_one_fails_outside(box):
     inside = MacSteps(box.project, box.sh, lambda: box.run("commit"))
-    assert inside.leftovers() and inside.files()
+    assert inside.leftovers() and inside.inside() and inside.files()
     with pytest.raises(DeltaboxError, match="outlived"):
         MacSteps(box.project, box.host, print).leftovers()

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import pytest
 
@@ -9,6 +10,7 @@ import deltabox
 from deltabox.session import checkpoints
 from deltabox.session.checkpoints import Checkpoint
 from tests.support.hosts import lacking
+from tests.support.mounts import tmpfs
 from tests.support.trees import write_files
 
 AGENT = r"""#!/bin/sh
@@ -126,6 +128,30 @@ def test_old_steps_are_thinned_and_the_rest_still_restore(box, view):
     assert "thinned" in thinned.stderr
 
 
+def test_gc_drops_only_steps_that_are_two_weeks_old(box):
+    claude(box, "prompt old; tool 'touch x'; prompt new")
+    (file,) = box.state.glob("projects/*/sessions/default/checkpoints.json")
+    saved = json.loads(file.read_text())
+    for row, days in zip(saved["checkpoints"], (15, 13, 0), strict=True):
+        row[2] -= days * 86400
+    file.write_text(json.dumps(saved))
+    box.run("gc")
+    assert [each["label"] for each in listed(box)] == ["2: Bash", "3: new"]
+
+
+def test_on_a_full_disk_steps_give_way_to_an_abort(box, view):
+    with tmpfs("24m") as disk:
+        box.env |= {"DELTABOX_STATE_DIR": str(disk / "state"), "DELTABOX_SERVER": "0"}
+        try:
+            script = "tool 'head -c 6000000 /dev/zero > x'; tool 'cat /dev/zero > y'; tool :"
+            claude(box, script, "-s", "s", "--view", view)
+            assert len(listed(box, "s")) == 1
+            box.run("abort", "s")
+            assert not listed(box, "s") and shutil.disk_usage(disk).free > 19 << 20
+        finally:
+            box.stop_helpers()
+
+
 def test_thinning_keeps_a_bounded_number():
     reasons = ("prompt" if n % 33 == 0 else "step" for n in range(1, 5001))
     steps = [Checkpoint(str(n), f"{n}: x", n, each, 0) for n, each in enumerate(reasons, 1)]
@@ -171,6 +197,9 @@ def test_each_task_lands_by_itself_with_its_commits(box, view):
     log = deltabox.Project(box.project, state_dir=box.state).log()
     assert [entry.message for entry in log] == ["Task 1", "Task 2"]
     assert [each["name"] for each in box.json("session list")["sessions"]] == ["default"]
+    first = calls(box)[0]
+    box.run("restore", first.session, first.details["checkpoint"])
+    assert box.sh("cat a", first.session) == "1\n" and box.read("a") == "2\n"
 
 
 def test_a_hook_cannot_commit_unless_the_run_says_so(box):
