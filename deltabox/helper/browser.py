@@ -22,6 +22,7 @@ from deltabox.errors import UnavailableError
 from deltabox.helper.live_session import LiveSession
 from deltabox.helper.services import Service, Services
 from deltabox.state.files import save
+from deltabox_isolation.confinement import TMP
 from deltabox_isolation.network import ports, streams
 
 MAX_VIEWERS = 8
@@ -68,6 +69,12 @@ _VNC = ("x11vnc", "-inetd", "-quiet", "-nopw", "-shared", "-noshm", "-norc", "-n
 
 class Browser:
     def __init__(self, live: LiveSession, services: Services, resources: ExitStack) -> None:
+        if not (live.sandbox.own_root or TMP in live.policy.write):
+            raise UnavailableError(
+                "--browser needs /tmp for its display, and without namespaces a session has none",
+                "Use `--image default`, get namespaces with `deltabox doctor --fix`, "
+                "or give `--allow-write /tmp`.",
+            )
         self._services = services
         wanted = 0 if live.policy.browser is True else live.policy.browser
         self._listener = resources.enter_context(_listen(wanted))

@@ -45,7 +45,7 @@ def command_environment(
     patterns = [name for name in policy.env_pass if "*" in name]
     environment = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
     if image is not None:
-        environment = {"LANG": "C.UTF-8", **image}
+        environment = {"LANG": "C.UTF-8", "IS_SANDBOX": "1", **image}  # or Claude Code shuns root
     environment |= tools.VARIABLES
     for name, value in caller.items():
         if name in named:

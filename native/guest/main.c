@@ -152,7 +152,7 @@ static void on_signal(void)
 int main(int argc, char **argv)
 {
     if (argc > 0 && strcmp(basename(argv[0]), "sudo") == 0)
-        return sudo(argv + 1);
+        return sudo(argv);
     if (getuid() != geteuid())
         return STATUS_FAILED;
     if (argc > 0 && strcmp(basename(argv[0]), "deltabox") == 0)

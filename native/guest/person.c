@@ -119,7 +119,8 @@ void person_reclaim(bool leaving)
             take_back(mount->path, !used_sudo && !leaving);
 }
 
-/* Real sudo's common flags change nothing here: the environment is kept, and no password asked. */
+/* Real sudo's common flags change nothing here: the environment is kept, and no password asked.
+ * Returns NULL at any other flag. */
 static char **skip_flags(char **words)
 {
     for (; *words && **words == '-'; words++) {
@@ -128,23 +129,28 @@ static char **skip_flags(char **words)
         if (strcmp(*words, "-u") == 0 && words[1] && strcmp(words[1], "root") == 0) {
             words++;
         } else if ((*words)[1 + strspn(*words + 1, "EHnSis")]) {
-            say("this sudo only runs a command as root, and does not take %s", *words);
-            _exit(STATUS_ERROR);
+            return NULL;
         }
     }
     return words;
 }
 
-int sudo(char **arguments)
+int sudo(char **argv)
 {
     static char *shell[] = {"/bin/sh", NULL};
-    for (arguments = skip_flags(arguments); *arguments && strchr(*arguments, '='); arguments++)
-        putenv(*arguments);
     if (setgid(0) < 0 || setuid(0) < 0)
         fail("become root in the container");
     close(open(USED_SUDO, O_WRONLY | O_CREAT, 0600));
-    arguments = *arguments ? arguments : shell;
-    execvp(arguments[0], arguments);
-    say("%s: %s", arguments[0], strerror(errno));
+    char **command = skip_flags(argv + 1);
+    if (!command) {
+        execv("/usr/bin/sudo", argv);
+        say("this sudo only runs a command as root: for other flags, install the real one");
+        return STATUS_ERROR;
+    }
+    for (; *command && strchr(*command, '='); command++)
+        putenv(*command);
+    command = *command ? command : shell;
+    execvp(command[0], command);
+    say("%s: %s", command[0], strerror(errno));
     return STATUS_NOT_FOUND;
 }

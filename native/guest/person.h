@@ -23,4 +23,4 @@ void person_add_mount(const char *path, enum reclaim when);
 void person_reclaim(bool leaving);
 
 /* This program, when it is called `sudo`. */
-int sudo(char **arguments);
+int sudo(char **argv);

@@ -248,7 +248,10 @@ static void hear_parent(struct relay *self)
     unsigned char byte = ORDER_CANCEL;
     if (!read_all(self->parent, &byte, 1))
         self->parent = -1;
-    pass_on(self, byte);
+    if (byte == SIGWINCH)
+        send_size(self);
+    else
+        pass_on(self, byte);
 }
 
 /* select, because macOS cannot poll a terminal. */

@@ -10,6 +10,7 @@ from tests.support import containers
 from tests.support.background import PATIENCE, wait_until
 from tests.support.box import Box
 from tests.support.facilities import require_program
+from tests.support.hosts import lacking
 from tests.support.servers import free_port
 
 # The page turns from one colour to another at a click.
@@ -87,3 +88,9 @@ def test_an_image_that_lacks_the_programs_is_refused_and_leaves_nothing(flag, ca
         said = box.run("session", "start", flag, "--network", "none", status=1).stderr
         assert cause in said and "--image default" in said
         assert containers.containers() == before and not box.json("session list")["sessions"]
+
+
+def test_without_namespaces_it_says_what_would_work():
+    with lacking(namespaces=True, ordinary_user=False) as box:
+        assert "--allow-write /tmp" in box.run("session", "start", "--browser", status=1).stderr
+        assert not box.json("session list")["sessions"]

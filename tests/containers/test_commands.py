@@ -128,6 +128,12 @@ def test_with_no_command_it_runs_the_images_shell_with_job_control(live):
         assert shell.status() == 4
 
 
+def test_an_agents_hooks_reach_the_session(live):
+    script = "cat $DELTABOX_INSIDE_DIR/*/hooks/hooks.json"
+    live.sh(f"printf '#!/bin/sh\n%s' '{script}' > /bin/claude; chmod +x /bin/claude", "s")
+    assert "--internal-hook" in live.run("exec", "s", "--", "claude").stdout
+
+
 def test_the_verbs_inside_and_the_history_work(live):
     live.sh("echo new > inside; deltabox checkpoint --label mine; rm inside", "s")
     assert "mine" in live.run("checkpoint", "s", "--list").stdout

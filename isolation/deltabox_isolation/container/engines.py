@@ -21,7 +21,6 @@ LOCATORS = (
 )
 ANSWER_SECONDS = 60
 
-_ABSENT = re.compile(r"no such (image|container|object)|image not known|not ?found", re.IGNORECASE)
 _SHOWN_LINES = 6
 
 
@@ -70,6 +69,7 @@ class Engine:
 
     name: str
     start_hint: str
+    absent = "no such (image|container|object)|image not known"  # as its errors put it
     in_virtual_machine = sys.platform != "linux"
     shares_a_kernel = True  # between its containers
     snapshots_while_running = True
@@ -165,7 +165,7 @@ class Engine:
         try:
             return self._call(*arguments)
         except EngineError as error:
-            if _ABSENT.search(error.message):
+            if re.search(self.absent, error.message, re.IGNORECASE):
                 return None
             raise
 
@@ -233,8 +233,8 @@ class Docker(Engine):
         info = self._json(self._call("info", "--format", "{{json .}}"))
         if errors := info.get("ServerErrors"):
             raise self.failure("info failed", "\n".join(errors))
-        rootless = "name=rootless" in (info["SecurityOptions"] or ())
-        same_host = (info["KernelVersion"], info["Name"]) == (
+        rootless = "name=rootless" in (info.get("SecurityOptions") or ())
+        same_host = (info.get("KernelVersion"), info.get("Name")) == (
             os.uname().release,
             os.uname().nodename,
         )
@@ -254,6 +254,7 @@ class AppleContainer(Engine):
 
     name = "container"
     start_hint = "Run `container system start`, and see whether `container list` works."
+    absent = "not ?found"
     in_virtual_machine = True
     shares_a_kernel = False
     snapshots_while_running = False

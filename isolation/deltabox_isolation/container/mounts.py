@@ -14,6 +14,7 @@ BUILT_GUEST = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_native"
 TOOLS = "/run/deltabox"
 GUEST = f"{TOOLS}/guest"
 LIVE = "/run/deltabox-live"  # a tmpfs, for sockets
+INSIDE_SOCKET = f"{LIVE}/socket"
 
 
 def find_mounts(confinement: Confinement) -> list[Mount]:
@@ -78,37 +79,37 @@ def _make_way(top: str, names: list[str], *, is_dir: bool) -> None:
         os.close(parent)
 
 
-def install_tools(confinement: Confinement) -> dict[str, str]:
-    """Gather deltabox's own files in one directory, since not every engine can mount a file.
-
-    No socket crosses into a virtual machine, so the guest listens in their place. Returns where it
-    is to listen, and the host's socket for each.
-    """
-    tools, sockets = _tools(confinement), {}
-    os.makedirs(tools, 0o755, exist_ok=True)
+def install_tools(confinement: Confinement) -> None:
+    """Gather deltabox's own files in one directory, since not every engine can mount a file."""
+    os.makedirs(tools := _tools(confinement), 0o755, exist_ok=True)
     _install_guest(os.path.join(tools, "guest"))
     for bind in confinement.binds:
-        if not is_within(bind.target, TOOLS):
-            continue
-        place = tools + bind.target.removeprefix(TOOLS)
-        if not bind.sockets:
-            _share(bind.source, place)
-        else:
-            sockets[f"{LIVE}/socket"] = _mirror_inside(bind, place)
-    return sockets
+        if is_within(bind.target, TOOLS) and not bind.sockets:
+            _share(bind.source, tools + bind.target.removeprefix(TOOLS))
 
 
-def _mirror_inside(bind: Bind, place: str) -> str:
-    """The directory of the verbs inside a session, whose `deltabox` the guest can be too."""
-    os.makedirs(place, 0o755, exist_ok=True)
-    links = {"deltabox": GUEST, "socket": f"{LIVE}/socket"}
-    for name in set(os.listdir(bind.source)) - links.keys():
-        if os.path.isfile(source := os.path.join(bind.source, name)):
-            _share(source, os.path.join(place, name))
+def inside_directory(confinement: Confinement) -> Bind | None:
+    """The directory of the verbs inside a session."""
+    return next((b for b in confinement.binds if b.sockets and is_within(b.target, TOOLS)), None)
+
+
+def mirror_inside(confinement: Confinement) -> None:
+    """Bring the container's copy of that directory up to date.
+
+    Its own program may be a Mac's, and no socket crosses into a virtual machine. So the guest takes
+    the place of both.
+    """
+    if (bind := inside_directory(confinement)) is None:
+        return
+    links = {"deltabox": GUEST, "socket": INSIDE_SOCKET}
+    top = _tools(confinement) + bind.target.removeprefix(TOOLS)
+    for directory, _, names in os.walk(bind.source):
+        os.makedirs(copy := top + directory.removeprefix(bind.source), 0o755, exist_ok=True)
+        for name in set(names) - links.keys():
+            _share(os.path.join(directory, name), os.path.join(copy, name))
     for name, target in links.items():
         with suppress(FileExistsError):
-            os.symlink(target, os.path.join(place, name))
-    return os.path.join(bind.source, "socket")
+            os.symlink(target, os.path.join(top, name))
 
 
 def _share(source: str, place: str) -> None:

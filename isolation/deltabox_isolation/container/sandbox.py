@@ -68,6 +68,8 @@ class ContainerSandbox(Sandbox):
         return notices
 
     def spawn(self, command: Command, launcher: Launcher) -> Process:
+        with suppress(OSError):  # on a full disk, commands must still run
+            mounts.mirror_inside(self.confinement)
         pairs = [socket.socketpair() for _ in range(_STREAMS)]
         ours, theirs = zip(*pairs, strict=True)
         self._lanes.start_soon(functools.partial(self._carry, ours))
@@ -177,6 +179,9 @@ class ContainerSandbox(Sandbox):
             self._offer(
                 ("127.0.0.1", port), functools.partial(self._to_gateway, ("127.0.0.1", port))
             )
+        if inside := mounts.inside_directory(self.confinement):
+            to_helper = functools.partial(_to_socket, os.path.join(inside.source, "socket"))
+            self._offer((mounts.INSIDE_SOCKET, 0), to_helper)
         for path in self.confinement.sockets:
             # By a link, since the path may lie in the private HOME, which siblings share.
             stand_in = f"{mounts.LIVE}/{zlib.crc32(os.fsencode(path)):08x}"
@@ -226,8 +231,7 @@ class ContainerSandbox(Sandbox):
             return self._entry_for(await self._lanes.answers.receive())
 
     def _send_set_up(self) -> None:
-        for stand_in, path in mounts.install_tools(self.confinement).items():
-            self._offer((stand_in, 0), functools.partial(_to_socket, path))
+        mounts.install_tools(self.confinement)
         words = "".join(f"{word}\0" for step in self._set_up for word in step)
         self._lanes.send(0, Kind.SETUP, os.fsencode(words))
         self._set_up.clear()
@@ -235,10 +239,10 @@ class ContainerSandbox(Sandbox):
     def _to_reclaim(self) -> Iterator[tuple[str, str, int]]:
         """The mounts in which a file of another user's would be out of the person's reach."""
         view = _NEVER if self.confinement.fuse else _ALWAYS if self._options.docker else _AT_THE_END
-        own = {self._options.home: _AFTER_SUDO, TMP: _AT_THE_END}
-        when = {b.target: view if b.view else own.get(b.target) for b in self.confinement.binds}
+        when = {b.target: view if b.view else _AFTER_SUDO for b in self.confinement.binds}
+        when[TMP] = _AT_THE_END
         for mount in self._specification.mounts:
-            yield "mount", mount.target, when.get(mount.target) or _NEVER
+            yield "mount", mount.target, when.get(mount.target, _NEVER)
 
     def _entry_for(self, answer: bytes) -> Entry:
         trouble, *variables = os.fsdecode(answer).split("\0")
