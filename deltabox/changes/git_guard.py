@@ -21,9 +21,10 @@ from deltabox_fs.git.directories import (
     registered_work_trees,
     top_level,
 )
-from deltabox_fs.paths import ancestors, enclosing, join, parent
+from deltabox_fs.paths import above_all, basename, enclosing, join, parent
 from deltabox_fs.version import Stale, Version, is_directory
 from deltabox_fs.view import Change
+from deltabox_fs.walker import exists
 
 MAX_SEARCHED = 2000  # entries near the top, among which nested repositories are looked for
 _CONFIGS = (b"config", b"config.worktree")
@@ -62,9 +63,9 @@ def without(changes: Sequence[Change], held: Collection[bytes]) -> Sequence[Chan
     """The changes that can land while the `held` ones wait. A directory waits with its entries."""
     if not held:
         return changes
-    above = {up for path in held for up in ancestors(path)}
+    above = above_all(held)
     rest = [c for c in changes if enclosing(c.path, held) is None]
-    needed = {up for c in rest if c.now and c.path not in above for up in ancestors(c.path)}
+    needed = above_all(c.path for c in rest if c.now and c.path not in above)
     return [c for c in rest if c.path not in above or (c.path in needed and is_directory(c.now))]
 
 
@@ -83,12 +84,12 @@ class Guard:
         self._project, self._after = project, after
         self.uses = ExecutedPaths(project)
         parents = {path if is_directory(new) else parent(path) for path, new in after.items()}
-        self._directories = {b""}.union(parents, *map(ancestors, parents))
+        self._directories = {b"", *parents, *above_all(parents)}
         self._held: dict[bytes, Use] = {}
         self.tops: dict[bytes, bytes] = {}  # each work tree, by its private git directory
         self._add_existing_repositories()
         for path in (*repositories, *after):
-            if os.path.basename(path) == b".git" and not os.path.lexists(self._host(path)):
+            if basename(path) == b".git" and not exists(self._host(path)):
                 self._add_new_repository(path)
         self._add_bare_repositories()
 
@@ -121,14 +122,14 @@ class Guard:
 
     def _add_existing_repositories(self) -> None:
         above = top_level(os.path.dirname(os.fsdecode(self._project)))
-        todo = [*map(self._host, self._directories), *self._near_the_top()]
+        todo = [self._project, *map(self._host, self._possible_repositories())]
         todo += [os.fsencode(above)] if above else []
         seen = set()
         while todo:
             if (top := todo.pop()) in seen:
                 continue
             seen.add(top)
-            dirs = git_dirs(top) if os.path.lexists(top + b"/.git") else None
+            dirs = git_dirs(top)
             if dirs or top == self._project:
                 self.uses.add_repository(top, dirs)
             if dirs:
@@ -139,10 +140,19 @@ class Guard:
                 self.uses.add_repository(top, GitDirs(top, top))
                 self.tops.setdefault(top, top)
 
-    def _near_the_top(self) -> list[bytes]:
-        """The directories of the first two levels, where a repository can name files beside it."""
-        first = [path for path in _subdirectories([self._project]) if not path.endswith(b"/.git")]
-        return [*first, *_subdirectories(first)]
+    def _possible_repositories(self) -> list[bytes]:
+        """Those on the way to a change, and on the first two levels: they can name files beside."""
+        first = [path for path in _subdirectories(self._project, [b""]) if path != b".git"]
+        second = _subdirectories(self._project, first)
+        at = os.open(self._project, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            return [
+                path
+                for path in {*self._directories, *first, *second} - {b""}
+                if exists(path + b"/.git", at) or exists(path + b"/HEAD", at)
+            ]
+        finally:
+            os.close(at)
 
     def _add_new_repository(self, path: bytes) -> None:
         """Add a repository that the session has made.
@@ -165,7 +175,7 @@ class Guard:
 
         def has(directory: bytes, name: bytes) -> bool:
             path = join(directory, name)
-            return fold(path) in present or os.path.lexists(self._host(path))
+            return fold(path) in present or exists(self._host(path))
 
         bare = {
             fold(each): each
@@ -216,9 +226,10 @@ def _config(path: bytes, version: Version) -> Config:
     return Config(TreeReader(lambda _: version, lambda _: ()).read(path))
 
 
-def _subdirectories(directories: Iterable[bytes]) -> list[bytes]:
+def _subdirectories(project: bytes, directories: Iterable[bytes]) -> list[bytes]:
     entries: list[os.DirEntry[bytes]] = []
     for directory in directories:
-        with suppress(OSError), os.scandir(directory) as listing:
+        with suppress(OSError), os.scandir(project + b"/" + directory) as listing:
             entries += islice(listing, MAX_SEARCHED - len(entries))
-    return [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+    start = len(project) + 1
+    return [entry.path[start:] for entry in entries if entry.is_dir(follow_symlinks=False)]

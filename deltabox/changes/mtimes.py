@@ -25,9 +25,10 @@ from deltabox.store.tree import Tree
 from deltabox_fs.databases import database_of, members
 from deltabox_fs.git.directories import is_git_path
 from deltabox_fs.mtimes import BUILD_FILES, renewed
-from deltabox_fs.paths import ancestors, enclosing, join, parent
+from deltabox_fs.paths import enclosing, join, parent
 from deltabox_fs.version import Stale, Version, is_file, is_leaf, open_version, same
 from deltabox_fs.view import Change
+from deltabox_fs.walker import exists
 
 MAX_INPUT_BYTES = 8 << 20  # a larger file is not copied for the sake of its time
 _LATEST = 1 << 80  # ranks above every real time
@@ -47,12 +48,18 @@ class Inputs:
 
     def may_be_product(self, path: bytes) -> bool:
         """Whether a file is untracked, and a build tool is at home in a directory above it."""
-        return any(map(self._has_build_file, (b"", *ancestors(path)))) and not self.tracks(path)
+        return self._is_built(parent(path)) and not self.tracks(path)
 
-    def _has_build_file(self, directory: bytes) -> bool:
-        if directory not in self._builds:
-            top = join(self.tree.root, directory)
-            self._builds[directory] = any(os.path.lexists(join(top, n)) for n in BUILD_FILES)
+    def _is_built(self, directory: bytes) -> bool:
+        unknown, up = [], directory
+        while (found := self._builds.get(up)) is None:
+            unknown.append(up)
+            if not up:
+                break
+            up = parent(up)
+        for each in reversed(unknown):
+            top = join(self.tree.root, each)
+            found = self._builds[each] = found or any(exists(join(top, n)) for n in BUILD_FILES)
         return self._builds[directory]
 
     def __contains__(self, path: bytes) -> bool:

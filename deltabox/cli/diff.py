@@ -30,13 +30,14 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     session = arguments.session_of(args)
     paths = arguments.paths_of(session.project, args.rest)
-    if args.json or args.fold or sys.stdout.isatty() or (args.since, args.until) != (None, None):
+    if sys.stdout.isatty() or (args.since, args.until) != (None, None):
         diff = session.diff(paths, since=args.since, until=args.until)
+        show_diff(diff, args, fold=not paths)
     else:
-        from deltabox.sdk.status import unfolded_diff
+        from deltabox.sdk.status import quick_diff
 
-        diff = unfolded_diff(session, paths)
-    show_diff(diff, args, fold=not paths)
+        diff = quick_diff(session, paths, finds_ignored=args.json or args.fold)
+        show_diff(diff, args, fold=not paths, remake=lambda: session.diff(paths))
     if not diff and not args.json and sys.stdout.isatty():
         note(f"no changes{' there' if paths else ''} in session '{session.name}'")
         if not paths:

@@ -3,15 +3,18 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, AnyStr
 
 from deltabox.cli.output import emit_json, note, wants_colour
+from deltabox.errors import BusyError
 
 if TYPE_CHECKING:
     from deltabox import Diff
+
+_READ_AHEAD = 2 << 20  # of a diff that has no copies, so that a slow reader does not outdate it
 
 
 def add_display_flags(parser: ArgumentParser) -> None:
@@ -42,7 +45,19 @@ def add_diff_forms(parser: ArgumentParser) -> None:
     add_display_flags(parser)
 
 
-def show_diff(diff: "Diff", args: Namespace, *, fold: bool = True) -> None:
+def show_diff(
+    diff: "Diff", args: Namespace, *, fold: bool = True, remake: "Callable[[], Diff] | None" = None
+) -> None:
+    """Print a diff. `remake` gives another, if this one is outdated before any is printed."""
+
+    def read(pieces_of: "Callable[[Diff], Iterable[AnyStr]]") -> Iterable[AnyStr]:
+        if remake is None:
+            return pieces_of(diff)
+        try:
+            return _read_ahead(iter(pieces_of(diff)))
+        except BusyError:
+            return pieces_of(remake())
+
     if args.json:
         emit_json(diff.to_json())
         return
@@ -53,16 +68,24 @@ def show_diff(diff: "Diff", args: Namespace, *, fold: bool = True) -> None:
         note("the session's commits hold more than this patch: see the diff without --patch")
     on_terminal = sys.stdout.isatty()
     if args.patch and not on_terminal:
-        sys.stdout.buffer.writelines(patch_bytes(diff))
+        sys.stdout.buffer.writelines(read(patch_bytes))
         return
     form: Form = "patch" if args.patch else "unified"
     form = "stat" if args.stat else "name-status" if args.name_status else form
     colour, width = wants_colour(args.color), _terminal_size().columns
-    text = diff_text(
-        diff, form, color=colour, fold=args.fold or (fold and on_terminal), width=width
-    )
+    fold = args.fold or (fold and on_terminal)
+    text = read(lambda each: diff_text(each, form, color=colour, fold=fold, width=width))
     has_footer = form == "unified" and on_terminal and diff and diff.digest
     page(chain(text, [f"\ndigest {diff.digest}\n"] if has_footer else []), args)
+
+
+def _read_ahead(pieces: Iterator[AnyStr]) -> Iterator[AnyStr]:
+    first: list[AnyStr] = []
+    room = _READ_AHEAD
+    while room > 0 and (piece := next(pieces, None)) is not None:
+        first.append(piece)
+        room -= len(piece)
+    return chain(first, pieces)
 
 
 def _terminal_size() -> os.terminal_size:

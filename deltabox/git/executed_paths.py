@@ -9,6 +9,7 @@ Every value in every config file counts, also one that another overrides or that
 import os
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from deltabox.policy.git_config import shared_config_files
@@ -63,11 +64,11 @@ class ExecutedPaths:
         self._read: set[tuple[bytes, bytes]] = set()
         self._settings: dict[bytes, list[tuple[bytes, bytes]]] = {}
         self._home = os.fsencode(real_home(os.environ))
-        self._search_path = [
+        self._search_path = tuple(
             directory or "."
             for directory in os.get_exec_path()
             if not os.path.isabs(directory) or within(os.fsencode(directory), project)
-        ]
+        )
 
     def add_repository(self, top: bytes, dirs: GitDirs | None) -> None:
         """Add a repository, whose hooks and commands run in the absolute directory `top`."""
@@ -116,7 +117,7 @@ class ExecutedPaths:
             use = Use("git_hook", f"git runs it as {printable(key)}")
             # git starts some of these without a shell, so the whole value may be one path.
             whole = [command] if b"/" in command else []
-            for program in (*whole, *programs_in(command, self._search_path)):
+            for program in (*whole, *_programs(command, self._search_path)):
                 self._add_program(self._absolute(top, program), top, use)
 
     def _add_hooks(self, path: bytes, top: bytes) -> None:
@@ -145,7 +146,7 @@ class ExecutedPaths:
             for name in names if manager in script else ():
                 self._add(self.files, os.path.join(top, name), called)
         if _SHELL_SCRIPT.match(script) and os.path.splitext(real)[1] in (b"", b".sh", b".bash"):
-            for program in programs_in(script, self._search_path):
+            for program in _programs(script, self._search_path):
                 for start in {top, os.path.dirname(path), os.path.dirname(real)}:
                     self._add_program(self._absolute(start, program), top, called)
 
@@ -174,7 +175,7 @@ class ExecutedPaths:
                 self._note(self.ways, real, use)
                 real = os.path.dirname(real)
             elif name not in (b"", b"."):
-                step = os.path.join(real, name)
+                step = real.rstrip(b"/") + b"/" + name
                 try:
                     target = os.readlink(step)
                 except (OSError, ValueError):
@@ -204,10 +205,20 @@ def names_in(directory: bytes) -> list[bytes]:
 
 def _settings(file: bytes, project: bytes) -> list[tuple[bytes, bytes]]:
     try:
-        config = Config(read_regular(file, MAX_CONFIG_BYTES + 1))
+        return list(_parsed(read_regular(file, MAX_CONFIG_BYTES + 1)))
     except Unsupported:
         return _settings_by_git(file, project)
-    return [(key, value) for key, values in config.values.items() for value in values]
+
+
+# These two are pure, and a warm worker meets the same texts in every diff and commit.
+@lru_cache(16)
+def _parsed(content: bytes | None) -> tuple[tuple[bytes, bytes], ...]:
+    return tuple((key, value) for key, values in Config(content).values.items() for value in values)
+
+
+@lru_cache(64)
+def _programs(script: bytes, search_path: tuple[str, ...]) -> tuple[bytes, ...]:
+    return tuple(programs_in(script, list(search_path)))
 
 
 def _settings_by_git(file: bytes, project: bytes) -> list[tuple[bytes, bytes]]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Container
+from itertools import chain, takewhile
 from typing import NamedTuple, Protocol
 
 from deltabox.git.tree_reader import TreeReader
@@ -77,24 +78,28 @@ class IgnoredDirectories:
         """As `of`, for a path that the caller knows to be a directory, or to have been one."""
         if path.startswith(b"/") or not path:
             return None
-        for directory in reversed([path, *ancestors(path), b""]):
-            if directory not in self._scopes:
-                self._scopes[directory] = self._enter(directory)
+        if scope := self._scopes.get(path):
+            return scope.ignored
+        upward = chain([path], ancestors(path), [b""])
+        for directory in reversed(list(takewhile(lambda up: up not in self._scopes, upward))):
+            self._scopes[directory] = self._enter(directory)
         return self._scopes[path].ignored
 
     def ignores(self, path: bytes) -> bool:
         """Whether a file lies in an ignored directory, or a pattern names it."""
-        return bool(self.of_directory(parent(path))) or is_ignored(self._scope_of(path).rules, path)
+        scope = self._scope_of(path)
+        return bool(scope.ignored) or is_ignored(scope.rules, path)
 
     def tracks(self, path: bytes) -> bool:
         """Whether the project's index has a file. The first call reads all of that index."""
         return self._holds_tracked(self._scope_of(path), path)
 
     def _scope_of(self, file: bytes) -> _Scope:
-        self.of_directory(parent(file))
+        if (directory := parent(file)) not in self._scopes:
+            self.of_directory(directory)
         if b"" not in self._scopes:
             self._scopes[b""] = self._enter(b"")
-        return self._scopes[parent(file)]
+        return self._scopes[directory]
 
     def _enter(self, directory: bytes) -> _Scope:
         scope = self._scopes[parent(directory)] if directory else _Scope(None, b"", None, ())
@@ -116,7 +121,7 @@ class IgnoredDirectories:
             files = (dirs.common + b"/info/exclude", config.file("core.excludesfile", "ignore"))
             excludes = tuple(self._rules(directory, self._host, file) for file in files)
             scope = _Scope(None, directory, dirs, excludes)
-        return scope._replace(rules=(own, *scope.rules))
+        return scope._replace(rules=(own, *scope.rules)) if own.patterns else scope
 
     @staticmethod
     def _rules(directory: bytes, side: TreeReader, path: bytes) -> IgnoreFile:

@@ -14,9 +14,9 @@ from deltabox.policy.host import within
 from deltabox.policy.model import PatternLists, Policy
 from deltabox.policy.secrets import SECRET_NAMES, Secrets, is_secret, named_like_secret
 from deltabox.state.layout import ProjectPaths, SessionPaths
-from deltabox_fs.casefold import Folding, folding_of, listed_path
+from deltabox_fs.casefold import Folding, folding_of, is_plain, listed_path
 from deltabox_fs.git.ignore import compile_pattern
-from deltabox_fs.paths import STAGE_PREFIX
+from deltabox_fs.paths import STAGE_PREFIX, basename, parent
 
 DISPOSABLE = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
 _DISPOSABLE = frozenset(name.encode() for name in DISPOSABLE)
@@ -70,6 +70,7 @@ class PathRules:
         self._policy, self._session = policy, session
         self._root = os.fsencode(project.root)
         self._foldings: dict[bytes, Folding] = {}
+        self._visible: set[bytes] = set()  # directories that are not absent
         self._secrets = Secrets(project)
         self._deny = Patterns(policy.deny)
         self._read_only = Patterns(policy.read_only)
@@ -100,6 +101,8 @@ class PathRules:
         """Whether the project's entry is absent from the view. Its parents are not judged."""
         if path.startswith(b"/"):
             return path.startswith(STAGE_PREFIX, path.rfind(b"/") + 1)
+        if is_plain(path) and not self._may_be_hidden(path, is_dir):
+            return False  # however its disk compares names, which takes system calls to find out
         path, folding = self._on_disk(path)
         key = folding.key(path)
         if key.startswith(STAGE_PREFIX, key.rfind(b"/") + 1):
@@ -113,6 +116,12 @@ class PathRules:
             and self._secrets.untracked(path, folding)
         )
 
+    def _may_be_hidden(self, path: bytes, is_dir: bool) -> bool:
+        name = basename(path).lower()
+        if name.startswith(STAGE_PREFIX) or (self._denied_names and self._denied_name.match(name)):
+            return True
+        return not is_dir and any(map(named_like_secret, {path, path.lower()}))
+
     def denied(self, path: bytes, is_dir: bool) -> bool:
         """Whether `filesystem.deny` names the entry itself."""
         path, folding = self._on_disk(path)
@@ -121,10 +130,15 @@ class PathRules:
 
     def absent(self, path: bytes, is_dir: bool) -> bool:
         """Whether the entry is hidden, or lies in a hidden directory."""
-        while path not in (b"", b"/"):
+        passed = []
+        while path not in (b"", b"/") and not (is_dir and path in self._visible):
             if self.hidden(path, is_dir):
                 return True
-            path, is_dir = os.path.dirname(path), True
+            passed += [path] if is_dir and is_plain(path) else []
+            path, is_dir = parent(path), True
+        if len(self._visible) > _REMEMBERED_DIRECTORIES:
+            self._visible.clear()
+        self._visible.update(passed)
         return False
 
     def looks_secret(self, path: bytes, content: bytes | None = None) -> bool:
@@ -163,6 +177,8 @@ class PathRules:
         return listed_path(self._root, path) if folding else path, folding
 
     def _folding(self, directory: bytes) -> Folding:
+        if (known := self._foldings.get(directory)) is not None:
+            return known
         if len(self._foldings) > _REMEMBERED_DIRECTORIES:
             self._foldings.clear()
         folding, above = _EXACT, b""

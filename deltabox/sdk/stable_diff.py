@@ -28,10 +28,16 @@ _EXACT_LISTINGS = 6  # after that many, a file that vanishes before it is read c
 T = TypeVar("T")
 
 
-def stable_diff(workspace: Workspace, make: Callable[[Workspace, Capture], Diff]) -> Diff:
-    """The diff that `make` returns. Its copies are removed once nothing refers to it."""
+def stable_diff(
+    workspace: Workspace, make: Callable[[Workspace, Capture], Diff], *, lasting: bool = True
+) -> Diff:
+    """The diff that `make` returns. Its copies are removed once nothing refers to it.
+
+    One that is not `lasting` is read at once, so it needs copies only while a command runs.
+    """
+    room = BUSY_BYTES if workspace.running() else IDLE_BYTES if lasting else 0
     with ExitStack() as cleanup:
-        diff = _Reader(workspace, cleanup, copying=True).run(make)
+        diff = _Reader(workspace, cleanup, room).run(make)
         finalize(diff, cleanup.pop_all().close)
         return diff
 
@@ -39,16 +45,16 @@ def stable_diff(workspace: Workspace, make: Callable[[Workspace, Capture], Diff]
 def read_stable(workspace: Workspace, read: Callable[[Workspace, Capture], T]) -> T:
     """Read the changes as `stable_diff` does, for a caller that needs no content afterwards."""
     with ExitStack() as cleanup:
-        return _Reader(workspace, cleanup, copying=False).run(read)
+        return _Reader(workspace, cleanup, 0).run(read)
 
 
 class _Reader:
     """A wrapper of the view that lists its changes, and captures each file that they name."""
 
-    def __init__(self, workspace: Workspace, cleanup: ExitStack, *, copying: bool) -> None:
+    def __init__(self, workspace: Workspace, cleanup: ExitStack, room: int) -> None:
         self._copies: TempFiles | None = None
         self._workspace, self._cleanup = workspace, cleanup
-        self._room = (BUSY_BYTES if workspace.running() else IDLE_BYTES) if copying else 0
+        self._room = room
         self._outside_roots = workspace.outside_roots
         self._listings = 0
         self._read: dict[object, Version] = {}

@@ -16,6 +16,7 @@ from deltabox.changes.changeset import (
 )
 from deltabox.changes.checkpoints import changes_at
 from deltabox.changes.workspace import Workspace
+from deltabox.faults import point
 from deltabox.review import model
 from deltabox.review.compare import Ignored, compare
 from deltabox.review.model import committed_files
@@ -92,7 +93,9 @@ def _outline(workspace: Workspace, capture: Capture) -> tuple[tuple[str, ...], i
         return changed, len(found.git.changes())
 
 
-def pending_diff(handle: Handle, paths: Sequence[bytes], *, finds_ignored: bool = True) -> Diff:
+def pending_diff(
+    handle: Handle, paths: Sequence[bytes], *, finds_ignored: bool = True, lasting: bool = True
+) -> Diff:
     """What is pending. `finds_ignored` gives `ignored_directory`, and reads git's ignore rules."""
 
     def make(workspace: Workspace, capture: Capture) -> model.Diff:
@@ -100,13 +103,16 @@ def pending_diff(handle: Handle, paths: Sequence[bytes], *, finds_ignored: bool 
             return _diff_of(workspace, found, _ignored(workspace, found) if finds_ignored else None)
 
     with handle.or_empty(), handle.reading() as workspace:
-        return Diff(stable_diff(workspace, make))
+        return Diff(stable_diff(workspace, make, lasting=lasting))
     return Diff(model.Diff(digest=empty_digest()))
 
 
-def unfolded_diff(session: HasHandle, paths: Paths | None) -> Diff:
-    """As `Session.diff`, but quicker, for output in which no `ignored_directory` shows."""
-    return pending_diff(session._handle, session._handle.inners(paths), finds_ignored=False)
+def quick_diff(session: HasHandle, paths: Paths | None, *, finds_ignored: bool) -> Diff:
+    """As `Session.diff`, for a caller that reads it at once, and asks again if it is outdated."""
+    handle = session._handle
+    diff = pending_diff(handle, handle.inners(paths), finds_ignored=finds_ignored, lasting=False)
+    point("diff.made")
+    return diff
 
 
 def _diff_of(workspace: Workspace, found: ChangeSet, ignored: Ignored | None) -> model.Diff:

@@ -37,6 +37,7 @@ _REQUEST_SECONDS = 2.0  # a launcher that is stopped before it asks must not hol
 _THREAD_SECONDS = 0.2
 _LULL_SECONDS = 0.1
 _MAX_CHORES = 16
+_ALLOCATIONS_PER_COLLECTION = 100_000  # a job keeps most of what it makes until it ends
 _INTERRUPTED = 128 + signal.SIGINT
 _PARTING_SECONDS = 1.0
 
@@ -231,6 +232,7 @@ def _do_one_job(server: socket.socket, config: WorkerConfig) -> bool:
         return False
     with suppress(ConnectionError):
         wire.send(server, "busy")
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     gc.enable()
     fit = config.work(Job(launcher, request))
     if gc.collect not in _chores:

@@ -14,6 +14,8 @@ from contextlib import suppress
 from typing import NamedTuple
 from unicodedata import normalize
 
+from deltabox_fs.walker import exists
+
 # HFS+ also skips these when it compares names.
 _IGNORED = dict.fromkeys(
     [*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF]
@@ -53,7 +55,17 @@ def fold(path: bytes) -> bytes:
 
     Match protected names against this: `.GIT` is `.git` on a Mac.
     """
-    return Folding(True, True).key(path)
+    return path.lower() if path.isascii() else Folding(True, True).key(path)
+
+
+def is_plain(path: bytes) -> bool:
+    """Whether every disk takes the path either as it is, or as it is in lower case."""
+    return path.isascii() and not _may_be_alias(path)
+
+
+def _may_be_alias(path: bytes) -> bool:
+    marked = b"~" in path or b"./" in path or b" /" in path or path.endswith((b".", b" "))
+    return marked and _WINDOWS_ALIAS.search(path) is not None
 
 
 def folding_of(path: str | bytes, dir_fd: int | None = None) -> Folding:
@@ -80,7 +92,7 @@ def listed_path(root: bytes, path: bytes) -> bytes:
 
     Those are short names such as `SECRET~1`, and names with dots or spaces at the end.
     """
-    if not _WINDOWS_ALIAS.search(path):
+    if not _may_be_alias(path):
         return path
     names = path.split(b"/")
     for depth, name in enumerate(names):
@@ -121,9 +133,9 @@ def _finds_respelled(fd: int, respell: Callable[[bytes], bytes]) -> bool | None:
     with os.scandir(fd) as entries:
         names = (os.fsencode(entry.name) for entry in entries)
         for name in (name for name in names if respell(name) != name):
-            if _exists(fd, respell(name)):
+            if exists(respell(name), fd):
                 break
-            if _exists(fd, name):  # else it was removed just now
+            if exists(name, fd):  # else it was removed just now
                 return False
         else:
             return None
@@ -134,7 +146,3 @@ def _renormalised(name: bytes) -> bytes:
     text = name.decode(errors="surrogateescape")
     other = normalize("NFC" if normalize("NFD", text) == text else "NFD", text)
     return other.encode(errors="surrogateescape")
-
-
-def _exists(fd: int, name: bytes) -> bool:
-    return os.access(name, os.F_OK, dir_fd=fd, follow_symlinks=False)

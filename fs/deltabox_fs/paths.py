@@ -1,6 +1,6 @@
 """Arithmetic on project paths, whose roots are `b""` and the absolute outside roots."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 STAGE_PREFIX = b".deltabox-stage-"  # starts the name of a staging directory inside a project
 NAME_MAX = 255
@@ -45,6 +45,15 @@ def ancestors(path: bytes, roots: Container[bytes] | None = None) -> Iterator[by
     else:
         while path and path not in roots:
             yield (path := path.rpartition(b"/")[0])
+
+
+def above_all(paths: Iterable[bytes]) -> set[bytes]:
+    """The `ancestors` of many paths. Each is made once, however deep the tree."""
+    found: set[bytes] = set()
+    for path in paths:
+        while (path := path.rpartition(b"/")[0]) and path not in found:
+            found.add(path)
+    return found
 
 
 def split_root(path: bytes, outside_roots: tuple[bytes, ...]) -> tuple[bytes, bytes]:

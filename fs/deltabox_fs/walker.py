@@ -21,6 +21,11 @@ def open_directory(at: int | None, name: bytes) -> int:
     return os.open(name, DIRECTORY, dir_fd=at)
 
 
+def exists(path: bytes, at: int | None = None) -> bool:
+    """As `os.path.lexists`, in a third of the time where the answer is no."""
+    return os.access(path, os.F_OK, dir_fd=at, follow_symlinks=False)
+
+
 def chmod_at(at: int | None, name: bytes, mode: int) -> None:
     try:
         os.chmod(name, stat.S_IMODE(mode), dir_fd=at, follow_symlinks=False)

@@ -7,7 +7,7 @@ import pytest
 
 from deltabox import Project
 from tests.support.facilities import require_view
-from tests.support.faults import fault
+from tests.support.faults import Pause, fault
 
 _CHURN = """
 import itertools, os, shutil
@@ -41,6 +41,18 @@ def test_every_form_of_a_diff_works_while_files_come_and_go(box, view, monkeypat
             moved = [change.kind for change in diff.changes if change.path.startswith("moving")]
             assert moved == ["renamed"]
     assert command.poll() is None
+
+
+@pytest.mark.parametrize("form", [(), ("--patch",)])
+def test_a_piped_diff_starts_over_if_a_new_command_outdates_it(box, form):
+    box.write({"a": "old\n", "z": "old\n"})
+    box.sh("echo first > a; echo first > z", "s", "--view", "clone")
+    with Pause("diff.made") as pause:
+        diff = box.spawn("diff", "s", *form, env=pause.env)
+        pause.wait()
+        box.sh("echo second > z", "s")
+    added = [line for line in diff.communicate()[0].splitlines() if line[1:] in ("first", "second")]
+    assert (diff.returncode, added) == (0, ["+first", "+second"])
 
 
 _RENAMING = """

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from deltabox_fs.git import MAX_CONFIG_BYTES, Unsupported
 from deltabox_fs.paths import within
+from deltabox_fs.walker import exists
 
 MAX_POINTER_BYTES = 8192  # of a file that holds one path, or one ref
 WHOLE = 1 << 30  # the limit for an index, a reflog or packed-refs
@@ -32,6 +33,8 @@ class GitDirs(NamedTuple):
 def git_dirs(worktree: bytes) -> GitDirs | None:
     """Where the `.git` at the top of a real work tree leads, if that is a git directory."""
     private = os.path.join(worktree, b".git")
+    if not exists(private):
+        return None
     if not os.path.isdir(private):
         target = gitfile_target(read_file(private))
         if target is None:

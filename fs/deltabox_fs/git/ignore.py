@@ -9,7 +9,7 @@ import os
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 from deltabox_fs.paths import basename
 
@@ -24,14 +24,8 @@ class IgnoreFile:
 
     def __init__(self, directory: bytes, content: bytes) -> None:
         self._directory = directory
-        self.patterns = [
-            line
-            for line in re.split(rb"\r?\n", content.removeprefix(BOM_UTF8))  # as git reads them
-            if line.strip() and len(line) <= _MAX_PATTERN_BYTES and not line.startswith(b"#")
-            if len(re.findall(rb"\*+", line)) <= _MAX_WILDCARDS
-        ]
-        # Each with some text that all of its matches contain, strongest first.
-        self._literals = [(p, max(re.split(_NOT_LITERAL, p), key=len)) for p in self.patterns[::-1]]
+        self._literals = _parse(content) if content else ()
+        self.patterns = [pattern for pattern, _ in reversed(self._literals)]
 
     def verdict(self, path: bytes) -> bool | None:
         """Whether the last pattern that names this path ignores it. None if none names it."""
@@ -40,6 +34,17 @@ class IgnoreFile:
             if literal in relative and _matcher(pattern.removeprefix(b"!"))(relative):
                 return not pattern.startswith(b"!")
         return None
+
+
+@lru_cache(16)
+def _parse(content: bytes) -> tuple[tuple[bytes, bytes], ...]:
+    """Each pattern with some text that all of its matches contain, strongest first."""
+    return tuple(
+        (line, max(re.split(_NOT_LITERAL, line), key=len))
+        for line in re.split(rb"\r?\n", content.removeprefix(BOM_UTF8))[::-1]  # as git reads them
+        if line.strip() and len(line) <= _MAX_PATTERN_BYTES and not line.startswith(b"#")
+        if len(re.findall(rb"\*+", line)) <= _MAX_WILDCARDS
+    )
 
 
 def is_ignored(files: Iterable[IgnoreFile], path: bytes) -> bool:
