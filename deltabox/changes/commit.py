@@ -42,11 +42,9 @@ from deltabox.git.pending import PendingGit
 from deltabox.git.plan import GitPlan
 from deltabox.results import CommitResult, HeldBack, names
 from deltabox.store.log import Publication, Step
-from deltabox.store.renames import origin_of
 from deltabox.store.stage import Staging
 from deltabox.store.transaction import Publishing, publishing, reading
 from deltabox.text import printable
-from deltabox_fs.content import digested
 from deltabox_fs.git.directories import inside_roots, is_git_path
 from deltabox_fs.version import Stale, Stamp, Version, same
 from deltabox_fs.view import Change, Edit, Put, Settle, Thaw
@@ -210,8 +208,6 @@ class _Commit:
 
     def _capture(self, change: Change, now: Version) -> Version:
         """Stage a file, unless the look before this commit's own sync already did."""
-        if origin_of(self._workspace.target, now) not in (None, change.path):
-            return digested(now)  # the rename of its directory may carry it, or else it is staged
         key = change.path, change.token, now.stamp
         if key not in self._staged or change.token == OUTDATED:
             self._staged[key] = self._staging.add(now)

@@ -22,13 +22,12 @@ from deltabox.state.layout import ProjectPaths, SessionPaths
 from deltabox.state.locks import Lock, Rank, session_lock
 from deltabox.state.record import SessionRecord, load_record, new_id, save_record
 from deltabox.store.kept import Kept, pin, pinned
-from deltabox.store.log import Log, as_bytes
+from deltabox.store.log import Log
 from deltabox.store.transaction import reading
 from deltabox.text import printable
 from deltabox_fs.damage import is_damage, set_aside
 from deltabox_fs.git.directories import outside_roots
 from deltabox_fs.kinds import PACKAGES, backend
-from deltabox_fs.paths import enclosing
 
 
 class RepairResult(NamedTuple):
@@ -81,8 +80,7 @@ def _repair_log(project: ProjectPaths, rescued: str) -> Iterator[str]:
 
     def check(seq: int) -> None:
         if kept.has(entry := log.require(seq)):
-            renamed = set(map(as_bytes, entry.renamed))
-            kept.require_sound(s for s in entry.changes if enclosing(s.path, renamed) is None)
+            kept.require_sound(entry.changes)
 
     def set_aside_kept(seq: int) -> None:
         for name in names_in(project.file("kept")):

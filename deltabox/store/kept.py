@@ -6,7 +6,7 @@ typical publication's diff after a person has edited its files.
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
@@ -33,7 +33,16 @@ class Kept:
     def __init__(self, project: ProjectPaths) -> None:
         self._project = project
 
-    def keep(self, tree: Tree, directory: bytes, steps: Sequence[Step], *, durable: bool) -> None:
+    def keep(
+        self,
+        tree: Tree,
+        directory: bytes,
+        steps: Sequence[Step],
+        copies: Mapping[bytes, Version],
+        *,
+        durable: bool,
+    ) -> None:
+        """Keep each replaced file. One that stays in use, renamed, is kept by its staged copy."""
         point("keep.create")
         os.makedirs(directory, 0o700)
         room = MAX_AFTER_FILES
@@ -47,12 +56,15 @@ class Kept:
                 # A link costs nothing, and even catches a write through a descriptor that was
                 # opened before the swap. A file with other names could change for good, though.
                 above, name = tree.parent(path)
-                if (st.st_nlink > 1 and before.digest) or not try_link(name, copy, above):
+                if path in copies:
+                    if not try_link(copies[path].source, copy):
+                        copy_version(copies[path], copy)
+                elif (st.st_nlink > 1 and before.digest) or not try_link(name, copy, above):
                     copy_version(Version.of(st, os.path.join(tree.root, path)), copy)
                 if durable and before.digest:
                     sync_path(copy)
             small = after and after.kind is Kind.FILE and after.size <= MAX_AFTER_BYTES
-            if after and after.source and small and room and not internal and after.mode & 0o400:
+            if after and small and room and not internal and after.mode & 0o400:
                 room -= 1
                 copy_version(after, copy + b".after")
         if durable:

@@ -66,8 +66,6 @@ class Publication(NamedTuple):
     transaction: str  # unique, where a number is reused after a roll-back
     undoes: int | None = None
     moves: tuple[RefMove, ...] = ()
-    # The directories that it renamed. Their kept files are links to ones that are still in use.
-    renamed: tuple[str, ...] = ()
 
     @property
     def changes(self) -> list[Step]:
@@ -235,8 +233,7 @@ class Log:
                 for n, (name, old, new, internal) in enumerate(rows)
             )
             moves = tuple(RefMove(*row) for row in header.pop("moves", ()))
-            renamed = tuple(header.pop("renamed", ()))
-            return Publication(steps=steps, moves=moves, renamed=renamed, **header), notes
+            return Publication(steps=steps, moves=moves, **header), notes
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise damaged(path, str(error)) from None
 
@@ -268,9 +265,8 @@ def _adds_git_object(step: Step) -> bool:
 def _encode(entry: Publication, notes: dict[str, Any]) -> bytes:
     header = entry._asdict()
     del header["steps"]
-    for optional in ("moves", "renamed"):
-        if not header[optional]:
-            del header[optional]
+    if not entry.moves:
+        del header["moves"]
     steps = [[as_text(s.path), _pack(s.before), _pack(s.after), s.internal] for s in entry.steps]
     start = _line(header) + _line(steps)
     return start + _line({**notes, "checksum": crc32(start)})

@@ -45,6 +45,7 @@ class Plan(NamedTuple):
     moves: list[Move]
     closed: dict[bytes, int]  # directories that must be made writable for now, with their modes
     renames: list[Rename]
+    copies: dict[bytes, Version]  # staged, of the files that those carry; a roll-back needs none
 
     def notes(self) -> dict[str, Any]:
         return {
@@ -58,8 +59,8 @@ class Plan(NamedTuple):
         pairs = zip(steps, notes["slots"], strict=True)
         moves = [Move(step, slot and as_bytes(slot), ino) for step, (slot, ino) in pairs]
         closed = {as_bytes(path): mode for path, mode in notes["closed"]}
-        renames = notes.get("renames", ())
-        return Plan(moves, closed, [Rename(as_bytes(a), as_bytes(b), ino) for a, b, ino in renames])
+        renames = [Rename(as_bytes(a), as_bytes(b), ino) for a, b, ino in notes.get("renames", ())]
+        return Plan(moves, closed, renames, {})
 
 
 class Mover:

@@ -20,7 +20,7 @@ from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.databases import INDEX, database_of, may_be_database, members
 from deltabox_fs.git.directories import is_git_path
-from deltabox_fs.version import Hold, Kind, Stale, Stamp, Version, is_directory, is_leaf, same
+from deltabox_fs.version import Kind, Stale, Stamp, Version, is_directory, is_leaf, same
 from deltabox_fs.walker import FILE
 
 _ACL = "system.posix_acl_access"
@@ -32,8 +32,9 @@ def prepare(tree: Tree, staging: Staging, steps: Sequence[Step], *, durable: boo
     steps = _with_missing_parents(tree, steps)
     homes: dict[bytes, tuple[bytes, os.stat_result]] = {}
     vacated = Spelling(tree).vacated({step.path: step.after for step in steps})
-    renames, carried = find_renames(tree, {step.path: step for step in steps}, vacated)
-    plan, tops = Plan([], {}, renames), {path for each in renames for path in each[:2]}
+    renames, origins = find_renames(tree, {step.path: step for step in steps}, vacated)
+    plan, tops = Plan([], {}, renames, {}), {path for each in renames for path in each[:2]}
+    carried = {*origins, *origins.values()}
     for path, before, after, internal in track(steps, "checking"):
         st = None if before is None and path in vacated else tree.lstat(path)
         guard = before == after
@@ -47,7 +48,9 @@ def prepare(tree: Tree, staging: Staging, steps: Sequence[Step], *, durable: boo
             if home.st_mode & 0o700 != 0o700 and home.st_uid == os.geteuid():
                 plan.closed[existing] = stat.S_IMODE(home.st_mode)
         if path in carried:
-            after = after and after._replace(source=None, hold=Hold.STABLE, stamp=None)
+            if after and after.kind is Kind.FILE:
+                after = plan.copies[origins[path]] = staging.held(after)
+            after = after and after._replace(stamp=None)
             plan.moves.append(Move(Step(path, before, after, internal), None, CARRIED))
             continue
         area, home = homes[above]

@@ -74,6 +74,10 @@ class Staging:
         self._unused.add(staged.source)
         return staged
 
+    def held(self, version: Version) -> Version:
+        """The version as it is staged, which it is now if it was not."""
+        return version if version.source in self._unused else self.add(version)
+
     def add_bytes(self, data: bytes, mode: int = 0o644) -> Version:
         """Stage a new file with this content."""
         slot = self.new_slot(self._main_area())

@@ -11,7 +11,7 @@ from deltabox.state.layout import ProjectPaths
 from deltabox.state.locks import Lock, Rank
 from deltabox.store import recovery, stage
 from deltabox.store.kept import Kept, prune_if_due
-from deltabox.store.log import Log, Publication, RefMove, Step, as_text, kept_directory
+from deltabox.store.log import Log, Publication, RefMove, Step, kept_directory
 from deltabox.store.moves import Mover, Plan
 from deltabox.store.plan import prepare
 from deltabox.store.stage import Staging
@@ -70,10 +70,9 @@ class Publishing(Reading):
             entry = Publication(
                 seq, session, session_id, time.time(), message, final, staging.id, undoes, moves
             )
-            entry = entry._replace(renamed=tuple(as_text(each.old) for each in plan.renames))
             point("publish.draft")
             self.log.draft(entry, {**plan.notes(), "durable": durable}, durable=durable)
-            self.kept.keep(self.tree, kept, final, durable=durable)
+            self.kept.keep(self.tree, kept, final, plan.copies, durable=durable)
             self._apply(entry, plan, staging, durable)
         except BaseException:
             if not self.log.has_intent and self.log.head < seq:

@@ -1,4 +1,4 @@
-"""A session renames a directory that git ignores, and a commit renames the project's."""
+"""A session renames a directory, and a commit renames the project's."""
 
 import os
 
@@ -70,12 +70,17 @@ def test_a_hidden_file_inside_it_is_not_renamed_along(box):
     assert box.host("find . -name .env") == "./out/d/.env\n"
 
 
-def test_a_later_edit_in_place_is_no_damage(box):
-    box.sh("mv out out2")
+@pytest.mark.parametrize("view", ["fuse", "clone"])
+def test_a_tracked_directory_is_renamed_too_and_shares_nothing_with_what_is_kept(box, view):
+    box.host("mv out src; git add src; git commit -qm src; rm -r src/__pycache__")
+    box.view, inodes = view, numbers(box.project / "src")
+    box.sh("true", session="sibling")
+    box.sh("mv src lib")
     box.run("commit")
-    box.host("printf new >out2/a")
-    box.run("repair")
+    assert numbers(box.project / "lib") == inodes
+    assert box.host("printf new >lib/a; stat -c %h lib/a") == "1\n"
+    assert box.sh("cat src/a", session="sibling") == "out/a"
     box.run("undo", status=3)
-    box.host("printf out/a >out2/a")
+    box.host("printf out/a >lib/a")
     box.run("undo")
-    assert box.read("out/a") == "out/a"
+    assert box.read("src/a") == "out/a"
