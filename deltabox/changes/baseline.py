@@ -16,7 +16,7 @@ from deltabox.faults import point
 from deltabox.git import jj
 from deltabox.results import CommitResult, Reason
 from deltabox.state.layout import SessionPaths
-from deltabox.store.kept import pin
+from deltabox.store.kept import pin, pinned
 from deltabox.store.log import Publication
 from deltabox.store.transaction import reading
 from deltabox.store.tree import Tree
@@ -124,9 +124,14 @@ def sync_git(
 
 def repin(session: SessionPaths) -> None:
     """Pin the kept versions that the session, or any checkpoint of it, may yet need."""
-    saved = [ledgers.load(session, name) for name in ledgers.saved_names(session)]
-    if saved:
-        pin(session, min(each.baseline if each.since is None else each.since for each in saved))
+    needs, present = [], pinned(session.directory)
+    for name in ledgers.saved_names(session):
+        saved = ledgers.load(session, name)
+        needs.append(saved.baseline if saved.since is None else saved.since)
+        if needs[-1] == present:  # it cannot move, and an agent's steps leave hundreds to read
+            return
+    if needs:
+        pin(session, min(needs))
 
 
 def as_landed(tree: Tree, path: bytes, after: Version | None) -> Version | None:
