@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from deltabox.errors import StateError
+from deltabox.policy import tools
 from deltabox.state.files import load_json, save_json
 from deltabox.state.layout import SessionPaths
 
@@ -54,10 +55,11 @@ def as_bytes(aliases: Mapping[str, str]) -> dict[bytes, bytes]:
 
 
 def with_escaped(aliases: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
-    """Adds another spelling of each alias, for a real path whose spaces make or a shell escapes."""
+    """Adds a spelling of each alias for each way of escaping a space, if its real path has one."""
     escaped = {
-        b"/./".join(alias.rsplit(b"/", 1)): real.replace(b" ", b"\\ ")
+        (b"/." * n + b"/").join(alias.rsplit(b"/", 1)): real.replace(b" ", space)
         for alias, real in aliases.items()
+        for n, space in enumerate(tools.ESCAPED_SPACES, 1)
         if b" " in real
     }
     return {**escaped, **aliases}

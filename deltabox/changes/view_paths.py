@@ -35,14 +35,18 @@ def relocate_steps(
     """Rewrite the steps that name an alias. Removes and returns those that cannot be."""
     workspace = surveyor.workspace
     relocator = Relocator(dict(workspace.aliases), surveyor.scratch)
+    view, target = workspace.view, workspace.target
+    has_space = b" " in target and any(real == target for _, real in workspace.aliases)
     refused: dict[bytes, str] = {}
     rewritten: dict[bytes, Version] = {}
     for path, step in steps.items():
         try:
+            if has_space and path.endswith(tools.SPLIT_AT_SPACES) and _build_of(view, path):
+                raise NotRewritable("would split the project's at its space")
             if step.after and (after := relocator.relocate(step.after)):
                 rewritten[path] = after
         except NotRewritable as why:
-            if (build := _build_of(workspace.view, path)) is None:
+            if (build := _build_of(view, path)) is None:
                 refused[path] = f"it holds the session's own path, and {why}"
             else:
                 detail = f"it is one build with {printable(path)}, which holds the session's own"

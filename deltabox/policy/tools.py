@@ -126,6 +126,10 @@ RELINK_FILE, RELINK_IF = b"link.txt", b"-rpath"
 # A directory with one of these is one build. Half of it must not land: the rest would look fresh.
 BUILD_MARKERS = {b".rustc_info.json", b"CMakeCache.txt"}
 SOURCE_MARKER = b"CMakeLists.txt"
+# How make and shells, Ninja and URLs write a space in a path.
+ESCAPED_SPACES = (b"\\ ", b"$ ", b"%20")
+# The endings of a build's files that need that. One written for the view's path has none of it.
+SPLIT_AT_SPACES = (b"Makefile", b"Makefile2", b".make", b".ninja")
 # Binaries with no checksum or signature, in which a path can be replaced by one as long: ELF,
 # archives, rustc's metadata and incremental cache, and Ninja's dependencies.
 PATCHABLE = (b"\x7fELF", b"!<arch>\n", b"rust\0\0\0", b"RSIC", b"# ninjadeps\n")

@@ -151,3 +151,19 @@ def test_a_program_built_inside_lands_with_the_projects_path(box):
     assert box.json("commit", "s")["rewritten"] == ["a.out"]
     assert box.host("cd /; $OLDPWD/a.out").lstrip("/") == f"{box.project}/main.c 7".lstrip("/")
     assert f"[{box.project}]" in box.host("readelf -d a.out")
+
+
+@pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
+def test_a_build_follows_the_sessions_headers_where_the_project_has_a_space(generator):
+    require_program("cmake"), require_program("ninja")
+    with lacking(namespaces=True, ordinary_user=False) as box:
+        box.project = box.project.rename(box.root / "my project")
+        lists = "cmake_minimum_required(VERSION 3.20)\nproject(a C)\nadd_executable(a a.c)\n"
+        source = '#include "v.h"\nint main() { return V; }'
+        box.git_project({"CMakeLists.txt": lists, "a.c": source, "v.h": "#define V 1"})
+        box.host(f"echo build > .gitignore; cmake -G '{generator}' -B build; cmake --build build")
+        build = "cmake --build build && build/a"
+        box.sh(f"echo '#define V 0' > v.h; {build}", "s")
+        box.sh(f"echo 'add_executable(b a.c)' >> CMakeLists.txt; {build}", "s")
+        assert [held["path"] for held in box.json("commit", "s")["held_back"]] == ["build"]
+        box.host(f"{build} && build/b")
