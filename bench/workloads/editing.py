@@ -89,6 +89,12 @@ def _move(site: Site) -> Iterator[Result]:
     yield compare(work, samplers, site.rounds(3), Target(NATIVE, 10), AS_OVERLAY, warm=False)
 
 
+def _link_ignored(site: Site) -> Iterator[Result]:
+    script = "cp -rl node_modules node_modules.new; cat node_modules.new/7/700.js"
+    work = "cp -rl of 2,000 ignored files"
+    yield _beside_overlays(site, _with_ignored(site, 2_000), work, script, 6)
+
+
 def _after_a_move(site: Site) -> Iterator[Result]:
     project, work = _with_ignored(site, 100_000), "after the mv of 100,000 ignored files"
     results = {verb: Result(f"{verb} {work}", [Target(None, 1000)]) for verb in ("status", "abort")}
@@ -109,6 +115,7 @@ def _after_a_move(site: Site) -> Iterator[Result]:
 
 WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
     **{name: partial(_row, name) for name in ROWS},
+    "link-ignored": _link_ignored,
     "move": _move,
     "moved": _after_a_move,
 }

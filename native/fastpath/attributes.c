@@ -8,8 +8,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define BILLION INT64_C(1000000000)
-
 static int64_t clamped(int64_t seconds, int64_t fraction)
 {
     if (seconds >= INT64_MAX / BILLION || seconds <= INT64_MIN / BILLION)
@@ -185,22 +183,22 @@ bool lists_user_xattr(const char *names, ssize_t size)
 }
 
 /* Only `user.` attributes show in a view, and nearly no file has one. */
-static bool has_no_xattrs(struct front *f, const struct request *r)
+bool lacks_xattrs(struct front *f, struct node *node)
 {
-    if (r->node->state == OWN)
-        return !r->node->facts.has_xattrs;
-    int fd = project_parent(f, r->node);
-    char path[512], *names = r->answer;
+    if (node->state == OWN)
+        return !node->facts.has_xattrs;
+    int fd = project_parent(f, node);
+    char path[512], names[1024];
     if (fd < 0 ||
-        snprintf(path, sizeof path, "/proc/self/fd/%d/%s", fd, r->node->name) >= (int)sizeof path)
+        snprintf(path, sizeof path, "/proc/self/fd/%d/%s", fd, node->name) >= (int)sizeof path)
         return false;
-    return !lists_user_xattr(names, llistxattr(path, names, 1024)) && snapshot_holds(f);
+    return !lists_user_xattr(names, llistxattr(path, names, sizeof names)) && snapshot_holds(f);
 }
 
 int on_getxattr(struct front *f, const struct request *r)
 {
     const char *name = (const char *)r->body + sizeof(struct fuse_getxattr_in);
-    return !is_users(name) || has_no_xattrs(f, r) ? -ENODATA : FORWARD;
+    return !is_users(name) || lacks_xattrs(f, r->node) ? -ENODATA : FORWARD;
 }
 
 /* `cp -p` and `sed -i` try to set an ACL on every file. The name follows a size and flags. */
@@ -212,7 +210,7 @@ int on_setxattr(const struct request *r)
 int on_listxattr(struct front *f, const struct request *r)
 {
     const struct fuse_getxattr_in *in = r->body;
-    if (!has_no_xattrs(f, r))
+    if (!lacks_xattrs(f, r->node))
         return FORWARD;
     memset(r->answer, 0, sizeof(struct fuse_getxattr_out));
     return in->size ? 0 : sizeof(struct fuse_getxattr_out);

@@ -2,6 +2,7 @@
  * must not be written. What is large, sparse, a database or edited outside is left to Python. */
 #include "internal.h"
 
+#include <string.h>
 #include <sys/sendfile.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -88,15 +89,20 @@ void keep_removed(struct front *f, struct node *gone)
         data_delete(f, facts.blob);
 }
 
+static bool may_change(struct front *f, struct node *node, struct stat *st)
+{
+    return is_mutable(f, node->parent) && project_stat(f, node, st) == FOUND &&
+           (!f->uid || st->st_uid == f->uid) && !is_part_of_database(f, node, st);
+}
+
 bool adopt(struct front *f, struct node *node)
 {
     struct stat st;
     struct facts facts;
     if (node->state != LOWER)
         return node->state == OWN;
-    if (!is_mutable(f, node->parent) || project_stat(f, node, &st) != FOUND ||
-        (f->uid && st.st_uid != f->uid) || st.st_size > f->shared.room ||
-        is_part_of_database(f, node, &st) || !keep(f, node->parent, node->name, &facts, &st))
+    if (!may_change(f, node, &st) || st.st_size > f->shared.room ||
+        !keep(f, node->parent, node->name, &facts, &st))
         return false;
     facts.inode_id = f->shared.next_id++;
     facts.nlink = 1;
@@ -121,6 +127,32 @@ bool may_borrow(const struct front *f, const struct node *directory)
             return true;
     }
     return *directory->name != '\0'; /* a root with a name is a git directory */
+}
+
+bool is_ignored(const struct front *f, const struct node *directory)
+{
+    for (; directory->parent; directory = directory->parent) {
+        if (matches_any(&f->patterns, directory->name)) /* it may be a git directory */
+            return false;
+        for (size_t at = 0; at < f->ignored.size; at += sizeof directory->id) {
+            if (!memcmp(f->ignored.bytes + at, &directory->id, sizeof directory->id))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool borrow(struct front *f, struct node *node, struct stat *st)
+{
+    if (!may_change(f, node, st) || !S_ISREG(st->st_mode) ||
+        nanoseconds(st->st_ctim) >= f->shared.epoch_ns || !lacks_xattrs(f, node))
+        return false;
+    struct facts facts = facts_of(st);
+    facts.inode_id = f->shared.next_id++;
+    if (!log_keep(f, node, st->st_ino, &facts))
+        return false;
+    node->facts = facts;
+    return true;
 }
 
 bool must_not_write(const struct front *f, const struct facts *facts)

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define FRONT_ABI 4
+#define FRONT_ABI 5
 
 /* Who answers for a name. */
 enum state {
@@ -114,6 +114,8 @@ const char *front_orphan_blobs(struct front *f, size_t *size);
 /* Gives patterns that match the names of the directories in which a renamed, linked or chmodded
  * file may borrow its bytes. With none, any may. */
 void front_set_ignorable(struct front *f, const unsigned char *patterns, size_t size);
+/* Gives the ids of some directories in which it certainly does. */
+void front_set_ignored(struct front *f, const void *ids, size_t size);
 
 /* Makes a path ASK and ends its lease. Its parent's attributes become Python's too. */
 void front_doubt(struct front *f, uint64_t root, const char *path);

@@ -66,7 +66,7 @@ void front_destroy(struct front *f)
         free(f->listings[i].names.bytes);
     }
     struct buffer *buffers[] = {&f->scratch, &f->path, &f->reads, &f->watches, &f->taken_watches,
-                                &f->patterns, &f->ignorable};
+                                &f->patterns, &f->ignorable, &f->ignored};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++)
         free(buffers[i]->bytes);
     free(f);
@@ -270,6 +270,12 @@ void front_set_ignorable(struct front *f, const unsigned char *patterns, size_t 
 {
     f->ignorable.size = 0;
     buffer_append(&f->ignorable, patterns, size);
+}
+
+void front_set_ignored(struct front *f, const void *ids, size_t size)
+{
+    f->ignored.size = 0;
+    buffer_append(&f->ignored, ids, size);
 }
 
 static void set_state(struct front *f, struct node *node, enum state state)

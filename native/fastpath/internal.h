@@ -11,6 +11,8 @@
 
 #define MAX_TRANSFER (128 * 1024) /* a request or answer must fit in one message to Python */
 #define CACHE_SECONDS (1 << 25)
+#define BORROWED_SECONDS 1 /* as in fuse/attributes.py */
+#define BILLION INT64_C(1000000000)
 #define FIRST_INO (UINT64_C(1) << 52)
 #define OPEN_FILES 128
 #define LISTINGS 8
@@ -95,7 +97,7 @@ struct front {
     struct open_file open_files[OPEN_FILES];
     unsigned next_slot, next_listing;
     struct listing listings[LISTINGS];
-    struct buffer scratch, path, reads, watches, taken_watches, ignorable;
+    struct buffer scratch, path, reads, watches, taken_watches, ignorable, ignored;
 
     /* Constant once started. */
     const _Atomic uint64_t *counter;
@@ -194,6 +196,7 @@ void log_destroy(struct front *f);
 int64_t nanoseconds(struct timespec time);
 int64_t now_ns(void);
 struct facts facts_of(const struct stat *st);
+bool lacks_xattrs(struct front *f, struct node *node);
 /* Takes what listxattr gave. True also if that failed. */
 bool lists_user_xattr(const char *names, ssize_t size);
 void fill_entry(struct front *f, struct node *node, const struct stat *st,
@@ -214,6 +217,9 @@ bool adopt(struct front *f, struct node *node);
 void keep_removed(struct front *f, struct node *gone);
 /* Whether Python might leave a file here uncopied: see `Borrowing` in delta/editor.py. */
 bool may_borrow(const struct front *f, const struct node *directory);
+bool is_ignored(const struct front *f, const struct node *directory);
+/* Logs that a LOWER file is the session's, with the project's bytes. The caller makes it ASK. */
+bool borrow(struct front *f, struct node *node, struct stat *st);
 bool must_not_write(const struct front *f, const struct facts *facts);
 /* Gives such a file a data file of its own, cut to `most` bytes. */
 bool unshare_data(struct front *f, struct node *node, uint64_t most);

@@ -138,7 +138,7 @@ bool log_state(struct front *f, struct node *node, const struct facts *facts, bo
     return true;
 }
 
-/* With an inode id, the kept data file is that inode's too. */
+/* With an inode id, the kept data file is that inode's too. With no data file, it borrows. */
 bool log_keep(struct front *f, const struct node *node, uint64_t ino, const struct facts *facts)
 {
     char identity[48];

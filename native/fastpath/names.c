@@ -150,9 +150,31 @@ int on_symlink(struct front *f, const struct request *r)
 /* Makes a file OWN before it gets a new name in `directory`, unless it might borrow its bytes. */
 static bool own_for(struct front *f, struct node *node, const struct node *directory)
 {
-    if (node->state == LOWER && (may_borrow(f, node->parent) || may_borrow(f, directory)))
+    if (node->state == LOWER && may_borrow(f, node->parent) && may_borrow(f, directory))
         return false;
     return node->state == ALIAS || adopt(f, node);
+}
+
+/* Links a file that goes on reading the project's bytes. From then on both names are Python's. */
+static int link_borrowed(struct front *f, const struct request *r, struct node *file,
+                         const char *name)
+{
+    struct fuse_entry_out *out = r->answer;
+    struct stat st;
+    if (!borrow(f, file, &st))
+        return FORWARD;
+    int64_t now = now_ns();
+    bool is_linked = log_link(f, file, r->node, name, now);
+    if (is_linked) {
+        st.st_nlink = 2;
+        st.st_ctim = (struct timespec){now / BILLION, now % BILLION};
+        fill_entry(f, file, &st, out);
+        out->attr_valid = BORROWED_SECONDS;
+        node_new(f, r->node, name, ASK);
+        stir(r->node, now, 0);
+    }
+    node_reset(f, file, ASK);
+    return is_linked ? (int)sizeof *out : FORWARD;
 }
 
 int on_link(struct front *f, const struct request *r)
@@ -163,7 +185,11 @@ int on_link(struct front *f, const struct request *r)
     struct stat st;
     if (!file || !file->parent || node_is_orphan(f, file) || !is_mutable(f, directory))
         return FORWARD;
-    if (resolve(f, directory, name, &old, &st) != ABSENT || !own_for(f, file, directory))
+    if (resolve(f, directory, name, &old, &st) != ABSENT)
+        return FORWARD;
+    if (file->state == LOWER && !old && is_ignored(f, file->parent) && is_ignored(f, directory))
+        return link_borrowed(f, r, file, name);
+    if (!own_for(f, file, directory))
         return FORWARD;
     keep_removed(f, old);
     int64_t now = now_ns();

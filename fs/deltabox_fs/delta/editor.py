@@ -15,8 +15,10 @@ from deltabox_fs.encoding import as_version
 from deltabox_fs.git import frozen
 from deltabox_fs.git.directories import read_file
 from deltabox_fs.git.frozen import git_directory
-from deltabox_fs.paths import basename, parent
+from deltabox_fs.paths import ancestors, basename, parent
 from deltabox_fs.view import View, ViewConfig
+
+_MAX_IGNORED = 16
 
 
 class Borrowing:
@@ -31,12 +33,15 @@ class Borrowing:
         # Name patterns for the fast path, which leaves a file below a match to `allows`, and copies
         # any other. They are read only once a command has had a file copied.
         self.ignorable: tuple[bytes, ...] = ()
+        self.ignored: set[bytes] = set()  # some outermost ignored directories, for the same
 
     def allows(self, origin: bytes, names: list[bytes]) -> bool:
         # git touches a pack to say that it is in use, which must not cost a copy of the pack.
         if frozen.git_directory(origin, self._config.outside_roots) is not None:
             return names == [origin]
         if self._are_ignored({parent(path) for path in (origin, *names)}):
+            for path in (origin, *names) if len(self.ignored) < _MAX_IGNORED else ():
+                self.ignored.add(min(up for up in ancestors(path) if self._are_ignored({up})))
             return True
         self.ignorable = self.ignorable or self._read_ignorable()
         return False
@@ -48,7 +53,7 @@ class Borrowing:
 
     def forget(self) -> None:
         """Read git's ignore rules again when they are next needed."""
-        self._is_ignored, self.ignorable = None, ()
+        self._is_ignored, self.ignorable, self.ignored = None, (), set()
 
     def _are_ignored(self, directories: set[bytes]) -> bool:
         if self._config.ignored is None or b"" in directories:

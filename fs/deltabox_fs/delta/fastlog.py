@@ -37,6 +37,7 @@ class Replay:
         self._states: dict[int, tuple[int, ...]] = {}  # the last word on each inode
         self._targets: dict[int, bytes] = {}
         self._adopted: dict[int, tuple[int, int, int]] = {}  # a project file's number and owners
+        self._borrowed: dict[int, tuple[bytes, tuple[int, ...]]] = {}  # an origin and its stamp
         self._new: set[bytes] = set()  # names that the fast path found free
         self._replacing: list[bytes] = []
 
@@ -84,18 +85,24 @@ class Replay:
             self._name(path, 0, False, when)
 
     def _keep(self, path: bytes, body: tuple[int, ...], identity: bytes) -> None:
-        """Take in the copy of a project file: a removed one's base, or also the session's file."""
+        """Take in the copy of a project file: a removed one's base, or also the session's file.
+
+        With no copy, the session's file borrows its bytes.
+        """
         inode_id, kept, size, mtime, _, ctime, mode = body[:7]
         ino, uid, gid = map(int, identity.split())
         stamp = Stamp(ino, size, mtime, ctime)
-        self._store.data.dead.add(kept)  # until a row refers to it
+        if kept:
+            self._store.data.dead.add(kept)  # until a row refers to it
+        else:
+            self._borrowed[inode_id] = path, tuple(stamp)
         if inode_id:
             self._adopted[inode_id] = ino, uid, gid
         if self._tree.snapshot.frozen_place(path):  # which holds the base
             entry = self._bases.first_entry(path, self._tree.snapshot.look(path))
             self._store.set(path, entry._replace(inode=inode_id))
             return
-        digest = self._store.data.digest(kept)
+        digest = self._store.data.digest(kept) if kept else None
         base = Version(Kind.FILE, mode & 0o7777, size, mtime, digest, stamp=stamp, xattrs=())
         if inode_id:
             self._store.set(path, Entry(inode_id, False, 0, base, kept))
@@ -151,6 +158,8 @@ class Replay:
             inode = Inode(
                 mode, ino, size, mtime, atime, ctime, uid, gid, blob, writing > 0, target, xattrs
             )
+            if borrowed := self._borrowed.get(inode_id):
+                inode = inode._replace(origin=borrowed[0], stamp=borrowed[1])
             self._store.set(inode_id, inode)
 
 

@@ -16,7 +16,7 @@ from deltabox_fs.paths import split_root
 from deltabox_fs.view import ViewConfig
 
 LIBRARY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_native", "libfastpath.so")
-_ABI = 4
+_ABI = 5
 _MESSAGE_BYTES = 1 << 18  # room on the socket for the largest request, and for the largest answer
 
 
@@ -107,6 +107,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "orphan_blobs": (c_void_p, c_void_p, c_void_p),
     "take_watches": (c_void_p, c_void_p, c_void_p),
     "set_ignorable": (None, c_void_p, c_char_p, c_size_t),
+    "set_ignored": (None, c_void_p, c_char_p, c_size_t),
     "doubt": (None, c_void_p, c_uint64, c_char_p),
     "doubt_below": (None, c_void_p, c_uint64),
     "lease": (None, c_void_p, c_uint64, c_char_p, c_uint32),

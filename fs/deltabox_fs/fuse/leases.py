@@ -10,6 +10,7 @@ import stat
 import struct
 import sys
 import time
+from array import array
 
 from deltabox_fs.delta.delta import Delta
 from deltabox_fs.delta.git_moves import NEVER
@@ -39,6 +40,7 @@ class Leases:
         self._moved = delta.snapshot.published.moved = set()
         self._vouched: dict[bytes, int] = {}
         self._ignorable: tuple[bytes, ...] = ()
+        self._has_ignored = False
         delta.snapshot.moves.catch_up()
         self._fast_path.call("enter")
         fast_path.shared.small_bytes = delta.contents.small_bytes
@@ -84,6 +86,10 @@ class Leases:
                 self._ignorable = delta.borrowing.ignorable
                 patterns = compile_patterns(self._ignorable)
                 fast_path.call("set_ignorable", patterns, len(patterns))
+            if self._has_ignored or delta.borrowing.ignored:  # each turn, as one may be renamed
+                self._has_ignored = bool(delta.borrowing.ignored)
+                ids = array("Q", map(self._nodes.find, delta.borrowing.ignored)).tobytes()
+                fast_path.call("set_ignored", ids, len(ids))
             shared.room = _UNLIMITED if room is None else min(room, _UNLIMITED)
         finally:
             fast_path.shared.next_id, fast_path.shared.sealed = (

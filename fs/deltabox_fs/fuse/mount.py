@@ -120,6 +120,12 @@ class Mount:
 
         return self.turn(work)
 
+    def forget_ignore_rules(self) -> None:
+        borrowing = self.delta.borrowing
+        if borrowing.ignored:  # the fast path relies on those, and hears at the end of a turn
+            self.turn(borrowing.forget)
+        borrowing.forget()
+
     def take_in_outside_edits(self, *, poll: bool) -> None:
         """Apply the watches' events. With `poll`, also check the directories that have no watch."""
         self._events += self.watches.read()

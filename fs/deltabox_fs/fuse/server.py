@@ -82,7 +82,7 @@ class Server:
     async def refresh(self) -> None:
         """Make every outside edit so far show through."""
         if self._mount is not None:
-            self._mount.delta.borrowing.forget()
+            self._mount.forget_ignore_rules()
             self._mount.take_in_outside_edits(poll=True)
             await self._mount.bindings.notifications.send(self._fuse_fd)
 

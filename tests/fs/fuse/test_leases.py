@@ -51,6 +51,33 @@ def test_changing_project_files_needs_no_python_and_keeps_their_bases(fast, edit
     assert fast.pending()[f"d3/e/{name}"][1] == text
 
 
+def test_linking_between_ignored_directories_needs_no_python_and_copies_nothing(fast):
+    fast.overrides = {"ignored": lambda view: lambda directory: directory.startswith(b"d")}
+    fast.start(TREE)
+    fast.sh("ls")
+    assert fast.forwarded_by("cp -rl d0 dst") <= 6
+    assert fast.sh("stat -c %h d0/e/f7 dst/e/f7; cat dst/e/f7") == "2\n2\ntext"
+    assert os.listdir(fast.directory / "data") == []
+    fast.sh("cp -rl d1 dst/more; cp -rl d2 kept")
+    fast.kill()
+    fast.host("rm -r d2")
+    assert fast.sh("printf + >>dst/more/e/f9; cat d1/e/f9 kept/e/f9") == "text+text"
+    assert fast.text(b"d1/e/f9", base=True) == "text"
+
+
+def test_a_link_is_a_copy_once_its_directory_is_no_longer_ignored(fast):
+    def ignored(view):
+        return lambda directory: not (fast.root / "tracked").exists()
+
+    fast.overrides = {"ignored": ignored}
+    fast.start(TREE)
+    fast.sh("ln d0/e/f1 d0/e/first; ls -R")
+    (fast.root / "tracked").touch()
+    fast.sh("ln d0/e/f2 d0/e/second")
+    fast.host("rm d0/e/f2")
+    assert fast.sh("cat d0/e/second") == "text"
+
+
 def test_gits_own_writes_need_no_python_and_leave_its_object_stores_live(fast):
     fast.start({**GIT, ".git/index": "old", ".git/logs/HEAD": "1", ".git/modules/m/objects/x": ""})
     fast.sh("cat .git/HEAD")

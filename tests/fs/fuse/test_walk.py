@@ -81,7 +81,7 @@ class Walk:
                 ("overwrite", one, [2, data]),
                 ("truncate", one, [len(data) // 2]),
                 ("chmod", one, [self.random.choice([0o600, 0o755])]),
-                ("link", two, []),
+                *[("link", two, [])] * (1 + 2 * self.borrows),
                 ("swap", two, []),
                 *[("splice", two, [])] * 2,
                 ("dangle", one, []),
