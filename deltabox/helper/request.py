@@ -73,7 +73,7 @@ class CommandBuilder:
         notices: list[str] = []
         if image := self._live.sandbox.image_environment:
             host_shell = wire.split_environment(request.environ).get("SHELL")
-            argv = [image["SHELL"] or "/bin/sh"] if argv == [host_shell] else argv
+            argv = [image.get("SHELL") or "/bin/sh"] if argv == [host_shell] else argv
         if request.mode in (b"shortcut", b"foreground"):
             session = self._live.session
             notices += said + missing_login(self._live.policy, session.name, [request.program])

@@ -85,7 +85,7 @@ class _Parser:
     def _table(self, table: dict[str, Any], key: str) -> dict[str, str]:
         values = {n: it for n, it in (self._take(table, key, dict) or {}).items() if it is not None}
         for name, value in values.items():
-            if not isinstance(value, str | int) or not re.fullmatch(r"[\w.-]+", name):
+            if not isinstance(value, str | int | float) or not re.fullmatch(r"[\w.-]+", name):
                 raise self._error(f'has a bad variable in "{key}": {name!r:.80}')
         return {
             name: self._substituted(value) if isinstance(value, str) else json.dumps(value)

@@ -70,6 +70,14 @@ void lanes_outlive(pid_t owner)
         }
 }
 
+bool lanes_belong_to(pid_t owner)
+{
+    for (struct lane *lane = lanes; lane < lanes + count; lane++)
+        if (lane->owner == owner)
+            return true;
+    return false;
+}
+
 void lanes_forget(void)
 {
     while (count)

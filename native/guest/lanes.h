@@ -27,6 +27,8 @@ void listener_add(int fd, uint32_t number);
 /* Sends what the process's lanes still hold, and ends them. */
 void lanes_outlive(pid_t owner);
 
+bool lanes_belong_to(pid_t owner);
+
 /* For a new child, which must hold no descriptor of another command's. */
 void lanes_forget(void);
 

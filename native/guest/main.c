@@ -139,14 +139,33 @@ static _Noreturn void leave(void)
     _exit(0);
 }
 
+/* What `kill -9 -1` leaves of a command. Each death brings the next generation here. */
+static void kill_orphans(void)
+{
+    FILE *children = fopen("/proc/thread-self/children", "re");
+    for (pid_t pid; children && fscanf(children, "%d", &pid) == 1;)
+        if (!lanes_belong_to(pid))
+            kill(pid, SIGKILL);
+    if (children)
+        fclose(children);
+}
+
 static void on_signal(void)
 {
     struct signalfd_siginfo info;
     /* The engine's `stop` comes from outside the PID namespace; a command's `kill 1` does not. */
     if (read(signals, &info, sizeof info) > 0 && info.ssi_signo == SIGTERM && !info.ssi_pid)
         leave();
-    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+        if (WIFSTOPPED(status)) { /* or it could not keep the time limit */
+            kill(pid, SIGCONT);
+            continue;
+        }
         lanes_outlive(pid);
+        if (WIFSIGNALED(status))
+            kill_orphans();
+    }
 }
 
 int main(int argc, char **argv)

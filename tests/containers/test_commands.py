@@ -9,7 +9,7 @@ from tests.client import test_command, test_terminal
 from tests.client.test_command import session, start
 from tests.client.test_terminal import shell
 from tests.support import containers
-from tests.support.background import PATIENCE
+from tests.support.background import PATIENCE, wait_until
 from tests.support.box import Box
 from tests.support.shell import Shell
 from tests.support.ways import Way
@@ -95,6 +95,14 @@ def test_a_command_that_kills_its_supervisor_leaves_nothing(way):
     way.run("sh", "-c", "setsid sleep 777 & kill -9 $PPID; wait", status=137)
     way.run("sh", "-c", "kill 1; kill -9 1")
     assert "sleep 777" not in way.run("ps").stdout
+
+
+def test_a_command_that_signals_every_process_outlasts_nothing(way):
+    """Its container has a process list of its own, so -1 reaches no further."""
+    assert way.run("cat", "/proc/1/comm").stdout == "guest\n"
+    way.run("sh", "-c", "kill -STOP -1; sleep 777", flags=("--timeout", "300ms"), status=124)
+    way.run("sh", "-c", "kill -KILL -1; sleep 777; :", status=137)
+    wait_until(lambda: "sleep 777" not in way.run("ps").stdout)
 
 
 def test_a_resize_reaches_the_command(way, shell):
