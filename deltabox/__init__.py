@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from deltabox.sdk.results import DetachedCommand as DetachedCommand
     from deltabox.sdk.results import FileInfo as FileInfo
     from deltabox.sdk.results import GateError as GateError
+    from deltabox.sdk.results import HostDirectory as HostDirectory
     from deltabox.sdk.results import LogEntry as LogEntry
     from deltabox.sdk.results import LoggedChange as LoggedChange
     from deltabox.sdk.results import RunningCommand as RunningCommand
@@ -72,7 +73,7 @@ else:  # a type checker would take any misspelt name for one that `__getattr__` 
         "sdk.process": "Process",
         "sdk.api": "Project Session projects",
         "sdk.results": "Attempt CommandResult DetachedCommand FileInfo GateError LogEntry "
-        "LoggedChange RunningCommand Status SwarmResult UploadResult",
+        "HostDirectory LoggedChange RunningCommand Status SwarmResult UploadResult",
         "sdk.review_scope": "ReviewScope",
         "session.allow": "AllowResult",
         "session.checkpoints": "Checkpoint",

@@ -12,7 +12,7 @@ LAYERS = [
     {"policy", "claims"},
     {"store", "images"},
     {"git"},
-    {"changes"},
+    {"changes", "mirror"},
     {"review"},
     {"history"},
     {"client"},

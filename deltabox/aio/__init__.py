@@ -168,6 +168,8 @@ class Session(_Scoped[deltabox.Session]):
     restore = _awaitable(deltabox.Session.restore)
     begin = _wrapping(deltabox.Session.begin, ReviewScope)
     fork = _wrapping(deltabox.Session.fork, lambda forked: Session(forked))
+    path = _awaitable(deltabox.Session.path)
+    close_path = _awaitable(deltabox.Session.close_path)
     allow = _awaitable(deltabox.Session.allow)
     denials = _awaitable(deltabox.Session.denials)
     cancel = _awaitable(deltabox.Session.cancel)

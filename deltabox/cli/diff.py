@@ -20,14 +20,24 @@ from deltabox.sdk.handle import DEFAULT
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [SESSION] [--stat | --name-status | --patch] [OPTIONS] [-- PATH...]"
+    parser.usage = (
+        "%(prog)s [SESSION] [--stat | --name-status | --patch | --tool] [OPTIONS] [-- PATH...]"
+    )
     parser.set_defaults(rest=())
     arguments.add_session(parser)
-    add_diff_forms(parser)
+    add_diff_forms(parser).add_argument(
+        "--tool",
+        nargs="?",
+        const="",
+        metavar="NAME",
+        help="show the files in git's diff tool (default: diff.tool), which runs unconfined",
+    )
     arguments.add_flags(parser.add_argument, operations.Diff)
 
 
-def run(args: Namespace) -> None:
+def run(args: Namespace) -> int | None:
+    if args.tool is not None:
+        return _in_tool(args)
     session = arguments.session_of(args)
     paths = arguments.paths_of(session.project, args.rest)
     if sys.stdout.isatty() or (args.since, args.until) != (None, None):
@@ -44,3 +54,22 @@ def run(args: Namespace) -> None:
             arguments.note_other_sessions(session)
     elif not diff and session.name == DEFAULT:
         arguments.note_sessions_left_behind(session.project)
+    return None
+
+
+def _in_tool(args: Namespace) -> int:
+    from deltabox.sdk.outside_tools import run_diff_tool
+
+    names = [each.name for each in arguments.project_of(args).sessions()] if args.tool else []
+    if arguments.named_session(args) is None and args.tool in names:  # as in `diff --tool agent`
+        args.session, args.tool = args.tool, ""
+    session = arguments.session_of(args)
+    paths = arguments.paths_of(session.project, args.rest)
+    diff = session.diff(paths, since=args.since, until=args.until)
+    changes = [change for change in diff.changes if paths or not change.ignored_directory]
+    if left_out := len(diff.changes) - len(changes):
+        note(f"{left_out:,} paths in git-ignored directories are left out: name one as a PATH")
+    if not changes:
+        note(f"no changed files{' there' if paths else ''} in session '{session.name}'")
+        return 0
+    return run_diff_tool(session.project.root, changes, args.tool)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _MutuallyExclusiveGroup
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -28,7 +28,7 @@ def add_display_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--no-pager", action="store_true", help="do not page on a terminal")
 
 
-def add_diff_forms(parser: ArgumentParser) -> None:
+def add_diff_forms(parser: ArgumentParser) -> _MutuallyExclusiveGroup:
     forms = parser.add_mutually_exclusive_group()
     for flag, meaning in {
         "--stat": "count the changed lines of each path",
@@ -43,6 +43,7 @@ def add_diff_forms(parser: ArgumentParser) -> None:
         help="fold each git-ignored directory, also in a pipe",
     )
     add_display_flags(parser)
+    return forms
 
 
 def show_diff(

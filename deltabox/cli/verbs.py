@@ -10,6 +10,8 @@ COMMANDS: dict[str, dict[str, str]] = {
         "exec": "run a command in an existing session",
         "read": "print one of a session's files",
         "write": "replace one of a session's files with standard input",
+        "path": "print a directory where your own editor can work in a session's tree",
+        "open": "start your editor there",
     },
     "Review and decide": {
         "status": "show a session's state",

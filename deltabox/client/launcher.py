@@ -9,7 +9,7 @@ import signal
 import socket
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from deltabox.client import wire
 from deltabox.errors import UnavailableError
@@ -74,29 +74,40 @@ def _interrupt_group() -> None:
 def pager(argv: Sequence[str], env: Mapping[str, str]) -> Iterator[int]:
     """Yield the descriptor of a pager's input. On leaving, close it and wait for the pager."""
     reading, writing = os.pipe()
+    with ExitStack() as running, open(writing, "wb"):
+        with open(reading, "rb"):
+            running.enter_context(_on_terminal(argv, env, reading))
+        yield writing
+
+
+def run_on_terminal(argv: Sequence[str], env: Mapping[str, str]) -> int:
+    """Run a program of the person's, such as an editor, and return its exit status."""
+    with _on_terminal(argv, env, 0) as status:
+        pass
+    return status[0]
+
+
+@contextmanager
+def _on_terminal(argv: Sequence[str], env: Mapping[str, str], stdin: int) -> Iterator[list[int]]:
+    """Start a program. On leaving, wait for it, and put its exit status in the list."""
+    status: list[int] = []
     process = alive = None
-    try:
-        if _launcher is None:
-            process = subprocess.Popen(argv, env=env, stdin=reading)
-        else:
-            alive, held = os.pipe()
-            request = ("pager", wire.join(argv), wire.join_environment(env))
-            wire.send(_launcher, *request, fds=[reading, held])
-            os.close(held)
-    except BaseException:
-        os.close(writing)
-        raise
-    finally:
-        os.close(reading)
-    # Ctrl-C is the pager's, and it must not be left running behind the shell's prompt.
+    if _launcher is None:
+        process = subprocess.Popen(argv, env=env, stdin=stdin)
+    else:
+        alive, held = os.pipe()
+        wire.send(
+            _launcher, "pager", wire.join(argv), wire.join_environment(env), fds=[stdin, held]
+        )
+        os.close(held)
+    # Ctrl-C is the program's, and it must not be left running behind the shell's prompt.
     interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        yield writing
+        yield status
     finally:
-        os.close(writing)
         if process is not None:
-            process.wait()
+            status.append(code if (code := process.wait()) >= 0 else 128 - code)
         if alive is not None:
-            os.read(alive, 1)
+            status.append((os.read(alive, 1) or b"\1")[0])
             os.close(alive)
         signal.signal(signal.SIGINT, interrupt)

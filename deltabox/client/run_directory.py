@@ -58,6 +58,11 @@ def login_marker(session: SessionPaths) -> str:
     return session.file("run", "login")
 
 
+def shown_marker(session: SessionPaths) -> str:
+    """It exists while the host is to see the session's tree."""
+    return session.file("run", "shown")
+
+
 def touch(marker: str) -> None:
     fd = os.open(marker, os.O_WRONLY | os.O_CREAT, 0o600)
     os.utime(fd)

@@ -23,6 +23,7 @@ from deltabox.client import run_directory, sockets, wire
 from deltabox.client.control import is_paused
 from deltabox.client.run_directory import CHECK_SECONDS, identity, idle_seconds
 from deltabox.errors import UnavailableError
+from deltabox.failures import EXPLAINABLE
 from deltabox.faults import is_armed, point
 from deltabox.helper.commands import CommandTable, Peer, as_error
 from deltabox.helper.live_session import LiveSession
@@ -37,6 +38,7 @@ from deltabox.state.record import load_record
 
 if TYPE_CHECKING:
     from deltabox.helper.browser import Browser
+    from deltabox.helper.host_path import HostPath
 
 _LONGEST_HOLD_SECONDS = 60
 
@@ -63,6 +65,7 @@ class Helper:
         self._holds = 0
         self._resources = resources
         self._browser: Browser | None = None
+        self._host_path: HostPath | None = None
 
     def run(self, first: socket.socket) -> bool:
         """Serve until it leaves. Returns whether it was asked to stop, as when its session ends."""
@@ -70,6 +73,8 @@ class Helper:
         return bool(self._awaiting_stop) and not self._unwanted
 
     def _confirm_stop(self) -> None:
+        if self._host_path:
+            self._host_path.release()
         # Closing can take the kernel milliseconds, which the caller need not wait for otherwise.
         if self._live.sandbox.visible_to_host:
             self._live.sandbox.close()
@@ -88,6 +93,10 @@ class Helper:
 
                 self._browser = Browser(self._live, self._services, self._resources)
                 nursery.start_soon(self._browser.serve)
+            self._nursery = nursery
+            if self._is_shown():
+                with suppress(*EXPLAINABLE):  # `deltabox path` will say why
+                    await self._shown().open()
             point("helper.ready")
             nursery.start_soon(self._serve_client, first)
             nursery.start_soon(self._accept, nursery)
@@ -96,6 +105,17 @@ class Helper:
             await self._leaving.wait()
             await self._commands.close()
             nursery.cancel_scope.cancel()
+
+    def _is_shown(self) -> bool:
+        return os.path.exists(run_directory.shown_marker(self._session))
+
+    def _shown(self) -> "HostPath":
+        if self._host_path is None:
+            from deltabox.helper.host_path import HostPath
+
+            self._host_path = HostPath(self._live)
+            self._nursery.start_soon(self._host_path.watch)
+        return self._host_path
 
     def _leave(self) -> None:
         if not self._leaving.is_set() and identity(self._path) == self._identities[0]:
@@ -109,7 +129,7 @@ class Helper:
                 with trio.move_on_after(min(CHECK_SECONDS, idle_seconds())):
                     await anext(signals)
                     break
-                if self._browser and self._browser.viewers:
+                if (self._browser and self._browser.viewers) or self._is_shown():
                     self._last_use = time.monotonic()
                 idle = time.monotonic() - self._last_use >= idle_seconds()
                 if identity(self._path) != self._identities[0] or (
@@ -162,6 +182,11 @@ class Helper:
         elif message.kind == "policy":
             await self._live.reload_policy()
             peer.tell("done")
+        elif message.kind == "path":
+            peer.tell("path", *await self._shown().open())
+        elif message.kind == "close path":
+            await self._shown().close()
+            peer.tell("done")
         elif message.kind == "hold":
             await self._hold(peer)
         elif message.kind == "cancel":
@@ -207,6 +232,8 @@ class Helper:
             if self._live.policy.browser or self._live.policy.docker:
                 await self._services.start(must=False)
             await self._commands.run(peer, request)
+            if self._host_path:
+                await self._host_path.after_command()
         finally:
             self._last_use = time.monotonic()
 

@@ -89,9 +89,9 @@ class LiveSession:
         last = run_directory.load_sandbox_record(session).aliases(session.project.root)
         if not (known := aliases.remember(session, {**last, **present}, session)).aliases:
             return None
-        return Relocator(session, present, known, self._open_view, live=backend.served)
+        return Relocator(session, present, known, self.open_view, live=backend.served)
 
-    def _open_view(self) -> View:
+    def open_view(self) -> View:
         config = view_config(self.session, self.record, self.policy)  # not shared across threads
         return self.record.backend.open(config)
 
@@ -124,7 +124,7 @@ class LiveSession:
 
         roots = {os.fsencode(own): os.fsencode(at) for own, at in self._roots.items()}
         with (
-            closing(self._open_view()) as view,
+            closing(self.open_view()) as view,
             TemporaryDirectory(dir=self.session.file("run")) as scratch,
         ):
             if redirect(view, self._config.source, roots, scratch):

@@ -296,6 +296,8 @@ METHODS = {
     "session.close": Method(_close, "session"),
     "session.cancel": Method(Session.cancel, "session"),
     "session.fork": Method(Session.fork, "session"),
+    "session.path": Method(Session.path, "session"),
+    "session.close_path": Method(Session.close_path, "session"),
     "policy.allow": Method(Session.allow, "session"),
     "policy.denials": Method(Session.denials, "session"),
     "exec": Method(Session.exec, "session"),

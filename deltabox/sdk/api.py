@@ -21,6 +21,7 @@ from deltabox.sdk.process import Piped, Process
 from deltabox.sdk.results import (
     CommandResult,
     DetachedCommand,
+    HostDirectory,
     LogEntry,
     LoggedChange,
     Status,
@@ -29,7 +30,7 @@ from deltabox.sdk.results import (
 )
 from deltabox.sdk.review_scope import ReviewScope, take_checkpoint
 from deltabox.session import checkpoints, names, project_root, registry, restore, stop
-from deltabox.session.access import id_if_readable
+from deltabox.session.access import id_if_readable, make_ready
 from deltabox.session.checkpoints import Checkpoint
 from deltabox.session.registry import left_behind
 from deltabox.session.start import Settings, remembered_default
@@ -47,6 +48,8 @@ if TYPE_CHECKING:
     from deltabox.session.allow import AllowResult
     from deltabox.session.gc import GcResult
     from deltabox.session.repair import RepairResult
+
+_UNCONFINED = "your own programs there, git included, run unconfined on what the session wrote"
 
 
 class Project:
@@ -437,6 +440,31 @@ class Session:
     def fork(self, given: operations.Fork) -> Session:
         """An independent sibling with the same changes and policy, and no checkpoints."""
         return Session(self._project, self._handle.fork(given.name))
+
+    def path(self) -> HostDirectory:
+        """Show the session's tree on the host, live and writable, until `close_path` or `stop`.
+
+        Programs there, git included, run unconfined on what the session wrote.
+        """
+        from deltabox.client.command import ask_helper
+
+        try:
+            with self._handle.held(start_default=True) as held:
+                if not held.record.backend.private:
+                    return HostDirectory(self._project.root, (_UNCONFINED,))
+                make_ready(held)
+                path, *more = map(os.fsdecode, ask_helper(held.paths, "path").fields)
+        finally:
+            self._handle.tidy()
+        return HostDirectory(path, (f"{_UNCONFINED}; its git hooks and config do not run", *more))
+
+    def close_path(self) -> None:
+        """Stop showing the session's tree on the host."""
+        from deltabox.client.command import ask_helper
+
+        with self._handle.or_empty(), self._handle.held() as held:
+            ask_helper(held.paths, "close path")
+        self._handle.tidy()
 
     @takes(operations.Allow)
     def allow(self, given: operations.Allow) -> AllowResult:

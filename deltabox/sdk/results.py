@@ -48,6 +48,13 @@ class CommandResult(NamedTuple):
         return record_json(self)
 
 
+class HostDirectory(NamedTuple):
+    """Where the host sees a session's tree, and what a person should be told of that."""
+
+    path: str
+    notices: tuple[str, ...]
+
+
 class DetachedCommand(NamedTuple):
     """A command that `Session.detach` started."""
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from deltabox.changes.changeset import touched
 from deltabox.changes.pending import differs
-from deltabox.client.control import last_active, running, stop_helper
-from deltabox.client.run_directory import touch
+from deltabox.client.control import has_helper, last_active, running, stop_helper
+from deltabox.client.run_directory import shown_marker, touch
 from deltabox.errors import BusyError, DeltaboxError, StateError
 from deltabox.faults import point
 from deltabox.session import checkpoints, containers, names, registry
@@ -123,6 +123,8 @@ def end_if_spent(
             is_wanted = any(each.reason in ("manual", "review") for each in saved)
             if not decided and (is_wanted or os.path.exists(session.file("kept"))):
                 return False
+            if os.path.exists(shown_marker(session)) and has_helper(session):
+                return False  # the person's editor may be working there
             if running(session) or (left := pending_work(held)).pending:
                 return False
             if not stop_helper(session, only_if_idle=True):

@@ -115,6 +115,10 @@ class Sandbox(abc.ABC):
         """What a person should hear of it, once."""
         return []
 
+    async def open_view(self, source: str, target: str) -> int:
+        """A descriptor of the directory that a view's bind shows, also if the host has no path."""
+        return await trio.to_thread.run_sync(os.open, source, os.O_RDONLY | os.O_DIRECTORY)
+
     def spawn(self, command: Command, launcher: Launcher) -> Process:
         """Start a command on the launcher's streams, without blocking. `wait` must follow."""
         return Process(self._entry, command, launcher)

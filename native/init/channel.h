@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 /* What was being done when a call failed, as `_Stage` in linux/init.py has it. */
-enum stage { CREATING = 1, CLAIMING, OPENING_FUSE, MOUNTING_FUSE, PLACING, BUILDING, SOCKET };
+enum stage { CREATING = 1, CLAIMING, OPENING_FUSE, MOUNTING_FUSE, PLACING, BUILDING, HANDING_OVER };
 
 struct request {
     char *start, *next, *end;

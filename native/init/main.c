@@ -27,8 +27,8 @@
 #include "mounting.h"
 
 /* Spelled out, because the headers of the oldest supported systems predate them. */
-enum { PIDFD_OPEN = 434, CLOSE_RANGE = 436, LANDLOCK_CREATE_RULESET = 444, LANDLOCK_ADD_RULE };
-enum { RULE_PATH_BENEATH = 1 };
+enum { PIDFD_OPEN = 434, CLOSE_RANGE = 436, OPENAT2, LANDLOCK_CREATE_RULESET = 444, LANDLOCK_ADD_RULE };
+enum { RULE_PATH_BENEATH = 1, RESOLVE_NO_SYMLINKS = 4 };
 enum { RUNNING_USER = 1, RUNNING_ROOT }; /* for "beside", the descriptors of those namespaces */
 struct __attribute__((packed)) path_beneath {
     uint64_t allowed_access;
@@ -133,16 +133,27 @@ static void build(struct request *request, struct sources sources)
     answer_done();
 }
 
-/* Only a process in the network namespace can make a socket that belongs to it. */
-static void make_socket(int family)
+static void hand_over(int fd)
 {
-    int fd = socket(family, SOCK_STREAM, 0);
     if (fd < 0) {
-        answer_failed(SOCKET);
+        answer_failed(HANDING_OVER);
         return;
     }
     enclose(fd);
     answer_done();
+}
+
+/* Only a process in the network namespace can make a socket that belongs to it. */
+static void make_socket(int family)
+{
+    hand_over(socket(family, SOCK_STREAM, 0));
+}
+
+/* Gives the helper a way into the view. A command may have put a link on the path. */
+static void open_path(const char *path)
+{
+    uint64_t how[] = {O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS};
+    hand_over(syscall(OPENAT2, AT_FDCWD, path, how, sizeof how));
 }
 
 /* The running init has left the host's tree for good, so a wider root takes another process. */
@@ -198,8 +209,11 @@ int main(int argc, char **argv)
     for (;;) {
         begin(BUILDING, 0);
         struct request request = receive();
-        if (strcmp(word(&request), "socket") == 0)
+        const char *kind = word(&request);
+        if (strcmp(kind, "socket") == 0)
             make_socket(number(&request));
+        else if (strcmp(kind, "open") == 0)
+            open_path(word(&request));
         else
             build(&request, (struct sources){.proc = proc});
         free(request.start);

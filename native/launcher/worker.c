@@ -68,14 +68,24 @@ static bool was_taken(struct worker *worker)
 
 static _Noreturn void become_pager(const struct message *request)
 {
-    /* Its last descriptor stays open in the pager, whose exit the worker sees by that. */
-    dup2(request->fds[0], STDIN_FILENO);
-    fcntl(request->fds[1], F_SETFD, 0);
-    char **argv = field_list(request->fields[1]);
-    environ = field_list(request->fields[2]);
-    execvp(argv[0], argv);
-    say("cannot run the pager %s: %s", argv[0], strerror(errno));
-    _exit(STATUS_NOT_FOUND);
+    /* The program may leave others running, so its end is told by one byte: its exit status. */
+    int status = 0;
+    pid_t program = fork();
+    if (program == 0) {
+        dup2(request->fds[0], STDIN_FILENO);
+        char **argv = field_list(request->fields[1]);
+        environ = field_list(request->fields[2]);
+        execvp(argv[0], argv);
+        say("cannot run %s: %s", argv[0], strerror(errno));
+        _exit(STATUS_NOT_FOUND);
+    }
+    signal(SIGINT, SIG_IGN);
+    signal(SIGQUIT, SIG_IGN);
+    close(request->fds[0]);
+    if (program < 0 || waitpid(program, &status, 0) < 0)
+        _exit(1);
+    char told = (char)(WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNALLED + WTERMSIG(status));
+    _exit(write(request->fds[1], &told, 1) != 1);
 }
 
 static void spawn_for(struct worker *worker, struct message *request)

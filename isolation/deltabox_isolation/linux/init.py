@@ -44,7 +44,7 @@ class _Stage(enum.IntEnum):
     MOUNTING_FUSE = 4
     PLACING = 5
     BUILDING = 6
-    SOCKET = 7
+    HANDING_OVER = 7
 
 
 Adjust = Callable[[Layout], Layout]
@@ -104,6 +104,13 @@ class Init:
     def new_socket(self) -> socket.socket:
         """A TCP socket of the session's network. Raises OSError as making one here would."""
         return socket.socket(fileno=self._answer()[0])
+
+    def ask_to_open(self, directory: str) -> None:
+        self._ask(_request(("open", directory)))
+
+    def opened(self) -> int:
+        """An O_PATH descriptor of a directory in the sandbox."""
+        return self._answer()[0]
 
     def close(self) -> None:
         """End the init, which kills every process in the sandbox."""
@@ -241,7 +248,7 @@ def _failure(stage: _Stage, code: int, path: str) -> Exception:
                 f"cannot put {path!r} into the sandbox: {cause}",
                 "Check that path, or take it out of the policy. `deltabox doctor` tests this host.",
             )
-        case _Stage.SOCKET:
+        case _Stage.HANDING_OVER:
             return OSError(code, cause)
     return IsolationError(
         f"cannot build the sandbox: {cause}", "`deltabox doctor` tests this host."

@@ -135,6 +135,15 @@ class NamespaceSandbox(_LinuxSandbox):
             nursery.cancel_scope.cancel()
         raise IsolationError("the sandbox's init was killed", "Run the command again.")
 
+    async def open_view(self, source: str, target: str) -> int:
+        if not self.confinement.fuse:
+            return await super().open_view(source, target)
+        async with self._changing:
+            with trio.CancelScope(shield=True):
+                self._init.ask_to_open(os.path.realpath(target))
+                await trio.lowlevel.wait_readable(self._init)
+            return self._init.opened()
+
     async def _guest_socket(self, family: int) -> socket.socket:
         async with self._changing:
             with trio.CancelScope(shield=True):  # an answer left unread would go to the next asker
