@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from bench.measure import Result
 from bench.site import Site
 from bench.workloads import (
+    branches,
     commands,
     containers,
     crowds,
@@ -35,5 +36,7 @@ WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
     "clone": starting.clone_view,
     "container": containers.containers,
     "crowd": crowds.eight_sessions,
+    "rebase": branches.rebasing,
+    "base": branches.other_base,
     "memory": memory.memory,
 }

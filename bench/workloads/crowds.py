@@ -19,14 +19,14 @@ GIT_LANDING = """git commit -qam change
 until git rebase -q -X theirs trunk && git push -q . HEAD:trunk; do :; done"""
 
 
-def _timed(cwd: Path, *argv: str) -> float:
+def timed(cwd: Path, *argv: str) -> float:
     start = time.perf_counter()
     done = subprocess.run(argv, cwd=cwd, capture_output=True, stdin=subprocess.DEVNULL, timeout=300)
     check(done.returncode == 0, f"success, not {done.stderr[-200:]!r}")
     return (time.perf_counter() - start) * 1000
 
 
-def _together(work: Callable[[int], list[float]], size: int = CROWD) -> list[float]:
+def together(work: Callable[[int], list[float]], size: int = CROWD) -> list[float]:
     with ThreadPoolExecutor(size) as pool:
         return [sample for samples in pool.map(work, range(size)) for sample in samples]
 
@@ -38,7 +38,7 @@ def eight_sessions(site: Site) -> Iterator[Result]:
             time.sleep(0.3)  # let the last sample's helpers finish ending
             argv = COMMAND, "run", "--abort", "--", "true"
             began = time.perf_counter()
-            _together(lambda _: [_timed(project, *argv)], size)
+            together(lambda _: [timed(project, *argv)], size)
             return (time.perf_counter() - began) * 1000
 
         starts = {"one start": partial(start, 1), SUBJECT: partial(start, CROWD)}
@@ -52,16 +52,16 @@ def eight_sessions(site: Site) -> Iterator[Result]:
 
         def land(n: int) -> float:
             write = f"echo {site.name()} > README.rst"
-            _timed(project, COMMAND, "exec", sessions[n], "--", "sh", "-c", write)
-            return _timed(project, COMMAND, "commit", sessions[n], "--sync", "--ours")
+            timed(project, COMMAND, "exec", sessions[n], "--", "sh", "-c", write)
+            return timed(project, COMMAND, "commit", sessions[n], "--sync", "--ours")
 
         def land_with_git(n: int) -> float:
             (trees[n] / "README.rst").write_text(site.name())
-            return _timed(trees[n], "sh", "-ec", GIT_LANDING)
+            return timed(trees[n], "sh", "-ec", GIT_LANDING)
 
         def crowd(landing: Callable[[int], float], count: str) -> list[float]:
             before = int(sh(project, count)[1])
-            samples = _together(lambda n: [landing(n) for _ in range(LANDINGS)])
+            samples = together(lambda n: [landing(n) for _ in range(LANDINGS)])
             check(int(sh(project, count)[1]) == before + CROWD * LANDINGS, "every change to land")
             return samples
 
