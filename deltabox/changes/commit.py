@@ -6,6 +6,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from deltabox.changes import (
@@ -130,6 +131,7 @@ class _Commit:
         self._approval = Approval(workspace, request.expect)
         self._staged: dict[tuple[bytes, int, Stamp | None], Version] = {}
         self._synced = CommitResult()
+        self._afterwards = ExitStack()  # clean-ups that need not hold the publish lock
 
     def attempt(self) -> CommitResult:
         self._staged.clear()  # a failed attempt may have used some up
@@ -137,7 +139,7 @@ class _Commit:
             return self._to_branch(strategy)
         if ledgers.load(self._workspace.paths).base and not self._join_checkout():
             return CommitResult()
-        with self._collect() as changes:
+        with self._afterwards, self._collect() as changes:
             if not changes.whole and self._synced == CommitResult():
                 pending = (c.path for c in (*changes.changes, *changes.unchanged, *changes.litter))
                 require_pending(self._paths, pending, changes.git.directories())
@@ -235,9 +237,9 @@ class _Commit:
         if replayed.tips is None:
             raise refusal(self._workspace.paths.name, "nothing was committed", result, strategy)
         self._approval.allow(replayed.edits, replayed.tips)
-        with self._collect() as changes:
-            changes.git.prepare(self._staging)
-            return self._under_lock(held, changes, changes.git)
+        changes = self._afterwards.enter_context(self._collect())
+        changes.git.prepare(self._staging)
+        return self._under_lock(held, changes, changes.git)
 
     def _under_lock(self, held: Publishing, changes: ChangeSet, git: PendingGit) -> CommitResult:
         workspace, request = self._workspace, self._request

@@ -209,8 +209,9 @@ class RepositoryChanges:
         before, after = (s.index(private, self.object_format) for s in (self.base, self.ours))
         staged = before.differences(after)
         for path, (_, stages) in staged.items():
-            for entry in (Entry.of(raw, self.object_format) for raw in stages):
-                if not entry.is_valid_at(path):
+            for raw in stages:
+                entry = Entry.of(raw, self.object_format)
+                if not (entry.is_valid_at(path) and Entry.is_sound(raw, path, self.object_format)):
                     shown = printable(path)
                     raise Unsupported(f"the index has an entry that git would refuse: {shown}")
                 if entry.stage:

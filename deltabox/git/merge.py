@@ -26,7 +26,7 @@ from deltabox_fs.git import Unsupported, refs
 from deltabox_fs.git.config import Config, Values
 from deltabox_fs.git.index import Stages, meaning
 from deltabox_fs.git.refs import STASH, Value
-from deltabox_fs.paths import ancestors, parent
+from deltabox_fs.paths import ancestors
 from deltabox_fs.version import same
 
 _MOVED = "it moved in the project too"
@@ -244,15 +244,9 @@ class RefMerge:
                 staged[path] = new
             elif now != meaning(new):
                 contested.append(path)
-        # No path may be staged both as a file and as a directory.
-        paths = {path for path, stages in (index.entries | staged).items() if stages}
-        files = {path.rstrip(b"/") for path in paths}
-        parents = {parent(path) for path in files}
-        clashing = files & parents.union(*map(ancestors, parents))
-        for path in [path for path, stages in staged.items() if stages] if clashing else ():
-            if not clashing.isdisjoint(ancestors(path.rstrip(b"/") + b"/")):
-                contested.append(path)
-                del staged[path]
+        for path in index.clashes(staged):
+            contested.append(path)
+            del staged[path]
         if staged:
             self._out.write(private + b"/index", index.with_staged(staged), lock=True)
         if contested:

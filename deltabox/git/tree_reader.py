@@ -111,7 +111,7 @@ class TreeReader:
         path = private + b"/index"
         data, version = self.read(path), self.look(path)
         if data is None or version is None:
-            return Index(object_format, {})
+            return Index.empty(object_format)
         try:
             index = Index.parse(data, object_format, lambda name: self.read(join(private, name)))
         except ValueError as error:

@@ -6,8 +6,13 @@ For 100,000 entries dulwich takes 48 ms to import and 1,150 ms to parse, and `re
 
 import hashlib
 import os
+import re
 import struct
+from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from operator import itemgetter
 from typing import NamedTuple
 
 from deltabox_fs.git.directories import is_dot_git
@@ -58,6 +63,13 @@ class Entry(NamedTuple):
             Stamp(ino, size, mtime * _SECOND + m_ns, ctime * _SECOND + c_ns),
         )
 
+    @staticmethod
+    def is_sound(raw: bytes, path: bytes, object_format: str) -> bool:
+        """Whether git would read an entry with this path as it is, and the next one after it."""
+        flags = raw[_STAT_BYTES + _ID_BYTES[object_format] :]
+        length = int.from_bytes(flags[:2]) & _MAX_NAME_FIELD
+        return b"\0" not in path and length == min(len(path), _MAX_NAME_FIELD)
+
     @property
     def needs_object(self) -> bool:
         return self.mode != GITLINK and not self.intent_to_add
@@ -69,28 +81,88 @@ class Entry(NamedTuple):
         return self.mode in _MODES and not escapes
 
 
+class Entries(Mapping[bytes, Stages]):
+    """An index's entries by path. They stay sorted `records`, as version 3 stores them.
+
+    A commit touches a few of them, and must not cost a step in Python for each of the others.
+    """
+
+    def __init__(self, records: list[bytes], object_format: str) -> None:
+        self.records, self._flags = records, _STAT_BYTES + _ID_BYTES[object_format]
+
+    def __getitem__(self, path: bytes) -> Stages:
+        found = self.records[self.span(path)]
+        if not found:
+            raise KeyError(path)
+        return tuple(record[: self._name_start(record)] for record in found[-3:])
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(dict.fromkeys(map(self.name_of, self.records)))
+
+    def __len__(self) -> int:
+        return len(set(map(self.name_of, self.records)))
+
+    def span(self, path: bytes) -> slice:
+        """Where a path's records are, or would be."""
+        start = bisect_left(self.records, path, key=self.name_of)
+        return slice(start, bisect_right(self.records, path, start, key=self.name_of))
+
+    def below(self, directory: bytes) -> list[bytes]:
+        start, end = (self.span(directory + last).start for last in (b"/", b"0"))
+        return list(map(self.name_of, self.records[start:end]))
+
+    def name_of(self, record: bytes) -> bytes:
+        return record[self._name_start(record) :].rstrip(b"\0")
+
+    def _name_start(self, record: bytes) -> int:
+        return self._flags + (4 if record[self._flags] & _EXTENDED else 2)
+
+
 class Index(NamedTuple):
     """What an index stages, by path."""
 
     object_format: str
-    entries: dict[bytes, Stages]
+    entries: Entries
     cache_tree: bytes = b""
     mtime_ns: int = 0  # of its file
 
     @staticmethod
+    def empty(object_format: str) -> "Index":
+        return Index(object_format, Entries([], object_format))
+
+    @staticmethod
     def parse(data: bytes, object_format: str, beside: Beside) -> "Index":
         """Raises ValueError."""
-        rows, extensions = read_rows(data, object_format, beside)
-        entries: dict[bytes, Stages] = {}
-        for name, raw in rows:
-            entries[name] = (*entries[name][-2:], raw) if name in entries else (raw,)
-        return Index(object_format, entries, extensions.get(b"TREE", b""))
+        if (plain := _plain_records(data, _ID_BYTES[object_format])) is None:
+            rows, extensions = read_rows(data, object_format, beside)
+            plain = [_record(*row) for row in rows], extensions
+        return Index(object_format, Entries(plain[0], object_format), plain[1].get(b"TREE", b""))
 
     def differences(self, other: "Index") -> dict[bytes, tuple[Stages, Stages]]:
         """The paths staged differently. Cached stat data does not count."""
-        paths = {path for path, _ in self.entries.items() ^ other.entries.items()}
-        pairs = ((p, self.entries.get(p, ()), other.entries.get(p, ())) for p in sorted(paths))
+        sides = self.entries, other.entries
+        differing = set(sides[0].records).symmetric_difference(sides[1].records)
+        # A record that differs only in its stat data has a twin on the other side.
+        twins = Counter(_blanked(record) for record in differing)
+        paths = {sides[0].name_of(record) for record, count in twins.items() if count != 2}
+        pairs = ((p, sides[0].get(p, ()), sides[1].get(p, ())) for p in sorted(paths))
         return {path: (old, new) for path, old, new in pairs if meaning(old) != meaning(new)}
+
+    def clashes(self, staged: Mapping[bytes, Stages]) -> list[bytes]:
+        """The staged paths that would make one name both a file and a directory."""
+        added = {path.rstrip(b"/"): path for path, stages in staged.items() if stages}
+        folders = {up for path in added for up in ancestors(path)}
+
+        def is_entry(path: bytes) -> bool:
+            return bool(staged.get(path, self.entries.get(path)))
+
+        files = {up for up in folders if is_entry(up) or is_entry(up + b"/")}
+        return [
+            path
+            for name, path in added.items()
+            if not files.isdisjoint((name, *ancestors(name)))
+            or any(other != path and is_entry(other) for other in self.entries.below(name))
+        ]
 
     def with_staged(self, staged: Mapping[bytes, Stages]) -> bytes:
         """The file for this index with some paths staged anew.
@@ -99,20 +171,22 @@ class Index(NamedTuple):
         """
         # git distrusts an entry as new as its index. This file is newer, so those are blanked too.
         recent = struct.pack(">I", self.mtime_ns // _SECOND & _WORD)
-        rows = [
-            (name, _blanked(raw) if name in staged or raw[8:12] >= recent else raw)
-            for name, stages in sorted({**self.entries, **staged}.items())
-            for raw in stages
-        ]
+        old = [r if r[8:12] < recent else _blanked(r) for r in self.entries.records]
+        records, done = [], 0
+        for path, stages in sorted(staged.items()):
+            span = self.entries.span(path)
+            records += old[done : span.start] + [_record(path, _blanked(raw)) for raw in stages]
+            done = span.stop
+        records += old[done:]
         width = _ID_BYTES[self.object_format]
-        extended = any(len(raw) > _STAT_BYTES + width + 2 for _, raw in rows)
-        parts = [struct.pack(">4sII", b"DIRC", 3 if extended else 2, len(rows))]
-        parts += [raw + name + bytes(8 - (len(raw) + len(name)) % 8) for name, raw in rows]
+        flags = set(map(itemgetter(_STAT_BYTES + width), records))
+        extended = any(flag & _EXTENDED for flag in flags)
+        parts = [struct.pack(">4sII", b"DIRC", 3 if extended else 2, len(records)), *records]
         if self.cache_tree:
             outdated = {b""}.union(*(ancestors(path + b"/") for path in staged))
-            tree = b"".join(_invalidated(self.cache_tree, outdated, width))
+            tree = _invalidated(self.cache_tree, outdated, width)
             parts.append(struct.pack(">4sI", b"TREE", len(tree)) + tree)
-        if any(name.endswith(b"/") for name, _ in rows):
+        if extended and any(self.entries.name_of(record).endswith(b"/") for record in records):
             parts.append(struct.pack(">4sI", b"sdir", 0))
         body = b"".join(parts)
         return body + _checksum(body, self.object_format)
@@ -260,6 +334,29 @@ def _parse(data: bytes, width: int) -> tuple[Rows, dict[bytes, bytes]]:
         if name and (raw[flags] & 0xF) << 8 | raw[flags + 1] != min(len(name), _MAX_NAME_FIELD):
             raise ValueError("an entry is damaged")
         rows.append((name, raw))
+    return rows, _extensions(data, at, width)
+
+
+def _plain_records(data: bytes, width: int) -> tuple[list[bytes], dict[bytes, bytes]] | None:
+    """The records and extensions of a usual index, found by one search. None for any other."""
+    # A record ends with the first of its 8-byte words that ends in a NUL after the flags.
+    start = (_STAT_BYTES + width + 2) // 8 * 8
+    count = int.from_bytes(data[8:12])
+    if data[:8] != b"DIRC\0\0\0\2":
+        return None
+    records = re.compile(rb"(?s).{%d}(?:.{8})*?.{7}\0" % start).findall(data, 12)[:count]
+    with suppress(ValueError, struct.error):
+        extensions = _extensions(data, 12 + sum(map(len, records)), width)
+        if len(records) == count and b"link" not in extensions:
+            return records, extensions
+    return None
+
+
+def _record(name: bytes, raw: bytes) -> bytes:
+    return raw + name + bytes(8 - (len(raw) + len(name)) % 8)
+
+
+def _extensions(data: bytes, at: int, width: int) -> dict[bytes, bytes]:
     extensions = {}
     while at < len(data) - width:
         kind, size = struct.unpack_from(">4sI", data, at)
@@ -269,7 +366,7 @@ def _parse(data: bytes, width: int) -> tuple[Rows, dict[bytes, bytes]]:
         at += 8 + size
     if at != len(data) - width:
         raise ValueError("it is cut short")
-    return rows, extensions
+    return extensions
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
@@ -315,17 +412,20 @@ def _blanked(raw: bytes) -> bytes:
     return bytes(_MODE.start) + raw[_MODE] + bytes(_STAT_BYTES - _MODE.stop) + raw[_STAT_BYTES:]
 
 
-def _invalidated(tree: bytes, outdated: set[bytes], width: int) -> Iterator[bytes]:
-    """The records of a cached tree, with the named directories marked as unknown."""
-    at = 0
-    prefixes = [b""]  # one for each record still expected
-    while prefixes:
-        name_end = tree.index(0, at)
-        line_end = tree.index(b"\n", name_end) + 1
-        name = tree[at:name_end]
-        size, subtrees = map(int, tree[name_end + 1 : line_end].split())
-        end = line_end + (width if size >= 0 else 0)
-        path = prefixes.pop() + name
-        yield b"%s\0-1 %d\n" % (name, subtrees) if path in outdated else tree[at:end]
-        prefixes += [path + b"/" if path else b""] * subtrees
-        at = end
+def _invalidated(tree: bytes, outdated: set[bytes], width: int) -> bytes:
+    """A cached tree, with the named directories marked as unknown."""
+    pattern = rb"(?s)(([^\0]*)\0(?:-\d+ (\d+)\n|\d+ (\d+)\n.{%d}))" % width
+    parts = []
+    prefixes = [b""]  # one for each record still expected, outside the subtrees that are skipped
+    skipped = 0
+    for record, name, unknown, known in re.findall(pattern, tree):
+        subtrees = int(known or unknown)
+        if skipped:
+            skipped += subtrees - 1
+        elif prefixes and (path := prefixes.pop() + name) in outdated:
+            record = b"%s\0-1 %d\n" % (name, subtrees)
+            prefixes += [path + b"/" if path else b""] * subtrees
+        else:
+            skipped = subtrees
+        parts.append(record)
+    return b"".join(parts)
