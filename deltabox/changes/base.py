@@ -20,6 +20,7 @@ from deltabox.faults import point
 from deltabox.git.branches import WorkTree
 from deltabox.git.checkouts import Checkouts
 from deltabox.git.host import HostGit, using_git
+from deltabox.git.ignore import Files, ProjectFiles
 from deltabox.git.pending import PendingGit
 from deltabox.git.publisher import unfinished
 from deltabox.git.rewrite import Rewrite, based_on, missing_objects
@@ -32,7 +33,7 @@ from deltabox_fs.git.directories import git_dirs
 from deltabox_fs.git.frozen import frozen_by
 from deltabox_fs.paths import ancestors, enclosing, join, parent
 from deltabox_fs.version import Hold, Stale, Version, is_directory, is_file, is_leaf, same
-from deltabox_fs.view import Change, Edit, Isolate, Put, Revert, Settle, View
+from deltabox_fs.view import Change, Edit, Isolate, Put, Revert, Settle
 
 
 class Start(NamedTuple):
@@ -71,14 +72,18 @@ def start_at(workspace: Workspace, project: Tree, start: Start) -> None:
     with git, Scratch(workspace.paths) as scratch, using_git("the session was not started"):
         tree = own_tree(git, project)
         checkouts = Checkouts(tree, scratch.name)
-        index, files = checkouts.in_place_of_the_project(start.commit)
+        files = checkouts.in_place_of_the_project(start.commit)
         rewrite = Rewrite(tree, scratch.name)
         for side in rewrite.now, rewrite.base:
             side.check_out(start.commit, start.commit)
-            side.set_index(index)
+            side.set_index(checkouts.index(start.commit))
             side.end_operations()
         shown = {p: v for p, v in files.items() if not workspace.rules.absent(p, False)}
-        edits = [*placing(view, checkouts, shown), *rewrite.edits(running=False), Isolate(b"")]
+        edits = [
+            *placing(ProjectFiles(project), checkouts, shown),
+            *rewrite.edits(running=False),
+            Isolate(b""),
+        ]
         if workspace.backend.copies:
             edits += missing_objects(view, tree)  # a partial clone has just fetched some
         point("base.checked_out")
@@ -99,7 +104,7 @@ def own_tree(git: PendingGit, project: Tree) -> WorkTree:
 
 
 def placing(
-    view: View,
+    view: Files,
     checkouts: Checkouts,
     files: Mapping[bytes, Version | None],
     tokens: Mapping[bytes, int] | None = None,

@@ -143,7 +143,9 @@ class _Commit:
             if not changes.whole and self._synced == CommitResult():
                 pending = (c.path for c in (*changes.changes, *changes.unchanged, *changes.litter))
                 require_pending(self._paths, pending, changes.git.directories())
-            if not self._request.rebases:  # or a replay may yet replace its objects
+            if self._request.rebases:  # a replay may yet replace its objects
+                changes.git.open_objects()
+            else:
                 changes.git.prepare(self._staging)
             point("commit.captured")
             workspace = self._workspace
@@ -237,7 +239,8 @@ class _Commit:
         if replayed.tips is None:
             raise refusal(self._workspace.paths.name, "nothing was committed", result, strategy)
         self._approval.allow(replayed.edits, replayed.tips)
-        changes = self._afterwards.enter_context(self._collect())
+        earlier, changes = changes, self._afterwards.enter_context(self._collect())
+        changes.git.take_over(earlier.git)
         changes.git.prepare(self._staging)
         return self._under_lock(held, changes, changes.git)
 

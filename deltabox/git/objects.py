@@ -61,7 +61,13 @@ class Objects:
         self._repo, self._new_directory = repo, new_directory
         self.staged: dict[bytes, Version] = {}  # by path in the project, each pack before its index
         self.lost: set[bytes] = set()  # named by a reflog, and pruned since
+        self.replaced: set[bytes] = set()  # by a replay that changed nothing: not worth publishing
         self.cut_at: set[bytes] = set(repo.shallow[1] - repo.shallow[0])
+
+    def take_over(self, earlier: "Objects") -> None:
+        """Use the scratch repository in which a replay has made the session's new objects."""
+        if "git" in vars(earlier):
+            self.git, self.replaced = self._with_own_objects(earlier.git), earlier.replaced
 
     def new_commits(self, tips: set[bytes]) -> dict[bytes, tuple[GitCommit, list[bytes]]]:
         """The git commits that `tips` reach and the base does not, newest first, with parents.
@@ -146,7 +152,8 @@ class Objects:
         for wanted in sorted(needed):
             if wanted not in types or (wanted in commits and types[wanted] != b"commit"):
                 raise Unsupported(f"the object {wanted.decode()} is missing, or of the wrong type")
-        self.lost = logged - types.keys()
+        self.lost = (logged - types.keys()) | (logged & self.replaced)
+        logged -= self.lost
         # A switch of branches stages many blobs that the project has, and git would pack them all.
         blobs = {wanted for wanted in needed if types[wanted] == b"blob"}
         present = self._in_project(blobs | self.cut_at)
@@ -232,13 +239,17 @@ class Objects:
     @cached_property
     def git(self) -> ScratchRepository:
         """A git that sees the project's objects and the session's."""
-        repo, git = self._repo, self._scratch(self._project_stores)
+        return self._with_own_objects(self._scratch(self._project_stores))
+
+    def _with_own_objects(self, git: ScratchRepository) -> ScratchRepository:
+        repo = self._repo
         store = repo.common + b"/objects/"
         for path, _, now, _, _ in repo.objects:
             if now and now.kind is Kind.FILE and now.source and path.startswith(store):
                 link = git.objects + b"/" + path[len(store) :]
-                os.makedirs(os.path.dirname(link), exist_ok=True)
-                os.symlink(now.source, link)
+                if not os.path.lexists(link):
+                    os.makedirs(os.path.dirname(link), exist_ok=True)
+                    os.symlink(now.source, link)
         shallow = (repo.ours.read(repo.common + b"/shallow") or b"").split()
         _set_shallow(git, set(filter(refs.is_id, shallow)))
         return git

@@ -118,6 +118,16 @@ class PendingGit:
             others.append(own)
         return list(publisher.work_trees(tree, others))
 
+    def take_over(self, earlier: "PendingGit") -> None:
+        """Go on with the scratch repositories of the look before a replay, which must stay open."""
+        if self._publisher and earlier._publisher:
+            self._publisher.take_over(earlier._publisher)
+
+    def open_objects(self) -> None:
+        """Set up the scratch repositories now, so that no lock is held for it."""
+        if self._publisher:
+            self._publisher.open_objects()
+
     def problem_in(self, path: bytes) -> str | None:
         """Why nothing can be published of the git directory that holds this path."""
         return next((root.problem for root in self._roots if within(path, root.path)), None)

@@ -16,6 +16,7 @@ from deltabox.git.objects import Objects
 from deltabox.git.plan import GitPlan
 from deltabox.git.pointers import written_version
 from deltabox.git.roots import Root, Roots
+from deltabox.git.scratch_repository import ScratchRepository
 from deltabox.git.tree_reader import TreeReader
 from deltabox.results import CommitResult, Conflict, GitChange, Held, Reason
 from deltabox.store.stage import Staging
@@ -48,6 +49,15 @@ class GitPublisher:
         self._results: dict[Root, MergeResult] = {}
         self.apart: set[bytes] = set()  # the private directories of work trees on another branch
         self.waiting: set[RepositoryChanges] = set()  # those inside them, which stay pending
+
+    def open_objects(self) -> list[ScratchRepository]:
+        return [objects.git for repo, objects in self._objects.items() if repo.checkouts]
+
+    def take_over(self, earlier: "GitPublisher") -> None:
+        before = {repo.common: objects for repo, objects in earlier._objects.items()}
+        for repo, objects in self._objects.items():
+            if repo.common in before:
+                objects.take_over(before[repo.common])
 
     def changes(self, *, commits: bool) -> Iterator[GitChange]:
         for repo, objects in self._objects.items():

@@ -93,6 +93,8 @@ class Replay:
             else:
                 self.notes.append(f"{_named(commit)} was dropped: nothing is left of its change")
             tree = new
+        if not settled:
+            trees.note_replaced(commit.id for commit in chain)
         return made
 
     def merged_tree(self, settled: Blobs) -> bytes:

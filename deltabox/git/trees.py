@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from deltabox.errors import UnavailableError
@@ -53,6 +53,9 @@ class Trees:
         return (
             read_commits(self.git, [commit])[0].tree if commit else self.git.run("mktree").strip()
         )
+
+    def note_replaced(self, commits: Iterable[bytes]) -> None:
+        self._tree.objects.replaced.update(commits)
 
     def known_tips(self) -> set[bytes]:
         """Where the project's refs are, and the session's remote-tracking ones."""

@@ -21,7 +21,15 @@ from deltabox_fs.delta.tables import META, Entry, Pin
 from deltabox_fs.delta.tree import Tree, failure
 from deltabox_fs.git import frozen
 from deltabox_fs.mtimes import renewed
-from deltabox_fs.version import TYPE_BITS, Kind, Stale, Version, check_unchanged, open_version
+from deltabox_fs.version import (
+    TYPE_BITS,
+    Kind,
+    Stale,
+    Version,
+    check_unchanged,
+    is_file,
+    open_version,
+)
 from deltabox_fs.view import Edit, Isolate, Put, Revert, Settle, Thaw
 
 
@@ -48,7 +56,7 @@ class Update:
             baseline = self._tables.meta.baseline  # the files go with HEAD
         if baseline is not None:
             self._move(baseline)
-        for edit, is_current in zip(edits, current, strict=True):
+        for edit, is_current, then in zip(edits, current, [*edits[1:], None], strict=False):
             if isinstance(edit, Settle):
                 self._settle(edit, is_current)
             elif isinstance(edit, Revert):
@@ -58,6 +66,8 @@ class Update:
             elif not isinstance(edit, Put):
                 self._thaw(edit.path)
             elif is_current or edit.token is None:
+                if isinstance(then, Settle) and then.path == edit.path:
+                    self._forgo_base(edit)
                 self._put(edit.path, edit.version)
             else:
                 raise Stale(edit.path)
@@ -209,6 +219,13 @@ class Update:
         remaining = tuple(pair for pair in meta.frozen if pair[0] != git)
         self._store.set(META, meta._replace(frozen=remaining))
 
+    def _forgo_base(self, edit: Put) -> None:
+        """Hide the snapshot's file without keeping it, as the next edit gives another base."""
+        path = edit.path
+        is_new = path not in self._tables.entries and path not in self._tables.below
+        if is_new and is_file(edit.version) and is_file(self._snapshot.version(path)):
+            self._store.set(path, Entry(0, False, 0))
+
     def _put(self, path: bytes, version: Version | None) -> None:
         tree, editor = self._tree, self._editor
         old = tree.resolve(path)
@@ -238,6 +255,8 @@ class Update:
         editor.create(path, inode_id, inode._replace(mtime_ns=version.mtime_ns or inode.mtime_ns))
 
     def _make_parents(self, path: bytes) -> None:
+        if (above := self._tree.resolve(paths.parent(path))) and above.is_dir:
+            return
         for directory in reversed(list(paths.ancestors(path, self._tables.roots))):
             item = self._tree.find(directory)
             if item is None:

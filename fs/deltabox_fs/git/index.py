@@ -12,6 +12,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -337,6 +338,7 @@ def _parse(data: bytes, width: int) -> tuple[Rows, dict[bytes, bytes]]:
     return rows, _extensions(data, at, width)
 
 
+@lru_cache(2)  # a rebase reads the same two indexes twice
 def _plain_records(data: bytes, width: int) -> tuple[list[bytes], dict[bytes, bytes]] | None:
     """The records and extensions of a usual index, found by one search. None for any other."""
     # A record ends with the first of its 8-byte words that ends in a NUL after the flags.
