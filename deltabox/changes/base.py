@@ -23,6 +23,7 @@ from deltabox.git.host import HostGit, using_git
 from deltabox.git.ignore import Files, ProjectFiles
 from deltabox.git.pending import PendingGit
 from deltabox.git.publisher import unfinished
+from deltabox.git.ref_moves import log_line
 from deltabox.git.rewrite import Rewrite, based_on, missing_objects
 from deltabox.store.log import as_text
 from deltabox.store.tree import Tree
@@ -32,7 +33,7 @@ from deltabox_fs.git import Unsupported, refs
 from deltabox_fs.git.directories import git_dirs
 from deltabox_fs.git.frozen import frozen_by
 from deltabox_fs.paths import ancestors, enclosing, join, parent
-from deltabox_fs.version import Hold, Stale, Version, is_directory, is_file, is_leaf, same
+from deltabox_fs.version import Hold, Stale, Version, is_directory, is_file, same
 from deltabox_fs.view import Change, Edit, Isolate, Put, Revert, Settle
 
 
@@ -74,8 +75,11 @@ def start_at(workspace: Workspace, project: Tree, start: Start) -> None:
         checkouts = Checkouts(tree, scratch.name)
         files = checkouts.in_place_of_the_project(start.commit)
         rewrite = Rewrite(tree, scratch.name)
+        # `git status` reads this line, to say where HEAD is detached.
+        moving = b"checkout: moving from HEAD to " + start.commit
+        log = [log_line(tree.commits[0], start.commit, moving)]
         for side in rewrite.now, rewrite.base:
-            side.check_out(start.commit, start.commit)
+            side.check_out(start.commit, start.commit, log)
             side.set_index(checkouts.index(start.commit))
             side.end_operations()
         shown = {p: v for p, v in files.items() if not workspace.rules.absent(p, False)}
@@ -173,8 +177,9 @@ def reverting(workspace: Workspace, scratch: Scratch, roots: Collection[bytes]) 
         if is_chosen and ledger.files_at and (record := ledger.unresolved.get(change.path)):
             bases[change.path] = record.theirs
             settles.append(Settle(change.path, record.theirs))
-    needed = {up for path, base in bases.items() if base for up in ancestors(path)} - bases.keys()
-    bases |= {path: view.look(path, base=True) for path in needed - {b""} if not view.look(path)}
+    tops = {b"", *workspace.outside_roots}
+    needed = {up for path, base in bases.items() if base for up in ancestors(path, tops)} - tops
+    bases |= {p: view.look(p, base=True) for p in needed - bases.keys() if not view.look(p)}
     copies = {path: stable_copy(base, scratch) for path, base in bases.items() if base}
     if lost := [path for path, copy in copies.items() if copy is None]:
         git = PendingGit(view, workspace.project, (), {}, ())
@@ -189,10 +194,10 @@ def reverting(workspace: Workspace, scratch: Scratch, roots: Collection[bytes]) 
 
 
 def _may_differ(change: Change, git_roots: Sequence[bytes]) -> bool:
-    """Whether a path may not be as its base. In an object store, a name stands for its content."""
+    """Whether a path may not be as its base. New git objects stay: its commit may be among them."""
     path, base, now = change[:3]
     if enclosing(path, set(git_roots)) is not None and frozen_by(path, git_roots) is None:
-        return is_leaf(base) != is_leaf(now) or base is None
+        return base is not None and now is None
     with suppress(Stale):
         return not same(base and digested(base), now and digested(now))
     return True

@@ -103,7 +103,8 @@ def publish_to_branch(
                 result = result._replace(committed=True, seq=publish(plan), git=plan.published)
             point("branch.published")
             base = base._replace(upstream=as_text(branch), is_published=True)
-            ledgers.save(workspace.paths, ledgers.load(workspace.paths)._replace(base=base))
+            ledger = ledgers.load(workspace.paths)  # a conflict with the checkout no longer matters
+            ledgers.forget(workspace.paths, ledger._replace(base=base), ledger.unresolved)
             point("branch.noted")
             try:
                 workspace.view.update(list(_settling(surveyor, tree, sync, branch)))
@@ -189,6 +190,7 @@ def _settling(
     surveyor: Surveyor, tree: WorkTree, sync: BranchSync, branch: bytes
 ) -> Iterator[Edit]:
     """The edits that make the published commit the one that the session stands on."""
+    yield from ledgers.remove_sidecars(surveyor.workspace.view, surveyor.ledger.unresolved)
     for path, _, now, _, _ in sync.committed:
         if (copy := now and stable_copy(now, surveyor.scratch)) or not is_file(now):
             yield Settle(path, copy)

@@ -250,3 +250,16 @@ def test_bad_requests_get_a_clear_error_and_lose_nothing(box):
     assert "checked out" in box.run("undo", status=3).stderr
     box.host("rm -rf .git")
     assert "git init" in box.run("session", "start", "--base=old", status=2).stderr
+
+
+def test_a_linked_work_tree_in_the_middle_of_a_merge_can_be_the_project(box):
+    box.host("git worktree add -qb side ../side old")
+    there = {"cwd": box.root / "side"}
+    box.host(f"{set_line(10, 'side', 'side')}; ! git merge -q main", **there)
+    said = box.sh("git status; echo own > own", "S", "--base", "old", **there)
+    assert said.startswith("HEAD detached at") and said.endswith("working tree clean\n")
+    box.run("commit", "S", "--branch", "fix", "-m", "own", **there)
+    box.sh("git rm -q own; git commit -qm gone", "S", **there)
+    box.run("abort", "S", **there)
+    assert box.sh("git status -s; git log -1 --format=%s", "S", **there) == "own\n"
+    assert subjects(box, "fix")[:2] == ["own", "old"]
