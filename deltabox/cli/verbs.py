@@ -64,7 +64,7 @@ deltabox.changes.baseline deltabox.changes.sync deltabox.git.ignore deltabox_fs.
 deltabox.review.patch deltabox.review.display
 deltabox.session.view_config deltabox_fs.clone deltabox_fs.fuse.client deltabox_fs.delta.delta
 deltabox_fs.fuse.library deltabox_isolation.probe deltabox.git.publisher
-deltabox.changes.branch deltabox.sdk.workflows.commit
+concurrent.futures.thread deltabox.changes.branch deltabox.sdk.workflows.commit
 """
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 from deltabox.git.branches import WorkTree
@@ -38,6 +37,8 @@ class Checkouts:
 
         Ignored files, submodules and other repositories are left as they are.
         """
+
+        from concurrent.futures import ThreadPoolExecutor
 
         def ask(*arguments: str | bytes) -> bytes:
             return self._host.run(*arguments, work_tree=self._host.project)
