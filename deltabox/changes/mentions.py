@@ -31,6 +31,8 @@ MAX_OTHER_BYTES = 256 << 10
 MAX_BYTES = 32 << 20
 
 _WATCHED = 200  # of the topmost directories, and as many of the mentions
+_LARGE = 1000  # directories
+_TRUSTED_SECONDS = 600
 _SETTLED_NS = 2_000_000_000  # a younger file may still be being written
 _SNIFFED_BYTES = 4096
 _SKIPPED = (*DISPOSABLE, ".git", os.fsdecode(STAGE_PREFIX) + "*")
@@ -50,12 +52,31 @@ class _Directory(NamedTuple):
     mentions: list[str]
 
 
-def find_mentions(project: ProjectPaths, aliases: Mapping[bytes, bytes]) -> Mentions:
-    """Search the project, and its git hooks and config, for the real paths of these aliases."""
+def find_mentions(
+    project: ProjectPaths, aliases: Mapping[bytes, bytes], *, thorough: bool = False
+) -> Mentions:
+    """Search the project, and its git hooks and config, for the real paths of these aliases.
+
+    Unless `thorough`, a large project's recent result stands while its watched paths do.
+    """
     if not (named := set(with_escaped(aliases).values())):
         return Mentions([], {})
+    key, summary = sorted(map(os.fsdecode, named)), project.file("mentions-summary.json")
+    with suppress(FileNotFoundError, StateError, KeyError):
+        last = load_json(summary)
+        is_recent = last["named"] == key and 0 <= time.time() - last["time"] < _TRUSTED_SECONDS
+        if is_recent and not thorough and all(stamp(p) == s for p, s in last["watched"].items()):
+            return Mentions([*map(os.fsencode, last["paths"])], last["watched"])
+    (paths, watched), directories = _search(project, named, key)
+    if directories > _LARGE:
+        result = {"paths": [*map(os.fsdecode, paths)], "watched": watched}
+        with suppress(OSError):
+            save_json(summary, {"named": key, "time": time.time(), **result})
+    return Mentions(paths, watched)
+
+
+def _search(project: ProjectPaths, named: set[bytes], key: list[str]) -> tuple[Mentions, int]:
     root, file = project.root, project.file("mentions.json")
-    key = sorted(map(os.fsdecode, named))
     known: dict[str, Any] = {}
     with suppress(FileNotFoundError, StateError):
         saved = load_json(file)
@@ -84,7 +105,7 @@ def find_mentions(project: ProjectPaths, aliases: Mapping[bytes, bytes]) -> Ment
         paths.append(os.fsdecode(dirs.common + b"/config"))
     watched = {*pending[:_WATCHED], *paths[:_WATCHED], *map(os.path.dirname, paths[:_WATCHED])}
     inner = [os.fsencode(path.removeprefix(f"{root}/")) for path in paths]
-    return Mentions(inner, {path: stamp(path) for path in watched})
+    return Mentions(inner, {path: stamp(path) for path in watched}), len(found)
 
 
 class _Search:

@@ -34,11 +34,12 @@ class Relocator:
         self._aliases = records.as_bytes(aliases)
         self._has_former = record.aliases.keys() > aliases.keys()
         self._watched: dict[str, list[int] | None] | None = None
+        self._thorough = False
         self._turn = trio.Lock()
 
     def look_again(self) -> None:
         """Search the whole project before the next command: the last may have missed something."""
-        self._watched = None
+        self._watched, self._thorough = None, True
 
     async def refresh(self) -> None:
         async with self._turn:
@@ -54,7 +55,8 @@ class Relocator:
         session = self._session
         with suppress(FileNotFoundError):
             os.unlink(records.due_marker(session))
-        found = find_mentions(session.project, self._aliases)
+        found = find_mentions(session.project, self._aliases, thorough=self._thorough)
+        self._thorough = False
         self._watched = found.watched if self._live else {}
         if not (found.paths or self._has_former or records.load_record(session).originals):
             return

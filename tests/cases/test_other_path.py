@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.facilities import linux_only, require_program
-from tests.support.hosts import lacking
+from tests.support.hosts import lacking, next_project
 
 pytestmark = linux_only
 
@@ -23,9 +23,16 @@ EDIT = """echo 'WORD = "newer"' > services/api/src/api.py"""
 SOURCE = {"services/api/src/api.py": "modified"}
 
 
+@pytest.fixture(scope="module")
+def host():
+    with lacking(namespaces=True) as box:
+        yield box
+
+
 @pytest.fixture
-def box(view):
-    with lacking(namespaces=True, view=view) as box:
+def box(host, view):
+    with next_project(host) as box:
+        box.view = view
         box.env["PYTHONDONTWRITEBYTECODE"] = "1"
         box.git_project({"README": "text\n"})
         box.host(VENV)
@@ -78,6 +85,7 @@ def test_a_running_command_keeps_its_venv_across_a_commit_and_an_abort(box):
     assert word() == "newer\n"
     box.run("abort", "s")
     assert word() == "newer\n"
+    running.communicate()
 
 
 def test_a_venv_made_inside_works_in_a_fork_and_after_its_commit(box):

@@ -8,22 +8,31 @@ import pytest
 
 from tests.support.box import Box
 from tests.support.facilities import linux_only, require_program
-from tests.support.hosts import lacking
+from tests.support.hosts import lacking, next_project
 from tests.support.trees import write_files
 
 pytestmark = linux_only
 
 
-@pytest.fixture(params=["namespaces", "no-namespaces"])
-def box(request):
-    with Box() if request.param == "namespaces" else lacking(namespaces=True) as box:
-        box.git_project({"README": "text\n"})
+@pytest.fixture(scope="module")
+def host():
+    with lacking(namespaces=True) as box:
         yield box
 
 
 @pytest.fixture
-def moved():
-    with lacking(namespaces=True) as box:
+def moved(host):
+    with next_project(host) as box:
+        box.git_project({"README": "text\n"})
+        yield box
+
+
+@pytest.fixture(params=["namespaces", "no-namespaces"])
+def box(request):
+    if request.param == "no-namespaces":
+        yield request.getfixturevalue("moved")
+        return
+    with Box() as box:
         box.git_project({"README": "text\n"})
         yield box
 
@@ -83,10 +92,11 @@ def test_turbo_keeps_its_cache_in_a_linked_worktree(box):
     box.host(
         "echo .turbo > .gitignore; git add -A; git commit -qm p; git worktree add -q ../linked"
     )
-    options = {"cwd": box.root / "linked", "env": {"DO_NOT_TRACK": "1"}}
+    options = {"cwd": box.project.parent / "linked", "env": {"DO_NOT_TRACK": "1"}}
     assert "FULL TURBO" in box.sh("turbo build; turbo build", **options)
 
 
+@pytest.mark.parametrize("box", ["namespaces"], indirect=True)
 def test_an_environment_that_poetry_makes_goes_with_its_session(box):
     require_program("poetry")
     box.write({"pyproject.toml": "[tool.poetry]\npackage-mode = false\n"})

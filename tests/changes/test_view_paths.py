@@ -1,9 +1,12 @@
 import os
 import sys
+from functools import partial
 
 import pytest
 
 from deltabox.changes.aliases import Substitution
+from deltabox.changes.mentions import find_mentions
+from deltabox.state.layout import ProjectPaths
 from deltabox_fs.content import CHUNK
 from tests.support.crew import symlink
 from tests.support.hosts import lacking
@@ -94,3 +97,16 @@ def test_a_build_is_held_back_whole(s):
 def test_only_a_whole_path_is_relocated(text, is_whole):
     moved = Substitution({b"/a/b": b"/view"}, whole=True)(text.encode()).decode()
     assert moved == (text.replace("/a/b", "/view") if is_whole else text)
+
+
+def test_a_large_project_is_searched_again_for_a_change_near_its_top_or_on_request(box):
+    project = ProjectPaths.of(str(box.project), str(box.state))
+    os.makedirs(project.directory)
+    box.write({f"a/{n}/deep/file": "" for n in range(600)})
+    search = partial(find_mentions, project, {b"/view": os.fsencode(box.project)})
+    assert search().paths == []
+    box.write({"a/7/deep/a.pth": str(box.project)})
+    assert search().paths == []
+    assert search(thorough=True).paths == search().paths == [b"a/7/deep/a.pth"]
+    box.write({"b.pth": str(box.project)})
+    assert search().paths == [b"b.pth", b"a/7/deep/a.pth"]

@@ -1,10 +1,13 @@
 """Hosts that lack something, arranged inside namespaces of the test's own. They need root."""
 
 import subprocess
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 from tests.support.box import ORDINARY_ID, Box, entering
 from tests.support.facilities import require_program, require_root
+from tests.support.trees import write_files
 
 # This limit belongs to the user namespace that sets it. The machine's own is out of its reach.
 _REFUSE_NAMESPACES = "echo 0 > /proc/sys/user/max_user_namespaces"
@@ -46,3 +49,17 @@ def lacking(*, namespaces=False, fuse=False, ordinary_user=True, view=None, unde
         box.prefix = entering(holder.pid, ORDINARY_ID if ordinary_user else 0, "--user", "--mount")
         box.as_root = lambda script: subprocess.run([*enter, "sh", "-ec", script], check=True)
         yield box
+
+
+@contextmanager
+def next_project(box):
+    """The box with a new home and project, which spares starting its host and servers again."""
+    place, settings = Path(tempfile.mkdtemp(dir=box.root)), (box.home / ".gitconfig").read_text()
+    box.home, box.project = place / "home", place / "project"
+    write_files(box.home, {".gitconfig": settings})
+    box.project.mkdir()
+    before, box.env = box.env, {**box.env, "HOME": str(box.home)}
+    try:
+        yield box
+    finally:
+        box.env = before

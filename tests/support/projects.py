@@ -51,7 +51,7 @@ _PYTHON = {
     "backend.py": _BACKEND,
     "src/app.py": _APP,
 }
-_SCRIPTS = {"build": "one && cp app.js out.js", "test": "node out.js"}
+_SCRIPTS = {"test": "one && cp app.js out.js && node out.js"}
 _NODE = {
     "package.json": json.dumps({"name": "app", "version": "1.0.0", "scripts": _SCRIPTS}),
     "app.js": "require('assert').equal(require('one'), process.env.WANT)",
@@ -60,8 +60,7 @@ _NODE = {
 
 def _node(tool, go_on, settings=None):
     settings = settings or {".npmrc": "registry=@URL@/\naudit=false\nupdate-notifier=false\n"}
-    test = f"{tool} run build && {tool} run test"
-    steps = f"{tool} add one", f"{tool} add two", "app.js", test, go_on
+    steps = f"{tool} add one", f"{tool} add two", "app.js", f"{tool} run test", go_on
     return Project(tool, registry.node, settings, _NODE, *steps)
 
 
