@@ -1,4 +1,4 @@
-"""Eight sessions at once."""
+"""Many sessions at once."""
 
 import subprocess
 import time
@@ -11,7 +11,7 @@ from pathlib import Path
 from bench.measure import SUBJECT, Result, Target, check, compare, run, sh
 from bench.site import COMMAND, Site
 
-CROWD, LANDINGS = 8, 3
+CROWD, THRONG, LANDINGS = 8, 64, 3
 WORKTREES = "git worktrees"
 # As `commit --sync --ours` does, the later writer's side wins. The trunk is a branch that no
 # worktree has checked out, so git is spared the update of the project's files.
@@ -72,3 +72,23 @@ def eight_sessions(site: Site) -> Iterator[Result]:
         }
         target = Target(WORKTREES, 0.5, tail=True)
         yield compare("eight sessions land on one file", contenders, site.rounds(2), target)
+
+
+def busy_sessions(site: Site) -> Iterator[Result]:
+    """Each session writes a file of its own and commits, again and again."""
+    with site.copy_of(site.project_of(1000)) as project, ExitStack() as stack:
+        sessions = [stack.enter_context(site.session(project)) for _ in range(THRONG)]
+
+        def land(n: int) -> float:
+            write = f"echo {site.name()} > file-{n}"
+            timed(project, COMMAND, "exec", sessions[n], "--", "sh", "-c", write)
+            return timed(project, COMMAND, "commit", sessions[n])
+
+        contenders = {
+            "alone": lambda: [land(0) for _ in range(LANDINGS)],
+            SUBJECT: lambda: together(lambda n: [land(n) for _ in range(LANDINGS)], THRONG),
+        }
+        # Commits take turns, so the last of 64 cannot be quicker than 64 that are alone.
+        turns = Target("alone", THRONG)
+        yield compare("commit among 64 busy sessions", contenders, site.rounds(1), turns)
+        check(len(list(project.glob("file-*"))) == THRONG, "every session's file")

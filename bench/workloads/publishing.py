@@ -16,6 +16,12 @@ GIT = "git add -A && git commit -qm change"
 MIB = 1 << 20
 
 
+def fill(directories: int) -> str:
+    """A script that makes so many directories of a hundred small files."""
+    files = "for f in $(seq 100); do echo $d $f > $d/$f; done"
+    return f"for d in $(seq {directories}); do mkdir $d; {files}; done"
+
+
 def after_one_edit(site: Site, project: Path, session: str, verb: str) -> float:
     mark = site.name()
     site.inside(project, session, f"echo {mark} > README.rst")
@@ -51,8 +57,6 @@ def project_size(site: Site) -> Iterator[Result]:
 
 
 def gate(site: Site) -> Iterator[Result]:
-    """A gate walks the project for a person's edits, so this grows with it, and has no target."""
-
     def land(project: Path, session: str) -> float:
         mark = site.name()
         site.inside(project, session, f"echo {mark} > README.rst")
@@ -62,11 +66,12 @@ def gate(site: Site) -> Iterator[Result]:
 
     with ExitStack() as stack:
         contenders = {}
-        for files in (1000, 100_000):
+        for name, files in {"1,000 files": 1000, SUBJECT: 100_000}.items():
             project = site.project_of(files)
             session = stack.enter_context(site.session(project))
-            contenders[f"{files:,} files"] = partial(land, project, session)
-        yield compare("commit --gate true, one file", contenders, site.rounds(10))
+            contenders[name] = partial(land, project, session)
+        work = "commit --gate true, 100,000 files"
+        yield compare(work, contenders, site.rounds(10), Target("1,000 files", 1.5))
 
 
 def hundred_files(site: Site) -> Iterator[Result]:
@@ -150,7 +155,7 @@ def large_files(site: Site) -> Iterator[Result]:
                 SUBJECT: partial(_patch_and_commit, site, project, session),
             }
             work = "write 4 KiB into 256 MiB and commit"
-            yield compare(work, patched, site.rounds(15), Target("cp", 1.5))
+            yield compare(work, patched, site.rounds(15), Target("cp", 1.2))
     result = Result(f"{work}: space taken on XFS", [Target(None, 1)], unit="MiB")
     if site.xfs:
         result.samples[SUBJECT] = [_space_for_a_patch(site, site.xfs)]
@@ -212,17 +217,13 @@ def log_length(site: Site) -> Iterator[Result]:
 
 
 def checkpoints(site: Site) -> Iterator[Result]:
-    fill = (
-        "for d in $(seq 100); do mkdir $d; for f in $(seq 100); do echo $d $f > $d/$f; done; done"
-    )
-
     def git() -> float:
         with site.scratch() as plain:
-            sh(plain, f"touch README.rst && {GIT_COMMIT} && {fill}")
+            sh(plain, f"touch README.rst && {GIT_COMMIT} && {fill(100)}")
             return sh(plain, GIT)[0]
 
     with site.scratch() as project, site.session(project) as session:
-        site.inside(project, session, fill)
+        site.inside(project, session, fill(100))
 
         def checkpoint() -> float:
             site.inside(project, session, f"echo {site.name()} > 1/1")

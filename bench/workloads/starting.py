@@ -31,7 +31,7 @@ def warm_and_cold(site: Site) -> Iterator[Result]:
         site.go_cold()
         return run_and_abort(site, project)
 
-    for state, sampler, limit in ("server warm", warm, 1 / 25), ("nothing warm", cold, 1 / 3):
+    for state, sampler, limit in ("server warm", warm, 1 / 50), ("nothing warm", cold, 1 / 3):
         contenders = {WORKTREE: worktree, SUBJECT: sampler}
         yield compare(f"run --abort, {state}", contenders, site.rounds(5), Target(WORKTREE, limit))
 

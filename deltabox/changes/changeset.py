@@ -25,6 +25,7 @@ from deltabox_fs.version import (
     Stale,
     Version,
     is_directory,
+    is_file,
     is_hollow,
     same,
 )
@@ -77,16 +78,25 @@ def _digest(changes: Sequence[Change], git_fingerprint: bytes) -> str:
 
 
 def collect(
-    workspace: Workspace, paths: Sequence[bytes] = (), *, capture: Capture | None = None
+    workspace: Workspace,
+    paths: Sequence[bytes] = (),
+    *,
+    capture: Capture | None = None,
+    names_only: bool = False,
 ) -> ChangeSet:
     """The session's changes, or those at and below `paths`. It takes no lock and changes nothing.
 
-    `capture` stands in for digesting the session's version of each file.
+    `capture` stands in for digesting the session's version of each file. With `names_only`, a file
+    is read only if nothing else tells whether it has changed.
     """
-    return at_rest(workspace, lambda still: retrying(lambda: _collect(still, paths, capture)))
+    return at_rest(
+        workspace, lambda still: retrying(lambda: _collect(still, paths, capture, names_only))
+    )
 
 
-def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | None) -> ChangeSet:
+def _collect(
+    workspace: Workspace, paths: Sequence[bytes], capture: Capture | None, names_only: bool
+) -> ChangeSet:
     whole = not paths or b"" in paths
     changes: list[Change] = []
     unchanged: list[Change] = []
@@ -98,6 +108,8 @@ def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | No
         for change in track(chosen, "reading"):
             if is_only_litter(workspace, change):
                 litter.append(change)
+            elif names_only and differs_in_stat(change):
+                changes.append(change)
             else:
                 change = with_digests(workspace, change, capture)
                 if (base := change.base) and base.stamp and is_hollow(base) and not base.digest:
@@ -107,6 +119,14 @@ def _collect(workspace: Workspace, paths: Sequence[bytes], capture: Capture | No
         git.__exit__()
         raise
     return ChangeSet(tuple(changes), tuple(unchanged), tuple(litter), tuple(others), git, whole)
+
+
+def differs_in_stat(change: Change) -> bool:
+    """Whether a file was added or removed, or has another size, mode or type."""
+    base, now = change.base, change.now
+    if not (is_file(base) or is_file(now)):
+        return False
+    return base is None or now is None or base[:3] != now[:3]  # kind, mode and size
 
 
 def touched(workspace: Workspace, paths: Sequence[bytes] = (), *, seal: bool = False) -> PendingGit:

@@ -4,10 +4,10 @@ import os
 from contextlib import suppress
 
 from deltabox.changes import ledger as ledgers
-from deltabox.changes.changeset import is_only_litter, touched, with_digests
+from deltabox.changes.changeset import differs_in_stat, is_only_litter, touched, with_digests
 from deltabox.changes.survey import is_settled_by_edit
 from deltabox.changes.workspace import Workspace
-from deltabox_fs.version import Stale, is_file, same
+from deltabox_fs.version import Stale, same
 from deltabox_fs.view import Change
 
 
@@ -21,10 +21,7 @@ def differs(workspace: Workspace, change: Change) -> bool:
     """Whether diff would list this touched path."""
     if is_only_litter(workspace, change):
         return False
-    base, now = change.base, change.now
-    if base is None or now is None or not is_file(base) or not is_file(now):
-        return not same(base, now)
-    if base.size != now.size or base.mode != now.mode:
+    if differs_in_stat(change):
         return True
     try:
         change = with_digests(workspace, change)

@@ -88,7 +88,7 @@ def _own_commits(record: SessionRecord) -> list[str]:
 
 
 def _outline(workspace: Workspace, capture: Capture) -> tuple[tuple[str, ...], int]:
-    with collect(workspace, capture=capture) as found:
+    with collect(workspace, capture=capture, names_only=True) as found:
         changed = tuple(os.fsdecode(change.path or b".") for change in found.changes)
         return changed, len(found.git.changes())
 

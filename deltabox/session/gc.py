@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from deltabox.errors import DeltaboxError
 from deltabox.failures import explained
-from deltabox.session import checkpoints, containers, names, registry, trash
+from deltabox.session import checkpoints, containers, names, registry, spares, trash
 from deltabox.session.access import holding, working
 from deltabox.session.admission import clear_if_abandoned
 from deltabox.session.start import remove_abandoned
@@ -47,6 +47,7 @@ def collect(project: ProjectPaths) -> GcResult:
 def _collect(project: ProjectPaths, size: int) -> GcResult:
     from deltabox.history.database import enforce_retention
 
+    spares.discard_all(project)
     trash.empty_trash(project)  # first, as it needs no free space and the rest may
     ended, skipped, dropped, pruned, events = remove_abandoned(project), [], 0, 0, 0
     for session in registry.live_sessions(project):
@@ -78,6 +79,7 @@ def _collect(project: ProjectPaths, size: int) -> GcResult:
         with suppress(FileNotFoundError):
             if time.time() - os.stat(project.file("incoming", name)).st_mtime > _ABANDONED_SECONDS:
                 trash.move_to_trash(project, project.file("incoming", name))
+    spares.discard_all(project)
     trash.empty_trash(project)
     try:
         with publishing(project):

@@ -14,7 +14,7 @@ from deltabox.errors import DeltaboxError, UnavailableError, UsageError
 from deltabox.faults import point
 from deltabox.policy.model import Policy, PolicyOptions, from_stored, save_policy, session_policy
 from deltabox.progress import counting
-from deltabox.session import containers, names, registry, stop
+from deltabox.session import containers, names, registry, spares, stop
 from deltabox.session.access import Held, holding, open_workspace, working
 from deltabox.session.admission import admitted
 from deltabox.session.project_root import require_suitable
@@ -85,7 +85,8 @@ def start(session: SessionPaths, settings: Settings) -> Started:
             baseline = project_now.log.head
             pin(session, baseline)
             point("start.baseline")
-            view.create(view_config(session, record, policy), baseline, advance)
+            with spares.offered(session, view):
+                view.create(view_config(session, record, policy), baseline, advance)
             if at:
                 workspace = open_workspace(Held(session, record))
                 with closing(workspace.view):
@@ -188,7 +189,8 @@ def fork(source: SessionPaths, source_id: str | None, target: SessionPaths) -> S
         if policy.image:
             containers.fork(source, held.record.id, target, record.id)
         with working(held, changing=True) as workspace:
-            workspace.view.fork(os.fsencode(target.file("view")))
+            with spares.offered(target, record.backend):
+                workspace.view.fork(os.fsencode(target.file("view")))
             checkpoints.fork(workspace, target)
             seen = {os.fsdecode(alias): os.fsdecode(real) for alias, real in workspace.aliases}
             aliases.remember(target, seen, source)

@@ -19,6 +19,7 @@ from deltabox.faults import point
 from deltabox.session import checkpoints, containers, names, registry
 from deltabox.session.access import Held, holding, record_if_any, working
 from deltabox.session.admission import clear_if_abandoned
+from deltabox.session.spares import dispose_but_spare
 from deltabox.session.trash import dispose
 from deltabox.state.files import names_in, save
 from deltabox.state.layout import ProjectPaths, SessionPaths
@@ -81,7 +82,7 @@ def stop(session: SessionPaths, id: str | None, *, force: bool) -> None:
             if was_running:  # they could write until just now
                 _require_nothing_pending(held)
             point("stop.remove")
-            dispose(session.project, session.directory)
+            dispose_but_spare(session)
     except StateError:
         if not force:
             raise
@@ -136,7 +137,7 @@ def end_if_spent(
                 retire(held)
                 _forget_old_steps(session.project)
             else:
-                dispose(session.project, session.directory)
+                dispose_but_spare(session)
         containers.remove_spent(session.project)
     except names.NoSessionError:
         pass
@@ -149,10 +150,10 @@ def _forget_old_steps(project: ProjectPaths) -> None:
     for session in retired(project):
         with suppress(StateError):
             if (saved := checkpoints.listed(session)) and saved == checkpoints.automatic(session):
-                only_steps.append((saved[-1].time, session.directory))
-    for _, directory in sorted(only_steps)[:-KEEP_ENDED_RUNS]:
+                only_steps.append((saved[-1].time, session))
+    for _, session in sorted(only_steps)[:-KEEP_ENDED_RUNS]:
         with suppress(FileNotFoundError):  # another session has ended at the same time
-            dispose(project, directory)
+            dispose_but_spare(session)
 
 
 def end_if_expired(session: SessionPaths) -> bool:

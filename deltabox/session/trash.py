@@ -31,7 +31,10 @@ def move_to_trash(project: ProjectPaths, directory: str) -> str:
 
 def dispose(project: ProjectPaths, directory: str) -> None:
     """Make a directory vanish now. Whatever is left of it in the trash, `gc` removes."""
-    target = move_to_trash(project, directory)
+    remove_soon(move_to_trash(project, directory))
+
+
+def remove_soon(target: str) -> None:
     if (later := _later.get()) is not None:
         later.append(target)
     else:

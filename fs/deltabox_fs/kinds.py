@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 ViewKind = Literal["fuse", "clone", "direct"]  # the best first
 PACKAGES: dict[str, str] = {kind: f"deltabox_fs.{kind}" for kind in get_args(ViewKind)}
+# A view's directory with this after it is a *spare*: an ended view that a new one may take from.
+SPARE_SUFFIX = b".spare"
 
 
 class NoServerError(Exception):
@@ -32,6 +34,7 @@ class Backend(ABC):
     copies: bool  # `create` copies the source
     enforces_rules: bool  # it honours `ViewConfig.rules`
     limits_storage: bool  # it honours `ViewConfig.max_storage_bytes`
+    takes_spares = False  # `create` and `fork` look for a spare
 
     def obstacle(self, cache: str) -> str | None:
         """Why this host cannot have the view, mounting apart. `cache` is a directory for notes."""
@@ -61,6 +64,10 @@ class Backend(ABC):
         What cannot be trusted goes to the directory `rescued`. `baseline` stands in for a lost
         one, and `recreate` makes the view anew.
         """
+
+    def can_be_spare(self, directory: bytes) -> bool:
+        """Whether this view's directory, once it has ended, would save a new view some work."""
+        return False
 
     def recognises(self, directory: bytes) -> bool:
         """Whether a view's directory is plainly of this kind. Asked if its record is lost."""

@@ -1,8 +1,8 @@
 /* The stat walk, on several threads.
  *
- * The output is, for each directory with entries: the length of its path (u32), the size of its
- * records (i32), the path, and the records sorted by name. A size of -1 leaves the directory and
- * all below it to the caller: it could not be read, is too deep, or changed under the walk.
+ * The output is, for each directory: a `struct head`, the path, and the records sorted by name. A
+ * size of -1 leaves the directory and all below it to the caller: it could not be read, is too
+ * deep, or changed under the walk.
  *
  * A command may swap a directory for a symlink at any moment, so one that is opened by its path
  * counts only if it is the inode that its parent listed.
@@ -21,6 +21,12 @@ struct buffer {
     char *data;
     size_t size, capacity;
     bool failed;
+};
+
+struct head {
+    uint32_t length; /* of the path */
+    int32_t size;    /* of the records */
+    int64_t mtime_ns, ctime_ns;
 };
 
 struct job {
@@ -189,11 +195,13 @@ static bool add_record(struct worker *worker, const struct job *job, int fd, con
     return true;
 }
 
-static bool add_records(struct worker *worker, const struct job *job, int fd)
+static bool add_records(struct worker *worker, const struct job *job, int fd, struct head *head)
 {
     struct stat st;
     if (fstat(fd, &st) != 0 || st.st_dev != job->dev || st.st_ino != job->ino)
         return false;
+    head->mtime_ns = nanoseconds(st.st_mtim);
+    head->ctime_ns = nanoseconds(st.st_ctim);
     worker->names.size = worker->order.size = 0;
     if (!read_names(worker, fd) || worker->names.failed)
         return false;
@@ -216,10 +224,7 @@ static bool add_records(struct worker *worker, const struct job *job, int fd)
 static void list_directory(struct worker *worker, const struct job *job)
 {
     struct buffer *output = &worker->output;
-    struct {
-        uint32_t length;
-        int32_t size;
-    } head = {(uint32_t)job->length, -1};
+    struct head head = {(uint32_t)job->length, -1, 0, 0};
     size_t start = output->size;
     append(output, &head, sizeof head);
     append(output, job->path, job->length);
@@ -228,15 +233,13 @@ static void list_directory(struct worker *worker, const struct job *job)
     int fd = -1;
     if (job->depth <= worker->walk->max_depth)
         fd = openat(worker->walk->root, job->length ? job->path : ".", DIRECTORY_FLAGS);
-    bool listed = fd >= 0 && add_records(worker, job, fd);
+    bool listed = fd >= 0 && add_records(worker, job, fd, &head);
     if (fd >= 0)
         close(fd);
 
     if (!listed || output->failed || output->size - records > INT32_MAX) {
         output->size = records;
         drop_jobs(&worker->found);
-    } else if (output->size == records) {
-        output->size = start;
     } else {
         head.size = (int32_t)(output->size - records);
         memcpy(output->data + start, &head, sizeof head);

@@ -14,7 +14,7 @@ from deltabox_fs.clone.native import LEFT, Job, Keep
 from deltabox_fs.clone.store import Store
 from deltabox_fs.clone.tree import Tree, out_of_reach
 from deltabox_fs.content import copy_xattrs
-from deltabox_fs.paths import basename, join, parent
+from deltabox_fs.paths import basename, enclosing, join, parent
 from deltabox_fs.view import Progress
 from deltabox_fs.walker import discard
 
@@ -41,17 +41,20 @@ class Copier:
         self._recent = file_time_ns() - 3_000_000_000
         self.skipped: list[bytes] = []
 
-    def run(self, progress: Progress | None = None) -> None:
+    def run(self, progress: Progress | None = None, tops: dict[bytes, int] | None = None) -> None:
+        """`tops` are existing directories to fill, with their modes. By default the roots."""
+        roots = self._source.roots
+        tops = tops or {root: os.stat(host).st_mode for root, host in roots.items()}
         try:
-            self._copy_levels(progress)
+            self._copy_levels(tops, progress)
         finally:
             if self._keeper:
                 self._keeper.store.packs.finish()
 
-    def _copy_levels(self, progress: Progress | None) -> None:
+    def _copy_levels(self, tops: dict[bytes, int], progress: Progress | None) -> None:
         """Copy a level at a time, so that each directory exists before it is filled."""
-        for root, host in self._source.roots.items():
-            level = [(root, os.stat(host).st_mode)]
+        for root in self._source.roots:
+            level = [top for top in tops.items() if enclosing(top[0], self._source.roots) == root]
             while level:
                 for start in range(0, len(level), _BATCH):
                     done = self._batch(root, level[start : start + _BATCH])

@@ -28,11 +28,9 @@ def copies(originals: Listing, copied: Listing) -> Copies:
     found: Copies = {}
     for directory in originals.packed():
         twins = copied.entries(directory)
-        for name, entry in originals.entries(directory).items():
-            twin = twins.get(name)
-            if twin and entry.ino and (twin.size, twin.mtime_ns) == (entry.size, entry.mtime_ns):
-                stamp = entry.ino & _WORD, entry.size & _WORD, entry.mtime_ns, entry.ctime_ns
-                found[stamp] = twin.ino, twin.ctime_ns
+        for name, (_, ino, size, mtime_ns, ctime_ns, _, _) in originals.entries(directory).items():
+            if ino and (twin := twins.get(name)) and twin[2:4] == (size, mtime_ns):
+                found[ino & _WORD, size & _WORD, mtime_ns, ctime_ns] = twin.ino, twin.ctime_ns
     return found
 
 

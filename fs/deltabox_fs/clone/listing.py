@@ -18,6 +18,8 @@ from deltabox_fs.version import TYPE_BITS, Kind, Stamp, Version
 _RECORD = struct.Struct("<HHHHQqqq")
 NEVER_IN_SOURCE = 1  # the `ino` of a base that is a directory, and that the source has not lost
 
+Times = dict[bytes, tuple[int, int]]  # each directory's mtime and ctime
+
 
 class Entry(NamedTuple):
     """One path's stat. A directory's has only its mode and, packed in `target`, its attributes."""
@@ -34,7 +36,7 @@ class Entry(NamedTuple):
     def of(st: os.stat_result, target: bytes = b"") -> "Entry":
         if stat.S_ISDIR(st.st_mode):
             return Entry(st.st_mode, target=target)
-        mtime_ns = _wrapped(st.st_mtime_ns)
+        mtime_ns = wrapped(st.st_mtime_ns)
         linked = st.st_nlink > 1
         return Entry(st.st_mode, st.st_ino, st.st_size, mtime_ns, st.st_ctime_ns, linked, target)
 
@@ -47,7 +49,7 @@ class Entry(NamedTuple):
         ino, _, _, ctime_ns = version.stamp or (0, 0, 0, -int.from_bytes(os.urandom(7)))
         target = version.target or b""
         size = len(target) or version.size
-        return Entry(mode, ino, size, _wrapped(version.mtime_ns), ctime_ns, False, target)
+        return Entry(mode, ino, size, wrapped(version.mtime_ns), ctime_ns, False, target)
 
     @property
     def is_file(self) -> bool:
@@ -77,7 +79,7 @@ def entry_of(row: tuple[Any, ...] | None) -> Entry | None:
     return None if row is None else Entry(*row)
 
 
-def _wrapped(time_ns: int) -> int:
+def wrapped(time_ns: int) -> int:
     """A time cut to a record's 64 bits: a program can set one beyond the year 2262."""
     return (time_ns + (1 << 63)) % (1 << 64) - (1 << 63)
 
@@ -95,14 +97,14 @@ def pack(entries: Mapping[bytes, Entry]) -> bytes:
 
 
 def unpack(packed: bytes) -> dict[bytes, Entry]:
-    entries = {}
-    at = 0
-    while at < len(packed):
-        mode, linked, named, aimed, ino, size, mtime, ctime = _RECORD.unpack_from(packed, at)
-        name = at + _RECORD.size
+    entries, at, end, head = {}, 0, len(packed), _RECORD.size
+    read, new = _RECORD.unpack_from, tuple.__new__  # which takes half the time of `Entry()`
+    while at < end:
+        mode, linked, named, aimed, ino, size, mtime, ctime = read(packed, at)
+        name = at + head
         target = name + named
         at = target + aimed
-        entry = Entry(mode, ino, size, mtime, ctime, bool(linked), packed[target:at])
+        entry = new(Entry, (mode, ino, size, mtime, ctime, linked != 0, packed[target:at]))
         entries[packed[name:target]] = entry
     return entries
 
@@ -110,7 +112,10 @@ def unpack(packed: bytes) -> dict[bytes, Entry]:
 class Listing:
     """A map from path to Entry. Roots have no entry, and an entry may outlive its parent's."""
 
-    def __init__(self, packed: Mapping[bytes, bytes] | None = None) -> None:
+    def __init__(
+        self, packed: Mapping[bytes, bytes] | None = None, times: Times | None = None
+    ) -> None:
+        self.times = times or {}  # as a walk found them. They are no change, so no copy has them
         self._packed = dict(packed or {})
         self._parsed: dict[bytes, dict[bytes, Entry]] = {}
         self._edited: set[bytes] = set()

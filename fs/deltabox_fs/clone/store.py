@@ -140,12 +140,18 @@ class Packs:
         index.save(writer.file + _OFFSETS, writer.offsets)
         return True
 
-    def sweep(self, needed: AbstractSet[Key]) -> None:
-        useful = {file for file, at in self._all().items() if not needed.isdisjoint(at)}
+    def sweep(self, needed: AbstractSet[Key]) -> int:
+        """Remove the packs that add none of these to larger ones. Returns how many are left."""
+        useful, unplaced = set(), set(needed)
+        for file, at in sorted(self._all().items(), key=lambda pack: -len(pack[1])):
+            if not unplaced.isdisjoint(at):
+                useful.add(file)
+                unplaced.difference_update(at)
         for path in sorted((found.path for found in os.scandir(self.directory)), reverse=True):
             if path.removesuffix(_OFFSETS) not in useful:
                 os.unlink(path)
         self.expire()
+        return len(useful)
 
 
 def _has_xattrs(fd: int) -> bool:

@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 from deltabox_fs import xattrs
 from deltabox_fs.clone import native
-from deltabox_fs.clone.listing import Entry, Listing, pack
+from deltabox_fs.clone.listing import Entry, Listing, Times, pack, wrapped
 from deltabox_fs.paths import join, within
 from deltabox_fs.version import Hold, Version
 from deltabox_fs.walker import ABSENT, DIRECTORY, FILE, Walker, chmod_at
@@ -23,7 +23,7 @@ from deltabox_fs.walker import ABSENT, DIRECTORY, FILE, Walker, chmod_at
 # What opening or stat says of a path that is gone, or is now of another type.
 GONE = (*ABSENT, errno.ENXIO, errno.ENAMETOOLONG)
 MAX_DEPTH = 200  # each level of a walk holds descriptors open
-_HEAD = struct.Struct("<Ii")  # path length; size of the records, or -1 if left unread
+_HEAD = struct.Struct("<Iiqq")  # path length; size of the records, or -1 if left unread; times
 
 
 def out_of_reach(error: OSError) -> bool:
@@ -171,15 +171,16 @@ class Tree:
 def walk(tree: Tree, tops: Iterable[bytes] | None = None) -> Listing:
     """List everything below `tops`, by default the roots. What cannot be read looks empty."""
     packed: dict[bytes, bytes] = {}
+    times: Times = {}
     for top in tree.roots if tops is None else tops:
-        for unread in _walk_natively(tree, top, packed):
+        for unread in _walk_natively(tree, top, packed, times):
             try:
                 with tree.directory(unread) as fd:
-                    _walk(tree, fd, unread, packed)
+                    _walk(tree, fd, unread, packed, times)
             except OSError as error:
                 if unread in tree.roots or not out_of_reach(error):
                     raise
-    return Listing(packed)
+    return Listing(packed, times)
 
 
 def list_directory(tree: Tree, path: bytes) -> dict[bytes, Entry]:
@@ -197,7 +198,7 @@ def _entries(fd: int) -> dict[bytes, Entry]:
     return {name: entry for name in names if (entry := entry_at(fd, name))}
 
 
-def _walk_natively(tree: Tree, top: bytes, packed: dict[bytes, bytes]) -> list[bytes]:
+def _walk_natively(tree: Tree, top: bytes, packed: dict[bytes, bytes], times: Times) -> list[bytes]:
     """Walk in C as far as that goes. Returns the directories that are still to be walked."""
     if top not in tree.roots:
         return [top]
@@ -208,23 +209,27 @@ def _walk_natively(tree: Tree, top: bytes, packed: dict[bytes, bytes]) -> list[b
     unread = []
     at = 0
     while at < len(output):
-        length, size = _HEAD.unpack_from(output, at)
+        length, size, mtime_ns, ctime_ns = _HEAD.unpack_from(output, at)
         at += _HEAD.size + length
         path = output[at - length : at]
         if top:
             path = top + b"/" + path if path else top
         if size < 0:
             unread.append(path)
-        else:
+            continue
+        times[path] = mtime_ns, ctime_ns
+        if size:
             packed[path] = output[at : at + size]
             at += size
     return unread
 
 
-def _walk(tree: Tree, fd: int, directory: bytes, packed: dict[bytes, bytes]) -> None:
+def _walk(tree: Tree, fd: int, directory: bytes, packed: dict[bytes, bytes], times: Times) -> None:
     if directory.count(b"/") > MAX_DEPTH:
         message = f"directories nest more than {MAX_DEPTH} deep; flatten or remove them"
         raise OSError(errno.EMLINK, message, os.fsdecode(directory[:80]) + "...")
+    st = os.fstat(fd)
+    times[directory] = wrapped(st.st_mtime_ns), st.st_ctime_ns
     entries = _entries(fd)
     if entries:
         packed[directory] = pack(entries)
@@ -232,7 +237,7 @@ def _walk(tree: Tree, fd: int, directory: bytes, packed: dict[bytes, bytes]) -> 
         if stat.S_ISDIR(entry.mode):
             try:
                 with ExitStack() as stack:
-                    _walk(tree, tree.enter(stack, fd, name), join(directory, name), packed)
+                    _walk(tree, tree.enter(stack, fd, name), join(directory, name), packed, times)
             except OSError as error:
                 if not out_of_reach(error):
                     raise

@@ -13,11 +13,14 @@ from deltabox_fs.clone.indexed import IndexedBackend, IndexedView, new_directory
 from deltabox_fs.clone.listing import Entry, Listing
 from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import Bases, Snapshot
+from deltabox_fs.clone.spare import PRISTINE, Pristine, Spare, record
 from deltabox_fs.clone.store import worth_keeping
 from deltabox_fs.clone.tree import Tree, walk
 from deltabox_fs.git.frozen import GIT, frozen_by, git_directory
+from deltabox_fs.kinds import SPARE_SUFFIX
 from deltabox_fs.paths import join
 from deltabox_fs.view import Progress, Thaw, ViewConfig
+from deltabox_fs.walker import discard
 
 _CHECKOUT = (b"/HEAD", b"/index")
 
@@ -90,23 +93,27 @@ class CloneView(IndexedView):
     def fork(self, directory: bytes) -> None:
         config = self.config._replace(directory=directory)
         with self._locked() as index, new_directory(config) as store:
-            tree = _new_tree(config)
-            copied = walk(self.tree)
-            Copier(self.tree, tree, copied).run()
+            copied, pristine = walk(self.tree), Pristine.load(self.config.directory)
+            trace = pristine.originals_of if pristine else Listing.copy
+            tree = _copy(config, self.tree, copied, trace(copied))
             self.store.share_with(store)
             forked = index.copy()
-            forked.seen = _describe_copy(config, tree, copied)
+            forked.seen, adapted = _describe_copy(config, tree, copied)
             for path in index.seen.differences(copied):
                 forked.rebase(path, index.origin.get(path), None, index.digests.get(path))
             forked.save(directory + b"/index")
+            record(directory, tree, trace(copied), forked.seen, adapted)
 
 
 class CloneBackend(IndexedBackend):
     kind = "clone"
-    private = enforces_rules = True
+    private = enforces_rules = takes_spares = True
 
     def open(self, config: ViewConfig) -> CloneView:
         return CloneView(config)
+
+    def can_be_spare(self, directory: bytes) -> bool:
+        return os.path.exists(directory + PRISTINE)
 
     def recognises(self, directory: bytes) -> bool:
         return os.path.isdir(directory + b"/trees")
@@ -121,20 +128,53 @@ class CloneBackend(IndexedBackend):
             return Keep.CHEAP if worth_keeping(directory, roots) else Keep.NONE
 
         with new_directory(config) as store:
-            tree = _new_tree(config)
             snapshot = Snapshot(config, baseline, Listing())
             origin = snapshot.listing
             _require_names_to_fit(config, origin)
-            Copier(snapshot.tree, tree, origin, Keeper(store, policy)).run(progress)
+            tree = _copy(config, snapshot.tree, origin, origin, Keeper(store, policy), progress)
             # A live file may have been copied in place of the version that a publication replaced.
+            doubtful = []
             for path in snapshot.replaced:
                 if (entry := origin.get(path)) and entry.is_file:
                     origin.set(path, entry._replace(ino=0))
-            index = Index(baseline, origin, _describe_copy(config, tree, origin))
-            index.save(config.directory + b"/index")
+                    doubtful.append(path)
+            seen, adapted = _describe_copy(config, tree, origin)
+            Index(baseline, origin, seen).save(config.directory + b"/index")
+            record(config.directory, tree, origin, seen, adapted + doubtful)
             if snapshot.replaced or not snapshot.intact:
                 view = CloneView(config)
                 view.update([Thaw(git) for git in view.frozen()], baseline=baseline)
+
+
+def _copy(
+    config: ViewConfig,
+    source: Tree,
+    listing: Listing,
+    originals: Listing,
+    keeper: Keeper | None = None,
+    progress: Progress | None = None,
+) -> Tree:
+    """Make the view's tree, as `Copier` does. What a spare has is taken from there."""
+    tree, rest = _new_tree(config), None
+    if pristine := Pristine.load(beside := config.directory + SPARE_SUFFIX):
+        spare = Spare(beside, pristine)
+        try:
+            if keeper:
+                spare.give_bases(keeper.store.packs, listing, config.git_roots)
+            rest = spare.give_files(tree, source, listing, originals)
+        except OSError:
+            discard(config.directory + b"/trees")
+            tree = _new_tree(config)
+    if rest is None:
+        Copier(source, tree, listing, keeper).run(progress)
+        return tree
+    listed = rest.listing.copy()
+    (copier := Copier(source, tree, rest.listing, keeper)).run(progress, rest.directories)
+    for path in copier.skipped:
+        listing.remove(path)
+    for path in listed.differences(rest.listing):
+        listing.set(path, rest.listing.get(path))
+    return tree
 
 
 def _require_names_to_fit(config: ViewConfig, origin: Listing) -> None:
@@ -160,8 +200,10 @@ def _require_names_to_fit(config: ViewConfig, origin: Listing) -> None:
             keys.add(key)
 
 
-def _describe_copy(config: ViewConfig, tree: Tree, originals: Listing) -> Listing:
-    """List a tree that was just made, and return once any write to it would show."""
+def _describe_copy(
+    config: ViewConfig, tree: Tree, originals: Listing
+) -> tuple[Listing, list[bytes]]:
+    """List a tree that was just made, and its git indexes. Returns once any write would show."""
     listing = walk(tree)
     named = (join(key, b"index") for key, rows in listing.packed().items() if b"index" in rows)
     indexes = [path for path in named if is_index(path, listing.get(path), config.git_roots)]
@@ -172,4 +214,4 @@ def _describe_copy(config: ViewConfig, tree: Tree, originals: Listing) -> Listin
     probe = os.path.dirname(tree.roots[b""])
     os.utime(probe)
     wait_out(os.stat(probe).st_ctime_ns)
-    return listing
+    return listing, indexes
