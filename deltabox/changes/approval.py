@@ -79,6 +79,13 @@ class Approval:
             )
 
 
+def require_digest(workspace: Workspace, expect: str | None, done: str) -> None:
+    """Raise ConflictError, which says that nothing was `done`, unless the diff has this digest."""
+    if expect is not None:
+        with collect(workspace) as changes:
+            Approval(workspace, expect, done).check(changes)
+
+
 def _refuse_project_file(workspace: Workspace, changes: ChangeSet) -> None:
     """Or a session could publish its way out of the project's gate and policy."""
     if any(change.path.lower() == PROJECT_FILE.encode() for change in changes.changes):

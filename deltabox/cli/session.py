@@ -113,7 +113,8 @@ def _row(status: dict[str, Any]) -> tuple[str, ...]:
 
 def _stop(args: Namespace) -> None:
     name = arguments.session_name(args)
-    by_name(arguments.project_of(args), name, unchecked=args.force).stop(force=args.force)
+    session = by_name(arguments.project_of(args), name, unchecked=args.force)
+    session.stop(force=args.force, expect=args.expect)
     _done(args, name, "stopped")
 
 

@@ -413,8 +413,8 @@ class Session:
         with explaining():
             return list(restore.restorable(self._handle.paths))
 
-    @takes(operations.Restore)
-    def drop_checkpoint(self, given: operations.Restore) -> None:
+    @takes(operations.DropCheckpoint)
+    def drop_checkpoint(self, given: operations.DropCheckpoint) -> None:
         """Forget a checkpoint, by id or label, so that what only it needs can be freed."""
         with self._handle.changing(start_default=True) as workspace:
             checkpoints.drop(workspace, [checkpoints.named(workspace.paths, given.checkpoint).id])
@@ -423,7 +423,9 @@ class Session:
     def restore(self, given: operations.Restore) -> Checkpoint:
         """Return to a checkpoint, by id or label. Restoring the result takes that back."""
         with self._handle.recorded("restore", given.checkpoint) as entry, explaining():
-            way_back = restore.restore(self._handle.paths, self._handle.id, given.checkpoint)
+            way_back = restore.restore(
+                self._handle.paths, self._handle.id, given.checkpoint, given.expect
+            )
             entry.details["way_back"] = way_back.id
         self._handle.tidy()
         return way_back
@@ -515,7 +517,7 @@ class Session:
     @takes(operations.Stop)
     def stop(self, given: operations.Stop) -> None:
         """End the session and its commands. Raises BusyError if work is pending, unless forced."""
-        self._handle.stop(force=given.force)
+        self._handle.stop(force=given.force, expect=given.expect)
 
     @takes(operations.SessionHistory)
     def history(self, given: operations.SessionHistory) -> list[Event]:

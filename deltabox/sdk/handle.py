@@ -188,11 +188,11 @@ class Handle:
             self.tidy()
         return Handle(target, record.id, self.actor)
 
-    def stop(self, *, force: bool) -> None:
+    def stop(self, *, force: bool, expect: str | None = None) -> None:
         state = self.paths.project.state
         with self.or_empty(), explaining():
             registry.check_format(state)
-            with_room(state, lambda: stop(self.paths, self.id, force=force))
+            with_room(state, lambda: stop(self.paths, self.id, force=force, expect=expect))
             with self.recorded("stop") as entry:
                 entry.details["force"] = force
 

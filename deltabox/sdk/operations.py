@@ -286,10 +286,13 @@ class Checkpoint(Operation):
     label: str | None = option(None, "a name for it", "TEXT")
 
 
-class Restore(Operation):
-    """The arguments of `restore` and `drop_checkpoint`."""
-
+class DropCheckpoint(Operation):
     checkpoint: str = required("a checkpoint's id or label")
+
+
+class Restore(DropCheckpoint):
+    _: "KW_ONLY"
+    expect: str | None = _EXPECT
 
 
 class Fork(Operation):
@@ -308,6 +311,7 @@ class Allow(Operation):
 class Stop(Operation):
     _: "KW_ONLY"
     force: bool = option(False, "even if that drops pending work")
+    expect: str | None = _EXPECT
 
 
 class Read(Operation):

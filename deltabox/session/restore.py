@@ -1,5 +1,6 @@
 """The restore of a checkpoint, also one of a session that has since ended by itself."""
 
+from deltabox.changes.approval import require_digest
 from deltabox.client.control import running, stop_helper
 from deltabox.errors import BusyError
 from deltabox.session import checkpoints, names, registry
@@ -19,7 +20,9 @@ def restorable(session: SessionPaths) -> dict[Checkpoint, SessionPaths]:
     return dict(sorted(found, key=lambda pair: pair[0].time))
 
 
-def restore(session: SessionPaths, id: str | None, reference: str) -> Checkpoint:
+def restore(
+    session: SessionPaths, id: str | None, reference: str, expect: str | None = None
+) -> Checkpoint:
     """Restore a checkpoint by id or label. Returns a new one, of the state that this replaced."""
     known = restorable(session) if names.is_valid(session.name) else {}
     target = checkpoints.find(list(known), reference)
@@ -30,22 +33,24 @@ def restore(session: SessionPaths, id: str | None, reference: str) -> Checkpoint
         raise checkpoints.unknown(session, reference)
     way_back = None
     if known[target] != session:
-        way_back = _step_aside(session)
+        way_back = _step_aside(session, expect)
         readmit(known[target].directory, session, load_record(known[target]).backend)
-        id = None
+        id = expect = None
     with holding(session, id=id) as held, working(held, changing=True) as workspace:
         if target not in checkpoints.listed(session):
             raise checkpoints.unknown(session, reference)
+        require_digest(workspace, expect, "restored")
         replaced = checkpoints.go_back(workspace, target)
     return way_back or replaced
 
 
-def _step_aside(session: SessionPaths) -> Checkpoint | None:
+def _step_aside(session: SessionPaths, expect: str | None) -> Checkpoint | None:
     """Retire the session that has the name now, if there is one, with its work in a checkpoint."""
     try:
         with holding(session, exclusive=True) as held:
             _require_free_to_go(held)
             with working(held, changing=True) as workspace:
+                require_digest(workspace, expect, "restored")
                 way_back = checkpoints.take(workspace, "restore")
             stop_helper(session)
             retire(held)

@@ -71,20 +71,29 @@ def retired(project: ProjectPaths, name: str | None = None) -> list[SessionPaths
 OnLoss = Callable[[Sequence[str]], None]
 
 
-def stop(session: SessionPaths, id: str | None, *, force: bool) -> None:
-    """End the session and its commands. With `force`, a damaged session ends too."""
+def stop(session: SessionPaths, id: str | None, *, force: bool, expect: str | None = None) -> None:
+    """End the session and its commands. With `force` and no `expect`, a damaged one ends too."""
+
+    def check(held: Held) -> None:
+        if expect is not None:
+            from deltabox.changes.approval import require_digest
+
+            with working(held, changing=False) as workspace:
+                require_digest(workspace, expect, "dropped")
+        if not force:
+            _require_nothing_pending(held)
+
     try:
         with holding(session, id=id, exclusive=True) as held:
-            was_running = not force and bool(running(session))
-            if not force:
-                _require_nothing_pending(held)
+            was_running = (not force or expect is not None) and bool(running(session))
+            check(held)
             stop_helper(session)
             if was_running:  # they could write until just now
-                _require_nothing_pending(held)
+                check(held)
             point("stop.remove")
             dispose_but_spare(session)
     except StateError:
-        if not force:
+        if not force or expect is not None:
             raise
         with session_lock(session, shared=False):
             stop_helper(session)
