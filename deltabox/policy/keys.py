@@ -69,7 +69,7 @@ def _apis(policy: Policy) -> Iterator[tuple[Profile, Api]]:
 
 
 def _of_api(profile: Profile, api: Api, environ: Mapping[str, str]) -> Key:
-    stored = next(_stored(profile, api.url_in, environ), None)
+    stored = next(stored_values(profile, api.url_in, environ), None)
     url = stored or environ.get(api.url_variable, "").strip() or api.url
     try:
         key = parse_secret(f"{api.key}={url}")
@@ -118,7 +118,7 @@ def _all_values(policy: Policy, environ: Mapping[str, str]) -> Iterator[tuple[st
     for name in dict.fromkeys(key.variable for key in policy.keys):
         found = [environ.get(name, "").strip()]
         for profile, api in _apis(policy):
-            found += _stored(profile, api.key_in, environ) if api.key == name else ()
+            found += stored_values(profile, api.key_in, environ) if api.key == name else ()
         for value in found:
             if not value.isprintable():
                 raise UsageError(f"the key {name} holds a control character", "Set it anew.")
@@ -153,7 +153,9 @@ def placeholder(project: ProjectPaths, variable: str) -> str:
     return PLACEHOLDER + hashlib.sha256(salted.encode()).hexdigest()[:32]
 
 
-def _stored(profile: Profile, places: tuple[str, ...], environ: Mapping[str, str]) -> Iterator[str]:
+def stored_values(
+    profile: Profile, places: tuple[str, ...], environ: Mapping[str, str]
+) -> Iterator[str]:
     """The values at places such as "FILE a.b". A command or a reference is no value."""
     for file, setting in map(str.split, places):
         path = os.path.realpath(profile.real_path(file, environ))

@@ -173,6 +173,8 @@ def chosen_profiles(options: PolicyOptions, command: Sequence[str]) -> list[Orig
 
 def with_profiles(policy: Policy, chosen: Sequence[Origin], environ: Mapping[str, str]) -> Policy:
     """The policy with these profiles, their API hosts and keys, in place of those that it had."""
+    from deltabox.policy.logins import is_logged_in
+
     names = sorted({str(origin.value) for origin in chosen if origin != NO_PROFILE})
     origins = [
         origin
@@ -184,11 +186,15 @@ def with_profiles(policy: Policy, chosen: Sequence[Origin], environ: Mapping[str
         for name in names:
             origins += [Origin("network.allow", h, f"profile {name}") for h in PROFILES[name].hosts]
     hosts = dict.fromkeys(str(each.value) for each in origins if each.key == "network.allow")
+    said = (
+        announcement(name, policy.network, logged_in=is_logged_in(PROFILES[name], environ))
+        for name in names
+    )
     policy = policy._replace(
         profiles=tuple(names),
         allow_hosts=tuple(hosts),
         origins=tuple(origins),
-        notices=(*policy.notices, *(announcement(name, policy.network) for name in names)),
+        notices=(*policy.notices, *said),
     )
     if not policy.secrets:
         return policy

@@ -60,7 +60,7 @@ def unblanked(text: str, last: str | None, *, logout_removes: bool) -> str:
     ]
     for place in blanks:
         objects[place].update(before[place])
-    return json.dumps(table, indent=2) if blanks else text
+    return _text(table) if blanks else text
 
 
 def with_refresh(text: str, given: str | None, copy: str | None) -> str:
@@ -80,7 +80,7 @@ def with_refresh(text: str, given: str | None, copy: str | None) -> str:
     if _REFRESHED_AT in table and _TIME.fullmatch(time := str(theirs.get(_REFRESHED_AT))):
         taken = taken and time[:19] >= str(table[_REFRESHED_AT] or "")[:19]
         table[_REFRESHED_AT] = time
-    return json.dumps(table, indent=2) if taken else text
+    return _text(table) if taken else text
 
 
 def with_own_logins(text: str, given: str | None, copy: str | None) -> str:
@@ -89,7 +89,7 @@ def with_own_logins(text: str, given: str | None, copy: str | None) -> str:
     if table is None or () in grants(theirs):
         return text
     own = {name: value for name, value in theirs.items() if name not in before | table}
-    return json.dumps(table | own, indent=2) if own and given else text
+    return _text(table | own) if own and given else text
 
 
 def without_tokens(data: bytes, harmless: str) -> str:
@@ -106,6 +106,11 @@ def without_tokens(data: bytes, harmless: str) -> str:
 
     table = kept(parsed(data.decode(errors="replace")) or {}, 0)
     return json.dumps(table) if table else ""
+
+
+def _text(table: Table) -> str:
+    """One short line, since the Keychain takes no more than 4 KB."""
+    return json.dumps(table, separators=(",", ":"))
 
 
 def _renews(new: Table, given: Table, present: Table) -> bool:

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from deltabox.errors import StateError
-from deltabox.policy import login_format
+from deltabox.policy import keychain, login_format
 from deltabox.policy.home_writer import PrivateHome
 from deltabox.policy.host import read_regular
 from deltabox.policy.profiles import Profile
@@ -28,7 +28,7 @@ def share(state: str, home: str, profile: Profile, environ: Mapping[str, str]) -
     """Give a private HOME the profile's logins, and keep it in step from now on."""
     with _ledger(state) as ledger:
         for path in profile.logins:
-            real = profile.real_path(path, environ)
+            real = _place(profile, path, environ)
             copy = {"home": home, "path": path, "real": real, "given": None, "new": True}
             known = ledger["copies"].setdefault(f"{home}/{path}", copy)
             if known["real"] != real:  # the person has turned to another account
@@ -45,7 +45,32 @@ def settle(state: str, home: str) -> list[str]:
         own = {name: c["real"] for name, c in ledger["copies"].items() if c["home"] == home}
         for real in own.values():
             _settle(ledger, real)
-    return [*own, *own.values()]
+    return [*own, *(keychain.file_of(r) if keychain.is_item(r) else r for r in own.values())]
+
+
+def _place(profile: Profile, path: str, environ: Mapping[str, str]) -> str:
+    """Where the person has a login: an agent looks in the Keychain first, and then in its file."""
+    if path == profile.logins[0] and (item := keychain.item_of(profile, environ)):
+        try:
+            if keychain.read(item) is not None:
+                return item
+        except keychain.UnreadableError:
+            if not os.path.exists(profile.real_path(path, environ)):
+                return item
+    return profile.real_path(path, environ)
+
+
+def is_logged_in(profile: Profile, environ: Mapping[str, str]) -> bool:
+    """Whether a session would get a login or a key from outside."""
+    from deltabox.policy.keys import stored_values
+
+    for api in profile.apis:
+        if environ.get(api.key) or any(stored_values(profile, api.key_in, environ)):
+            return True
+    with suppress(OSError):
+        found = (_read_real(_place(profile, path, environ)) for path in profile.logins)
+        return any(text and text.strip() != "{}" for text in found)
+    return False
 
 
 @contextmanager
@@ -73,7 +98,10 @@ def _settle(ledger: Record, real: str, mend: str | None = None) -> None:
     """
     login = ledger["logins"][real]
     copies = [(c, _read_copy(c)) for c in ledger["copies"].values() if c["real"] == real]
-    found = text = _read_real(real)
+    try:
+        found = text = _read_real(real)
+    except OSError:  # the copies stay as they are until it can be read
+        return
     sources = []
     if found is not None:
         text = login_format.unblanked(
@@ -97,11 +125,13 @@ def _settle(ledger: Record, real: str, mend: str | None = None) -> None:
     for copy, content in copies:
         with suppress(OSError):  # it is tried again next time
             if copy not in sources:
-                _give(copy, content, text, mend=copy["home"] == mend)
+                _give(copy, content, text, login["logout_removes"], mend=copy["home"] == mend)
             copy.update(given=text, new=False)
 
 
-def _give(copy: Record, content: str | None, text: str | None, *, mend: bool) -> None:
+def _give(
+    copy: Record, content: str | None, text: str | None, logout_removes: bool, *, mend: bool
+) -> None:
     home = PrivateHome(copy["home"])
     if text is None:
         if copy["given"] is not None:  # the person has logged out
@@ -109,6 +139,7 @@ def _give(copy: Record, content: str | None, text: str | None, *, mend: bool) ->
         return
     wanted, has = (login_format.grants(login_format.parsed(each)) for each in (text, content))
     if text != copy["given"] or (mend and (content is None or wanted.keys() - has.keys())):
+        text = login_format.unblanked(text, content, logout_removes=logout_removes)
         whole = login_format.with_own_logins(text, copy["given"], content)
         home.write(copy["path"], os.fsencode(whole), 0o600)
 
@@ -119,6 +150,8 @@ def _read_copy(copy: Record) -> str | None:
 
 
 def _read_real(real: str) -> str | None:
+    if keychain.is_item(real):
+        return keychain.read(real)
     data = read_regular(os.path.realpath(real), MAX_LOGIN_BYTES)
     if data == b"" and time.time() - os.stat(real).st_mtime < _SAVE_SECONDS:
         time.sleep(_SAVE_SECONDS)
@@ -128,6 +161,10 @@ def _read_real(real: str) -> str | None:
 
 def _replace(real: str, expected: str, text: str) -> bool:
     """Replace the real file, or the one that it links to, unless it has changed meanwhile."""
+    if keychain.is_item(real):
+        with suppress(OSError):
+            return keychain.read(real) == expected and keychain.write(real, text)
+        return False
     temporary = f"{(target := os.path.realpath(real))}.deltabox-{os.urandom(4).hex()}"
     try:
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:

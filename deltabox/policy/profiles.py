@@ -38,6 +38,7 @@ class Profile(NamedTuple):
     env: tuple[tuple[str, str], ...] = ()  # a value may start with ~/, for the private HOME
     logins: tuple[str, ...] = ()  # those of `files` whose tokens are refreshed
     logout_removes: bool = True  # or else a logout empties the file
+    keychain: str = ""  # the service under which macOS keeps the first of those instead
     apis: tuple[Api, ...] = ()
     conversations: tuple[str, ...] = ()  # directories that each session has to itself
     transcripts: Transcripts | None = None  # in the first of those...
@@ -120,6 +121,7 @@ PROFILES = {
         moved_by=((".claude/", "CLAUDE_CONFIG_DIR"), ("", "CLAUDE_CONFIG_DIR")),
         env=(("DISABLE_AUTOUPDATER", "1"),),  # its installation is read-only
         logins=(".claude/.credentials.json",),
+        keychain="Claude Code-credentials",
         apis=(
             _claude_api("ANTHROPIC_API_KEY", ".claude.json primaryApiKey"),
             *map(_claude_api, ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")),
@@ -289,9 +291,13 @@ def without_own_sandbox(profile: Profile, argv: Sequence[str]) -> list[str]:
     return with_arguments(words, profile.arguments)
 
 
-def announcement(name: str, network: str) -> str:
+def announcement(name: str, network: str, *, logged_in: bool) -> str:
     hosts = f", and reach {', '.join(PROFILES[name].hosts)}" if network == "allowlist" else ""
-    return f"profile {name}: commands in this session can use its settings, login and key{hosts}"
+    start = f"profile {name}: commands in this session can use its settings"
+    if logged_in:
+        return f"{start}, login and key{hosts}"
+    remedy = f"log in to {name}, outside or in here, or set {PROFILES[name].apis[0].key}"
+    return f"{start}{hosts}. No login or key could be read outside: {remedy}"
 
 
 def missing_login(policy: Policy, session: str, command: Sequence[str]) -> list[str]:

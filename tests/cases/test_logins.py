@@ -1,10 +1,15 @@
 """One valid login across the host and all sessions. A shell plays the agent."""
 
+import http.server
 import json
 import shlex
+from base64 import urlsafe_b64encode
 
 import pytest
 
+from tests.support.facilities import require_program
+from tests.support.model import scripted_model, use_model
+from tests.support.servers import serving
 from tests.support.trees import write_files
 
 CLAUDE, CODEX, PI = ".claude/.credentials.json", ".codex/auth.json", ".pi/agent/auth.json"
@@ -144,3 +149,55 @@ def test_a_login_made_inside_stays_inside_and_outlasts_a_refresh_of_another(box)
     assert agent.inside() == pi(2) | own and agent.outside() == pi(2)
     agent.save_outside({})  # as pi logs out
     assert agent.inside() == own
+
+
+def test_a_login_made_inside_outlasts_a_file_that_was_always_blank(box):
+    agent = Agent(box, "claude", CLAUDE, lambda n: claude(n, accessToken="", refreshToken=""))
+    agent.save_inside(claude(2))
+    agent.save_outside("{}")
+    assert agent.inside() == claude(2) and agent.outside() == {}
+
+
+class _Issuer(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.asked.append(self.rfile.read(int(self.headers["Content-Length"])))
+        fresh = {"id_token": jwt(4e9), "access_token": jwt(4e9), "refresh_token": "rotated"}
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(fresh).encode())
+
+
+def jwt(expiry):
+    claims = {"exp": int(expiry), "https://api.openai.com/auth": {"chatgpt_account_id": "mine"}}
+    return f"e30.{urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.made-up"
+
+
+def test_a_refresh_by_the_real_codex_reaches_the_real_file(box):
+    require_program("codex")
+    box.git_project({"a": ""})
+    expired = codex(1)
+    expired["tokens"] |= {"id_token": jwt(1), "access_token": jwt(1)}
+    agent, issuer = (
+        Agent(box, "codex", CODEX, lambda _: expired),
+        http.server.HTTPServer(("127.0.0.1", 0), _Issuer),
+    )
+    issuer.asked = []
+    with scripted_model() as model, serving(issuer) as port:
+        flags = *use_model(box, model), "--allow-host", f"127.0.0.1:{port}"
+        del box.env["CODEX_API_KEY"]
+        url = f"CODEX_REFRESH_TOKEN_URL_OVERRIDE=http://127.0.0.1:{port}/"
+        box.run(
+            "run",
+            *flags,
+            "--env",
+            url,
+            "--timeout",
+            "20",
+            "--",
+            "codex",
+            "exec",
+            "hello",
+            status=None,
+        )
+    assert b"refresh_token1" in issuer.asked[0]
+    assert agent.outside()["tokens"]["refresh_token"] == "rotated"
