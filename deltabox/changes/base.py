@@ -7,7 +7,7 @@ Any move of the baseline ends that: the session has then joined the checkout.
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 from deltabox.changes import ledger as ledgers
@@ -20,7 +20,7 @@ from deltabox.faults import point
 from deltabox.git.branches import WorkTree
 from deltabox.git.checkouts import Checkouts
 from deltabox.git.host import HostGit, using_git
-from deltabox.git.ignore import Files, ProjectFiles
+from deltabox.git.ignore import Files, IgnoredDirectories, ProjectFiles
 from deltabox.git.pending import PendingGit
 from deltabox.git.publisher import unfinished
 from deltabox.git.ref_moves import log_line
@@ -30,7 +30,7 @@ from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.content import copy_out, digested
 from deltabox_fs.git import Unsupported, refs
-from deltabox_fs.git.directories import git_dirs
+from deltabox_fs.git.directories import git_dirs, inside_roots, is_git_path
 from deltabox_fs.git.frozen import frozen_by
 from deltabox_fs.paths import ancestors, enclosing, join, parent
 from deltabox_fs.version import Hold, Stale, Version, is_directory, is_file, same
@@ -182,15 +182,39 @@ def reverting(workspace: Workspace, scratch: Scratch, roots: Collection[bytes]) 
     bases |= {p: view.look(p, base=True) for p in needed - bases.keys() if not view.look(p)}
     copies = {path: stable_copy(base, scratch) for path, base in bases.items() if base}
     if lost := [path for path, copy in copies.items() if copy is None]:
-        git = PendingGit(view, workspace.project, (), {}, ())
-        with suppress(Unsupported), git, closing(Tree(workspace.project.root)) as project:
-            tree = own_tree(git, project)
-            if commit := ledger.files_at.encode() if ledger.files_at else tree.commits[0]:
-                copies |= Checkouts(tree, scratch.name).files(commit, lost)
+        with _checkouts(workspace, scratch) as (checkouts, commit):
+            copies |= checkouts.files(commit, lost)
     added = {path for path, base in bases.items() if base is None}
     edits: list[Edit] = [Put(path, None) for path in sorted(added) if parent(path) not in added]
     edits += [Put(path, copy) if copy else Revert(path) for path, copy in sorted(copies.items())]
     return [*edits, *settles]
+
+
+def after_restore(workspace: Workspace, paths: Collection[bytes]) -> None:
+    """Put the commit's files at these paths, where a view that is a copy took the checkout's."""
+    view = workspace.view
+    ignored, inside = IgnoredDirectories(view, workspace.source), inside_roots(workspace.source)
+    paths = [p for p in paths if not is_git_path(p, inside) and not is_directory(view.look(p))]
+    with Scratch(workspace.paths) as scratch, _checkouts(workspace, scratch) as (checkouts, commit):
+        found = checkouts.files(commit, paths).items()
+        files = {path: file for path, file in found if file or not ignored.ignores(path)}
+        view.update(list(placing(view, checkouts, files)))
+
+
+@contextmanager
+def _checkouts(workspace: Workspace, scratch: Scratch) -> Iterator[tuple[Checkouts, bytes]]:
+    """What checks out the commit that the session's files come from, and that commit."""
+    files_at = ledgers.load(workspace.paths).files_at
+    git = PendingGit(workspace.view, workspace.project, (), {}, ())
+    with (
+        using_git("the session's files could not be put back"),
+        git,
+        closing(Tree(workspace.project.root)) as project,
+    ):
+        tree = own_tree(git, project)
+        if not (commit := files_at.encode() if files_at else tree.commits[0]):
+            raise Unsupported("the session's base has no commit")
+        yield Checkouts(tree, scratch.name), commit
 
 
 def _may_differ(change: Change, git_roots: Sequence[bytes]) -> bool:

@@ -129,6 +129,16 @@ def differs_in_stat(change: Change) -> bool:
     return base is None or now is None or base[:3] != now[:3]  # kind, mode and size
 
 
+def with_all_unchanged(workspace: Workspace, changes: ChangeSet) -> ChangeSet:
+    """The change set with those of its `others` that equal their base among the `unchanged`."""
+    read = (with_digests(workspace, change) for change in changes.others)
+    equal = {change.path: change for change in read if same(change.base, change.now)}
+    return changes._replace(
+        unchanged=tuple(sorted((*changes.unchanged, *equal.values()), key=lambda c: c.path)),
+        others=tuple(change for change in changes.others if change.path not in equal),
+    )
+
+
 def touched(workspace: Workspace, paths: Sequence[bytes] = (), *, seal: bool = False) -> PendingGit:
     """Every touched path, unread: the `files`, and apart from them what is git's."""
     root = workspace.target

@@ -41,6 +41,10 @@ def restore(workspace: Workspace, name: str) -> None:
     since, until = sorted((saved.baseline, current.baseline))
     passed = (e for e in Log(workspace.project).entries(since) if e.seq <= until)
     arrived.update(step.path for entry in passed for step in entry.changes)
+    if saved.base and workspace.backend.copies and (taken := arrived - after.keys()):
+        from deltabox.changes import base
+
+        base.after_restore(workspace, taken)
     mtimes.after_arrival(workspace, arrived, own=True)
 
 

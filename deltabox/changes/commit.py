@@ -28,6 +28,7 @@ from deltabox.changes.changeset import (
     require_pending,
     retrying,
     whole_git,
+    with_all_unchanged,
     with_journals,
 )
 from deltabox.changes.conflicts import conflict_of, refusal
@@ -131,6 +132,7 @@ class _Commit:
         self._approval = Approval(workspace, request.expect)
         self._staged: dict[tuple[bytes, int, Stamp | None], Version] = {}
         self._synced = CommitResult()
+        self._has_joined = False
         self._afterwards = ExitStack()  # clean-ups that need not hold the publish lock
 
     def attempt(self) -> CommitResult:
@@ -189,11 +191,14 @@ class _Commit:
             if changes.whole and not (changes.changes or changes.git.pending):
                 return False
             self._approval.allow((), join_checkout(workspace, held.tree, changes, self._scratch))
+        self._has_joined = True
         return True
 
     def _collect(self) -> ChangeSet:
         changes = collect(self._workspace, self._paths, capture=self._capture)
         self._approval.check(changes)
+        if self._has_joined and changes.others:  # what only the commit had must go now too
+            changes = with_all_unchanged(self._workspace, changes)
         if not self._request.hunks:
             return changes
         parts = {

@@ -263,3 +263,15 @@ def test_a_linked_work_tree_in_the_middle_of_a_merge_can_be_the_project(box):
     box.run("abort", "S", **there)
     assert box.sh("git status -s; git log -1 --format=%s", "S", **there) == "own\n"
     assert subjects(box, "fix")[:2] == ["own", "old"]
+
+
+def test_a_restore_goes_back_to_the_commit_and_a_partial_commit_leaves_nothing_of_it(box):
+    box.sh("echo x > x; echo y > y", "S", "--base", "old")
+    before = box.sh(FILES, "S")
+    box.run("checkpoint", "S", "--label", "then")
+    box.sh("mkdir new; echo own | tee -a new/n .gitignore", "S")
+    box.host("echo saved >> .gitignore")
+    box.run("restore", "S", "then")
+    assert box.sh(FILES, "S") == before
+    box.run("commit", "S", "--", "x")
+    assert box.sh("git status -s", "S") == status(box) + "?? y\n"
