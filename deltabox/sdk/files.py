@@ -20,11 +20,11 @@ from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import AnyPath, Handle
 from deltabox.sdk.operations import Side, takes
 from deltabox.sdk.results import FileInfo, UploadResult, fingerprint
-from deltabox.sdk.symlinks import Look, absent, locate, require_writable, shown
+from deltabox.sdk.symlinks import Look, Spellings, absent, locate, require_writable, shown
 from deltabox.sdk.temp_files import TempFiles, pieces
 from deltabox.text import encoded
 from deltabox_fs.content import digested, with_xattrs
-from deltabox_fs.paths import enclosing, join
+from deltabox_fs.paths import basename, enclosing, join, parent
 from deltabox_fs.version import Kind, Stale, Version, check_unchanged, is_directory, open_version
 from deltabox_fs.view import Put
 
@@ -168,7 +168,9 @@ class Files:
             control.pausing(workspace.paths),  # or a write after the listing would be dropped
         ):
             old, version = self._existing(workspace, given.path, follow=False)
-            new, replaced = locate(workspace.view.look, workspace.target, to, follow=False)
+            new, replaced = self._locate(workspace, given.to, follow=False)
+            if new == old:  # only the case may change
+                new, replaced = join(parent(old), basename(to)), None
             if new == old:
                 return
             if enclosing(new, {old}) is not None:
@@ -235,14 +237,16 @@ class Files:
         merged.seek(0)
         return merged
 
-    def _locate(self, workspace: Workspace, path: AnyPath) -> tuple[bytes, Version | None]:
-        return locate(workspace.view.look, workspace.target, self._handle.inner(path))
+    def _locate(
+        self, workspace: Workspace, path: AnyPath, look: Look | None = None, *, follow: bool = True
+    ) -> tuple[bytes, Version | None]:
+        look, inner = look or workspace.view.look, self._handle.inner(path)
+        return locate(look, workspace.target, inner, follow=follow, spelled=Spellings(workspace))
 
     def _existing(
         self, workspace: Workspace, path: AnyPath, look: Look | None = None, *, follow: bool = True
     ) -> tuple[bytes, Version]:
-        inner = self._handle.inner(path)
-        where, version = locate(look or workspace.view.look, workspace.target, inner, follow=follow)
+        where, version = self._locate(workspace, path, look, follow=follow)
         if version is None:
             raise absent(workspace, where)
         return where, version

@@ -5,16 +5,44 @@ from collections.abc import Callable
 
 from deltabox.changes.workspace import Workspace
 from deltabox.errors import NotFoundError, PolicyError, UsageError
-from deltabox_fs.paths import ancestors, join, parent
-from deltabox_fs.version import Kind, Version
+from deltabox_fs.casefold import folding_of
+from deltabox_fs.paths import ancestors, basename, join, parent
+from deltabox_fs.version import Kind, Version, is_directory
 
 MAX_LINKS = 40
 
 Look = Callable[[bytes], Version | None]
 
 
+class Spellings:
+    """Gives a path the spelling that the session has for it, where the disk ignores case.
+
+    A name that is new keeps the first spelling that it is asked in.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._view = workspace.view
+        disks = (folding_of(each) for each in (workspace.target, workspace.paths.directory))
+        self._folding = max(disks)
+        self._listings: dict[bytes, dict[bytes, bytes]] = {}
+
+    def __call__(self, path: bytes) -> bytes:
+        if not self._folding or not path:
+            return path
+        above, name, key = self(parent(path)), basename(path), self._folding.key
+        if above not in self._listings:
+            names = self._view.names(above) if is_directory(self._view.look(above)) else ()
+            self._listings[above] = {key(each): each for each in names}
+        return join(above, self._listings[above].setdefault(key(name), name))
+
+
 def locate(
-    look: Look, root: bytes | None, path: bytes, *, follow: bool = True
+    look: Look,
+    root: bytes | None,
+    path: bytes,
+    *,
+    follow: bool = True,
+    spelled: Callable[[bytes], bytes] = bytes,
 ) -> tuple[bytes, Version | None]:
     """Where a path leads, and what is there. With `follow` false, a last symlink is the answer.
 
@@ -31,7 +59,7 @@ def locate(
                 raise _escapes(path)
             here = parent(here)
             continue
-        found = look(join(here, name))
+        found = look(step := spelled(join(here, name)))
         if found is not None and found.target is not None and (ahead or follow):
             target, links = found.target, links + 1
             if links > MAX_LINKS:
@@ -42,7 +70,7 @@ def locate(
                 here, target = b"", target[len(root) :]
             ahead += target.split(b"/")[::-1]
             continue
-        here = join(here, name)
+        here = step
         if found is not None and found.kind is not Kind.DIRECTORY and ahead:
             raise UsageError(f"{shown(here)} is not a directory", f"So {shown(path)} cannot be.")
     return here, look(here)

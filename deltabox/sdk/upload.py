@@ -19,7 +19,7 @@ from deltabox.policy.model import session_policy
 from deltabox.policy.rules import PathRules
 from deltabox.sdk.handle import MAX_NAME_BYTES, MAX_PATH_BYTES, AnyPath
 from deltabox.sdk.results import UploadResult
-from deltabox.sdk.symlinks import Look, locate, require_writable
+from deltabox.sdk.symlinks import Look, Spellings, locate, require_writable
 from deltabox.sdk.temp_files import TempFiles, pieces
 from deltabox.text import format_size
 from deltabox_fs.git.directories import git_root, inside_roots, is_dot_git
@@ -225,8 +225,12 @@ def place(workspace: Workspace, top: bytes, entries: dict[bytes, Version]) -> Up
     inside = inside_roots(workspace.source)
     left_out: dict[bytes, None] = {}
     wanted: dict[bytes, Version] = {}
-    for name, version in sorted(entries.items()):
-        path = join(top, name)
+    spelled = Spellings(workspace)
+    for given, version in sorted(entries.items()):
+        path = spelled(join(top, given))
+        name = path[len(top) :].lstrip(b"/")
+        if name in wanted and not (is_directory(version) and is_directory(wanted[name])):
+            raise _refusal(given, "differs from another only in case, which this disk ignores")
         if repository := git_root(path) or enclosing(path, inside):
             left_out[repository] = None
         elif _is_withheld(rules, path, version):
