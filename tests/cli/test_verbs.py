@@ -5,6 +5,8 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from tests.support.facilities import linux_only
+
 
 def on_terminal(box, *arguments, env=None, status=0):
     """What a verb shows on a terminal of the usual 24 lines."""
@@ -165,6 +167,7 @@ def test_the_self_test_and_doctor_can_fail(box):
     assert "Upgrade" in box.run("doctor", status=1).stdout
 
 
+@linux_only
 def test_after_warming_the_main_job_imports_none_of_our_modules(box, view):
     """If this fails, add the module to cli/verbs.py."""
     box.git_project({"d/a": "a\n"})

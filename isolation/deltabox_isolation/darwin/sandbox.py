@@ -23,6 +23,10 @@ _USER_DIRECTORIES = (65536, 65537, 65538)
 _NO_REMEDY = "macOS has no way to give this; a Linux virtual machine has."
 
 
+def _is_sandboxed() -> bool:
+    return bool(ctypes.CDLL("/usr/lib/libSystem.B.dylib").sandbox_check(os.getpid(), None, 0) == 1)
+
+
 def refuse_unusable() -> None:
     host = os.uname()
     if host.sysname == "Darwin" and int(host.release.partition(".")[0]) < _OLDEST_DARWIN:
@@ -31,7 +35,7 @@ def refuse_unusable() -> None:
         )
     if not os.access(SANDBOX_EXEC, os.X_OK):
         raise IsolationError(f"{SANDBOX_EXEC} is missing, so writes cannot be confined", _NO_REMEDY)
-    if ctypes.CDLL(None).sandbox_check(os.getpid(), None, 0) == 1:
+    if _is_sandboxed():
         raise IsolationError(
             "deltabox is itself inside a sandbox, and macOS sandboxes do not nest",
             "Run it from a plain terminal, or turn off the sandbox of the program that started it.",

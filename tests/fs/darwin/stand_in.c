@@ -4,9 +4,11 @@
  * behaves. Variables named `stand_in_*` are the test's controls.
  */
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sendfile.h>
@@ -16,7 +18,12 @@
 
 enum { DARWIN_AT_FDCWD = -2, LINUX_AT_FDCWD = -100, CREATE_NEW = 01 | 0100 | 0200 };
 
-int stand_in_errno, stand_in_clones, stand_in_full_syncs, stand_in_objects, stand_in_starts = 1;
+int stand_in_errno, stand_in_clones, stand_in_full_syncs, stand_in_objects;
+#ifdef SILENT /* where no test emits events, a stream must not start: the watcher then walks */
+int stand_in_starts;
+#else
+int stand_in_starts = 1;
+#endif
 uint64_t stand_in_uuid = 1, stand_in_current_id = 100, stand_in_since;
 uint32_t stand_in_flags;
 char stand_in_path[4096];
@@ -60,7 +67,7 @@ int renameatx_np(int from, const char *old, int to, const char *new, unsigned fl
     return (int)syscall(SYS_renameat2, at(from), old, at(to), new, flags == 0x2 ? 2 : 1);
 }
 
-/* Only the name, in the spelling that it is asked for. */
+/* Only the name, as its directory lists it. */
 int getattrlistat(int directory, const char *name, const uint32_t *wanted, uint32_t *found,
                   size_t size, unsigned long options)
 {
@@ -71,8 +78,11 @@ int getattrlistat(int directory, const char *name, const uint32_t *wanted, uint3
     if (stand_in_errno || fstatat(at(directory), name, &st, 0x100))
         return fail(stand_in_errno ? stand_in_errno : errno);
     memcpy(found, (uint32_t[]){12 + length, 8, length}, 12);
-    memcpy(found + 3, name, length);
-    return 0;
+    DIR *all = fdopendir((int)syscall(SYS_openat, at(directory), ".", 0));
+    for (struct dirent *each; (each = readdir(all));)
+        if (strcasecmp(each->d_name, name) == 0)
+            memcpy(found + 3, each->d_name, length);
+    return closedir(all);
 }
 
 int fcntl(int fd, int command, ...)
@@ -81,6 +91,49 @@ int fcntl(int fd, int command, ...)
         return fail(stand_in_errno ? stand_in_errno : 22);
     stand_in_full_syncs++;
     return fsync(fd);
+}
+
+int sandbox_check(int pid, const char *operation, int filter)
+{
+    return pid <= 0 || operation || filter ? -1 : 0;
+}
+
+int proc_listpids(uint32_t kind, uint32_t user, int *pids, int size)
+{
+    int count = 0;
+    DIR *all = opendir("/proc");
+    struct stat st;
+    for (struct dirent *each; kind == 4 && count < size / 4 && (each = readdir(all));)
+        if (atoi(each->d_name) && !fstatat(dirfd(all), each->d_name, &st, 0) && st.st_uid == user)
+            pids[count++] = atoi(each->d_name);
+    closedir(all);
+    return 4 * count;
+}
+
+/* Only the list of descriptors, each called a file's. */
+int proc_pidinfo(int pid, int flavor, uint64_t unused, int (*fds)[2], int size)
+{
+    char path[32];
+    int count = 0;
+    sprintf(path, "/proc/%d/fd", pid);
+    DIR *all = flavor == 1 && !unused ? opendir(path) : NULL;
+    for (struct dirent *each; all && count < size / 8 && (each = readdir(all));)
+        if (each->d_name[0] != '.')
+            memcpy(fds[count++], (int[]){atoi(each->d_name), 1}, 8);
+    return all ? closedir(all), 8 * count : 0;
+}
+
+int proc_pidfdinfo(int pid, int fd, int flavor, char *info, int size)
+{
+    char path[48];
+    struct stat link, file;
+    sprintf(path, "/proc/%d/fd/%d", pid, fd);
+    if (flavor != 1 || size != 176 || lstat(path, &link) || stat(path, &file))
+        return 0;
+    memcpy(info, &(uint32_t){link.st_mode & S_IWUSR ? 2 : 1}, 4);
+    memcpy(info + 24, &(uint32_t){(uint32_t)file.st_dev}, 4);
+    memcpy(info + 32, &file.st_ino, 8);
+    return size;
 }
 
 /* Every object is counted, so that a test can see a missing or a double release. */

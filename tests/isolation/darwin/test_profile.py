@@ -1,4 +1,4 @@
-"""The Seatbelt renderer, against a small model of how Seatbelt picks a rule.
+"""The Seatbelt renderer, against the stand-in for Seatbelt.
 
 Only a Mac can tell whether a profile compiles. `deltabox doctor` tries that there.
 """
@@ -15,8 +15,9 @@ from deltabox_isolation.confinement import Bind, Confinement, FuseMount, Limits,
 from deltabox_isolation.darwin import sandbox as darwin
 from deltabox_isolation.darwin.profile import render_profile
 from deltabox_isolation.errors import FuseUnavailableError, IsolationError
-from deltabox_isolation.layout import Grant, Layout, in_place, is_within, lay_out
+from deltabox_isolation.layout import Grant, Layout, in_place, lay_out
 from deltabox_isolation.process import Command
+from tests.mac.seatbelt import Seatbelt
 
 VIEW = Bind("/Users/u/state/view", "/Users/u/project", view=True)
 LAYOUT = in_place(
@@ -36,47 +37,27 @@ LAYOUT = in_place(
 
 
 def rules(profile):
-    """Each rule as (verb, operations, filters), with parameters put in."""
-    stack, parameters = [[]], {"COMMAND": "mark", **profile.parameters}
-    for token in re.findall(r'#?"[^"]*"|[()]|[^\s()]+', profile.text):
-        if token == "(":
-            stack.append([])
-        elif token == ")":
-            form = stack.pop()
-            stack[-1].append(parameters[form[1]] if form[0] == "param" else form)
-        else:
-            stack[-1].append(token.strip('"'))
-    (forms,) = stack
-    return [
-        (verb, [x for x in rest if isinstance(x, str)], [x for x in rest if isinstance(x, list)])
-        for verb, *rest in forms[1:]
-    ]
-
-
-def matches(form, subject):
-    match form:
-        case ["subpath", path]:
-            return is_within(subject, path)
-        case ["sysctl-name-prefix", start]:
-            return subject.startswith(start)
-        case ["local" | "remote", "unix-socket", inner]:
-            return matches(inner, subject)
-        case ["remote", "ip", pattern]:
-            return subject[0] != "/" and pattern in ("*:*", subject)
-        case ["local", "ip", _]:
-            return subject[0] != "/"  # admits every destination
-    return subject in form[1:]
+    return Seatbelt.of(profile.wrapper("mark")[1:]).rules
 
 
 def allows(profile, operation, subject):
-    """The last rule wins, but an exact operation outranks a wildcard."""
-    for names in (lambda op: op == operation, lambda op: operation.startswith(op.rstrip("*"))):
-        for verb, operations, filters in reversed(rules(profile)):
-            if any(map(names, operations)) and (
-                not filters or any(matches(form, subject) for form in filters)
-            ):
-                return verb == "allow"
-    return False
+    return Seatbelt.of(profile.wrapper("mark")[1:]).allows(operation, subject)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "(allow file-reed*)",
+        '(allow mach-lookup (subpath "/a"))',
+        '(allow file-read* (subpath "/a/"))',
+        '(allow network-outbound (remote ip "a.test:80"))',
+        '(allow file-read* (literal (param "P0")))',
+        "(allow signal (target same-sandbox)",
+    ],
+)
+def test_the_stand_in_refuses_what_seatbelt_would(rule):
+    with pytest.raises(ValueError):
+        Seatbelt(f"(version 1) {rule}", {})
 
 
 @pytest.mark.parametrize(
@@ -225,9 +206,8 @@ def test_paths_are_resolved_and_one_that_is_not_there_yet_is_denied(tmp_path):
 def outer_sandbox(monkeypatch):
     """Stands in for the two things that Linux lacks. Holds what `sandbox_check` answers."""
     answer = [0]
-    library = type("Library", (), {"sandbox_check": lambda *_: answer[0]})
     monkeypatch.setattr(darwin, "SANDBOX_EXEC", "/bin/sh")
-    monkeypatch.setattr(darwin.ctypes, "CDLL", lambda _: library)
+    monkeypatch.setattr(darwin, "_is_sandboxed", lambda: answer[0])
     return answer
 
 
