@@ -16,6 +16,8 @@ ifeq ($(SYSTEM),Linux)
 PROGRAMS += $(INIT)
 else
 PARTS := $(filter-out fastpath,$(PARTS))
+export SYSTEM
+export MACOSX_DEPLOYMENT_TARGET ?= 13.0
 endif
 
 FLAGS := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -Wall -Wextra -Wshadow -Wformat=2 \

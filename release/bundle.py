@@ -15,10 +15,12 @@ import sysconfig
 import tarfile
 import tempfile
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 LIB = f"lib/python{sysconfig.get_python_version()}"
+_PIP = (sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--target")
 
 # Parts of the standard library that deltabox never uses, and that would bring large libraries.
 _LEFT_OUT = shutil.ignore_patterns(
@@ -44,6 +46,9 @@ def build(out: Path, extras: str) -> Path:
         _install(top, Path(scratch), extras)
         if sys.platform == "linux":
             _copy_libraries(top)
+        else:
+            _name_libraries(top)
+            _check_for_mac(top, platform.machine())
         # Hashes, unlike times, still hold after unpacking.
         compileall = ["compileall", "-qqf", "-j0", "--invalidation-mode", "unchecked-hash"]
         _run(top / "bin/python3", "-I", "-m", *compileall, top / LIB)
@@ -56,14 +61,58 @@ def build(out: Path, extras: str) -> Path:
     return archive
 
 
+def try_for_mac(extras: str) -> int:
+    """Assemble the arm64 macOS bundle, but for its Python, and check it. Counts its binaries."""
+    import tomllib
+
+    import ziglang
+    from packaging.requirements import Requirement
+
+    from release import macho
+
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    optional = (project["optional-dependencies"][extra] for extra in extras.split(",") if extra)
+    wanted = [
+        f"{each.name}{each.specifier}"
+        for each in map(Requirement, [*project["dependencies"], *chain(*optional)])
+        if not each.marker or each.marker.evaluate({"sys_platform": "darwin"})
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        top = Path(scratch, "deltabox")
+        zig = f"{ziglang.__path__[0]}/zig cc -target aarch64-macos.{macho.OLDEST_MACOS}.0"
+        cross = {"SYSTEM": "Darwin", "CC": zig, "LINUX_CC": "false"}  # the guest is not for macOS
+        _run(*_PIP, top, "--no-deps", _copy_source(Path(scratch)), WERROR="1", **cross)
+        wheels = "--only-binary=:all:", f"--platform=macosx_{macho.OLDEST_MACOS}_0_arm64"
+        _run(*_PIP, top / LIB, *wheels, "--python-version=3.12", *wanted)
+        _check_for_mac(top, "arm64")
+        return len(list(macho.binaries(top)))
+
+
+def _name_libraries(top: Path) -> None:
+    """Homebrew leaves a library alone only if its own name starts with @rpath."""
+    from release import macho
+
+    for path, _ in macho.binaries(top):
+        if path.name != "guest" and not (macho.install_name(path) or "@rpath/").startswith("@rpath/"):
+            _run("install_name_tool", "-id", f"@rpath/{path.name}", path)
+            _run("codesign", "--force", "--sign", "-", path)
+
+
+def _check_for_mac(top: Path, machine: str) -> None:
+    from release import macho
+
+    if problems := list(macho.problems(top, machine)):
+        raise SystemExit("\n".join(problems))
+
+
 def _unowned(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     entry.uid = entry.gid = 0
     entry.uname = entry.gname = ""
     return entry
 
 
-def _run(*argv: str | Path) -> str:
-    environment = {**os.environ, "DELTABOX_SERVER": "0"}
+def _run(*argv: str | Path, **variables: str) -> str:
+    environment = {**os.environ, "DELTABOX_SERVER": "0", **variables}
     return subprocess.run(argv, check=True, stdout=-1, text=True, env=environment).stdout
 
 
@@ -79,16 +128,20 @@ def _copy_python(top: Path) -> None:
     (top / "bin/python3._pth").write_text("".join(f"{path}\n" for path in paths))
 
 
-def _install(top: Path, scratch: Path, extras: str) -> None:
-    # A copy is built, so that no leftover of the checkout's own builds gets in.
+def _copy_source(scratch: Path) -> Path:
+    """A copy is built, so that no leftover of the checkout's own builds gets in."""
     source = scratch / "source"
     leftovers = shutil.ignore_patterns(
         ".*", "_native", "build", "dist", "*.egg-info", "results", "node_modules"
     )
     shutil.copytree(CHECKOUT, source, ignore=leftovers)
-    packages = top / LIB / "site-packages"
+    return source
+
+
+def _install(top: Path, scratch: Path, extras: str) -> None:
+    source, packages = _copy_source(scratch), top / LIB / "site-packages"
     target = f"{source}[{extras}]" if extras else str(source)
-    _run(sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--target", packages, target)
+    _run(*_PIP, packages, target)
     shutil.move(packages / "bin/deltabox", top / "bin")
     shutil.rmtree(packages / "bin")
     for origin in packages.glob("*.dist-info/direct_url.json"):
@@ -142,8 +195,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m release.bundle", description=__doc__)
     parser.add_argument("--out", type=Path, default=CHECKOUT / "dist")
     parser.add_argument("--extras", default="console,mcp", help="(default: %(default)s)")
+    parser.add_argument("--try-for-mac", action="store_true", help="on Linux; needs ziglang")
     args = parser.parse_args()
-    print(build(args.out, args.extras))
+    if args.try_for_mac:
+        print(f"{try_for_mac(args.extras)} binaries are fit for a Mac")
+    else:
+        print(build(args.out, args.extras))
 
 
 if __name__ == "__main__":

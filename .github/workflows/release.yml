@@ -14,19 +14,21 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # The oldest Linux runners, since a bundle needs the glibc that it was built with.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
       - uses: astral-sh/setup-uv@v6
-      - if: runner.os == 'Linux'
-        run: sudo apt-get update -qq && sudo apt-get install -qq -y fuse3 libfuse3-dev patchelf
-      - name: Build
+      - name: Build in an old container, since a bundle needs the glibc that it was built with
+        if: runner.os == 'Linux'
         run: |
-          uv venv --seed --managed-python --python 3.12 "$RUNNER_TEMP/build"
-          "$RUNNER_TEMP/build/bin/python" -m release.bundle --out dist
+          docker run --rm -v "$PWD:/src" -v "$(command -v uv):/usr/bin/uv" -w /src ubuntu:22.04 sh -ec '
+            apt-get update -qq
+            apt-get install -qq -y build-essential ca-certificates libfuse3-dev patchelf pkg-config
+            release/build.sh'
+      - if: runner.os == 'macOS'
+        run: release/build.sh
       - name: Install it as a user would, and try it
         run: |
           mkdir -p "$RUNNER_TEMP/site/latest"

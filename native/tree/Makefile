@@ -5,6 +5,9 @@ CFLAGS ?= -O2
 LIBRARY := $(OUT)/libtree.so
 SOURCES := $(wildcard *.c)
 FLAGS := -std=c11 -Wall -Wextra -Wshadow -Wconversion -fPIC -fvisibility=hidden -pthread
+ifeq ($(SYSTEM),Darwin)
+FLAGS += -Wl,-install_name,@rpath/libtree.so
+endif
 ifeq ($(WERROR),1)
 FLAGS += -Werror
 endif
