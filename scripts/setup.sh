@@ -9,7 +9,7 @@ packages="build-essential pkg-config python3-dev python3-venv git fuse3 libfuse3
 conda_packages="actionlint nodejs=22 uv direnv go-nocgo mise"
 npm_packages="@anthropic-ai/claude-code @openai/codex @earendil-works/pi-coding-agent"
 npm_packages="$npm_packages @google/gemini-cli opencode-ai"
-npm_packages="$npm_packages bun pnpm turbo yarn"
+npm_packages="$npm_packages bun pnpm turbo vite yarn"
 target=.
 if [ "${1:-}" = test ]; then
     packages="$packages acl apparmor attr chromium chromium-driver curl fish ruby shellcheck sqlite3"

@@ -151,7 +151,7 @@ class _Search:
         return f"{os.path.normpath(os.path.join(inner, target))}/".startswith("../")
 
     def _names(self, entry: os.DirEntry[str], status: os.stat_result) -> bool:
-        if not (status.st_mode & 0o111 or _matches(tools.HOLD_THE_PATH, entry.name)):
+        if not (status.st_mode & 0o111 or holds_the_path(entry.name)):
             if not self._others or status.st_size > MAX_OTHER_BYTES:
                 return False
             self._others -= 1
@@ -181,6 +181,10 @@ class _Search:
         except ValueError:
             return frozenset()
         return frozenset(top + b"/" + name for name, _ in rows)
+
+
+def holds_the_path(name: str | bytes) -> bool:
+    return _matches(tools.HOLD_THE_PATH, os.fsdecode(name))
 
 
 def _matches(patterns: tuple[str, ...], name: str) -> bool:

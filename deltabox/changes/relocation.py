@@ -17,7 +17,7 @@ from typing import Any
 from blake3 import blake3
 
 from deltabox.changes.aliases import Substitution, as_bytes, due_marker, load_record, with_escaped
-from deltabox.changes.mentions import MAX_BYTES, find_mentions
+from deltabox.changes.mentions import MAX_BYTES, find_mentions, holds_the_path
 from deltabox.git.pointers import vouch_for_links
 from deltabox.policy import tools
 from deltabox.state.layout import SessionPaths
@@ -179,7 +179,8 @@ class RelocatedView:
         present = {real: alias for alias, real in with_escaped(self._aliases).items()}
         forward = Substitution(present, whole=True)
         onward = Substitution({old: present.get(r, r) for old, r in self._all_aliases.items()})
-        puts, before = [], repr(self._record)
+        puts: list[Edit] = []
+        before = repr(self._record)
         for path in sorted(paths.union(touched) if inherited else paths):
             change = touched.get(path)
             if not (now := change.now if change else view.look(path)):
@@ -208,6 +209,10 @@ class RelocatedView:
                 puts.append(Put(path, new, change.token if change else 0, keeps_time=True))
                 if not change and now.stamp:  # so an outside edit is not taken for one it has seen
                     view.note_read(path, now.stamp.ctime_ns)
+                # Having read two versions would make a conflict of the next edit. Tools make
+                # these files anew, so theirs starts from this one.
+                if live and not change and (now.target or holds_the_path(basename(path))):
+                    puts.append(Settle(path, now))
             if path in paths and (is_new or change):
                 self._record.originals.setdefault(os.fsdecode(path), {}).update(originals)
         if repr(self._record) != before:  # first, or a crash would leave them as changes

@@ -100,6 +100,14 @@ class CommandTable:
         self.services: set[Process] = set()  # signalled along with all of the commands
         self.plain_environment = self._builder.plain_environment
         self._closed = False
+        if live.server:
+            live.server.open_watched = self._open_watched
+
+    async def _open_watched(self) -> int | None:
+        if not self._processes:
+            return None
+        live = self._live
+        return await live.sandbox.open_view(os.fsdecode(live.trees[b""]), live.session.project.root)
 
     @property
     def running(self) -> list[RunningCommand]:

@@ -61,6 +61,8 @@ VARIABLES = {
 TEMPORARY = {
     "TMUX_TMPDIR": "",
     "XDG_RUNTIME_DIR": "/.",  # pnpm's lock. It refuses a link, and that path is one
+    "CLAUDE_CODE_TMPDIR": "",
+    "xcrun_db": "/xcrun_db",
     "TMPPREFIX": "/zsh",
     "SCREENDIR": "/screen",
     "CLANG_MODULE_CACHE_PATH": "/clang",

@@ -6,7 +6,7 @@ one that the person's git has moved since shows what git had there.
 Changes are flat, one per path. A renamed directory is a deletion and an addition of each entry.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from deltabox_fs.version import Version
@@ -230,8 +230,14 @@ class View(Protocol):
     def close(self) -> None: ...
 
 
+# Opens the mounted project, or gives None if no command is running that could be watching it.
+OpenWatched = Callable[[], Awaitable[int | None]]
+
+
 class Server(Protocol):
     """The FUSE server of a view. It runs under trio, in the session's helper."""
+
+    open_watched: OpenWatched | None  # with it, commands get inotify events for others' changes
 
     async def serve(self, fuse_fd: int, task_status: Any = ...) -> None:
         """Answer the kernel until the view is unmounted."""

@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#define POKE_NS INT64_C(1232880816) /* an mtime that only raises an event: see fuse/events.py */
+
 static int64_t clamped(int64_t seconds, int64_t fraction)
 {
     if (seconds >= INT64_MAX / BILLION || seconds <= INT64_MIN / BILLION)
@@ -117,6 +119,8 @@ int on_setattr(struct front *f, const struct request *r)
 {
     const struct fuse_setattr_in *in = r->body;
     struct node *node = r->node;
+    if (in->valid & FATTR_MTIME && clamped((int64_t)in->mtime, in->mtimensec) == POKE_NS)
+        return FORWARD;
     bool is_privileged = node->facts.mode & (S_ISUID | S_ISGID) && !S_ISDIR(node->facts.mode);
     if (is_privileged || (f->real_owners && in->valid & (FATTR_UID | FATTR_GID)))
         return FORWARD;

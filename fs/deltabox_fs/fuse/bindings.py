@@ -34,6 +34,7 @@ class Bindings:
         self.nodes = nodes
         self.notifications = Notifications()
         self.displaced = DisplacedFiles(delta)
+        self.news: set[bytes] = set()  # changed paths that watchers have yet to hear of
         self._delta = delta
         self._tree = delta.tree
         self._tables = delta.store.tables
@@ -142,7 +143,7 @@ class Bindings:
             elif not is_root:
                 continue
             node_id = self.nodes.find(path)
-            node = self.nodes.get(node_id) if node_id else None
+            node, gone = self.nodes.get(node_id) if node_id else None, 0
             if node is not None and node.type_bits:
                 was = former(path) if former and not stat.S_ISDIR(node.type_bits) else Former()
                 if self._survives(node_id, node, path, was.inode, path in carried) or is_root:
@@ -154,8 +155,12 @@ class Bindings:
                 if node_id in self._orphans:
                     self.displaced.add(node_id, path, was)
                 self._announce_move(node_id)
+                is_last_name = (left := self.nodes.get(node_id)) is None or left.path is None
+                gone = node_id * (is_last_name and not stat.S_ISDIR(node.type_bits))
             if above:
-                self.notifications.drop_entry(above, name)
+                self.notifications.drop_entry(above, name, gone)
+                if path not in carried:
+                    self.news.add(path)
 
     def known_under(self, top: bytes) -> list[bytes]:
         """The paths at and below `top` that have nodes."""

@@ -19,7 +19,7 @@ from deltabox_fs.fuse.leases import Leases
 from deltabox_fs.fuse.nodes import Nodes
 from deltabox_fs.fuse.watches import Watches
 from deltabox_fs.git import frozen
-from deltabox_fs.paths import enclosing, join, within
+from deltabox_fs.paths import enclosing, join, parent, within
 from deltabox_fs.version import Version
 from deltabox_fs.view import Edit, Put, Revert, Settle
 
@@ -137,6 +137,15 @@ class Mount:
         if self.delta.snapshot.moves.provisional:
             self.turn(lambda: self.bindings.recheck(self.delta.snapshot.moves.finished()))
 
+    def watched_places(self, news: set[bytes]) -> set[bytes]:
+        """Where to raise an event for each changed path: on it or, if it is gone, its directory."""
+        delta, places = self.delta, set()
+        for path in news:
+            if path[:1] != b"/" and not frozen.git_directory(path, delta.config.git_roots):
+                with suppress(PermissionError):
+                    places.add(path if delta.tree.resolve(path) else parent(path))
+        return places
+
     def reap(self, most: int | None) -> int:
         store = self.delta.store
         below = store.sealed if self.sealers else 0
@@ -243,9 +252,11 @@ class Mount:
     def _outside_edits(self, data: bytes, poll: bool) -> None:
         bindings = self.bindings
         changed, replaced = self.watches.interpret(data)
+        snapshot, edited, polled = self.delta.snapshot, set(changed), set[bytes]()
         for directory in list(self.watches.blind) if poll else ():
             self.watches.blind.discard(directory)  # the recheck tries to watch it again
-            changed |= {directory, *bindings.cached_in(directory)}
+            polled |= {directory, *bindings.cached_in(directory)}
+        changed |= polled
         for path in filter(self._shows_through, replaced):
             changed |= bindings.cached_under(path)
         renamed = {old: new for new, old in self.delta.store.tables.redirected().items()}
@@ -253,6 +264,10 @@ class Mount:
             if (origin := enclosing(path, renamed)) is not None:
                 changed.add(renamed[origin] + path[len(origin) :])
         bindings.recheck(filter(self._shows_through, changed))
+        bindings.news.update(filter(self._shows_through, edited))
+        # The snapshot hides these edits until a sync. A poll's finds are mostly none.
+        bindings.news -= changed & (snapshot.published.replaced.keys() | snapshot.moves.held.keys())
+        bindings.news -= polled - edited - replaced
 
     def _shows_through(self, path: bytes) -> bool:
         tables = self.delta.store.tables

@@ -17,6 +17,7 @@ from deltabox_fs.delta.tree import Item, failure
 from deltabox_fs.fuse.access import Access
 from deltabox_fs.fuse.attributes import Attributes
 from deltabox_fs.fuse.bindings import Bound
+from deltabox_fs.fuse.events import POKE_NS
 from deltabox_fs.fuse.mount import Mount
 from deltabox_fs.fuse.nodes import MOUNT_ROOT
 from deltabox_fs.git import frozen
@@ -89,6 +90,8 @@ class Handlers:
     def setattr(
         self, node_id: int, new: EntryAttributes, asked: SetattrFields, fh: int, ctx: RequestContext
     ) -> EntryAttributes:
+        if asked.update_mtime and new.st_mtime_ns == POKE_NS:
+            return self.getattr(node_id)
         if asked.update_size:
             self._contents.truncate(self._writable(node_id, ctx.uid), new.st_size)
         _, path, item, _ = self._bindings.resolve(node_id)

@@ -15,12 +15,14 @@ import trio
 from deltabox_fs.delta.delta import Delta
 from deltabox_fs.encoding import decode
 from deltabox_fs.fuse import protocol
+from deltabox_fs.fuse.events import poke
 from deltabox_fs.fuse.fast_path import FastPath, load_library
 from deltabox_fs.fuse.mount import Mount
+from deltabox_fs.fuse.notifications import apart
 from deltabox_fs.fuse.operations import Operations
 from deltabox_fs.fuse.watches import Watches
 from deltabox_fs.version import Stale
-from deltabox_fs.view import Edit, ViewConfig
+from deltabox_fs.view import Edit, OpenWatched, ViewConfig
 
 _EVENT_BATCH_SECONDS = 0.02  # a busy host must not cost one turn per event
 _REAP_PER_STEP = 100
@@ -50,6 +52,7 @@ class Server:
         self._mount: Mount | None = None
         self._fast_path: FastPath | None = None
         self._fuse_fd = -1
+        self.open_watched: OpenWatched | None = None
 
     async def serve(
         self, fuse_fd: int, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
@@ -155,13 +158,24 @@ class Server:
         while True:
             await mount.has_chores.wait()
             mount.has_chores = trio.Event()
+            news, mount.bindings.news = mount.bindings.news, set()
             await mount.bindings.notifications.send(self._fuse_fd)
+            with suppress(OSError):
+                await self._tell_watchers(mount, news)
             while mount.reap(_REAP_PER_STEP):
                 await trio.lowlevel.checkpoint()
             if mount.delta.snapshot.moves.provisional:  # no event says when git has finished
                 await trio.sleep(_GIT_POLL_SECONDS)
                 with suppress(OSError):
                     mount.take_in_outside_edits(poll=False)
+
+    async def _tell_watchers(self, mount: Mount, news: set[bytes]) -> None:
+        if news and self.open_watched and (root := await self.open_watched()) is not None:
+            try:
+                places = mount.turn(lambda: mount.watched_places(news))
+                await apart(os.dup(root), partial(poke, paths=places))
+            finally:
+                os.close(root)
 
     async def _record_checksums(self, mount: Mount) -> None:
         while True:
