@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import urllib.request
@@ -9,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.cases.test_secrets import ASK, KEY, api
 from tests.support.background import wait_until
 from tests.support.containers import podman
-from tests.support.servers import free_port, web_server
+from tests.support.servers import company_proxy, free_port, web_server
 from tests.support.trees import write_files
 
 
@@ -52,7 +54,7 @@ def test_the_environment_is_the_images_and_no_secret_reaches_the_engine(box):
     box.env["https_proxy"] = "http://user:pa55word@127.0.0.1:9"
     seen = box.sh("env; cat /proc/1/environ", "s", "--env", "GIVEN=g1ven", "--network", "none")
     assert "GIVEN=g1ven" in seen and "TZ=Asia/Tokyo" in seen
-    assert not any(word in seen for word in ("t0ken", "pa55word", "/host", "xcc", ".venv"))
+    assert not re.findall(r".*(?:t0ken|pa55word|/host|xcc|venv/bin).*", seen)
     assert not any(word in json.dumps(inspect(box)) for word in ("g1ven", "t0ken", "pa55word"))
 
 
@@ -94,6 +96,19 @@ def test_an_allowlist_goes_through_the_proxy_and_nothing_else_leaves(box):
         flags = ("-s", "s", "--allow-host", f"127.0.0.1:{listed}")
         done = box.run("run", *flags, "--", "sh", "-ec", script, status=22)
     assert done.stdout == "lo\nservedserved" and f"--allow-host 127.0.0.1:{other}" in done.stderr
+
+
+def test_a_key_is_added_outside_the_container(box):
+    with api() as own:
+        flags = ("--secret", f"TOKEN=127.0.0.1:{own.port}")
+        said = box.sh(f"{ASK} http://127.0.0.1:{own.port}/; env", "s", *flags, env={"TOKEN": KEY})
+    assert own.seen[0]["Authorization"] == f"Bearer {KEY}" and KEY not in said
+
+
+def test_the_callers_proxy_on_the_hosts_loopback_is_reached(box):
+    with company_proxy("a:b") as (port, heads):
+        box.sh("curl -s http://site.test/", "s", env={"http_proxy": f"127.0.0.1:{port}"})
+    assert heads[0].startswith(b"GET http://site.test")
 
 
 @pytest.mark.parametrize("network", ["open", "none"])

@@ -4,8 +4,8 @@ import pytest
 
 from tests.cases import test_siblings
 
-# These need the host's Python, or make a box of their own.
-_ON_THE_HOST = ("test_two_test_runs_", "test_a_session_goes_on_after_publishing_")
+# These need the host's Python, make a box of their own, or run no command.
+_ON_THE_HOST = ("test_two_test_runs_", "test_a_session_goes_on_after_publishing_", "test_eight_")
 
 globals().update(
     (name, test)

@@ -23,6 +23,8 @@ from deltabox_isolation.container.record import Container
 from deltabox_isolation.errors import FuseUnavailableError, IsolationError
 from deltabox_isolation.gaps import Gap
 from deltabox_isolation.network import ports, streams
+from deltabox_isolation.network.rules import is_loopback
+from deltabox_isolation.network.upstream import named_proxy
 from deltabox_isolation.process import Command, Entry, Launcher, Process
 from deltabox_isolation.sandbox import Sandbox
 from deltabox_isolation.socket_address import short_address
@@ -166,6 +168,12 @@ class ContainerSandbox(Sandbox):
                 "a container cannot get new mounts while commands run in it",
                 "End them, and try again.",
             )
+
+    def _needs_proxy(self) -> bool:
+        """Also for an open network, if the caller's own proxy is on the host's loopback."""
+        named = (named_proxy(self._boundary.caller, scheme) for scheme in ("http", "https"))
+        out_of_reach = any(proxy and is_loopback(proxy.host) for proxy in named)
+        return super()._needs_proxy() or (out_of_reach and self._wanted.network.mode == "open")
 
     def _listen(self) -> None:
         network = self.confinement.network
