@@ -93,7 +93,9 @@ def _name_libraries(top: Path) -> None:
     from release import macho
 
     for path, _ in macho.binaries(top):
-        if path.name != "guest" and not (macho.install_name(path) or "@rpath/").startswith("@rpath/"):
+        if path.name != "guest" and not (macho.install_name(path) or "@rpath/").startswith(
+            "@rpath/"
+        ):
             _run("install_name_tool", "-id", f"@rpath/{path.name}", path)
             _run("codesign", "--force", "--sign", "-", path)
 

@@ -21,7 +21,16 @@ TESTS = [
     "tests/cases/test_confinement.py",
     "tests/kernels/power_cuts.py",
 ]
-MODULES = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p", "crc32c_generic", "ext4", "fuse", "loop"]
+MODULES = [
+    "virtio_pci",
+    "virtio_blk",
+    "9pnet_virtio",
+    "9p",
+    "crc32c_generic",
+    "ext4",
+    "fuse",
+    "loop",
+]
 VERDICT = "pytest exited with"
 INIT = """#!/busybox sh
 for module in /modules/*; do /busybox insmod $module; done
@@ -30,7 +39,8 @@ exec /busybox switch_root /host /bin/sh -c "$(/busybox cat /job)"
 """
 JOB = """
 export PATH={path} LANG=C.UTF-8 CI=true HOME=/run
-for each in proc:proc sysfs:sys devtmpfs:dev tmpfs:run; do mount -t ${{each%:*}} none /${{each#*:}}; done
+mount -t proc none /proc; mount -t sysfs none /sys
+mount -t devtmpfs none /dev; mount -t tmpfs none /run
 mkdir /dev/pts /dev/shm; mount -t devpts none /dev/pts; mount -t tmpfs none /dev/shm
 ln -s /proc/self/fd /dev/fd; busybox ip link set lo up
 mount /dev/vda /tmp; chmod 1777 /tmp; cd {checkout}; uname -r
