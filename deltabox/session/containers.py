@@ -57,8 +57,7 @@ def _is_shared(path: str) -> bool:
     """Whether mounts made below a path reach other mount namespaces, as under systemd."""
     while not os.path.exists(path):
         path = os.path.dirname(path)
-    assert sys.platform == "linux"
-    fd = os.open(path, os.O_PATH)
+    fd = os.open(path, os.O_RDONLY)
     try:
         with open(f"/proc/self/fdinfo/{fd}") as facts:
             id = next(line.split()[1] for line in facts if line.startswith("mnt_id:"))

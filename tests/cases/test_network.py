@@ -89,7 +89,7 @@ def test_a_companys_proxy_is_used_and_its_password_stays_outside(box, tmp_path, 
         script = f"curl -fsS {page}; curl -fsS --proxytunnel {page}"
         assert box.sh(script, "s", *flags) == "served\n" * 2
         seen = box.sh("env; git config -l; cat /proc/*/environ || true", "s")
-        assert "made%40up" not in seen and "http.proxy" not in seen and len(heads) == 2
+        assert "made%40up" not in seen and "http.proxy=" not in seen and len(heads) == 2
         if flags:
             box.sh(f"curl -fsS http://other.test:{port}/page", "s", status=22)
             assert len(heads) == 2

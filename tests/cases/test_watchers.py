@@ -12,13 +12,15 @@ from tests.support.hosts import lacking
 pytestmark = linux_only
 
 VITE = Path(__file__).parents[2] / ".venv/agents/lib/node_modules/vite"
-# It prints an event once the file has settled, with the content that Vite would then serve.
+# It prints an event with the content that Vite would serve. That waits, because Vite itself drops
+# a change that comes within 50 ms of the last.
 SERVER = """
 import { readFileSync } from "node:fs"
 import { setTimeout } from "node:timers/promises"
 const { createServer } = await import(process.argv[2] + "/dist/node/index.js")
 const { watcher } = await createServer({ server: { middlewareMode: true, ws: false } })
-watcher.on("all", (event, path) => {
+watcher.on("all", async (event, path) => {
+  await setTimeout(100)
   const text = event == "unlink" ? "" : readFileSync(path, "utf8")
   console.log(`${event} ${path.split("/").pop()} ${text}`.trim())
 })

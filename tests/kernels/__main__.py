@@ -17,7 +17,7 @@ from tests.support.facilities import require_program
 
 CHECKOUT = Path(__file__).resolve().parent.parent.parent
 TESTS = [
-    "tests/kernels/self_test.py",
+    "tests/kernels/doctor.py",
     "tests/cases/test_confinement.py",
     "tests/kernels/power_cuts.py",
 ]

@@ -30,6 +30,7 @@ def dsh(box, installed):
     box.host("dsh plugin --profile headless root")  # makes the profile
     with open(box.home / ".dsh/profiles/headless/pnpm-workspace.yaml", "a") as file:
         file.write(f"\noverrides:\n  deltabox: file:{client}\n")  # no registry has it
+        file.write("ignoredOptionalDependencies: ['@deltabox/*']\n")
     box.host(f"dsh plugin --profile headless add --offline --no-optional {plugin}")
 
     def run(steps, config, *rows):

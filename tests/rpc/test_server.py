@@ -1,6 +1,7 @@
 import base64
 import inspect
 import io
+import os
 import json
 import signal
 import tarfile
@@ -70,6 +71,10 @@ def test_every_method_works(box, rpc):
     call("undo")
     assert box.read("a.txt").startswith("ONE")
 
+    assert mine("policy.denials") == []
+    assert mine("policy.allow", hosts=["site.test"])["added"]
+    assert os.path.isfile(mine("session.path")["path"] + "/a.txt")
+    mine("session.close_path")
     winner = mine("swarm", command="touch x", n=1)["winner"]
     detached = mine("detach", command="sleep 600")
     mine("session.pause")

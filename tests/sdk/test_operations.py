@@ -35,13 +35,9 @@ def test_a_new_option_reaches_each_front_end():
 
 
 def test_the_landing_loop_ignores_no_flag_of_commit():
-    """It always syncs, and the verb refuses paths and --expect."""
+    """It always syncs, and the verb refuses paths and hunks."""
     commit_only = operations.Commit.fields.keys() - operations.Land.fields.keys()
-    assert commit_only == {
-        "paths",
-        "sync",
-        "expect",
-    }
+    assert commit_only == {"paths", "hunks", "sync"}
 
 
 def test_a_wrong_call_raises_as_that_of_any_function(session):

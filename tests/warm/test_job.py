@@ -127,7 +127,7 @@ def test_one_commands_end_spares_anothers_processes(way):
 
 def test_deltabox_inside_a_session_explains_itself(way):
     done = way.run("deltabox", "commit", status=1)
-    assert "inside the session 's'" in done.stderr
+    assert "the session 's' cannot commit itself" in done.stderr
 
 
 ESCAPED = "exec 3>&1; (setsid sh -c 'echo; exec sleep 100 >&3' &) | read _"

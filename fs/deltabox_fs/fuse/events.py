@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 from deltabox_fs.walker import Walker
 
 POKE_NS = 1_232_880_816  # native/fastpath/attributes.c has the same
+_STEP = os.O_DIRECTORY | os.O_NOFOLLOW | getattr(os, "O_PATH", 0)
 _UTIME_OMIT = (1 << 30) - 2
 _AT_SYMLINK_NOFOLLOW = 0x100
 
@@ -25,7 +26,7 @@ def poke(root: int, paths: Iterable[bytes]) -> None:
     def enter(at: int | None, name: bytes) -> int:
         if at is None:
             return os.dup(root)
-        return os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=at)
+        return os.open(name, _STEP, dir_fd=at)
 
     with closing(Walker(enter)) as walker, suppress(OSError):
         device = os.fstat(root).st_dev

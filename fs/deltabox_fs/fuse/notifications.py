@@ -71,7 +71,10 @@ class Notifications:
 
 async def apart(fd: int, work: Callable[[int], None], swap: Callable[[int], int] = int) -> None:
     """Call `work` in a thread that has no descriptor but `swap(fd)`. This closes `fd`."""
+    await trio.to_thread.run_sync(_apart, fd, work, swap, abandon_on_cancel=True)
 
+
+def _apart(fd: int, work: Callable[[int], None], swap: Callable[[int], int]) -> None:
     def alone() -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # their handler writes to a descriptor
         kept = fd
@@ -82,15 +85,12 @@ async def apart(fd: int, work: Callable[[int], None], swap: Callable[[int], int]
                 os.closerange(kept + 1, max(map(int, os.listdir("/proc/thread-self/fd"))) + 1)
         work(kept)
 
-    def wait() -> None:
-        thread = threading.Thread(target=alone, daemon=True)
-        try:
-            thread.start()
-            thread.join()
-        finally:
-            os.close(fd)
-
-    await trio.to_thread.run_sync(wait, abandon_on_cancel=True)
+    thread = threading.Thread(target=alone, daemon=True)
+    try:
+        thread.start()
+        thread.join()
+    finally:
+        os.close(fd)
 
 
 def _write(fd: int, messages: list[bytes]) -> None:

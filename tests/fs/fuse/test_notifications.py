@@ -72,7 +72,7 @@ def test_a_server_killed_while_a_notice_waits_frees_the_view_and_leaves_nothing_
 ):
     with ExitStack() as stack:
         notice, request = Gate(stack), Gate(stack)
-        monkeypatch.setattr(notifications, "_write", notice.before(notifications._write))
+        monkeypatch.setattr(notifications, "_apart", notice.before(notifications._apart))
         monkeypatch.setattr(Handlers, handler, request.before(getattr(Handlers, handler)))
         rig.overrides = {"ignored": lambda view: lambda directory: True}
         rig.start({"d/a": "one", "d/old": ""})
