@@ -265,10 +265,12 @@ struct outcome run_job(const struct job_request *request)
         job.supervisor_lost = !relay(request, &report);
     else
         report = supervised(&job, &entry);
+    if (job.supervisor_lost && entry.relayed) /* the helper may answer before it has noticed */
+        report.ending = HELPER_LOST;
     struct outcome outcome = judge(&report);
     static char *none[] = {NULL};
     char **denials = tell_helper(request->helper, &outcome);
-    if (job.supervisor_lost && !denials) { /* it went with the helper's PID namespace */
+    if (job.supervisor_lost && (entry.relayed || !denials)) { /* it went with its PID namespace */
         report.ending = HELPER_LOST;
         outcome = judge(&report);
         if (entry.relayed)

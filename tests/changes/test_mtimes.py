@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from deltabox_fs.clone.clock import wait_out
 from tests.support.facilities import require_program
 
 MAKEFILE = "all: out side\nout: a b\n\tcat a b > out\nside: b\n\tcat b > side\n"
@@ -26,6 +27,7 @@ def play(box, story):
         if not colon:
             box.run(*step.split())
         elif who == "host":
+            wait_out(time.time_ns())  # the host's files are stamped by a clock that lags
             box.host(script)
         else:
             box.sh(script, who)
@@ -116,7 +118,7 @@ def test_output_that_git_does_not_ignore_does_not_land_looking_fresh(box, story)
 
 def test_an_ignored_source_that_the_person_saves_is_built_again(box):
     play(box, "host: git rm -q --cached a; echo a >> .gitignore | sync s | s: echo b1 > b; make")
-    box.host("echo a1 > a")
+    play(box, "host: echo a1 > a")
     box.sh(CLEAN, "s")
 
 

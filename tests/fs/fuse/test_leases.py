@@ -81,8 +81,8 @@ def test_a_link_is_a_copy_once_its_directory_is_no_longer_ignored(fast):
 def test_gits_own_writes_need_no_python_and_leave_its_object_stores_live(fast):
     fast.start({**GIT, ".git/index": "old", ".git/logs/HEAD": "1", ".git/modules/m/objects/x": ""})
     fast.sh("cat .git/HEAD")
-    script = "printf new >index.lock; mv index.lock index; printf 2 >>logs/HEAD; cat refs/heads/*"
-    assert fast.forwarded_by(f"cd .git; {script}") <= 1
+    script = "printf new >.git/index.lock; mv .git/index.lock .git/index; printf 2 >>.git/logs/HEAD"
+    assert fast.forwarded_by(f"{script}; cat .git/refs/heads/*") <= 1
     fast.host("printf host | tee .git/index .git/logs/HEAD .git/modules/m/objects/x")
     assert fast.sh("cat .git/modules/m/objects/x") == "host"
     fast.kill()
