@@ -25,7 +25,7 @@ from deltabox.results import CommitResult
 from deltabox.sdk.api import Session
 from deltabox.sdk.operations import Commit, Land
 from deltabox.sdk.workflows.commit import commit
-from deltabox.sdk.workflows.project_defaults import has_gate
+from deltabox.sdk.workflows.project_defaults import defaults_of
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -83,7 +83,7 @@ def wants_landing(args: Namespace) -> bool:
     if args.gate is None and args.on_conflict is None:
         if args.rounds is None and args.round_timeout is None:
             return False
-        if not has_gate(arguments.project_of(args).root):
+        if defaults_of(arguments.project_of(args).root).gate is None:
             flag = "--round-timeout" if args.rounds is None else "--rounds"
             raise UsageError(f"{flag} needs --gate or --on-conflict", "See --help.")
     from deltabox.sdk.workflows.landing_loop import check_terms

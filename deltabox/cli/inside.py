@@ -20,7 +20,7 @@ from deltabox.errors import BusyError, PolicyError, UsageError
 from deltabox.sdk.api import Session
 from deltabox.sdk.failures import EXPLAINABLE, error_json, explained
 from deltabox.sdk.lifecycle import ProjectFromInside
-from deltabox.sdk.workflows.project_defaults import has_gate
+from deltabox.sdk.workflows.project_defaults import defaults_of
 
 _DIFF_FORMS = "stat name_status patch fold color no_pager"
 OFFERED = {
@@ -67,7 +67,7 @@ def _run(call: Call, args: Namespace) -> int:
     args.project = ProjectFromInside(call.project, actor=call.actor)
     if verb == "checkpoint" and not args.list:
         _require_room(arguments.session_of(args), args.label)
-    if verb == "commit" and (call.gate is not None or has_gate(call.project)):
+    if verb == "commit" and (call.gate is not None or defaults_of(call.project).gate):
         if args.rest:
             raise UsageError(
                 "this session commits through a gate, which takes no PATHs",

@@ -5,19 +5,21 @@ return an exit status.
 """
 
 COMMANDS: dict[str, dict[str, str]] = {
-    "Work in a session": {
+    "Begin with these": {
         "run": "run a command in a session, which is created if need be",
+        "diff": "show a session's pending changes",
+        "commit": "publish pending changes to the project",
+        "abort": "discard pending changes",
+    },
+    "Work in a session": {
         "exec": "run a command in an existing session",
         "read": "print one of a session's files",
         "write": "replace one of a session's files with standard input",
         "path": "print a directory where your own editor can work in a session's tree",
         "open": "start your editor there",
     },
-    "Review and decide": {
+    "See what is going on": {
         "status": "show a session's state",
-        "diff": "show a session's pending changes",
-        "commit": "publish pending changes to the project",
-        "abort": "discard pending changes",
         "console": "watch and review every session in a browser",
         "history": "show the commands and operations that led here",
     },

@@ -5,14 +5,18 @@ A path crosses as `os.fsdecode` spells it. JSON and JavaScript both carry its lo
 
 import inspect
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from types import UnionType
-from typing import Any, Generic, Literal, TypeAlias, TypeVar, get_args, get_origin
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, Union, get_args, get_origin
+
+from blake3 import blake3
 
 import deltabox
 from deltabox.console.highlighter import Highlighter
-from deltabox.console.processes import Runs
-from deltabox.errors import NotFoundError, UsageError
+from deltabox.console.processes import Commits, Runs
+from deltabox.errors import ConflictError, NotFoundError, UsageError
+from deltabox.sdk.lifecycle import identity
 from deltabox.text import is_text
 
 ACTOR = "console"
@@ -56,10 +60,12 @@ class Context:
     def __init__(self) -> None:
         self.highlighter = Highlighter()
         self.runs = Runs()
+        self.commits = Commits()
         self.diffs: LruCache[str, deltabox.Diff] = LruCache(MAX_OPEN_DIFFS)
-        self.sizes: LruCache[tuple[str, str], tuple[float, int, Json]] = LruCache(256)
+        self.sizes: LruCache[tuple[str, str], tuple[float, int, Any]] = LruCache(256)
 
     def close(self) -> None:
+        self.commits.close()
         self.runs.close()
         self.highlighter.close()
         self.diffs.clear()
@@ -78,12 +84,43 @@ def invoke(call: Call, context: Context, given: object, **supplied: object) -> o
             arguments[name] = deltabox.Project(_take(given, "project", str), actor=ACTOR)
         elif parameter.annotation is deltabox.Session:
             project = deltabox.Project(_take(given, "project", str), actor=ACTOR)
-            arguments[name] = project.connect(_take(given, "session", str))
+            arguments[name] = session = project.connect(_take(given, "session", str))
+            require_same(session, _take(given, "identity", str | None))
         elif parameter.annotation is deltabox.Diff:
             arguments[name] = _open_diff(context, _take(given, "diff", str))
         elif name in given or parameter.default is parameter.empty:
             arguments[name] = _take(given, name, parameter.annotation)
     return call(**arguments)
+
+
+def require_same(session: deltabox.Session, shown: str | None) -> None:
+    if shown not in (None, identity(session)):
+        raise ConflictError(
+            f"the session '{session.name}' that was shown has ended, and its name has moved on",
+            "Nothing was changed. Look at it again.",
+        )
+
+
+@contextmanager
+def as_shown(done: str) -> Iterator[None]:
+    """Put a refusal over a digest, which speaks of the command line's flag, in the page's words."""
+    try:
+        yield
+    except ConflictError as error:
+        if error.conflicts or "--expect" not in error.message:
+            raise
+        raise changed_since(done) from None
+
+
+def changed_since(done: str) -> ConflictError:
+    return ConflictError(
+        f"nothing was {done}: the session has changed since this diff was shown", "Review it again."
+    )
+
+
+def seal(shown: object) -> str:
+    """A digest of anything that the page shows, by which it can say what it has seen."""
+    return blake3(ascii(shown).encode()).hexdigest(16)
 
 
 def malformed(why: str) -> UsageError:
@@ -104,7 +141,7 @@ def _take(given: Mapping[str, Any], name: str, wanted: Any) -> Any:
 
 def _fits(value: object, wanted: Any) -> bool:
     origin, inner = get_origin(wanted), get_args(wanted)
-    if origin is UnionType:
+    if origin in (Union, UnionType):
         return any(_fits(value, each) for each in inner)
     if origin is Literal:
         return value in inner

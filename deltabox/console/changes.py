@@ -1,115 +1,145 @@
-"""The calls that review, commit, discard and sync pending changes, and resolve conflicts."""
+"""The calls that review, commit, discard and sync pending changes."""
 
-from typing import Literal
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
 
-from deltabox import Session
-from deltabox.console.calls import Context, Json
+from deltabox import CommitResult, Diff, FileChange, Project, Session
+from deltabox.console.calls import Context, Json, as_shown, changed_since
 from deltabox.console.diffs import listing
-from deltabox.console.files import describe
-from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
-from deltabox.sdk.content import changed_lines, digest_of
+from deltabox.errors import ConflictError, UsageError
+from deltabox.sdk import lifecycle
+from deltabox.sdk.cancellation import Cancelled
+from deltabox.sdk.operations import Commit, Land
+from deltabox.sdk.take_back import take_back
+from deltabox.sdk.workflows.commit import commit as commit_with_defaults
+from deltabox.sdk.workflows.landing_loop import Landing
+from deltabox.sdk.workflows.project_defaults import defaults_of
+from deltabox.text import encoded
 
 
 def pending(context: Context, session: Session) -> Json:
-    return listing(context, session.diff())
+    return {"identity": lifecycle.identity(session)} | listing(context, session.diff())
 
 
 def digest(session: Session) -> str | None:
     return session.diff().digest
 
 
+def narrow(session: Session, diff: Diff, paths: list[str], done: str) -> str | None:
+    """The digest of the changes at and below `paths`, if they are just those that `diff` showed.
+
+    An action that carries it does not mind what the session does elsewhere.
+    """
+    part = session.diff(paths)
+    shown, now, tops = dict(_versions(diff.changes)), dict(_versions(part.changes)), set(paths)
+    is_same = all(now.get(path) == shown[path] for path in shown if _is_within(path, tops))
+    if not (is_same and now.keys() <= shown.keys() and set(part.git) <= set(diff.git)):
+        raise changed_since(done)
+    for path, (_, new) in now.items():
+        if not (_is_within(path, tops) or (new and new.type == "directory")):
+            raise UsageError(f"the ticked changes cannot be {done} without {path}", "Tick it too.")
+    return part.digest
+
+
+def _versions(changes: Iterable[FileChange]) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    """Each path's two sides. A part of a diff may pair its renames differently."""
+    for change in changes:
+        if change.old_path:
+            yield change.old_path, (change.old, None)
+        yield change.path, (None if change.old_path else change.old, change.new)
+
+
+def _is_within(path: str, tops: set[str]) -> bool:
+    while path and path not in tops:
+        path = path.rpartition("/")[0]
+    return bool(path) or "." in tops
+
+
+def landing_defaults(project: Project) -> Json:
+    found = defaults_of(project.root)
+    return {"gate": found.gate, "rebase": found.rebase}
+
+
 def commit(
-    session: Session, expect: str, paths: list[str] | None = None, message: str = ""
+    context: Context,
+    session: Session,
+    expect: str,
+    paths: list[str] | None = None,
+    message: str = "",
+    hunks: list[str] | None = None,
+    how: Literal["plain", "sync", "rebase", "squash"] | None = None,
+    branch: str | None = None,
+    gate: str | None = None,
+    default_gate: bool = True,
+    id: str | None = None,
 ) -> Json:
-    """Commit `paths` (None: all). A refusal over conflicts is an answer, with `refused` set."""
+    """Commit `paths` and `hunks` (None: all). Under `id`, it can be watched and cancelled."""
+    transcript, cancellation = context.commits.named(id or os.urandom(8).hex())
+    terms: Json = {"message": message or None, "expect": expect, "branch": branch}
+    terms |= {"rebase": how and how == "rebase", "squash": how == "squash"}
+    terms["default_gate"] = default_gate
+
+    def say(line: str) -> None:
+        transcript.add("remark", encoded(line))
+
+    def land() -> CommitResult:
+        if gate is None:
+            given = Commit(paths, hunks=hunks, sync=how == "sync", **terms)
+            return commit_with_defaults(session, given, say, transcript.add)
+        if paths or hunks:
+            raise UsageError("a gate tests only a whole session", "Untick the files.")
+        return Landing(session, Land(gate=gate, on_output=transcript.add, **terms), say).run()
+
     try:
-        result = session.commit(paths, message=message or None, expect=expect)
-    except ConflictError as error:
-        if error.conflicts:
-            return _refusal(error)
-        if error.result is None or digest(session) == expect:
-            raise
-        raise ConflictError(
-            "nothing was committed: the session has changed since this diff was shown",
-            "Review it again.",
-        ) from None
-    return result.to_json()
+        with as_shown("committed"):
+            return _or_refusal(lambda: cancellation.run(land))
+    except Cancelled:
+        return {"cancelled": True}
 
 
-def discard(session: Session, paths: list[str] | None = None) -> Json:
-    result = session.abort(paths)
+def commit_output(context: Context, id: str, cursor: int) -> Json:
+    return context.commits.named(id)[0].read(cursor)
+
+
+def cancel_commit(context: Context, id: str) -> None:
+    context.commits.named(id)[1].cancel()
+
+
+def discard(session: Session, paths: list[str] | None = None, expect: str | None = None) -> Json:
+    with as_shown("discarded"):
+        result = session.abort(paths, expect=expect)
     return {"count": len(result.discarded), "checkpoint": result.checkpoint}
 
 
+def undo_discard(project: Project, session: str, checkpoint: str, paths: list[str] | None) -> Json:
+    return {"with_git": take_back(lifecycle.by_name(project, session), checkpoint, paths)}
+
+
 def sync(session: Session) -> Json:
+    return _or_refusal(session.sync)
+
+
+def _or_refusal(act: Callable[[], CommitResult]) -> Json:
+    """A refusal over conflicts is an answer, with `refused` set."""
     try:
-        return session.sync().to_json()
+        return act().to_json()
     except ConflictError as error:
         if not error.conflicts:
             raise
-        return _refusal(error)
+        conflicts = [each.to_json() | {"path": each.path} for each in error.conflicts]
+        return {"refused": True, "conflicts": conflicts}
 
 
-def _refusal(error: ConflictError) -> Json:
-    conflicts = [each.to_json() | {"path": each.path} for each in error.conflicts]
-    return {"refused": True, "conflicts": conflicts}
-
-
-SIDES: tuple[Literal["base", "ours", "theirs"], ...] = ("base", "ours", "theirs")
-
-
-def conflict(context: Context, session: Session, path: str) -> Json:
-    """Each side's first page, and the ranges of lines in which it differs from the base."""
-    sides: Json = {}
-    texts: dict[str, bytes] = {}
-    for side in SIDES:
-        try:
-            with session.files.open(path, side=side) as file:
-                sides[side], text = describe(context, path, file)
-            if text is not None:
-                texts[side] = text
-        except NotFoundError:
-            sides[side] = {"digest": None, "missing": "There is no such file on this side."}
-        except DeltaboxError as error:
-            sides[side] = {"digest": None, "missing": error.message}
-    for name in texts.keys() - {"base"} if "base" in texts else ():
-        found = changed_lines(texts["base"], texts[name])
-        sides[name]["marks"] = [(each.new_start, each.new_count) for each in found]
-        marks = sides["base"].setdefault("marks", [])
-        marks += [(each.old_start, each.old_count) for each in found]
-    return sides
-
-
-def settle(
-    session: Session,
-    path: str,
-    side: Literal["ours", "theirs"],
-    ours: str | None,
-    theirs: str | None,
-    text: str | None = None,
-) -> Json:
-    """Resolve a conflict, if its sides still have the digests shown. `text` is a merge by hand."""
-    if (_digest(session, path, "ours"), _digest(session, path, "theirs")) != (ours, theirs):
-        raise ConflictError(
-            f"{path} has changed since the conflict was shown",
-            "Nothing was settled. Look at it again.",
-        )
-    if text is not None:
-        session.files.write(path, text, expect=ours)
-    try:
-        return session.resolve([path], side).to_json()
-    except NotFoundError:
-        if text is None:
-            raise
-        return {"notes": []}  # the merge equals the project's file, which is no conflict
-
-
-def _digest(session: Session, path: str, side: Literal["ours", "theirs"]) -> str | None:
-    try:
-        with session.files.open(path, side=side) as file:
-            return digest_of(file)
-    except DeltaboxError:
-        return None
-
-
-CALLS = (pending, digest, commit, discard, sync, conflict, settle)
+CALLS = (
+    pending,
+    digest,
+    narrow,
+    landing_defaults,
+    commit,
+    commit_output,
+    cancel_commit,
+    discard,
+    undo_discard,
+    sync,
+)

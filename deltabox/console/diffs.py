@@ -4,17 +4,19 @@ The diff stays in a cache, so the lines always belong to the digest that came wi
 """
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import IO, Literal
 
 from deltabox import Diff, FileChange, Hunk
-from deltabox.console.calls import Context, Json
+from deltabox.console.calls import Context, Json, seal
 from deltabox.console.files import MAGIC_BYTES, PAGE_LINES, decode, image_type
 from deltabox.console.highlighter import Painter
 from deltabox.errors import NotFoundError
+from deltabox.sdk.content import changed_lines
+from deltabox.text import encoded
 
 _WHOLE_FILE = 1 << 30
 
@@ -25,12 +27,17 @@ def listing(context: Context, diff: Diff) -> Json:
     """A diff's files. Those in a git-ignored directory are only counted, until `unfold`."""
     id = os.urandom(8).hex()
     context.diffs.put(id, diff)
-    folds = Counter(change.ignored_directory for change in diff.changes)
+    folds = defaultdict(list)
+    for change in diff.changes:
+        if change.ignored_directory is not None:
+            folds[change.ignored_directory].append((change.path, change.new))
     return {
         "diff": id,
         "digest": diff.digest,
         "files": unfold(diff, None),
-        "folds": [{"path": path, "count": n} for path, n in folds.items() if path is not None],
+        "folds": [
+            {"path": path, "count": len(of), "stamp": seal(of)} for path, of in folds.items()
+        ],
         "git": [change.to_json() for change in diff.git],
         "committed": [file.to_json() for file in diff.committed],
     }
@@ -39,6 +46,7 @@ def listing(context: Context, diff: Diff) -> Json:
 def unfold(diff: Diff, directory: str | None) -> list[Json]:
     return [
         {"index": index, "path": change.path, "kind": change.kind, "from": change.old_path}
+        | {"digest": change.new and change.new.digest, "stamp": seal((change.new, change.xattrs))}
         for index, change in enumerate(diff.changes)
         if change.ignored_directory == directory
     ]
@@ -67,6 +75,15 @@ def compare(context: Context, diff: Diff, index: int, start: int = 0, whole: boo
         rows.append({"sign": sign, "old": left, "new": right, "spans": spans})
     total = len(hunks) + signs.total()
     return described | {"rows": rows, "total": total, "lines": [signs[b"+"], signs[b"-"]]}
+
+
+def difference(old: str, new: str) -> list[Json]:
+    """The first page of the diff between two texts."""
+    rows = islice(_numbered(changed_lines(encoded(old), encoded(new), 3)), PAGE_LINES)
+    return [
+        {"sign": sign, "old": left, "new": right, "spans": [(decode(line).rstrip("\r\n"), "")]}
+        for sign, left, right, line in rows
+    ]
 
 
 def diff_bytes(diff: Diff, index: int, side: Side) -> IO[bytes]:
@@ -107,4 +124,4 @@ def _is_link(change: FileChange) -> bool:
     return any(side and side.type == "symlink" for side in (change.old, change.new))
 
 
-CALLS = (unfold, compare, diff_bytes)
+CALLS = (unfold, compare, difference, diff_bytes)

@@ -5,11 +5,12 @@ from contextlib import suppress
 from typing import IO, Literal
 
 from deltabox import Session
-from deltabox.console.calls import Context, Json
+from deltabox.console.calls import Context, Json, seal
 from deltabox.console.highlighter import Painter
-from deltabox.errors import ConflictError, NotFoundError
+from deltabox.errors import ConflictError, DeltaboxError, NotFoundError
 from deltabox.sdk.content import digest_of, read_text
-from deltabox.sdk.operations import Side
+from deltabox.sdk.files import upload as upload_archive
+from deltabox.sdk.operations import Side, Upload
 
 MAX_EDIT_BYTES = 1 << 20
 PAGE_LINES = 1000
@@ -37,10 +38,19 @@ def browse(session: Session, path: str) -> list[Json]:
 
 
 def view(
-    context: Context, session: Session, path: str, side: Side = "ours", start: int = 0
+    context: Context,
+    session: Session,
+    path: str,
+    side: Side = "ours",
+    start: int = 0,
+    expect: str | None = None,
 ) -> Json:
+    """A page of a file. `expect` is the digest that came with the earlier pages."""
     with session.files.open(path, side=side) as file:
-        return describe(context, path, file, start)[0]
+        described = describe(context, path, file, start)[0]
+    if expect not in (None, described["digest"]):
+        raise ConflictError(f"{path} has changed since its start was shown", "Open it again.")
+    return described
 
 
 def file_bytes(session: Session, path: str, side: Side = "ours") -> IO[bytes]:
@@ -54,17 +64,46 @@ def save(session: Session, path: str, text: str, expect: str | None) -> Json:
     return {"digest": session.files.write(path, text, expect=expect).digest}
 
 
+class _InTheWay(ConflictError):
+    def __init__(self, digests: dict[str, str | None]) -> None:
+        super().__init__("the upload would replace files", "Nothing was written.")
+        self.digests = digests
+
+
 def upload(
-    session: Session, path: str, content: IO[bytes], how: Literal["new", "replace", "unpack"]
+    session: Session,
+    path: str,
+    content: IO[bytes],
+    how: Literal["new", "replace", "unpack"],
+    expect: str | None = None,
 ) -> Json:
-    """Write a file. With "unpack", the content is an archive and `path` a directory."""
-    if how == "unpack":
-        result = session.files.upload(content, path)
-        return {"written": len(result.written), "left_out": result.left_out}
-    if how == "new":
-        _require_absent(session, path)
-    session.files.write(path, content)
+    """Write a file. With "unpack", the content is an archive and `path` a directory.
+
+    If files are `in_the_way`, it names them and writes nothing. Sent again with the answer's
+    `expect`, it replaces them, unless they have changed.
+    """
+
+    def approve(digests: dict[str, str | None]) -> None:
+        if digests and seal(digests) != expect:
+            raise _InTheWay(digests)
+
+    try:
+        if how == "unpack":
+            result = upload_archive(session.files, Upload(content, path), approve)
+            return {"written": len(result.written), "left_out": result.left_out}
+        digest = digest_at(session, path, "ours")
+        approve({path: digest} if digest else {})
+        session.files.write(path, content, expect=digest)
+    except _InTheWay as found:
+        return {"in_the_way": list(found.digests), "expect": seal(found.digests)}
     return {"written": 1, "left_out": []}
+
+
+def digest_at(session: Session, path: str, side: Side) -> str | None:
+    """None if that side has no file there."""
+    with suppress(DeltaboxError), session.files.open(path, side=side) as file:
+        return digest_of(file)
+    return None
 
 
 def describe(

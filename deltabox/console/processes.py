@@ -1,15 +1,16 @@
-"""The commands that were started from the page, and the end of what each has printed."""
+"""The commands and commits started from the page, and the end of what each has printed."""
 
 import codecs
 import os
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import suppress
 from typing import Any
 
 from deltabox import Session
 from deltabox.errors import BusyError, DeltaboxError, NotFoundError
+from deltabox.sdk.cancellation import Cancellation
 
 MAX_KEPT_CHARACTERS = 256 << 10
 MAX_KEPT_PIECES = 4096
@@ -17,19 +18,46 @@ MAX_RUNNING = 32
 MAX_REMEMBERED = 100
 
 
-class Run:
-    """One command, and its output in numbered pieces, so that a reader can resume."""
+class Transcript:
+    """Output in numbered pieces, so that a reader can resume."""
 
-    def __init__(self, session: Session, script: str) -> None:
-        self.id, self.started, self.script = os.urandom(8).hex(), time.time(), script
-        self.owner = owner_of(session)
-        self._lock = threading.Lock()  # guards the three below
+    def __init__(self) -> None:
+        self._lock = threading.Lock()  # guards the rest
         self._pieces: deque[tuple[str, str]] = deque()
         self._first = 0
         self._size = 0
         decoder = codecs.getincrementaldecoder("utf-8")
-        self._decoders = {name: decoder("surrogateescape") for name in ("stdout", "stderr")}
-        self.process = session.spawn(script, on_output=self._add, max_output=0)
+        self._decoders = defaultdict[str, codecs.IncrementalDecoder](
+            lambda: decoder("surrogateescape")
+        )
+
+    def add(self, stream: str, data: bytes, final: bool = False) -> None:
+        with self._lock:
+            if text := self._decoders[stream].decode(data, final):
+                self._pieces.append((stream, text))
+                self._size += len(text)
+            while self._size > MAX_KEPT_CHARACTERS or len(self._pieces) > MAX_KEPT_PIECES:
+                self._size -= len(self._pieces.popleft()[1])
+                self._first += 1
+
+    def read(self, cursor: int, *, has_ended: bool = False) -> dict[str, Any]:
+        for stream in ("stdout", "stderr") if has_ended else ():
+            self.add(stream, b"", final=True)
+        with self._lock:
+            pieces = list(self._pieces)
+            return {
+                "skipped": cursor < self._first,
+                "pieces": pieces[max(cursor - self._first, 0) :],
+                "cursor": self._first + len(pieces),
+            }
+
+
+class Run:
+    def __init__(self, session: Session, script: str) -> None:
+        self.id, self.started, self.script = os.urandom(8).hex(), time.time(), script
+        self.owner = owner_of(session)
+        self._transcript = Transcript()
+        self.process = session.spawn(script, on_output=self._transcript.add, max_output=0)
 
     def outcome(self) -> dict[str, Any] | None:
         try:
@@ -40,26 +68,7 @@ class Run:
 
     def read(self, cursor: int) -> dict[str, Any]:
         outcome = self.outcome()  # first: once there is one, no more output can come
-        if outcome:
-            for stream in self._decoders:
-                self._add(stream, b"", final=True)
-        with self._lock:
-            pieces = list(self._pieces)
-            return {
-                "skipped": cursor < self._first,
-                "pieces": pieces[max(cursor - self._first, 0) :],
-                "cursor": self._first + len(pieces),
-                "outcome": outcome,
-            }
-
-    def _add(self, stream: str, data: bytes, final: bool = False) -> None:
-        with self._lock:
-            if text := self._decoders[stream].decode(data, final):
-                self._pieces.append((stream, text))
-                self._size += len(text)
-            while self._size > MAX_KEPT_CHARACTERS or len(self._pieces) > MAX_KEPT_PIECES:
-                self._size -= len(self._pieces.popleft()[1])
-                self._first += 1
+        return self._transcript.read(cursor, has_ended=bool(outcome)) | {"outcome": outcome}
 
 
 class Runs:
@@ -98,6 +107,26 @@ class Runs:
     def _all(self) -> list[Run]:
         with self._lock:
             return list(self._runs.values())
+
+
+class Commits:
+    """Each commit's gate output and its way to be cancelled, under an id that the page chose."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()  # guards the table
+        self._commits: dict[str, tuple[Transcript, Cancellation]] = {}
+
+    def named(self, id: str) -> tuple[Transcript, Cancellation]:
+        """Whichever call comes first makes it, as a cancellation may overtake its commit."""
+        with self._lock:
+            if id not in self._commits and len(self._commits) >= MAX_REMEMBERED:
+                del self._commits[next(iter(self._commits))]
+            return self._commits.setdefault(id, (Transcript(), Cancellation()))
+
+    def close(self) -> None:
+        with self._lock:
+            for _, cancellation in self._commits.values():
+                cancellation.cancel()
 
 
 def owner_of(session: Session) -> tuple[str, str]:

@@ -24,7 +24,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from deltabox.console import changes, diffs, files, sessions, timeline
+from deltabox.console import changes, conflicts, diffs, files, overview, sessions, timeline
 from deltabox.console.calls import Call, Context, invoke, malformed
 from deltabox.console.guard import ADDRESS, Access, Guard
 from deltabox.errors import BusyError, DeltaboxError, NotFoundError, UsageError
@@ -37,7 +37,7 @@ MAX_UPLOAD_BYTES = 1 << 30
 
 CALLS: dict[str, Call] = {
     call.__name__: call
-    for part in (sessions, changes, diffs, files, timeline)
+    for part in (overview, sessions, changes, conflicts, diffs, files, timeline)
     for call in part.CALLS
 }
 _STATUS = {"usage": 400, "policy": 403, "not_found": 404, "busy": 409, "conflict": 409}

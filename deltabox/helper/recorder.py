@@ -107,6 +107,7 @@ class _Running:
         self.since = file_time()
         self.touched: set[bytes] = set()
         self.on_record = False
+        self.overlapped = False
 
     @cached_property
     def env(self) -> dict[str, str]:
@@ -155,9 +156,12 @@ class CommandRecorder:
     def started(self, command: RunningCommand, request: Request) -> None:
         """Note a command's start. It waits for this call, so nothing that it does comes before."""
         with _logging_errors():
+            running = _Running(request)
             if self._running:
                 self._share_out_touched()
-            self._running[command.id] = running = _Running(request)
+                for each in (running, *self._running.values()):
+                    each.overlapped = True
+            self._running[command.id] = running
             if self._walker:
                 self._unwalked[command.id] = running.since
             if request.mode == b"background":  # its caller records output, which must come second
@@ -203,7 +207,8 @@ class CommandRecorder:
                 time=now,
                 status=_STATUSES.get(ending) or ("failed" if status else "ok"),
                 duration=now - command.started,
-                details={"exit_status": status},
+                details={"exit_status": status}
+                | ({"overlapped": True} if running.overlapped else {}),
             )
             if self._walker:
                 until = time.time_ns()

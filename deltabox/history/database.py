@@ -22,6 +22,7 @@ from deltabox.history.event import (
     DRAINED,
     ENDED,
     MAX_PATHS,
+    MAX_STORED_PATHS,
     OUTPUT,
     STARTED,
     WALKED,
@@ -100,11 +101,11 @@ def _path_columns(record: Record) -> tuple[str, int]:
     return json.dumps(record.get("paths", ())), record.get("paths_dropped", 0)
 
 
-def event_of(row: Any) -> Event:
+def event_of(row: Any, most_paths: int = MAX_STORED_PATHS) -> Event:
     *plain, paths, dropped, details, _ = row
     paths = json.loads(paths)
-    dropped += len(paths[MAX_PATHS:])
-    return Event._make((*plain, tuple(paths[:MAX_PATHS]), dropped, json.loads(details)))
+    dropped += len(paths[most_paths:])
+    return Event._make((*plain, tuple(paths[:most_paths]), dropped, json.loads(details)))
 
 
 def prune(database: sqlite3.Connection) -> int:
@@ -250,8 +251,8 @@ class Ingester:
                     "kind": "undo" if entry.undoes else "commit",
                     "status": "ok",
                     "summary": bounded(entry.message),
-                    "paths": paths[:MAX_PATHS],
-                    "paths_dropped": len(paths[MAX_PATHS:]),
+                    "paths": paths[:MAX_STORED_PATHS],
+                    "paths_dropped": len(paths[MAX_STORED_PATHS:]),
                     "details": {"seq": seq},
                 }
                 insert(self._database, record)
@@ -272,6 +273,7 @@ class Query(NamedTuple):
     before: int | None = None
     limit: int = 100
     paths: Sequence[bytes] = ()  # only events that changed something at or below one of these
+    most_paths: int = MAX_PATHS
 
 
 # `paths` is searched as text: SQLite's own JSON reader would spoil names that are not UTF-8.
@@ -311,7 +313,7 @@ def read(project: ProjectPaths, query: Query) -> list[Event]:
                     f"SELECT * FROM events WHERE {' AND '.join(tests)} ORDER BY id {order} LIMIT ?",
                     [*values, query.limit],
                 )
-                return [event_of(row) for row in sorted(rows)]
+                return [event_of(row, query.most_paths) for row in sorted(rows)]
         time.sleep(_SETTLING_POLL_SECONDS)
 
 

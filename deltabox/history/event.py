@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from deltabox.results import ListedPath, record_json
 
 MAX_PATHS = 200
-MAX_STEP_PATHS = 20_000  # stored with an agent's step, to be searched
+MAX_STORED_PATHS = 20_000  # of one event, to be searched
 MAX_TEXT = 4096
 
 STARTED, OUTPUT, ENDED = "command.started", "command.output", "command.ended"

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from deltabox.history.event import AGENT_DONE, AGENT_TOOL, MAX_PATHS, MAX_STEP_PATHS
+from deltabox.history.event import MAX_STORED_PATHS
 from deltabox.state.layout import ProjectPaths
 
 INGEST_BYTES = 256 << 10
@@ -27,8 +27,7 @@ def append(project: ProjectPaths, record: Record, paths: Sequence[str] = ()) -> 
     """Add a record, or lose it if it cannot be written. Returns whether an ingest is due."""
     record.setdefault("time", time.time())
     if paths:
-        most = MAX_STEP_PATHS if record["kind"] in (AGENT_TOOL, AGENT_DONE) else MAX_PATHS
-        record.update(paths=paths[:most], paths_dropped=max(len(paths) - most, 0))
+        record.update(paths=paths[:MAX_STORED_PATHS], paths_dropped=len(paths[MAX_STORED_PATHS:]))
     # The first newline sets this record apart from one that a full disk tore.
     line = f"\n{_encode(record)}\n".encode()
     flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT

@@ -14,7 +14,7 @@ from deltabox.errors import UsageError
 from deltabox.helper.live_session import LiveSession
 from deltabox.helper.request import Request
 from deltabox.history import writer
-from deltabox.history.event import AGENT_DONE, AGENT_PROMPT, AGENT_TOOL, MAX_STEP_PATHS, bounded
+from deltabox.history.event import AGENT_DONE, AGENT_PROMPT, AGENT_TOOL, MAX_STORED_PATHS, bounded
 from deltabox.history.output import Redactor
 from deltabox.inside import auto_commit, hooks
 from deltabox.inside.steps import Step, Steps
@@ -66,7 +66,7 @@ class Conversation:
 
     async def _step(self, label: str) -> Step:
         step = await self._steps.take("step", label)
-        paths = list(dict.fromkeys([*self._task.paths, *step.paths]))[:MAX_STEP_PATHS]
+        paths = list(dict.fromkeys([*self._task.paths, *step.paths]))[:MAX_STORED_PATHS]
         self._task = self._task._replace(after=step.after, paths=paths)
         return step
 

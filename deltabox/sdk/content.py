@@ -4,6 +4,7 @@ from typing import IO
 
 from blake3 import blake3
 
+from deltabox.changes.changeset import empty_digest as empty_digest
 from deltabox.review.hunks import Hunk, hunks
 from deltabox_fs.blobs import MAX_TEXT_BYTES
 from deltabox_fs.blobs import is_binary as is_binary
@@ -23,6 +24,5 @@ def read_text(file: IO[bytes]) -> tuple[bytes, bool]:
     return data, len(data) <= MAX_TEXT_BYTES and not is_binary(data)
 
 
-def changed_lines(old: bytes, new: bytes) -> list[Hunk]:
-    """The hunks between two texts, with no lines of context."""
-    return list(hunks(old, new, 0))
+def changed_lines(old: bytes, new: bytes, context: int = 0) -> list[Hunk]:
+    return list(hunks(old, new, context))

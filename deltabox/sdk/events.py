@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Protocol
 
 from deltabox.client import control
 from deltabox.errors import DeltaboxError, UsageError
 from deltabox.history.database import Query, busy_sessions, read
-from deltabox.history.event import Event
+from deltabox.history.event import MAX_STORED_PATHS, Event
 from deltabox.sdk import cancellation
 from deltabox.sdk.failures import explaining
 from deltabox.session import names, project_root, registry
@@ -14,6 +15,10 @@ from deltabox.state.layout import ProjectPaths
 
 MAX_PAGE = 10_000
 POLL_SECONDS = 0.1
+
+
+class HasProjectPaths(Protocol):
+    _paths: ProjectPaths
 
 
 def page(project: ProjectPaths, query: Query) -> list[Event]:
@@ -38,6 +43,12 @@ def page(project: ProjectPaths, query: Query) -> list[Event]:
                 with suppress(DeltaboxError, OSError):
                     control.running(project.session(name))
         return read(project, query)
+
+
+def stored_paths(project: HasProjectPaths, id: int) -> tuple[str, ...]:
+    """All the paths that the history has for an event, of which an `Event` lists the first."""
+    query = Query(after=max(id - 1, 0), before=id + 1, most_paths=MAX_STORED_PATHS)
+    return next((event.paths for event in page(project._paths, query)), ())
 
 
 def last_id(project: ProjectPaths) -> int:

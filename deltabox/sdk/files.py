@@ -6,7 +6,7 @@ import builtins
 import io
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import IO, BinaryIO, cast
 
@@ -199,15 +199,7 @@ class Files:
         `..`, absolute paths, devices and links that lead out of it are refused. Secrets and git
         directories are left out.
         """
-        from deltabox.sdk.upload import place, unpack
-
-        self._handle.inner(given.to)
-        with explaining(), TempFiles(self._handle.paths.project) as incoming:
-            entries = unpack(given.source, incoming, given.max_bytes)
-            with self._changing("file.upload", given.to) as (workspace, entry):
-                result = place(workspace, self._locate(workspace, given.to)[0], entries)
-                entry.paths = result.written
-                return result
+        return upload(self, given)
 
     @contextmanager
     def _changing(self, kind: str, path: AnyPath) -> Iterator[tuple[Workspace, Entry]]:
@@ -291,6 +283,23 @@ class Files:
         if expect is not None and fingerprint(version and digested(version)) != expect:
             raise _changed(where)
         return where, version, tokens.get(where, 0) if guarded else None
+
+
+def upload(
+    files: Files,
+    given: operations.Upload,
+    on_replace: Callable[[dict[str, str | None]], None] | None = None,
+) -> UploadResult:
+    """`Files.upload`, for a caller that wants a say in what is replaced."""
+    from deltabox.sdk.upload import place, unpack
+
+    files._handle.inner(given.to)
+    with explaining(), TempFiles(files._handle.paths.project) as incoming:
+        entries = unpack(given.source, incoming, given.max_bytes)
+        with files._changing("file.upload", given.to) as (workspace, entry):
+            result = place(workspace, files._locate(workspace, given.to)[0], entries, on_replace)
+            entry.paths = result.written
+            return result
 
 
 def _walk(workspace: Workspace, top: bytes) -> Iterator[tuple[bytes, Version]]:

@@ -7,17 +7,19 @@ from typing import Any
 
 from deltabox.changes import strategy
 from deltabox.client.control import running, stop_helper
-from deltabox.errors import BusyError
+from deltabox.errors import BusyError, UsageError
 from deltabox.policy.model import PolicyOptions, save_policy
 from deltabox.sdk.api import Project, Session
 from deltabox.sdk.failures import explaining
 from deltabox.sdk.handle import FRESH_TTL_SECONDS, Handle
 from deltabox.session import names, registry
-from deltabox.session.access import Held, holding
+from deltabox.session.access import Held, holding, id_if_readable
 from deltabox.session.start import Settings, require_forkable, require_settings
 from deltabox.session.stop import OnLoss, pending_work
 from deltabox.state.record import save_record
+from deltabox_fs.git.directories import top_level
 from deltabox_fs.kinds import ViewKind, backend
+from deltabox_fs.walker import discard
 
 
 class ProjectFromInside(Project):
@@ -81,6 +83,34 @@ def by_name(project: Project, name: str, *, unchecked: bool = False) -> Session:
     session = Session(project, Handle(project._paths.session(name), None, project._actor))
     known = names.is_valid(name) and (unchecked or session.checkpoints())
     return session if known else project.connect(name)
+
+
+def identity(session: Session) -> str | None:
+    """What tells a session from others that have had its name. None if it is not live."""
+    return session._handle.id or id_if_readable(session._handle.paths)
+
+
+def is_private(session: Session) -> bool:
+    """Whether its changes lie apart from the project until they are committed."""
+    return session._handle.is_private()
+
+
+def require_top_level(project: Project) -> None:
+    """Refuse a new project that is only a part of a git repository."""
+    top = top_level(project.root)
+    if top not in (None, project.root) and not registry.has_state(project._paths):
+        raise UsageError(f"{project.root} is inside the repository {top}", "Name that instead.")
+
+
+def forget(project: Project) -> None:
+    """Drop all state of a project whose directory is gone, its sessions included."""
+    paths = project._paths
+    if os.path.lexists(paths.root):
+        raise BusyError(f"{paths.root} is there again", "Nothing was removed.")
+    with explaining():
+        for session in registry.live_sessions(paths):
+            Handle(session, None, project._actor).stop(force=True)
+        discard(os.fsencode(paths.directory))
 
 
 def has_pending(session: Session) -> bool:

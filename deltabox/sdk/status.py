@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cache
+from typing import NamedTuple
 
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.changeset import (
@@ -91,6 +92,32 @@ def _outline(workspace: Workspace, capture: Capture) -> tuple[tuple[str, ...], i
     with collect(workspace, capture=capture, names_only=True) as found:
         changed = tuple(os.fsdecode(change.path or b".") for change in found.changes)
         return changed, len(found.git.changes())
+
+
+class Outlined(NamedTuple):
+    """A changed path, with no content read."""
+
+    path: str
+    is_directory: bool  # in the session
+    ignored_directory: str | None
+
+
+def changed_paths(session: HasHandle) -> list[Outlined]:
+    def make(workspace: Workspace, capture: Capture) -> list[Outlined]:
+        with collect(workspace, capture=capture, names_only=True) as found:
+            ignored, outlined = _ignored(workspace, found), []
+            for path, base, now, *_ in found.changes:
+                directory = path if is_directory(now or base) else parent(path)
+                top = ignored(directory) if directory else None
+                name = os.fsdecode(path or b".")
+                outlined.append(
+                    Outlined(name, is_directory(now), os.fsdecode(top) if top else None)
+                )
+            return outlined
+
+    with session._handle.or_empty(), session._handle.reading() as workspace:
+        return read_stable(workspace.outlined(), make)
+    return []
 
 
 def pending_diff(

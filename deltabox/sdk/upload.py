@@ -10,6 +10,7 @@ import tarfile
 import time
 import zipfile
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
@@ -18,10 +19,11 @@ from deltabox.errors import DeltaboxError, NotFoundError, UsageError
 from deltabox.policy.model import session_policy
 from deltabox.policy.rules import PathRules
 from deltabox.sdk.handle import MAX_NAME_BYTES, MAX_PATH_BYTES, AnyPath
-from deltabox.sdk.results import UploadResult
+from deltabox.sdk.results import UploadResult, fingerprint
 from deltabox.sdk.symlinks import Look, Spellings, locate, require_writable
 from deltabox.sdk.temp_files import TempFiles, pieces
 from deltabox.text import format_size
+from deltabox_fs.content import digested
 from deltabox_fs.git.directories import git_root, inside_roots, is_dot_git
 from deltabox_fs.paths import ancestors, enclosing, join
 from deltabox_fs.version import Kind, Version, is_directory, open_version
@@ -219,8 +221,16 @@ def _is_zip(file: IO[bytes]) -> bool:
     return start in (b"PK\3\4", b"PK\5\6")
 
 
-def place(workspace: Workspace, top: bytes, entries: dict[bytes, Version]) -> UploadResult:
-    """Write the entries in one update, below `top`: a path in the session, with no symlink."""
+def place(
+    workspace: Workspace,
+    top: bytes,
+    entries: dict[bytes, Version],
+    on_replace: Callable[[dict[str, str | None]], None] | None = None,
+) -> UploadResult:
+    """Write the entries in one update, below `top`: a path in the session, with no symlink.
+
+    `on_replace` first gets the digest of each file that would be replaced, and may raise.
+    """
     rules = PathRules(session_policy(workspace.paths), workspace.project)
     inside = inside_roots(workspace.source)
     left_out: dict[bytes, None] = {}
@@ -242,7 +252,7 @@ def place(workspace: Workspace, top: bytes, entries: dict[bytes, Version]) -> Up
         return workspace.view.look(join(top, name) if name else top)
 
     _check_directories(wanted, there, top)
-    puts = []
+    puts, replaced = [], {}
     for name, version in wanted.items():
         old = there(name)
         if is_directory(old) and is_directory(version):
@@ -256,6 +266,10 @@ def place(workspace: Workspace, top: bytes, entries: dict[bytes, Version]) -> Up
                 raise _refusal(name, "is a link that leads out of the upload, or nowhere") from None
         require_writable(workspace, join(top, name), is_directory(version))
         puts.append(Put(join(top, name), version))
+        if old and on_replace:
+            replaced[os.fsdecode(join(top, name))] = fingerprint(digested(old))
+    if on_replace:
+        on_replace(replaced)
     workspace.view.update(puts)
     written = (put.path for put in puts if not is_directory(put.version))
     return UploadResult(tuple(map(os.fsdecode, written)), tuple(map(os.fsdecode, left_out)))

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import deltabox
@@ -15,12 +17,17 @@ _QUIET = [
 
 @pytest.fixture(scope="package")
 def browser():
+    """Chromium, or the stock Firefox if DELTABOX_TEST_BROWSER names its program."""
     from playwright.sync_api import expect, sync_playwright
 
-    program = require_program("chromium")
+    name = os.environ.get("DELTABOX_TEST_BROWSER", "chromium")
+    program = require_program(name)
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_QUIET)
+        if "firefox" in name:
+            browser = playwright.firefox.launch(executable_path=program, channel="moz-firefox")
+        else:
+            browser = playwright.chromium.launch(executable_path=program, args=_QUIET)
         yield browser
         browser.close()
 

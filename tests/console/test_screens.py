@@ -61,7 +61,8 @@ def test_files_are_browsed_edited_and_uploaded(box, project, console, page):
     page.get_by_role("link", name="Overview").click()
     page.go_back()
     click(page, "Save")
-    expect(page.locator(".toast.failed")).to_contain_text("has changed since it was read")
+    expect(page.get_by_role("dialog").locator(".source")).to_have_text(["the agent's", "mine"])
+    click(page.get_by_role("dialog"), "Cancel")
     expect(page.get_by_label("File content")).to_have_value("mine\n")
     assert files.read("docs/notes.txt") == b"the agent's\n"
 

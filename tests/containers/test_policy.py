@@ -101,7 +101,9 @@ def test_an_allowlist_goes_through_the_proxy_and_nothing_else_leaves(box):
 def test_a_key_is_added_outside_the_container(box):
     with api() as own:
         flags = ("--secret", f"TOKEN=127.0.0.1:{own.port}")
-        said = box.sh(f"{ASK} --noproxy '' 127.0.0.1:{own.port}; env", "s", *flags, env={"TOKEN": KEY})
+        said = box.sh(
+            f"{ASK} --noproxy '' 127.0.0.1:{own.port}; env", "s", *flags, env={"TOKEN": KEY}
+        )
     assert own.seen[0]["Authorization"] == f"Bearer {KEY}" and KEY not in said
 
 

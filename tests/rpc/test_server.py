@@ -1,8 +1,8 @@
 import base64
 import inspect
 import io
-import os
 import json
+import os
 import signal
 import tarfile
 from pathlib import Path

@@ -76,7 +76,18 @@ def click(where, name):
     where.get_by_role("button", name=name, exact=True).click()
 
 
+def dialog(page):
+    return page.get_by_role("dialog")
+
+
 def confirm(page, verb):
     """Press a dialog's button, and wait until its action is done."""
-    click(page.get_by_role("dialog"), verb)
-    page.get_by_role("dialog").wait_for(state="detached")
+    click(dialog(page), verb)
+    page.wait_for_selector("body:not(:has(dialog)), dialog .problem strong")
+    assert dialog(page).all_inner_texts() == []
+
+
+def refused(page, verb, why):
+    """Press a dialog's button, and wait until it says why nothing was done."""
+    click(dialog(page), verb)
+    dialog(page).get_by_role("alert").filter(has_text=why).wait_for()

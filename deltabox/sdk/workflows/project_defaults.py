@@ -57,5 +57,5 @@ def rebases(handle: Handle, asked: bool | None, found: Defaults | None = None) -
     return git_dirs(os.fsencode(project.root)) is not None and handle.is_private()
 
 
-def has_gate(root: str) -> bool:
-    return load_defaults(ProjectPaths.of(root)).gate is not None
+def defaults_of(root: str) -> Defaults:
+    return load_defaults(ProjectPaths.of(root))

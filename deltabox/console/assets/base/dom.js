@@ -36,7 +36,23 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** As `fill`, but only if `value` is new, and the keyboard's focus stays where it was. */
+/** Give `parent` these children, but keep each node that is the same, as a click may be on it. */
+function patch(parent, nodes) {
+  nodes.forEach((node, n) => {
+    const old = parent.childNodes[n];
+    if (!old) parent.append(node);
+    else if (old.isEqualNode(node)) return;
+    else if (old.cloneNode().isEqualNode(node.cloneNode()) && !old.matches("button"))
+      patch(old, [...node.childNodes]);
+    else old.replaceWith(node);
+  });
+  while (parent.childNodes.length > nodes.length) parent.lastChild.remove();
+}
+
+/**
+ * As `fill`, but only if `value` is new, and the keyboard's focus stays where it was. A button that
+ * looks the same keeps its old action, so what tells two apart belongs in a `data-id` above it.
+ */
 export function refill(element, value, build) {
   const stamp = JSON.stringify(value);
   if (element.stamp === stamp) return;
@@ -45,7 +61,7 @@ export function refill(element, value, build) {
   const identity = (control) =>
     `${control.closest("[data-id]")?.dataset.id} ${control.href ?? control.textContent}`;
   const focused = controls().includes(document.activeElement) && identity(document.activeElement);
-  fill(element, build());
+  patch(element, [...h("div", build()).childNodes]);
   if (focused)
     controls()
       .find((control) => identity(control) === focused)

@@ -42,3 +42,16 @@ export function commandLine(argv) {
     /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
   return oneLine(argv.map(quoted).join(" "));
 }
+
+const UNLABELLED = {
+  abort: "before a discard",
+  command: "before a command",
+  restore: "before a restore",
+  review: "before a review",
+};
+
+export const checkpointName = ({ label, reason, time }) =>
+  `${oneLine(label ?? UNLABELLED[reason] ?? "checkpoint")}, ${when(time)}`;
+
+/** Whether a path is `top`, or lies below it. */
+export const isWithin = (path, top) => top === "." || `${path}/`.startsWith(`${top}/`);

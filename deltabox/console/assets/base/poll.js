@@ -1,6 +1,6 @@
 // Staying up to date. Each poll asks from what it already has, so a failed one loses nothing.
 
-import { CallError } from "./api.js";
+import { CallError, isOutage } from "./api.js";
 
 // The pause grows with the time that an answer took, so watching a huge change costs little.
 const REST_PER_WORK = 3;
@@ -15,7 +15,7 @@ export async function poll(signal, interval, step, onError = () => {}) {
       next = await step();
     } catch (error) {
       if (!(error instanceof CallError)) throw error;
-      if (error.kind !== "lost") next = onError(error);
+      if (!isOutage(error)) next = onError(error);
     }
     if (next === "done") return;
     if (next === "more") continue;

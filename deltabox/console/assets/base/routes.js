@@ -1,10 +1,10 @@
-// The address: #/TAB?project=…&session=…&item=…
+// The address: #/TAB?project=…&session=…&item=…&path=…
 
 // A URL cannot hold the lone surrogates that stand for a name's bytes that are not UTF-8.
 const pack = (text) => text.replace(/[~\p{Cs}]/gu, (char) => `~${char.charCodeAt(0)};`);
 const unpack = (text) => text.replace(/~(\d+);/g, (_, code) => String.fromCharCode(code));
 
-const FIELDS = ["project", "session", "item"];
+const FIELDS = ["project", "session", "item", "path"];
 
 export function currentRoute() {
   const [, tab, query] = /^#\/(\w*)\??(.*)$/.exec(location.hash) ?? [];
@@ -25,5 +25,5 @@ export function go(route) {
 
 /** Note the chosen item in the address, for a reload, without leaving the screen. */
 export function remember(item) {
-  history.replaceState(null, "", href({ ...currentRoute(), item }));
+  history.replaceState(null, "", href({ ...currentRoute(), item, path: null }));
 }

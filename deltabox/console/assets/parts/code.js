@@ -1,9 +1,10 @@
 // Lines of code: plain, as a unified diff, or side by side.
 
-import { HIDDEN, h, spell } from "../base/dom.js";
+import { HIDDEN, fill, h, spell } from "../base/dom.js";
 import { count } from "../base/format.js";
 import { button } from "./controls.js";
 
+const MAX_UNASKED_ROWS = 50_000;
 const TONES = { "+": "plus", "-": "minus" };
 
 const spelled = (text) =>
@@ -24,7 +25,7 @@ function source(row) {
     ];
     return style ? h(`span.${style}`, parts) : parts;
   });
-  return h(`.source.${TONES[row.sign] ?? ""}`, pieces);
+  return h(`.source.${TONES[row.sign] ?? ""}.${row.unread ? "unread" : ""}`, pieces);
 }
 
 // Numbers and signs are drawn by the style sheet, so that they are not copied with the code.
@@ -33,7 +34,7 @@ const gutter = (row, side) =>
 
 /** Each row with its counterpart: itself, the line that replaced it, or nothing. */
 function* paired(rows) {
-  for (let at = 0; at < rows.length;) {
+  for (let at = 0; at < rows.length; ) {
     const take = (sign) => {
       const start = at;
       while (rows[at]?.sign === sign) at++;
@@ -60,9 +61,9 @@ function markDifference(left, right) {
   right.changed = [length(b.slice(0, head)), length(b.slice(0, b.length - tail))];
 }
 
-const hunk = (row) => h(".hunk", row.spans[0][0]);
-
-export function diffLines(rows, split) {
+/** `tick(header)` gives the control that chooses a hunk. */
+export function diffLines(rows, split, tick) {
+  const hunk = ({ spans: [[header]] }) => h(".hunk", tick?.(header), header);
   const pairs = [...paired(rows)];
   for (const [left, right] of pairs)
     if (left && right && left !== right) markDifference(left, right);
@@ -86,18 +87,27 @@ export function plainLines(rows, marks = []) {
   );
 }
 
-/** Shows `first.rows`, and gets the rest of `first.total` from `fetchFrom(start)` on request. */
+/**
+ * Shows `first.rows`, and gets the rest of `first.total` from `fetchFrom(start)` on request. Its
+ * `reach(row)` gets all up to that row.
+ */
 export function pagedCode(first, draw, fetchFrom) {
-  const code = h(".code", { tabindex: 0 });
   let shown = 0;
   const add = (rows) => {
-    code.querySelector(".more")?.remove();
-    code.append(h(".page", draw(rows)));
-    shown += rows.length;
-    if (shown >= first.total || !rows.length) return;
-    const more = button("Show more", async () => add((await fetchFrom(shown)).rows ?? []));
-    code.append(h(".more", more, `${count(first.total - shown, "line")} to go`));
+    footer.before(h(".page", draw(rows)));
+    shown = rows.length ? shown + rows.length : first.total;
+    fill(rest, `${count(first.total - shown, "line")} to go`);
+    if (shown < first.total) return;
+    if (footer.contains(document.activeElement)) code.focus({ preventScroll: true });
+    footer.remove();
   };
+  const next = async () => add((await fetchFrom(shown)).rows ?? []);
+  const rest = h("span");
+  const footer = h(".more", button("Show more", next), rest);
+  const code = h(".code", { tabindex: 0 }, footer);
   add(first.rows);
-  return code;
+  const reach = async (row) => {
+    while (shown < Math.min(row, first.total, MAX_UNASKED_ROWS)) await next();
+  };
+  return Object.assign(code, { reach });
 }

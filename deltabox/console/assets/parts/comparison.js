@@ -38,7 +38,9 @@ async function binaryBody(what, found) {
   return empty("file", "Binary, or too large to show", sizes.join(" → "));
 }
 
-export function showComparison(pane, diff, file, reload, whole = false) {
+/** `review` has the `diff`, a way to `reload` it, and perhaps a `reading` and ticks for hunks. */
+export function showComparison(pane, review, file, whole = false) {
+  const { diff, reload } = review;
   const what = { diff, index: file.index, whole };
   const build = async () => {
     const found = await call("compare", what);
@@ -47,7 +49,11 @@ export function showComparison(pane, diff, file, reload, whole = false) {
     const draw = () => {
       const split = localStorage.getItem("split") === "true";
       layout.ariaPressed = split;
-      const lines = (rows) => diffLines(rows, split && hasBothSides);
+      const mark = review.reading?.marker(file);
+      const isEdit =
+        file.kind === "modified" && [found.old, found.new].every((s) => s.type === "file");
+      const tick = (header) => isEdit && !whole && review.hunkTick(file, header);
+      const lines = (rows) => (mark?.(rows), diffLines(rows, split && hasBothSides, tick));
       fill(
         body,
         pagedCode(found, lines, (start) => call("compare", { ...what, start })),
@@ -58,7 +64,7 @@ export function showComparison(pane, diff, file, reload, whole = false) {
       draw();
     };
     const layout = button("Side by side", switchLayout, { key: "s" });
-    const extent = button("Whole file", () => showComparison(pane, diff, file, reload, !whole), {
+    const extent = button("Whole file", () => showComparison(pane, review, file, !whole), {
       key: "w",
       "aria-pressed": String(whole),
     });
@@ -67,7 +73,11 @@ export function showComparison(pane, diff, file, reload, whole = false) {
     else
       fill(
         body,
-        empty("file", "No lines changed", "It is empty, or only its name, mode or attributes are new."),
+        empty(
+          "file",
+          "No lines changed",
+          "It is empty, or only its name, mode or attributes are new.",
+        ),
       );
     return [
       paneHeader(
@@ -77,6 +87,9 @@ export function showComparison(pane, diff, file, reload, whole = false) {
         h(".grow"),
         hasBothSides && h(".segments", extent, layout),
       ),
+      file.unread &&
+        banner("warning", "This has changed since you began to read. New lines are marked."),
+      found.held_back && banner("warning", `A commit leaves this pending: ${found.held_back}`),
       found.base_lost &&
         banner("warning", "The old content is gone, so every line shows as added."),
       body,

@@ -11,7 +11,7 @@ const HELP = {
     ["j k", "Down or up the list"],
     ["t", "Light or dark"],
     ["/", "Filter, or type a command"],
-    ["Esc", "Leave a text box"],
+    ["Esc", "Leave a text box, or clear a filter"],
   ],
   "On a screen": [
     ["n", "New session, file or checkpoint"],
@@ -53,7 +53,7 @@ function act(key) {
   } else if (key === "[" || key === "]") {
     neighbour("#sidebar .session", (link) => link.ariaCurrent, key === "]" ? 1 : -1)?.click();
   } else {
-    const control = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+    const control = document.querySelector(`[data-key="${CSS.escape(key)}"]:not([inert] *)`);
     control?.click();
     return Boolean(control);
   }
@@ -64,7 +64,12 @@ export function listenForKeys() {
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || document.querySelector("dialog[open]")) return;
     if (event.target.matches("textarea, select, input:not([type=checkbox])")) {
-      if (event.key === "Escape") event.target.blur();
+      if (event.key !== "Escape") return;
+      if (event.target.type === "search") {
+        event.target.value = "";
+        event.target.dispatchEvent(new Event("input"));
+      }
+      event.target.blur();
     } else if (act(event.key)) {
       event.preventDefault();
     }

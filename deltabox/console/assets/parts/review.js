@@ -1,24 +1,41 @@
 // A diff to read: its files on one side, and the one under the cursor on the other.
 
 import { call } from "../base/api.js";
-import { fill, h, oneLine } from "../base/dom.js";
-import { baseName, count, parentOf } from "../base/format.js";
+import { h, oneLine } from "../base/dom.js";
+import { baseName, count, isWithin, parentOf } from "../base/format.js";
 import { committedFile, gitChange, paneHeader, showComparison } from "./comparison.js";
-import { attempt, button } from "./controls.js";
+import { attempt, badge, button } from "./controls.js";
 import { icon } from "./icons.js";
 import { List } from "./list.js";
+import { keyOf } from "./reading.js";
 import { empty, load } from "./states.js";
 
-const keyOf = (item) => [item.type, item.repository, item.commit?.id, item.path].join(" ");
+export const pathsOf = (item) => (item.from ? [item.from, item.path] : [item.path]);
+
+/** A path, and every directory above it. */
+const lineage = (path) => (path ? [path, ...lineage(parentOf(path))] : ["."]);
+
+/** What a dialog calls an item. */
+export function nameOf({ type, path, from, count: files, commit }) {
+  if (type === "fold") return `${path}/ (${count(files, "file")})`;
+  if (type === "git") return `git: ${path}`;
+  if (type === "committed")
+    return `${path}, ${commit ? `in commit ${commit.id.slice(0, 8)}` : "staged"}`;
+  return from ? `${from} → ${path}` : path;
+}
 
 export class Review {
   chosen = new Map(); // by key
+  hunks = new Map(); // the ticked ones, each as a commit names it, with its file
+  items = [];
   #opened = new Map(); // an ignored directory's files, while it is unfolded
-  #top = [];
 
-  /** With `onChoice`, files can be ticked. `showConflict(pane, item)` draws a conflict's pane. */
-  constructor({ reload, onChoice, onSelect, showConflict, main }) {
-    Object.assign(this, { reload, onChoice, showConflict });
+  /**
+   * With `onChoice`, files can be ticked. `showConflict(pane, item)` draws a conflict's pane, and
+   * `absent(path)` that of a path which the diff lacks. `reading` points out what is new.
+   */
+  constructor({ reload, onChoice, onSelect, showConflict, absent, reading, main }) {
+    Object.assign(this, { reload, onChoice, showConflict, absent, reading });
     this.pane = h("section.pane");
     this.filter = h("input", {
       type: "search",
@@ -47,32 +64,76 @@ export class Review {
     this.element = h(".columns", side, this.pane);
   }
 
-  /** The cursor and the ticks stay on the files that are still there. */
-  set(listing, conflicts = [], wanted = this.list.current?.path) {
+  /** The cursor and the ticks stay on the files that are still there. A link names what is `wanted`. */
+  set(listing, conflicts = [], wanted = null) {
+    const current = this.list.current?.path;
     this.diff = listing.diff;
     this.#opened.clear();
     const as = (type) => (item) => ({ ...item, type });
-    this.#top = [
-      ...conflicts.map(as("conflict")),
+    const changes = [
       ...listing.files.map(as("file")),
       ...listing.folds.map(as("fold")),
       ...listing.git.map((change) => ({ ...change, type: "git", path: change.name })),
       ...listing.committed.map(as("committed")),
     ];
-    const still = this.#top.filter((item) => this.chosen.has(keyOf(item)));
-    this.chosen = new Map(still.map((item) => [keyOf(item), item]));
+    this.reading?.compare(changes);
+    this.items = [...conflicts.map(as("conflict")), ...changes];
+    const still = this.items.filter((item) => this.chosen.has(keyOf(item)));
+    this.chosen.clear();
+    this.hunks.clear();
+    this.#spread(still, true);
     this.#arrange();
+    if (wanted) return attempt(() => this.reveal(wanted));
     const { items } = this.list;
-    const isWanted = (item) =>
-      item.path === wanted && (!conflicts.length || item.type === "conflict");
-    const first = items.find(isWanted) ?? items[0];
+    const isCurrent = (item) =>
+      item.path === current && (!conflicts.length || item.type === "conflict");
+    const first = items.find(isCurrent) ?? items[0];
     if (first) this.list.select(first);
-    else fill(this.pane);
+    else load(this.pane, () => []);
+  }
+
+  /** Show a path's change, and never another's in its place. */
+  async reveal(path) {
+    this.filter.value = "";
+    const fold = this.items.find((item) => item.type === "fold" && isWithin(path, item.path));
+    if (fold && fold.path !== path && !this.#opened.has(fold)) await this.#toggleFold(fold);
+    this.#arrange();
+    const find = (test) => this.list.items.find((item) => pathsOf(item).some(test));
+    const found = find((each) => each === path) ?? find((each) => isWithin(each, path));
+    if (found) return this.list.select(found);
+    const title = `${oneLine(path)} is not among these changes`;
+    return load(this.pane, () => empty("file", title, "", this.absent?.(path)));
+  }
+
+  /** Draw the rows and the pane again, after a change to what is ticked or unread. */
+  redraw() {
+    this.list.redraw();
+    if (this.list.current?.type === "file") this.#show(this.list.current);
+  }
+
+  /** The box that ticks the hunk under this header. */
+  hunkTick(file, header) {
+    if (!this.#canChoose(file)) return;
+    const span = /\+(\S+)/.exec(header)[1];
+    const name = `${file.path}:${span}`;
+    const isWhole = this.chosen.has(keyOf(file));
+    const onchange = () => {
+      if (!this.hunks.delete(name)) this.hunks.set(name, file);
+      this.list.redraw();
+      this.onChoice();
+    };
+    const state = { checked: isWhole || this.hunks.has(name), disabled: isWhole };
+    return h("input", {
+      type: "checkbox",
+      "aria-label": `Choose hunk ${span}`,
+      ...state,
+      onchange,
+    });
   }
 
   #arrange() {
     const text = this.filter.value.toLowerCase();
-    const all = this.#top.flatMap((item) => [item, ...(this.#opened.get(item) ?? [])]);
+    const all = this.items.flatMap((item) => [item, ...(this.#opened.get(item) ?? [])]);
     this.list.set(all.filter((item) => item.path.toLowerCase().includes(text)));
   }
 
@@ -92,9 +153,29 @@ export class Review {
 
   #choose(item) {
     if (!this.#canChoose(item)) return;
-    if (!this.chosen.delete(keyOf(item))) this.chosen.set(keyOf(item), item);
-    this.list.redraw();
+    this.#spread([item], !this.chosen.has(keyOf(item)));
+    this.redraw();
     this.onChoice();
+  }
+
+  /** Tick items and all that they cover, or untick them and all that covers them. */
+  #spread(items, isOn) {
+    let rest = this.items.filter(
+      (item) => this.#canChoose(item) && this.chosen.has(keyOf(item)) !== isOn,
+    );
+    for (let due = items; due.length; ) {
+      for (const item of due)
+        if (isOn) this.chosen.set(keyOf(item), item);
+        else this.chosen.delete(keyOf(item));
+      rest = rest.filter((item) => this.chosen.has(keyOf(item)) !== isOn);
+      const paths = due.flatMap(pathsOf);
+      const [tops, above] = [new Set(paths), new Set(paths.flatMap(lineage))];
+      const isReached = (path) =>
+        isOn ? lineage(path).some((up) => tops.has(up)) : above.has(path);
+      due = rest.filter((item) => pathsOf(item).some(isReached));
+    }
+    for (const [name, file] of this.hunks)
+      if (this.chosen.has(keyOf(file))) this.hunks.delete(name);
   }
 
   #row(item) {
@@ -106,6 +187,7 @@ export class Review {
       "aria-label": `Choose ${oneLine(path)}`,
       onchange: () => this.#choose(item),
     });
+    tick.indeterminate = [...this.hunks.values()].includes(item);
     const marks = {
       file: () => h(`span.kind.${item.kind}`, { title: item.kind }, item.kind[0].toUpperCase()),
       fold: () => h("span.kind", icon(this.#opened.has(item) ? "open" : "closed")),
@@ -128,12 +210,13 @@ export class Review {
         oneLine(baseName(path)) + (type === "fold" ? "/ " : " "),
         h("span.directory", oneLine(parentOf(path))),
       ),
+      item.unread && badge("new", "warn"),
       note && h(`span.aside.${type === "conflict" ? "deleted" : ""}`, note),
     ];
   }
 
   #show(item) {
-    if (item.type === "file") return showComparison(this.pane, this.diff, item, this.reload);
+    if (item.type === "file") return showComparison(this.pane, this, item);
     if (item.type === "conflict") return this.showConflict(this.pane, item);
     if (item.type === "git") return load(this.pane, () => gitChange(item));
     if (item.type === "committed") return load(this.pane, () => committedFile(item));

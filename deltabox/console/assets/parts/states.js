@@ -27,6 +27,7 @@ export async function load(pane, build, retry = () => load(pane, build)) {
   const turn = (pane.turn = Symbol());
   const slow = setTimeout(() => pane.turn === turn && fill(pane, loading()), 250);
   let content;
+  pane.inert = true; // what it still shows is not what the person has chosen
   try {
     content = await build();
   } catch (error) {
@@ -34,6 +35,7 @@ export async function load(pane, build, retry = () => load(pane, build)) {
     content = failure(error, retry);
   } finally {
     clearTimeout(slow);
+    if (pane.turn === turn) pane.inert = false;
   }
   if (pane.turn === turn) fill(pane, content).querySelector("[autofocus]")?.focus();
 }

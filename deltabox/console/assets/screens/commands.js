@@ -5,13 +5,14 @@ import { fill, h, oneLine, refill } from "../base/dom.js";
 import { commandLine, when } from "../base/format.js";
 import { poll } from "../base/poll.js";
 import { href } from "../base/routes.js";
-import { onWorld, statusOf } from "../base/world.js";
+import { onWorld, pinned, statusOf } from "../base/world.js";
 import { attempt, button } from "../parts/controls.js";
 import { ask } from "../parts/dialog.js";
 import { Output, outcomeBadge } from "../parts/output.js";
 import { empty } from "../parts/states.js";
 
 const MAX_SHOWN = 20;
+const MAX_INPUT_ROWS = 10;
 
 function howItEnded({ cancelled, timed_out, status }) {
   return cancelled ? "cancelled" : timed_out ? "timed_out" : status ? "failed" : "ok";
@@ -73,6 +74,7 @@ export function commands(where, _, signal) {
       const end = button("End…", () => endOther(where, id, commandLine(argv)));
       return h(
         "article.card.run",
+        { "data-id": id },
         heading(commandLine(argv), started, link(), outcomeBadge("running"), end),
       );
     };
@@ -88,13 +90,20 @@ export function commands(where, _, signal) {
   };
   const onkeydown = (event) => {
     const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
-    if (event.key === "Enter") start.click();
-    if (!step) return;
+    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {
+      event.preventDefault();
+      start.click();
+    }
+    if (!step || (input.value.includes("\n") && input.value !== scripts[recalled])) return;
     event.preventDefault();
     recalled = Math.min(Math.max(recalled + step, 0), scripts.length);
-    input.value = scripts[recalled] ?? "";
+    type(scripts[recalled] ?? "");
   };
-  const input = h("input.mono.grow", {
+  const fit = () => (input.rows = Math.min(input.value.split("\n").length, MAX_INPUT_ROWS));
+  const type = (text) => ((input.value = text), fit());
+  const input = h("textarea.mono.grow.command", {
+    rows: 1,
+    oninput: fit,
     "aria-label": "Command",
     "data-key": "/",
     placeholder: "A shell command, such as make test",
@@ -103,8 +112,8 @@ export function commands(where, _, signal) {
     onkeydown,
   });
   const run = async () => {
-    add(await call("run", { ...where, script: input.value }));
-    input.value = "";
+    add(await call("run", { ...pinned(where), script: input.value }));
+    type("");
   };
   const start = button("Run", run, { look: "primary" });
 

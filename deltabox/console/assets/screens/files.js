@@ -1,18 +1,19 @@
 // Browsing a session's files, and adding to them.
 
-import { call, upload } from "../base/api.js";
+import { call } from "../base/api.js";
 import { fill, h, oneLine } from "../base/dom.js";
-import { baseName, count, join, parentOf, size } from "../base/format.js";
+import { baseName, join, parentOf, size } from "../base/format.js";
 import { remember } from "../base/routes.js";
-import { attempt, button, toast } from "../parts/controls.js";
+import { pinned } from "../base/world.js";
+import { attempt, button } from "../parts/controls.js";
 import { ask, field } from "../parts/dialog.js";
 import { icon } from "../parts/icons.js";
 import { List } from "../parts/list.js";
 import { empty, failure, load } from "../parts/states.js";
 import { showFile } from "./file.js";
+import { sendFiles } from "./upload.js";
 
 const GLYPHS = { directory: "files", symlink: "link", up: "undo" };
-const ARCHIVE = /\.(zip|tar|tgz|tar\.(gz|bz2|xz))$/i;
 
 const row = ({ name, kind, size: bytes, target }) => [
   h(`span.kind.${kind === "directory" ? "renamed" : ""}`, icon(GLYPHS[kind] ?? "file")),
@@ -67,6 +68,8 @@ export function files(where, item = "", signal) {
     const wanted = list.items.find((entry) => entry.name === name);
     if (wanted) return list.select(wanted);
     list.element.scrollTop = 0;
+    if (name && name !== ".")
+      return showFile(pane, where, join(path, name), () => attempt(() => read(path)));
     if (!signal.aborted) remember(path && `${path}/.`);
     load(pane, idle);
   }
@@ -79,34 +82,10 @@ export function files(where, item = "", signal) {
     });
   }
 
-  function send(chosen) {
-    const option = (name, label) =>
-      h("label.option", h("input", { type: "checkbox", name }), label);
-    const taken = chosen.filter((file) => list.items.some(({ name }) => name === file.name));
-    const fields = [
-      taken.length && option("replace", `Replace ${taken.map(({ name }) => name).join(", ")}`),
-      chosen.some(({ name }) => ARCHIVE.test(name)) &&
-        option("unpack", "Unpack archives, over any files of the same names"),
-    ].filter(Boolean);
-    const title = `Upload ${count(chosen.length, "file")}`;
-    const text = `Into ${directory ? `${directory}/` : "the top of the project"}, in this session.`;
-    const done = { written: 0, leftOut: [] };
-    return ask({ title, text, fields, verb: "Upload" }, async ({ replace, unpack }) => {
-      for (; chosen.length; chosen.shift()) {
-        const [file] = chosen;
-        const how = unpack && ARCHIVE.test(file.name) ? "unpack" : replace ? "replace" : "new";
-        const path = how === "unpack" ? directory || "." : join(directory, file.name);
-        const { written, left_out } = await upload({ ...where, path, how }, file);
-        done.written += written;
-        done.leftOut.push(...left_out);
-        await read(directory);
-      }
-      const detail = done.leftOut.length && `Left out: ${done.leftOut.join(", ")}`;
-      toast(`Uploaded ${count(done.written, "file")}`, { detail });
-    });
-  }
-
-  const onchange = () => send([...picker.files]).then(() => (picker.value = ""));
+  const onchange = () =>
+    sendFiles(pinned(where), directory, [...picker.files], () => read(directory)).then(
+      () => (picker.value = ""),
+    );
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange });
   open(directory, baseName(item));
   return [

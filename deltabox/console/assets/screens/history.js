@@ -7,16 +7,17 @@ import { call } from "../base/api.js";
 import { fill, h, oneLine } from "../base/dom.js";
 import { count, when } from "../base/format.js";
 import { poll } from "../base/poll.js";
+import { go } from "../base/routes.js";
 import { attempt, button } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { List } from "../parts/list.js";
 import { empty, failure, loading } from "../parts/states.js";
 import { chooseCheckpoint, confirmRestore, takeCheckpoint } from "./checkpoints.js";
-import { badgeOf, checkpointOf, glyphOf, pathCount, stepDetail, titleOf } from "./step.js";
+import { badgeOf, checkpointsOf, glyphOf, pathCount, stepDetail, titleOf } from "./step.js";
 
-export function history(where, _, signal) {
+export function history(where, path, signal) {
   const { project, session } = where;
-  const query = { project, only: session ?? null };
+  const query = { project, only: session ?? null, path };
   const commands = new Map(); // a command's start and end are one step
   let [oldest, newest, hasOlder, isFetching] = [null, null, false, false];
   let detail = new AbortController();
@@ -26,7 +27,8 @@ export function history(where, _, signal) {
     const facts = [
       !session && step.session,
       oneLine(step.actor),
-      pathCount(step) && count(pathCount(step), "path"),
+      pathCount(step) &&
+        count(pathCount(step), "path") + (step.details.overlapped ? ", perhaps another's" : ""),
     ];
     return [
       h(
@@ -45,13 +47,9 @@ export function history(where, _, signal) {
   const show = (step) => {
     detail.abort();
     detail = new AbortController();
-    const made = checkpointOf(step);
-    const restore =
-      made &&
-      button(made.verb, () => confirmRestore({ project, session: step.session }, made.id), {
-        glyph: "undo",
-      });
-    fill(pane, stepDetail(project, step, restore, detail.signal));
+    const restore = ([verb, id]) =>
+      button(verb, () => confirmRestore({ project, session: step.session }, id), { glyph: "undo" });
+    fill(pane, stepDetail(project, step, checkpointsOf(step).map(restore), detail.signal));
   };
   const pane = h("section.pane");
   const list = new List({
@@ -76,6 +74,7 @@ export function history(where, _, signal) {
       } else if (event.kind === "command.ended") {
         Object.assign(known, event, {
           id: known.id,
+          ended: event.id,
           time: known.time,
           details: { ...known.details, ...event.details },
         });
@@ -108,7 +107,7 @@ export function history(where, _, signal) {
         body,
         empty(
           "history",
-          "Nothing has happened yet",
+          path ? `No step on record changed ${oneLine(path)}` : "Nothing has happened yet",
           "Commands, edits and commits show here as they happen.",
         ),
       );
@@ -120,11 +119,20 @@ export function history(where, _, signal) {
   }
 
   poll(signal, 700, newer, (error) => void fill(body, failure(error)));
-  const toolbar = h(
-    ".bar.toolbar",
-    h("span.faint.grow", "Live, newest first"),
+  const find = (item) => go({ ...where, tab: "history", item: item.replace(/\/+$/, "") });
+  const search = h("input", {
+    type: "search",
+    value: path,
+    placeholder: "Which steps changed this file or directory? Type its path, then Enter",
+    "aria-label": "Search by path",
+    "data-key": "/",
+    onclick: () => search.focus(),
+    oninput: () => search.value || find(""),
+    onkeydown: ({ key }) => key === "Enter" && find(search.value),
+  });
+  const actions = session && [
     button("Restore…", () => chooseCheckpoint(where), { glyph: "undo" }),
     button("Take a checkpoint", () => takeCheckpoint(where), { glyph: "flag", key: "n" }),
-  );
-  return [session && toolbar, body];
+  ];
+  return [h(".bar.toolbar", h(".grow", search), actions), body];
 }

@@ -3,10 +3,17 @@
 import { h, oneLine, refill } from "../base/dom.js";
 import { baseName, commandLine, count, number, when } from "../base/format.js";
 import { href } from "../base/routes.js";
-import { onWorld, world } from "../base/world.js";
+import { onWorld, projectOf, world } from "../base/world.js";
 import { badge, banner, button, lineCounts } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
-import { forkSession, startSession, stateDot, stateOf, stopSession } from "../parts/sessions.js";
+import {
+  forgetProject,
+  forkSession,
+  startSession,
+  stateDot,
+  stateOf,
+  stopSession,
+} from "../parts/sessions.js";
 import { empty, failure, loading } from "../parts/states.js";
 
 function activity({ error, running, state }) {
@@ -20,18 +27,18 @@ function activity({ error, running, state }) {
   ];
 }
 
-function extent({ changed, lines, git_changes }) {
+function extent({ changed, unit, lines, git_changes }) {
   if (!changed) return h("span.faint", git_changes ? "only in git" : "nothing pending");
-  return [count(changed, "file"), lines && lineCounts(lines)];
+  return [count(changed, unit), lines && lineCounts(lines)];
 }
 
 function sessionRow(project, status) {
   const where = { project, session: status.name };
-  const { name, unresolved = [], behind, gaps = [] } = status;
+  const { name, unresolved = [], behind, gaps = [], denials = [], image } = status;
   return h(
     "tr",
     { "data-id": href(where) },
-    h("th", { scope: "row" }, h("a.clip", { href: href(where), "data-stop": true }, name)),
+    h("th", { scope: "row" }, h("a", { href: href(where), "data-stop": true }, name)),
     h("td", h("span.state", stateDot(status), stateOf(status))),
     h("td.clip", activity(status)),
     h("td", !status.error && extent(status)),
@@ -39,6 +46,8 @@ function sessionRow(project, status) {
       "td.notes",
       unresolved.length && badge(count(unresolved.length, "conflict"), "bad"),
       status.overlap_count && badge(count(status.overlap_count, "overlap"), "warn"),
+      denials.length && badge(count(denials.length, "denial")),
+      image && badge("container"),
       behind && badge(`${number(behind)} behind`),
       gaps.length && h("span.badge.warn", { title: gaps.join("\n") }, count(gaps.length, "gap")),
     ),
@@ -51,10 +60,12 @@ function sessionRow(project, status) {
 }
 
 function overlaps({ root, overlaps: listed, overlap_count: total }) {
-  const entry = ({ path, sessions }) =>
+  const unlisted = total - listed.filter(({ ignored }) => !ignored).length;
+  const entry = ({ path, sessions, ignored }) =>
     h(
       "li",
-      h("code.clip", oneLine(path)),
+      h("code", oneLine(path) + (ignored ? "/" : "")),
+      ignored && h("span.faint", "ignored by git"),
       sessions.map((session) =>
         h("a", { href: href({ project: root, session, item: path }) }, session),
       ),
@@ -66,11 +77,7 @@ function overlaps({ root, overlaps: listed, overlap_count: total }) {
       icon("alert"),
       `More than one session is changing ${total === 1 ? "this path" : `these ${number(total)} paths`}`,
     ),
-    h(
-      "ul.plain",
-      listed.map(entry),
-      total > listed.length && h("li", `and ${number(total - listed.length)} more`),
-    ),
+    h("ul.plain", listed.map(entry), unlisted > 0 && h("li", `and ${number(unlisted)} more`)),
   );
 }
 
@@ -92,7 +99,13 @@ function projectCard(project) {
         bare: true,
       }),
     ),
-    error && banner("danger", `${error.message}. ${error.hint ?? ""}`),
+    project.gone
+      ? banner(
+          "danger",
+          "Its directory is gone.",
+          button("Remove…", () => forgetProject(projectOf({ project: root }))),
+        )
+      : error && banner("danger", `${error.message}. ${error.hint ?? ""}`),
     sessions.length
       ? h(
           "table.sessions",

@@ -2,20 +2,22 @@
 
 import { call } from "../base/api.js";
 import { fill, h, oneLine } from "../base/dom.js";
-import { count, when } from "../base/format.js";
+import { count, sentence, when } from "../base/format.js";
 import { poll } from "../base/poll.js";
-import { remember } from "../base/routes.js";
+import { currentRoute, remember } from "../base/routes.js";
 import { attempt, badge, button, toast } from "../parts/controls.js";
-import { ask } from "../parts/dialog.js";
+import { ask, named } from "../parts/dialog.js";
 import { List } from "../parts/list.js";
-import { Review } from "../parts/review.js";
+import { Review, nameOf } from "../parts/review.js";
 import { empty, failure, load, loading } from "../parts/states.js";
 
 const titleOf = ({ message }) => (message ? oneLine(message) : h("span.faint", "No message"));
 
 export function publications({ project }, item, signal) {
   let isFetching = false;
-  const undoneBy = ({ seq }) => list.items.find(({ undoes }) => undoes === seq);
+  let wanted = currentRoute().path;
+  const undoneBy = ({ seq }) =>
+    list.items.find((later) => later.undoes === seq && !undoneBy(later));
   const row = (entry) => [
     h("span.seq", `#${entry.seq}`),
     h(
@@ -27,14 +29,24 @@ export function publications({ project }, item, signal) {
       ),
     ),
   ];
-  const undo = ({ seq }) => {
+  const undo = ({ seq, refs }, items) => {
     const text =
       "A new publication puts back what it replaced. It is refused if those files have changed since.";
+    const fields = [
+      named("These go back", items.map(nameOf)),
+      named(
+        "These branches go back too, unless they have moved since",
+        refs.map(({ name }) => name),
+      ),
+      !refs.length &&
+        h("p.caution", "Any git commits that landed with it stay: only files go back."),
+    ];
     return ask(
-      { title: `Undo publication ${seq}?`, text, verb: "Undo", dangerous: true },
+      { title: `Undo publication ${seq}?`, text, fields, verb: "Undo", dangerous: true },
       async () => {
         const made = await call("undo", { project, seq });
-        toast(made.seq ? `Undone, as publication ${made.seq}` : "There was nothing to undo");
+        const text = made.seq ? `Undone, as publication ${made.seq}` : "There was nothing to undo";
+        toast(text, { detail: made.notes.map(sentence).join("\n") });
         await newer();
         list.select(list.items[0]);
       },
@@ -45,11 +57,12 @@ export function publications({ project }, item, signal) {
     return load(pane, async () => {
       const listing = await call("published", { project, seq: entry.seq });
       const review = new Review({ reload: () => show(entry), main: false });
-      review.set(listing);
+      review.set(listing, [], wanted);
+      wanted = null;
       const reversal = undoneBy(entry);
       const action = reversal
         ? badge(`undone by #${reversal.seq}`)
-        : button("Undo", () => undo(entry), { glyph: "undo" });
+        : button("Undo", () => undo(entry, review.items), { glyph: "undo" });
       return [
         h(
           "header.bar.toolbar",

@@ -3,10 +3,17 @@
 import { h, oneLine, refill } from "../base/dom.js";
 import { baseName, commandLine, count, number, sentence } from "../base/format.js";
 import { href } from "../base/routes.js";
-import { onWorld, statusOf, world } from "../base/world.js";
+import { onWorld, pinned, statusOf, world } from "../base/world.js";
 import { badge, button } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
-import { forkSession, startSession, stateDot, stateOf, stopSession } from "../parts/sessions.js";
+import {
+  forkSession,
+  showDenials,
+  startSession,
+  stateDot,
+  stateOf,
+  stopSession,
+} from "../parts/sessions.js";
 import { changes } from "./changes.js";
 import { commands } from "./commands.js";
 import { files } from "./files.js";
@@ -23,6 +30,19 @@ function sessionFacts(where, status) {
     h("code.grow.clip.faint", status.running?.length && commandLine(status.running[0].argv)),
     cautions.length &&
       h("span.badge.warn", { title: cautions.join("\n") }, count(cautions.length, "warning")),
+    status.denials?.length &&
+      button(
+        count(status.denials.length, "denial"),
+        () => showDenials(pinned(where), statusOf(where).denials),
+        { glyph: "lock" },
+      ),
+    status.image && badge(`${status.engine}: ${oneLine(status.image)}`, "accent"),
+    status.browser_url &&
+      h(
+        "a.button",
+        { href: status.browser_url, target: "_blank", rel: "noreferrer" },
+        "Watch its browser",
+      ),
     status.view && [badge(`${status.view} view`), badge(`network: ${status.network}`)],
     button("Fork", () => forkSession(where), { glyph: "fork" }),
     button("Stop", () => stopSession(where), { glyph: "stop" }),
@@ -60,11 +80,7 @@ export function workspace(route, signal) {
   });
   const name = oneLine(baseName(project));
   return [
-    h(
-      "header.title",
-      h("h1.clip", session ? [h("span.parent", `${name} / `), session] : name),
-      facts,
-    ),
+    h("header.title", h("h1", session ? [h("span.parent", `${name} / `), session] : name), facts),
     h("nav.tabs", { "aria-label": "Screens" }, names.map(link)),
     h(".tab", SCREENS[tab](where, route.item, signal)),
   ];
