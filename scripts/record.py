@@ -29,7 +29,8 @@ def animation(lines: list[str]) -> str:
         )
 
     texts = [
-        f'<text x="{MARGIN}" y="{(row + 1) * ROW_HEIGHT}" fill="{colour}">{escape(line)}'
+        f'<text x="{MARGIN}" y="{(row + 1) * ROW_HEIGHT}" fill="{colour}" '
+        f'xml:space="preserve">{escape(line)}'
         f"<animate {steps('opacity', ['0', '1'], [time])}/></text>"
         for row, (line, (colour, _), time) in enumerate(zip(lines, looks, times, strict=True))
         if line
@@ -38,7 +39,7 @@ def animation(lines: list[str]) -> str:
     scroll = f'<animateTransform type="translate" {steps("transform", offsets, times[ROWS:])}/>'
     size = f'width="{COLUMNS * 8 + 2 * MARGIN}" height="{ROWS * ROW_HEIGHT + MARGIN}"'
     top = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="monospace" font-size="13">'
-    screen = f'<rect {size} rx="8" fill="#14161c"/><g xml:space="preserve">'
+    screen = f'<rect {size} rx="8" fill="#14161c"/><g>'
     return "\n".join([top, screen, scroll, *texts, "</g></svg>\n"])
 
 

@@ -115,8 +115,8 @@ def test_the_timeline_is_live_survives_a_lost_connection_and_restores(project, c
     page.route("**/api/events", lambda route: (route.fetch(), route.abort()))
     session.files.write("one", "")
     session.files.write("two", "")
-    with page.expect_event("requestfailed"):
-        pass
+    for _ in range(2):  # the page asks again only once the first has failed
+        page.wait_for_event("request", lambda request: request.url.endswith("/events"))
     page.unroute_all(behavior="wait")
     page.context.set_offline(True)
     expect(page.get_by_text("The console does not answer")).to_be_visible()

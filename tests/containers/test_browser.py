@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 from tests.support import containers
 from tests.support.background import PATIENCE, wait_until
 from tests.support.box import Box
+from tests.support.console import Console, open_page
 from tests.support.facilities import require_program
 from tests.support.hosts import lacking
 from tests.support.servers import free_port
@@ -94,3 +95,15 @@ def test_without_namespaces_it_says_what_would_work():
     with lacking(namespaces=True, ordinary_user=False) as box:
         assert "--allow-write /tmp" in box.run("session", "start", "--browser", status=1).stderr
         assert not box.json("session list")["sessions"]
+
+
+def test_the_console_names_the_container_and_links_to_the_browser(box):
+    box.run("session", "start", "-s", "s", "--browser", *box.flags)
+    with Console(box) as console, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=require_program("chromium"))
+        with open_page(browser, console) as page:
+            page.goto(console.url("changes", "s"))
+            status = box.json("status", "s")
+            link = page.get_by_role("link", name="Watch its browser")
+            assert link.get_attribute("href") == status["browser_url"]
+            assert ("podman: " in page.locator(".title").inner_text()) == bool(status["image"])
