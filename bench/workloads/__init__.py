@@ -41,7 +41,7 @@ WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
     "clone": starting.clone_view,
     "clone-reuse": clones.reuse,
     "clone-exec": clones.empty_command,
-    "clone-cold": clones.no_server,
+    "clone-verbs": clones.no_forks,
     "clone-checkpoints": clones.checkpoints,
     "clone-sync": clones.sync,
     "container": containers.containers,

@@ -51,22 +51,23 @@ def empty_command(site: Site) -> Iterator[Result]:
         yield compare(work, contenders, site.rounds(9), Target(SHELL, 4, CLONE))
 
 
-def no_server(site: Site) -> Iterator[Result]:
-    """On a small project, so that it measures the start of Python and not the walk."""
+def no_forks(site: Site) -> Iterator[Result]:
+    """With the server that macOS has. The project is small, so that the walk does not count."""
     with site.copy_of(site.project_of(1000)) as project, site.session(project, *VIEW) as session:
 
-        def verb(name: str) -> float:
+        def verb(name: str, server: str) -> float:
             site.inside(project, session, f"echo {site.name()} > README.rst")
-            elapsed, output = site.deltabox(project, name, session, DELTABOX_SERVER="0")
+            elapsed, output = site.deltabox(project, name, session, DELTABOX_SERVER=server)
             check("README.rst" in output or "1 path" in output, "the edit to be named")
             return elapsed
 
         for name in ("status", "diff", "commit"):
             contenders = {
                 PYTHON: lambda: run(project, sys.executable, "-c", "pass")[0],
-                CLONE: partial(verb, name),
+                "no server": partial(verb, name, "0"),
+                CLONE: partial(verb, name, "spawn"),
             }
-            work = f"{name} of a clone session, no warm server"
+            work = f"{name} of a clone session, with a server that never forks"
             yield compare(work, contenders, site.rounds(11), Target(PYTHON, 4, CLONE))
 
 

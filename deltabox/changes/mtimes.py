@@ -11,6 +11,7 @@ import os
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from typing import TYPE_CHECKING
 
 from deltabox.changes import ledger as ledgers
 from deltabox.changes.changeset import ChangeSet
@@ -29,6 +30,9 @@ from deltabox_fs.paths import enclosing, join, parent
 from deltabox_fs.version import Stale, Version, is_file, is_leaf, open_version, same
 from deltabox_fs.view import Change
 from deltabox_fs.walker import exists
+
+if TYPE_CHECKING:
+    from deltabox_fs.clone.listing import Listing
 
 MAX_INPUT_BYTES = 8 << 20  # a larger file is not copied for the sake of its time
 _LATEST = 1 << 80  # ranks above every real time
@@ -67,7 +71,7 @@ class Inputs:
         return is_ordinary and not self.is_product(path)
 
     def changed_since(self, time_ns: int) -> Iterator[bytes]:
-        return (path for path in self.walk(time_ns, products=False) if path in self)
+        return (path for path in self._walk(time_ns) if path in self)
 
     def newer_than(self, time_ns: int, but: Iterable[bytes]) -> dict[bytes, int]:
         """The inputs with a later mtime, and those mtimes."""
@@ -75,8 +79,8 @@ class Inputs:
         found = ((path, self.tree.lstat(path)) for path in paths)
         return {path: st.st_mtime_ns for path, st in found if st and st.st_mtime_ns > time_ns}
 
-    def walk(self, time_ns: int, *, products: bool) -> Iterator[bytes]:
-        """The files changed since then. Ignored directories are entered only for `products`."""
+    def _walk(self, time_ns: int) -> Iterator[bytes]:
+        """The files changed since then, outside ignored directories."""
         pending, is_ignored = [b""], self._ignored.of_directory
         while pending:
             directory = pending.pop()
@@ -87,7 +91,7 @@ class Inputs:
                     if not stat.S_ISDIR(st.st_mode):
                         if max(st.st_mtime_ns, st.st_ctime_ns) >= time_ns:
                             yield path
-                    elif self._is_shown(path, True) and (products or not is_ignored(path)):
+                    elif self._is_shown(path, True) and not is_ignored(path):
                         pending.append(path)
 
     def _is_shown(self, path: bytes, is_dir: bool) -> bool:
@@ -186,14 +190,18 @@ def after_arrival(
         view.renew(sorted(filter(inputs.__contains__, later)))
 
 
-def after_outside_builds(workspace: Workspace) -> None:
-    """Keep the session's edits newer than products that show through from a later build."""
+def after_outside_builds(workspace: Workspace, project: "Listing") -> None:
+    """Keep the session's edits newer than products that show through from a later build.
+
+    `project` is a recent walk of it.
+    """
     changes = {change.path: change.now for change in workspace.view.changes()}
     with closing(Tree(workspace.project.root)) as tree:
         inputs = _inputs(workspace, tree, changes)
         edits = [now.mtime_ns for p, now in changes.items() if now and is_leaf(now) and p in inputs]
-        recent = inputs.walk(min(edits), products=True) if edits else ()
-        shown = (path for path in recent if path not in changes and inputs.is_product(path))
+        recent = project.changed_since(min(edits)) if edits else ()
+        kept = (path for path in recent if not workspace.rules.disposable(parent(path), True))
+        shown = (path for path in kept if path not in changes and inputs.is_product(path))
         if built := next((path for path in shown if workspace.view.look(path)), None):
             after_arrival(workspace, [built])
 

@@ -1,5 +1,6 @@
 """The CLI's entry point: it runs a verb, and turns its failure into a message and a status."""
 
+import gc
 import io
 import os
 import sys
@@ -39,7 +40,13 @@ def main(argv: Sequence[str]) -> int:
 
 def script() -> int:
     """The entry point of the installed Python script."""
+    collect_seldom()
     return main(sys.argv[1:])
+
+
+def collect_seldom() -> None:
+    """A verb keeps most of what it makes, modules included, so searches for garbage find little."""
+    gc.set_threshold(100_000)
 
 
 def exit_status(error: DeltaboxError, verb: str) -> int:

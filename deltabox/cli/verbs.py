@@ -67,7 +67,7 @@ deltabox.review.patch deltabox.review.display
 deltabox.session.view_config deltabox_fs.clone deltabox_fs.fuse.client deltabox_fs.delta.delta
 deltabox_fs.fuse.library deltabox_isolation.probe deltabox.git.publisher
 concurrent.futures.thread deltabox.changes.branch deltabox.sdk.workflows.commit
-deltabox.policy.git_needs
+deltabox.policy.git_needs deltabox.sdk.workflows.landing_loop
 """
 
 

@@ -202,7 +202,7 @@ class Branches:
                 yield f"{tree.describe()}: the session's files are uncommitted changes there"
 
     def _apart_at(self, path: bytes) -> WorkTree | None:
-        top = enclosing(path, self._trees)
+        top = enclosing(path, self._trees) if self.apart else None
         return self._trees[top] if top is not None and self._trees[top] in self.apart else None
 
 

@@ -13,9 +13,10 @@ from deltabox.results import GitChange
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.git.directories import MAX_POINTER_BYTES, gitfile_target, inside_roots, is_git_path
 from deltabox_fs.git.frozen import tokens
-from deltabox_fs.paths import ancestors, enclosing, join, parent, within
+from deltabox_fs.paths import above_all, ancestors, enclosing, join, parent, within
 from deltabox_fs.version import Kind, Stale, open_version
 from deltabox_fs.view import Change, Edit, Settle, Thaw, View
+from deltabox_fs.walker import exists
 
 if TYPE_CHECKING:
     from deltabox.git.branches import Branches, WorkTree
@@ -298,8 +299,8 @@ def separate_roots(
     roots = set(inside_roots(project))
     parents = {path for path in {parent(c.path) for c in changes} if not is_git_path(path)}
     made = {c.path for c in changes if c.base is None and c.now and c.now.kind is Kind.DIRECTORY}
-    directories = parents.union(*map(ancestors, parents)) - made - {b""}
-    old = {each for each in directories - roots if os.path.lexists(join(project, each) + b"/HEAD")}
+    directories = (parents | above_all(parents)) - made - {b""}
+    old = {each for each in directories - roots if exists(join(project, each) + b"/HEAD")}
     if old:
         tops = set(directories)
         for up in {b"", *map(parent, old)}:

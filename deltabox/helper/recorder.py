@@ -97,6 +97,8 @@ _STATUSES: dict[int | None, str] = {
     None: "cut_off",
 }
 _PARTING_SECONDS = 2.0
+_LULL_NS, _MOST_LULLS = 10_000_000, 50
+_WALK_SHARE = 10  # while commands follow each other at once, walks take this fraction of the time
 
 
 class _Running:
@@ -147,7 +149,7 @@ class CommandRecorder:
         self._presence = ExitStack()
         self._walker: Walker | None = None
         self._unwalked: dict[str, int] = {}  # when each began
-        self._looked = 0
+        self._looked = self._walk_ns = self._last_event = 0
         with _logging_errors():
             self._token = self._presence.enter_context(liveness.announced(session.project))
             if live.record.backend.walked:
@@ -164,6 +166,7 @@ class CommandRecorder:
             self._running[command.id] = running
             if self._walker:
                 self._unwalked[command.id] = running.since
+                self._last_event = time.time_ns()
             if request.mode == b"background":  # its caller records output, which must come second
                 self.granted(command)
 
@@ -211,7 +214,7 @@ class CommandRecorder:
                 | ({"overlapped": True} if running.overlapped else {}),
             )
             if self._walker:
-                until = time.time_ns()
+                until = self._last_event = time.time_ns()
                 self._later(lambda: self._walk(command, running, until))
 
     def close(self) -> None:
@@ -231,10 +234,19 @@ class CommandRecorder:
     def _walk(self, command: RunningCommand, running: _Running, until: int) -> None:
         assert self._walker is not None
         if self._looked < until:  # else one walk serves a burst of commands
+            self._await_lull()
             self._looked = time.time_ns()
             self._walker.look(forget_before=min(self._unwalked.copy().values()))
+            self._walk_ns = time.time_ns() - self._looked
         del self._unwalked[command.id]
         self._write(command, running, self._walker.take(running.since, until), kind=WALKED)
+
+    def _await_lull(self) -> None:
+        """Keep a long walk out of the way of the next command's start."""
+        for _ in range(min(self._walk_ns // _LULL_NS * _WALK_SHARE, _MOST_LULLS)):
+            if time.time_ns() - self._last_event >= _LULL_NS:
+                break
+            time.sleep(_LULL_NS / 1e9)
 
     def _record_log(self, command: RunningCommand, running: _Running) -> None:
         log, margin = (

@@ -31,17 +31,19 @@ def prepare(tree: Tree, staging: Staging, steps: Sequence[Step], *, durable: boo
     refuse_if_open(tree, steps)
     steps = _with_missing_parents(tree, steps)
     homes: dict[bytes, tuple[bytes, os.stat_result]] = {}
+    absent: set[bytes] = set()  # new directories, in which there is nothing to look for
     vacated = Spelling(tree).vacated({step.path: step.after for step in steps})
     renames, origins = find_renames(tree, {step.path: step for step in steps}, vacated)
     plan, tops = Plan([], {}, renames, {}), {path for each in renames for path in each[:2]}
     carried = {*origins, *origins.values()}
     for path, before, after, internal in track(steps, "checking"):
-        st = None if before is None and path in vacated else tree.lstat(path)
+        above = os.path.dirname(path)
+        is_free = above in absent or (before is None and path in vacated)
+        st = None if is_free else tree.lstat(path)
         guard = before == after
         before = _validated(tree, path, before, st)
         if guard:
             continue
-        above = os.path.dirname(path)
         if above not in homes and (path not in carried or path in tops):
             existing, home = _nearest_directory(tree, above)
             homes[above] = staging.area_for(tree, existing), home
@@ -54,6 +56,9 @@ def prepare(tree: Tree, staging: Staging, steps: Sequence[Step], *, durable: boo
             plan.moves.append(Move(Step(path, before, after, internal), None, CARRIED))
             continue
         area, home = homes[above]
+        if st is None and is_directory(after) and path not in vacated:
+            absent.add(path)
+            homes[path] = area, home
         slot, staged_ino = staging.new_slot(area) if is_leaf(before) else None, 0
         if after and is_leaf(after):
             slot, after = staging.take(after, area)

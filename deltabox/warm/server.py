@@ -1,8 +1,11 @@
-"""A warm server: Python with its imports done, and workers forked from it. Linux only.
+"""A warm server: Python with its imports done, and workers forked from it.
 
 The launcher starts it with its socket already listening. An idle worker waits on that socket at
 all times, so no fork lies in a caller's way. The server never runs a job itself. It leaves when
 idle, when its socket is removed, and when a worker finds that the code on disk has changed.
+
+On macOS, where forking Python is unsafe, it *spawns* each worker instead: that is this module
+again, which does its own imports.
 """
 
 import gc
@@ -15,15 +18,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from deltabox.client import sockets, wire
 from deltabox.client.run_directory import CHECK_SECONDS, identity, idle_seconds
 from deltabox.warm import worker
 
-assert sys.platform == "linux"
-
-_LISTENER_FD = 3
+_LISTENER_FD = 3  # in a spawned worker, its connection to the server
 _QUIET_SECONDS = 0.1
 _SWEEP_ABOVE = 8  # files
 _KEPT_WORKERS = 2  # after a burst: one for the next job, and one so that it causes no fork
@@ -35,7 +36,7 @@ class _Role(NamedTuple):
 
 
 def _load_verbs(path: str) -> _Role:
-    from deltabox.cli.main import main
+    from deltabox.cli.main import collect_seldom, main
     from deltabox.cli.verbs import warm
     from deltabox.client.command import use_helper_server
     from deltabox.session.trash import deferring, delete
@@ -52,10 +53,12 @@ def _load_verbs(path: str) -> _Role:
     directory, name = os.path.split(path)
     use_helper_server(os.path.join(directory, name.replace("verbs", "helpers")))
     warm()
+    collect_seldom()
     return _Role(run_verb)
 
 
 def _load_helpers(path: str) -> _Role:
+    assert sys.platform == "linux"
     from deltabox.helper import daemon
     from deltabox.warm import preload
 
@@ -69,40 +72,69 @@ def _load_helpers(path: str) -> _Role:
     return _Role(become_helper, afterwards=preload.load_rest)
 
 
+class _Address:
+    """The server's socket, for as long as no other has taken its place."""
+
+    def __init__(self, path: str, known: str) -> None:
+        self._path, self._identity = path, known
+
+    def is_current(self) -> bool:
+        return str(identity(self._path) or "gone") == self._identity
+
+    def withdraw(self) -> None:
+        with suppress(OSError), sockets.starting_lock(os.path.dirname(self._path)):
+            if self.is_current():
+                _remove(self._path)
+
+
+def _load(role: str, path: str, address: _Address) -> tuple[_Role, worker.WorkerConfig]:
+    stamps = worker.CodeStamps()
+    try:
+        loaded = {"verbs": _load_verbs, "helpers": _load_helpers}[role](path)
+    except BaseException:
+        address.withdraw()
+        raise
+    stamps.note_imports()
+    return loaded, worker.WorkerConfig(loaded.work, stamps, address.withdraw)
+
+
+def _be_spawned_worker(role: str, path: str, known: str) -> NoReturn:
+    server = socket.socket(fileno=_LISTENER_FD)
+    server.set_inheritable(False)
+    _, config = _load(role, path, _Address(path, known))
+    gc.freeze()
+    worker.serve(server, config._replace(is_spawned=True))
+
+
 class Server:
-    def __init__(self, role: str, path: str) -> None:
+    def __init__(self, role: str, path: str, way: str = "fork") -> None:
         self._path = path
         self._listener = socket.socket(fileno=_LISTENER_FD)
         self._listener.set_inheritable(False)
         self._listener.setblocking(False)
-        self._identity = identity(path)
+        self._address = _Address(path, known := str(identity(path)))
+        self._worker_arguments = role, path, "worker", known
         # A worker leaves when its socket closes, once any job that it has is done.
         self._workers: dict[int, socket.socket] = {}
         self._idle: list[int] = []
         self._events = select.poll()
-        stamps = worker.CodeStamps()
-        try:
-            self._role = {"verbs": _load_verbs, "helpers": _load_helpers}[role](path)
-        except BaseException:
-            self._withdraw()
-            raise
-        stamps.note_imports()
-        self._config = worker.WorkerConfig(self._role.work, stamps, self._withdraw)
+        self._loaded = _load(role, path, self._address) if way == "fork" else None
 
     def serve(self) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         last_use, patience, loaded = time.monotonic(), idle_seconds(), False
         try:
-            self._fork()
+            self._add_worker()
             self._sweep()
-            while self._is_current() and time.monotonic() - last_use < patience:
+            while self._address.is_current() and time.monotonic() - last_use < patience:
                 if not self._idle:
-                    self._fork()
+                    self._add_worker()
                 wait = min(CHECK_SECONDS if loaded else _QUIET_SECONDS, patience)
                 events = self._events.poll(1000 * wait)
                 if not events and not loaded:
-                    self._role.afterwards()
-                    self._config.stamps.note_imports()
+                    if self._loaded:
+                        self._loaded[0].afterwards()
+                        self._loaded[1].stamps.note_imports()
                     loaded = True
                 elif not events:
                     for fd in self._idle[_KEPT_WORKERS:]:
@@ -112,17 +144,26 @@ class Server:
                     if not self._hear(fd):
                         return
         finally:
-            self._withdraw()
+            self._address.withdraw()
 
-    def _fork(self) -> None:
+    def _add_worker(self) -> None:
         # Or a worker's collector would write to, and so copy, every page that it inherits.
         gc.freeze()
         ours, theirs = socket.socketpair()
-        if os.fork() == 0:
+        if self._loaded is None:
+            python = [sys.executable, "-E", "-P", "-X", "utf8", "-m", __spec__.name]
+            os.posix_spawn(
+                python[0],
+                [*python, *self._worker_arguments],
+                os.environ,
+                file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), _LISTENER_FD)],
+                setsigdef=[signal.SIGCHLD],
+            )
+        elif os.fork() == 0:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for inherited in (ours, self._listener, *self._workers.values()):
                 inherited.close()
-            worker.serve(theirs, self._config)
+            worker.serve(theirs, self._loaded[1])
         theirs.close()
         self._workers[ours.fileno()] = ours
         self._events.register(ours, select.POLLIN)
@@ -155,14 +196,6 @@ class Server:
         self._events.unregister(fd)
         self._workers.pop(fd).close()
 
-    def _is_current(self) -> bool:
-        return self._identity is not None and identity(self._path) == self._identity
-
-    def _withdraw(self) -> None:
-        with suppress(OSError), sockets.starting_lock(os.path.dirname(self._path)):
-            if self._is_current():
-                _remove(self._path)
-
     def _sweep(self) -> None:
         """Remove the sockets of killed servers whose kind of caller never came back."""
         directory = os.path.dirname(self._path)
@@ -187,5 +220,7 @@ def _remove(path: str) -> None:
 
 if __name__ == "__main__":
     gc.disable()  # imports make no garbage worth the search
+    if sys.argv[3] == "worker":
+        _be_spawned_worker(sys.argv[1], sys.argv[2], sys.argv[4])
     Server(*sys.argv[1:]).serve()
     os._exit(0)

@@ -19,15 +19,13 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, NoReturn
 
 from deltabox import _version
 from deltabox.client import sockets, wire
 from deltabox.client.launcher import FORWARDED_SIGNALS, adopt_launcher
-
-assert sys.platform == "linux"
 
 _PACKAGES = ("deltabox", "deltabox_fs", "deltabox_isolation")
 _UNKNOWN = -1
@@ -37,7 +35,6 @@ _REQUEST_SECONDS = 2.0  # a launcher that is stopped before it asks must not hol
 _THREAD_SECONDS = 0.2
 _LULL_SECONDS = 0.1
 _MAX_CHORES = 16
-_ALLOCATIONS_PER_COLLECTION = 100_000  # a job keeps most of what it makes until it ends
 _INTERRUPTED = 128 + signal.SIGINT
 _PARTING_SECONDS = 1.0
 
@@ -84,19 +81,44 @@ def _stamp(path: bytes) -> int | None:
         return None
 
 
+class _Lifeline:
+    """A pipe that closes whatever ends the launcher, and that then kills the worker."""
+
+    def __init__(self, fd: int, *, by_thread: bool) -> None:
+        self._fd, self._watch = fd, None
+        if sys.platform == "linux" and not by_thread:
+            fcntl.fcntl(fd, fcntl.F_SETOWN, os.getpid())
+            fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(fd, fcntl.F_SETFL, os.O_ASYNC)
+        else:
+            done, finish = os.pipe()
+            self._watch = threading.Thread(target=self._wait, args=[done], daemon=True), finish
+            self._watch[0].start()
+
+    def _wait(self, done: int) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED_SIGNALS)  # they must wake the job
+        if done not in select.select([self._fd, done], [], [])[0]:
+            os.kill(os.getpid(), signal.SIGKILL)
+        os.close(done)
+
+    def close(self) -> None:
+        if self._watch:
+            thread, finish = self._watch
+            os.write(finish, b".")
+            thread.join()
+            os.close(finish)
+        os.close(self._fd)
+
+
 class Job:
     """A job in hand. This process takes the caller's streams, directory, umask and environment."""
 
-    def __init__(self, launcher: socket.socket, request: wire.Message) -> None:
+    def __init__(self, launcher: socket.socket, request: wire.Message, is_spawned: bool) -> None:
         arguments, environment, umask = request.fields
-        *streams, directory, self._lifeline = request.fds
+        *streams, directory, lifeline = request.fds
+        self._lifeline = _Lifeline(lifeline, by_thread=is_spawned)
         self._launcher = launcher
         self.arguments = wire.split(arguments)
-
-        # Whatever ends the launcher closes this pipe, and the kernel then kills the worker.
-        fcntl.fcntl(self._lifeline, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(self._lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
         os.fchdir(directory)
         os.umask(int(umask))
@@ -129,7 +151,7 @@ class Job:
         for number in FORWARDED_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
         release_streams()
-        os.close(self._lifeline)
+        self._lifeline.close()
         with self._launcher:
             wire.send(self._launcher, "exit", status)
             # Until it has gone it may pass on a signal, which must not reach the next job.
@@ -142,7 +164,7 @@ class Job:
 
     def release_caller(self) -> None:
         """Let the launcher exit, and carry on without it."""
-        os.close(self._lifeline)
+        self._lifeline.close()
         if os.getsid(0) != os.getpid():
             os.setsid()
         with self._launcher:
@@ -191,6 +213,7 @@ class WorkerConfig(NamedTuple):
     work: Callable[[Job], bool]  # returns whether the process is fit for another job
     stamps: CodeStamps
     withdraw: Callable[[], None]  # ends the server's service
+    is_spawned: bool = False  # then it uses only what macOS has
 
 
 def defer(chore: Callable[[], object]) -> None:
@@ -226,15 +249,14 @@ def serve(server: socket.socket, config: WorkerConfig) -> NoReturn:
 def _do_one_job(server: socket.socket, config: WorkerConfig) -> bool:
     # Only an idle worker has the listener, so that it closes soon after a server is killed.
     with socket.socket(fileno=wire.receive(server).fds[0]) as listener:
-        launcher, request = _next_request(listener, server)
+        launcher, request = _next_request(listener, server, config.is_spawned)
     if request.kind != "job" or config.stamps.changed():
         config.withdraw()
         return False
     with suppress(ConnectionError):
         wire.send(server, "busy")
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     gc.enable()
-    fit = config.work(Job(launcher, request))
+    fit = config.work(Job(launcher, request, config.is_spawned))
     if gc.collect not in _chores:
         defer(gc.collect)
     with suppress(ChildProcessError):
@@ -243,14 +265,26 @@ def _do_one_job(server: socket.socket, config: WorkerConfig) -> bool:
     return fit
 
 
+@contextmanager
+def _waiting(
+    listener: int, server: int, is_spawned: bool
+) -> Iterator[Callable[[float | None], Collection[int]]]:
+    """Yield a wait for those that are readable. With epoll, a caller wakes only one worker."""
+    if sys.platform == "linux" and not is_spawned:
+        with select.epoll() as waiting:
+            waiting.register(listener, select.EPOLLIN | _EPOLLEXCLUSIVE)
+            waiting.register(server, select.EPOLLIN)
+            yield lambda seconds: dict(waiting.poll(seconds))
+    else:
+        yield lambda seconds: select.select([listener, server], [], [], seconds)[0]
+
+
 def _next_request(
-    listener: socket.socket, server: socket.socket
+    listener: socket.socket, server: socket.socket, is_spawned: bool
 ) -> tuple[socket.socket, wire.Message]:
-    with select.epoll() as waiting:
-        waiting.register(listener, select.EPOLLIN | _EPOLLEXCLUSIVE)
-        waiting.register(server, select.EPOLLIN)
+    with _waiting(listener.fileno(), server.fileno(), is_spawned) as wait:
         lull = _LULL_SECONDS
-        while server.fileno() not in (ready := dict(waiting.poll(lull if _chores else None))):
+        while server.fileno() not in (ready := wait(lull if _chores else None)):
             if not ready and _chores:
                 _chores.pop()()
                 lull = 0
@@ -287,8 +321,8 @@ def _has_only(descriptors: int) -> bool:
 
 
 def _descriptors() -> int:
-    return len(os.listdir("/proc/self/fd"))
+    return len(os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd"))
 
 
 def _size() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10 * (sys.platform == "darwin")

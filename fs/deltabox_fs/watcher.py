@@ -51,6 +51,11 @@ class Watcher:
         self._behind = known is not None and not (self._events and self._events.resumed)
         self._known = walk(self._tree) if known is None else known
 
+    @property
+    def listing(self) -> Listing:
+        """The tree as it was last seen."""
+        return self._known
+
     def _recall(self) -> tuple[Listing | None, Position | None]:
         if self._memory is not None:
             with suppress(OSError):

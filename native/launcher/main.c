@@ -74,9 +74,12 @@ int main(int argc, char **argv)
         return STATUS_FAILED;
     }
     if (!needs_own_process(arguments)) {
-        if (is(argv[1], "run") || is(argv[1], "exec"))
-            server_prepare(python, HELPER_SERVER);
-        try_worker(python, VERB_SERVER, arguments);
+        bool runs_command = is(argv[1], "run") || is(argv[1], "exec");
+        if (runs_command)
+            server_prepare(python, server_forks() ? HELPER_SERVER : VERB_SERVER);
+        /* A command keeps its worker for as long as it runs, and only a fork is cheap to replace. */
+        if (server_forks() || !runs_command)
+            try_worker(python, VERB_SERVER, arguments);
     }
     exec_python(python, "deltabox", arguments);
 }

@@ -1,20 +1,20 @@
 #include "server.h"
 
-#ifdef __linux__
-
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#endif
 
 #include "process.h"
 #include "python.h"
@@ -25,12 +25,26 @@ enum { LISTENER_FD = 3 };
 
 #define MIX(hash, value) fnv1a(hash, &(value), sizeof(value))
 
-/* A worker acts with the server's identity and limits, and sees the host as the server does. So
- * callers that differ in any of those get different servers. */
-static uint64_t circumstances(const char *python)
+static bool is_chosen(const char *way)
 {
-    uint64_t hash = fnv1a(fnv1a(FNV_START, PROTOCOL, sizeof PROTOCOL), python, strlen(python));
+    const char *wanted = getenv("DELTABOX_SERVER");
+    return wanted && strcmp(wanted, way) == 0;
+}
 
+#ifdef __linux__
+
+bool server_forks(void)
+{
+    return !is_chosen("spawn");
+}
+
+static bool may_have_server(void)
+{
+    return true;
+}
+
+static uint64_t mix_in_confinement(uint64_t hash)
+{
     static const char *const namespaces[] = {"/proc/self/ns/mnt", "/proc/self/ns/user",
                                              "/proc/self/ns/pid", "/proc/self/ns/net"};
     for (size_t i = 0; i < COUNT(namespaces); i++) {
@@ -38,6 +52,50 @@ static uint64_t circumstances(const char *python)
         ssize_t length = readlink(namespaces[i], name, sizeof name);
         hash = fnv1a(hash, name, length > 0 ? length : 0);
     }
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3] = {0};
+    syscall(SYS_capget, &header, capabilities);
+    hash = MIX(hash, capabilities);
+    long limits[] = {prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0), prctl(PR_GET_SECCOMP, 0, 0, 0, 0)};
+    return MIX(hash, limits);
+}
+
+#else
+
+/* Not in a public header. With no operation, it gives 0 if the process has no sandbox. */
+int sandbox_check(pid_t pid, const char *operation, int filter, ...);
+
+bool server_forks(void)
+{
+    return false; /* forking Python is unsafe here */
+}
+
+/* Nothing tells one Seatbelt profile from another, so a caller that has any works by itself. */
+static bool may_have_server(void)
+{
+    return sandbox_check(getpid(), NULL, 0) == 0;
+}
+
+/* Access to folders such as Documents is granted to the application that started a process. */
+static uint64_t mix_in_confinement(uint64_t hash)
+{
+    static const char *const marks[] = {"__CFBundleIdentifier", "TERM_PROGRAM", "SSH_CONNECTION"};
+    for (size_t i = 0; i < COUNT(marks); i++) {
+        const char *value = getenv(marks[i]);
+        hash = fnv1a(hash, value ? value : "", value ? strlen(value) + 1 : 1);
+    }
+    return hash;
+}
+
+#endif
+
+/* A worker acts with the server's identity and limits, and sees the host as the server does. So
+ * callers that differ in any of those get different servers. */
+static uint64_t circumstances(const char *python)
+{
+    uint64_t hash = fnv1a(fnv1a(FNV_START, PROTOCOL, sizeof PROTOCOL), python, strlen(python));
+    hash = mix_in_confinement(hash);
+
     static const int resources[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS,
                                     RLIMIT_DATA,   RLIMIT_NPROC, RLIMIT_CPU};
     for (size_t i = 0; i < COUNT(resources); i++) {
@@ -45,18 +103,13 @@ static uint64_t circumstances(const char *python)
         getrlimit(resources[i], &limit);
         hash = MIX(hash, limit);
     }
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3] = {0};
-    syscall(SYS_capget, &header, capabilities);
-    hash = MIX(hash, capabilities);
 
     int group_count = getgroups(0, NULL);
     gid_t *groups = reallocate(NULL, group_count * sizeof *groups);
     if (getgroups(group_count, groups) == group_count)
         hash = fnv1a(hash, groups, group_count * sizeof *groups);
 
-    long rest[] = {geteuid(), getegid(), getpriority(PRIO_PROCESS, 0),
-                   prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0), prctl(PR_GET_SECCOMP, 0, 0, 0, 0)};
+    long rest[] = {geteuid(), getegid(), getpriority(PRIO_PROCESS, 0), server_forks()};
     return MIX(hash, rest);
 }
 
@@ -67,9 +120,9 @@ struct place {
 
 static struct place locate(const char *python, const char *role)
 {
-    const char *wanted = getenv("DELTABOX_SERVER");
     char *state = state_directory();
-    if ((wanted && strcmp(wanted, "0") == 0) || !state)
+    bool is_possible = server_forks() || strcmp(role, VERB_SERVER) == 0;
+    if (is_chosen("0") || !state || !is_possible || !may_have_server())
         return (struct place){0};
     static uint64_t key;
     if (!key)
@@ -99,8 +152,9 @@ static _Noreturn void become_server(const char *python, const char *role, struct
     sigprocmask(SIG_SETMASK, &none, NULL);
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
+    char *way = server_forks() ? "fork" : "spawn";
     exec_python(python, "deltabox.warm.server",
-                (char *[]){(char *)role, format("%s.sock", path), NULL});
+                (char *[]){(char *)role, format("%s.sock", path), way, NULL});
 }
 
 /* The socket is bound here, so callers can queue on it while Python loads. */
@@ -147,18 +201,3 @@ void server_prepare(const char *python, const char *role)
     if (connection >= 0)
         close(connection);
 }
-
-#else /* Forking Python is unsafe on macOS. */
-
-int server_connect(const char *python, const char *role)
-{
-    (void)python, (void)role;
-    return -1;
-}
-
-void server_prepare(const char *python, const char *role)
-{
-    (void)python, (void)role;
-}
-
-#endif

@@ -27,6 +27,7 @@ struct head {
     uint32_t length; /* of the path */
     int32_t size;    /* of the records */
     int64_t mtime_ns, ctime_ns;
+    int64_t newest_ns; /* the latest time in any of the records */
 };
 
 struct job {
@@ -162,7 +163,8 @@ static ssize_t pack_xattrs(int fd, char *packed, size_t room)
     return (ssize_t)used;
 }
 
-static bool add_record(struct worker *worker, const struct job *job, int fd, const char *name)
+static bool add_record(struct worker *worker, const struct job *job, int fd, const char *name,
+                       struct head *head)
 {
     struct stat st;
     char target[PATH_MAX];
@@ -170,6 +172,8 @@ static bool add_record(struct worker *worker, const struct job *job, int fd, con
         return errno == ENOENT;
     struct record record = record_of(&st);
     record.name_length = (uint16_t)strlen(name);
+    int64_t later = record.mtime_ns > record.ctime_ns ? record.mtime_ns : record.ctime_ns;
+    head->newest_ns = later > head->newest_ns ? later : head->newest_ns;
     if (S_ISLNK(st.st_mode)) {
         ssize_t length = readlinkat(fd, name, target, sizeof target);
         if (length < 0 || length == (ssize_t)sizeof target)
@@ -216,7 +220,7 @@ static bool add_records(struct worker *worker, const struct job *job, int fd, st
     if (count > 1)
         qsort(names, count, sizeof *names, by_name);
     for (size_t i = 0; i < count; i++)
-        if (!add_record(worker, job, fd, names[i]))
+        if (!add_record(worker, job, fd, names[i], head))
             return false;
     return true;
 }
@@ -224,7 +228,7 @@ static bool add_records(struct worker *worker, const struct job *job, int fd, st
 static void list_directory(struct worker *worker, const struct job *job)
 {
     struct buffer *output = &worker->output;
-    struct head head = {(uint32_t)job->length, -1, 0, 0};
+    struct head head = {(uint32_t)job->length, -1, 0, 0, 0};
     size_t start = output->size;
     append(output, &head, sizeof head);
     append(output, job->path, job->length);

@@ -1,8 +1,8 @@
 """Run tests through the macOS code on Linux, as root: `python -m tests.mac PYTEST_ARGUMENTS...`.
 
 It installs a copy of the checkout, tests included, that takes the platform for Darwin. That copy
-has stand-ins for Apple's libraries and for `sandbox-exec`, no warm server, and its temporary
-directory on a disk that ignores case.
+has stand-ins for Apple's libraries and for `sandbox-exec`, a warm server that never forks, and its
+temporary directory on a disk that ignores case.
 """
 
 import os
@@ -71,7 +71,7 @@ def main():
         top.chmod(0o755)
         source = install(top)
         with disk_that_ignores_case(top) as disk:
-            env = {**os.environ, "TMPDIR": str(disk), "DELTABOX_SERVER": "0"}
+            env = {**os.environ, "TMPDIR": str(disk), "DELTABOX_SERVER": "spawn"}
             pytest = [top / "bin/python3", "-m", "pytest", "-q", *sys.argv[1:]]
             return subprocess.run(pytest, cwd=source, env=env).returncode
 

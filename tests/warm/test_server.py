@@ -32,8 +32,12 @@ def box():
         yield box
 
 
+either_way = pytest.mark.parametrize("warm", ["fork", "spawn"], indirect=True)
+
+
 @pytest.fixture
-def warm(box):
+def warm(box, request):
+    box.env["DELTABOX_SERVER"] = getattr(request, "param", "fork")
     box.run("session", "start", "--name", "s")
     box.run("status", "s")
     assert len(_sockets(box)) == 1
@@ -49,6 +53,7 @@ def test_no_server_starts_before_there_is_state_or_when_turned_off(box):
     assert server_pids(box) == []
 
 
+@either_way
 def test_a_worker_keeps_nothing_of_the_caller_before(warm):
     warm.run("write", "s", "file", input="text")
     assert warm.json("diff", env={"DELTABOX_SESSION": "s"})["changes"]
@@ -60,6 +65,7 @@ def test_a_worker_has_the_callers_umask(warm):
     assert (warm.project / "result.json").stat().st_mode & 0o777 == 0o640
 
 
+@either_way
 def test_a_killed_server_is_replaced(warm):
     for pid in server_pids(warm):
         kill(pid)
@@ -95,6 +101,7 @@ def test_stop_all_ends_helpers_and_servers(warm):
     assert warm.changes("s") == {"file": "added"}
 
 
+@either_way
 def test_a_worker_dies_with_its_launcher(warm):
     process = warm.spawn("write", "s", "file", stdin=subprocess.PIPE)
     process.stdin.write("x" * 200_000)  # more than a pipe holds, so the worker is reading
@@ -102,6 +109,26 @@ def test_a_worker_dies_with_its_launcher(warm):
     process.kill()
     assert process.stdout.read() == ""
     assert warm.changes("s") == {}
+
+
+@pytest.mark.parametrize("warm", ["spawn"], indirect=True)
+def test_spawned_workers_serve_a_whole_task_and_then_leave(warm):
+    warm.sh("echo one > file", "c", "--view", "clone")
+    reading = warm.spawn("write", "s", "other", stdin=subprocess.PIPE)
+    reading.stdin.write("x" * 200_000)  # more than a pipe holds, so one worker is busy
+    reading.stdin.flush()
+    assert warm.changes("c") == {"file": "added"}
+    reading.send_signal(signal.SIGINT)
+    assert reading.wait() in (130, -signal.SIGINT)
+    warm.run("commit", "c", "--gate", "test -f file")
+    assert warm.read("file") == "one\n"
+    pids = server_pids(warm)
+    assert any(b"\0worker\0" in Path(f"/proc/{pid}/cmdline").read_bytes() for pid in pids)
+    assert not _sockets(warm, "helpers")
+    assert not any(log.read_text() for log in warm.state.glob("servers/*.log"))
+    warm.stop_helpers()
+    for pid in pids:
+        wait_for_exit(pid)
 
 
 def test_callers_with_other_limits_get_another_server(warm):
@@ -158,7 +185,9 @@ def installed(box):
     return box.root / "source/deltabox"
 
 
-def test_a_server_with_stale_code_is_dropped(box, installed):
+@pytest.mark.parametrize("way", ["fork", "spawn"])
+def test_a_server_with_stale_code_is_dropped(box, installed, way):
+    box.env["DELTABOX_SERVER"] = way
     assert "edited" not in box.host("../deltabox --version")
     (installed / "_version.py").write_text('__version__ = "edited"\n')
     assert box.host("../deltabox --version") == "deltabox edited\n"

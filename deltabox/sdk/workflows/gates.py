@@ -52,10 +52,12 @@ def differing(before: Contents, now: Contents, beside: Iterable[str]) -> list[by
 
 
 @contextmanager
-def throwaway(handle: Handle) -> Iterator[Handle]:
+def throwaway(handle: Handle, outside: "OutsideEdits | None" = None) -> Iterator[Handle]:
+    """A fork for a gate. A watch that has just begun saves it a walk of the project."""
     with explaining(), throwaway_fork(handle.paths, handle.id) as fork:
+        project = (outside or OutsideEdits(fork)).listing
         with holding(fork) as held, working(held, changing=True) as workspace:
-            after_outside_builds(workspace)
+            after_outside_builds(workspace, project)
         yield Handle(fork, None, handle.actor)
 
 
@@ -96,6 +98,7 @@ class OutsideEdits:
         self._git_roots = inside_roots(self._root)
         self._rules = PathRules(session_policy(session), session.project)
         self._watcher = Watcher({b"": self._root})  # always a walk: events can come late
+        self.listing = self._watcher.listing
 
     def found(self) -> list[bytes]:
         """The edited paths. It skips git's, ignored and disposable ones, or no gate would hold."""

@@ -128,7 +128,7 @@ class Landing:
         with closing(outside):
             head = Log(self._handle.paths.project).head
             self._sync(self._watch())
-            passed = self._pass_gate(self._gate)
+            passed = self._pass_gate(self._gate, outside)
             point("land.passed")
             self._lock.take()
             head = max(head, passed.baseline)  # a session on a branch of its own has not moved
@@ -193,14 +193,14 @@ class Landing:
                 synced,
             )
 
-    def _pass_gate(self, gate: str | Sequence[str]) -> gates.Contents:
+    def _pass_gate(self, gate: Script, outside: gates.OutsideEdits | None = None) -> gates.Contents:
         terms = self._terms
         self._gates += 1
         now = gates.contents(self._handle)
         if now.digest == empty_digest() and terms.branch is None:
             return now  # the project already had it all
         self._say(f"running the gate (round {self._gates} of {terms.rounds})")
-        with gates.throwaway(self._handle) as fork:
+        with gates.throwaway(self._handle, outside) as fork:
             tested = gates.contents(fork)
             env = {**(terms.env or {}), "DELTABOX_ROUND": str(self._gates)}
             request = Exec(gate, env=env, timeout=terms.timeout, on_output=terms.on_output)

@@ -26,6 +26,8 @@ from deltabox_fs.version import Hold, Version
 from deltabox_fs.view import Change, Edit, Revert, Settle, Thaw, ViewConfig
 from deltabox_fs.walker import discard
 
+_CHECKPOINTS_PER_PACK = 10
+
 
 class IndexedView(ABC):
     """Implements `View`. Any number of processes may open one: each call holds the view's lock."""
@@ -242,9 +244,11 @@ class IndexedView(ABC):
         replaced = {entry for step in steps if (entry := index.origin.get(step.path))}
         self._loaded = None
         self._journal.commit(index, baseline, steps)
-        if packed:
+        checkpoints = len(self._checkpoints.names())
+        # A sweep reads every checkpoint, so the more there are, the more packs it waits for.
+        if packed and self.store.packs.count() > checkpoints // _CHECKPOINTS_PER_PACK:
             self._sweep(index)
-        elif not self._checkpoints.names():
+        elif not checkpoints:
             replaced.difference_update(index.origin.get(step.path) for step in steps)
             for entry in replaced:
                 if entry.is_file and not entry.linked:

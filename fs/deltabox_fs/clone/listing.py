@@ -18,7 +18,8 @@ from deltabox_fs.version import TYPE_BITS, Kind, Stamp, Version
 _RECORD = struct.Struct("<HHHHQqqq")
 NEVER_IN_SOURCE = 1  # the `ino` of a base that is a directory, and that the source has not lost
 
-Times = dict[bytes, tuple[int, int]]  # each directory's mtime and ctime
+# Each directory's mtime and ctime, and the latest time of any entry that is no directory.
+Times = dict[bytes, tuple[int, int, int]]
 
 
 class Entry(NamedTuple):
@@ -153,6 +154,13 @@ class Listing:
         for directory in list(self.packed()):
             for name, entry in list(self._open(directory).items()):
                 yield join(directory, name), entry
+
+    def changed_since(self, time_ns: int) -> Iterator[bytes]:
+        """The paths that a walk found with this mtime or ctime or a later one. No directories."""
+        for directory in (path for path, times in self.times.items() if times[2] >= time_ns):
+            for name, entry in self._open(directory).items():
+                if max(entry.mtime_ns, entry.ctime_ns) >= time_ns and not is_directory(entry):
+                    yield join(directory, name)
 
     def below(self, top: bytes) -> Iterator[tuple[bytes, Entry]]:
         """What lies in a directory at any depth, parents first."""

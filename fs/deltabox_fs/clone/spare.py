@@ -20,7 +20,7 @@ from deltabox_fs.git.frozen import frozen_by
 from deltabox_fs.paths import enclosing, join, parent
 
 PRISTINE = b"/pristine"
-_MAX_PACKS = 32  # each use adds one, and a whole copy starts again with one
+_SWEEP_ABOVE, _MAX_PACKS = 4, 32  # each use adds a pack, and a whole copy starts again with one
 
 
 class Pristine(NamedTuple):
@@ -101,7 +101,9 @@ class Spare:
     def give_bases(self, to: Packs, wanted: Listing, git_roots: tuple[bytes, ...]) -> None:
         """Hand over the packs that hold any of these. git's files must be in one to be taken."""
         packs, entries = Packs(self._directory + b"/packs"), map(wanted.entries, wanted.packed())
-        if packs.sweep({entry[1:5] for each in entries for entry in each.values()}) > _MAX_PACKS:
+        if packs.count() > _SWEEP_ABOVE:
+            packs.sweep({entry[1:5] for each in entries for entry in each.values()})
+        if packs.count() > _MAX_PACKS:
             raise OSError(errno.EMLINK, "the spare has been used too often")
         for directory in (key for key in wanted.packed() if frozen_by(key, git_roots)):
             for name, entry in wanted.entries(directory).items():

@@ -70,6 +70,9 @@ class Packs:
             self._listed = True
         return self._offsets
 
+    def count(self) -> int:
+        return len(self._all())
+
     def locate(self, entry: Entry) -> tuple[bytes, int] | None:
         key = entry[1:5]
         return next(((file, at[key]) for file, at in self._all().items() if key in at), None)
@@ -140,8 +143,8 @@ class Packs:
         index.save(writer.file + _OFFSETS, writer.offsets)
         return True
 
-    def sweep(self, needed: AbstractSet[Key]) -> int:
-        """Remove the packs that add none of these to larger ones. Returns how many are left."""
+    def sweep(self, needed: AbstractSet[Key]) -> None:
+        """Remove the packs that add none of these to larger ones."""
         useful, unplaced = set(), set(needed)
         for file, at in sorted(self._all().items(), key=lambda pack: -len(pack[1])):
             if not unplaced.isdisjoint(at):
@@ -151,7 +154,6 @@ class Packs:
             if path.removesuffix(_OFFSETS) not in useful:
                 os.unlink(path)
         self.expire()
-        return len(useful)
 
 
 def _has_xattrs(fd: int) -> bool:

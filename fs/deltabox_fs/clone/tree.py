@@ -23,7 +23,7 @@ from deltabox_fs.walker import ABSENT, DIRECTORY, FILE, Walker, chmod_at
 # What opening or stat says of a path that is gone, or is now of another type.
 GONE = (*ABSENT, errno.ENXIO, errno.ENAMETOOLONG)
 MAX_DEPTH = 200  # each level of a walk holds descriptors open
-_HEAD = struct.Struct("<Iiqq")  # path length; size of the records, or -1 if left unread; times
+_HEAD = struct.Struct("<Iiqqq")  # path length; size of the records, or -1 if left unread; times
 
 
 def out_of_reach(error: OSError) -> bool:
@@ -209,7 +209,7 @@ def _walk_natively(tree: Tree, top: bytes, packed: dict[bytes, bytes], times: Ti
     unread = []
     at = 0
     while at < len(output):
-        length, size, mtime_ns, ctime_ns = _HEAD.unpack_from(output, at)
+        length, size, mtime_ns, ctime_ns, newest_ns = _HEAD.unpack_from(output, at)
         at += _HEAD.size + length
         path = output[at - length : at]
         if top:
@@ -217,7 +217,7 @@ def _walk_natively(tree: Tree, top: bytes, packed: dict[bytes, bytes], times: Ti
         if size < 0:
             unread.append(path)
             continue
-        times[path] = mtime_ns, ctime_ns
+        times[path] = mtime_ns, ctime_ns, newest_ns
         if size:
             packed[path] = output[at : at + size]
             at += size
@@ -229,8 +229,9 @@ def _walk(tree: Tree, fd: int, directory: bytes, packed: dict[bytes, bytes], tim
         message = f"directories nest more than {MAX_DEPTH} deep; flatten or remove them"
         raise OSError(errno.EMLINK, message, os.fsdecode(directory[:80]) + "...")
     st = os.fstat(fd)
-    times[directory] = wrapped(st.st_mtime_ns), st.st_ctime_ns
     entries = _entries(fd)
+    newest_ns = max([0, *(time for entry in entries.values() for time in entry[3:5])])
+    times[directory] = wrapped(st.st_mtime_ns), st.st_ctime_ns, newest_ns
     if entries:
         packed[directory] = pack(entries)
     for name, entry in entries.items():
