@@ -166,6 +166,8 @@ class Handle:
                 watched = workspace._replace(
                     on_contests=on_contests, is_unattended=self.is_unattended
                 )
+                if options.get("durable"):  # a cut that undoes the commit must leave its work
+                    sync_filesystem(self.paths.project.state)
                 result = entry.published(commit(watched, chosen, **options))
                 if stays and result.committed:
                     keep(self.paths)

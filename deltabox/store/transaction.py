@@ -64,7 +64,7 @@ class Publishing(Reading):
         self.tree.close()  # a directory that the caller walked may have been replaced since
         try:
             for path in lock_files:
-                self._take_lock_file(path, staging)
+                self._take_lock_file(path, staging, durable)
             plan = prepare(self.tree, staging, steps, durable=durable)
             final = tuple(move.step for move in plan.moves)
             entry = Publication(
@@ -142,7 +142,7 @@ class Publishing(Reading):
         finally:
             mover.close()
 
-    def _take_lock_file(self, path: bytes, staging: Staging) -> None:
+    def _take_lock_file(self, path: bytes, staging: Staging, durable: bool) -> None:
         above = os.path.dirname(path)
         if self.tree.lstat(above) is None:
             return  # the ref is new, and adding a file never replaces one
@@ -151,6 +151,9 @@ class Publishing(Reading):
         with open(slot, "x") as file:
             file.write(staging.id)
         staging.note_litter(path)
+        if durable:  # or a power cut could leave git a lock that no recovery knows for ours
+            stage.sync_path(slot)
+            staging.sync()
         area = os.open(os.path.dirname(slot), DIRECTORY)
         deadline = time.monotonic() + GIT_LOCK_SECONDS
         try:

@@ -42,7 +42,8 @@ export PATH={path} LANG=C.UTF-8 CI=true HOME=/run
 mount -t proc none /proc; mount -t sysfs none /sys
 mount -t devtmpfs none /dev; mount -t tmpfs none /run
 mkdir /dev/pts /dev/shm; mount -t devpts none /dev/pts; mount -t tmpfs none /dev/shm
-ln -s /proc/self/fd /dev/fd; busybox ip link set lo up
+ln -s /proc/self/fd /dev/fd; ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
+busybox ip link set lo up
 mount /dev/vda /tmp; chmod 1777 /tmp; cd {checkout}; uname -r
 {pytest} </dev/null | cat
 echo o >/proc/sysrq-trigger; sleep 60
@@ -85,7 +86,7 @@ def make_initrd(top, release, job):
 
 def passes_on(series, arguments, top):
     release = unpack_kernel(series, top)
-    pytest = shlex.join([sys.executable, "-m", "pytest", "-qp", "no:cacheprovider", *arguments])
+    pytest = shlex.join([sys.executable, "-m", "pytest", "-v", "-pno:cacheprovider", *arguments])
     job = JOB.format(
         path=shlex.quote(f"{os.environ['PATH']}:/usr/sbin"),
         checkout=shlex.quote(str(CHECKOUT)),

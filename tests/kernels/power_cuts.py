@@ -107,8 +107,11 @@ def test_a_durable_commit_is_all_or_nothing(box, disk):
         box.run("log")
         outcomes.append([old, new].index(state(box)))
         box.host("git fsck")
-        if is_synced:
+        if point == "returned" or (is_synced and not outcomes[-1]):
             box.run("commit", "s")
+            assert state(box) == new, point
+        elif is_synced:  # it has landed, and the session was taking that in
+            box.run("repair")
             assert state(box) == new, point
         every_verb_works(box)
     assert outcomes == sorted(outcomes) and (outcomes[0], outcomes[-1]) == (0, 1)

@@ -114,3 +114,14 @@ def test_gc_frees_a_way_back_on_a_full_disk(view):
         box.host("cat /dev/zero > ../rest || :")
         assert box.json("gc")["checkpoints"] == 1
         assert free(disk) > 7 << 20
+
+
+def test_an_unpacked_base_that_a_power_cut_emptied_is_unpacked_again(box):
+    box.write({"file": "old\n"})
+    box.sh("echo new > file", "s", "--view", "clone")
+    box.run("diff", "s")
+    (view,) = box.state.glob("projects/*/sessions/s/view")
+    for lost in [*(view / "store").iterdir(), view / "checksums"]:
+        lost.write_bytes(b"")
+    assert "-old\n+new\n" in box.run("diff", "s").stdout
+    box.run("commit", "s")

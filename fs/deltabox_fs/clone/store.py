@@ -205,9 +205,12 @@ class Store:
         file = self._file(entry)
         if not os.access(file, os.F_OK):
             return None
-        if not self._is_sound(file):
+        if self._is_sound(file):
+            return file
+        if not self.packs.locate(entry):
             raise damaged(file, "it fails its checksum")
-        return file
+        os.unlink(file)  # it was only unpacked
+        return None
 
     def find(self, entry: Entry) -> bytes | None:
         """The file that holds a version, unpacked if need be."""
@@ -293,8 +296,11 @@ class Store:
         return self._checksums
 
     def _is_sound(self, file: bytes) -> bool:
-        known = self._known().get(os.path.basename(file))
-        return known is None or known == _summary(file)
+        name = os.path.basename(file)
+        if (known := self._known().get(name)) is not None:
+            return known == _summary(file)
+        # A power cut can take both its bytes and its checksum. The name still has its size.
+        return name.split(b".")[1:2] == [b"%x" % os.stat(file).st_size]
 
     def _save_checksums(self, file: bytes, names: set[bytes]) -> None:
         with open(file + b".new", "wb") as new:
