@@ -74,6 +74,8 @@ if [ ! -x .venv/bin/pip ]; then
     "$python" -m venv .venv
 fi
 .venv/bin/pip install --quiet --editable "$target"
+# Now, because what a warm server compiles is private, and tests also run as another user.
+.venv/bin/python -m compileall -q deltabox fs isolation
 
 [ "${1:-}" = test ] || exit 0
 PATH="$PWD/.venv/tools/bin:$PATH"

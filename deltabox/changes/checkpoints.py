@@ -27,24 +27,22 @@ def restore(workspace: Workspace, name: str) -> None:
     current, saved = _current(workspace), ledgers.load(session, _file(name))
     # Neither side's records may meet the other's files, which would read as edits that settle.
     ledgers.save(session, saved._replace(unresolved={}, baseline=0))
-    before = {change.path: change.token for change in workspace.view.changes()}
     try:
         lock = nullcontext() if workspace.backend.private else publishing(workspace.project)
         with lock, _listed(workspace, name):
-            workspace.view.restore(name)
+            arrived = set(workspace.view.restore(name))
     except Exception:
         ledgers.save(session, current)
         raise
     ledgers.save(session, saved)
-    after = {change.path: change.token for change in workspace.view.changes()}
-    arrived = {path for path, _ in before.items() ^ after.items()}
     since, until = sorted((saved.baseline, current.baseline))
     passed = (e for e in Log(workspace.project).entries(since) if e.seq <= until)
     arrived.update(step.path for entry in passed for step in entry.changes)
-    if saved.base and workspace.backend.copies and (taken := arrived - after.keys()):
+    if saved.base and workspace.backend.copies:
         from deltabox.changes import base
 
-        base.after_restore(workspace, taken)
+        if taken := arrived - {change.path for change in workspace.view.changes()}:
+            base.after_restore(workspace, taken)
     mtimes.after_arrival(workspace, arrived, own=True)
 
 

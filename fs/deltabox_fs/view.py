@@ -216,8 +216,11 @@ class View(Protocol):
     def checkpoint(self, name: str) -> None:
         """Remember the changes, their bases, the baseline and the frozen git state."""
 
-    def restore(self, name: str) -> None:
-        """Return to a checkpoint, its baseline included. Every checkpoint stays."""
+    def restore(self, name: str) -> list[bytes]:
+        """Return to a checkpoint, its baseline included. Every checkpoint stays.
+
+        Returns the paths at which the session's own version is now another, or none.
+        """
 
     def changes_at(self, name: str) -> list[Change]:
         """What `changes` gave at a checkpoint."""

@@ -293,7 +293,8 @@ class IndexedView(ABC):
         """The former bases of what has arrived since, if a restore takes HEAD or the index back."""
         return {}
 
-    def restore(self, name: str) -> None:
+    def restore(self, name: str) -> list[bytes]:
+        before = {(change.path, change.token) for change in self.changes()}
         with self._locked() as index:
             saved = self._checkpoints.load(name)
             checkpoint, moved = self._restorable(saved, index), self._moved_with_git(saved, index)
@@ -307,6 +308,8 @@ class IndexedView(ABC):
                 planner.take(paths, frozenset(paths))
 
             self._change(index, checkpoint.baseline, plan, discards=True)
+        after = {(change.path, change.token) for change in self.changes()}
+        return list({path for path, _ in before ^ after})
 
     def changes_at(self, name: str) -> list[Change]:
         with self._locked():

@@ -127,12 +127,13 @@ class Delta:
         self._begin()
         self.store.checkpoint(name)
 
-    def restore(self, name: str) -> None:
+    def restore(self, name: str) -> list[bytes]:
         self._begin()
         tables, now = self.store.tables, time.time_ns()
-        with self.store.transaction(), self.renewals.restoring():
+        with self.store.transaction(), self.renewals.restoring() as arrived:
             for path in self.store.restore(name):
                 tables.stirred[paths.parent(path)] = now
+        return arrived
 
     def changes_at(self, name: str) -> list[Change]:
         self._begin()

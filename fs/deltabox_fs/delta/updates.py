@@ -300,12 +300,13 @@ class Renewals:
         self._renew(arrived | put if arrived or replaces else (), times)
 
     @contextmanager
-    def restoring(self) -> Iterator[None]:
+    def restoring(self) -> Iterator[list[bytes]]:
+        """Yields a list that gets the paths whose own version the block has changed."""
         before, kept, times = self._own(), self._kept(), dict(self._shown.all)
-        yield
-        after = self._own()
-        arrived = {path for path, _ in before.items() ^ after.items()}
-        self._renew(arrived | self._moved(kept), times)
+        arrived: list[bytes] = []
+        yield arrived
+        arrived += {path for path, _ in before.items() ^ self._own().items()}
+        self._renew(self._moved(kept).union(arrived), times)
 
     def renew(self, arrived: Iterable[bytes]) -> None:
         self._renew(arrived, dict(self._shown.all))

@@ -63,8 +63,8 @@ class Client:
     def checkpoint(self, name: str) -> None:
         self._call("checkpoint", name=name)
 
-    def restore(self, name: str) -> None:
-        self._call("restore", name=name)
+    def restore(self, name: str) -> list[bytes]:
+        return cast(list[bytes], self._call("restore", name=name))
 
     def changes_at(self, name: str) -> list[Change]:
         return cast(list[Change], self._call("changes_at", name=name))
