@@ -15,7 +15,7 @@ def _limit(result: Result, target: Target) -> str:
     if target.reference is None:
         return f"{target.limit:g} {result.unit}"
     factor = f"{target.limit:g}" if target.limit >= 1 else f"1/{1 / target.limit:.0f}"
-    return f"{factor} x {target.reference}" + (" (p95)" if target.tail else "")
+    return f"{factor} x {target.reference}"
 
 
 def _verdict(result: Result, target: Target) -> str:
@@ -55,7 +55,8 @@ def table(results: Sequence[Result]) -> Iterator[str]:
 
 def _label(result: Result, target: Target) -> str:
     detail = target.subject.removeprefix(SUBJECT).strip()
-    return f"{result.work} ({detail})" if detail and detail not in result.work else result.work
+    label = f"{result.work} ({detail})" if detail and detail not in result.work else result.work
+    return f"{label}, p95" if target.tail else label
 
 
 def chart(results: Sequence[Result]) -> Iterator[str]:
