@@ -12,8 +12,6 @@ from deltabox.policy.environment import command_environment
 from deltabox.policy.model import Policy
 from deltabox_isolation import factory
 
-assert sys.platform == "linux"
-
 # The interpreter rewrites a function's code over its first calls, which in a fork copies the page.
 _ROUNDS = 10
 
@@ -21,10 +19,11 @@ _ROUNDS = 10
 def load_essentials() -> None:
     """Load what every helper needs, and the first would otherwise load itself."""
     factory.warm()
-    with suppress(Exception):  # a session that needs FUSE will say so
-        from deltabox_fs.fuse import server
+    if sys.platform == "linux":
+        with suppress(Exception):  # a session that needs FUSE will say so
+            from deltabox_fs.fuse import server
 
-        server.warm()
+            server.warm()
 
 
 def load_rest() -> None:

@@ -58,7 +58,6 @@ def _load_verbs(path: str) -> _Role:
 
 
 def _load_helpers(path: str) -> _Role:
-    assert sys.platform == "linux"
     from deltabox.helper import daemon
     from deltabox.warm import preload
 
