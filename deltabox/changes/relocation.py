@@ -83,9 +83,9 @@ class RelocatedView:
         needed = [edit for edit in edits if not self._would_only_undo(edit)]
         return self._view.update(needed, baseline=baseline)
 
-    def restore(self, name: str) -> None:
+    def restore(self, name: str) -> list[bytes]:
         self._note_due()
-        self._view.restore(name)
+        return self._view.restore(name)
 
     def _note_due(self) -> None:
         self._shown.clear()

@@ -14,6 +14,7 @@
 
 enum {
     DENIALS_PATIENCE_MS = 5000,
+    CONTAINER_END_MS = 2000,
     MAX_SUPERVISOR_STOPS = 20, /* more can only be a command that keeps it from its work */
 };
 
@@ -265,12 +266,12 @@ struct outcome run_job(const struct job_request *request)
         job.supervisor_lost = !relay(request, &report);
     else
         report = supervised(&job, &entry);
-    if (job.supervisor_lost && entry.relayed) /* the helper may answer before it has noticed */
-        report.ending = HELPER_LOST;
+    if (job.supervisor_lost && entry.relayed) /* if the container has ended, the helper soon will */
+        poll(&(struct pollfd){request->helper, POLLIN, 0}, 1, CONTAINER_END_MS);
     struct outcome outcome = judge(&report);
     static char *none[] = {NULL};
     char **denials = tell_helper(request->helper, &outcome);
-    if (job.supervisor_lost && (entry.relayed || !denials)) { /* it went with its PID namespace */
+    if (job.supervisor_lost && !denials) { /* it went with the helper's PID namespace */
         report.ending = HELPER_LOST;
         outcome = judge(&report);
         if (entry.relayed)

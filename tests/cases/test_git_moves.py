@@ -196,7 +196,7 @@ def test_a_clone_is_not_made_of_a_move_that_is_half_done(repo):
     repo.view = "clone"
     with half_switched(repo):
         command = repo.spawn("run", "--", "sh", "-c", LOOK)
-        while not any(repo.state.glob("projects/*/sessions/*/view/trees")):
+        while not any(repo.state.glob("projects/*/sessions/*/view")):
             assert command.poll() is None
     assert command.communicate()[0] == repo.host(LOOK)
 
