@@ -68,7 +68,9 @@ def test_a_project_set_up_outside_gains_a_dependency_inside_and_lands(set_up, ho
         box.run("session", "start", "--name", "s")
         for cache in filter(lambda cache: (outside.home / cache).exists(), SLOW_TO_FILL):
             shutil.copytree(outside.home / cache, next(box.state.glob("*/*/home/*/")) / cache)
-        box.sh(f"{project.add} && sed -i 's/\\bone\\b/two/g' {project.source} && ({test})", "s")
+        # It also adds a line: Python overlooks an edit that keeps the size and the second.
+        edit = f"sed -i 's/\\bone\\b/two/g; $G' {project.source}"
+        box.sh(f"{project.add} && {edit} && ({test})", "s")
         landed = box.json("commit", "s", "--gate", test)
         private = f"{box.state}/projects/[0-9a-f]*/(sessions|home/default.pnpm)"
     assert project.source in landed["published"]
