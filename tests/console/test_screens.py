@@ -111,8 +111,10 @@ def test_the_timeline_is_live_survives_a_lost_connection_and_restores(project, c
     expect(page.locator(".output")).to_have_text("said")
     expect(page.locator(".pane li")).to_have_text(["made"])
 
-    # The server answers, and the answer is lost on its way.
-    page.route("**/api/events", lambda route: (route.fetch(), route.abort()))
+    # The server answers, and the answer is lost on its way. In Firefox the request is lost instead,
+    # as Playwright cannot send it on there.
+    is_sent = page.context.browser.browser_type.name == "chromium"
+    page.route("**/api/events", lambda route: (is_sent and route.fetch(), route.abort()))
     session.files.write("one", "")
     session.files.write("two", "")
     for _ in range(2):  # the page asks again only once the first has failed
