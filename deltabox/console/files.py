@@ -74,7 +74,7 @@ def upload(
     session: Session,
     path: str,
     content: IO[bytes],
-    how: Literal["new", "replace", "unpack"],
+    how: Literal["new", "unpack"],
     expect: str | None = None,
 ) -> Json:
     """Write a file. With "unpack", the content is an archive and `path` a directory.

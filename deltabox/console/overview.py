@@ -121,7 +121,9 @@ def _cached_extent(context: Context, session: Session, status: Status) -> Extent
         return Extent()
     key, paths = owner_of(session), hash(status.changed)
     when, counted_paths, extent = context.sizes.get(key) or (0.0, 0, Extent())
-    is_due = extent.lines is not None and time.monotonic() - when > RECOUNT_SECONDS
+    is_due = (
+        0 < len(extent.paths) <= MAX_COUNTED_FILES and time.monotonic() - when > RECOUNT_SECONDS
+    )
     if paths != counted_paths or is_due:
         extent = _extent(session)
         context.sizes.put(key, (time.monotonic(), paths, extent))
