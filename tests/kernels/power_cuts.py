@@ -56,7 +56,7 @@ def disk(tmp_path):
 
 @pytest.fixture
 def box(disk, view):
-    with Box(disk.path, view=view, own_servers=True) as box:
+    with Box(disk.path, view=view) as box:
         box.git_project(FILES)
         box.run("run", "--abort", "--", "true")
         box.host("sync -f .")
