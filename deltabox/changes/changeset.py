@@ -17,7 +17,7 @@ from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.databases import database_of, holds_rows, may_be_database, members
-from deltabox_fs.paths import ancestors, enclosing
+from deltabox_fs.paths import above_all, ancestors, enclosing
 from deltabox_fs.version import (
     BeingWritten,
     Hold,
@@ -189,7 +189,7 @@ def select(
     roots = with_journals(workspace.view, paths)
     while True:
         wanted = {change.path for change in changes if enclosing(change.path, roots) is not None}
-        needed = {up for c in changes if c.now and c.path in wanted for up in ancestors(c.path)}
+        needed = above_all(c.path for c in changes if c.now and c.path in wanted)
         wanted |= {c.path for c in changes if c.path in needed and not is_directory(c.base)}
         if not (more := {twin for path in wanted for twin in twins.get(path, ())} - wanted):
             break

@@ -92,13 +92,14 @@ class Guard:
             if basename(path) == b".git" and not exists(self._host(path)):
                 self._add_new_repository(path)
         self._add_bare_repositories()
+        self._longest = max(map(len, self.uses.directories), default=0)
 
     def use_of(self, path: bytes) -> Use | None:
         """What git does with a file at this path."""
         uses, key = self.uses, fold(listed_path(self._project, path))
         if use := uses.files.get(key):
             return use
-        directory = enclosing(key, uses.directories) if uses.directories else None
+        directory = enclosing(key[: self._longest + 1], uses.directories)
         return None if directory is None else uses.directories[directory]
 
     def held(self) -> dict[bytes, Use]:

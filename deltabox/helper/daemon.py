@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from deltabox.helper.host_path import HostPath
 
 _LONGEST_HOLD_SECONDS = 60
+_USUAL_DESCRIPTORS = 1024
 
 
 class Helper:
@@ -277,6 +278,8 @@ def serve(arguments: Sequence[str]) -> bool:
     with suppress(ValueError, OSError):  # macOS refuses its own hard limit
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with suppress(OSError):  # Linux takes over 10 ms to grow this table once there are threads
+        os.close(fcntl.fcntl(0, fcntl.F_DUPFD, _USUAL_DESCRIPTORS - 1))
     try:
         with ExitStack() as resources:
             lock = os.open(run_directory.lock_path(session), os.O_RDWR | os.O_CREAT, 0o600)

@@ -167,11 +167,11 @@ class Staging:
             digest, size = digested(version._replace(source=slot)).digest, version.size
         else:
             digest, size = copy_version(version, slot)
-        staged = with_xattrs(
-            version._replace(
-                source=slot, digest=digest, size=size, hold=Hold.STABLE, stamp=None, xattrs=None
-            )
+        staged = version._replace(
+            source=slot, digest=digest, size=size, hold=Hold.STABLE, stamp=None
         )
+        if version.xattrs != ():
+            staged = with_xattrs(staged._replace(xattrs=None))
         if version.xattrs and staged.xattrs == ():
             why = "the project's filesystem takes no extended attributes; remove the session's"
             raise OSError(errno.ENOTSUP, why, os.fsdecode(version.xattrs[0][0]))

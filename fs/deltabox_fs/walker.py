@@ -14,7 +14,8 @@ from contextlib import suppress
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # a FIFO must not make the reader wait
 ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)  # missing, or behind a file or a link
-MAX_OPEN = 32
+MAX_OPEN = 64
+_STRIDE = 32
 
 
 def open_directory(at: int | None, name: bytes) -> int:
@@ -44,7 +45,7 @@ class Walker:
     def __init__(self, enter: Callable[[int | None, bytes], int] = open_directory) -> None:
         self._enter = enter
         self._root = b""
-        self._chain: list[tuple[bytes, int]] = []  # each is the parent of the next; paths end in /
+        self._chain: list[tuple[bytes, int]] = []  # each lies above the next; paths end in /
         self._last: bytes | None = None  # the path that led to the end of the chain
 
     def close(self) -> None:
@@ -74,8 +75,8 @@ class Walker:
                 if name:
                     path, fd = path + name + b"/", self._enter(fd, name)
                     chain.append((path, fd))
-                    if len(chain) > MAX_OPEN:
-                        os.close(chain.pop(0)[1])
+                    if len(chain) > _STRIDE:
+                        self._close_one()
         except OSError as error:
             error.filename = root.rstrip(b"/") + b"/" + inner
             if error.errno in (errno.ENOTDIR, errno.ELOOP):
@@ -83,6 +84,14 @@ class Walker:
             raise
         self._last = inner
         return fd
+
+    def _close_one(self) -> None:
+        """Far from the chain's end, keep one in each stride: the way back up then starts nearby."""
+        chain = self._chain
+        if chain[-_STRIDE][0].count(b"/") % _STRIDE:
+            os.close(chain.pop(-_STRIDE)[1])
+        elif len(chain) > MAX_OPEN:
+            os.close(chain.pop(0)[1])
 
     def locate(self, root: bytes, inner: bytes) -> tuple[int, bytes]:
         """The directory that holds an entry, and its name there. The root is its own `.`."""

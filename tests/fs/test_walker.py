@@ -83,6 +83,18 @@ def test_a_path_far_past_path_max_is_reached_with_few_descriptors(root, reader):
     assert names(b"/".join(parts[:100])) == names(parts[0]) == parts[:1]
 
 
+def test_the_way_back_up_a_deep_tree_opens_each_directory_about_once(root):
+    entered = []
+    walker = Walker(lambda at, name: entered.append(name) or open_directory(at, name))
+    os.makedirs(root / ("d/" * 600))
+    before = open_descriptors()
+    for depth in range(600, 0, -1):
+        assert walker.lstat(bytes(root), b"/".join([b"d"] * depth))
+        assert open_descriptors() <= before + MAX_OPEN
+    walker.close()
+    assert len(entered) <= 2 * 600
+
+
 @pytest.mark.parametrize(("swapped_at", "listed"), [(b"a", []), (b"b", [b"inside"])])
 def test_a_directory_swapped_for_a_link_during_the_walk_leads_nowhere_else(
     root, swapped_at, listed

@@ -74,11 +74,17 @@ class Tree:
 
     def resolve(self, path: bytes) -> Item | None:
         """What is at any path."""
+        return None if self.is_buried(path) else self.find(path)
+
+    def is_buried(self, path: bytes) -> bool:
+        """Whether the session has removed or replaced a directory above a path.
+
+        The nearest entry decides: all that lies above a directory's entry is a directory.
+        """
         for directory in ancestors(path, self.tables.roots):
-            entry = self.tables.entries.get(directory)
-            if entry is not None and not entry.is_dir:
-                return None
-        return self.find(path)
+            if (entry := self.tables.entries.get(directory)) is not None:
+                return not entry.is_dir
+        return False
 
     def own(self, inode_id: int) -> Item:
         """A file of the delta's. One that borrows its bytes follows edits to their origin."""

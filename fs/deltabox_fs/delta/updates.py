@@ -188,9 +188,7 @@ class Update:
 
     def _is_missed_deletion(self, edit: Settle, is_current: bool) -> bool:
         """Whether the session lacks a path that the project has, with no entry to say so."""
-        entries = self._tables.entries
-        above = paths.ancestors(edit.path, self._tables.roots)
-        if any(path in entries and not entries[path].is_dir for path in above):
+        if self._tree.is_buried(edit.path):
             return True
         # A command removed a new file while it was being published.
         was_added = self._left.get(edit.path, edit.base) is None
