@@ -74,3 +74,7 @@ class ConflictError(DeltaboxError):
     @property
     def conflicts(self) -> "Sequence[Conflict]":
         return self.result.conflicts if self.result else ()
+
+
+class NotReviewedError(ConflictError):
+    """The session's changes are not those whose digest was given as `expect`."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from deltabox.changes.changeset import ChangeSet, collect, identity
 from deltabox.changes.workspace import Workspace
-from deltabox.errors import ConflictError, PolicyError, UsageError
+from deltabox.errors import NotReviewedError, PolicyError, UsageError
 from deltabox.policy.landing import PROJECT_FILE
 from deltabox.results import CommitResult, GitChange
 from deltabox.text import printable
@@ -59,8 +59,8 @@ class Approval:
             self._synced |= {edit.path for edit in edits}
             self._approved |= {e.path: identity(e.version) for e in edits if isinstance(e, Put)}
 
-    def refusal(self) -> ConflictError:
-        return ConflictError(
+    def refusal(self) -> NotReviewedError:
+        return NotReviewedError(
             f"nothing was {self._done}: the session's changes are not the ones that --expect names",
             "Review `deltabox diff` again, and give the digest that it shows now.",
             CommitResult(),

@@ -20,7 +20,7 @@ from typing import Any
 from deltabox.cli import arguments, picker
 from deltabox.cli.commit_output import commit_lines, report
 from deltabox.cli.output import note, to_stderr
-from deltabox.errors import UsageError
+from deltabox.errors import ConflictError, UsageError
 from deltabox.results import CommitResult
 from deltabox.sdk.api import Session
 from deltabox.sdk.operations import Commit, Land
@@ -97,7 +97,12 @@ def land(
 ) -> CommitResult:
     from deltabox.sdk.workflows.landing_loop import Landing
 
-    return Landing(session, _terms(args, env), note, resolver_stdout).run()
+    try:
+        return Landing(session, _terms(args, env), note, resolver_stdout).run()
+    except ConflictError as error:
+        if args.gate and error.conflicts:
+            error.hint = f"{error.hint}\nGive --gate again when you commit: it is not remembered."
+        raise
 
 
 def _terms(args: Namespace, env: dict[str, str] | None = None) -> Land:

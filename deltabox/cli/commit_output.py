@@ -27,7 +27,7 @@ def report(
         if as_json:
             emit_json({**result.to_json(), "error": error_json(error)})
         else:
-            say_lines(_taken_in(result))
+            say_lines(refusal_lines(result))
         note(str(error))
         return error.exit_status
     if as_json:
@@ -44,7 +44,7 @@ def commit_lines(result: CommitResult) -> Iterator[str]:
         if result.git:
             from deltabox.sdk.terminal import git_phrases
 
-            yield from listing("git", git_phrases(result))
+            yield from listing("git", git_phrases(result), fold=False)
     else:
         yield "nothing was published" if result.held_back else "nothing to commit"
     yield from detail_lines(result)
@@ -58,16 +58,47 @@ def detail_lines(result: CommitResult) -> Iterator[str]:
         yield f"  held back {printable(held.path)}: {printable(held.detail)}"
     for command in result.running:
         yield f"  still running, so its later writes stay pending: {printable(command)}"
-    for remark in result.notes:
-        yield f"  {printable(remark)}"
+    yield from _notes(result)
 
 
-def listing(label: str, paths: Sequence[str], *, whole: bool = False) -> Iterator[str]:
-    shown = paths if whole else paths[:_MOST_LISTED]
-    for path in shown:
-        yield f"  {label} {printable(path)}"
-    if len(paths) > len(shown):
-        yield f"  {label} {len(paths) - len(shown):,} more (--json lists them all)"
+def refusal_lines(result: CommitResult) -> Iterator[str]:
+    """What a refused operation did to the session all the same."""
+    yield from _taken_in(result)
+    yield from _notes(result)
+
+
+def listing(
+    label: str, paths: Sequence[str], *, whole: bool = False, fold: bool = True
+) -> Iterator[str]:
+    fold &= len(paths) > _MOST_LISTED and not whole
+    rows = _folded(paths) if fold else dict.fromkeys(paths, 1)
+    shown = list(rows.items())[: None if whole else _MOST_LISTED]
+    for name, number in shown:
+        yield f"  {label} {printable(name)}" + (f" ({number:,} paths)" if number > 1 else "")
+    if rest := sum(rows.values()) - sum(number for _, number in shown):
+        yield f"  {label} {rest:,} more (--json lists them all)"
+
+
+def _folded(paths: Sequence[str]) -> dict[str, int]:
+    """Rows with their numbers of paths. The largest directories stay folded, to bury no file."""
+    rows = _grouped(paths, 0)
+    closed = {name for name, inside in rows.items() if len(inside) > 1}
+    while closed:
+        closed.remove(name := min(closed, key=lambda name: (len(rows[name]), name)))
+        inner = _grouped([path for path in rows[name] if path != name[:-1]], len(name))
+        if len(rows) - 1 + len(inner) <= _MOST_LISTED:
+            del rows[name]
+            rows |= inner
+            closed |= {name for name, inside in inner.items() if len(inside) > 1}
+    return {name: len(inside) for name, inside in sorted(rows.items())}
+
+
+def _grouped(paths: Sequence[str], start: int) -> dict[str, list[str]]:
+    """Paths by their next name after `start`. A name that has several ends in a slash."""
+    groups: dict[str, list[str]] = {}
+    for path in paths:
+        groups.setdefault(f"{path[:start]}{path[start:].partition('/')[0]}/", []).append(path)
+    return {name if len(inside) > 1 else inside[0]: inside for name, inside in groups.items()}
 
 
 def verb_line(verb: str, session: str) -> str:
@@ -84,3 +115,7 @@ def _taken_in(result: CommitResult) -> Iterator[str]:
     yield from listing("merged", result.merged, whole=True)
     yield from listing("regenerated", result.regenerated)
     yield from listing("fast-forwarded", result.fast_forwarded)
+
+
+def _notes(result: CommitResult) -> Iterator[str]:
+    return (f"  {printable(remark)}" for remark in result.notes)

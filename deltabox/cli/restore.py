@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
 from deltabox.cli.output import emit_json, say
+from deltabox.errors import NotFoundError
 from deltabox.sdk.lifecycle import by_name
 from deltabox.text import printable
 
@@ -19,8 +20,14 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     reference = arguments.take_operand(args)
-    session = by_name(arguments.project_of(args), arguments.session_name(args))
-    way_back = session.restore(reference)
+    project = arguments.project_of(args)
+    session = by_name(project, arguments.session_name(args))
+    try:
+        way_back = session.restore(reference)
+    except NotFoundError as error:
+        if not arguments.named_session(args) and reference in (s.name for s in project.sessions()):
+            error.hint = f"Name a checkpoint too, from 'deltabox checkpoint {reference} --list'."
+        raise
     if args.json:
         emit_json({"restored": reference, "checkpoint": way_back.id})
     else:

@@ -24,7 +24,7 @@ from contextlib import AbstractContextManager, nullcontext
 from deltabox.cli import arguments, auto_commit, command_runner
 from deltabox.cli.command_runner import Report
 from deltabox.cli.commit import add_landing_flags, land, plain_commit, wants_landing
-from deltabox.cli.commit_output import commit_lines, kept_line, verb_line
+from deltabox.cli.commit_output import commit_lines, kept_line, refusal_lines, verb_line
 from deltabox.cli.output import count, note
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.sdk import lifecycle
@@ -162,6 +162,8 @@ def _commit(session: Session, args: Namespace, report: Report, *, fresh: bool) -
     except DeltaboxError as error:
         if isinstance(error, ConflictError) and error.result is not None:
             report["commit"] = error.result.to_json()
+            for line in refusal_lines(error.result):
+                note(line.strip())
         error.hint = "\n".join(filter(None, [error.hint, kept_line(session.name)]))
         raise
     report["commit"] = result.to_json()

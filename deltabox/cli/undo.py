@@ -38,5 +38,5 @@ def _lines(result: CommitResult) -> Iterator[str]:
     else:
         yield "nothing to undo: the project already has those versions"
     yield from listing("reverted", result.published)
-    yield from listing("git", git_phrases(result))
+    yield from listing("git", git_phrases(result), fold=False)
     yield from detail_lines(result)

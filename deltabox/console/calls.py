@@ -15,7 +15,7 @@ from blake3 import blake3
 import deltabox
 from deltabox.console.highlighter import Highlighter
 from deltabox.console.processes import Commits, Runs
-from deltabox.errors import ConflictError, NotFoundError, UsageError
+from deltabox.errors import ConflictError, NotFoundError, NotReviewedError, UsageError
 from deltabox.sdk.lifecycle import identity
 from deltabox.text import is_text
 
@@ -106,9 +106,7 @@ def as_shown(done: str) -> Iterator[None]:
     """Put a refusal over a digest, which speaks of the command line's flag, in the page's words."""
     try:
         yield
-    except ConflictError as error:
-        if error.conflicts or "--expect" not in error.message:
-            raise
+    except NotReviewedError:
         raise changed_since(done) from None
 
 

@@ -205,3 +205,17 @@ def test_a_gate_is_refused_before_the_command_runs_in_a_session_that_is_direct_a
     box.run("session", "start", "--name", "d", "--view", "direct")
     refused = box.run("run", "-s", "d", "--commit", *GATE, "--", "touch", "ran", status=2)
     assert "a gate needs a fork" in refused.stderr and not (box.project / "ran").exists()
+
+
+def test_a_conflict_says_that_the_next_commit_needs_the_gate_too(box):
+    in_conflict(box)
+    assert "Give --gate again" in box.run("commit", "a", *GATE, status=3).stderr
+    assert "--gate" not in box.run("commit", "a", "--sync", status=3).stderr
+
+
+@pytest.mark.parametrize("verb", ["sync a", "commit a --sync", "run -s a --commit --sync -- true"])
+def test_a_refused_sync_says_where_it_kept_the_sessions_git_commits(box, verb):
+    box.sh("echo ours > old.test; git commit -qam ours", "a")
+    box.sh("echo theirs > old.test; git commit -qam theirs", "b", "--commit")
+    said = box.run(*verb.split(), status=3)
+    assert "commits are kept as refs/deltabox/a/" in said.stdout + said.stderr

@@ -184,3 +184,18 @@ for verb in "diff", "status", "commit", "abort":
 print("late:", *sorted(name for name in set(sys.modules) - before if "deltabox" in name))
 """
     assert box.host(f"'{sys.executable}' -", input=script).splitlines()[-1] == "late:"
+
+
+def test_a_large_directory_buries_no_other_path_in_a_listing(box):
+    install = "mkdir -p .venv/lib src; for n in $(seq 30); do touch .venv/lib/$n; done"
+    box.sh(f"{install}; touch .venv/cfg src/a src/b z", "s")
+    listed = [line.strip() for line in box.run("status", "s").stdout.splitlines() if line[0] == " "]
+    names = ".venv/cfg", ".venv/lib/ (31 paths)", "src/a", "src/b", "z"
+    assert listed == [f"changed {name}" for name in names]
+    box.sh("for n in $(seq 30); do touch $n; done", "s")
+    assert "changed 15 more" in box.run("status", "s").stdout
+
+
+def test_restore_with_only_a_sessions_name_asks_for_a_checkpoint(box):
+    box.sh("touch a", "api")
+    assert "deltabox checkpoint api --list" in box.run("restore", "api", status=2).stderr

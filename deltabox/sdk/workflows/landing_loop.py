@@ -12,7 +12,7 @@ from deltabox.changes.changeset import empty_digest
 from deltabox.changes.generated import not_generated
 from deltabox.changes.workspace import OnContests
 from deltabox.client.command import require_timeout
-from deltabox.errors import ConflictError, UsageError
+from deltabox.errors import ConflictError, NotReviewedError, UsageError
 from deltabox.faults import point
 from deltabox.results import CommitResult, Conflict, Reason
 from deltabox.sdk import cancellation
@@ -170,7 +170,7 @@ class Landing:
                 with self._handle.reading() as workspace:
                     unseen = not_generated(workspace, self._defaults.rules, unseen)
             if unseen:
-                raise ConflictError(
+                raise NotReviewedError(
                     f"nothing was committed: {printable(unseen[0])} is not what --expect names",
                     "Review `deltabox diff` again, and give the digest that it shows now.",
                     own,
