@@ -141,7 +141,7 @@ class Rebase:
 
 
 def needed(surveyor: Surveyor, changes: ChangeSet, squash: str | None) -> list[Rebase]:
-    """A replay for each work tree that has commits for the branch that the project is on there.
+    """A replay for each work tree with commits, or staged work, for the project's branch there.
 
     A submodule gets none, since the commits around it name its own.
     """
@@ -152,7 +152,9 @@ def needed(surveyor: Surveyor, changes: ChangeSet, squash: str | None) -> list[R
             squashed = squash if tree.top == b"" else None
             is_detached = all(map(refs.is_id, (tree.old, tree.ours, tree.theirs)))
             on_one_branch = is_detached or (tree.ours == tree.theirs and tree.ours is not None)
-            if squashed is None and (end in (start, onto) or tree.repo.is_submodule):
+            checkout = tree.repo.checkouts.get(tree.private)
+            has_work = end != start or (on_one_branch and checkout and checkout.staged)
+            if squashed is None and (end == onto or not has_work or tree.repo.is_submodule):
                 continue
             if tree.old == tree.ours and not on_one_branch:
                 _require_at_rest(tree)  # a rebase there has detached HEAD

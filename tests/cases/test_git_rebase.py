@@ -43,6 +43,24 @@ def test_commits_are_replayed_and_all_uncommitted_work_stays_so(box, long):
     assert box.run("diff", "S").stdout == ""
 
 
+def test_staged_work_stays_staged_in_a_session_that_made_no_commit(box, long):
+    box.sh(f"{set_line(1, 'x')}; echo new > own; git add long own; git rm -q b", "S")
+    box.host(set_line(10, "y", "theirs"))
+    assert not box.json("commit", "S", "--rebase")["notes"]
+    assert_landed(box, ["theirs"], "D  b\nM  long\nA  own\n")
+    assert box.host("git diff --cached -- long | grep '^[-+][0-9a-z]'").split() == ["-1", "+x"]
+
+
+def test_staged_work_lands_once_its_conflict_is_settled(box, long):
+    box.sh(f"{set_line(1, 'x')}; echo new > own; git add long own", "S")
+    box.host(set_line(1, "y", "theirs"))
+    box.run("commit", "S", "--rebase", status=3)
+    box.run("resolve", "S", "--ours", "--", "long")
+    box.run("commit", "S", "--rebase")
+    assert_landed(box, ["theirs"], " M long\nA  own\n")
+    assert box.read("long").startswith("x\n")
+
+
 def test_eight_sessions_at_once_leave_24_commits_in_one_line(box):
     box.host("seq 200 > long; git add long; git commit -qm long")
     for n in range(8):

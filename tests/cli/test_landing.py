@@ -219,3 +219,13 @@ def test_a_refused_sync_says_where_it_kept_the_sessions_git_commits(box, verb):
     box.sh("echo theirs > old.test; git commit -qam theirs", "b", "--commit")
     said = box.run(*verb.split(), status=3)
     assert "commits are kept as refs/deltabox/a/" in said.stdout + said.stderr
+
+
+def test_one_abort_drops_all_the_build_output_that_keeps_a_gate_from_running(box):
+    box.write({".gitignore": "dist/\nmy out/\n"})
+    for name in "ab":
+        box.sh(f"mkdir dist 'my out'; echo {name} | tee {name} dist/x 'my out/x'", name)
+    box.run("commit", "a")
+    assert "deltabox abort b -- dist 'my out'\n" in box.run("commit", "b", *GATE, status=3).stderr
+    box.run("abort", "b", "--", "dist", "my out")
+    assert box.json("commit", "b", *GATE)["published"] == ["b"]

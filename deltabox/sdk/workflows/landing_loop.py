@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -186,10 +187,11 @@ class Landing:
         self._synced.append(synced)
         held = [each.path for each in synced.held_back if each.reason == "conflict"]
         if held and self._gate is not None:
-            name = self._handle.paths.name
+            name, paths = self._handle.paths.name, printable(shlex.join(held))
             raise ConflictError(
-                f"nothing was committed: {held[0]} is in conflict, and would be held back",
-                f"Drop it with 'deltabox abort {name} -- {held[0]}', then try again.",
+                f"nothing was committed: {paths} would be held back, in conflict",
+                f"Drop the session's side, then try again: deltabox abort {name} -- {paths}\n"
+                "For build output, filesystem.disposable in deltabox.toml spares later sessions.",
                 synced,
             )
 
