@@ -32,7 +32,9 @@ _FRAME, _STAMP = struct.Struct("<III"), struct.Struct("<Qqqq")
 _INDEX, _JOURNAL = b"deltabox index 2\n", b"deltabox journal 2\n"
 _CHECKSUM = r'"checksum":\d+'
 _DESCRIBED = re.compile(r"project/|.*/view/trees/")
-_PASSING = re.compile(r"state/(servers|reserve)|.*/(sandbox|tmp/|trash/)|.*\.lock$")
+_PASSING = re.compile(
+    r"state/(servers|reserve|launcher)|.*/(sandbox|inside/deltabox|tmp/|trash/)|.*\.lock$"
+)
 
 
 def stored(suffix=""):
