@@ -10,6 +10,7 @@ from bench.measure import SUBJECT, Result, Target, check, compare, run, sh
 from bench.sandboxes import KERNEL_OVERLAY, NATIVE, OVERLAY
 from bench.site import Site
 from bench.workloads.commands import AS_OVERLAY, GREP, fresh
+from bench.workloads.memory import mebibytes
 
 BESIDE = (NATIVE, SUBJECT, OVERLAY, KERNEL_OVERLAY)
 MOVE = "mv node_modules node_modules.old; test ! -e node_modules"
@@ -111,6 +112,27 @@ def _after_a_move(site: Site) -> Iterator[Result]:
         for verb, elapsed in times.items():
             results[verb].samples.setdefault(SUBJECT, []).append(elapsed)
     yield from results.values()
+    site.go_cold()
+    with site.session(project) as session:
+        site.inside(project, session, MOVE)
+        site.deltabox(project, "status", session)
+        yield Result(f"memory {work}", [Target(None, 100)], {SUBJECT: [mebibytes()]}, unit="MiB")
+
+
+def _commit_a_move(site: Site) -> Iterator[Result]:
+    project = _with_ignored(site, 20_000)
+
+    def commit() -> float:
+        inode = (project / "node_modules/0/0.js").stat().st_ino
+        with site.session(project) as session:
+            site.inside(project, session, MOVE)
+            elapsed, _ = site.deltabox(project, "commit", session)
+        check((project / "node_modules.old/0/0.js").stat().st_ino == inode, "a rename")
+        sh(project, "mv node_modules.old node_modules")
+        return elapsed
+
+    work = "commit after the mv of 20,000 ignored files"
+    yield compare(work, {SUBJECT: commit}, site.rounds(3), Target(None, 1000), warm=False)
 
 
 WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
@@ -118,4 +140,5 @@ WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
     "link-ignored": _link_ignored,
     "move": _move,
     "moved": _after_a_move,
+    "move-commit": _commit_a_move,
 }

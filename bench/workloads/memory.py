@@ -18,7 +18,7 @@ def _descendants(pid: int) -> Iterator[int]:
                 yield from _descendants(child)
 
 
-def _mebibytes() -> float:
+def mebibytes() -> float:
     """The benchmark is a subreaper, so helpers that detach are still its descendants."""
     time.sleep(1)
     total = 0
@@ -31,23 +31,23 @@ def _mebibytes() -> float:
 
 
 def memory(site: Site) -> Iterator[Result]:
-    def result(work: str, mebibytes: float, limit: float) -> Result:
-        check(mebibytes > 0, "memory to grow")
-        return Result(work, [Target(None, limit)], {SUBJECT: [mebibytes]}, unit="MiB")
+    def result(work: str, size: float, limit: float) -> Result:
+        check(size > 0, "memory to grow")
+        return Result(work, [Target(None, limit)], {SUBJECT: [size]}, unit="MiB")
 
     project = site.project_of(100_000)
     site.go_cold()  # or the spare workers of an earlier workload would leave meanwhile
     with site.session(project) as session:
-        before = _mebibytes()
+        before = mebibytes()
         visited = site.inside(project, session, "find [0-9] -type f -size +0 | wc -l")[1]
         check(int(visited) == 100_000, "100,000 files")
-        yield result("memory for 100,000 visited files", _mebibytes() - before, 60)
+        yield result("memory for 100,000 visited files", mebibytes() - before, 60)
     with ExitStack() as stack:
-        before = _mebibytes()
+        before = mebibytes()
         sessions = [stack.enter_context(site.session(project)) for _ in range(64)]
         for session in sessions:
             site.inside(project, session, f"echo {session} > README.rst")
         for session in sessions:
             seen = site.inside(project, session, "cat README.rst")[1]
             check(seen.strip() == session, "each session to see its own file")
-        yield result("memory for each of 64 live sessions", (_mebibytes() - before) / 64, 40)
+        yield result("memory for each of 64 live sessions", (mebibytes() - before) / 64, 40)

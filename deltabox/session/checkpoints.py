@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from deltabox.changes import checkpoints as storage
@@ -16,7 +17,7 @@ from deltabox.errors import NotFoundError, UsageError
 from deltabox.faults import point
 from deltabox.results import AbortResult
 from deltabox.state import reserve
-from deltabox.state.files import damaged, load_json, save, save_json
+from deltabox.state.files import damaged, parse_json, save, save_json
 from deltabox.state.layout import SessionPaths
 
 MAX_LABEL_LENGTH = 200
@@ -46,9 +47,16 @@ def listed(session: SessionPaths) -> list[Checkpoint]:
     """The session's checkpoints, oldest first."""
     path = session.file("checkpoints.json")
     try:
-        return [Checkpoint(*row) for row in load_json(path)["checkpoints"]]
+        with open(path, "rb") as file:
+            return list(_parsed(file.read(), path))
     except FileNotFoundError:
         return []
+
+
+@lru_cache(1)  # one verb reads the list several times, and an agent's steps make it long
+def _parsed(data: bytes, path: str) -> tuple[Checkpoint, ...]:
+    try:
+        return tuple(Checkpoint(*row) for row in parse_json(data, path)["checkpoints"])
     except (KeyError, TypeError) as error:
         raise damaged(path, f"it is not a list of checkpoints ({error})") from None
 
@@ -159,8 +167,8 @@ def unknown(session: SessionPaths, reference: str) -> NotFoundError:
 def _append(session: SessionPaths, taken: Checkpoint) -> None:
     """Add one to the list, without writing out anew the hundreds that an agent's steps make."""
     path = session.file("checkpoints.json")
-    with suppress(FileNotFoundError, ValueError), open(path, "rb") as file:
-        if (data := file.read()).endswith(b"]]}") and json.loads(data):
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        if (data := file.read()).endswith(b"]]}") and _parsed(data, path):
             return save(path, b"%s, %s]}" % (data[:-2], json.dumps(taken).encode()))
     _save(session, [*listed(session), taken])
 

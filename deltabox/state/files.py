@@ -31,7 +31,10 @@ def save_json(path: str, value: object, *, durable: bool = False) -> None:
 def load_json(path: str) -> dict[str, Any]:
     """Read a JSON object. Raises FileNotFoundError if absent, StateError if damaged."""
     with open(path, "rb") as file:
-        data = file.read()
+        return parse_json(file.read(), path)
+
+
+def parse_json(data: bytes, path: str) -> dict[str, Any]:
     try:
         value = json.loads(data)
     except ValueError as error:
