@@ -11,6 +11,7 @@ from deltabox.sdk.handle import DEFAULT
 from deltabox.text import printable
 
 _MOST_LISTED = 20
+_FEW_ROWS = 3
 
 
 def report(
@@ -86,7 +87,8 @@ def _folded(paths: Sequence[str]) -> dict[str, int]:
     while closed:
         closed.remove(name := min(closed, key=lambda name: (len(rows[name]), name)))
         inner = _grouped([path for path in rows[name] if path != name[:-1]], len(name))
-        if len(rows) - 1 + len(inner) <= _MOST_LISTED:
+        is_worth_opening = len(rows[name]) <= _MOST_LISTED or len(inner) <= _FEW_ROWS
+        if is_worth_opening and len(rows) - 1 + len(inner) <= _MOST_LISTED:
             del rows[name]
             rows |= inner
             closed |= {name for name, inside in inner.items() if len(inside) > 1}

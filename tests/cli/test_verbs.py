@@ -192,6 +192,8 @@ def test_a_large_directory_buries_no_other_path_in_a_listing(box):
     listed = [line.strip() for line in box.run("status", "s").stdout.splitlines() if line[0] == " "]
     names = ".venv/cfg", ".venv/lib/ (31 paths)", "src/a", "src/b", "z"
     assert listed == [f"changed {name}" for name in names]
+    box.sh("touch .venv/a .venv/b", "s")
+    assert "changed .venv/ (35 paths)\n  changed src/a" in box.run("status", "s").stdout
     box.sh("for n in $(seq 30); do touch $n; done", "s")
     assert "changed 15 more" in box.run("status", "s").stdout
 
