@@ -10,7 +10,7 @@ from deltabox_fs.damage import is_damage
 from deltabox_fs.version import Stale
 from deltabox_isolation.errors import IsolationError
 
-EXPLAINABLE = (DeltaboxError, IsolationError, OSError, Stale)
+EXPLAINABLE = (DeltaboxError, IsolationError, OSError, RecursionError, Stale)
 
 _KEPT = rb"^/.*/kept/\d+-\w+/\d+$"  # what a publication replaced; no session reads a pruned one
 _NO_ROOM = "Pending work is kept. Free some space ('deltabox gc' may help), then try again."
@@ -37,6 +37,11 @@ def explained(failure: Exception) -> DeltaboxError:
         if isinstance(failure.filename, str | bytes):
             cause = f"{os.fsdecode(failure.filename)}: {cause}"
         return DeltaboxError(cause, _HINTS.get(failure.errno or 0))
+    if isinstance(failure, RecursionError):  # from os.makedirs, shutil.rmtree and their like
+        return DeltaboxError(
+            "directories nest too deep for this operation, which reaches about 900 levels",
+            "Pending work is kept. Flatten or remove them, then try again.",
+        )
     source = failure.args[0] if failure.args else None
     if isinstance(source, bytes) and re.search(_KEPT, source) and not os.path.lexists(source):
         return damaged(os.fsdecode(source), "it is missing")

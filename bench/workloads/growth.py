@@ -36,9 +36,11 @@ def many_files(site: Site) -> Iterator[Result]:
 
 def deep_trees(site: Site) -> Iterator[Result]:
     def commit(depth: int) -> float:
-        with site.scratch() as project, site.session(project) as session:
-            site.deltabox(project, "exec", session, "--", "python", "-c", _NEST.format(depth))
-            elapsed, _ = site.deltabox(project, "commit", session)
+        with site.scratch() as project:
+            sh(project, f"touch README.rst && {GIT_COMMIT}")
+            with site.session(project) as session:
+                site.deltabox(project, "exec", session, "--", "python", "-c", _NEST.format(depth))
+                elapsed, _ = site.deltabox(project, "commit", session)
             check((project / ("d/" * depth) / "f").exists(), "the deepest file")
             run(project, "rm", "-r", "d")
             return elapsed

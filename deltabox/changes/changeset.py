@@ -17,7 +17,7 @@ from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.databases import database_of, holds_rows, may_be_database, members
-from deltabox_fs.paths import above_all, ancestors, enclosing
+from deltabox_fs.paths import above_all, enclosing
 from deltabox_fs.version import (
     BeingWritten,
     Hold,
@@ -199,9 +199,9 @@ def select(
 
 def require_matches(paths: Sequence[bytes], pending: Iterable[bytes], state: str) -> None:
     """Refuse a path that names nothing, as it is most likely mistyped."""
-    unmatched = set(paths) - {b""}
-    for path in pending if unmatched else ():
-        unmatched -= {path, *ancestors(path)}
+    if unmatched := set(paths) - {b""}:
+        listed = set(pending)
+        unmatched -= listed | above_all(listed)
     if unmatched:
         raise NotFoundError(
             f"nothing is {state} at {printable(min(unmatched))}",

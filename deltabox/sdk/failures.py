@@ -19,7 +19,7 @@ def explaining() -> Iterator[None]:
     """Let nothing but a DeltaboxError, or a bug, out of the block."""
     try:
         yield
-    except (IsolationError, OSError, Stale) as failure:
+    except (IsolationError, OSError, RecursionError, Stale) as failure:
         raise explained(failure) from failure
 
 

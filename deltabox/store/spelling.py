@@ -18,13 +18,21 @@ class Spelling:
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
+        self._keys: dict[bytes, bytes] = {}
         self._foldings: dict[bytes, Folding] = {}
         self._listings: dict[bytes, dict[bytes, bytes]] = {}
 
     def key(self, path: bytes) -> bytes:
         """One spelling for all the paths that lead to the same entry."""
-        above, name = os.path.split(path)
-        return os.path.join(self.key(above), self._folding(above).key(name)) if name else path
+        unknown = []
+        while path not in self._keys and os.path.basename(path):
+            unknown.append(path)
+            path = os.path.dirname(path)
+        key = self._keys.get(path, path)
+        for path in reversed(unknown):
+            above, name = os.path.split(path)
+            key = self._keys[path] = os.path.join(key, self._folding(above).key(name))
+        return key
 
     def twins(self, paths: Iterable[bytes]) -> dict[bytes, list[bytes]]:
         """For each of `paths` that shares its entry with others of them, those others."""
@@ -55,11 +63,13 @@ class Spelling:
         return join(above, self._listings[above].get(folding.key(name), name))
 
     def _folding(self, directory: bytes) -> Folding:
-        if directory not in self._foldings:
+        """A directory that is absent or shut counts as the one above it."""
+        path = directory
+        while path not in self._foldings:
             try:
-                folding = folding_of(b".", self._tree.directory(directory))
+                self._foldings[path] = folding_of(b".", self._tree.directory(path))
             except (FileNotFoundError, PermissionError):
-                above = os.path.dirname(directory)
-                folding = Folding() if above == directory else self._folding(above)
-            self._foldings[directory] = folding
-        return self._foldings[directory]
+                if path == os.path.dirname(path):
+                    self._foldings[path] = Folding()
+                path = os.path.dirname(path)
+        return self._foldings.setdefault(directory, self._foldings[path])

@@ -105,6 +105,12 @@ class Walker:
         except FileNotFoundError:
             return None
 
+    def nearest(self, root: bytes, inner: bytes) -> os.stat_result | None:
+        """The stat of the last directory that can be reached on the way to `inner`, or of that."""
+        with suppress(FileNotFoundError, PermissionError):
+            self.directory(root, inner)
+        return os.fstat(self._chain[-1][1]) if self._chain else None
+
     def readlink(self, root: bytes, inner: bytes) -> bytes:
         at, name = self.locate(root, inner)
         return os.readlink(name, dir_fd=at)

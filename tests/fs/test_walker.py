@@ -83,6 +83,16 @@ def test_a_path_far_past_path_max_is_reached_with_few_descriptors(root, reader):
     assert names(b"/".join(parts[:100])) == names(parts[0]) == parts[:1]
 
 
+@pytest.mark.parametrize("rest", ["", "/gone/too", "/file/below"])
+def test_the_nearest_directory_is_the_last_on_the_way(root, rest):
+    (root / "x/y").mkdir(parents=True)
+    (root / "x/y/file").touch()
+    walker = Walker()
+    assert walker.nearest(bytes(root), f"x/y{rest}".encode()).st_ino == (root / "x/y").stat().st_ino
+    assert walker.nearest(bytes(root / "absent"), b"x") is None
+    walker.close()
+
+
 def test_the_way_back_up_a_deep_tree_opens_each_directory_about_once(root):
     entered = []
     walker = Walker(lambda at, name: entered.append(name) or open_directory(at, name))

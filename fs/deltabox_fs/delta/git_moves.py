@@ -156,12 +156,8 @@ class GitMoves:
     def changed_ns(self, directory: bytes) -> int:
         """The ctime of a project directory, or of the nearest one above it that is left."""
         if directory not in self._changed:
-            self._changed[directory] = 0
-            for path in (directory, *ancestors(directory, ())):
-                with suppress(PermissionError):
-                    if (st := self._host.lstat(self._project, path)) is not None:
-                        self._changed[directory] = st.st_ctime_ns
-                        break
+            st = self._host.nearest(self._project, directory)
+            self._changed[directory] = st.st_ctime_ns if st else 0
         return self._changed[directory]
 
     def _judge(self, path: bytes, live: Version | None, tree: "WorkTree", inner: bytes) -> None:

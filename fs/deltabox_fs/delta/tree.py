@@ -81,8 +81,9 @@ class Tree:
 
         The nearest entry decides: all that lies above a directory's entry is a directory.
         """
-        for directory in ancestors(path, self.tables.roots):
-            if (entry := self.tables.entries.get(directory)) is not None:
+        entries = self.tables.entries
+        for directory in ancestors(path, self.tables.roots) if entries else ():
+            if (entry := entries.get(directory)) is not None:
                 return not entry.is_dir
         return False
 

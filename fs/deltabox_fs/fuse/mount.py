@@ -257,8 +257,11 @@ class Mount:
             self.watches.blind.discard(directory)  # the recheck tries to watch it again
             polled |= {directory, *bindings.cached_in(directory)}
         changed |= polled
-        for path in filter(self._shows_through, replaced):
-            changed |= bindings.cached_under(path)
+        below: set[bytes] = set()
+        for path in sorted(filter(self._shows_through, replaced)):  # a removed tree names each path
+            if path not in below:
+                below |= bindings.cached_under(path)
+        changed |= below
         renamed = {old: new for new, old in self.delta.store.tables.redirected().items()}
         for path in list(changed) if renamed else ():
             if (origin := enclosing(path, renamed)) is not None:
