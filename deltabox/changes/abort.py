@@ -18,7 +18,7 @@ from deltabox.results import AbortResult, names
 from deltabox.store.transaction import publishing
 from deltabox.text import printable
 from deltabox_fs.git.directories import inside_roots, is_git_path
-from deltabox_fs.paths import ancestors, enclosing
+from deltabox_fs.paths import above_all, ancestors, enclosing
 from deltabox_fs.version import Stale, is_directory, is_file
 from deltabox_fs.view import Change, Edit, Put, Revert, Thaw
 
@@ -141,7 +141,7 @@ def reverting(workspace: Workspace, paths: Collection[bytes]) -> list[Edit]:
     roots = set(paths)
     tops = sorted(path for path in roots if not any(up in roots for up in ancestors(path)))
     edits: list[Edit] = []
-    for directory in sorted({up for path in tops for up in ancestors(path)}):
+    for directory in sorted(above_all(tops)):
         now = view.look(directory)
         if now is None and is_directory(base := view.look(directory, base=True)):
             edits.append(Put(directory, base))

@@ -32,7 +32,7 @@ from deltabox_fs.content import copy_out, digested
 from deltabox_fs.git import Unsupported, refs
 from deltabox_fs.git.directories import git_dirs, inside_roots, is_git_path
 from deltabox_fs.git.frozen import frozen_by
-from deltabox_fs.paths import ancestors, enclosing, join, parent
+from deltabox_fs.paths import above_all, ancestors, enclosing, join, parent
 from deltabox_fs.version import Hold, Stale, Version, is_directory, is_file, same
 from deltabox_fs.view import Change, Edit, Isolate, Put, Revert, Settle
 
@@ -117,9 +117,9 @@ def placing(
 
     With `tokens`, those of the touched paths, the view refuses if a command has written one since.
     """
-    needed = {up for path, version in files.items() if version for up in ancestors(path)} - {b""}
+    needed = above_all(path for path, version in files.items() if version)
     gone = {path for path, version in files.items() if version is None} - needed
-    emptied = {up for path in gone for up in ancestors(path)} - needed - {b""}
+    emptied = above_all(gone) - needed
     for path in sorted(emptied, reverse=True):
         if all(join(path, name) in gone for name in view.names(path)):
             gone.add(path)
@@ -156,7 +156,7 @@ def join_checkout(
         rewrite.base.check_out(tree.theirs, start)
     # To the checkout, a directory that only the commit has is as new as the session's file in it.
     view = workspace.view
-    above = {up for c in changes.changes if c.now and not c.base for up in ancestors(c.path)}
+    above = above_all(c.path for c in changes.changes if c.now and not c.base)
     lacking = (path for path in sorted(above - {b""}) if project.look(path) is None)
     added = [edit for path in lacking for edit in based_on(path, None, view.look(path))]
     view.update([*added, *rewrite.edits(running=bool(workspace.running()))])

@@ -22,7 +22,7 @@ from deltabox.store.transaction import reading
 from deltabox.store.tree import Tree
 from deltabox_fs.databases import database_of
 from deltabox_fs.git.directories import inside_roots, is_git_path
-from deltabox_fs.paths import ancestors, parent
+from deltabox_fs.paths import above_all, ancestors, parent
 from deltabox_fs.version import Stale, Version, is_directory, is_file, same
 from deltabox_fs.view import Change, Edit, Put, Revert, Settle
 
@@ -150,8 +150,8 @@ def _release(
     surveyor: Surveyor, changes: ChangeSet, behind: Collection[bytes], *, landed: bool
 ) -> Iterator[Edit]:
     """Drop the paths that were touched but not changed, so that they fast-forward too."""
-    in_use = {up for path in behind for up in ancestors(path)} if changes.unchanged else set()
-    in_use |= {up for c in changes.changes if changes.unchanged for up in ancestors(c.path)}
+    changed = (change.path for change in changes.changes)
+    in_use = above_all((*behind, *changed)) if changes.unchanged else set()
     # A database with pending rows keeps all of its files as they are.
     pending = (c for c in (*changes.changes, *changes.others) if c.path in behind or not landed)
     held = {database_of(c.path) for c in pending if differ_in_rows(c.path, c.base, c.now)}
@@ -178,7 +178,7 @@ def _orphans(tree: Tree, changes: ChangeSet, behind: Collection[bytes]) -> Itera
     litter = {change.path for change in changes.litter if change.now}
     tops = [path for path in litter if parent(path) not in litter]
     listed = [*behind, *(change.path for change in changes.changes if change.now)] if tops else []
-    ours = {up for path in listed for up in (path, *ancestors(path))}
+    ours = above_all(listed).union(listed)
     for path in sorted(tops):
         if parent(path) not in ours and not is_directory(tree.look(parent(path))):
             yield Revert(path)

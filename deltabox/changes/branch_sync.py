@@ -27,7 +27,7 @@ from deltabox.git.tree_reader import TreeReader
 from deltabox.results import CommitResult, HeldBack, names
 from deltabox.text import printable
 from deltabox_fs.content import digested
-from deltabox_fs.paths import ancestors, parent
+from deltabox_fs.paths import above_all, ancestors, parent
 from deltabox_fs.version import Stale, Version, is_directory, is_leaf, same
 from deltabox_fs.view import Change, Edit, Put, Settle
 
@@ -202,9 +202,9 @@ class _Merge:
         """Refuse if one side has a file where the other has a directory with work in it."""
         arriving = {path for path, version in self._theirs.items() if version}
         own = {path for path, change in self.listed.items() if is_leaf(change.now)}
-        below = {up for path in own for up in ancestors(path)}
+        below = above_all(own)
         below |= {path for path, change in self.listed.items() if is_directory(change.now)}
-        above = {up for path in arriving for up in ancestors(path)}
+        above = above_all(arriving)
         if clashes := (arriving & below) | (own & above):
             raise ConflictError(
                 f"nothing was published: {printable(min(clashes))} is a file on one side, "

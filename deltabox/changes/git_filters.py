@@ -20,7 +20,7 @@ from deltabox.store.tree import Tree
 from deltabox.text import printable
 from deltabox_fs.git import Unsupported
 from deltabox_fs.git.config import INCLUDE_KEY, Config
-from deltabox_fs.paths import ancestors, enclosing, join
+from deltabox_fs.paths import above_all, ancestors, enclosing, join
 from deltabox_fs.version import is_file
 from deltabox_fs.view import Change
 
@@ -124,7 +124,7 @@ class Filters:
             os.mkdir(git.directory + directory)
         git.write(b"info/attributes", local or b"")
         git.write(b"global", self._home.attributes)
-        for directory in {b"", *(up for name in names for up in ancestors(name))}:
+        for directory in {b"", *above_all(names)}:
             file = join(directory, _ATTRIBUTES)
             if is_file(self._session.look(path := join(top, file))):
                 os.makedirs(git.directory + b"/tree/" + directory, exist_ok=True)

@@ -5,7 +5,7 @@ from deltabox.changes.changeset import ChangeSet
 from deltabox.changes.survey import Surveyor
 from deltabox.git.branches import Branches
 from deltabox.git.pending import PendingGit
-from deltabox_fs.paths import ancestors, parent
+from deltabox_fs.paths import above_all, parent
 from deltabox_fs.version import Version, is_directory
 from deltabox_fs.view import Edit, Settle
 
@@ -39,7 +39,7 @@ def leaving(
 ) -> tuple[ChangeSet, list[Edit]]:
     """What is left to sync once the committed files are dropped, and the edits that drop them."""
     bases = branches.committed_bases(surveyor.scratch.name, surveyor.workspace.run_confined)
-    needed = {up for change in branches.uncommitted if change.now for up in ancestors(change.path)}
+    needed = above_all(change.path for change in branches.uncommitted if change.now)
     dropped = {c.path: c for c in branches.committed if c.path not in needed}
     edits: list[Edit] = [Settle(path, base) for path, base in bases.items()]
     for change in dropped.values():

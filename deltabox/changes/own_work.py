@@ -12,7 +12,7 @@ from deltabox.git.trees import Blobs, Trees, blobs_in
 from deltabox.results import HeldBack
 from deltabox_fs.content import copy_out
 from deltabox_fs.git.index import checked_out
-from deltabox_fs.paths import ancestors, join, parent, within
+from deltabox_fs.paths import above_all, ancestors, join, parent, within
 from deltabox_fs.version import Version, is_file, is_hollow, is_leaf
 
 _NO_FILTER = (b"unspecified", b"unset", b"set")
@@ -124,7 +124,7 @@ class OwnWork:
         tops = {path: ignored.of_directory(parent(join(tree.top, path))) for path in added}
         found = {tree.inner(top): "git ignores it" for top in tops.values() if top}
         rest = [path for path, top in tops.items() if not top]
-        for directory in {up for path in rest for up in ancestors(path)} - {b""}:
+        for directory in above_all(rest):
             if self._view.look(join(tree.top, directory + b"/.git")):
                 found[directory] = "it is a repository of its own"
         if rest := [path for path in rest if found.keys().isdisjoint(ancestors(path))]:
@@ -137,7 +137,7 @@ class OwnWork:
     def _tree_of_rules(self, name: bytes, paths: Iterable[bytes]) -> bytes:
         """A new work tree with the session's files of this name that can apply to the paths."""
         top = self._trees.new_path()
-        for directory in {b"", *(up for path in paths for up in ancestors(path))}:
+        for directory in {b"", *above_all(paths)}:
             version = self._view.look(join(self._tree.top, path := join(directory, name)))
             if version and is_file(version):
                 _write(os.path.join(top, path), version)

@@ -24,7 +24,7 @@ from deltabox.state.layout import SessionPaths
 from deltabox.store.tree import Tree
 from deltabox_fs.content import with_xattrs
 from deltabox_fs.git.directories import is_git_path
-from deltabox_fs.paths import ancestors, basename, parent, within
+from deltabox_fs.paths import above_all, basename, parent, within
 from deltabox_fs.version import Kind, Stale, Version, check_unchanged, is_directory, open_version
 from deltabox_fs.view import Change, Edit, Put, Revert, Settle, View
 
@@ -112,11 +112,11 @@ class RelocatedView:
                     self._only_relocated[change.path] = change
             listed.append(change)
         # A directory that the project has lost counts as added if a change lies in it.
-        lost = {up for path in self._only_relocated for up in ancestors(path)}
+        lost = above_all(self._only_relocated)
         lost &= {change.path for change in listed if not change.base and is_directory(change.now)}
         if lost:
             work = (c.path for c in listed if c.path not in lost and not _is_unchanged(c))
-            lost -= {up for path in work for up in ancestors(path)}
+            lost -= above_all(work)
         return [change for change in listed if change.path not in lost]
 
     def _restored(self, change: Change) -> Change:

@@ -29,7 +29,7 @@ from deltabox.store.transaction import Reading, reading
 from deltabox.text import printable
 from deltabox_fs.content import digested
 from deltabox_fs.databases import holds_rows, members
-from deltabox_fs.paths import ancestors, enclosing, parent
+from deltabox_fs.paths import above_all, ancestors, enclosing, parent
 from deltabox_fs.version import Hold, Kind, Stamp, Version, is_directory, is_file, is_hollow, same
 from deltabox_fs.view import Change
 
@@ -351,9 +351,7 @@ class Surveyor:
         rules = self.workspace.rules
         barred = {c.path for c in changes if rules.read_only(c.path, is_directory(c.now or c.base))}
         if barred:  # a writable path needs its directories
-            barred -= {
-                up for c in changes if c.now and c.path not in barred for up in ancestors(c.path)
-            }
+            barred -= above_all(c.path for c in changes if c.now and c.path not in barred)
         held += [
             HeldBack(os.fsdecode(path), "read_only", "the policy makes it read-only")
             for path in sorted(barred)

@@ -15,7 +15,7 @@ from deltabox.git.scratch_repository import ScratchRepository
 from deltabox.policy.git_config import HostConfig, is_true, system_files
 from deltabox.policy.model import RunConfined
 from deltabox_fs.git.directories import git_dirs, top_level
-from deltabox_fs.paths import ancestors
+from deltabox_fs.paths import above_all
 
 _NAMES = (
     *("merge", "conflict-marker-size"),
@@ -65,7 +65,7 @@ class Attributes:
         return None if top is None else os.fsencode(top)
 
     def _ask(self, top: bytes, names: list[bytes], config: HostConfig) -> list[dict[str, str]]:
-        dirs, folders = git_dirs(top), {b"", *(up for name in names for up in ancestors(name))}
+        dirs, folders = git_dirs(top), {b"", *above_all(names)}
         files = [
             *(os.path.join(top, folder, b".gitattributes") for folder in folders),
             *([dirs.common + b"/info/attributes"] if dirs else ()),

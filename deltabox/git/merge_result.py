@@ -10,7 +10,7 @@ from deltabox.store.log import RefMove, Step
 from deltabox.store.stage import Staging
 from deltabox.text import printable
 from deltabox_fs.git import Unsupported
-from deltabox_fs.paths import ancestors, parent
+from deltabox_fs.paths import above_all, ancestors, parent
 from deltabox_fs.version import Kind, Version
 
 Content = bytes | Version | None  # None: no such path
@@ -85,7 +85,7 @@ class MergeResult:
             elif after is DIRECTORY and self.theirs.is_directory(path):
                 continue
             yield Step(path, before, after, True)
-        parents = {up for path in self.writes for up in ancestors(path)}
+        parents = above_all(self.writes)
         for path in sorted(self.locked - self.writes.keys() - parents):
             yield Step(path, look(path), look(path), True)
 

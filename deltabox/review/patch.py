@@ -15,7 +15,7 @@ from deltabox.review.model import Diff, FileChange, reading
 from deltabox.text import printable
 from deltabox_fs.blobs import chunks, is_blob, is_lost, size_of
 from deltabox_fs.git.objects import blob_id
-from deltabox_fs.paths import ancestors
+from deltabox_fs.paths import above_all
 from deltabox_fs.version import Kind, Version
 
 _LINE_BYTES = 52  # of deflated data in one line of a binary patch
@@ -27,7 +27,7 @@ _ESCAPES = {b"\t": b"\\t", b"\n": b"\\n", b'"': b'\\"', b"\\": b"\\\\"}
 def patch(diff: Diff, object_format: str | None = None) -> Iterator[bytes]:
     """The patch, in whole lines. `object_format` is that of the repository that applies it."""
     object_format = object_format or diff.object_format
-    directories = {above for each in diff.changes for above in ancestors(os.fsencode(each.path))}
+    directories = above_all(os.fsencode(each.path) for each in diff.changes)
     changes = [part for change in diff.changes for part in _as_git_sees(change, directories)]
     for change in changes:
         if is_lost(change.after) or (change.base_lost and change.content_changed):

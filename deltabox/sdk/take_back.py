@@ -12,7 +12,7 @@ from deltabox.sdk.api import Session
 from deltabox.session import checkpoints
 from deltabox.text import printable
 from deltabox_fs.git.directories import inside_roots, is_git_path
-from deltabox_fs.paths import ancestors, enclosing, parent
+from deltabox_fs.paths import above_all, enclosing, parent
 from deltabox_fs.version import is_directory, same
 from deltabox_fs.view import Edit, Put, Settle
 
@@ -47,7 +47,7 @@ def take_back(session: Session, checkpoint: str, paths: Sequence[str] | None) ->
         )
         dropped = {each.path: each for each in touched if not same(each.base, each.now)}
         replaced = {path for path, each in dropped.items() if not is_directory(each.now)}
-        needed = {up for path in dropped for up in (path, *ancestors(path))}
+        needed = above_all(dropped).union(dropped)
         tokens = {each.path: each.token for each in view.changes()}
         with collect(workspace) as now:
             for change in now.changes:

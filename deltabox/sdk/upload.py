@@ -25,7 +25,7 @@ from deltabox.sdk.temp_files import TempFiles, pieces
 from deltabox.text import format_size
 from deltabox_fs.content import digested
 from deltabox_fs.git.directories import git_root, inside_roots, is_dot_git
-from deltabox_fs.paths import ancestors, enclosing, join
+from deltabox_fs.paths import above_all, ancestors, enclosing, join
 from deltabox_fs.version import Kind, Version, is_directory, open_version
 from deltabox_fs.view import Put
 
@@ -277,7 +277,7 @@ def place(
 
 def _check_directories(wanted: dict[bytes, Version], there: Look, top: bytes) -> None:
     """Refuse to write through a symlink, or below a file."""
-    for directory in sorted({b"", *(above for name in wanted for above in ancestors(name))}):
+    for directory in sorted({b"", *above_all(wanted)}):
         found = wanted.get(directory) or there(directory)
         if found is not None and not is_directory(found):
             raise _refusal(

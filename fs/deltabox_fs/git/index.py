@@ -17,7 +17,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from deltabox_fs.git.directories import is_dot_git
-from deltabox_fs.paths import ancestors
+from deltabox_fs.paths import above_all, ancestors
 from deltabox_fs.version import Stamp
 
 GITLINK = 0o160000  # the mode of a submodule
@@ -152,7 +152,7 @@ class Index(NamedTuple):
     def clashes(self, staged: Mapping[bytes, Stages]) -> list[bytes]:
         """The staged paths that would make one name both a file and a directory."""
         added = {path.rstrip(b"/"): path for path, stages in staged.items() if stages}
-        folders = {up for path in added for up in ancestors(path)}
+        folders = above_all(added)
 
         def is_entry(path: bytes) -> bool:
             return bool(staged.get(path, self.entries.get(path)))
