@@ -49,7 +49,9 @@ def gaps(session: SessionPaths) -> list[str]:
 def browser_url(session: SessionPaths) -> str | None:
     """Where a person can watch the session's browser, for as long as its helper is up."""
     with suppress(FileNotFoundError), open(run_directory.browser_url_path(session)) as file:
-        return file.read() if has_helper(session) else None
+        # A helper that is leaving removes its socket first, and lets go of its lock last.
+        if has_helper(session) and os.path.exists(run_directory.socket_path(session)):
+            return file.read()
     return None
 
 
