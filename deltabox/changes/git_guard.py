@@ -99,7 +99,7 @@ class Guard:
         uses, key = self.uses, fold(listed_path(self._project, path))
         if use := uses.files.get(key):
             return use
-        directory = enclosing(key[: self._longest + 1], uses.directories)
+        directory = enclosing(key[: self._longest + 1], uses.directories)  # none is longer
         return None if directory is None else uses.directories[directory]
 
     def held(self) -> dict[bytes, Use]:

@@ -84,7 +84,7 @@ def _folded(paths: Sequence[str]) -> dict[str, int]:
     """Rows with their numbers of paths. The largest directories stay folded, to bury no file."""
     rows = _grouped(paths, 0)
     closed = {name for name, inside in rows.items() if len(inside) > 1}
-    while closed:
+    while closed and len(rows) <= _MOST_LISTED:
         closed.remove(name := min(closed, key=lambda name: (len(rows[name]), name)))
         inner = _grouped([path for path in rows[name] if path != name[:-1]], len(name))
         is_worth_opening = len(rows[name]) <= _MOST_LISTED or len(inner) <= _FEW_ROWS

@@ -79,7 +79,7 @@ def test_a_path_far_past_path_max_is_reached_with_few_descriptors(root, reader):
     os.close(fd)
     before = open_descriptors()
     assert look(b"/".join(parts))
-    assert open_descriptors() <= before + MAX_OPEN
+    assert open_descriptors() <= before + 36  # the last 32, and one for each 32 above
     assert names(b"/".join(parts[:100])) == names(parts[0]) == parts[:1]
 
 
