@@ -32,6 +32,7 @@ WORKLOADS: dict[str, Callable[[Site], Iterator[Result]]] = {
     "large": publishing.large_files,
     "many": growth.many_files,
     "deep": growth.deep_trees,
+    "moved-tracked": growth.tracked_move,
     "sparse": growth.sparse_file,
     "flat": publishing.project_size,
     "gate": publishing.gate,

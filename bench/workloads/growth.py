@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bench.measure import SUBJECT, Result, Target, check, compare, run, sh
 from bench.site import GIT_COMMIT, Site
+from bench.workloads.memory import mebibytes
 from bench.workloads.publishing import GIT, fill
 
 _NEST = "import os\nfor _ in range({}): os.mkdir('d'); os.chdir('d'); open('f', 'w').close()"
@@ -48,6 +49,21 @@ def deep_trees(site: Site) -> Iterator[Result]:
     contenders = {f"{depth} deep": partial(commit, depth) for depth in (250, 500)}
     contenders[SUBJECT] = partial(commit, 1000)
     yield compare("commit, a tree 1,000 deep", contenders, site.rounds(3), Target("250 deep", 4))
+
+
+def tracked_move(site: Site) -> Iterator[Result]:
+    """One sample, as it takes a minute. Unlike ignored files, these are each copied."""
+    project, work = site.project_of(100_000), "mv of 100,000 tracked files"
+    site.go_cold()
+    with site.session(project) as session:
+        times = {work: site.inside(project, session, "mkdir moved; mv [0-9] moved")[0]}
+        times[f"status after the {work}"], said = site.deltabox(project, "status", session)
+        check("moved/" in said, "the directory in the status")
+        size = mebibytes()
+        times[f"abort after the {work}"], _ = site.deltabox(project, "abort", session)
+    for name, elapsed in times.items():
+        yield Result(name, [Target(None, 1000)], {SUBJECT: [elapsed]})
+    yield Result(f"memory after the {work}", [Target(None, 100)], {SUBJECT: [size]}, unit="MiB")
 
 
 def sparse_file(site: Site) -> Iterator[Result]:
