@@ -22,6 +22,7 @@
 struct process {
     pid_t pid, parent;
     bool zombie, stopped, ours;
+    bool in_kernel, before_exec; /* a wait that no stop interrupts; forked, and no more */
 };
 
 struct table {
@@ -66,7 +67,9 @@ bool descendants_remain(void)
 
 static bool read_process(int proc, const char *name, struct process *process)
 {
+    enum { PF_FORKNOEXEC = 0x40 };
     char path[300], line[512], state;
+    unsigned flags;
     snprintf(path, sizeof path, "%s/stat", name);
     int fd = openat(proc, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
@@ -76,11 +79,13 @@ static bool read_process(int proc, const char *name, struct process *process)
     line[size > 0 ? size : 0] = '\0';
     /* The program's name, in parentheses, may hold anything. */
     const char *rest = strrchr(line, ')');
-    if (!rest || sscanf(rest, ") %c %d", &state, &process->parent) != 2)
+    if (!rest || sscanf(rest, ") %c %d %*d %*d %*d %*d %u", &state, &process->parent, &flags) != 3)
         return false;
     process->pid = atoi(name);
     process->zombie = state == 'Z' || state == 'X';
     process->stopped = state == 'T' || state == 't';
+    process->in_kernel = state == 'D';
+    process->before_exec = flags & PF_FORKNOEXEC;
     return true;
 }
 
@@ -199,6 +204,12 @@ static int by_pid(const void *a, const void *b)
     return ((const struct process *)a)->pid - ((const struct process *)b)->pid;
 }
 
+static const struct process *parent_of(const struct table *table, const struct process *row)
+{
+    struct process key = {.pid = row->parent};
+    return bsearch(&key, table->rows, table->count, sizeof key, by_pid);
+}
+
 static void mark_descendants(struct table *table)
 {
     pid_t ancestor = of_init ? 1 : table->self;
@@ -206,16 +217,20 @@ static void mark_descendants(struct table *table)
     for (bool found = true; found;) {
         found = false;
         for (struct process *row = table->rows; row < table->rows + table->count; row++) {
-            struct process key = {.pid = row->parent};
-            const struct process *parent =
-                bsearch(&key, table->rows, table->count, sizeof key, by_pid);
+            const struct process *parent = parent_of(table, row);
             if (!row->ours && (row->parent == ancestor || (parent && parent->ours)))
                 row->ours = found = true;
         }
     }
 }
 
-struct census descendants_signal(int number)
+static bool may_be_awaited(const struct table *table, const struct process *row)
+{
+    const struct process *parent = parent_of(table, row);
+    return row->before_exec && parent && parent->ours && parent->in_kernel;
+}
+
+static struct census signal_each(int number, int for_awaited)
 {
     struct census census = {0};
     struct table table = list_processes();
@@ -227,10 +242,20 @@ struct census descendants_signal(int number)
         if (!row->ours)
             continue;
         if (number) /* a zombie too: its other threads may be alive */
-            send_signal(&table, row->pid, number);
+            send_signal(&table, row->pid, may_be_awaited(&table, row) ? for_awaited : number);
         census.alive += !row->zombie;
         census.running += !row->zombie && !row->stopped;
     }
     free(table.rows);
     return census;
+}
+
+struct census descendants_signal(int number)
+{
+    return signal_each(number, number);
+}
+
+struct census descendants_stop(void)
+{
+    return signal_each(SIGSTOP, SIGCONT);
 }

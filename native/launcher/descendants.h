@@ -24,6 +24,10 @@ bool is_from_terminal(struct signal_event event);
 /* Sends a signal (0: none) to each, and counts them as they were before it. */
 struct census descendants_signal(int number);
 
+/* The same with SIGSTOP, to be repeated while any is running. The caller of vfork cannot stop until
+ * its child has called exec, so such a child is let run for this round. */
+struct census descendants_stop(void);
+
 /* From now on, in a session's PID namespace, act on the descendants of its init instead. Those
  * are what killed supervisors have left: every other process lies under a living one. */
 void descendants_choose_orphans(void);

@@ -125,8 +125,13 @@ static void pause_all(struct supervisor *self)
     int64_t started = now_ms();
     if (!self->paused_at)
         self->paused_at = started;
-    while (descendants_signal(SIGSTOP).running && now_ms() - started < GIVE_UP_MS)
+    while (descendants_stop().running) {
+        if (now_ms() - started >= GIVE_UP_MS) {
+            descendants_signal(SIGSTOP);
+            break;
+        }
         nap(self);
+    }
     reap(self);
 }
 

@@ -11,7 +11,7 @@ from deltabox.client import control, wire
 from deltabox.client.command import CommandSpec, start_command
 from deltabox.errors import BusyError, UsageError
 from deltabox.state.layout import ProjectPaths
-from tests.support.background import PATIENCE
+from tests.support.background import PATIENCE, process_states
 from tests.support.facilities import linux_only
 
 
@@ -93,24 +93,17 @@ def test_stopping_the_helper_ends_commands_with_a_reason(start, session):
     assert output.read() == ""
 
 
-def _states(marker):
-    """The states of the processes whose command line has the marker."""
-    # ps deadlocks as it starts if AddressSanitizer is preloaded.
-    with os.popen("env -u LD_PRELOAD ps -A -o state= -o args=") as listing:
-        return {line.split()[0][0] for line in listing if marker in line}
-
-
 def test_pause_stops_every_process_and_refuses_new_commands(start, session):
     marker = f"{os.getpid()}.25"
     command, output = start(f"sleep {marker} & sleep {marker} & echo up; wait", timeout=3600)
     control.pause(session)
     try:
-        assert _states(marker) == {"T"}
+        assert process_states(marker) == {"T"}
         with pytest.raises(BusyError, match="paused"):
             start("echo up")
     finally:
         control.resume(session)
-    assert "T" not in _states(marker)
+    assert "T" not in process_states(marker)
     command.cancel()
     assert command.wait().cancelled
     assert output.read() == ""
@@ -138,7 +131,7 @@ def test_a_detached_daemon_lasts_until_the_session_stops(box):
     with open(log) as file:
         assert file.read() == "logged\n"
     box.run("session", "stop", "s")
-    assert not _states(daemon)
+    assert not process_states(daemon)
 
 
 def test_a_detached_command_that_cannot_start_is_an_error(live):

@@ -25,7 +25,8 @@ from deltabox_isolation.errors import IsolationError
 from deltabox_isolation.process import Command
 from deltabox_isolation.sandbox import Sandbox
 from tests.support import containers
-from tests.support.background import PATIENCE
+from tests.support.background import PATIENCE, process_states, wait_until
+from tests.support.facilities import linux_only
 from tests.support.trees import write_files
 
 # Each kind that this platform has, and what it takes besides a confinement.
@@ -192,22 +193,38 @@ async def test_a_signal_to_end_reaches_all_that_the_command_started(site, name, 
 @in_trio
 async def test_a_pause_and_a_resume_have_taken_effect_when_they_say_so(site):
     marker = uuid.uuid4().hex
-
-    async def states():
-        # ps deadlocks as it starts if AddressSanitizer is preloaded.
-        listing = "env -u LD_PRELOAD ps -A -ww -o state= -o args="
-        done = await trio.run_process(listing, shell=True, capture_stdout=True)
-        return {line[:1] for line in done.stdout.splitlines() if marker.encode() in line}
-
     script = "(sleep 999; :) & echo; wait"
     async with site.built(), site.spawn("sh", "-c", script, marker) as (process, output):
         assert await output.receive_some()
         await process.signal("pause").wait()
-        paused = await states()
+        paused = process_states(marker)
         await process.signal("resume").wait()
-        resumed = await states()
+        resumed = process_states(marker)
         process.signal("cancel")
-    assert paused == {b"T"} and resumed and b"T" not in resumed
+    assert paused == {"T"} and resumed and "T" not in resumed
+
+
+@linux_only
+@in_trio
+async def test_a_pause_stops_a_process_that_is_waiting_for_its_child_to_exec(site):
+    marker, first, second = uuid.uuid4().hex, site.root / "view/first", site.root / "view/second"
+    os.mkfifo(first)
+    os.mkfifo(second)
+    program = """if True:
+        import os
+        gates = [(os.POSIX_SPAWN_OPEN, 0, name, os.O_RDONLY, 0) for name in ("first", "second")]
+        os.posix_spawnp("sleep", ["sleep", "999"], os.environ, file_actions=gates)
+    """
+    argv = "sh", "-c", '"$@"; :', "sh", site.python, "-c", program, marker
+    async with site.built(), site.spawn(*argv) as (process, _):
+        await trio.Path(first).write_bytes(b"")  # the child now waits at the second
+        pausing = process.signal("pause")
+        await trio.to_thread.run_sync(wait_until, lambda: "T" in process_states(marker))
+        with open(second, "r+b", buffering=0):  # once the shell has stopped
+            await pausing.wait()
+        paused = process_states(marker)
+        process.signal("cancel")
+    assert paused == {"T"}
 
 
 @in_trio

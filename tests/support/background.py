@@ -40,6 +40,13 @@ def server_pids(box):
     return pids
 
 
+def process_states(marker):
+    """The states of the processes whose command line has the marker."""
+    # ps deadlocks as it starts if AddressSanitizer is preloaded.
+    with os.popen("env -u LD_PRELOAD ps -A -ww -o state= -o args=") as listing:
+        return {line.split()[0][0] for line in listing if marker in line}
+
+
 def wait_for_exit(pid):
     """Wait for a process that is not our child."""
     try:
