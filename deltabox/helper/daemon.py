@@ -275,6 +275,7 @@ def serve(arguments: Sequence[str]) -> bool:
     first = socket.socket(fileno=os.dup(0))
     os.dup2(1, 0)  # /dev/null
     os.umask(0o077)
+    gc.set_threshold(20_000)  # a large change is mostly rows, in which a search finds no garbage
     with suppress(ValueError, OSError):  # macOS refuses its own hard limit
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

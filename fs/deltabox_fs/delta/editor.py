@@ -110,9 +110,9 @@ class Editor:
     def _adopt(self, path: bytes, item: Item) -> int:
         inode_id = self._store.new_id()
         with self._store.transaction():
-            xattrs = self._tree.snapshot.xattrs(path)
-            self._store.set(inode_id, item.inode._replace(xattrs=xattrs))
             seen = item.seen or self._tree.snapshot.look(path)
+            xattrs = self._tree.snapshot.xattrs(path, seen)
+            self._store.set(inode_id, item.inode._replace(xattrs=xattrs))
             if seen is not None and not seen.frozen:
                 seen = seen._replace(version=seen.version._replace(xattrs=xattrs))
             entry = self._bases.first_entry(path, seen)
