@@ -87,6 +87,7 @@ class Remainder(NamedTuple):
 
     listing: Listing
     directories: dict[bytes, int]  # with their modes: those that exist, to be filled and finished
+    walked: Listing  # the spare, before anything was taken from it
 
 
 class Spare:
@@ -120,7 +121,7 @@ class Spare:
         pristine, now = self._pristine, walk(self._tree)
         if to.roots.keys() != self._tree.roots.keys():
             raise OSError(errno.EINVAL, "the spare has other git directories")
-        remainder, missing = Remainder(Listing(), {}), set[bytes]()
+        remainder, missing = Remainder(Listing(), {}, now), set[bytes]()
         for number, directory in enumerate(sorted(self._outdated(now, listing, originals))):
             if directory in to.roots:
                 old = self._tree.roots[directory]

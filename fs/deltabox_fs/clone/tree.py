@@ -9,13 +9,13 @@ import stat
 import struct
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import BinaryIO
 
 from deltabox_fs import xattrs
 from deltabox_fs.clone import native
-from deltabox_fs.clone.listing import Entry, Listing, Times, pack, wrapped
+from deltabox_fs.clone.listing import Entry, Listing, Times, is_directory, pack, wrapped
 from deltabox_fs.paths import join, within
 from deltabox_fs.version import Hold, Version
 from deltabox_fs.walker import ABSENT, DIRECTORY, FILE, Walker, chmod_at
@@ -183,6 +183,31 @@ def walk(tree: Tree, tops: Iterable[bytes] | None = None) -> Listing:
     return Listing(packed, times)
 
 
+def walk_again(tree: Tree, earlier: Listing, changed: Iterable[bytes], new: Listing) -> Listing:
+    """As `walk`, for a tree in which only the `changed` directories have gained or lost entries.
+
+    What they hold is `new`, or else was in the `earlier` walk, and has at most been moved.
+    """
+    packed, times = dict(earlier.packed()), dict(earlier.times)
+    for directory in changed:
+        packed.pop(directory, None)
+        with suppress(FileNotFoundError), tree.directory(directory) as fd:  # its parent will tell
+            entries = _list(fd, directory, packed, times)
+            for name in earlier.entries(directory).keys() | entries.keys():
+                path = join(directory, name)
+                if name in entries and not new.get(path):
+                    if path in times:
+                        st = os.lstat(name, dir_fd=fd)
+                        times[path] = wrapped(st.st_mtime_ns), st.st_ctime_ns, times[path][2]
+                    continue
+                for gone in (path, *(inner for inner, _ in earlier.below(path))):
+                    packed.pop(gone, None)
+                    times.pop(gone, None)
+                if is_directory(entries.get(name)):
+                    _walk_below(tree, fd, name, path, packed, times)
+    return Listing(packed, times)
+
+
 def list_directory(tree: Tree, path: bytes) -> dict[bytes, Entry]:
     try:
         with tree.directory(path) as fd:
@@ -224,7 +249,9 @@ def _walk_natively(tree: Tree, top: bytes, packed: dict[bytes, bytes], times: Ti
     return unread
 
 
-def _walk(tree: Tree, fd: int, directory: bytes, packed: dict[bytes, bytes], times: Times) -> None:
+def _list(
+    fd: int, directory: bytes, packed: dict[bytes, bytes], times: Times
+) -> dict[bytes, Entry]:
     if directory.count(b"/") > MAX_DEPTH:
         message = f"directories nest more than {MAX_DEPTH} deep; flatten or remove them"
         raise OSError(errno.EMLINK, message, os.fsdecode(directory[:80]) + "...")
@@ -234,11 +261,21 @@ def _walk(tree: Tree, fd: int, directory: bytes, packed: dict[bytes, bytes], tim
     times[directory] = wrapped(st.st_mtime_ns), st.st_ctime_ns, newest_ns
     if entries:
         packed[directory] = pack(entries)
-    for name, entry in entries.items():
+    return entries
+
+
+def _walk(tree: Tree, fd: int, directory: bytes, packed: dict[bytes, bytes], times: Times) -> None:
+    for name, entry in _list(fd, directory, packed, times).items():
         if stat.S_ISDIR(entry.mode):
-            try:
-                with ExitStack() as stack:
-                    _walk(tree, tree.enter(stack, fd, name), join(directory, name), packed, times)
-            except OSError as error:
-                if not out_of_reach(error):
-                    raise
+            _walk_below(tree, fd, name, join(directory, name), packed, times)
+
+
+def _walk_below(
+    tree: Tree, fd: int, name: bytes, path: bytes, packed: dict[bytes, bytes], times: Times
+) -> None:
+    try:
+        with ExitStack() as stack:
+            _walk(tree, tree.enter(stack, fd, name), path, packed, times)
+    except OSError as error:
+        if not out_of_reach(error):
+            raise

@@ -15,7 +15,7 @@ from deltabox_fs.clone.native import Keep
 from deltabox_fs.clone.snapshot import Bases, Snapshot
 from deltabox_fs.clone.spare import PRISTINE, Pristine, Spare, record
 from deltabox_fs.clone.store import worth_keeping
-from deltabox_fs.clone.tree import Tree, walk
+from deltabox_fs.clone.tree import Tree, walk, walk_again
 from deltabox_fs.git.frozen import GIT, frozen_by, git_directory
 from deltabox_fs.kinds import SPARE_SUFFIX
 from deltabox_fs.paths import join
@@ -95,10 +95,10 @@ class CloneView(IndexedView):
         with self._locked() as index, new_directory(config) as store:
             copied, pristine = walk(self.tree), Pristine.load(self.config.directory)
             trace = pristine.originals_of if pristine else Listing.copy
-            tree = _copy(config, self.tree, copied, trace(copied))
+            tree, seen = _copy(config, self.tree, copied, trace(copied))
             self.store.share_with(store)
             forked = index.copy()
-            forked.seen, adapted = _describe_copy(config, tree, copied)
+            forked.seen, adapted = seen, _finish_copy(config, tree, copied, seen)
             for path in index.seen.differences(copied):
                 forked.rebase(path, index.origin.get(path), None, index.digests.get(path))
             forked.save(directory + b"/index")
@@ -131,14 +131,15 @@ class CloneBackend(IndexedBackend):
             snapshot = Snapshot(config, baseline, Listing())
             origin = snapshot.listing
             _require_names_to_fit(config, origin)
-            tree = _copy(config, snapshot.tree, origin, origin, Keeper(store, policy), progress)
+            keeper = Keeper(store, policy)
+            tree, seen = _copy(config, snapshot.tree, origin, origin, keeper, progress)
             # A live file may have been copied in place of the version that a publication replaced.
             doubtful = []
             for path in snapshot.replaced:
                 if (entry := origin.get(path)) and entry.is_file:
                     origin.set(path, entry._replace(ino=0))
                     doubtful.append(path)
-            seen, adapted = _describe_copy(config, tree, origin)
+            adapted = _finish_copy(config, tree, origin, seen)
             Index(baseline, origin, seen).save(config.directory + b"/index")
             record(config.directory, tree, origin, seen, adapted + doubtful)
             if snapshot.replaced or not snapshot.intact:
@@ -153,8 +154,8 @@ def _copy(
     originals: Listing,
     keeper: Keeper | None = None,
     progress: Progress | None = None,
-) -> Tree:
-    """Make the view's tree, as `Copier` does. What a spare has is taken from there."""
+) -> tuple[Tree, Listing]:
+    """Make the view's tree, as `Copier` does, and list it. What a spare has is taken from there."""
     tree, rest = _new_tree(config), None
     if pristine := Pristine.load(beside := config.directory + SPARE_SUFFIX):
         spare = Spare(beside, pristine)
@@ -167,14 +168,14 @@ def _copy(
             tree = _new_tree(config)
     if rest is None:
         Copier(source, tree, listing, keeper).run(progress)
-        return tree
+        return tree, walk(tree)
     listed = rest.listing.copy()
     (copier := Copier(source, tree, rest.listing, keeper)).run(progress, rest.directories)
     for path in copier.skipped:
         listing.remove(path)
     for path in listed.differences(rest.listing):
         listing.set(path, rest.listing.get(path))
-    return tree
+    return tree, walk_again(tree, rest.walked, rest.directories, rest.listing)
 
 
 def _require_names_to_fit(config: ViewConfig, origin: Listing) -> None:
@@ -200,11 +201,10 @@ def _require_names_to_fit(config: ViewConfig, origin: Listing) -> None:
             keys.add(key)
 
 
-def _describe_copy(
-    config: ViewConfig, tree: Tree, originals: Listing
-) -> tuple[Listing, list[bytes]]:
-    """List a tree that was just made, and its git indexes. Returns once any write would show."""
-    listing = walk(tree)
+def _finish_copy(
+    config: ViewConfig, tree: Tree, originals: Listing, listing: Listing
+) -> list[bytes]:
+    """Adapt a new tree's git indexes, and name them. Returns once any write would show."""
     named = (join(key, b"index") for key, rows in listing.packed().items() if b"index" in rows)
     indexes = [path for path in named if is_index(path, listing.get(path), config.git_roots)]
     copied = copies(originals, listing) if indexes else {}
@@ -214,4 +214,4 @@ def _describe_copy(
     probe = os.path.dirname(tree.roots[b""])
     os.utime(probe)
     wait_out(os.stat(probe).st_ctime_ns)
-    return listing, indexes
+    return indexes

@@ -7,6 +7,8 @@ from contextlib import closing
 
 import pytest
 
+from deltabox_fs.clone.spare import Pristine
+from deltabox_fs.clone.tree import walk
 from deltabox_fs.kinds import SPARE_SUFFIX
 from tests.fs.rig import GIT, Rig
 from tests.support.facilities import linux_only
@@ -40,6 +42,11 @@ def described(top):
     return found, tree(top, skip=())
 
 
+def assert_is_listed_as_it_is(rig):
+    recorded, walked = Pristine.load(bytes(rig.directory)).copies, walk(rig.view.tree)
+    assert (recorded.packed(), recorded.times) == (walked.packed(), walked.times)
+
+
 def inode(rig, path):
     return (rig.trees()[0] / path).stat().st_ino
 
@@ -67,6 +74,7 @@ def test_an_edit_on_either_side_leaves_a_true_copy(rig, side, edit):
     new = successor(rig)
     assert described(new.trees()[0]) == described(rig.project)
     assert (new.view.changes(), inode(new, "kept/a")) == ([], kept)
+    assert_is_listed_as_it_is(new)
 
 
 @pytest.mark.parametrize("native", ["0", "1"])
@@ -90,6 +98,7 @@ def test_it_holds_over_many_sessions_and_forks(rig, monkeypatch, native):
         else:
             rig.start()
             assert described(rig.trees()[0]) == described(rig.project)
+            assert_is_listed_as_it_is(rig)
         assert inode(rig, "kept/a") == kept
 
 
