@@ -2,6 +2,7 @@
 
 import json
 import signal
+from functools import partial
 
 import pytest
 
@@ -16,28 +17,28 @@ def test_a_shell_in_a_terminal_works_as_outside(box, view):
     with Shell(box, {"SHELL": "/bin/bash"}) as shell:
         before = shell.modes()
         shell.type(f"deltabox run --view {view} --env PS1=in\\ner: --env TERM=dumb\n")
-        shell.expect("inner:|[#$] $")
-        shell.enter("PS1=in\\side:; set +o emacs")
+        shell.enter("PS1=in\\side:; set +o emacs", at="inner:|[#$] $")
         shell.expect("inside:")
+        enter = partial(shell.enter, at="inside:")
 
         shell.resize(40, 132)
-        shell.enter("stty size")
+        enter("stty size")
         shell.expect("40 132")
 
-        shell.enter("sh -c 'echo u\\p; exec sleep 100'")
+        enter("sh -c 'echo u\\p; exec sleep 100'")
         shell.expect("up")
         shell.type("\x03")
         shell.expect("inside:")
 
-        shell.enter("sh -c 'echo u\\p; read x; echo $x > typed'")
+        enter("sh -c 'echo u\\p; read x; echo $x > typed'")
         shell.expect("up")
         shell.type("\x1a")
         shell.expect("Stopped")
-        shell.enter("fg")
+        enter("fg")
         shell.type("word\n")
         shell.expect("inside:")
 
-        shell.enter("stty -icrnl; exit 4")
+        enter("stty -icrnl; exit 4")
         assert shell.status() == 4
         assert shell.modes() == before
     assert box.run("read", "default", "typed").stdout == "word\n"

@@ -126,12 +126,11 @@ def test_a_pager_that_follows_in_a_pipeline_keeps_the_keyboard(way, shell):
 def test_with_no_command_it_runs_the_images_shell_with_job_control(live):
     with Shell(live, {"SHELL": "/only/on/the/host"}) as shell:
         shell.type("deltabox run -s s --env TERM=dumb\n")
-        shell.expect("# ")
-        shell.enter("sh -c 'echo u\\p; exec sleep 100'")
+        shell.enter("sh -c 'echo u\\p; exec sleep 100'", at="# ")
         shell.expect("up")
         shell.type("\x1a")
         shell.expect("Stopped")
-        shell.enter("kill -9 %1; wait; tty; exit 4")
+        shell.enter("kill -9 %1; wait; tty; exit 4", at="# ")
         shell.expect("/dev/pts/")
         assert shell.status() == 4
 

@@ -16,7 +16,7 @@ class Shell:
     def __init__(self, box, env=None):
         self.fd, terminal = os.openpty()
         self.resize(24, 80)
-        self._seen = ""
+        self._seen = self._since_enter = ""
         self.process = box._popen(
             ["bash", "--norc", "--noprofile", "--noediting", "-i"],
             env={"PS1": PROMPT, "TERM": "xterm", "HISTFILE": "", **(env or {})},
@@ -39,19 +39,26 @@ class Shell:
     def type(self, text):
         os.write(self.fd, text.encode())
 
-    def enter(self, line):
-        """Type a line, and read past its echo."""
+    def enter(self, line, at=PROMPT):
+        """Type a line at a prompt, and read past its echo. A late prompt would split that."""
+        while not re.search(at, self._since_enter):
+            self._read(at)
         self.type(line + "\n")
         self.expect(re.escape(line[-20:]) + "\r\n")
+        self._since_enter = self._seen
 
     def expect(self, pattern):
         """Read up to the pattern, and return all that was read."""
         while not (match := re.search(pattern, self._seen)):
-            ready = select.select([self.fd], [], [], PATIENCE)[0]
-            assert ready, f"no {pattern!r} in {self._seen!r}"
-            self._seen += os.read(self.fd, 4096).decode(errors="replace")
+            self._read(pattern)
         text, self._seen = self._seen[: match.end()], self._seen[match.end() :]
         return text
+
+    def _read(self, awaited):
+        assert select.select([self.fd], [], [], PATIENCE)[0], f"no {awaited!r} in {self._seen!r}"
+        text = os.read(self.fd, 4096).decode(errors="replace")
+        self._seen += text
+        self._since_enter += text
 
     def status(self):
         """Wait for the prompt, and return the last command's status."""
