@@ -65,7 +65,6 @@ class Context:
         self.sizes: LruCache[tuple[str, str], tuple[float, int, Any]] = LruCache(256)
 
     def close(self) -> None:
-        self.commits.close()
         self.runs.close()
         self.highlighter.close()
         self.diffs.clear()

@@ -115,16 +115,20 @@ class Commits:
     def __init__(self) -> None:
         self._lock = threading.Lock()  # guards the table
         self._commits: dict[str, tuple[Transcript, Cancellation]] = {}
+        self._is_closed = False
 
     def named(self, id: str) -> tuple[Transcript, Cancellation]:
         """Whichever call comes first makes it, as a cancellation may overtake its commit."""
         with self._lock:
+            if self._is_closed:
+                raise BusyError("the console is ending", "Start it again.")
             if id not in self._commits and len(self._commits) >= MAX_REMEMBERED:
                 del self._commits[next(iter(self._commits))]
             return self._commits.setdefault(id, (Transcript(), Cancellation()))
 
     def close(self) -> None:
         with self._lock:
+            self._is_closed = True
             for _, cancellation in self._commits.values():
                 cancellation.cancel()
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import mimetypes
 import os
 import signal
@@ -109,11 +110,28 @@ def _pieces(file: io.RawIOBase | io.BufferedIOBase) -> Iterator[bytes]:
 _GRACE_SECONDS = 3
 
 
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, context: Context) -> None:
+        super().__init__(config)
+        self._context = context
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn waits for the calls in progress, so cancel those that would wait for a gate."""
+        self._context.commits.close()
+        logging.getLogger("uvicorn.error").addFilter(_is_failure)
+        await super().shutdown(sockets)
+
+
+def _is_failure(record: logging.LogRecord) -> bool:
+    """False for what uvicorn says of a call that has outlasted the grace."""
+    return bool(record.exc_info and isinstance(record.exc_info[1], Exception))
+
+
 def serve(port: int, announce: Callable[[str, str], None]) -> None:
     """Serve until a signal. `announce` gets the link, and a private file that leads to it."""
     with _listen(port) as listener, closing(Context()) as context:
         access = Access.fresh(listener.getsockname()[1])
-        server = uvicorn.Server(
+        server = _Server(
             uvicorn.Config(
                 application(context, access),
                 access_log=False,
@@ -123,7 +141,8 @@ def serve(port: int, announce: Callable[[str, str], None]) -> None:
                 proxy_headers=False,
                 server_header=False,
                 timeout_graceful_shutdown=_GRACE_SECONDS,
-            )
+            ),
+            context,
         )
         # uvicorn raises a signal again once it has stopped, which would skip the clean-up here.
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:

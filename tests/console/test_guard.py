@@ -3,11 +3,13 @@ import pty
 import re
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from deltabox.console.server import CALLS, MAX_ARGUMENT_BYTES
+from tests.support.background import wait_until
 from tests.support.console import Console
 from tests.support.facilities import linux_only
 
@@ -69,6 +71,32 @@ def test_the_token_is_in_no_argument_log_or_file_but_the_private_one(box):
             assert token not in Path(f"/proc/{console.process.pid}/{name}").read_bytes()
         assert console.token not in console.end()
         assert console.process.returncode == 0 and not console.launch_file.exists()
+
+
+def test_ending_it_during_a_gate_prints_no_error_and_keeps_the_work(box, console):
+    box.sh("echo work > file", "s")
+    terms = {"session": "s", "expect": box.json("diff", "s")["digest"], "id": "c"}
+    with ThreadPoolExecutor() as pool:
+        pool.submit(console.call, "commit", gate="echo u\\p; sleep 999", **terms)
+        wait_until(lambda: "up" in str(console.call("commit_output", id="c", cursor=0)))
+        assert "ERROR" not in console.end() and console.process.returncode == 0
+    assert box.changes("s") == {"file": "added"} and not (box.project / "file").exists()
+    assert [each.name for each in box.state.glob("projects/*/sessions/*")] == [
+        "s"
+    ]  # no fork is left
+
+
+def test_ending_it_during_a_call_that_outlasts_the_grace_prints_no_error(console):
+    with socket.create_connection(("127.0.0.1", console.port)) as stalled:
+        lines = "POST /api/overview HTTP/1.1", f"Host: 127.0.0.1:{console.port}"
+        lines += (
+            f"Authorization: Bearer {console.token}",
+            "Content-Length: 2",
+            "Expect: 100-continue",
+        )
+        stalled.sendall("\r\n".join((*lines, "", "")).encode())
+        assert b"100 Continue" in stalled.recv(100)  # the call has begun, and gets no body
+        assert "ERROR" not in console.end() and console.process.returncode == 0
 
 
 def test_a_terminal_is_shown_a_link_with_a_token_of_its_own(box, console):
