@@ -47,7 +47,9 @@ class _Waker:
         await (self._trio or asyncio).sleep(0)
 
     def shield(self) -> AbstractContextManager[object]:
-        return self._trio.CancelScope(shield=True) if self._trio else nullcontext()
+        """Without one, anyio would cancel an asyncio task again at every turn of the loop."""
+        library = self._trio or sys.modules.get("anyio")
+        return library.CancelScope(shield=True) if library else nullcontext()
 
 
 class Call(Generic[T]):

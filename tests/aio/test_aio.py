@@ -7,6 +7,7 @@ import pytest
 
 import deltabox
 from deltabox import aio
+from deltabox.aio._threads import Call
 
 
 @pytest.fixture(params=["asyncio", "trio"])
@@ -78,6 +79,28 @@ def test_cancelling_ends_the_commands_before_it_returns(project, session, run, c
     assert run(main)
     assert [(each.name, each.status().running) for each in project.sessions()] == [("work", ())]
     assert project.log() == []
+
+
+def test_anyio_does_not_spin_while_a_cancelled_call_cleans_up():
+    scope, cleaned = None, threading.Event()
+
+    async def call():
+        nonlocal scope
+        with anyio.CancelScope() as scope:
+            await Call().run(cleaned.wait, cleans_up=True)
+
+    async def main():
+        task = asyncio.create_task(call())
+        for turn in range(100):
+            await asyncio.sleep(0)
+            if turn == 0:
+                scope.cancel()
+        requests = task.cancelling()
+        cleaned.set()
+        await task
+        return requests
+
+    assert asyncio.run(main()) == 1 and scope.cancelled_caught
 
 
 def test_a_cancelled_block_still_cleans_up(project, run):
