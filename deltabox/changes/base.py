@@ -157,7 +157,7 @@ def join_checkout(
     # To the checkout, a directory that only the commit has is as new as the session's file in it.
     view = workspace.view
     above = above_all(c.path for c in changes.changes if c.now and not c.base)
-    lacking = (path for path in sorted(above - {b""}) if project.look(path) is None)
+    lacking = (path for path in sorted(above) if project.look(path) is None)
     added = [edit for path in lacking for edit in based_on(path, None, view.look(path))]
     view.update([*added, *rewrite.edits(running=bool(workspace.running()))])
     point("base.joined")

@@ -16,7 +16,7 @@ from deltabox.results import CommitResult, Reason, names
 from deltabox.text import printable
 from deltabox_fs.content import copy_out
 from deltabox_fs.databases import members
-from deltabox_fs.paths import ancestors, enclosing, parent
+from deltabox_fs.paths import above_all, ancestors, enclosing, parent
 from deltabox_fs.version import Hold, Version, is_directory, is_file, is_hollow, same
 from deltabox_fs.view import Edit, Put, Settle
 
@@ -140,7 +140,7 @@ def _remove_entries(surveyor: Surveyor, contest: Contest) -> Iterator[Edit]:
         if not (path in removed or path in hidden or is_litter(surveyor.workspace, path, found)):
             theirs = surveyor.look(path, None)
             yield from _own(path, theirs, base=theirs)
-    spared = {up for path in hidden for up in (path, *ancestors(path))}
+    spared = above_all(hidden).union(hidden)
     yield from (Put(path, entries[path]) for path in sorted(spared & entries.keys() - {*hidden}))
     yield from (Put(path, None) for path in sorted(entries.keys() - spared, reverse=True))
     if not hidden:

@@ -81,9 +81,8 @@ def test_ending_it_during_a_gate_prints_no_error_and_keeps_the_work(box, console
         wait_until(lambda: "up" in str(console.call("commit_output", id="c", cursor=0)))
         assert "ERROR" not in console.end() and console.process.returncode == 0
     assert box.changes("s") == {"file": "added"} and not (box.project / "file").exists()
-    assert [each.name for each in box.state.glob("projects/*/sessions/*")] == [
-        "s"
-    ]  # no fork is left
+    sessions_and_forks = box.state.glob("projects/*/sessions/*")
+    assert [each.name for each in sessions_and_forks] == ["s"]
 
 
 def test_ending_it_during_a_call_that_outlasts_the_grace_prints_no_error(console):

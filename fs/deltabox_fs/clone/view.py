@@ -97,8 +97,9 @@ class CloneView(IndexedView):
             trace = pristine.originals_of if pristine else Listing.copy
             tree, seen = _copy(config, self.tree, copied, trace(copied))
             self.store.share_with(store)
+            adapted = _finish_copy(config, tree, copied, seen)
             forked = index.copy()
-            forked.seen, adapted = seen, _finish_copy(config, tree, copied, seen)
+            forked.seen = seen
             for path in index.seen.differences(copied):
                 forked.rebase(path, index.origin.get(path), None, index.digests.get(path))
             forked.save(directory + b"/index")
