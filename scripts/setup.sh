@@ -10,8 +10,11 @@ conda_packages="actionlint nodejs=22 uv direnv go-nocgo mise"
 npm_packages="@anthropic-ai/claude-code @openai/codex @earendil-works/pi-coding-agent"
 npm_packages="$npm_packages @google/gemini-cli opencode-ai"
 npm_packages="$npm_packages bun pnpm turbo vite yarn"
-target=.
-if [ "${1:-}" = test ]; then
+# Nothing that npm has published since this day is installed, at any depth.
+npm_before=2026-12-28
+mode=${1:-}
+set -- --editable .
+if [ "$mode" = test ]; then
     packages="$packages acl apparmor attr chromium chromium-driver curl firefox-esr fish ruby shellcheck sqlite3"
     packages="$packages git-annex git-crypt ntfs-3g openssh-client openssl procps util-linux xfsprogs zsh"
     packages="$packages busybox-static novnc podman runc slirp4netns uidmap x11vnc xauth xvfb"
@@ -19,7 +22,7 @@ if [ "${1:-}" = test ]; then
     packages="$packages cmake default-jdk-headless junit4 maven ninja-build tmux libsurefire-java"
     packages="$packages libmaven-compiler-plugin-java libmaven-resources-plugin-java"
     command -v cargo >/dev/null || conda_packages="$conda_packages rust"
-    target='.[test,lint]'
+    set -- --editable '.[test,lint]' --constraint tests/constraints.txt
 fi
 
 fail() {
@@ -73,11 +76,11 @@ if [ ! -x .venv/bin/pip ]; then
     done
     "$python" -m venv .venv
 fi
-.venv/bin/pip install --quiet --editable "$target"
+.venv/bin/pip install --quiet "$@"
 # Now, because what a warm server compiles is private, and tests also run as another user.
 .venv/bin/python -m compileall -q deltabox fs isolation
 
-[ "${1:-}" = test ] || exit 0
+[ "$mode" = test ] || exit 0
 PATH="$PWD/.venv/tools/bin:$PATH"
 
 # Each prefix records the list that it was made from, so only a changed list installs anything.
@@ -101,28 +104,30 @@ fi
 
 if [ ! -x .venv/tools/bin/poetry ]; then # apart, as its dependencies are not ours
     .venv/bin/python -m venv --without-pip .venv/poetry
-    .venv/bin/pip --python .venv/poetry/bin/python install --quiet poetry
+    .venv/bin/pip --python .venv/poetry/bin/python install --quiet poetry==2.5.4
     mkdir -p .venv/tools/bin
     ln -sf ../../poetry/bin/poetry .venv/tools/bin/
 fi
 
-if command -v npm >/dev/null && ! holds .venv/agents "$npm_packages"; then
+export npm_config_loglevel=error
+listed="$npm_before $npm_packages"
+if command -v npm >/dev/null && ! holds .venv/agents "$listed"; then
     # shellcheck disable=SC2086 # a list of words
-    npm install --silent --global --prefix .venv/agents $npm_packages
-    echo "$npm_packages" >.venv/agents/.packages
+    npm install --before "$npm_before" --global --prefix .venv/agents $npm_packages
+    echo "$listed" >.venv/agents/.packages
 fi
 
 locked=$(cksum <node/package-lock.json)
 if command -v npm >/dev/null && ! holds node/node_modules "$locked"; then
-    (cd node && npm ci --silent)
+    (cd node && npm ci)
     echo "$locked" >node/node_modules/.packages
 fi
 
 # npm takes over ten minutes to resolve DeepSeek Harness's peers, so its list names them.
-listed=$(cksum <tests/node/dsh/package.json)
+listed="$npm_before $(cksum <tests/node/dsh/package.json)"
 if command -v npm >/dev/null && ! holds .venv/dsh "$listed"; then
     mkdir -p .venv/dsh
     cp tests/node/dsh/package.json .venv/dsh
-    npm install --silent --prefix .venv/dsh --legacy-peer-deps --prefer-offline --no-audit
+    npm install --before "$npm_before" --prefix .venv/dsh --legacy-peer-deps --no-audit
     echo "$listed" >.venv/dsh/.packages
 fi
