@@ -19,6 +19,7 @@ from typing import Any
 
 from deltabox.cli import arguments, picker
 from deltabox.cli.commit_output import commit_lines, report
+from deltabox.cli.ending import ending_in_order
 from deltabox.cli.output import note, to_stderr
 from deltabox.errors import ConflictError, UsageError
 from deltabox.results import CommitResult
@@ -64,6 +65,7 @@ def _commit(session: Session, args: Namespace) -> CommitResult:
     return land(session, args, resolver_stdout=2 if args.json else 1)
 
 
+@ending_in_order()
 def plain_commit(session: Session, args: Namespace, **more: Any) -> CommitResult:
     """Commit without the landing loop's flags. The project's defaults may still ask for it."""
     return commit(session, Commit(**arguments.flag_values(args, Commit) | more), note, to_stderr)
@@ -92,6 +94,7 @@ def wants_landing(args: Namespace) -> bool:
     return True
 
 
+@ending_in_order()
 def land(
     session: Session, args: Namespace, resolver_stdout: int, env: dict[str, str] | None = None
 ) -> CommitResult:

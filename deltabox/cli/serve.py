@@ -9,11 +9,11 @@ examples:
 """
 
 import json
-import signal
 import sys
 from argparse import ArgumentParser, Namespace
 
 from deltabox.cli import arguments
+from deltabox.cli.ending import ending_in_order
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -30,6 +30,5 @@ def run(args: Namespace) -> None:
         return
     from deltabox.rpc.server import Server
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with open(sys.stdout.fileno(), "wb", buffering=0, closefd=False) as replies:
+    with ending_in_order(), open(sys.stdout.fileno(), "wb", buffering=0, closefd=False) as replies:
         Server(arguments.project_of(args, actor="rpc"), sys.stdin.buffer, replies).serve()

@@ -16,6 +16,7 @@ from typing import Any
 
 from deltabox.cli import arguments, command_runner
 from deltabox.cli.commit_output import commit_lines
+from deltabox.cli.ending import ending_in_order
 from deltabox.cli.output import emit_json, note, say, to_stderr
 from deltabox.errors import ConflictError, DeltaboxError, UsageError
 from deltabox.sdk import lifecycle, operations
@@ -42,6 +43,7 @@ def configure(parser: ArgumentParser) -> None:
     arguments.add_policy_flags(parser)
 
 
+@ending_in_order()
 def run(args: Namespace) -> int:
     if not args.rest:
         raise UsageError("no command was given", "Write: deltabox swarm -n 3 -- CMD...")

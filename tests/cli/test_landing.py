@@ -162,12 +162,14 @@ def test_the_gate_refuses_what_would_land_only_in_part(box):
     assert not (box.project / "x").exists()
 
 
-def test_an_interrupt_ends_the_gate_and_keeps_the_work(box):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("env", [{}, {"DELTABOX_SERVER": "0"}], ids=["warm", "cold"])
+def test_a_signal_ends_the_gate_and_keeps_the_work(box, number, env):
     box.sh(USE_OLD_NAME, "a")
-    commit = box.spawn("commit", "a", "--gate", "echo testing; sleep 600")
+    commit = box.spawn("commit", "a", "--gate", "echo testing; sleep 600", env=env)
     assert "testing\n" in iter(commit.stderr.readline, "")
-    commit.send_signal(signal.SIGINT)
-    assert commit.wait(60) in (130, -signal.SIGINT)
+    commit.send_signal(number)
+    assert commit.wait(60) in (128 + number, -number)
     assert sessions(box) == ["a"] and box.changes("a") == {"new.test": "added"}
 
 

@@ -1,6 +1,8 @@
 import json
 import signal
 
+import pytest
+
 from tests.cli.test_landing import sessions
 
 
@@ -41,12 +43,13 @@ def test_the_first_to_pass_the_gate_lands_without_the_gates_files(box):
     assert sessions(box) == []
 
 
-def test_an_interrupt_ends_every_fork_and_names_those_with_work(box):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_ends_every_fork_and_names_those_with_work(box, number):
     script = "[ $DELTABOX_SWARM_INDEX = 2 ] && touch out && echo done; sleep 600"
     process = box.spawn("swarm", "-n", "3", "--shell", "--", script)
     assert "[2] done\n" in iter(process.stderr.readline, "")
-    process.send_signal(signal.SIGINT)
-    assert process.wait(60) in (130, -signal.SIGINT)
+    process.send_signal(number)
+    assert process.wait(60) in (128 + number, -number)
     [kept] = box.json("session list")["sessions"]
     assert kept["running"] == [] and f"kept: {kept['name']}" in process.stderr.read()
 

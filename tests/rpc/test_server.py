@@ -158,7 +158,7 @@ def test_a_batch_gets_one_reply_and_a_notification_none(rpc):
     assert rpc.process.communicate(timeout=60)[0] == ""
 
 
-@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "the client leaves"])
+@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "SIGHUP", "the client leaves"])
 def test_the_server_takes_its_commands_with_it(rpc, session, how):
     rpc.send("exec", session="work", command="touch kept; echo up; sleep 600", stream=True)
     rpc.read()
