@@ -23,7 +23,7 @@ from deltabox.policy.rules import DISPOSABLE
 from deltabox.state.files import load_json, save_json
 from deltabox.state.layout import ProjectPaths
 from deltabox_fs.git.directories import WHOLE, git_dirs, object_format
-from deltabox_fs.paths import STAGE_PREFIX
+from deltabox_fs.paths import STAGE_PREFIX, basename, parent
 
 # Limits for the files that are neither scripts nor in `tools.HOLD_THE_PATH`.
 MAX_OTHER_FILES = 20_000  # in one search
@@ -35,12 +35,22 @@ _LARGE = 1000  # directories
 _TRUSTED_SECONDS = 600
 _SETTLED_NS = 2_000_000_000  # a younger file may still be being written
 _SNIFFED_BYTES = 4096
-_SKIPPED = (*DISPOSABLE, ".git", os.fsdecode(STAGE_PREFIX) + "*")
+_SKIPPED = (*DISPOSABLE, os.fsdecode(STAGE_PREFIX) + "*")
 
 
 class Mentions(NamedTuple):
-    paths: list[bytes]
+    found: list[bytes]
     watched: dict[str, list[int] | None]  # stamps, whose change is cause to search again
+
+    @property
+    def paths(self) -> list[bytes]:
+        """Those to relocate. A `.git` file is left to `pointers.redirect`."""
+        return [path for path in self.found if basename(path) != b".git"]
+
+    @property
+    def work_trees(self) -> list[bytes]:
+        """The directories whose `.git` names the project."""
+        return [parent(path) for path in self.found if basename(path) == b".git"]
 
 
 class _Directory(NamedTuple):
@@ -121,6 +131,7 @@ class _Search:
             entries = [entry for entry in listing if not _matches(_SKIPPED, entry.name)]
         if any(entry.name in tools.COPES_WITH_A_MOVE for entry in entries):
             entries = []
+        entries = [e for e in entries if e.name != ".git" or e.is_file(follow_symlinks=False)]
         directories = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
         above, name = os.path.split(path)
         if name in tools.PACKAGE_DIRECTORIES:

@@ -58,12 +58,17 @@ class RelocatedView:
     def changes(self, *, seal: bool = False, outline: bool = False) -> list[Change]:
         outline = outline and not self._record.originals  # it could hide work beside those
         listed = self._listed(self._view.changes(seal=seal, outline=outline))
-        # A commit seals, and would stage a copy of each file that has a source.
-        idle = {path for path in self._only_relocated if seal and not is_git_path(path)}
+        idle = self._unread() if seal else ()
         return [
             c._replace(now=c.now._replace(source=None)) if c.now and c.path in idle else c
             for c in listed
         ]
+
+    def _unread(self) -> set[bytes]:
+        """The files that need no source, of which a commit would stage a copy. It reads git's."""
+        above = above_all(self._only_relocated)
+        gits = [each for each in above if os.path.lexists(os.path.join(self._root, each, b"HEAD"))]
+        return {path for path in self._only_relocated if not is_git_path(path, gits)}
 
     def changes_at(self, name: str) -> list[Change]:
         self._shown.clear()

@@ -75,20 +75,23 @@ def _moved(path: bytes, moves: list[tuple[bytes, bytes]]) -> bytes:
 
 
 def has_pointers(project: bytes) -> bool:
-    """Whether `redirect` can have anything to do in a project. It costs two stats."""
+    """Whether the project's own repository can need `redirect`. It costs two stats."""
     return os.path.isfile(project + b"/.git") or os.path.isdir(project + b"/.git/worktrees")
 
 
 def redirect(
-    view: View, project: bytes, view_roots: Mapping[bytes, bytes], directory: bytes | str
+    view: View,
+    project: bytes,
+    view_roots: Mapping[bytes, bytes],
+    directory: bytes | str,
+    nested: Collection[bytes] = (),
 ) -> list[Edit]:
     """Edits that lead git to the view's copies, where a view is not at the project's own path.
 
     They are never listed or published, and an abort or a commit may drop them, so ask again before
-    each command. Their content is written in `directory`.
+    each command. Their content is written in `directory`. `nested` are work trees that the project's
+    own repository may not know.
     """
-    if not has_pointers(project):
-        return []
     path_map, session = PathMap(project, view_roots), TreeReader(view.look, view.names)
     edits: list[Edit] = []
 
@@ -112,8 +115,8 @@ def redirect(
 
     with suppress(Unsupported, Stale):  # git will say what is wrong with the file
         with closing(Tree(os.fsdecode(path_map.project))) as tree:
-            pairs = list(_work_trees(TreeReader.of_project(tree), path_map))
-        for top, private in pairs:
+            pairs = dict(_work_trees(TreeReader.of_project(tree), path_map, nested))
+        for top, private in pairs.items():
             mend_pair(top, private)
     return edits
 
@@ -153,8 +156,14 @@ def written_version(where: bytes, content: bytes) -> Version:
     return Version(Kind.FILE, 0o644, len(content), os.stat(where).st_mtime_ns, source=where)
 
 
-def _work_trees(project: TreeReader, path_map: PathMap) -> Iterator[tuple[bytes, bytes]]:
+def _work_trees(
+    project: TreeReader, path_map: PathMap, nested: Collection[bytes]
+) -> Iterator[tuple[bytes, bytes]]:
     """The top of each work tree in the project, and its private git directory."""
+    for each in nested:
+        found = git_dirs(path_map.absolute(each))
+        if found and any(within(found.private, r) for r in (path_map.project, *path_map.outside)):
+            yield each, path_map.in_view(found.private)
     dirs = git_dirs(path_map.project)
     if dirs is None or path_map.own is None:
         return

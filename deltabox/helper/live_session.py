@@ -116,7 +116,7 @@ class LiveSession:
         if self.server and isinstance(rules, PathRules):
             await self.server.reveal(rules.show(policy.read))
 
-    def _redirect_git(self) -> None:
+    def _redirect_git(self, nested: list[bytes]) -> None:
         """Point a linked worktree's `.git` into the view. A commit or abort resets it."""
         from tempfile import TemporaryDirectory
 
@@ -127,9 +127,9 @@ class LiveSession:
             closing(self.open_view()) as view,
             TemporaryDirectory(dir=self.session.file("run")) as scratch,
         ):
-            if redirect(view, self._config.source, roots, scratch):
+            if redirect(view, self._config.source, roots, scratch, nested):
                 with operation_lock(self.session):
-                    view.update(redirect(view, self._config.source, roots, scratch))
+                    view.update(redirect(view, self._config.source, roots, scratch, nested))
 
     async def open(self, nursery: trio.Nursery, on_unmount: Callable[[], None]) -> None:
         """Serve the view and the network in the nursery, and finish the sandbox."""
@@ -153,9 +153,10 @@ class LiveSession:
             return
         from deltabox.git.pointers import has_pointers
 
-        if has_pointers(self._config.source):
+        nested = self.relocator.work_trees if self.relocator else []
+        if nested or has_pointers(self._config.source):
             # In a thread, because the view asks this very process.
-            await trio.to_thread.run_sync(self._redirect_git, abandon_on_cancel=True)
+            await trio.to_thread.run_sync(self._redirect_git, nested, abandon_on_cancel=True)
 
     def touched(self) -> list[bytes] | None:
         """The paths changed since the last call, or None if only a walk of `trees` can tell."""

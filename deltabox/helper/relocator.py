@@ -35,6 +35,7 @@ class Relocator:
         self._has_former = record.aliases.keys() > aliases.keys()
         self._watched: dict[str, list[int] | None] | None = None
         self._thorough = False
+        self.work_trees: list[bytes] = []  # as the last search found them
         self._turn = trio.Lock()
 
     def look_again(self) -> None:
@@ -56,7 +57,7 @@ class Relocator:
         with suppress(FileNotFoundError):
             os.unlink(records.due_marker(session))
         found = find_mentions(session.project, self._aliases, thorough=self._thorough)
-        self._thorough = False
+        self._thorough, self.work_trees = False, found.work_trees
         self._watched = found.watched if self._live else {}
         if not (found.paths or self._has_former or records.load_record(session).originals):
             return

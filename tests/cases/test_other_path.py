@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.facilities import linux_only, require_program
 from tests.support.hosts import lacking, next_project
+from tests.support.repository import edit_and_commit, subjects
 
 pytestmark = linux_only
 
@@ -144,6 +145,36 @@ def test_an_installed_hook_runs_inside_and_is_not_held_back(box):
     assert box.json("commit", "s")["held_back"] == []
     assert box.read(".git/hooks/pre-commit") == hook
     assert box.sh("git commit -q --allow-empty -m again; cat hook-said", "s") == "newer\n"
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "mv .git .bare; echo gitdir: .bare > .git; git worktree add -q work",
+        "mv .git .bare; echo gitdir: $PWD/.bare > .git; git worktree add -q work",
+        "git init -q --separate-git-dir=.store work; git -C work commit -qm api --allow-empty",
+        "git clone -q . inner; git -C inner worktree add -q ../work",
+        "git clone -q . inner; rm -rf .git; git -C inner worktree add -q ../work",
+        "git clone -q --bare . inner.git; rm -rf .git; git -C inner.git worktree add -q ../work",
+    ],
+)
+def test_git_works_in_a_work_tree_that_names_its_git_directory_by_its_path(box, layout):
+    box.host(layout)
+    pointer = box.read("work/.git")
+    for name in ("one", "two"):
+        box.sh(f"cd work; {edit_and_commit(name)}; ! git worktree list | grep prunable")
+        assert box.changes() == {f"work/{name}": "added"}
+        assert box.json("commit")["held_back"] == []
+    assert subjects(box, cwd=box.project / "work")[:3] == ["edit-two", "edit-one", "api"]
+    assert box.read("work/.git") == pointer
+    assert box.host("cd work; git status -s; ! git worktree list | grep prunable") == ""
+    box.run("session", "stop", "default")
+
+
+def test_a_work_tree_of_an_outside_repository_stops_no_command(box):
+    box.host('git clone -q . "$PWD-old"; git -C "$PWD-old" worktree add -q "$PWD/work"')
+    assert box.sh("cat work/.git") == box.read("work/.git")
+    assert box.changes() == {}
 
 
 def test_a_tracked_file_that_quotes_the_path_is_left_alone(box):
