@@ -22,7 +22,7 @@ from deltabox.policy.host import read_regular, stamp
 from deltabox.policy.rules import DISPOSABLE
 from deltabox.state.files import load_json, save_json
 from deltabox.state.layout import ProjectPaths
-from deltabox_fs.git.directories import WHOLE, git_dirs, object_format
+from deltabox_fs.git.directories import WHOLE, GitDirs, git_dirs, object_format
 from deltabox_fs.paths import STAGE_PREFIX, basename, parent
 
 # Limits for the files that are neither scripts nor in `tools.HOLD_THE_PATH`.
@@ -123,7 +123,7 @@ class _Search:
         self._root, self._named = root, named
         # Text such as "/app" is more often a route or the like than the project.
         self._others = MAX_OTHER_FILES if root.count("/") > 1 else 0
-        self._tracked = cache(self._tracked_in)
+        self._tracked: dict[str, frozenset[bytes]] = {}  # by directory
         self._settled_ns = time.time_ns() - _SETTLED_NS
 
     def directory(self, path: str, ctime_ns: int, last: _Directory) -> _Directory:
@@ -174,24 +174,31 @@ class _Search:
         return b"\0" not in data and any(path in data for path in self._named)
 
     def _is_tracked(self, path: str) -> bool:
-        return os.fsencode(path) in self._tracked(os.path.dirname(path))
+        """Whether the nearest repository tracks it."""
+        way = [os.path.dirname(path)]
+        while (tracked := self._tracked.get(way[-1])) is None:
+            if dirs := git_dirs(top := os.fsencode(way[-1])):
+                self._tracked[way[-1]] = _tracked_in(top, dirs)
+            elif top == b"/":
+                self._tracked["/"] = frozenset()
+            else:
+                way.append(os.path.dirname(way[-1]))
+        self._tracked.update(dict.fromkeys(way, tracked))
+        return os.fsencode(path) in tracked
 
-    def _tracked_in(self, directory: str) -> frozenset[bytes]:
-        """The absolute paths that the nearest repository tracks."""
-        from deltabox_fs.git.index import read_rows
 
-        top = os.fsencode(directory)
-        if not os.path.lexists(top + b"/.git") or not (dirs := git_dirs(top)):
-            return frozenset() if directory == "/" else self._tracked(os.path.dirname(directory))
+def _tracked_in(top: bytes, dirs: GitDirs) -> frozenset[bytes]:
+    """The absolute paths in a work tree's index."""
+    from deltabox_fs.git.index import read_rows
 
-        def read(name: bytes) -> bytes:
-            return read_regular(dirs.private + b"/" + name, WHOLE) or b""
+    def read(name: bytes) -> bytes:
+        return read_regular(dirs.private + b"/" + name, WHOLE) or b""
 
-        try:
-            rows = read_rows(read(b"index"), object_format(dirs.common), read)[0]
-        except ValueError:
-            return frozenset()
-        return frozenset(top + b"/" + name for name, _ in rows)
+    try:
+        rows = read_rows(read(b"index"), object_format(dirs.common), read)[0]
+    except ValueError:
+        return frozenset()
+    return frozenset(top + b"/" + name for name, _ in rows)
 
 
 def holds_the_path(name: str | bytes) -> bool:

@@ -68,6 +68,7 @@ deltabox.session.view_config deltabox_fs.clone deltabox_fs.fuse.client deltabox_
 deltabox_fs.fuse.library deltabox_isolation.probe deltabox.git.publisher
 concurrent.futures.thread deltabox.changes.branch deltabox.sdk.workflows.commit
 deltabox.policy.git_needs deltabox.sdk.workflows.landing_loop
+deltabox.changes.relocation deltabox.changes.view_paths
 """
 
 

@@ -89,8 +89,8 @@ def redirect(
     """Edits that lead git to the view's copies, where a view is not at the project's own path.
 
     They are never listed or published, and an abort or a commit may drop them, so ask again before
-    each command. Their content is written in `directory`. `nested` are work trees that the project's
-    own repository may not know.
+    each command. Their content is written in `directory`. `nested` are work trees that the
+    project's own repository may not know.
     """
     path_map, session = PathMap(project, view_roots), TreeReader(view.look, view.names)
     edits: list[Edit] = []

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.support.facilities import linux_only
+from tests.support.hosts import lacking
 
 DEPTH = 1100
 NEST = f"import os\nfor _ in range({DEPTH}): os.mkdir('d'); os.chdir('d')\nopen('f', 'w').close()"
@@ -28,6 +29,16 @@ def test_it_is_committed_and_undone(deep):
     assert not (deep.project / "d").exists()
     deep.run("sync", "s")
     assert deep.sh("ls", "s") == "a\n"
+
+
+def test_a_command_runs_beside_it_where_the_view_has_another_path():
+    with lacking(namespaces=True, view="fuse") as box:
+        box.git_project({"a": "a"})
+        box.host(f"{sys.executable} -", input=NEST)
+        try:
+            assert box.sh("cat a") == "a"
+        finally:
+            box.host("rm -rf d")
 
 
 @pytest.mark.parametrize("verb", ["commit s --gate true", "commit s --branch b"])
