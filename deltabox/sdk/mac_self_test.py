@@ -97,7 +97,7 @@ class MacSteps:
     def files(self) -> str:
         self._sh("echo data | dd of=Sparse.txt bs=1048576 seek=4 2>&1")
         self._commit()
-        self._sh("mv Sparse.txt sparse.txt")
+        self._sh("mv Sparse.txt aside && mv aside sparse.txt")
         self._commit()
         names = [name for name in os.listdir(self._root) if name.lower() == "sparse.txt"]
         expect(names == ["sparse.txt"], f"after a change of case, the project holds {names}")

@@ -287,6 +287,4 @@ def test_an_editable_install_never_passes_the_projects_code_off_as_the_sessions(
     (packages / "answer.pth").write_text(f"{box.project}/src\n")
     check = ".venv/bin/python -B -c 'import answer; assert answer.VALUE == 42, answer.VALUE'"
     box.host(check)
-    said = box.sh(f"echo 'VALUE = 7' >src/answer.py; pwd -P; ! {check} 2>&1")
-    at_its_own_path = said.splitlines()[0] == str(box.project)
-    assert ("AssertionError: 7" if at_its_own_path else "ModuleNotFoundError") in said
+    assert "AssertionError: 7" in box.sh(f"echo 'VALUE = 7' >src/answer.py; ! {check} 2>&1")

@@ -66,7 +66,8 @@ def test_a_later_save_or_removal_does_not_show_but_an_ignored_file_does(box):
     look = "cat c long new/n deps/lib; git status -s"
     before = box.sh(look, "S", "--base", "main")
     box.host(f"echo saved >> c; {set_line(1, 'x')}; rm -r new; echo newer > deps/lib")
-    assert box.sh(look, "S", "--base", "main") == before.replace("kept", "newer")
+    ignored = "newer" if box.view == "fuse" else "kept"  # a clone holds still
+    assert box.sh(look, "S", "--base", "main") == before.replace("kept", ignored)
 
 
 def test_a_plain_commit_applies_only_the_sessions_own_changes(box):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.facilities import linux_only
 from tests.support.hosts import lacking
 from tests.support.trees import write_files
 
@@ -50,6 +51,7 @@ def test_an_included_identity_wins_as_it_does_outside_and_signing_is_named_once(
         assert SECRET not in repo.sh("git config -l; cat ~/*.inc || :", f"s{number}")
 
 
+@linux_only  # elsewhere no copy can stand at the file's path
 def test_an_included_file_with_a_credential_stays_closed(box):
     box.git_project({})
     at_home(box, {"job.inc": JOB + f"[http]\nextraHeader = Basic {SECRET}\n"})

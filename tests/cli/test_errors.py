@@ -99,6 +99,7 @@ def test_with_json_an_error_is_json_too(box):
 
 
 def test_a_missing_command(box):
+    box.sh(":")  # the first command names the host's gaps
     one_message(box.run("run", "--", "no-such-program", status=127).stderr, "not found")
 
 

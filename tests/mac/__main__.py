@@ -22,8 +22,10 @@ CC = ["cc", "-O2", "-pthread", "-Wall", "-Wextra", "-Werror"]
 
 
 def install(top):
-    source, library, wrapper = top / "source", top / "libSystem.so", top / "bin/sandbox-exec"
+    source, library = top / "lib/source", top / "lib/libSystem.so"
+    wrapper = top / "bin/sandbox-exec"
     venv.create(top, symlinks=True)
+    (top / "git").symlink_to(Path(sys.prefix, "git"))
     left_out = shutil.ignore_patterns(".*", "__pycache__", "node", "build", "results")
     shutil.copytree(CHECKOUT, source, ignore=left_out)
     replacements = {
@@ -54,8 +56,8 @@ def disk_that_ignores_case(top):
     for name in ("disk", "store/tree", "store/open"):
         (top / name).mkdir(parents=True)
     fuse = subprocess.check_output(["pkg-config", "--cflags", "--libs", "fuse3"], text=True)
-    subprocess.run([*CC, HERE / "disk.c", *fuse.split(), "-o", top / "bin/disk"], check=True)
-    with subprocess.Popen([top / "bin/disk", top / "disk"], cwd=top / "store") as server:
+    subprocess.run([*CC, HERE / "disk.c", *fuse.split(), "-o", top / "store/serve"], check=True)
+    with subprocess.Popen([top / "store/serve", top / "disk"], cwd=top / "store") as server:
         while not os.path.ismount(top / "disk"):
             assert server.poll() is None, "the disk did not mount"
             time.sleep(0.01)
@@ -69,10 +71,10 @@ def main():
     with tempfile.TemporaryDirectory(prefix="mac-") as scratch:
         top = Path(scratch)
         top.chmod(0o755)
-        source = install(top)
+        source = install(top / "venv")  # a session may read a venv that holds no project
         with disk_that_ignores_case(top) as disk:
             env = {**os.environ, "TMPDIR": str(disk), "DELTABOX_SERVER": "spawn"}
-            pytest = [top / "bin/python3", "-m", "pytest", "-q", *sys.argv[1:]]
+            pytest = [top / "venv/bin/python3", "-m", "pytest", "-q", *sys.argv[1:]]
             return subprocess.run(pytest, cwd=source, env=env).returncode
 
 

@@ -11,10 +11,12 @@
 #include <fuse.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define RESULT(call) ({ ssize_t result = (call); result < 0 ? -errno : (int)result; })
+#define AS_CALLER (setfsuid(fuse_get_context()->uid), setfsgid(fuse_get_context()->gid))
+#define RESULT(call) ({ ssize_t result = (AS_CALLER, call); result < 0 ? -errno : (int)result; })
 #define STORED(path) stored(path, alloca(strlen(path) + sizeof "tree"))
 #define INFO struct fuse_file_info *file
 
@@ -51,6 +53,7 @@ static char *stored(const char *path, char *found)
 }
 
 static int store;
+static struct fuse_config *settings;
 
 static void *start(struct fuse_conn_info *connection, struct fuse_config *config)
 {
@@ -58,12 +61,25 @@ static void *start(struct fuse_conn_info *connection, struct fuse_config *config
     if (fchdir(store) < 0) /* libfuse has left it */
         _exit(1);
     config->use_ino = config->nullpath_ok = 1;
-    config->entry_timeout = config->attr_timeout = 0;
+    settings = config;
     return NULL;
+}
+
+/* The kernel would cache each spelling and each hard link apart. So it may keep only the
+ * directories that lead to a project, which are most of the lookups. libfuse reads the timeouts as
+ * it replies, and this precedes every reply that has them. */
+static int describe(const char *path, struct stat *status, INFO)
+{
+    if (RESULT(file ? fstat(file->fh, status) : lstat(STORED(path), status)) < 0)
+        return -errno;
+    int keep = path && S_ISDIR(status->st_mode) && !strstr(path, "/project/");
+    settings->entry_timeout = settings->attr_timeout = keep ? 60 : 0;
+    return 0;
 }
 
 static int move(const char *from, const char *to, unsigned flags)
 {
+    AS_CALLER;
     char *old = STORED(from), *new = STORED(to);
     if (strcmp(old, new) == 0) /* only the spelling changes */
         strcpy(strrchr(new, '/'), strrchr(to, '/'));
@@ -72,7 +88,7 @@ static int move(const char *from, const char *to, unsigned flags)
 
 static int create(const char *path, mode_t mode, INFO)
 {
-    int fd = RESULT(open(STORED(path), file->flags, mode));
+    int fd = RESULT(open(STORED(path), file->flags & ~O_APPEND, mode));
     file->fh = fd;
     return fd < 0 ? fd : 0;
 }
@@ -83,6 +99,7 @@ static int list(const char *path, void *names, fuse_fill_dir_t add, off_t at, IN
                 enum fuse_readdir_flags flags)
 {
     (void)path, (void)at, (void)flags;
+    setfsuid(0);
     DIR *directory = fdopendir(openat(file->fh, ".", O_RDONLY));
     if (!directory)
         return -errno;
@@ -102,7 +119,6 @@ static int read_link(const char *path, char *target, size_t size)
 /* The rest are each one system call. */
 #define CALL(name, call, ...) static int do_##name(__VA_ARGS__) { return RESULT(call); }
 #define PATH const char *path
-CALL(getattr, file ? fstat(file->fh, s) : lstat(STORED(path), s), PATH, struct stat *s, INFO)
 CALL(chmod, file ? fchmod(file->fh, mode) : chmod(STORED(path), mode), PATH, mode_t mode, INFO)
 CALL(chown, file ? fchown(file->fh, u, g) : lchown(STORED(path), u, g), PATH, uid_t u, gid_t g, INFO)
 CALL(truncate, file ? ftruncate(file->fh, n) : truncate(STORED(path), n), PATH, off_t n, INFO)
@@ -131,14 +147,14 @@ int main(int argc, char **argv)
 {
     static const struct fuse_operations operations = {
         .init = start, .rename = move, .create = create, .open = open_file, .opendir = open_file,
-        .readdir = list, .readlink = read_link, .releasedir = do_release,
-        AS_IS(getattr), AS_IS(chmod), AS_IS(chown), AS_IS(truncate), AS_IS(utimens), AS_IS(mknod),
+        .readdir = list, .readlink = read_link, .releasedir = do_release, .getattr = describe,
+        AS_IS(chmod), AS_IS(chown), AS_IS(truncate), AS_IS(utimens), AS_IS(mknod),
         AS_IS(mkdir), AS_IS(unlink), AS_IS(rmdir), AS_IS(symlink), AS_IS(link), AS_IS(read),
         AS_IS(write), AS_IS(release), AS_IS(statfs), AS_IS(getxattr), AS_IS(setxattr),
         AS_IS(listxattr), AS_IS(removexattr),
     };
     umask(0);
     store = open(".", O_RDONLY);
-    char *words[] = {argv[0], "-f", "-s", "-o", "default_permissions", argv[argc - 1]};
+    char *words[] = {argv[0], "-f", "-s", "-o", "default_permissions,allow_other", argv[argc - 1]};
     return fuse_main(6, words, &operations, NULL);
 }

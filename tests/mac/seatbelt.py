@@ -1,11 +1,14 @@
 """A stand-in for `sandbox-exec`: `seatbelt.py -p PROFILE -DKEY=VALUE... -- COMMAND...`.
 
 It refuses a profile with an operation or a filter that it does not know, and answers whether an
-access is allowed. As a program, it has Landlock enforce the rules on reading and writing files.
+access is allowed. As a program, it has Landlock enforce the rules on reading and writing files, and
+the ports that TCP may connect to.
 """
 
+import ctypes
 import os
 import re
+import struct
 import sys
 
 _PATHS = {"literal", "subpath", "regex"}
@@ -99,6 +102,20 @@ class Seatbelt:
         ruleset.allow(*_LINUX_WRITE, rules=FSAccess.all_file() | reading)
         ruleset.allow("/", rules=FSAccess.READ_DIR)  # it cannot open a directory by itself
         ruleset.apply()
+        if not self.allows("network-outbound", "any:any"):
+            ports = re.findall(r"localhost:(\d+)", str(self.rules))
+            _connect_only(
+                int(n) for n in ports if self.allows("network-outbound", f"localhost:{n}")
+            )
+
+
+def _connect_only(ports):
+    """By system calls, as the `landlock` package has no rules for the network."""
+    call, (create, add_rule, restrict), connect = ctypes.CDLL(None).syscall, (444, 445, 446), 2
+    ruleset = call(create, struct.pack("QQ", 0, connect), 16, 0)
+    for port in ports:
+        assert call(add_rule, ruleset, 2, struct.pack("QQ", connect, port), 0) == 0
+    assert call(restrict, ruleset, 0) == 0
 
 
 def _parse(text, parameters):

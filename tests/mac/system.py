@@ -8,18 +8,19 @@ import struct
 import sys
 
 _fcntl, _getsockopt, _confstr = fcntl.fcntl, socket.socket.getsockopt, os.confstr
+_TOP = os.path.dirname(sys.prefix)
 errno.ENOATTR = errno.ENODATA
 
 
 def fpathconf(fd, name):
     """Only whether names are case-sensitive."""
     assert name == 11
-    return int(os.fstat(fd).st_dev != os.stat(f"{sys.prefix}/disk").st_dev)
+    return int(os.fstat(fd).st_dev != os.stat(f"{_TOP}/disk").st_dev)
 
 
 def confstr(name):
     is_a_user_directory = name in range(65536, 65539)
-    return f"{sys.prefix}/folders/{name}/" if is_a_user_directory else _confstr(name)
+    return f"{_TOP}/folders/{name}/" if is_a_user_directory else _confstr(name)
 
 
 def getsockopt(sock, level, option, *size):

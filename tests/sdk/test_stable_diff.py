@@ -27,7 +27,7 @@ for n in itertools.count():
 def test_every_form_of_a_diff_works_while_files_come_and_go(box, view, monkeypatch):
     require_view(view)
     box.write({"moving0": "the same bytes\n", "rewritten": "base\n"})
-    box.run("session", "start", "--name", "s", "--view", view)
+    box.sh(":", "s", "--view", view)  # the first command names the host's gaps
     checkpoint = box.run("checkpoint", "s").stdout.strip()
     command = box.spawn("exec", "s", "--", sys.executable, "-c", _CHURN, stderr=subprocess.STDOUT)
     command.stdout.readline()

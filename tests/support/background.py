@@ -3,7 +3,6 @@
 import ctypes
 import os
 import select
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -50,7 +49,7 @@ def process_states(marker):
 def wait_for_exit(pid):
     """Wait for a process that is not our child."""
     try:
-        if sys.platform == "linux":
+        if not hasattr(select, "kevent"):
             fd = ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)
             if fd < 0:
                 assert not os.path.exists(f"/proc/{pid}")

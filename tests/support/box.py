@@ -50,6 +50,7 @@ def _warm_servers():
     atexit.register(owner.close)
     for _ in range(2):
         owner.run("run", "--abort", "--", "true")
+    owner.run("session", "list")  # on macOS, `run` starts none
     return owner.state / "servers"
 
 
@@ -88,7 +89,7 @@ class Box:
             os.mknod(node, 0o20666, os.makedev(10, 229))
             node.chmod(0o666)
             self._chown()
-        self._own_servers = own_servers or self._hand_over or sys.platform != "linux"
+        self._own_servers = own_servers or self._hand_over
 
     def __enter__(self):
         return self

@@ -14,6 +14,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 enum { DARWIN_AT_FDCWD = -2, LINUX_AT_FDCWD = -100, CREATE_NEW = 01 | 0100 | 0200 };
@@ -52,6 +53,10 @@ int fclonefileat(int source, int directory, const char *name, uint32_t flags)
     off_t offset = 0;
     while (sendfile(clone, source, &offset, 1 << 30) > 0)
         continue;
+    char names[4096], value[4096];
+    for (ssize_t all = flistxattr(source, names, sizeof names), i = 0; i < all;
+         i += (ssize_t)strlen(names + i) + 1)
+        fsetxattr(clone, names + i, value, (size_t)fgetxattr(source, names + i, value, 4096), 0);
     fchmod(clone, st.st_mode & 01777);
     futimens(clone, (struct timespec[]){st.st_atim, st.st_mtim});
     stand_in_clones++;
