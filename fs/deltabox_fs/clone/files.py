@@ -17,16 +17,17 @@ def copy_file(
     source: int, at: int | None, name: bytes, mode: int, mtime_ns: int, xattrs: Xattrs | None = None
 ) -> None:
     """Create `name` with the bytes of `source`, and its xattrs unless others are given."""
-    cloned = False
     if CLONEFILE and xattrs is None:
         from deltabox_fs.darwin.libsystem import clone_fd
 
-        cloned = clone_fd(source, at, name)
-    fd = os.open(name, os.O_RDONLY if cloned else _NEW, 0o600, dir_fd=at)
+        if clone_fd(source, at, name):  # it has the source's mode, which may keep us out
+            chmod_at(at, name, mode)
+            os.utime(name, ns=(mtime_ns, mtime_ns), dir_fd=at, follow_symlinks=False)
+            return
+    fd = os.open(name, _NEW, 0o600, dir_fd=at)
     try:
-        if not cloned:
-            copy_fd(source, fd)
-            copy_xattrs(source, fd, xattrs)
+        copy_fd(source, fd)
+        copy_xattrs(source, fd, xattrs)
         os.fchmod(fd, stat.S_IMODE(mode))
         os.utime(fd, ns=(mtime_ns, mtime_ns))
     finally:

@@ -3,7 +3,7 @@
 Quirks:
 - `AT_FDCWD` is -2, and the rename flags differ from Linux's: 0x1 is not "no replace".
 - ENOTSUP and EOPNOTSUPP are two numbers, and a volume that cannot clone may give either.
-- A clone never overwrites, and loses set-id bits.
+- A clone never overwrites, and loses set-id bits. An open file's mode may still refuse one.
 - `fsync` leaves the data in the drive's cache; `F_FULLFSYNC` empties that cache for every file.
 """
 
@@ -22,6 +22,7 @@ F_FULLFSYNC = 51
 ATTR_CMN_NAME = 0x1
 FSOPT_NOFOLLOW = 0x1
 
+EACCES = 13
 EXDEV = 18
 EINVAL = 22
 ENOTTY = 25
@@ -32,7 +33,7 @@ LIBRARY = "/usr/lib/libSystem.B.dylib"
 
 _CLONE_FLAGS = CLONE_NOFOLLOW | CLONE_NOOWNERCOPY
 _ONLY_THE_NAME = struct.pack("HH5I", 5, 0, ATTR_CMN_NAME, 0, 0, 0, 0)  # a struct attrlist
-_CANNOT_CLONE = (EXDEV, ENOTSUP, EOPNOTSUPP)
+_CANNOT_CLONE = (EACCES, EXDEV, ENOTSUP, EOPNOTSUPP)
 _CANNOT_FLUSH = (EINVAL, ENOTTY, ENOTSUP, EOPNOTSUPP)
 
 
@@ -57,7 +58,7 @@ def _at(directory: int | None) -> int:
 
 
 def clone_fd(source: int, directory: int | None, name: bytes) -> bool:
-    """Make `name` a clone of the open file. False if the volume cannot: copy the bytes instead."""
+    """Make `name` a clone of the open file. False if that cannot be: copy the bytes instead."""
     if _load(LIBRARY).fclonefileat(source, _at(directory), name, _CLONE_FLAGS) == 0:
         return True
     if ctypes.get_errno() in _CANNOT_CLONE:

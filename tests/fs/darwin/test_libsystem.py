@@ -33,8 +33,8 @@ def test_a_clone_is_a_new_file_and_never_overwrites(calls, source, tmp_path):
     assert texts(tmp_path) == {"a": "one", "b": "two", "c": "one"}
 
 
-@pytest.mark.parametrize("number", [18, 45, 102])
-def test_a_volume_that_cannot_clone_says_so(darwin, source, number):
+@pytest.mark.parametrize("number", [13, 18, 45, 102])
+def test_a_file_that_cannot_be_cloned_is_left_to_be_copied(darwin, source, number):
     darwin.errno = number
     assert not clone_fd(source, None, b"c")
 
