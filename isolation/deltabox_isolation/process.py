@@ -14,7 +14,7 @@ import trio
 # Each acts on all of a command's processes. "cancel" and "stop" differ in the reason reported.
 Signal = Literal["pause", "resume", "cancel", "stop"]
 
-# Behind a wrapper, a shell looks for the program, so that a missing one still gives 127.
+# Behind a wrapper, a shell starts the program, so that one which cannot start gives 126 or 127.
 _THROUGH_SHELL = ("/bin/sh", "-c", 'exec "$@"', "deltabox")
 
 
@@ -78,14 +78,14 @@ class Process:
         self._launcher = launcher
         self._unanswered: deque[trio.Event] = deque()
         self._ended = trio.Event()
-        if entry.wrapper:
-            wrapper = os.fsencode("\0".join((*entry.wrapper, *_THROUGH_SHELL, "")))
-            command = command._replace(argv=wrapper + command.argv)
+        wrapper = (*entry.wrapper, *_THROUGH_SHELL) if entry.wrapper else ()
+        command = command._replace(argv=os.fsencode("\0".join((*wrapper, ""))) + command.argv)
         fds = [*entry.namespaces, *([] if entry.ruleset is None else [entry.ruleset]), *relay]
         rlimits = b"".join([b"%d\0%d\0" % pair for pair in entry.rlimits])
         # In the order of `enum grant_field`.
-        rest = rlimits, entry.seccomp, entry.stream_read, entry.stream_write, len(fds)
-        launcher.send("grant", *command, len(entry.namespaces), *rest, len(relay), fds=fds)
+        limits = rlimits, entry.seccomp, entry.stream_read, entry.stream_write
+        counts = len(fds), len(relay), len(wrapper)
+        launcher.send("grant", *command, len(entry.namespaces), *limits, *counts, fds=fds)
 
     def signal(self, signal: Signal) -> trio.Event:
         """Send a signal. The event is set once it has taken effect, or the command has ended."""

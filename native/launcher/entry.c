@@ -34,6 +34,7 @@ enum grant_field {
     GRANT_STREAM_WRITE,
     GRANT_FD_COUNT,
     GRANT_RELAYED,
+    GRANT_WRAPPER_WORDS,
 };
 
 static const struct obstacle NONE = {0};
@@ -57,6 +58,7 @@ struct entry entry_from_grant(const struct message *grant)
         .notices = field_list(fields[GRANT_NOTICES]),
         .directory = fields[GRANT_DIRECTORY].bytes,
         .argv = field_list(fields[GRANT_ARGV]),
+        .wrapper_words = field_number(fields[GRANT_WRAPPER_WORDS]),
         .environment = field_list(fields[GRANT_ENVIRONMENT]),
         .rlimits = field_list(fields[GRANT_RLIMITS]),
         .seccomp = fields[GRANT_SECCOMP],
@@ -199,16 +201,26 @@ static bool set_limits(char **pairs)
 /* execvp says EACCES if any directory of PATH is closed to it, where a shell says "not found". */
 static bool is_on_path(const char *name)
 {
-    for (const char *path = getenv("PATH"); path && *path;) {
+    for (const char *path = getenv("PATH"); path;) {
         int length = strcspn(path, ":");
         char candidate[PATH_MAX];
         struct stat status;
-        snprintf(candidate, sizeof candidate, "%.*s/%s", length, path, name);
+        snprintf(candidate, sizeof candidate, "%.*s%s%s", length, path, length ? "/" : "", name);
         if (stat(candidate, &status) == 0 && !S_ISDIR(status.st_mode))
             return true;
-        path += length + (path[length] == ':');
+        path = path[length] ? path + length + 1 : NULL;
     }
     return false;
+}
+
+/* Whether a name leads to a program. If not, errno says why. */
+static bool is_there(const char *name)
+{
+    if (strchr(name, '/'))
+        return access(name, X_OK) == 0;
+    bool found = !getenv("PATH") || is_on_path(name); /* without one, the shell has its own */
+    errno = ENOENT;
+    return found;
 }
 
 struct obstacle entry_execute(const struct entry *entry)
@@ -222,9 +234,13 @@ struct obstacle entry_execute(const struct entry *entry)
     if (failure.doing)
         return failure;
 
-    const char *name = entry->argv[0];
+    const char *name = entry->argv[entry->wrapper_words];
     environ = entry->environment;
-    execvp(name, entry->argv);
+    /* A wrapper would start, and so pass for the command. */
+    if (!entry->wrapper_words || is_there(name)) {
+        name = entry->argv[0];
+        execvp(name, entry->argv);
+    }
     int error = errno;
     if (!strchr(name, '/') && (error == ENOENT || error == EACCES) && !is_on_path(name)) {
         say("%s: command not found", name);

@@ -10,6 +10,7 @@
 struct entry {
     const char *directory;
     char **argv, **environment;
+    size_t wrapper_words; /* at the front of argv */
     char **rlimits; /* resource, value, resource, value... */
     struct field seccomp;
     int ruleset; /* -1: no Landlock */
