@@ -69,7 +69,8 @@ def test_no_variable_or_directory_chooses_another_session(pair, line):
 
 
 def test_no_other_session_is_named(pair):
-    assert "other" not in inside(pair, "deltabox status").stdout
+    said = inside(pair, "deltabox status").stdout
+    assert "other" not in said.replace("your other terminals", "")
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,8 @@ def main():
     with tempfile.TemporaryDirectory(prefix="mac-") as scratch:
         top = Path(scratch)
         top.chmod(0o755)
+        (top / "folders").mkdir()
+        (top / "folders").chmod(0o1777)  # where each user's temporary directories lie
         source = install(top / "venv")  # a session may read a venv that holds no project
         with disk_that_ignores_case(top) as disk:
             env = {**os.environ, "TMPDIR": str(disk), "DELTABOX_SERVER": "spawn"}

@@ -11,12 +11,10 @@
 #include <fuse.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/fsuid.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define AS_CALLER (setfsuid(fuse_get_context()->uid), setfsgid(fuse_get_context()->gid))
-#define RESULT(call) ({ ssize_t result = (AS_CALLER, call); result < 0 ? -errno : (int)result; })
+#define RESULT(call) ({ ssize_t result = (call); result < 0 ? -errno : (int)result; })
 #define STORED(path) stored(path, alloca(strlen(path) + sizeof "tree"))
 #define INFO struct fuse_file_info *file
 
@@ -70,7 +68,7 @@ static void *start(struct fuse_conn_info *connection, struct fuse_config *config
  * it replies, and this precedes every reply that has them. */
 static int describe(const char *path, struct stat *status, INFO)
 {
-    if (RESULT(file ? fstat(file->fh, status) : lstat(STORED(path), status)) < 0)
+    if ((file ? fstat(file->fh, status) : lstat(STORED(path), status)) < 0)
         return -errno;
     int keep = path && S_ISDIR(status->st_mode) && !strstr(path, "/project/");
     settings->entry_timeout = settings->attr_timeout = keep ? 60 : 0;
@@ -79,27 +77,30 @@ static int describe(const char *path, struct stat *status, INFO)
 
 static int move(const char *from, const char *to, unsigned flags)
 {
-    AS_CALLER;
     char *old = STORED(from), *new = STORED(to);
     if (strcmp(old, new) == 0) /* only the spelling changes */
         strcpy(strrchr(new, '/'), strrchr(to, '/'));
     return RESULT(renameat2(AT_FDCWD, old, AT_FDCWD, new, flags));
 }
 
-static int create(const char *path, mode_t mode, INFO)
+/* Gives what was just made to the caller. */
+static int own(const char *path, int made)
 {
-    int fd = RESULT(open(STORED(path), file->flags & ~O_APPEND, mode));
-    file->fh = fd;
-    return fd < 0 ? fd : 0;
+    const struct fuse_context *caller = fuse_get_context();
+    return made < 0 || !caller->uid ? made : lchown(STORED(path), caller->uid, caller->gid);
 }
 
-static int open_file(const char *path, INFO) { return create(path, 0, file); }
+static int open_as(const char *path, mode_t mode, INFO)
+{
+    int fd = open(STORED(path), file->flags & ~O_APPEND, mode);
+    file->fh = fd;
+    return fd < 0 ? -1 : 0;
+}
 
 static int list(const char *path, void *names, fuse_fill_dir_t add, off_t at, INFO,
                 enum fuse_readdir_flags flags)
 {
     (void)path, (void)at, (void)flags;
-    setfsuid(0);
     DIR *directory = fdopendir(openat(file->fh, ".", O_RDONLY));
     if (!directory)
         return -errno;
@@ -119,17 +120,19 @@ static int read_link(const char *path, char *target, size_t size)
 /* The rest are each one system call. */
 #define CALL(name, call, ...) static int do_##name(__VA_ARGS__) { return RESULT(call); }
 #define PATH const char *path
+CALL(open, open_as(path, 0, file), PATH, INFO)
+CALL(create, own(path, open_as(path, mode, file)), PATH, mode_t mode, INFO)
 CALL(chmod, file ? fchmod(file->fh, mode) : chmod(STORED(path), mode), PATH, mode_t mode, INFO)
 CALL(chown, file ? fchown(file->fh, u, g) : lchown(STORED(path), u, g), PATH, uid_t u, gid_t g, INFO)
 CALL(truncate, file ? ftruncate(file->fh, n) : truncate(STORED(path), n), PATH, off_t n, INFO)
 CALL(utimens,
      file ? futimens(file->fh, times) : utimensat(AT_FDCWD, STORED(path), times, AT_SYMLINK_NOFOLLOW),
      PATH, const struct timespec times[2], INFO)
-CALL(mknod, mknod(STORED(path), mode, device), PATH, mode_t mode, dev_t device)
-CALL(mkdir, mkdir(STORED(path), mode), PATH, mode_t mode)
+CALL(mknod, own(path, mknod(STORED(path), mode, device)), PATH, mode_t mode, dev_t device)
+CALL(mkdir, own(path, mkdir(STORED(path), mode)), PATH, mode_t mode)
 CALL(unlink, unlink(STORED(path)), PATH)
 CALL(rmdir, rmdir(STORED(path)), PATH)
-CALL(symlink, symlink(target, STORED(path)), const char *target, PATH)
+CALL(symlink, own(path, symlink(target, STORED(path))), const char *target, PATH)
 CALL(link, link(STORED(old), STORED(path)), const char *old, PATH)
 CALL(read, ((void)path, pread(file->fh, to, n, at)), PATH, char *to, size_t n, off_t at, INFO)
 CALL(write, ((void)path, pwrite(file->fh, from, n, at)), PATH, const char *from, size_t n, off_t at, INFO)
@@ -146,7 +149,7 @@ CALL(removexattr, lremovexattr(STORED(path), key), PATH, const char *key)
 int main(int argc, char **argv)
 {
     static const struct fuse_operations operations = {
-        .init = start, .rename = move, .create = create, .open = open_file, .opendir = open_file,
+        .init = start, .rename = move, .opendir = do_open, AS_IS(open), AS_IS(create),
         .readdir = list, .readlink = read_link, .releasedir = do_release, .getattr = describe,
         AS_IS(chmod), AS_IS(chown), AS_IS(truncate), AS_IS(utimens), AS_IS(mknod),
         AS_IS(mkdir), AS_IS(unlink), AS_IS(rmdir), AS_IS(symlink), AS_IS(link), AS_IS(read),

@@ -5,10 +5,9 @@ import fcntl
 import os
 import socket
 import struct
-import sys
 
 _fcntl, _getsockopt, _confstr = fcntl.fcntl, socket.socket.getsockopt, os.confstr
-_TOP = os.path.dirname(sys.prefix)
+_TOP = __file__.partition("/venv/")[0]
 errno.ENOATTR = errno.ENODATA
 
 
@@ -20,7 +19,7 @@ def fpathconf(fd, name):
 
 def confstr(name):
     is_a_user_directory = name in range(65536, 65539)
-    return f"{_TOP}/folders/{name}/" if is_a_user_directory else _confstr(name)
+    return f"{_TOP}/folders/{os.geteuid()}-{name}/" if is_a_user_directory else _confstr(name)
 
 
 def getsockopt(sock, level, option, *size):

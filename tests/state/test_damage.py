@@ -9,6 +9,7 @@ import pytest
 import deltabox
 from tests.state.specimen import capture, lay_out
 from tests.support.crew import lines
+from tests.support.facilities import require_view
 from tests.support.trees import remove_tree
 
 FIRST = {"merged": lines(), "edited": "edited\n", "published": "first\n"}
@@ -36,6 +37,7 @@ DAMAGES = {
 
 
 def work(box, view):
+    require_view(view)
     box.write(FIRST)
     box.run("run", "--commit", "--", "sh", "-c", "echo second > published")
     box.sh("sed -i 1s/.*/ours/ merged; echo ours > edited", "s", "--view", view)
@@ -164,6 +166,7 @@ def test_a_damaged_intent_is_set_aside_with_what_it_displaced(box):
 
 
 def test_a_helper_that_leaves_mends_a_journal_that_was_cut_under_it(box):
+    require_view("fuse")
     box.sh("echo 1 > a", "s", "--view", "fuse")
     assert box.changes("s") == {"a": "added"}
     os.truncate(next(box.state.glob("projects/*/sessions/s/view/journal")), 50)
@@ -173,6 +176,7 @@ def test_a_helper_that_leaves_mends_a_journal_that_was_cut_under_it(box):
 
 def test_a_damaged_frozen_git_directory_is_thawed_and_the_commits_can_be_had_back(box):
     box.git_project({"a": "1\n"})
+    require_view("fuse")
     commit = box.sh("echo 2 > a; git commit -qam two; git rev-parse HEAD", "s", "--view", "fuse")
     box.stop_helpers()
     next(box.state.glob("projects/*/sessions/s/view/data/*/refs/heads/main")).unlink()
