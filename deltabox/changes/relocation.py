@@ -65,7 +65,7 @@ class RelocatedView:
         ]
 
     def _unread(self) -> set[bytes]:
-        """The files that need no source, of which a commit would stage a copy. It reads git's."""
+        """The relocated files that a commit need not copy: all but those in git directories."""
         above = above_all(self._only_relocated)
         gits = [each for each in above if os.path.lexists(os.path.join(self._root, each, b"HEAD"))]
         return {path for path in self._only_relocated if not is_git_path(path, gits)}
