@@ -9,6 +9,7 @@ examples:
 """
 
 import json
+import signal
 import sys
 from argparse import ArgumentParser, Namespace
 
@@ -30,5 +31,6 @@ def run(args: Namespace) -> None:
         return
     from deltabox.rpc.server import Server
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # its status is 130, as for SIGINT
     with ending_in_order(), open(sys.stdout.fileno(), "wb", buffering=0, closefd=False) as replies:
         Server(arguments.project_of(args, actor="rpc"), sys.stdin.buffer, replies).serve()

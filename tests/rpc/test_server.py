@@ -167,7 +167,9 @@ def test_the_server_takes_its_commands_with_it(rpc, session, how):
     else:
         rpc.process.stdout.close()
         rpc.process.stdin.close()
-    rpc.process.wait(60)
+    status = rpc.process.wait(60)
+    if how == "SIGTERM":
+        assert status == 130
     assert "Traceback" not in rpc.process.stderr.read()
     assert (session.status().running, session.status().changed) == ((), ("kept",))
 
