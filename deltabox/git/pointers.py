@@ -84,7 +84,7 @@ def redirect(
     project: bytes,
     view_roots: Mapping[bytes, bytes],
     directory: bytes | str,
-    nested: Collection[bytes] = (),
+    nested: Collection[bytes],
 ) -> list[Edit]:
     """Edits that lead git to the view's copies, where a view is not at the project's own path.
 

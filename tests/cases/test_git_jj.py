@@ -33,7 +33,10 @@ def colocated(box):
 
 def test_it_lands_whole_with_the_persons_identity_beside_their_edit(repo):
     worked = repo.run("run", "-s", "s", "--", "sh", "-ec", f"jj new; {WORK}")
-    assert "Warning" not in worked.stderr or "view is not at" in worked.stderr
+    said = worked.stderr
+    if "view is not at" in said:
+        said = said.replace("Warning: Your repo appears to have been copied", "")
+    assert "Warning" not in said
     repo.host("echo mine >> b")
     assert held_back(repo.json("commit", "s")) == []
     assert repo.host(LOG).split()[:2] == [":pat@job.invalid", "two:pat@job.invalid"]

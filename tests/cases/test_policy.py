@@ -327,7 +327,8 @@ def test_a_cloned_repository_cannot_widen_and_a_session_cannot_change_its_own_po
     first = box.run("run", "-s", "s", "--", "sh", "-c", look, env={"TOKEN": SECRET})
     assert first.stdout == "\n" and "may only tighten" in first.stderr
     [frozen] = box.state.glob("projects/*/sessions/s/policy.json")
-    box.sh(f"cat > deltabox.toml; ! cat {frozen}", "s", input=widening)
+    probe = "ls" if sys.platform == "linux" else "cat"  # Landlock, as a stand-in, hides no name
+    box.sh(f"cat > deltabox.toml; ! {probe} {frozen}", "s", input=widening)
     box.run("commit", "s")
     box.stop_helpers()
     again = box.run("run", "-s", "s", "--", "sh", "-c", look, env={"TOKEN": SECRET})
